@@ -1,0 +1,1 @@
+from .model.errors import InputError as InputError

@@ -1,0 +1,1 @@
+"""Dynamic resource allocation: pools, selectors and the allocator."""

@@ -1,0 +1,1 @@
+"""Frozen Kubernetes objects and what follows from them. No Z3, no files."""

@@ -1,0 +1,131 @@
+"""A cluster as the scheduler sees it: workloads have become pods, and templates have become claims."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, TypeVar, cast
+
+from podfit.model import api
+from podfit.model.profile import PodQuery, Profile
+from podfit.model.requests import node_allocatable
+from podfit.model.selectors import selects
+from podfit.model.store import Gap, Store
+from podfit.model.taints import Taint, node_taints
+
+PodState = Literal["running", "pending", "held", "terminating", "ended"]
+Derived = TypeVar("Derived")
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Node:
+    index: int
+    """Its place in `Snapshot.nodes`."""
+    name: str
+    labels: Mapping[str, str]
+    allocatable: Mapping[str, int]
+    taints: tuple[Taint, ...]
+    source: api.Node
+
+
+def nodes_of(store: Store) -> tuple[Node, ...]:
+    """Sorted by name."""
+    return tuple(
+        Node(index, name, node.metadata.labels, node_allocatable(node), node_taints(node), node)
+        for index, (name, node) in enumerate(sorted(store.of(api.Node).items()))
+    )
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Pod:
+    name: str
+    """`namespace/name`."""
+    state: PodState
+    profile: Profile
+    source: api.Pod
+    """After admission. Made from the template where the pod is a replica that its workload lacks."""
+    node: str | None = None
+    nominated: str | None = None
+    workload: str | None = None
+    """The topmost controller, in the input or not, as `namespace/kind/name` with the kind in lower case."""
+    claims: tuple[str, ...] = ()
+    """ResourceClaims, as keys of `Snapshot.claims`. A key that is not there is a missing claim."""
+    volumes: tuple[str, ...] = ()
+    """PersistentVolumeClaims, as keys of `Snapshot.volume_claims`, likewise."""
+    planned: bool = False
+    """Whether it is a replica that does not exist yet."""
+    held_by: str = ""
+    """Why it is held, in words."""
+
+    @property
+    def holds_room(self) -> bool:
+        return self.node is not None and self.state in ("running", "terminating")
+
+    @property
+    def is_daemon(self) -> bool:
+        owner = self.source.metadata.controller
+        return owner is not None and owner.kind == "DaemonSet"
+
+    @property
+    def is_mirror(self) -> bool:
+        return "kubernetes.io/config.mirror" in self.source.metadata.annotations
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    store: Store
+    nodes: tuple[Node, ...]
+    pods: Mapping[str, Pod]
+    claims: Mapping[str, api.ResourceClaim]
+    """Those of the input and those that templates will make."""
+    volume_claims: Mapping[str, api.PersistentVolumeClaim]
+    gaps: tuple[Gap, ...] = ()
+    """The store's, and those found while making the pods."""
+    _derived: dict[Callable[..., Any], Any] = field(default_factory=dict, init=False, repr=False)
+
+    def derive(self, build: Callable[["Snapshot"], Derived]) -> Derived:
+        """`build(self)`, worked out once. Later layers keep their indexes here."""
+        if build not in self._derived:
+            self._derived[build] = build(self)
+        return cast("Derived", self._derived[build])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Snapshot, (self.store, self.nodes, self.pods, self.claims, self.volume_claims, self.gaps)
+
+    @cached_property
+    def node_by_name(self) -> Mapping[str, Node]:
+        return {node.name: node for node in self.nodes}
+
+    @cached_property
+    def waiting(self) -> tuple[Pod, ...]:
+        """The pending and the held pods."""
+        return tuple(pod for pod in self.pods.values() if pod.state in ("pending", "held"))
+
+    @cached_property
+    def pending(self) -> tuple[Pod, ...]:
+        return tuple(pod for pod in self.waiting if pod.state == "pending")
+
+    @cached_property
+    def residents(self) -> tuple[list[Pod], ...]:
+        """For each node, the pods that hold room on it."""
+        by_node: dict[str | None, list[Pod]] = defaultdict(list)
+        for pod in self.pods.values():
+            if pod.holds_room:
+                by_node[pod.node].append(pod)
+        return tuple(by_node[node.name] for node in self.nodes)
+
+    def namespace_labels(self, name: str) -> Mapping[str, str]:
+        namespace = self.store.of(api.Namespace).get(name)
+        return {"kubernetes.io/metadata.name": name, **(namespace.metadata.labels if namespace else {})}
+
+    def query_matches(self, query: PodQuery, profile: Profile) -> bool:
+        if query.selector is None or not selects(query.selector, profile.labels):
+            return False
+        return profile.namespace in query.namespaces or (
+            query.namespace_selector is not None
+            and selects(query.namespace_selector, self.namespace_labels(profile.namespace))
+        )
+
+    def gaps_about(self, subjects: Iterable[str]) -> list[str]:
+        wanted = {"", *subjects}
+        return [gap.text for gap in self.gaps if gap.about in wanted]

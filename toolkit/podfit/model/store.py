@@ -1,0 +1,59 @@
+"""The objects of one cluster, by kind and name."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TypeVar, cast
+
+from podfit.model import api
+
+Kind = TypeVar("Kind", bound=api.Object)
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Something that the input lacks or that podfit does not read."""
+
+    text: str
+    about: str = ""
+    """The missing kind, or an object as `Kind namespace/name`. Empty where any answer could change."""
+
+
+@dataclass(frozen=True, eq=False)
+class Store:
+    """Immutable. A changed store shares the tables of the kinds that did not change."""
+
+    tables: Mapping[type[api.Object], Mapping[str, api.Object]] = field(default_factory=dict)
+    gaps: tuple[Gap, ...] = ()
+    sources: tuple[str, ...] = ()
+    """Where the objects came from, for reports."""
+
+    def of(self, kind: type[Kind]) -> Mapping[str, Kind]:
+        """The objects of one kind, by `Object.key`."""
+        return cast("Mapping[str, Kind]", self.tables.get(kind, _NONE))
+
+    def __iter__(self) -> Iterator[api.Object]:
+        for table in self.tables.values():
+            yield from table.values()
+
+    def put(self, objects: Iterable[api.Object]) -> "Store":
+        """With these objects added, each in place of one of the same kind and name."""
+        changed: dict[type[api.Object], dict[str, api.Object]] = {}
+        for obj in objects:
+            self._editable(changed, type(obj))[obj.key] = obj
+        return replace(self, tables={**self.tables, **changed})
+
+    def drop(self, objects: Iterable[api.Object]) -> "Store":
+        changed: dict[type[api.Object], dict[str, api.Object]] = {}
+        for obj in objects:
+            self._editable(changed, type(obj)).pop(obj.key, None)
+        return replace(self, tables={**self.tables, **changed})
+
+    def _editable(
+        self, changed: dict[type[api.Object], dict[str, api.Object]], kind: type[api.Object]
+    ) -> dict[str, api.Object]:
+        if kind not in changed:
+            changed[kind] = dict(self.of(kind))
+        return changed[kind]
+
+
+_NONE: Mapping[str, api.Object] = {}

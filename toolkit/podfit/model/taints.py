@@ -1,0 +1,85 @@
+"""Taints on nodes and devices, and the tolerations that match them."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from podfit.model import api
+
+CORDON_KEY = "node.kubernetes.io/unschedulable"
+BLOCKING_EFFECTS = ("NoSchedule", "NoExecute")
+NODE_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
+DEVICE_EFFECTS = ("NoSchedule", "NoExecute", "None")
+LIFECYCLE_KEYS = (
+    "node.kubernetes.io/*",
+    "node.cloudprovider.kubernetes.io/*",
+    "karpenter.sh/*",
+    "ToBeDeletedByClusterAutoscaler",
+    "DeletionCandidateOfClusterAutoscaler",
+    "*.cluster-autoscaler.kubernetes.io/*",
+)
+"""Patterns for the keys that a controller owns. A cordon is not among them, whatever its key."""
+
+_CANONICAL_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+
+
+class Taint(NamedTuple):
+    """One thing that can be lifted."""
+
+    origin: Literal["node", "cordon", "device", "rule"]
+    target: str
+    """A node's name, a device's `driver/pool/name`, or a DeviceTaintRule's name."""
+    key: str
+    value: str
+    effect: str
+    time_added: str = ""
+
+    @property
+    def blocks(self) -> bool:
+        return self.effect in BLOCKING_EFFECTS
+
+    @property
+    def spelling(self) -> str:
+        """As kubectl writes it."""
+        return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
+
+
+def taint_from(origin: Literal["node", "device", "rule"], target: str, entry: api.Taint) -> Taint:
+    return Taint(origin, target, entry.key, entry.value, entry.effect, entry.time_added or "")
+
+
+def is_cordon(entry: api.Taint) -> bool:
+    return entry.key == CORDON_KEY and entry.effect == "NoSchedule"
+
+
+def node_taints(node: api.Node) -> tuple[Taint, ...]:
+    """A node's taints, with `spec.unschedulable` and its taint as one cordon."""
+    name, entries = node.metadata.name, node.spec.taints
+    taints = tuple(taint_from("node", name, entry) for entry in entries if not is_cordon(entry))
+    listed = next(filter(is_cordon, entries), None)
+    if not (listed or node.spec.unschedulable):
+        return taints
+    return (
+        *taints,
+        Taint("cordon", name, CORDON_KEY, "", "NoSchedule", (listed and listed.time_added) or ""),
+    )
+
+
+def tolerates(toleration: api.Toleration, taint: Taint) -> bool:
+    if toleration.effect not in ("", taint.effect) or toleration.key not in ("", taint.key):
+        return False
+    if toleration.operator in ("Gt", "Lt"):
+        if not (_CANONICAL_INTEGER.fullmatch(taint.value) and _CANONICAL_INTEGER.fullmatch(toleration.value)):
+            return False
+        excess = int(taint.value) - int(toleration.value)
+        return excess > 0 if toleration.operator == "Gt" else excess < 0
+    return toleration.operator == "Exists" or toleration.value == taint.value
+
+
+def tolerated(tolerations: Iterable[api.Toleration], taint: Taint) -> bool:
+    return any(tolerates(toleration, taint) for toleration in tolerations)
+
+
+def barring(taints: Iterable[Taint], tolerations: tuple[api.Toleration, ...]) -> tuple[Taint, ...]:
+    """The taints that keep out whoever has these tolerations."""
+    return tuple(taint for taint in taints if taint.blocks and not tolerated(tolerations, taint))

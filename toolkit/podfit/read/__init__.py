@@ -1,0 +1,1 @@
+"""Files and API servers, read into the model."""

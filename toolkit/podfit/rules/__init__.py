@@ -1,0 +1,1 @@
+"""One module for each scheduler plugin: its plain test, its formula and its wording."""

@@ -1,0 +1,1 @@
+"""Bounds, searches and conflicts. Knows no wording."""

@@ -1,0 +1,1 @@
+"""Tables, charts and HTML, shared by notebooks, widgets and reports."""

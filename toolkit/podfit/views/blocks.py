@@ -1,0 +1,45 @@
+"""The pieces in which an answer describes itself. Every output format is drawn from them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
+
+import polars as pl
+
+if TYPE_CHECKING:
+    import altair as alt
+
+AnyChart: TypeAlias = "alt.Chart | alt.LayerChart | alt.FacetChart | alt.VConcatChart | alt.HConcatChart"
+
+
+@dataclass(frozen=True)
+class Text:
+    """A paragraph of plain text, in which `backticks` mark names. `lead` is its opening, in bold."""
+
+    body: str
+    lead: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    frame: pl.DataFrame
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Drawn only where pictures are shown, since importing Altair takes a while."""
+
+    title: str
+    draw: Callable[[], AnyChart]
+
+
+@dataclass(frozen=True)
+class Commands:
+    """Shell commands for the user to run."""
+
+    title: str
+    lines: tuple[str, ...]
+
+
+Block = Text | Table | Picture | Commands
