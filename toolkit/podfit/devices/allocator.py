@@ -1,0 +1,161 @@
+"""Finds devices for a pod's claims on one node, trying them in kube-scheduler's order."""
+
+from collections.abc import Hashable, Sequence
+from itertools import combinations
+
+from podfit.devices.inventory import Device
+from podfit.devices.ledger import Ledger, Pick
+from podfit.devices.needs import MAX_DEVICES_PER_CLAIM, Alternative, Catalog, Constraint, Want, capacity_drawn
+from podfit.model.clock import tick
+from podfit.model.taints import Taint, barring
+
+
+def all_of(catalog: Catalog, alternative: Alternative, node: int) -> list[Device]:
+    """What `All` means on a node. Shareable devices whose capacity is spent do not count."""
+    room = catalog.inventory.room
+    return [
+        device
+        for device in catalog.selected(alternative.selection, node)
+        if all(amount <= room[stock] for stock, amount in capacity_drawn(alternative.selection, device) or ())
+    ]
+
+
+def is_barred(alternative: Alternative, device: Device, lifted: frozenset[Taint]) -> bool:
+    return bool(device.taints) and not lifted.issuperset(barring(device.taints, alternative.tolerations))
+
+
+def holds(constraint: Constraint, picks: Sequence[Pick]) -> bool:
+    values = [constraint.values(pick.device) for pick in picks if pick.alternative.name in constraint.scope]
+    if not all(values):
+        return False
+    if constraint.distinct:
+        return not any(first & second for first, second in combinations(values, 2))
+    return not values or bool(frozenset.intersection(*values))
+
+
+class Allocator:
+    """One search. It leaves the ledger as it found it."""
+
+    def __init__(
+        self, catalog: Catalog, ledger: Ledger, wants: Sequence[Want], node: int, lifted: frozenset[Taint]
+    ) -> None:
+        self._catalog, self._ledger, self._node, self._lifted = catalog, ledger, node, lifted
+        self._wants = wants
+        self._requests = [(want, request) for want in wants for request in want.need.requests]
+        self._picks: list[Pick] = []
+        self._usable = {a: self._find_usable(a) for _, request in self._requests for a in request}
+        self._likeness: dict[Device, Hashable] = {}
+
+    def first_fit(self) -> tuple[Pick, ...] | None:
+        if not self._has_enough():
+            return None
+        try:
+            return tuple(self._picks) if self._fill(0) else None
+        finally:
+            self._undo(0)
+
+    def accepts(self, picks: Sequence[Pick]) -> bool:
+        """Whether these picks are one valid allocation of all the claims."""
+        try:
+            for want, request in self._requests:
+                own = [pick for pick in picks if pick.claim == want.claim and pick.alternative in request]
+                if not own or not self._is_whole(own) or not all(self._take(want, *pick[1:]) for pick in own):
+                    return False
+            return len(self._picks) == len(picks)
+        finally:
+            self._undo(0)
+
+    def _is_whole(self, picks: Sequence[Pick]) -> bool:
+        alternative, devices = picks[0].alternative, {pick.device for pick in picks}
+        usable = self._usable[alternative]
+        return (
+            all(pick.alternative == alternative for pick in picks)
+            and len(devices) == len(picks) == (alternative.count or len(usable))
+            and devices <= set(usable)
+        )
+
+    def _find_usable(self, alternative: Alternative) -> list[Device]:
+        """Empty where they are too few."""
+        if alternative.count is None:
+            selected: Sequence[Device] = all_of(self._catalog, alternative, self._node)
+        else:
+            selected = self._catalog.selected(alternative.selection, self._node)
+        usable = [
+            device
+            for device in selected
+            if self._ledger.is_available(alternative, device)
+            and not is_barred(alternative, device, self._lifted)
+        ]
+        return usable if len(usable) >= (alternative.count or len(selected)) else []
+
+    def _has_enough(self) -> bool:
+        """Counting settles what a search through every order would not finish."""
+        needed, exclusive = 0, set()
+        for _, request in self._requests:
+            possible = [alternative for alternative in request if self._usable[alternative]]
+            if not possible:
+                return False
+            if len(self._requests) > 1 and not possible[0].admin:
+                devices = {device for alternative in possible for device in self._usable[alternative]}
+                if not any(device.shareable for device in devices):
+                    needed += min(a.count or len(self._usable[a]) for a in possible)
+                    exclusive |= devices
+        return needed <= len(exclusive)
+
+    def _fill(self, position: int) -> bool:
+        if position == len(self._requests):
+            return True
+        return any(
+            self._choose(position, alternative, 0, alternative.count or len(self._usable[alternative]))
+            for alternative in self._requests[position][1]
+            if self._usable[alternative]
+        )
+
+    def _choose(self, position: int, alternative: Alternative, start: int, left: int) -> bool:
+        if not left:
+            return self._fill(position + 1)
+        want, usable, depth = self._requests[position][0], self._usable[alternative], len(self._picks)
+        failed: set[Hashable] = set()
+        for index in range(start, len(usable) - left + 1):
+            device = usable[index]
+            if (failed and self._likeness_of(device) in failed) or not self._take(want, alternative, device):
+                continue
+            if self._choose(position, alternative, index + 1, left - 1):
+                return True
+            tick()
+            self._undo(depth)
+            failed.add(self._likeness_of(device))
+        return False
+
+    def _likeness_of(self, device: Device) -> Hashable:
+        """Where one device leads nowhere, so does every other of its likeness."""
+        if device not in self._likeness:
+            alone = device.shareable or any(alternative.admin for alternative in self._usable)
+            self._likeness[device] = (
+                alone and device.id,
+                device.counters,
+                tuple(device in usable for usable in self._usable.values()),
+                tuple(
+                    constraint.values(device) for want in self._wants for constraint in want.need.constraints
+                ),
+            )
+        return self._likeness[device]
+
+    def _take(self, want: Want, alternative: Alternative, device: Device) -> bool:
+        own = [pick for pick in self._picks if pick.claim == want.claim]
+        if len(own) >= MAX_DEVICES_PER_CLAIM or not self._ledger.is_available(alternative, device):
+            return False
+        if not device.shareable and any(pick.device is device for pick in own):
+            return False
+        pick = Pick(want.claim, alternative, device)
+        if not all(holds(constraint, [*own, pick]) for constraint in want.need.constraints):
+            return False
+        # Within one pod, even admin access keeps later requests off the device.
+        self._ledger.take(alternative, device)
+        self._picks.append(pick)
+        return True
+
+    def _undo(self, depth: int) -> None:
+        while len(self._picks) > depth:
+            pick = self._picks.pop()
+            self._ledger.give_back(pick.alternative, pick.device)

@@ -1,0 +1,151 @@
+"""CEL selectors, run on devices."""
+
+import re
+from collections.abc import Hashable
+from functools import cache, lru_cache
+from typing import Any
+
+import msgspec
+from cel_expr_python import cel
+from cel_expr_python.ext import ext_bindings, ext_optional, ext_strings
+
+from podfit.devices import cel_library
+from podfit.model import api
+from podfit.model.errors import InputError, suggestion
+from podfit.model.quantity import parse_quantity
+
+MAX_LENGTH = 10 * 1024
+MAX_COST = 1_000_000
+
+_FIELDS = ("driver", "attributes", "capacity", "allowMultipleAllocations")
+_STRING = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
+_LOOKUP = re.compile(
+    r"""device\.(?:attributes|capacity)\[(["'])([\w.-]+)\1\](?:\.\??(\w+)\b(?!\s*\()|\[["'](\w+)["']\])"""
+)
+_DOMAIN_TEST = re.compile(r"\bin\s+device\.(attributes|capacity)\b(?!\s*[\[.])")
+
+
+class Selector:
+    """One compiled expression."""
+
+    def __init__(self, expression: str) -> None:
+        self.expression = expression
+        # A domain that a device lacks reads as an empty map, yet is not `in` the device.
+        self._program = _environment().compile(_DOMAIN_TEST.sub(r"in device.\1Domains", expression))
+        self._domains = {text[1:-1] for text in _STRING.findall(expression)}
+        self._domains |= set(re.findall(r"\.(?:attributes|capacity)\.(\w+)", expression))
+        rest = _LOOKUP.sub("", expression).replace("device.driver", "")
+        self._reads_all = bool(re.search(r"\bdevice\b", rest))
+        self._reads = sorted({(found[1], found[2] or found[3]) for found in _LOOKUP.findall(expression)})
+        self._results: dict[Hashable, bool | str] = {}
+
+    def returns(self) -> str:
+        return self._program.return_type().name()
+
+    def run(self, driver: str, device: api.Device) -> bool | str:
+        """Whether the device is selected, or the message of an error at run time."""
+        key = (driver, self._what_it_reads(driver, device))
+        if key not in self._results:
+            self._results[key] = self._evaluate(driver, device)
+        return self._results[key]
+
+    def _what_it_reads(self, driver: str, device: api.Device) -> Hashable:
+        """Devices differ by serial number, which few selectors read, so most share one evaluation."""
+        if self._reads_all:
+            return msgspec.json.encode(
+                (device.attributes, device.capacity, device.allow_multiple_allocations)
+            )
+        names = [
+            n for domain, name in self._reads for n in (f"{domain}/{name}", domain == driver and name) if n
+        ]
+        return tuple((device.attributes.get(name), device.capacity.get(name)) for name in names)
+
+    def _evaluate(self, driver: str, device: api.Device) -> bool | str:
+        try:
+            result = self._program.eval(data={"device": self._variable(driver, device)})
+        except (RuntimeError, ValueError) as error:
+            return _plain(str(error))
+        value = result.plain_value()
+        if result.type() == cel.Type.ERROR:
+            return _plain(str(value))
+        return value if isinstance(value, bool) else f"it gives {value!r}, not true or false"
+
+    def _variable(self, driver: str, device: api.Device) -> dict[str, Any]:
+        values = {
+            "attributes": {name: _attribute(value) for name, value in device.attributes.items()},
+            "capacity": {
+                n: cel_library.quantity(parse_quantity(c.value)) for n, c in device.capacity.items()
+            },
+        }
+        variable: dict[str, Any] = {
+            "driver": driver,
+            "allowMultipleAllocations": device.allow_multiple_allocations,
+        }
+        for field, entries in values.items():
+            by_domain: dict[str, dict[str, Any]] = {}
+            for qualified, value in entries.items():
+                domain, _, name = qualified.rpartition("/")
+                by_domain.setdefault(domain or driver, {})[name] = value
+            variable[f"{field}Domains"] = list(by_domain)
+            variable[field] = {domain: {} for domain in (*self._domains, driver)} | by_domain
+        return variable
+
+
+@lru_cache(maxsize=4096)
+def compiled(expression: str) -> Selector:
+    """Raises InputError for what the API server would refuse."""
+    if len(expression) > MAX_LENGTH:
+        raise InputError(f"the CEL expression is longer than {MAX_LENGTH:,} characters.")
+    code = _STRING.sub('""', expression)
+    if _growth(code) > MAX_COST:
+        raise InputError(f"the CEL expression could cost more than the limit of {MAX_COST:,}.")
+    for field in re.findall(r"(?<![\w.])device\.(\w+)", code):
+        if field not in _FIELDS:
+            raise InputError(
+                f"a device has no field {field!r} in `{expression}`.{suggestion(field, _FIELDS)}"
+            )
+    try:
+        selector = Selector(expression)
+    except RuntimeError as error:
+        raise InputError(
+            f"the CEL expression `{expression}` does not compile: {_plain(str(error))}."
+        ) from None
+    if selector.returns() not in ("BOOL", "DYN"):
+        raise InputError(f"the CEL expression `{expression}` must give true or false.")
+    return selector
+
+
+def check_expression(expression: str) -> None:
+    compiled(expression)
+
+
+def _growth(code: str) -> int:
+    """A bound on how far values can multiply. The runtime itself limits only the number of loop steps."""
+    stages = len(re.findall(r"\b(?:bind|map|optMap|optFlatMap)\s*\(", code))
+    copies = 1 + code.count("+") + len(re.findall(r"\.(?:join|format)\s*\(", code)) * code.count(",")
+    replacements = len(re.findall(r"\.replace\s*\(", code))
+    return int(copies**stages * 10**replacements)
+
+
+@cache
+def _environment() -> cel.Env:
+    return cel.NewEnv(
+        variables={"device": cel.Type.Map(cel.Type.STRING, cel.Type.DYN)},
+        extensions=[ext_bindings.ExtBindings(), ext_optional.ExtOptional(), ext_strings.ExtStrings()],
+        functions=cel_library.functions(),
+    )
+
+
+def _attribute(attribute: api.Attribute) -> Any:
+    if attribute.version is not None:
+        return cel_library.version(attribute.version)
+    if attribute.versions is not None:
+        return [cel_library.version(text) for text in attribute.versions]
+    value = next((v for v in msgspec.structs.astuple(attribute) if v is not None), None)
+    return list(value) if isinstance(value, tuple) else value
+
+
+def _plain(message: str) -> str:
+    """The runtime's first line, without its status codes."""
+    line = re.sub(r"^[A-Z_]+: (ERROR: <input>:\d+:\d+: )?| \[[A-Z_]+\]$", "", message.splitlines()[0])
+    return line.replace("Key not found in map :", "no such key").replace(" (in container '')", "")

@@ -1,0 +1,225 @@
+"""The cluster's devices: where each can be used, its taints, and what allocated claims hold."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from podfit.model import api
+from podfit.model.quantity import millis
+from podfit.model.selectors import selects_node
+from podfit.model.snapshot import Snapshot
+from podfit.model.taints import Taint, taint_from
+
+
+class Stock(NamedTuple):
+    """An amount that devices draw on, in thousandths: a pool's counter, or a shareable device's capacity."""
+
+    owner: str
+    """`driver/pool/counter set`, or the device's id."""
+    name: str
+    is_counter: bool
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Device:
+    id: str
+    """`driver/pool/name`."""
+    driver: str
+    pool: str
+    name: str
+    source: api.Device
+    slice_name: str
+    node_name: str
+    """The one node that it is attached to, whether that exists or not. Empty for a device that spans nodes."""
+    nodes: frozenset[int]
+    """The nodes that can reach it."""
+    taints: tuple[Taint, ...]
+    counters: tuple[tuple[Stock, int], ...]
+
+    @property
+    def shareable(self) -> bool:
+        return self.source.allow_multiple_allocations
+
+    def attribute(self, qualified: str) -> api.Attribute | None:
+        domain, _, name = qualified.rpartition("/")
+        found = self.source.attributes.get(qualified)
+        return found or (self.source.attributes.get(name) if domain == self.driver else None)
+
+
+@dataclass
+class Inventory:
+    devices: list[Device] = field(default_factory=list)
+    """All but those of outdated slices."""
+    on_node: list[list[Device]] = field(default_factory=list)
+    """What each node can allocate, in the order in which the scheduler tries it."""
+    broken_pools: dict[int, list[str]] = field(default_factory=dict)
+    """For a node, why a pool that it reaches is unusable."""
+    unusable: dict[str, str] = field(default_factory=dict)
+    """The same, by device id."""
+    holders: dict[str, list[str]] = field(default_factory=dict)
+    """The allocated claims that hold each device, but for admin access."""
+    exhausted: set[str] = field(default_factory=set)
+    """Devices that one claim has to itself."""
+    room: dict[Stock, int] = field(default_factory=dict)
+    """What the allocated claims leave of each stock."""
+
+
+def inventory(snapshot: Snapshot) -> Inventory:
+    return snapshot.derive(_build)
+
+
+def rule_selects(selector: api.TaintSelector | None, driver: str, pool: str, device: str) -> bool:
+    """A rule with no selector taints nothing, and one with an empty selector taints everything."""
+    return (
+        selector is not None
+        and selector.driver in (None, driver)
+        and selector.pool in (None, pool)
+        and selector.device in (None, device)
+    )
+
+
+def _build(snapshot: Snapshot) -> Inventory:
+    result = Inventory(on_node=[[] for _ in snapshot.nodes])
+    reader = _SliceReader(snapshot)
+    pools: dict[tuple[str, str], list[api.ResourceSlice]] = defaultdict(list)
+    for _, piece in sorted(snapshot.store.of(api.ResourceSlice).items()):
+        pools[piece.spec.driver, piece.spec.pool.name].append(piece)
+    for _, pieces in sorted(pools.items(), key=lambda item: (_binds_late(item[1]), item[0])):
+        _add_pool(result, reader, pieces)
+    _subtract_allocations(result, snapshot.claims)
+    return result
+
+
+def _binds_late(pieces: Iterable[api.ResourceSlice]) -> bool:
+    return any(device.binding_conditions for piece in pieces for device in piece.spec.devices)
+
+
+class _SliceReader:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._selected: dict[api.NodeSelector | None, frozenset[int]] = {}
+        self._rules: dict[str | None, list[api.DeviceTaintRule]] = defaultdict(list)
+        for _, rule in sorted(snapshot.store.of(api.DeviceTaintRule).items()):
+            if rule.spec.device_selector is not None:
+                self._rules[rule.spec.device_selector.pool].append(rule)
+
+    def reach(self, where: api.ResourceSliceSpec | api.Device) -> frozenset[int]:
+        if where.node_name:
+            node = self._snapshot.node_by_name.get(where.node_name)
+            return frozenset([node.index] if node else [])
+        if isinstance(where, api.ResourceSliceSpec) and where.per_device_node_selection:
+            return frozenset().union(*map(self.reach, where.devices))
+        if not (where.all_nodes or where.node_selector):
+            return frozenset()
+        selector = where.node_selector
+        if selector not in self._selected:
+            nodes = self._snapshot.nodes
+            self._selected[selector] = frozenset(
+                n.index for n in nodes if selects_node(selector, n.name, n.labels)
+            )
+        return self._selected[selector]
+
+    def devices(self, piece: api.ResourceSlice) -> list[Device]:
+        spec, found = piece.spec, []
+        driver, pool, reach = spec.driver, spec.pool.name, self.reach(spec)
+        rules = self._rules[None] + self._rules[pool]
+        for source in spec.devices:
+            name = f"{driver}/{pool}/{source.name}"
+            taints = [taint_from("device", name, entry) for entry in source.taints]
+            taints += [
+                taint_from("rule", rule.metadata.name, rule.spec.taint)
+                for rule in rules
+                if rule_selects(rule.spec.device_selector, driver, pool, source.name)
+            ]
+            counters = tuple(
+                (Stock(f"{driver}/{pool}/{use.counter_set}", counter, True), millis(amount.value))
+                for use in source.consumes_counters
+                for counter, amount in use.counters.items()
+            )
+            own = spec.per_device_node_selection
+            node, nodes = (source.node_name, self.reach(source)) if own else (spec.node_name, reach)
+            found.append(
+                Device(
+                    name, driver, pool, source.name, source, piece.key, node, nodes, tuple(taints), counters
+                )
+            )
+        return found
+
+
+def _add_pool(result: Inventory, reader: _SliceReader, pieces: Sequence[api.ResourceSlice]) -> None:
+    """A node goes by the newest generation that reaches it, as the scheduler does."""
+    settled: set[int] = set()
+    for age, generation in enumerate(sorted({piece.spec.pool.generation for piece in pieces}, reverse=True)):
+        current = [piece for piece in pieces if piece.spec.pool.generation == generation]
+        reaches = [reader.reach(piece.spec) for piece in current]
+        nodes = frozenset().union(*reaches) - settled
+        settled |= nodes
+        if age:
+            expected = current[0].spec.pool.resource_slice_count
+            nodes = frozenset(n for n in nodes if sum(n in reach for reach in reaches) == expected)
+            if not nodes:
+                continue
+        _add_generation(result, current, [d for piece in current for d in reader.devices(piece)], nodes)
+
+
+def _add_generation(
+    result: Inventory, pieces: Sequence[api.ResourceSlice], devices: Sequence[Device], nodes: frozenset[int]
+) -> None:
+    spec = pieces[0].spec
+    counters = {
+        Stock(f"{spec.driver}/{spec.pool.name}/{group.name}", name, True): millis(counter.value)
+        for piece in pieces
+        for group in piece.spec.shared_counters
+        for name, counter in group.counters.items()
+    }
+    result.devices += devices
+    if fault := _fault(pieces, devices, counters):
+        problem = f"the pool `{spec.driver}/{spec.pool.name}` {fault}"
+        result.unusable |= dict.fromkeys((device.id for device in devices), problem)
+        for node in nodes:
+            result.broken_pools.setdefault(node, []).append(problem)
+        return
+    for stock, amount in counters.items():
+        result.room.setdefault(stock, amount)
+    for device in devices:
+        for name, capacity in device.source.capacity.items() if device.shareable else ():
+            result.room.setdefault(Stock(device.id, name, False), millis(capacity.value))
+        for node in device.nodes & nodes:
+            result.on_node[node].append(device)
+
+
+def _fault(
+    pieces: Sequence[api.ResourceSlice], devices: Sequence[Device], counters: Mapping[Stock, int]
+) -> str:
+    expected = pieces[0].spec.pool.resource_slice_count
+    if len(pieces) != expected:
+        return f"is incomplete, with {len(pieces)} of {expected} slices"
+    if len({device.name for device in devices}) < len(devices):
+        return "is invalid, with two devices of one name"
+    sets = [group.name for piece in pieces for group in piece.spec.shared_counters]
+    if len(set(sets)) < len(sets):
+        return "is invalid, with two counter sets of one name"
+    if any(stock not in counters for device in devices for stock, _ in device.counters):
+        return "is invalid, with a device that uses a counter that it lacks"
+    return ""
+
+
+def _subtract_allocations(result: Inventory, claims: Mapping[str, api.ResourceClaim]) -> None:
+    by_id = {device.id: device for device in reversed(result.devices)}
+    for key, claim in claims.items():
+        for held in claim.status.allocation.devices.results if claim.status.allocation else ():
+            device = by_id.get(f"{held.driver}/{held.pool}/{held.device}")
+            if device is None or held.admin_access:
+                continue
+            drawn = [] if device.id in result.holders else list(device.counters)
+            result.holders.setdefault(device.id, []).append(key)
+            if device.shareable and (held.consumed_capacity or not device.source.capacity):
+                drawn += [
+                    (Stock(device.id, n, False), millis(q)) for n, q in (held.consumed_capacity or {}).items()
+                ]
+            else:
+                result.exhausted.add(device.id)
+            for stock, amount in drawn:
+                if stock in result.room:
+                    result.room[stock] -= amount

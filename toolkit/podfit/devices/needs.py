@@ -1,0 +1,222 @@
+"""What claims ask for, and which devices answer."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+
+from podfit.devices.cel import compiled
+from podfit.devices.inventory import Device, Stock, inventory
+from podfit.model import api
+from podfit.model.quantity import millis
+from podfit.model.snapshot import Node, Pod, Snapshot
+
+MAX_DEVICES_PER_CLAIM = 32
+MAX_PODS_PER_CLAIM = 256
+_IMPLICIT_RESOURCE = "deviceclass.resource.kubernetes.io/"
+
+
+class Selection(NamedTuple):
+    """What decides whether a device answers a request, taints and use aside."""
+
+    expressions: tuple[str, ...]
+    capacity: tuple[tuple[str, int], ...]
+
+
+class Alternative(NamedTuple):
+    """An `exactly` request, or one entry of a `firstAvailable`."""
+
+    name: str
+    """As an allocation names it: `gpu`, or `gpu/hopper`."""
+    rank: int
+    """0 for the first choice."""
+    device_class: str
+    selection: Selection
+    count: int | None
+    """None asks for all."""
+    tolerations: tuple[api.Toleration, ...]
+    admin: bool
+
+
+class Constraint(NamedTuple):
+    attribute: str
+    distinct: bool
+    scope: frozenset[str]
+    """The names of the alternatives that it binds."""
+
+    def values(self, device: Device) -> frozenset[Hashable]:
+        """Typed values: one for a plain attribute, several for a list, none where the device lacks it."""
+        attribute = device.attribute(self.attribute)
+        fields = msgspec.structs.asdict(attribute) if attribute else {}
+        return frozenset(
+            (kind.removesuffix("s"), item)
+            for kind, value in fields.items()
+            if value is not None
+            for item in (value if isinstance(value, tuple) else (value,))
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Need:
+    """A claim's spec. Equal specs share one."""
+
+    requests: tuple[tuple[Alternative, ...], ...]
+    constraints: tuple[Constraint, ...]
+
+    @property
+    def alternatives(self) -> list[Alternative]:
+        return [alternative for request in self.requests for alternative in request]
+
+
+class Want(NamedTuple):
+    """A claim that is still to be allocated."""
+
+    claim: str
+    need: Need
+
+
+class SelectorFailure(NamedTuple):
+    expression: str
+    device: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"the selector `{self.expression}` fails on the device `{self.device}`: {self.message}"
+
+
+class Catalog:
+    """Matches needs with devices, and remembers the results. Get it with `snapshot.derive(Catalog)`."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.inventory = inventory(snapshot)
+        self.classes = snapshot.store.of(api.DeviceClass)
+        self.class_of_resource = _classes_by_resource(self.classes)
+        self._needs: dict[bytes, Need] = {}
+        self._wants: dict[Pod, tuple[Want, ...]] = {}
+        self._backed: dict[tuple[tuple[str, int], ...], Need] = {}
+        self._selected: dict[tuple[Selection, int], tuple[Device, ...]] = {}
+        self._results: dict[str, dict[Device, bool | str]] = {}
+
+    def need(self, spec: api.ResourceClaimSpec) -> Need:
+        key = msgspec.json.encode(spec)
+        if key not in self._needs:
+            requests = tuple(map(self._alternatives, spec.devices.requests))
+            names = [alternative.name for request in requests for alternative in request]
+            self._needs[key] = Need(requests, tuple(_constraint(c, names) for c in spec.devices.constraints))
+        return self._needs[key]
+
+    def own_wants(self, pod: Pod) -> tuple[Want, ...]:
+        """The pod's claims that exist and have no allocation in the snapshot."""
+        if pod not in self._wants:
+            claims = {key: self.snapshot.claims.get(key) for key in pod.claims}
+            self._wants[pod] = tuple(
+                Want(key, self.need(claim.spec))
+                for key, claim in claims.items()
+                if claim and not claim.status.allocation
+            )
+        return self._wants[pod]
+
+    def wants(self, pod: Pod, node: Node) -> tuple[Want, ...]:
+        """Those, and the claim that the scheduler makes for extended resources that this node has as devices."""
+        backed = tuple(item for item in pod.profile.requests.items() if self.backs(item[0], node))
+        if not backed:
+            return self.own_wants(pod)
+        return (*self.own_wants(pod), Want(f"{pod.name}-extended-resources", self.backed_need(backed)))
+
+    def backs(self, resource: str, node: Node) -> bool:
+        """A device plugin's resource wins over a DeviceClass of the same name."""
+        return resource in self.class_of_resource and not node.allocatable.get(resource)
+
+    def backed_need(self, amounts: tuple[tuple[str, int], ...]) -> Need:
+        if amounts not in self._backed:
+            requests = tuple(
+                api.DeviceRequest(name, api.ExactRequest(self.class_of_resource[name], count=count))
+                for name, count in amounts
+            )
+            self._backed[amounts] = self.need(api.ResourceClaimSpec(api.DeviceClaim(requests)))
+        return self._backed[amounts]
+
+    def selected(self, selection: Selection, node: int) -> tuple[Device, ...]:
+        """The node's devices that answer, free or not."""
+        key = (selection, node)
+        if key not in self._selected:
+            self._selected[key] = tuple(
+                d for d in self.inventory.on_node[node] if self.verdict(selection, d) is True
+            )
+        return self._selected[key]
+
+    def verdict(self, selection: Selection, device: Device) -> bool | SelectorFailure:
+        for expression in selection.expressions:
+            result = self.run(expression, device)
+            if result is not True:
+                return SelectorFailure(expression, device.id, result) if result else False
+        return not (selection.capacity or device.shareable) or capacity_drawn(selection, device) is not None
+
+    def run(self, expression: str, device: Device) -> bool | str:
+        results = self._results.setdefault(expression, {})
+        if device not in results:
+            results[device] = compiled(expression).run(device.driver, device.source)
+        return results[device]
+
+    def _alternatives(self, request: api.DeviceRequest) -> tuple[Alternative, ...]:
+        if request.exactly:
+            return (self._alternative(request.name, 0, request.exactly, request.exactly.admin_access),)
+        return tuple(
+            self._alternative(f"{request.name}/{option.name}", rank, option, False)
+            for rank, option in enumerate(request.first_available)
+        )
+
+    def _alternative(self, name: str, rank: int, need: api.DeviceNeed, admin: bool) -> Alternative:
+        device_class = self.classes.get(need.device_class_name)
+        selectors = (device_class.spec.selectors if device_class else ()) + need.selectors
+        selection = Selection(
+            tuple(selector.cel.expression for selector in selectors),
+            tuple(sorted((what, millis(amount)) for what, amount in need.capacity.requests.items())),
+        )
+        count = None if need.allocation_mode == "All" else need.count
+        return Alternative(name, rank, need.device_class_name, selection, count, need.tolerations, admin)
+
+
+def capacity_drawn(selection: Selection, device: Device) -> list[tuple[Stock, int]] | None:
+    """What one allocation takes of the device's capacities, or None where the device could never give it."""
+    asked = dict(selection.capacity)
+    if asked.keys() - device.source.capacity.keys():
+        return None
+    drawn = []
+    for name, capacity in device.source.capacity.items():
+        amount = _rounded_by_policy(asked.get(name), capacity)
+        if amount is None or amount > millis(capacity.value):
+            return None
+        drawn.append((Stock(device.id, name, False), amount))
+    return drawn if device.shareable else []
+
+
+def _rounded_by_policy(asked: int | None, capacity: api.Capacity) -> int | None:
+    policy = capacity.request_policy or api.RequestPolicy()
+    if asked is None:
+        return millis(capacity.value if policy.default is None else policy.default)
+    if allowed := policy.valid_range:
+        least, step = millis(allowed.min), millis(allowed.step or 0)
+        amount = max(asked, least)
+        amount += (least - amount) % step if step else 0
+        return None if allowed.max is not None and amount > millis(allowed.max) else amount
+    if policy.valid_values:
+        return min((value for value in map(millis, policy.valid_values) if value >= asked), default=None)
+    return asked
+
+
+def _constraint(constraint: api.DeviceConstraint, names: list[str]) -> Constraint:
+    given = set(constraint.requests)
+    scope = frozenset(name for name in names if not given or given & {name, name.partition("/")[0]})
+    attribute = constraint.match_attribute or constraint.distinct_attribute or ""
+    return Constraint(attribute, constraint.match_attribute is None, scope)
+
+
+def _classes_by_resource(classes: Mapping[str, api.DeviceClass]) -> dict[str, str]:
+    """Where two classes name one resource the newer wins, and then the first by name."""
+    by_name = sorted(classes.values(), key=lambda c: c.key, reverse=True)
+    ordered = sorted(by_name, key=lambda c: c.metadata.creation_timestamp or "")
+    named = {c.spec.extended_resource_name: c.key for c in ordered if c.spec.extended_resource_name}
+    return named | {_IMPLICIT_RESOURCE + name: name for name in classes}
