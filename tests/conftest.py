@@ -1,8 +1,16 @@
 import pytest
 
+from tests.support.control_plane import start_control_plane
 from tests.support.needs import shared_folder
 
 
 @pytest.fixture(scope="session")
 def shared():
     return shared_folder()
+
+
+@pytest.fixture(scope="session")
+def control_plane(tmp_path_factory):
+    """One for each test process. A test calls `wipe()` before it creates its objects."""
+    with start_control_plane(tmp_path_factory.mktemp("control-plane")) as plane:
+        yield plane
