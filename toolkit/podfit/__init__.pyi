@@ -1,1 +1,5 @@
+from .cluster.cluster import Cluster as Cluster
+from .cluster.loading import example as example
+from .cluster.loading import from_objects as from_objects
+from .cluster.loading import load as load
 from .model.errors import InputError as InputError

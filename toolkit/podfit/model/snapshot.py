@@ -56,6 +56,8 @@ class Pod:
     """Whether it is a replica that does not exist yet."""
     held_by: str = ""
     """Why it is held, in words."""
+    owners: tuple[str, ...] = ()
+    """Every controller above it, nearest first, spelt like `workload`."""
 
     @property
     def holds_room(self) -> bool:

@@ -131,6 +131,7 @@ class PodSpec(Part, frozen=True):
     runtime_class_name: str | None = None
     scheduler_name: str = "default-scheduler"
     scheduling_gates: tuple[Gate, ...] = ()
+    active_deadline_seconds: int | None = None
 
 
 class PodTemplate(Part, frozen=True):

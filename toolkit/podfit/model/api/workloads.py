@@ -18,8 +18,21 @@ class ReplicasSpec(Part, frozen=True):
     replicas: int | None = None
 
 
+class RollingUpdate(Part, frozen=True):
+    max_surge: int | str = "25%"
+
+
+class Strategy(Part, frozen=True):
+    type: str = "RollingUpdate"
+    rolling_update: RollingUpdate = RollingUpdate()
+
+
+class DeploymentSpec(ReplicasSpec, frozen=True):
+    strategy: Strategy = Strategy()
+
+
 class Deployment(Workload, frozen=True, kw_only=True):
-    spec: ReplicasSpec
+    spec: DeploymentSpec
 
 
 class ReplicaSet(Workload, frozen=True, kw_only=True):

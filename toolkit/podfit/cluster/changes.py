@@ -1,0 +1,102 @@
+"""The record of a cluster's edits."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, overload
+
+from markupsafe import Markup
+
+from podfit.model.store import Store
+
+_HTML = Markup('<div class="podfit-changes"><ol>{}</ol></div>')
+
+
+@dataclass(frozen=True)
+class Call:
+    """A call of one of `Cluster`'s edits. Its arguments are plain JSON data."""
+
+    method: str
+    args: tuple[Any, ...] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        parts = [*map(repr, self.args), *(f"{name}={value!r}" for name, value in self.options.items())]
+        return f"{self.method}({', '.join(parts)})"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """One edit, and how to make it in Python and on the real cluster."""
+
+    sentence: str
+    call: Call
+    commands: tuple[str, ...] = ()
+    """Shell commands. One that needs a manifest carries it."""
+    manifests: tuple[Mapping[str, Any], ...] = ()
+    """The objects that the edit creates or replaces."""
+    notes: tuple[str, ...] = ()
+    """Where the commands do more or less than the edit."""
+    caveats: tuple[str, ...] = ()
+    """What every answer about the edited cluster repeats."""
+
+    @property
+    def python(self) -> str:
+        """A line of Python that repeats the edit."""
+        return f"cluster = cluster.{self.call}"
+
+    def __repr__(self) -> str:
+        commands = [f"  {command}" for command in self.commands]
+        return "\n".join([" ".join((self.sentence, *self.caveats, *self.notes)), *commands])
+
+
+Edit = tuple[Store, Change]
+
+
+class Changes(Sequence[Change]):
+    """The edits that led to a cluster, oldest first."""
+
+    def __init__(self, changes: Sequence[Change] = ()) -> None:
+        self._changes = tuple(changes)
+
+    @overload
+    def __getitem__(self, index: int) -> Change: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Changes": ...
+    def __getitem__(self, index: int | slice) -> "Change | Changes":
+        return Changes(self._changes[index]) if isinstance(index, slice) else self._changes[index]
+
+    def __iter__(self) -> Iterator[Change]:
+        return iter(self._changes)
+
+    def __len__(self) -> int:
+        return len(self._changes)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Changes | tuple | list) and self._changes == tuple(other)
+
+    @property
+    def commands(self) -> list[str]:
+        """The shell commands that make the same changes to the real cluster, in order."""
+        return [command for change in self for command in change.commands]
+
+    @property
+    def manifests(self) -> list[Mapping[str, Any]]:
+        """The objects that the edits create or replace, as dictionaries."""
+        return [manifest for change in self for manifest in change.manifests]
+
+    @property
+    def python(self) -> str:
+        """Python that repeats the edits on a variable named `cluster`."""
+        return "\n".join(change.python for change in self)
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{n}. {change!r}" for n, change in enumerate(self, 1)) or "No changes."
+
+    def _repr_html_(self) -> str:
+        return _HTML.format(Markup().join(map(_item, self))) if self else "<p>No changes.</p>"
+
+
+def _item(change: Change) -> Markup:
+    words = " ".join((*change.caveats, *change.notes))
+    commands = Markup("<pre>{}</pre>").format("\n".join(change.commands)) if change.commands else ""
+    return Markup("<li><b>{}</b> {}{}</li>").format(change.sentence, words, commands)

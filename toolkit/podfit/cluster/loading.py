@@ -1,0 +1,55 @@
+"""Clusters from files, from dictionaries and from the bundled examples."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from podfit.cluster.cluster import Cluster
+from podfit.model.errors import InputError, suggestion
+from podfit.read.files import read_paths
+from podfit.read.objects import read_objects
+
+_EXAMPLES = Path(__file__).parents[1] / "data"
+
+FilePath = str | os.PathLike[str]
+
+
+def load(*paths: FilePath | Iterable[FilePath]) -> Cluster:
+    """Read a cluster from YAML or JSON files, or folders of them.
+
+    Later files are applied over earlier ones, so give the dump first and your own manifests after it.
+    """
+    flat = [one for each in paths for one in _several(each)]
+    if not flat:
+        raise InputError("Give at least one file or folder, as in load('dump.yaml').")
+    return Cluster._of(read_paths(*flat))
+
+
+def _several(paths: FilePath | Iterable[FilePath]) -> list[FilePath]:
+    given = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
+    for path in given:
+        if not isinstance(path, str | os.PathLike):
+            raise InputError(
+                f"load takes paths, not a {type(path).__name__}. from_objects takes dictionaries."
+            )
+    return given
+
+
+def from_objects(objects: Iterable[Mapping[str, Any]] | Mapping[str, Any]) -> Cluster:
+    """Make a cluster from Kubernetes manifests given as dictionaries."""
+    return Cluster._of(read_objects(objects))
+
+
+def example_names() -> list[str]:
+    return sorted(path.stem for path in _EXAMPLES.glob("*.yaml"))
+
+
+def example(name: str = "gpu-cluster") -> Cluster:
+    """A bundled synthetic cluster: `gpu-cluster`, `alternatives`, `packed` or `nominations`."""
+    names = example_names()
+    if name not in names:
+        raise InputError(f"There is no example {name!r}.{suggestion('', names)}")
+    store = read_paths(_EXAMPLES / f"{name}.yaml")
+    return Cluster._of(replace(store, sources=(f"the synthetic example {name}",)))

@@ -1,0 +1,139 @@
+"""What the API server adds to a pod, and why it would refuse one."""
+
+from collections import defaultdict
+from functools import cached_property
+from typing import Any
+
+from msgspec.structs import replace
+
+from podfit.model import api
+from podfit.model.quantity import millis
+from podfit.model.requests import container_requests
+from podfit.model.store import Store
+
+ADMISSION_KINDS = (api.PriorityClass, api.RuntimeClass, api.LimitRange)
+SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+_DEFAULT_TOLERATIONS = tuple(
+    api.Toleration(f"node.kubernetes.io/{key}", "Exists", "", "NoExecute", 300)
+    for key in ("not-ready", "unreachable")
+)
+
+
+class Admission:
+    """Admitting a pod twice changes nothing more. A pod with a uid has been through the API server."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._classes = store.of(api.PriorityClass)
+        defaults = [each for each in self._classes.values() if each.global_default]
+        self._default_class = min(defaults, key=lambda each: each.value, default=None)
+        self._limits: dict[str, list[tuple[str, api.LimitRangeItem]]] = defaultdict(list)
+        for key, limits in sorted(store.of(api.LimitRange).items()):
+            self._limits[limits.metadata.namespace] += [(key, item) for item in limits.spec.limits]
+
+    def admit(self, pod: api.Pod) -> api.Pod:
+        if pod.metadata.uid and pod.spec.priority is not None:
+            return pod
+        spec = self._with_runtime(replace(pod.spec, **self._priority(pod.spec)))
+        if not pod.metadata.uid:
+            spec = _with_default_tolerations(self._with_limits(spec, pod.metadata.namespace))
+        return replace(pod, spec=spec)
+
+    def refusal(self, pod: api.Pod) -> str:
+        """Why the API server would not create this admitted pod, or nothing."""
+        if pod.metadata.uid:
+            return ""
+        spec = pod.spec
+        # An input with no PriorityClass at all has more likely left them out.
+        if spec.priority is None and self._classes:
+            return f"PriorityClass {spec.priority_class_name} does not exist"
+        for key, item in self._limits.get(pod.metadata.namespace, ()):
+            if breach := _breach(item, spec):
+                return f"LimitRange {key} {breach}"
+        runtime = self._store.of(api.RuntimeClass).get(spec.runtime_class_name or "")
+        if runtime and not runtime.scheduling.node_selector.items() <= spec.node_selector.items():
+            return f"its nodeSelector contradicts that of RuntimeClass {runtime.key}"
+        return ""
+
+    def _priority(self, spec: api.PodSpec) -> dict[str, Any]:
+        name = spec.priority_class_name
+        if spec.priority is not None and not (name in self._classes or name in SYSTEM_PRIORITIES):
+            return {}
+        if known := (self._classes.get(name) if name else self._default_class):
+            return {
+                "priority": known.value,
+                "priority_class_name": known.key,
+                "preemption_policy": spec.preemption_policy or known.preemption_policy,
+            }
+        if name in SYSTEM_PRIORITIES:
+            return {"priority": SYSTEM_PRIORITIES[name]}
+        if not name:
+            return {"priority": 0}
+        if peer := self._peers.get(name):
+            return {"priority": peer.priority, "preemption_policy": peer.preemption_policy}
+        return {}
+
+    @cached_property
+    def _peers(self) -> dict[str, api.PodSpec]:
+        """Admitted pods show the value of a PriorityClass that the input lacks."""
+        specs = (pod.spec for pod in self._store.of(api.Pod).values())
+        return {spec.priority_class_name: spec for spec in specs if spec.priority is not None}
+
+    def _with_runtime(self, spec: api.PodSpec) -> api.PodSpec:
+        runtime = self._store.of(api.RuntimeClass).get(spec.runtime_class_name or "")
+        if runtime is None:
+            return spec
+        return replace(
+            spec,
+            overhead=spec.overhead or runtime.overhead.pod_fixed,
+            node_selector=runtime.scheduling.node_selector | spec.node_selector,
+            tolerations=tuple(dict.fromkeys(spec.tolerations + runtime.scheduling.tolerations)),
+        )
+
+    def _with_limits(self, spec: api.PodSpec, namespace: str) -> api.PodSpec:
+        for _, item in self._limits.get(namespace, ()):
+            if item.type == "Container":
+                spec = replace(
+                    spec,
+                    containers=tuple(_with_defaults(each, item) for each in spec.containers),
+                    init_containers=tuple(_with_defaults(each, item) for each in spec.init_containers),
+                )
+        return spec
+
+
+def _with_defaults(container: api.Container, item: api.LimitRangeItem) -> api.Container:
+    limits = item.max | item.default
+    requests = item.min | limits | item.default_request
+    resources = api.Resources(
+        {**requests, **container_requests(container)}, limits | container.resources.limits
+    )
+    return replace(container, resources=resources)
+
+
+def _breach(item: api.LimitRangeItem, spec: api.PodSpec) -> str:
+    if item.type == "Container":
+        groups = [(container,) for container in spec.init_containers + spec.containers]
+    else:
+        groups = [spec.containers] if item.type == "Pod" else []
+    for group in groups:
+        for name in sorted({*item.max, *item.min, *item.default}):
+            asked = sum(millis(container_requests(each).get(name, 0)) for each in group)
+            limit = sum(millis(each.resources.limits.get(name, 0)) for each in group)
+            if name in item.max and max(asked, limit) > millis(item.max[name]):
+                return f"allows a {item.type.lower()} at most {item.max[name]} {name}"
+            if name in item.min and asked < millis(item.min[name]):
+                return f"requires of a {item.type.lower()} at least {item.min[name]} {name}"
+            if name in item.default and asked > limit:
+                return f"sets a default limit of {item.default[name]} {name}, which is below its request"
+    return ""
+
+
+def _with_default_tolerations(spec: api.PodSpec) -> api.PodSpec:
+    added = tuple(
+        default
+        for default in _DEFAULT_TOLERATIONS
+        if not any(
+            own.key in ("", default.key) and own.effect in ("", "NoExecute") for own in spec.tolerations
+        )
+    )
+    return replace(spec, tolerations=spec.tolerations + added)
