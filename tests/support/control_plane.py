@@ -122,7 +122,7 @@ class ControlPlane:
         """A context in which kube-scheduler runs. Start it once the objects exist, so that it sees them all.
 
         `extender` is the URL of a filter extender, `profile` has the profile's `plugins` and `pluginConfig`,
-        and `config` goes into the KubeSchedulerConfiguration. It yields a Process, with `.log` and `.wait_for`.
+        and `config` goes into the KubeSchedulerConfiguration. The Process has `.log` and `.wait_for`.
         """
         config = {
             "apiVersion": "kubescheduler.config.k8s.io/v1",

@@ -65,10 +65,10 @@ def ask_for_devices(draft, pod):
     spec, namespace = pod["spec"], namespace_of(pod)
     if draft.has("extended-resources", 0.55):
         spec["containers"][0]["resources"]["limits"][EXTENDED] = draft.pick("1", "1", "2")
-        if draft.chance(0.8):
+        if _shares_come_last(draft) or draft.chance(0.8):
             return
     wanted = {}
-    for number in range(draft.pick(1, 1, 1, 1, 1, 2)):
+    for number in range(1 if _shares_come_last(draft) else draft.pick(1, 1, 1, 1, 1, 2)):
         name = f"{name_of(pod)}-{number}"
         existing = [name_of(c) for c in draft.of_kind("ResourceClaim") if namespace_of(c) == namespace]
         if existing and draft.has("shared-claims", 0.45):
@@ -85,14 +85,19 @@ def ask_for_devices(draft, pod):
     ]
 
 
+def _shares_come_last(draft):
+    """1.34 crashes if its search gives back a share of a device, so a pod asks for one share, and last."""
+    return draft.has("capacity") and not draft.newest
+
+
 def _requests(draft, namespace):
     constrained = draft.has("constraints", 0.7)
     requests = [_request(draft, "gpu", "gpu", namespace, constrained)]
     if draft.has("capacity", 0.7) or (constrained and draft.chance(0.4)):
         nic = _request(draft, "nic", "nic", namespace, constrained)
         requests = [nic] if draft.has("capacity", 0.5) else [*requests, nic]
-    if draft.chance(0.35 if constrained else 0.12):
-        again = requests[-1]["name"]
+    again = requests[-1]["name"]
+    if draft.chance(0.35 if constrained else 0.12) and not (again == "nic" and _shares_come_last(draft)):
         requests.append(_request(draft, "more", again, namespace, constrained))
     return requests, [_constraint(draft, requests) for _ in range(draft.pick(1, 1, 2) if constrained else 0)]
 
@@ -115,6 +120,8 @@ def _request(draft, name, device_class, namespace, constrained):
 def _need(draft, device_class, may_take_all, picky):
     counts = (1, 1, 1, 2, 2, 3) if device_class == "gpu" else (1, 1, 1, 1, 2)
     count = "All" if may_take_all and draft.has("all", 0.4) else draft.pick(*counts)
+    if device_class == "nic" and _shares_come_last(draft):
+        count = 1
     need = build.need(count, device_class=device_class)
     if device_class == "gpu" and draft.chance(picky):
         need["selectors"] = build.selectors(draft.pick(*SELECTORS))
@@ -126,7 +133,8 @@ def _need(draft, device_class, may_take_all, picky):
 
 
 def _constraint(draft, requests):
-    kind = draft.pick("matchAttribute", "matchAttribute", "distinctAttribute")
+    # 1.34 takes any two values for distinct.
+    kind = "distinctAttribute" if draft.newest and draft.chance(0.4) else "matchAttribute"
     attribute = draft.pick(ROOT, ROOT, ROOT, f"{NIC if requests[0]['name'] == 'nic' else GPU}/model")
     scopes = [request["name"] for request in requests]
     scopes += [f"{r['name']}/{choice['name']}" for r in requests for choice in r.get("firstAvailable", [])]
