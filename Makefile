@@ -13,3 +13,17 @@ test: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest -n 2
+
+.PHONY: control-plane conformance
+
+control-plane: .control-plane/bin/kube-scheduler
+
+.control-plane/bin/kube-scheduler:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.control-plane" --override-channels --channel conda-forge \
+		kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4
+
+SEEDS ?= 300
+FIRST_SEED ?= 1000
+
+conformance: .venv/installed control-plane
+	$(BIN)/python -m tests.conformance.run compare --seeds $(SEEDS) --first $(FIRST_SEED)

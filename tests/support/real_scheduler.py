@@ -1,5 +1,6 @@
 """Asking the real kube-scheduler where each pending pod fits, and which alternatives it takes there."""
 
+import json
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
@@ -85,8 +86,8 @@ def claims_of(pod, claims):
 
 
 def prepared(objects):
-    """A copy that needs no controller, and in which a refused pod preempts nobody and keeps its nomination."""
-    objects = deepcopy(objects)
+    """A copy that needs no controller, in which a refused pod preempts nobody and keeps its nomination."""
+    objects = json.loads(json.dumps(objects))  # Unlike deepcopy, this parts the dicts that manifests share.
     values = {o["metadata"]["name"]: o["value"] for o in objects if o["kind"] == "PriorityClass"}
     templates = by_name(objects, "ResourceClaimTemplate")
     added = {}
@@ -110,7 +111,7 @@ def prepared(objects):
 
 
 def verdicts(plane, objects):
-    """`fits`: each pending pod's feasible nodes. `chosen`: the alternatives that a pod gets on one of them."""
+    """`fits`: each pending pod's feasible nodes. `chosen`: the alternatives that it gets on one."""
     objects = prepared(objects)
     pods, claims = pending_pods(objects), by_name(objects, "ResourceClaim")
     with bench(plane, objects) as scheduler:
@@ -140,7 +141,7 @@ def _only_ranks(pod, claims):
 def _choices(scheduler, pod, claims, node, name):
     """Bind a stand-in that has only the pod's claims, read them, and take it away again.
 
-    The copies have new names: the scheduler waits until it sees them, and by then it has seen the last ones go.
+    The copies have new names. The scheduler waits to see them, and by then has seen the last ones go.
     """
     copies = [
         claim | {"metadata": claim["metadata"] | {"name": f"{name}-{number}"}}

@@ -64,7 +64,10 @@ def _hold(draft, pod, spec, device):
 def ask_for_devices(draft, pod):
     spec, namespace = pod["spec"], namespace_of(pod)
     if draft.has("extended-resources", 0.55):
-        spec["containers"][0]["resources"]["limits"][EXTENDED] = draft.pick("1", "1", "2")
+        resource = (
+            "deviceclass.resource.kubernetes.io/gpu" if draft.newest and draft.chance(0.2) else EXTENDED
+        )
+        spec["containers"][0]["resources"]["limits"][resource] = draft.pick("1", "1", "2")
         if _shares_come_last(draft) or draft.chance(0.8):
             return
     wanted = {}

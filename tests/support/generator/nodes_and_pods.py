@@ -35,6 +35,9 @@ def _node(draft, name):
     if draft.has("taints", 0.6):
         effects = ("NoSchedule", "NoSchedule", "NoExecute", "PreferNoSchedule")
         taints = [f"{key}={draft.pick('1', '2')}:{draft.pick(*effects)}" for key in draft.some(TAINT_KEYS)]
+    if draft.has("taints", 0.1):
+        # Admission lets every pod tolerate the NoExecute one.
+        taints.append(f"node.kubernetes.io/unreachable:{draft.pick('NoExecute', 'NoExecute', 'NoSchedule')}")
     if draft.has("taints", 0.15):
         spec["unschedulable"] = True
         taints += draft.pick([], [f"{CORDON}:NoSchedule"])
@@ -130,6 +133,10 @@ def _shape_resources(draft, spec):
         sandbox = build.manifest(
             "RuntimeClass", "sandbox", "node.k8s.io/v1", handler="kata", overhead=overhead
         )
+        if draft.has("taints"):
+            sandbox["scheduling"] = {"tolerations": [{"key": TAINT_KEYS[0], "operator": "Exists"}]}
+        elif draft.has("selectors"):
+            sandbox["scheduling"] = {"nodeSelector": {RACK: "1"}}
         spec["runtimeClassName"] = draft.add_once(sandbox)
 
 

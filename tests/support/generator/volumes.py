@@ -1,4 +1,4 @@
-"""Volumes: bound, waiting for their first pod, unbound and missing, with attach limits."""
+"""Volume claims: bound, missing, or waiting for a provisioner or a local disk. Attach limits too."""
 
 from tests.support import build
 from tests.support.build import HOST, ZONE
@@ -30,6 +30,8 @@ def mount(draft, pod):
             _attach(pod, draft.pick(*existing))
         elif draft.chance(0.05):
             _attach(pod, "missing")
+        elif draft.chance(0.15):
+            _attach(pod, _local_claim(draft, namespace))
         elif draft.chance(0.35):
             _attach(pod, _unbound_claim(draft, namespace))
         else:
@@ -50,10 +52,10 @@ def _whereabouts(draft):
     )
 
 
-def _claim(draft, namespace, **spec):
+def _claim(draft, namespace, size="1Gi", **spec):
     name = f"data{len(draft.of_kind('PersistentVolumeClaim'))}"
     mode = draft.pick("ReadWriteOnce", "ReadWriteMany", "ReadWriteMany", "ReadWriteOncePod")
-    spec |= {"accessModes": [mode], "resources": {"requests": {"storage": "1Gi"}}}
+    spec |= {"accessModes": [mode], "resources": {"requests": {"storage": size}}}
     claim = build.manifest("PersistentVolumeClaim", name, namespace=namespace, spec=spec)
     draft.others.append(claim)
     return claim
@@ -87,4 +89,28 @@ def _unbound_claim(draft, namespace):
         zones = {"key": ZONE, "values": draft.some("abc")}
         storage_class["allowedTopologies"] = [{"matchLabelExpressions": [zones]}]
     draft.others.append(storage_class)
-    return name_of(_claim(draft, namespace, storageClassName=name))
+    claim = _claim(draft, namespace, storageClassName=name)
+    if draft.chance(0.15):
+        node = draft.pick(*draft.node_names(stale=True))
+        claim["metadata"]["annotations"] = {"volume.kubernetes.io/selected-node": node}
+    return name_of(claim)
+
+
+def _local_claim(draft, namespace):
+    """It waits for one of the disks that an administrator has made by hand."""
+    by_hand = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"}
+    storage_class = build.manifest("StorageClass", "local", STORAGE, **by_hand)
+    if storage_class not in draft.others:
+        draft.others.append(storage_class)
+        for number in range(draft.pick(1, 2, 3, 4)):
+            spec = {
+                "capacity": {"storage": f"{number + 1}Gi"},
+                "accessModes": ["ReadWriteOnce", "ReadWriteMany"],
+                "storageClassName": "local",
+                "local": {"path": f"/mnt/disk{number}"},
+                "nodeAffinity": {"required": nodes_where(HOST, draft.pick(*draft.node_names(stale=True)))},
+            }
+            draft.others.append(
+                build.manifest("PersistentVolume", f"disk{number}", spec=spec, status={"phase": "Available"})
+            )
+    return name_of(_claim(draft, namespace, draft.pick("1Gi", "1Gi", "2Gi"), storageClassName="local"))
