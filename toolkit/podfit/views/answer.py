@@ -3,9 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from podfit.views.blocks import Block, Text
+from podfit.model.errors import InputError, suggestion
+from podfit.views.blocks import AnyChart, Block, Picture
+from podfit.views.plain_data import FORMAT_VERSION, plain
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -26,11 +28,47 @@ class Answer(ABC):
     def _blocks(self) -> Sequence[Block]:
         """What follows the summary and comes before the caveats."""
 
+    def chart(self, title: str | None = None, *, group: str | None = None) -> AnyChart:
+        """The answer's first picture, or the one whose title has these words, as an Altair chart.
+
+        A chart of many nodes shows them in groups. `group` opens one of these, or any zone, pool or node.
+        """
+        from podfit.views.charts.offline import drawn
+
+        pictures = {block.title: block for block in self._blocks() if isinstance(block, Picture)}
+        if not pictures:
+            raise InputError(f"The answer to {self.question} has no chart.")
+        words = str(title or "")
+        matches = [words] if words in pictures else [t for t in pictures if words.lower() in t.lower()]
+        if not matches:
+            raise InputError(f"No chart is called {title!r}.{suggestion(words, pictures)}")
+        return drawn(pictures[matches[0]], group)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The answer's fields as data for `json.dumps`. A frame is a list of rows, a cluster its edits."""
+        return {"format_version": FORMAT_VERSION, "summary": self.summary, **plain(self)}
+
+    def __eq__(self, other: object) -> bool:
+        return plain(self) == plain(other) if type(other) is type(self) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash((self.question, self.caveats))
+
     def __bool__(self) -> NoReturn:
         raise TypeError(
             "An answer is neither true nor false, since it can be unknown. Test one of its fields."
         )
 
     def __repr__(self) -> str:
-        texts = [f"{b.lead} {b.body}".strip() for b in self._blocks() if isinstance(b, Text)]
-        return "\n\n".join([self.summary, *texts, *self.caveats])
+        from podfit.views.terminal import plain_text
+
+        return plain_text(self.summary, self._blocks(), self.caveats)
+
+    def _repr_html_(self) -> str:
+        from podfit.views.html import fragment
+
+        return fragment(self.summary, self._blocks(), self.caveats, verdict=self._badge())
+
+    def _badge(self) -> str:
+        """The word that is shown before the summary, if any."""
+        return str(getattr(self, "verdict", ""))

@@ -21,7 +21,7 @@ def cluster_html(snapshot: Snapshot, changes: Sequence[str]) -> str:
 
 def cluster_summary(snapshot: Snapshot) -> str:
     """`5 nodes, 16 pods (14 running and 2 pending) and 20 devices.`"""
-    states = Counter(pod.state for pod in snapshot.pods.values())
+    states = Counter[str](pod.state for pod in snapshot.pods.values())
     order = ("running", "pending", "held", "terminating", "ended")
     detail = listed((f"{states[state]:,} {state}" for state in order if states[state]), most=len(order))
     parts = [

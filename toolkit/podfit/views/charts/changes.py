@@ -1,0 +1,61 @@
+"""Before and after."""
+
+from collections import Counter, defaultdict
+
+import polars as pl
+
+from podfit.model.snapshot import Snapshot
+from podfit.model.words import counted
+from podfit.views.blocks import AnyChart
+from podfit.views.charts import theme
+from podfit.views.charts.groups import Groups, scope
+from podfit.views.charts.lanes import Lanes
+from podfit.views.charts.offline import Drill
+from podfit.views.charts.placement import UNPLACED, draw_rows
+from podfit.views.charts.tiles import Tile, draw_homeless
+
+_COLOURS = {"stays": theme.GREY, "leaves": theme.YELLOW, "arrives": theme.BLUE, "stranded": theme.VERMILION}
+_ON_NODES = ("stays", "leaves", "arrives")
+
+
+def diff_chart(
+    before: Snapshot, after: Snapshot, pods: pl.DataFrame, *, group: str | None = None
+) -> AnyChart:
+    """The nodes that lose or gain pods. `pods` has the pods that change: pod, change, before and after."""
+    tiles: dict[str, list[Tile]] = defaultdict(list)
+    stranded = []
+    for name, change, old, new in pods.select("pod", "change", "before", "after").iter_rows():
+        pod = after.pods.get(name) or before.pods[name]
+        detail = " ".join(filter(None, [change, old and f"from {old}", new and f"to {new}"]))
+        if old:
+            tiles[old].append(Tile("leaves", pod, old, detail))
+        if new:
+            tiles[new].append(Tile("arrives", pod, new, detail))
+        if change == "stranded":
+            stranded.append(Tile("stranded", pod, None, detail))
+    changed = set(pods["pod"])
+    for node, residents in zip(after.nodes, after.residents, strict=True):
+        if node.name in tiles:
+            tiles[node.name] += [
+                Tile("stays", pod, node.name) for pod in residents if pod.name not in changed
+            ]
+    groups = Groups({**before.node_by_name, **after.node_by_name}.values())
+
+    def draw(group: str | None) -> AnyChart:
+        lanes = Lanes(_COLOURS)
+        if group in (None, UNPLACED):
+            draw_homeless(lanes, stranded, UNPLACED, opened=group == UNPLACED)
+        if group == UNPLACED:
+            return lanes.chart(f"{counted(len(stranded), 'pod')} newly stranded", Drill([], draw))
+        rows = [
+            row
+            if row.group or row.label in after.node_by_name
+            else row._replace(label=f"{row.label} (removed)")
+            for row in groups.rows(group, tiles.keys())
+        ]
+        draw_rows(lanes, rows, tiles, _ON_NODES, background=("stays",))
+        count = Counter(tile.kind for row in rows for node in row.nodes for tile in tiles[node.name])
+        flow = f"{counted(count['leaves'], 'departure')} and {counted(count['arrives'], 'arrival')}"
+        return lanes.chart(f"{flow} on {scope(group, rows)}", Drill(lanes.closed, draw))
+
+    return draw(group)

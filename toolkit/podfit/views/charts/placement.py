@@ -1,0 +1,85 @@
+"""Pods on nodes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from podfit.model.snapshot import Snapshot
+from podfit.model.words import counted
+from podfit.views.blocks import AnyChart
+from podfit.views.charts import theme
+from podfit.views.charts.groups import Groups, Row, lay_out, scope
+from podfit.views.charts.lanes import WIDTH, Lanes
+from podfit.views.charts.offline import Drill
+from podfit.views.charts.tiles import Tile, draw_homeless, draw_tiles, tile_widths
+
+UNPLACED = "unplaced pods"
+"""The group that holds the pods with no node."""
+_COLOURS = {
+    "running": theme.GREY,
+    "terminating": theme.PINK,
+    "newly placed": theme.BLUE,
+    "unplaced": theme.VERMILION,
+}
+_ON_NODES = ("running", "terminating", "newly placed")
+_FEW = 10
+
+
+def placement_chart(
+    snapshot: Snapshot, placements: pl.DataFrame, unplaced: Sequence[str] = (), *, group: str | None = None
+) -> AnyChart:
+    """Each node's running and newly placed pods, by zone and pool, after the pods that have no place."""
+    tiles: dict[str, list[Tile]] = defaultdict(list)
+    for node, residents in zip(snapshot.nodes, snapshot.residents, strict=True):
+        tiles[node.name] = [
+            Tile(pod.state, pod, node.name, f"{pod.state} on {node.name}") for pod in residents
+        ]
+    for pod, name in placements.select("pod", "node").iter_rows():
+        tiles[name].append(Tile("newly placed", snapshot.pods[pod], name, f"newly placed on {name}"))
+    homeless = [Tile("unplaced", snapshot.pods[pod]) for pod in unplaced]
+    groups, receivers = Groups(snapshot.nodes), set(placements["node"])
+
+    def draw(group: str | None) -> AnyChart:
+        lanes = Lanes(_COLOURS)
+        if group in (None, UNPLACED):
+            draw_homeless(lanes, homeless, UNPLACED, opened=group == UNPLACED)
+        if group == UNPLACED:
+            return lanes.chart(f"{counted(len(homeless), 'pod')} with no place", Drill([], draw))
+        rows = groups.rows(group)
+        if any(row.group for row in rows) and len(receivers) <= _FEW:
+            # A few new pods would be lost among the bars.
+            named = [row._replace(heading="") for row in groups.rows(group, receivers)]
+            if named:
+                lanes.heading("Nodes that receive pods")
+            draw_rows(lanes, named, tiles, _ON_NODES, background=_ON_NODES[:2])
+        draw_rows(lanes, rows, tiles, _ON_NODES, background=_ON_NODES[:2])
+        totals = Counter(tile.kind for row in rows for node in row.nodes for tile in tiles[node.name])
+        totals["unplaced"] = 0 if group else len(homeless)
+        counts = ", ".join(f"{totals[kind]:,} {kind}" for kind in _COLOURS if totals[kind])
+        return lanes.chart(f"Pods on {scope(group, rows)}: {counts or 'none'}", Drill(lanes.closed, draw))
+
+    return draw(group)
+
+
+def draw_rows(
+    lanes: Lanes,
+    rows: Sequence[Row],
+    tiles: Mapping[str, Sequence[Tile]],
+    kinds: Sequence[str],
+    background: Sequence[str] = (),
+) -> None:
+    """A tile for each pod of a node, or for a closed group a bar whose length is its number of pods."""
+    held = {row.target: [tile for node in row.nodes for tile in tiles.get(node.name, ())] for row in rows}
+    widths = tile_widths(held.values(), kinds, background)
+    scale = WIDTH / max([1, *map(len, held.values())])
+    for row in lay_out(lanes, rows):
+        if row.group:
+            count = Counter(tile.kind for tile in held[row.target])
+            parts = [
+                (count[kind], kind, f"{row.group}: {count[kind]:,} {kind}", f"{count[kind]:,}")
+                for kind in kinds
+            ]
+            lanes.stack(0, scale, parts, row.target)
+        else:
+            draw_tiles(lanes, held[row.target], widths)

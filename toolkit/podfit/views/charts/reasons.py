@@ -1,0 +1,118 @@
+"""Why each pod does not fit each node."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from podfit.model.snapshot import Snapshot
+from podfit.model.words import counted
+from podfit.views.blocks import AnyChart
+from podfit.views.charts import theme
+from podfit.views.charts.groups import Groups, Row, lay_out, scope
+from podfit.views.charts.lanes import WIDTH, Lanes, Target
+from podfit.views.charts.offline import Drill
+
+_COLOURS = {
+    "fits": theme.BLUE,
+    "node selector": theme.GREY,
+    "taint or cordon": theme.ORANGE,
+    "resources": theme.VERMILION,
+    "devices": theme.PINK,
+    "other pods": theme.SKY,
+    "volumes": theme.YELLOW,
+    "other": theme.FAINT,
+}
+"""From the cause that is hardest to change. A group counts a node under its first."""
+_KINDS = {
+    "NodeAffinity": "node selector",
+    "NodeName": "node selector",
+    "TaintToleration": "taint or cordon",
+    "NodeUnschedulable": "taint or cordon",
+    "NodeResourcesFit": "resources",
+    "DynamicResources": "devices",
+    "InterPodAffinity": "other pods",
+    "PodTopologySpread": "other pods",
+    "NodePorts": "other pods",
+}
+_MOST_COLUMNS = 12
+_MOST_COMPARED = 200
+
+_Causes = Mapping[str, Mapping[str, list[str]]]
+"""One pod's reasons, by node and then by kind."""
+
+
+def reasons_chart(
+    snapshot: Snapshot, pods: Sequence[str], reasons: pl.DataFrame, *, group: str | None = None
+) -> AnyChart:
+    """A column for each pod and a lane for each node. Replicas that fare alike share a column."""
+    pods = [pods] if isinstance(pods, str) else list(pods)
+    columns = _columns(snapshot, pods[:_MOST_COMPARED], reasons)[:_MOST_COLUMNS]
+    shown = sum(len(names) for names, _ in columns)
+    width = WIDTH / max(1, len(columns))
+    groups = Groups(snapshot.nodes)
+
+    def draw(group: str | None) -> AnyChart:
+        lanes, rows = Lanes(_COLOURS), groups.rows(group)
+        captions = [
+            (index * width, names[0] + (f" +{len(names) - 1}" if names[1:] else ""), Target(pod=names[0]))
+            for index, (names, _) in enumerate(columns)
+        ]
+        lanes.captions(captions, width)
+        for row in lay_out(lanes, rows):
+            for index, (names, causes) in enumerate(columns):
+                fill = _group_cell if row.group else _node_cell
+                fill(lanes, index * width, width - (3 if columns[1:] else 0), row, names[0], causes)
+        which = counted(shown, "pod") if shown == len(pods) else f"{shown:,} of {len(pods):,} pods"
+        subtitle = f"{which} against {scope(group, rows)}"
+        if lanes.closed:
+            subtitle += ". A bar counts nodes, each under its first cause"
+        return lanes.chart(subtitle, Drill(lanes.closed, draw))
+
+    return draw(group)
+
+
+def _columns(
+    snapshot: Snapshot, pods: Sequence[str], reasons: pl.DataFrame
+) -> list[tuple[list[str], _Causes]]:
+    by_pod = reasons.filter(pl.col("pod").is_in(pods)).partition_by("pod", as_dict=True)
+    alike: dict[object, tuple[list[str], _Causes]] = {}
+    for name in pods:
+        own = by_pod.get((name,), reasons.clear())
+        key = (snapshot.pods[name].workload or name, frozenset(own.select("node", "rule").iter_rows()))
+        if key not in alike:
+            alike[key] = [], _causes(own if len(alike) < _MOST_COLUMNS else own.clear())
+        alike[key][0].append(name)
+    return list(alike.values())
+
+
+def _causes(reasons: pl.DataFrame) -> _Causes:
+    causes: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for node, rule, reason in reasons.select("node", "rule", "reason").iter_rows():
+        causes[node][_KINDS.get(rule, "volumes" if "Volume" in rule else "other")].append(reason)
+    return dict(causes)
+
+
+def _node_cell(lanes: Lanes, x: float, width: float, row: Row, pod: str, causes: _Causes) -> None:
+    node = row.nodes[0].name
+    own = causes.get(node) or {"fits": ["fits"]}
+    share = width / len(own)
+    for index, kind in enumerate(kind for kind in _COLOURS if kind in own):
+        reason = "; ".join(own[kind]).replace("`", "")
+        text = reason if len(reason) * 6.2 < share else kind
+        lanes.bar(x + index * share, share, kind, f"{pod} on {node}: {reason}", Target(pod, node), text=text)
+
+
+def _group_cell(lanes: Lanes, x: float, width: float, row: Row, pod: str, causes: _Causes) -> None:
+    order = list(_COLOURS)
+    count = Counter(min(causes.get(node.name) or ["fits"], key=order.index) for node in row.nodes)
+    parts = [
+        (
+            count[kind],
+            kind,
+            f"{pod} in {row.group}: {kind}, {counted(count[kind], 'node')}",
+            f"{count[kind]:,}",
+        )
+        for kind in order
+    ]
+    lanes.stack(x, width / len(row.nodes), parts, Target(pod, None, row.group))

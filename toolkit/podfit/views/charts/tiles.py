@@ -1,0 +1,101 @@
+"""Pods as tiles in lanes."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from podfit.model.snapshot import Pod
+from podfit.model.words import counted, listed
+from podfit.views.charts.lanes import WIDTH, Lanes, Target
+from podfit.views.frames import requests_in_words
+
+_WIDEST = 125
+_MOST_TILES = 50
+_MOST_WORKLOADS = 8
+_MOST_LINES = 40
+
+
+class Tile(NamedTuple):
+    kind: str
+    pod: Pod
+    node: str | None = None
+    detail: str = ""
+
+
+def draw_tiles(lanes: Lanes, tiles: Sequence[Tile], widths: dict[str, float]) -> None:
+    """One lane's tiles, each as wide as `widths` says for its kind. Too many of a kind end in a count."""
+    x = 0.0
+    for kind, width in widths.items():
+        own = [tile for tile in tiles if tile.kind == kind]
+        for tile in own[: _MOST_TILES if len(own) <= _MOST_TILES else _MOST_TILES - 5]:
+            pod = tile.pod
+            facts = [pod.name, tile.detail or kind, requests_in_words(pod.profile.requests)]
+            about, name = " · ".join(filter(None, facts)), pod.name.partition("/")[2]
+            lanes.bar(x, width, kind, about, Target(pod.name, tile.node), text=name)
+            x += width
+        if len(own) > _MOST_TILES:
+            rest = [tile.pod.name for tile in own[_MOST_TILES - 5 :]]
+            about = f"{counted(len(rest), 'more pod')}: {listed(rest)}"
+            lanes.bar(x, 5 * width, kind, about, Target(node=own[0].node), text=f"+{len(rest):,}")
+            x += 5 * width
+
+
+def tile_widths(
+    all_lanes: Iterable[Sequence[Tile]], kinds: Sequence[str], background: Sequence[str] = ()
+) -> dict[str, float]:
+    """Widths at which every lane fits. The `background` kinds give way, so the others keep their names."""
+    counts = [
+        [min(_MOST_TILES, sum(tile.kind == kind for tile in tiles)) for kind in kinds] for tiles in all_lanes
+    ]
+    loads = [
+        (back := sum(n for kind, n in zip(kinds, row, strict=True) if kind in background), sum(row) - back)
+        for row in counts
+    ]
+    wide = min(
+        [_WIDEST, *(max((WIDTH - 12 * back) / fore, WIDTH / (back + fore)) for back, fore in loads if fore)]
+    )
+    narrow = min([wide, *((WIDTH - wide * fore) / back for back, fore in loads if back)])
+    return {kind: narrow if kind in background else wide for kind in kinds}
+
+
+def draw_homeless(lanes: Lanes, tiles: Sequence[Tile], group: str, *, opened: bool) -> None:
+    """Pods with no node, by workload. One bar stands for many of them until `group` is opened."""
+    if not tiles:
+        return
+    kind = tiles[0].kind
+    lanes.heading(kind.capitalize(), Target(group=group))
+    by_workload: dict[str, list[Tile]] = defaultdict(list)
+    for tile in tiles:
+        by_workload[_family(tile.pod)].append(tile)
+    if opened:
+        _list_out(lanes, by_workload)
+    elif len(by_workload) <= _MOST_WORKLOADS and len(tiles) <= _MOST_TILES:
+        for name, own in by_workload.items():
+            lanes.lane(name, Target(pod=own[0].pod.name), note=counted(len(own), "pod"))
+            draw_tiles(lanes, own, tile_widths([own], [kind]))
+    else:
+        pods, target = counted(len(tiles), "pod"), Target(group=group)
+        lanes.lane(listed(by_workload, most=2), target, note=pods)
+        lanes.bar(0, _WIDEST, kind, f"{pods} {kind}: {listed(by_workload)}", target, text=pods)
+
+
+def _list_out(lanes: Lanes, by_workload: dict[str, list[Tile]]) -> None:
+    """A lane for each workload and size of pod, the most numerous first."""
+    alike: dict[tuple[str, str], list[Tile]] = defaultdict(list)
+    for name, tiles in by_workload.items():
+        for tile in tiles:
+            alike[name, requests_in_words(tile.pod.profile.requests)].append(tile)
+    ranked = sorted(alike.items(), key=lambda item: -len(item[1]))
+    lines = [(f"{name} ({len(own):,})", size, own) for (name, size), own in ranked[:_MOST_LINES]]
+    if rest := [tile for _, own in ranked[_MOST_LINES:] for tile in own]:
+        lines.append((f"others ({len(rest):,})", "", rest))
+    for label, size, own in lines:
+        lanes.lane(label, Target(pod=own[0].pod.name), note=size)
+        draw_tiles(lanes, own, tile_widths([own], [own[0].kind]))
+
+
+def _family(pod: Pod) -> str:
+    """`namespace/workload`, or the namespace of a bare pod."""
+    if pod.workload is None:
+        return pod.profile.namespace
+    return f"{pod.profile.namespace}/{pod.workload.rpartition('/')[2]}"
