@@ -118,7 +118,7 @@ class ControlPlane:
             if len(namespace["metadata"]["labels"]) > 1:
                 self.patch(namespace, {"metadata": {"labels": None}})
 
-    def scheduler(self, *, extender=None, verbosity=0, log=None, profile=None, **config):
+    def scheduler(self, *, extender=None, verbosity=0, log=None, profile=None, gates=GATES, **config):
         """A context in which kube-scheduler runs. Start it once the objects exist, so that it sees them all.
 
         `extender` is the URL of a filter extender, `profile` has the profile's `plugins` and `pluginConfig`,
@@ -142,7 +142,7 @@ class ControlPlane:
                 }
             ]
         path = self._write("scheduler.json", json.dumps(config))
-        flags = {"config": path, "secure-port": 0, "feature-gates": GATES, "v": verbosity}
+        flags = {"config": path, "secure-port": 0, "feature-gates": gates, "v": verbosity}
         return running("kube-scheduler", flags, log or self.folder / "scheduler.log")
 
     def controllers(self, names=CONTROLLERS):

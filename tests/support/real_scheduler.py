@@ -6,7 +6,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 
 from tests.support import build
-from tests.support.control_plane import ControlPlane
+from tests.support.control_plane import GATES, ControlPlane
 from tests.support.extender import Extender, serve_extender
 from tests.support.processes import Process
 from tests.support.random_clusters import pending_pods
@@ -62,8 +62,20 @@ class Bench:
 def bench(plane, objects):
     plane.wipe()
     plane.create(objects)
-    with serve_extender() as extender, plane.scheduler(extender=extender.url, profile=PROFILE) as process:
+    with (
+        serve_extender() as extender,
+        plane.scheduler(extender=extender.url, profile=PROFILE, gates=gates_for(objects)) as process,
+    ):
         yield Bench(plane, extender, process)
+
+
+def gates_for(objects):
+    """Consumable capacity is off if unused: with it, 1.34 can crash on a request that spans slices."""
+    text = json.dumps(
+        [o["spec"] for o in objects if o["kind"].startswith(("ResourceSlice", "ResourceClaim"))]
+    )
+    used = ('"allowMultipleAllocations"', '"distinctAttribute"', '"capacity": {"requests"')
+    return GATES if any(field in text for field in used) else GATES.replace("Capacity=true", "Capacity=false")
 
 
 def full_name(manifest):

@@ -68,10 +68,10 @@ def ask_for_devices(draft, pod):
             "deviceclass.resource.kubernetes.io/gpu" if draft.newest and draft.chance(0.2) else EXTENDED
         )
         spec["containers"][0]["resources"]["limits"][resource] = draft.pick("1", "1", "2")
-        if _shares_come_last(draft) or draft.chance(0.8):
+        if draft.chance(0.8):
             return
     wanted = {}
-    for number in range(1 if _shares_come_last(draft) else draft.pick(1, 1, 1, 1, 1, 2)):
+    for number in range(draft.pick(1, 1, 1, 1, 1, 2)):
         name = f"{name_of(pod)}-{number}"
         existing = [name_of(c) for c in draft.of_kind("ResourceClaim") if namespace_of(c) == namespace]
         if existing and draft.has("shared-claims", 0.45):
@@ -88,11 +88,6 @@ def ask_for_devices(draft, pod):
     ]
 
 
-def _shares_come_last(draft):
-    """1.34 crashes if its search gives back a share of a device, so a pod asks for one share, and last."""
-    return draft.has("capacity") and not draft.newest
-
-
 def _requests(draft, namespace):
     constrained = draft.has("constraints", 0.7)
     requests = [_request(draft, "gpu", "gpu", namespace, constrained)]
@@ -100,7 +95,7 @@ def _requests(draft, namespace):
         nic = _request(draft, "nic", "nic", namespace, constrained)
         requests = [nic] if draft.has("capacity", 0.5) else [*requests, nic]
     again = requests[-1]["name"]
-    if draft.chance(0.35 if constrained else 0.12) and not (again == "nic" and _shares_come_last(draft)):
+    if draft.chance(0.35 if constrained else 0.12):
         requests.append(_request(draft, "more", again, namespace, constrained))
     return requests, [_constraint(draft, requests) for _ in range(draft.pick(1, 1, 2) if constrained else 0)]
 
@@ -123,7 +118,7 @@ def _request(draft, name, device_class, namespace, constrained):
 def _need(draft, device_class, may_take_all, picky):
     counts = (1, 1, 1, 2, 2, 3) if device_class == "gpu" else (1, 1, 1, 1, 2)
     count = "All" if may_take_all and draft.has("all", 0.4) else draft.pick(*counts)
-    if device_class == "nic" and _shares_come_last(draft):
+    if device_class == "nic" and draft.avoids_capacity_fault:
         count = 1
     need = build.need(count, device_class=device_class)
     if device_class == "gpu" and draft.chance(picky):

@@ -21,6 +21,15 @@ class Draft:
     others: list = field(default_factory=list)
     twins: dict = field(default_factory=dict)  # A node's name -> the earlier node that it copies.
 
+    @property
+    def avoids_capacity_fault(self):
+        """With consumable capacity on, 1.34 checks a request's nth device against the slice's nth device.
+
+        That is a wrong verdict where the two differ, and a crash where the slice is shorter. So there a NIC
+        is alone in its slice and in its request, and a node reaches one slice of GPUs.
+        """
+        return self.has("capacity") and not self.newest
+
     def chance(self, probability):
         return self.random.random() < probability
 

@@ -27,7 +27,7 @@ def add_devices(draft):
                 room[EXTENDED] = "2"
     if draft.has("stale-pools", 0.3):
         draft.others.append(build.resource_slice(STALE_NODE, _gpus(draft, 2)))
-    if draft.has("spanning-pools"):
+    if draft.has("spanning-pools") and not draft.avoids_capacity_fault:
         _add_spanning_pool(draft)
     if draft.has("device-taints"):
         for number in range(draft.pick(0, 1, 1, 2)):
@@ -113,6 +113,8 @@ def _publish(draft, pool, driver, devices, spec):
     parts, generation, missing = [(devices, spec)], 1, 0
     if spec and draft.newest and draft.chance(0.5):
         parts = [(devices, {}), ([], spec)]
+    elif draft.avoids_capacity_fault:
+        parts = [([device], {}) for device in devices] if driver == NIC else parts
     elif not spec and len(devices) > 1 and draft.has("stale-pools", 0.4):
         parts = [(devices[:1], {}), (devices[1:], {})]
     if driver == GPU and draft.has("stale-pools", 0.5):
