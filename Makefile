@@ -8,6 +8,17 @@ BIN := .venv/bin
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
 	touch $@
 
+# The example does not fit, which is exit status 1.
+demo: .venv/installed
+	$(BIN)/podfit check --example gpu-cluster || [ $$? -eq 1 ]
+	@echo
+	$(BIN)/podfit lift --example gpu-cluster
+	@echo
+	$(BIN)/podfit report --example gpu-cluster --output podfit-report.html >/dev/null || [ $$? -eq 1 ]
+
+lab: .venv/installed
+	$(BIN)/podfit lab notebooks
+
 test: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

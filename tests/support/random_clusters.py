@@ -15,12 +15,13 @@ DEVICES = frozenset(
     }
 )
 ALL = NODE_RULES | TOPOLOGY | DEVICES | {"volumes"}
+_REJECT_LATE = {"device-taints", "constraints"}
 
 
 def random_cluster(seed, *, features=ALL, nodes=(3, 6), pending=(3, 6), release="1.34"):
     """Manifests as a user would write them. The bounds are inclusive.
 
-    Up to three `features` are all used. Of more, each cluster draws a few, since all at once let nothing fit.
+    Up to three `features` are used together. Of more, each cluster draws a few: all at once let nothing fit.
     Any feature of DEVICES brings plain devices with it. With `release="1.34"` that API server accepts the
     manifests and that scheduler treats them as the newest does; "newest" adds the cases where it does not.
     """
@@ -29,6 +30,9 @@ def random_cluster(seed, *, features=ALL, nodes=(3, 6), pending=(3, 6), release=
         raise ValueError(f"unknown features {sorted(features - ALL)} or release {release!r}")
     random = Random(seed)
     active = _draw_features(random, features)
+    if release == "1.34" and "partitions" in active and active & _REJECT_LATE:
+        # 1.34 does not give back the counters of a device that a taint or a constraint then rejects.
+        active = active - random.choice([{"partitions"}, _REJECT_LATE])
     draft = Draft(random, active | ({"devices"} if active & DEVICES else set()), release == "newest")
 
     nodes_and_pods.add_nodes(draft, random.randint(*nodes))

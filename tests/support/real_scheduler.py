@@ -21,10 +21,6 @@ PROFILE = {
 }
 
 
-class SchedulerError(Exception):
-    """The scheduler stopped on a pod, so it gave no verdict."""
-
-
 @dataclass
 class Bench:
     """A running scheduler that binds only what the extender allows."""
@@ -40,12 +36,10 @@ class Bench:
             now = self.plane.get(pod)
             return (now["spec"].get("nodeName") or now["status"].get("conditions")) and now
 
-        now = self.process.wait_for(settled, f"an attempt on {full_name(pod)}")
-        if not now["spec"].get("nodeName") and now["status"]["conditions"][0]["reason"] != "Unschedulable":
-            raise SchedulerError(f"{full_name(pod)}: {refusal(now)}")
-        return now
+        return self.process.wait_for(settled, f"an attempt on {full_name(pod)}")
 
     def feasible_nodes(self, pod):
+        """Empty too where an error, such as a failing selector, stopped the scheduler on this pod."""
         return sorted(self.extender.offered[self.settle(pod)["metadata"]["uid"]])
 
     def offer(self, pod, node):
@@ -128,6 +122,10 @@ def verdicts(plane, objects):
     pods, claims = pending_pods(objects), by_name(objects, "ResourceClaim")
     with bench(plane, objects) as scheduler:
         fits = {name: scheduler.feasible_nodes(pod) for name, pod in pods.items()}
+        for name, pod in pods.items():
+            if nominated := pod.get("status", {}).get("nominatedNodeName"):
+                kept = plane.get(pod)["status"].get("nominatedNodeName")
+                assert kept == nominated, f"{name} lost its nomination, so the other verdicts are unsure"
         ranked = [name for name, pod in pods.items() if fits[name] and _only_ranks(pod, claims)]
         for pod in pods.values() if ranked else ():
             plane.delete(pod)

@@ -90,6 +90,9 @@ def _unbound_claim(draft, namespace):
         storage_class["allowedTopologies"] = [{"matchLabelExpressions": [zones]}]
     draft.others.append(storage_class)
     claim = _claim(draft, namespace, storageClassName=name)
+    if claim["spec"]["accessModes"] == ["ReadWriteMany"]:
+        # Where its second user may go would depend on the volume that the provisioner makes.
+        claim["spec"]["accessModes"] = ["ReadWriteOnce"]
     if draft.chance(0.15):
         node = draft.pick(*draft.node_names(stale=True))
         claim["metadata"]["annotations"] = {"volume.kubernetes.io/selected-node": node}

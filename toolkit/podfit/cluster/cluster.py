@@ -1,26 +1,245 @@
 """The cluster that users hold, and its edits."""
 
+import inspect
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
+import polars as pl
+
+from podfit.cluster import (
+    applying,
+    deleting,
+    device_taints,
+    draining,
+    growing,
+    nominating,
+    scaling,
+    tainting,
+    tolerating,
+)
+from podfit.cluster.alternatives import set_alternatives
 from podfit.cluster.changes import Change, Changes
+from podfit.model import api
+from podfit.model.errors import InputError, suggestion
+from podfit.model.names import NodeChoice, PodChoice
 from podfit.model.resolve import resolve
 from podfit.model.snapshot import Snapshot
 from podfit.model.store import Gap, Store
+from podfit.model.taints import Taint
+from podfit.read.save import save_store
+from podfit.views import frames, overview
+
+EDITS = (
+    *("taint", "untaint", "taint_devices", "untaint_devices", "tolerate", "set_alternatives", "cordon"),
+    *("uncordon", "drain", "remove_nodes", "add_nodes", "scale", "apply", "delete", "nominate"),
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Cluster:
-    """A Kubernetes cluster. It is immutable: an edit returns a new one."""
+    """A Kubernetes cluster. It is immutable: each edit returns a new one, and adds to its `changes`.
+
+    Get one from `load`, `from_objects`, `from_kube`, `example` or `generate`. Edits take nodes as a name,
+    a list of names, a label selector (`"pool=gpu,zone in (a, b)"`) or a dictionary of labels, and a pod or
+    a workload as `namespace/name` or `namespace/kind/name`.
+    """
 
     _snapshot: Snapshot
     _baseline: Snapshot
+    """The snapshot before any edit."""
     changes: Changes = field(default_factory=Changes)
+    """The edits so far, as sentences, Python, kubectl commands and manifests."""
+
+    @property
+    def nodes(self) -> pl.DataFrame:
+        """One row a node."""
+        return frames.nodes_frame(self._snapshot)
+
+    @property
+    def pods(self) -> pl.DataFrame:
+        """One row a pod, with the replicas that workloads lack."""
+        return frames.pods_frame(self._snapshot)
+
+    @property
+    def devices(self) -> pl.DataFrame:
+        """One row a device."""
+        return frames.devices_frame(self._snapshot)
+
+    @property
+    def taints(self) -> pl.DataFrame:
+        """One row for each taint that could be lifted: on a node, on a device, a rule or a cordon."""
+        return frames.taints_frame(self._snapshot)
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """What the input lacks, what is not modelled, and what the edits so far would disrupt."""
+        return tuple(dict.fromkeys(gap.text for gap in self._snapshot.gaps))
+
+    def taint(self, nodes: NodeChoice, taint: str | Iterable[str]) -> "Cluster":
+        """Add `key=value:effect` to nodes, in place of a taint with the same key and effect.
+
+        NoExecute evicts nobody here: `evictions` says whom it would.
+        """
+        return self._edited(*tainting.taint(self._snapshot, nodes, taint))
+
+    def untaint(self, nodes: NodeChoice, taint: str | Iterable[str]) -> "Cluster":
+        """Lift the taints that match `key`, `key:effect` or `key=value:effect` from nodes."""
+        return self._edited(*tainting.untaint(self._snapshot, nodes, taint))
+
+    def taint_devices(
+        self,
+        devices: NodeChoice | None = None,
+        taint: str | None = None,
+        *,
+        driver: str | None = None,
+        pool: str | None = None,
+        device: str | None = None,
+        name: str | None = None,
+    ) -> "Cluster":
+        """Taint devices by adding DeviceTaintRules, called `name` if you give one.
+
+        `devices` is one or more of `driver/pool/name`, `pool/name`, `driver/pool`, or nodes for all of their
+        devices. `driver`, `pool` and `device` narrow that or, without it, are the rule's own selector.
+        """
+        narrow = api.TaintSelector(driver, pool, device)
+        return self._edited(*device_taints.taint_devices(self._snapshot, devices, taint, narrow, name))
+
+    def untaint_devices(
+        self,
+        devices: NodeChoice | None = None,
+        taint: str | Iterable[str] | None = None,
+        *,
+        driver: str | None = None,
+        pool: str | None = None,
+        device: str | None = None,
+        rule: str | Iterable[str] | None = None,
+        keep_rules: bool = False,
+    ) -> "Cluster":
+        """Lift a taint, or every taint, from devices chosen as in `taint_devices`; or delete a `rule`.
+
+        A rule that also covers other devices is replaced by narrower ones, so that those stay tainted.
+        `keep_rules` lifts only the taints that the driver put in the devices' slices.
+        """
+        narrow = api.TaintSelector(driver, pool, device)
+        return self._edited(
+            *device_taints.untaint_devices(self._snapshot, devices, taint, narrow, rule, keep_rules)
+        )
+
+    def tolerate(
+        self,
+        pods: PodChoice,
+        taint: tolerating.Tolerations,
+        *,
+        devices: bool | None = None,
+        seconds: int | None = None,
+    ) -> "Cluster":
+        """Let pods, or a workload's template and waiting pods, tolerate `key[=value][:effect]`.
+
+        A dictionary is taken as a toleration's fields. The toleration goes where the cluster has that taint:
+        on the pod for a node's, on its unallocated claims for a device's. `devices=True` or `False` decides
+        that yourself. `seconds` limits a toleration of NoExecute.
+        """
+        return self._edited(*tolerating.tolerate(self._snapshot, pods, taint, devices, seconds))
+
+    def set_alternatives(
+        self, workload: str, alternatives: str | Iterable[str], *, request: str | None = None
+    ) -> "Cluster":
+        """Put a request's `firstAvailable` alternatives in this order, and switch off those left out.
+
+        `workload` may also be a pod, a claim or a claim template. Name an alternative as `hopper` or
+        `gpu/hopper`. Allocated claims keep their devices.
+        """
+        return self._edited(*set_alternatives(self._snapshot, workload, alternatives, request))
+
+    def cordon(self, nodes: NodeChoice) -> "Cluster":
+        """Mark nodes unschedulable. Their pods stay."""
+        return self._edited(*tainting.cordon(self._snapshot, nodes))
+
+    def uncordon(self, nodes: NodeChoice) -> "Cluster":
+        """Make nodes schedulable again."""
+        return self._edited(*tainting.uncordon(self._snapshot, nodes))
+
+    def drain(self, nodes: NodeChoice) -> "Cluster":
+        """Cordon nodes and evict all but their DaemonSet and mirror pods.
+
+        Pods with a controller become pending under the same name. Ownerless pods, exceeded disruption
+        budgets and `do-not-disrupt` annotations become caveats.
+        """
+        return self._edited(*draining.drain(self._snapshot, nodes))
+
+    def remove_nodes(self, nodes: NodeChoice) -> "Cluster":
+        """Drain nodes and take them away, with their devices and their DaemonSet and mirror pods."""
+        return self._edited(*draining.remove_nodes(self._snapshot, nodes))
+
+    def add_nodes(
+        self, like: NodeChoice, count: int = 1, *, labels: Mapping[str, str] | None = None
+    ) -> "Cluster":
+        """Add empty copies of a node, with its devices and without its cordon and lifecycle taints.
+
+        A selector copies its first node by name. `labels` are set on the copies, for example another zone.
+        """
+        return self._edited(*growing.add_nodes(self._snapshot, like, count, labels))
+
+    def scale(self, workload: str, replicas: int) -> "Cluster":
+        """Set a workload's replicas, or a Job's parallelism. Surplus pods go at once, pending ones first."""
+        return self._edited(*scaling.scale(self._snapshot, workload, replicas))
+
+    def apply(self, *manifests: applying.Manifests) -> "Cluster":
+        """Add or update objects from files, folders, YAML text or dictionaries, as `kubectl apply` would.
+
+        Where a workload's pod template changes, all of its replicas become pending with the new one.
+        """
+        return self._edited(*applying.apply(self._snapshot, manifests))
+
+    def delete(self, *names: str | Iterable[str]) -> "Cluster":
+        """Delete objects and what they own. Name a cluster-wide one as `kind/name`.
+
+        A pod with a controller comes back as pending.
+        """
+        return self._edited(*deleting.delete(self._snapshot, names))
+
+    def nominate(self, pod: str, node: str | None) -> "Cluster":
+        """Set a waiting pod's nominated node, or clear it with None."""
+        return self._edited(*nominating.nominate(self._snapshot, pod, node))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the cluster as it is now to a file that `load` reads. It holds only what scheduling reads."""
+        save_store(self._snapshot.store, path)
+
+    def __repr__(self) -> str:
+        edits = f"\n{self.changes!r}" if self.changes else ""
+        return f"{overview.cluster_summary(self._snapshot)}{edits}"
+
+    def _repr_html_(self) -> str:
+        return overview.cluster_html(self._snapshot, [change.sentence for change in self.changes])
 
     @classmethod
     def _of(cls, store: Store) -> "Cluster":
         snapshot = resolve(store)
         return cls(snapshot, snapshot)
 
-    def _edited(self, store: Store, change: Change) -> "Cluster":
-        store = replace(store, gaps=(*store.gaps, *map(Gap, change.caveats)))
-        return Cluster(resolve(store, self._snapshot), self._baseline, Changes((*self.changes, change)))
+    def _edited(self, store: Store, *changes: Change) -> "Cluster":
+        caveats = (Gap(text) for change in changes for text in change.caveats)
+        store = replace(store, gaps=(*store.gaps, *caveats))
+        return Cluster(resolve(store, self._snapshot), self._baseline, Changes((*self.changes, *changes)))
+
+    def _lifted(self, taints: Iterable[Taint]) -> "Cluster":
+        """Without these taints, and with one change for each."""
+        store, changes = self._snapshot.store, []
+        for taint in dict.fromkeys(taints):
+            store, change = tainting.lift_one(store, taint)
+            changes.append(change)
+        return self._edited(store, *changes) if changes else self
+
+    def _replayed(self, method: str, args: Sequence[Any], options: Mapping[str, Any]) -> "Cluster":
+        """After the edit that a saved `Change.call` describes."""
+        if method not in EDITS:
+            raise InputError(f"There is no edit {method!r}.{suggestion(str(method), EDITS)}")
+        edit: Callable[..., Cluster] = getattr(self, method)
+        try:
+            inspect.signature(edit).bind(*args, **options)
+        except TypeError as error:
+            raise InputError(f"The arguments do not fit {method}: {error}.") from error
+        return edit(*args, **options)

@@ -5,7 +5,15 @@ from itertools import combinations
 
 from podfit.devices.inventory import Device
 from podfit.devices.ledger import Ledger, Pick
-from podfit.devices.needs import MAX_DEVICES_PER_CLAIM, Alternative, Catalog, Constraint, Want, capacity_drawn
+from podfit.devices.needs import (
+    MAX_DEVICES_PER_CLAIM,
+    Alternative,
+    Catalog,
+    Constraint,
+    SelectorFailure,
+    Want,
+    capacity_drawn,
+)
 from podfit.model.clock import tick
 from podfit.model.taints import Taint, barring
 
@@ -54,6 +62,36 @@ class Allocator:
         finally:
             self._undo(0)
 
+    def first_failure(self) -> SelectorFailure | None:
+        """The selector's error that the scheduler's search would meet, if any.
+
+        It runs selectors on free devices in order, and only until a request is served.
+        """
+        devices = self._catalog.inventory.on_node[self._node]
+        for _, request in self._requests:
+            scanned = [(alternative, devices) for alternative in request if alternative.amount is None]
+            for alternative in request:
+                usable = self._usable[alternative]
+                end = (
+                    devices.index(usable[(alternative.amount or len(usable)) - 1]) if usable else len(devices)
+                )
+                free = [d for d in devices[:end] if alternative.admin or not self._ledger.is_exhausted(d)]
+                scanned.append((alternative, free))
+                if usable:
+                    break
+            verdicts = (
+                self._catalog.verdict(a.selection, device) for a, tried in scanned for device in tried
+            )
+            if failure := next((v for v in verdicts if isinstance(v, SelectorFailure)), None):
+                return failure
+            if not any(self._usable[alternative] for alternative in request):
+                break
+        return None
+
+    def usable(self, alternative: Alternative) -> list[Device]:
+        """The free devices that the alternative could take. Empty where they are too few."""
+        return self._usable[alternative]
+
     def accepts(self, picks: Sequence[Pick]) -> bool:
         """Whether these picks are one valid allocation of all the claims."""
         try:
@@ -70,13 +108,12 @@ class Allocator:
         usable = self._usable[alternative]
         return (
             all(pick.alternative == alternative for pick in picks)
-            and len(devices) == len(picks) == (alternative.count or len(usable))
+            and len(devices) == len(picks) == (alternative.amount or len(usable))
             and devices <= set(usable)
         )
 
     def _find_usable(self, alternative: Alternative) -> list[Device]:
-        """Empty where they are too few."""
-        if alternative.count is None:
+        if alternative.amount is None:
             selected: Sequence[Device] = all_of(self._catalog, alternative, self._node)
         else:
             selected = self._catalog.selected(alternative.selection, self._node)
@@ -86,7 +123,7 @@ class Allocator:
             if self._ledger.is_available(alternative, device)
             and not is_barred(alternative, device, self._lifted)
         ]
-        return usable if len(usable) >= (alternative.count or len(selected)) else []
+        return usable if len(usable) >= (alternative.amount or len(selected)) else []
 
     def _has_enough(self) -> bool:
         """Counting settles what a search through every order would not finish."""
@@ -98,7 +135,7 @@ class Allocator:
             if len(self._requests) > 1 and not possible[0].admin:
                 devices = {device for alternative in possible for device in self._usable[alternative]}
                 if not any(device.shareable for device in devices):
-                    needed += min(a.count or len(self._usable[a]) for a in possible)
+                    needed += min(a.amount or len(self._usable[a]) for a in possible)
                     exclusive |= devices
         return needed <= len(exclusive)
 
@@ -106,7 +143,7 @@ class Allocator:
         if position == len(self._requests):
             return True
         return any(
-            self._choose(position, alternative, 0, alternative.count or len(self._usable[alternative]))
+            self._choose(position, alternative, 0, alternative.amount or len(self._usable[alternative]))
             for alternative in self._requests[position][1]
             if self._usable[alternative]
         )

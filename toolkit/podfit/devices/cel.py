@@ -40,7 +40,7 @@ class Selector:
         self._results: dict[Hashable, bool | str] = {}
 
     def returns(self) -> str:
-        return self._program.return_type().name()
+        return str(self._program.return_type().name())
 
     def run(self, driver: str, device: api.Device) -> bool | str:
         """Whether the device is selected, or the message of an error at run time."""

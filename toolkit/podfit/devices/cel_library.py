@@ -1,6 +1,6 @@
 """The functions that Kubernetes adds to CEL: quantities, versions, and a few for lists and strings.
 
-The runtime has no opaque types, so a quantity or a version is a map with one entry. Equal values give equal maps.
+The runtime has no opaque types, so a quantity or a version is a map with one entry, in a canonical form.
 """
 
 import re

@@ -31,7 +31,7 @@ class Device:
     source: api.Device
     slice_name: str
     node_name: str
-    """The one node that it is attached to, whether that exists or not. Empty for a device that spans nodes."""
+    """The one node that it is attached to, which may not exist. Empty for a device that spans nodes."""
     nodes: frozenset[int]
     """The nodes that can reach it."""
     taints: tuple[Taint, ...]

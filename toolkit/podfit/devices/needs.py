@@ -33,7 +33,7 @@ class Alternative(NamedTuple):
     """0 for the first choice."""
     device_class: str
     selection: Selection
-    count: int | None
+    amount: int | None
     """None asks for all."""
     tolerations: tuple[api.Toleration, ...]
     admin: bool
@@ -68,6 +68,12 @@ class Need:
     def alternatives(self) -> list[Alternative]:
         return [alternative for request in self.requests for alternative in request]
 
+    @property
+    def may_overflow(self) -> bool:
+        """Whether some choice could pass the limit on a claim's devices. `All` always could."""
+        most = (max(a.amount or MAX_DEVICES_PER_CLAIM + 1 for a in request) for request in self.requests)
+        return sum(most) > MAX_DEVICES_PER_CLAIM
+
 
 class Want(NamedTuple):
     """A claim that is still to be allocated."""
@@ -97,6 +103,7 @@ class Catalog:
         self._wants: dict[Pod, tuple[Want, ...]] = {}
         self._backed: dict[tuple[tuple[str, int], ...], Need] = {}
         self._selected: dict[tuple[Selection, int], tuple[Device, ...]] = {}
+        self._failures: dict[Selection, SelectorFailure | None] = {}
         self._results: dict[str, dict[Device, bool | str]] = {}
 
     def need(self, spec: api.ResourceClaimSpec) -> Need:
@@ -119,11 +126,15 @@ class Catalog:
         return self._wants[pod]
 
     def wants(self, pod: Pod, node: Node) -> tuple[Want, ...]:
-        """Those, and the claim that the scheduler makes for extended resources that this node has as devices."""
-        backed = tuple(item for item in pod.profile.requests.items() if self.backs(item[0], node))
+        """Those, and the scheduler's own claim for extended resources that this node has as devices."""
+        backed = tuple(item for item in self.backed_requests(pod) if self.backs(item[0], node))
         if not backed:
             return self.own_wants(pod)
         return (*self.own_wants(pod), Want(f"{pod.name}-extended-resources", self.backed_need(backed)))
+
+    def backed_requests(self, pod: Pod) -> tuple[tuple[str, int], ...]:
+        """The pod's extended resources that some DeviceClass can provide."""
+        return tuple(item for item in pod.profile.requests.items() if item[0] in self.class_of_resource)
 
     def backs(self, resource: str, node: Node) -> bool:
         """A device plugin's resource wins over a DeviceClass of the same name."""
@@ -146,6 +157,13 @@ class Catalog:
                 d for d in self.inventory.on_node[node] if self.verdict(selection, d) is True
             )
         return self._selected[key]
+
+    def failure(self, selection: Selection) -> SelectorFailure | None:
+        """The first error at run time on any device."""
+        if selection not in self._failures:
+            verdicts = (self.verdict(selection, device) for device in self.inventory.devices)
+            self._failures[selection] = next((v for v in verdicts if isinstance(v, SelectorFailure)), None)
+        return self._failures[selection]
 
     def verdict(self, selection: Selection, device: Device) -> bool | SelectorFailure:
         for expression in selection.expressions:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from podfit.model import api
 from podfit.model.errors import InputError, suggestion
+from podfit.model.resolve.owners import Owners
 from podfit.model.selectors import selects
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.spelling import looks_like_selector, parse_selector
@@ -72,6 +73,26 @@ def pods_of(snapshot: Snapshot, workload: api.Object) -> Sequence[Pod]:
     """The workload's pods in every state, those of its ReplicaSets included."""
     named = snapshot.derive(_controllers).get(full_name(workload))
     return named.pods if named else ()
+
+
+def sets_of(snapshot: Snapshot, workload: AnyWorkload) -> list[api.ReplicaSet]:
+    """A Deployment's ReplicaSets."""
+    return snapshot.derive(_sets).get(full_name(workload), []) if isinstance(workload, api.Deployment) else []
+
+
+def _sets(snapshot: Snapshot) -> dict[str, list[api.ReplicaSet]]:
+    owners = Owners(snapshot.store)
+    found: dict[str, list[api.ReplicaSet]] = defaultdict(list)
+    for _, each in sorted(snapshot.store.of(api.ReplicaSet).items()):
+        for parent in owners.above(each)[1:2]:
+            found[parent].append(each)
+    return dict(found)
+
+
+def owner_of(snapshot: Snapshot, pod: Pod) -> AnyWorkload | None:
+    """The pod's nearest controller that is in the input."""
+    known = snapshot.derive(_controllers)
+    return next(filter(None, (known[name].workload for name in pod.owners)), None)
 
 
 def _candidates(snapshot: Snapshot, name: str) -> list[Named]:
@@ -142,11 +163,11 @@ def select_pods(snapshot: Snapshot, pods: PodChoice | None) -> tuple[Pod, ...]:
     """The waiting pods that `pods=` means, in the snapshot's order. A held pod counts only if it is named."""
     if pods is None:
         return snapshot.pending
-    chosen = {pod.name for choice in _each(pods, "pods") for pod in _pods_meant(snapshot, choice)}
+    chosen = {pod.name for choice in choices_in(pods, "pods") for pod in _pods_meant(snapshot, choice)}
     return tuple(pod for pod in snapshot.waiting if pod.name in chosen)
 
 
-def _each(choice: PodChoice, what: str) -> list[str | Mapping[str, str]]:
+def choices_in(choice: PodChoice, what: str) -> list[str | Mapping[str, str]]:
     items = (
         list(choice) if isinstance(choice, Iterable) and not isinstance(choice, str | Mapping) else [choice]
     )
@@ -158,13 +179,22 @@ def _each(choice: PodChoice, what: str) -> list[str | Mapping[str, str]]:
     return items
 
 
+def is_group(choice: str) -> bool:
+    """Whether it is a selector or a namespace, and not the name of a pod or a workload."""
+    return looks_like_selector(choice) or "/" not in _as_namespace(choice)
+
+
+def _as_namespace(choice: str) -> str:
+    return choice.strip().removesuffix("/*").removesuffix("/")
+
+
 def _pods_meant(snapshot: Snapshot, choice: str | Mapping[str, str]) -> Sequence[Pod]:
     if not isinstance(choice, str) or looks_like_selector(choice):
         selector = parse_selector(choice)
         if not any(selects(selector, pod.profile.labels) for pod in snapshot.pods.values()):
             raise InputError(f"No pod has labels that match {choice!r}.")
         return [pod for pod in snapshot.pending if selects(selector, pod.profile.labels)]
-    namespace = choice.strip().removesuffix("/*").removesuffix("/")
+    namespace = _as_namespace(choice)
     if "/" in namespace:
         return find(snapshot, choice).pods
     known = {pod.profile.namespace for pod in snapshot.pods.values()} | set(snapshot.store.of(api.Namespace))
@@ -177,7 +207,7 @@ def _pods_meant(snapshot: Snapshot, choice: str | Mapping[str, str]) -> Sequence
 
 def select_nodes(snapshot: Snapshot, nodes: NodeChoice) -> tuple[Node, ...]:
     """The nodes that a name, several names, a selector or a dictionary of labels means, sorted by name."""
-    chosen = {node for choice in _each(nodes, "nodes") for node in _nodes_meant(snapshot, choice)}
+    chosen = {node for choice in choices_in(nodes, "nodes") for node in _nodes_meant(snapshot, choice)}
     return tuple(sorted(chosen, key=lambda node: node.index))
 
 

@@ -65,8 +65,7 @@ class Pod:
 
     @property
     def is_daemon(self) -> bool:
-        owner = self.source.metadata.controller
-        return owner is not None and owner.kind == "DaemonSet"
+        return bool(self.owners) and self.owners[0].split("/")[1] == "daemonset"
 
     @property
     def is_mirror(self) -> bool:

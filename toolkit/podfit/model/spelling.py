@@ -13,7 +13,7 @@ _KEY = rf"(?:[a-z0-9](?:[a-z0-9.-]{{0,251}}[a-z0-9])?/)?{_NAME}"
 _PRESENCE = re.compile(rf"(!?)\s*({_KEY})")
 _COMPARISON = re.compile(rf"({_KEY})\s*(==|=|!=|>|<)\s*({_NAME})?")
 _MEMBERSHIP = re.compile(rf"({_KEY})\s+(in|notin)\s*\(([^()]*)\)")
-_TAINT = re.compile(rf"({_KEY})(?:=({_NAME})?)?(?::(\w*))?")
+_TAINT = re.compile(r"([^=:]+)(?:=([^:]*))?(?::(\w*))?")
 _OPERATORS = {"=": "In", "==": "In", "!=": "NotIn", ">": "Gt", "<": "Lt", "in": "In", "notin": "NotIn"}
 
 
@@ -64,7 +64,7 @@ def parse_taint_pattern(text: str, effects: Sequence[str] | None = None) -> Tain
         raise InputError(
             f"{effect!r} in {text!r} is not an effect that applies here.{suggestion(effect, effects)}"
         )
-    return TaintPattern(key, value or ("" if "=" in text else None), effect or None)
+    return TaintPattern(key, value, effect or None)
 
 
 def parse_taint(text: str, effects: Sequence[str]) -> api.Taint:
@@ -72,4 +72,9 @@ def parse_taint(text: str, effects: Sequence[str]) -> api.Taint:
     key, value, effect = parse_taint_pattern(text, effects)
     if effect is None:
         raise InputError(f"The taint {text!r} has no effect. Write it like {text.rstrip(':')}:NoSchedule.")
+    if not re.fullmatch(_KEY, key) or (value and not re.fullmatch(_NAME, value)):
+        raise InputError(
+            f"Kubernetes would refuse the taint {text!r}. A key, after its optional prefix/, and a value "
+            "have at most 63 letters, digits, '-', '_' and '.', and begin and end with a letter or a digit."
+        )
     return api.Taint(key, effect, value or "")

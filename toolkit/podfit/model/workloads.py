@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 from fractions import Fraction
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -55,7 +55,7 @@ def replicas_asked(workload: api.Deployment | api.ReplicaSet | api.StatefulSet) 
 
 
 def with_template(workload: Same, template: api.PodTemplate) -> Same:
-    return cast("Same", replace(workload, spec=replace(workload.spec, template=template)))
+    return replace(workload, spec=replace(workload.spec, template=template))
 
 
 def share_of(amount: int | str, total: int, owner: api.Object) -> int:

@@ -22,17 +22,13 @@ def plain(value: Any) -> Any:
     if isinstance(value, pl.DataFrame):
         return plain(value.to_dicts())
     if hasattr(value, "_snapshot") and hasattr(value, "_baseline"):
-        # A Cluster, which belongs to a later layer.
-        return {"changes": [_edit(change) for change in value.changes]}
+        # A Cluster. An edit's commands stay out, as they can carry a manifest with its environment values.
+        return {"changes": [change.sentence for change in value.changes]}
     if (fields := _fields(value)) is not None:
         return {str(name): plain(field) for name, field in fields.items()}
     if isinstance(value, Iterable):
         return [plain(item) for item in (sorted(value) if isinstance(value, set | frozenset) else value)]
     return value.total_seconds() if isinstance(value, timedelta) else _text(value)
-
-
-def _edit(change: Any) -> dict[str, Any]:
-    return {"edit": change.sentence, "commands": list(change.commands)}
 
 
 def _fields(value: Any) -> Mapping[Any, Any] | None:

@@ -100,6 +100,7 @@ class BudgetSpec(Part, frozen=True):
 
 class BudgetStatus(Part, frozen=True):
     disruptions_allowed: int | None = None
+    expected_pods: int | None = None
 
 
 class PodDisruptionBudget(Object, frozen=True, kw_only=True):

@@ -111,6 +111,7 @@ def _with_defaults(container: api.Container, item: api.LimitRangeItem) -> api.Co
 
 
 def _breach(item: api.LimitRangeItem, spec: api.PodSpec) -> str:
+    groups: list[tuple[api.Container, ...]]
     if item.type == "Container":
         groups = [(container,) for container in spec.init_containers + spec.containers]
     else:

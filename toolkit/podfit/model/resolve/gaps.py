@@ -110,20 +110,25 @@ def _autoscalers(snapshot: Snapshot) -> Iterator[Gap]:
     for name, marks in _AUTOSCALERS.items():
         if signs := [key for key in keys if any(mark in key for mark in marks)]:
             yield Gap(
-                f"The cluster seems to run {name} (it has {min(signs)}). An autoscaler may add nodes for pods "
-                "that do not fit; podfit counts only the nodes in the input."
+                f"The cluster seems to run {name} (it has {min(signs)}). An autoscaler may add nodes "
+                "for pods that do not fit; podfit counts only the nodes in the input."
             )
 
 
-def _release(snapshot: Snapshot) -> Iterator[Gap]:
+def minor_release(snapshot: Snapshot) -> int | None:
+    """The 34 of 1.34. No kubelet is newer than the control plane, so the newest is the best sign of it."""
     versions = {node.source.status.node_info.kubelet_version for node in snapshot.nodes}
-    minors = [int(found[1]) for version in versions if (found := re.match(r"v?1\.(\d{1,3})\b", version))]
-    # No kubelet is newer than the control plane, so the newest is the best sign of its release.
-    if not minors or max(minors) > _LAST_RELEASE_KNOWN_TO_DIFFER:
+    minors = (int(found[1]) for version in versions if (found := re.match(r"v?1\.(\d{1,3})\b", version)))
+    return max(minors, default=None)
+
+
+def _release(snapshot: Snapshot) -> Iterator[Gap]:
+    minor = minor_release(snapshot)
+    if minor is None or minor > _LAST_RELEASE_KNOWN_TO_DIFFER:
         return
     for difference in _differences(snapshot):
         yield Gap(
-            f"The nodes run Kubernetes 1.{max(minors)}, which {difference}. podfit follows the newest release."
+            f"The nodes run Kubernetes 1.{minor}, which {difference}. podfit follows the newest release."
         )
 
 
@@ -139,7 +144,7 @@ def _differences(snapshot: Snapshot) -> Iterator[str]:
         yield f"miscounts allocationMode All in any alternative but the first ({listed(late_all, most=3)})"
     rules = snapshot.store.of(api.DeviceTaintRule)
     if bare := [key for key, rule in rules.items() if rule.spec.device_selector is None]:
-        yield f"applies a DeviceTaintRule with no deviceSelector to every device, not to none ({listed(bare)})"
+        yield f"applies a DeviceTaintRule with no deviceSelector to every device ({listed(bare)})"
     if inert := [key for key, rule in rules.items() if rule.spec.taint.effect == "None"]:
         yield f"rejects the device taint effect None ({listed(inert)})"
     profiles = {pod.profile: pod for pod in snapshot.waiting}

@@ -150,19 +150,20 @@ class PodResolver:
         if changed:
             self.gaps.append(
                 Gap(
-                    f"No ReplicaSet runs the template of {listed(changed)} yet. The pods that exist are counted "
-                    "as they are; to ask about the end of the rollout, give the new manifest to `cluster.apply`."
+                    f"No ReplicaSet runs the template of {listed(changed)} yet. The pods that exist count "
+                    "as they are. To ask about the rollout's end, give the new manifest to `cluster.apply`."
                 )
             )
         if oversized:
             self.gaps.append(
                 Gap(
-                    f"There are more pods of {listed(oversized)} than asked for. All count, though some will be deleted."
+                    f"There are more pods of {listed(oversized)} than asked for. "
+                    "All count, though some will be deleted."
                 )
             )
 
     def _families(self) -> Iterator[tuple[str, AnyWorkload, list[api.ReplicaSet]]]:
-        """Each workload that decides its own size, with its ReplicaSets. StatefulSets get their names first."""
+        """Each workload that decides its own size, with its ReplicaSets. StatefulSets take names first."""
         workloads = self._owners.workloads
         sets: dict[str, list[api.ReplicaSet]] = defaultdict(list)
         independent = []

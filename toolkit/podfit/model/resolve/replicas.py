@@ -121,8 +121,8 @@ class Planner:
         self._room -= pods
         if self._room < 0:
             raise InputError(
-                f"It lacks {pods:,} pods, and podfit makes at most {MOST_REPLICAS:,} for all workloads together, "
-                "which is the most that Kubernetes supports in a cluster.",
+                f"It lacks {pods:,} pods, and podfit makes at most {MOST_REPLICAS:,} for all workloads "
+                "together, which is the most that Kubernetes supports in a cluster.",
                 obj=title(workload),
                 field="spec.parallelism" if isinstance(workload, api.Job) else "spec.replicas",
             )
@@ -223,7 +223,7 @@ def pod_from(owner: AnyWorkload, template: api.PodTemplate, name: str) -> api.Po
 
 
 def unbound(spec: api.PodSpec) -> api.PodSpec:
-    """A template's `nodeName` skips the scheduler, so its pod needs room on that node but ignores NoSchedule."""
+    """A template's `nodeName` skips the scheduler: its pod needs room there but ignores NoSchedule."""
     if not spec.node_name:
         return spec
     tolerations = (*spec.tolerations, api.Toleration(operator="Exists", effect="NoSchedule"))

@@ -10,7 +10,7 @@ from podfit.views.blocks import AnyChart
 from podfit.views.charts import theme
 from podfit.views.charts.groups import Groups, scope
 from podfit.views.charts.lanes import Lanes
-from podfit.views.charts.offline import Drill
+from podfit.views.charts.offline import Figure, chart_of
 from podfit.views.charts.placement import UNPLACED, draw_rows
 from podfit.views.charts.tiles import Tile, draw_homeless
 
@@ -41,21 +41,23 @@ def diff_chart(
             ]
     groups = Groups({**before.node_by_name, **after.node_by_name}.values())
 
-    def draw(group: str | None) -> AnyChart:
+    def draw(group: str | None) -> Figure:
         lanes = Lanes(_COLOURS)
         if group in (None, UNPLACED):
             draw_homeless(lanes, stranded, UNPLACED, opened=group == UNPLACED)
         if group == UNPLACED:
-            return lanes.chart(f"{counted(len(stranded), 'pod')} newly stranded", Drill([], draw))
+            return lanes.figure(f"{counted(len(stranded), 'pod')} newly stranded")
         rows = [
             row
             if row.group or row.label in after.node_by_name
             else row._replace(label=f"{row.label} (removed)")
             for row in groups.rows(group, tiles.keys())
         ]
+        if lanes.has_lanes and rows and not rows[0].heading:
+            lanes.heading("Nodes that change")
         draw_rows(lanes, rows, tiles, _ON_NODES, background=("stays",))
         count = Counter(tile.kind for row in rows for node in row.nodes for tile in tiles[node.name])
         flow = f"{counted(count['leaves'], 'departure')} and {counted(count['arrives'], 'arrival')}"
-        return lanes.chart(f"{flow} on {scope(group, rows)}", Drill(lanes.closed, draw))
+        return lanes.figure(f"{flow} on {scope(group, rows)}")
 
-    return draw(group)
+    return chart_of(draw, group)

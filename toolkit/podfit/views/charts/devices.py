@@ -13,7 +13,7 @@ from podfit.views.blocks import AnyChart
 from podfit.views.charts import theme
 from podfit.views.charts.groups import MOST_NODES, Groups, Row, flag_of, lay_out, natural
 from podfit.views.charts.lanes import WIDTH, Lanes, Target
-from podfit.views.charts.offline import Drill
+from podfit.views.charts.offline import Figure, chart_of
 from podfit.views.frames import model_of
 
 _CHOICES = ("1st choice", "2nd choice", "later choice")
@@ -24,7 +24,7 @@ _COLOURS = {
     "unusable": theme.VERMILION,
     "free": theme.FAINT,
 }
-_WIDEST = 62.5
+_WIDEST = WIDTH / 8
 _MOST_CELLS = 32
 _MOST_DRIVERS = 6
 _MOST_MARKS = 3000
@@ -51,7 +51,7 @@ def device_chart(snapshot: Snapshot, devices: pl.DataFrame, *, group: str | None
     ranked = sorted(drivers, key=lambda name: (-taken[name], -sum(map(len, drivers[name].values())), name))
     groups = Groups(snapshot.nodes)
 
-    def draw(group: str | None) -> AnyChart:
+    def draw(group: str | None) -> Figure:
         lanes = Lanes(_COLOURS)
         members = {node.name for node in groups.members(group)}
         totals: Counter[str] = Counter()
@@ -70,9 +70,9 @@ def device_chart(snapshot: Snapshot, devices: pl.DataFrame, *, group: str | None
         subtitle += f"{totals['in use']:,} in use, {new:,} newly allocated, {totals['free']:,} free"
         if present[_MOST_DRIVERS:]:
             subtitle += f". Not shown: {listed(present[_MOST_DRIVERS:], most=2)}"
-        return lanes.chart(subtitle, Drill(lanes.closed, draw))
+        return lanes.figure(subtitle)
 
-    return draw(group)
+    return chart_of(draw, group)
 
 
 def _cells(snapshot: Snapshot, devices: pl.DataFrame) -> list[_Cell]:

@@ -1,7 +1,7 @@
 """Nodes in groups, so that a chart of any cluster has a few dozen lanes."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -13,8 +13,8 @@ from podfit.views.charts.lanes import Lanes, Target
 from podfit.views.pools import pool_of, zone_of
 
 MOST_NODES = 32
-_MOST_GROUPS = 64
-_RUN = " … "
+_MOST_GROUPS = 48
+RUN = " … "
 
 
 class Row(NamedTuple):
@@ -34,51 +34,57 @@ class Groups:
     """A group is a zone, a pool, `zone / pool`, one node, or a run of nodes as `first … last`."""
 
     def __init__(self, nodes: Iterable[Node]) -> None:
-        self._homes = {node: (zone_of(node), pool_of(node)) for node in nodes}
-        self._nodes = sorted(self._homes, key=lambda node: (self._homes[node], natural(node.name)))
+        self._pool = {node: pool_of(node) for node in nodes}
+        nowhere = "no zone" if any(map(zone_of, self._pool)) else ""
+        self._zone = {node: zone_of(node) or nowhere for node in self._pool}
+        sizes = Counter(self._pool.values())
+        ranks = {pool: rank for rank, pool in enumerate(sorted(sizes, key=lambda pool: (-sizes[pool], pool)))}
+        self._nodes = sorted(self._pool, key=lambda n: (self._zone[n], ranks[self._pool[n]], natural(n.name)))
+        self._named: dict[str, list[Node]] = {}
+        for key in (lambda node: node.name, self._zone.__getitem__, self._pool.__getitem__, self._home):
+            self._named |= _split(self._nodes, key)
 
     def members(self, group: str | None) -> list[Node]:
         if group is None:
             return self._nodes
-        named = [n for n in self._nodes if group == self._home(n)] or [
-            n for n in self._nodes if group and group in (*self._homes[n], n.name)
-        ]
-        if named:
-            return named
+        if group in self._named:
+            return self._named[group]
         names = [node.name for node in self._nodes]
-        first, _, last = str(group).partition(_RUN)
+        first, _, last = str(group).partition(RUN)
         if first in names and last in names:
             return self._nodes[names.index(first) : names.index(last) + 1]
-        known = {*map(self._home, self._nodes)}
-        raise InputError(f"No zone, pool or node is called {group!r}.{suggestion(str(group), known)}")
+        raise InputError(f"No zone, pool or node is called {group!r}.{suggestion(str(group), self._named)}")
 
-    def rows(
-        self, group: str | None, only: Collection[str] | None = None, most: int = MOST_NODES
-    ) -> list[Row]:
+    def rows(self, group: str | None, only: Collection[str] | None = None) -> list[Row]:
         """The lanes for a group's nodes, or for those of them that are named in `only`."""
         members = self.members(group)
         nodes = [node for node in members if only is None or node.name in only]
-        if len(nodes) <= most or len(members) <= MOST_NODES:
+        if len(nodes) <= MOST_NODES:
             return [Row(self._home(node), node.name, [node]) for node in nodes]
         homes = _split(nodes, self._home)
-        if 1 < len(homes) <= _MOST_GROUPS:
-            return [self._closed(name, part) for name, part in homes.items()]
-        size = max(MOST_NODES, math.ceil(len(members) / MOST_NODES))
-        runs = (members[start : start + size] for start in range(0, len(members), size))
-        heading = next(iter(homes)) if len(homes) == 1 else ""
-        return [
-            Row(heading, name, shown, name)
-            for run in runs
-            if (shown := [node for node in run if only is None or node.name in only])
-            and (name := f"{run[0].name}{_RUN}{run[-1].name}")
-        ]
-
-    def _closed(self, name: str, nodes: Sequence[Node]) -> Row:
-        zone, pool = self._homes[nodes[0]]
-        return Row(zone, pool, nodes, name)
+        if 1 < len(homes) <= MOST_NODES:
+            return [Row(self._zone[own[0]], self._pool[own[0]], own, name) for name, own in homes.items()]
+        for key in (self._pool, self._zone):
+            if 1 < len(parts := _split(nodes, key.__getitem__)) <= _MOST_GROUPS:
+                return [Row("", name, own, name) for name, own in parts.items()]
+        if len(homes) == 1 and len(home := self.members(*homes)) < len(members):
+            members = home
+        return _runs(members, set(nodes))
 
     def _home(self, node: Node) -> str:
-        return " / ".join(filter(None, self._homes[node]))
+        return " / ".join(filter(None, (self._zone[node], self._pool[node])))
+
+
+def _runs(members: Sequence[Node], shown: Collection[Node]) -> list[Row]:
+    size = max(MOST_NODES, math.ceil(len(members) / MOST_NODES))
+    rows = []
+    for start in range(0, len(members), size):
+        run = members[start : start + size]
+        first, last = run[0].name, run[-1].name
+        end = last.removeprefix("".join(first.rpartition("-")[:2]))
+        if own := [node for node in run if node in shown]:
+            rows.append(Row("", f"{first}{RUN}{end}", own, f"{first}{RUN}{last}"))
+    return rows
 
 
 def natural(name: str) -> tuple[str, int, str]:
@@ -93,7 +99,7 @@ def lay_out(lanes: Lanes, rows: Iterable[Row], note: Callable[[Row], str] | None
     for row in rows:
         if row.heading != heading:
             heading = row.heading
-            lanes.heading(heading or "No zone", Target(group=heading or None))
+            lanes.heading(heading, Target(group=heading))
         taints = [taint for node in row.nodes for taint in node.taints]
         about = (
             f"{row.group}: {taint_note(row)}"

@@ -4,26 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import altair as alt
-import polars as pl
-
-from podfit.views.blocks import AnyChart
 from podfit.views.cells import printable
 from podfit.views.charts import theme
-from podfit.views.charts.offline import Drill, offline
+from podfit.views.charts.offline import Figure
 
-WIDTH = 500
+WIDTH = 544
 """Of the part that holds bars, in pixels. Positions are pixels from its left edge."""
 _LANE = 22
 _FONT_SIZE = 11
-_LETTER = 6.1
+LETTER = 6.1
 _LABEL_LETTERS = 32
 _NOTE_LETTERS = 36
 _FLAG_SHAPES = {"tainted": "triangle-up", "cordoned": "M-1,-.35H1V.35H-1Z", "soft taint": "circle"}
-_COLUMNS = {
-    **dict.fromkeys(("x", "x2", "y", "y2"), pl.Float64),
-    **dict.fromkeys(("kind", "text", "ink", "about", "pod", "node", "group"), pl.String),
-}
 
 
 class Target(NamedTuple):
@@ -49,6 +41,10 @@ class Lanes:
     _bottom: float = 0
     _marks: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
 
+    @property
+    def has_lanes(self) -> bool:
+        return "track" in self._marks
+
     def heading(self, text: str, target: Target = NOTHING) -> None:
         self._advance(_LANE, gap=8 if self._bottom else 0)
         self._add("heading", target, text=shortened(text, 100), about=text)
@@ -56,21 +52,21 @@ class Lanes:
     def captions(self, captions: Sequence[tuple[float, str, Target]], room: float) -> None:
         """A line of column names, slanted where they are wider than the `room` that each has."""
         longest = min(_LABEL_LETTERS, max((len(text) for _, text, _ in captions), default=0))
-        slanted = longest * _LETTER > room and len(captions) > 1
-        self._advance(longest * _LETTER * 0.55 + 12 if slanted else _LANE)
+        slanted = longest * LETTER > room and len(captions) > 1
+        self._advance(longest * LETTER * 0.55 + 12 if slanted else _LANE)
         for x, text, target in captions:
             if slanted:
                 label = shortened(text, _LABEL_LETTERS)
                 self._add("slanted", target, x=x + room / 2 - 4, y=self._bottom - 6, text=label, about=text)
             else:
-                self._add("caption", target, x=x, text=shortened(text, int(room / _LETTER)), about=text)
+                self._add("caption", target, x=x, text=shortened(text, int(room / LETTER)), about=text)
 
     def lane(self, label: str, target: Target = NOTHING, *, note: str = "", about: str = "") -> None:
         self._advance(_LANE)
         about = about or label
         self._add("track", target, x=0, x2=WIDTH, about=about)
         self._add("label", target, text=shortened(label, _LABEL_LETTERS), about=about)
-        if target.group and not target.node:
+        if target.group and target.group not in self.closed:
             self.closed.append(target.group)
         if note:
             self._add("note", target, x=WIDTH + 10, text=shortened(note, _NOTE_LETTERS), about=note)
@@ -78,11 +74,11 @@ class Lanes:
     def bar(self, x: float, width: float, kind: str, about: str, target: Target, *, text: str = "") -> None:
         """`text` is shown where enough of it fits."""
         gap = 1.5 if width > 6 else 0.5 if width > 2.5 else 0
-        self._add("bar", target, x=x, x2=x + width - gap, kind=kind, about=about)
-        letters = int((width - 5) / _LETTER)
+        self._add("bar", target, x=round(x, 1), x2=round(x + width - gap, 1), kind=kind, about=about)
+        letters = int((width - 5) / LETTER)
         if text and (letters >= len(text) or (letters >= 7 and not text[0].isdigit())):
             ink = theme.text_on(self.colours[kind])
-            middle = x + (width - gap) / 2
+            middle = round(x + (width - gap) / 2, 1)
             self._add("inside", target, x=middle, text=shortened(text, letters), ink=ink, about=about)
 
     def stack(
@@ -109,23 +105,18 @@ class Lanes:
     def remark(self, x: float, text: str, about: str, target: Target) -> None:
         self._add("caption", target, x=x, text=text, about=about)
 
-    def chart(
-        self, subtitle: str, drill: Drill | None = None, *, axis: tuple[str, float, float] | None = None
-    ) -> AnyChart:
+    def figure(self, subtitle: str, *, axis: tuple[str, float, float] | None = None) -> Figure:
         """`axis` is a title, and the values at the lanes' two ends."""
         if not self._marks:
             self.heading("Nothing to show")
         longest = max((len(mark["text"]) for mark in self._marks.get("label", ())), default=0)
         for mark in (*self._marks.get("label", ()), *self._marks.get("heading", ())):
-            mark["x"] = -longest * _LETTER - 34
+            mark["x"] = round(-longest * LETTER - 34)
         layers = [self._layer(role) for role in _MARKS if role in self._marks]
-        if axis and self._marks.get("track"):
+        if axis and self.has_lanes:
             layers.insert(0, _ruler(*axis))
-        title = alt.Title(
-            printable(subtitle), anchor="start", fontSize=12, fontWeight="normal", color=theme.INK, offset=8
-        )
-        chart = alt.LayerChart(layer=layers, width=WIDTH, height=self._bottom, title=title)
-        return offline(chart.resolve_scale(x="independent"), drill)
+        title = {"text": printable(subtitle), "anchor": "start", "fontSize": 12, "fontWeight": "normal"}
+        return Figure({"layer": layers, "width": WIDTH, "height": self._bottom, "title": title}, self.closed)
 
     def _advance(self, height: float, gap: float = 0) -> None:
         self._top = self._bottom + gap
@@ -137,9 +128,8 @@ class Lanes:
         words = {"about": printable(about.replace("`", "")), "text": printable(text)}
         self._marks.setdefault(role, []).append(place | values | words | target._asdict())
 
-    def _layer(self, role: str) -> alt.Chart:
-        frame = pl.DataFrame(self._marks[role], schema=_COLUMNS).with_columns(pl.col(pl.Float64).round(1))
-        mark: Any = _MARKS[role]
+    def _layer(self, role: str) -> dict[str, Any]:
+        mark = _MARKS[role]
         channels: dict[str, Any] = {
             name: {"field": name, "type": "quantitative", "scale": None} for name in "xy"
         }
@@ -154,10 +144,7 @@ class Lanes:
             channels["color"] = self._keyed(self.colours, ("bar", "dot"), symbolType="square")
         if role == "flag":
             channels["shape"] = self._keyed(_FLAG_SHAPES, ("flag",), symbolFillColor=theme.ORANGE)
-        unused = [name for name in ("x2", "y2", "kind", "ink") if frame[name].null_count() == frame.height]
-        # Altair's check of each piece as it is made is slow. The tests check whole charts.
-        with alt.utils.schemapi.debug_mode(False):
-            return alt.Chart(frame.drop(unused), mark=mark, encoding=alt.FacetedEncoding(**channels))
+        return {"data": {"values": self._marks[role]}, "mark": mark, "encoding": channels}
 
     def _keyed(self, looks: Mapping[str, str], roles: Sequence[str], **legend: str) -> dict[str, Any]:
         used = {mark["kind"] for role in roles for mark in self._marks.get(role, ())}
@@ -172,6 +159,7 @@ class Lanes:
                 "columns": 6,
                 "offset": 8,
                 "symbolSize": 110,
+                "symbolStrokeWidth": 0,
                 **legend,
             },
         }
@@ -185,14 +173,15 @@ def shortened(text: str, letters: int) -> str:
     return f"{text[: letters - 1 - tail]}…{text[len(text) - tail :]}"
 
 
-def _ruler(title: str, start: float, end: float) -> Any:
-    scale = alt.Scale(domain=[start, end], nice=False, zero=False)
-    x = alt.X(
-        "at:Q",
-        scale=scale,
-        axis=alt.Axis(title=title, tickCount=6, tickMinStep=1 if end - start > 1 else 0.1),
-    )
-    return alt.Chart(pl.DataFrame({"at": [float(start)]})).mark_rule(opacity=0, aria=False).encode(x=x)
+def _ruler(title: str, start: float, end: float) -> dict[str, Any]:
+    x = {
+        "field": "at",
+        "type": "quantitative",
+        "scale": {"domain": [start, end], "nice": False, "zero": False},
+        "axis": {"title": title, "tickCount": 6, "tickMinStep": 1},
+    }
+    mark = {"type": "rule", "opacity": 0, "aria": False}
+    return {"data": {"values": [{"at": start}]}, "mark": mark, "encoding": {"x": x}}
 
 
 _TEXT = {"type": "text", "align": "left", "baseline": "middle", "fontSize": _FONT_SIZE, "fill": theme.INK}

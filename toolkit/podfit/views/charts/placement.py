@@ -11,7 +11,7 @@ from podfit.views.blocks import AnyChart
 from podfit.views.charts import theme
 from podfit.views.charts.groups import Groups, Row, lay_out, scope
 from podfit.views.charts.lanes import WIDTH, Lanes
-from podfit.views.charts.offline import Drill
+from podfit.views.charts.offline import Figure, chart_of
 from podfit.views.charts.tiles import Tile, draw_homeless, draw_tiles, tile_widths
 
 UNPLACED = "unplaced pods"
@@ -40,26 +40,28 @@ def placement_chart(
     homeless = [Tile("unplaced", snapshot.pods[pod]) for pod in unplaced]
     groups, receivers = Groups(snapshot.nodes), set(placements["node"])
 
-    def draw(group: str | None) -> AnyChart:
+    def draw(group: str | None) -> Figure:
         lanes = Lanes(_COLOURS)
         if group in (None, UNPLACED):
             draw_homeless(lanes, homeless, UNPLACED, opened=group == UNPLACED)
         if group == UNPLACED:
-            return lanes.chart(f"{counted(len(homeless), 'pod')} with no place", Drill([], draw))
+            return lanes.figure(f"{counted(len(homeless), 'pod')} with no place")
         rows = groups.rows(group)
         if any(row.group for row in rows) and len(receivers) <= _FEW:
             # A few new pods would be lost among the bars.
             named = [row._replace(heading="") for row in groups.rows(group, receivers)]
             if named:
                 lanes.heading("Nodes that receive pods")
-            draw_rows(lanes, named, tiles, _ON_NODES, background=_ON_NODES[:2])
+                draw_rows(lanes, named, tiles, _ON_NODES, background=_ON_NODES[:2])
+        if lanes.has_lanes and rows and not rows[0].heading:
+            lanes.heading("All nodes")
         draw_rows(lanes, rows, tiles, _ON_NODES, background=_ON_NODES[:2])
         totals = Counter(tile.kind for row in rows for node in row.nodes for tile in tiles[node.name])
         totals["unplaced"] = 0 if group else len(homeless)
         counts = ", ".join(f"{totals[kind]:,} {kind}" for kind in _COLOURS if totals[kind])
-        return lanes.chart(f"Pods on {scope(group, rows)}: {counts or 'none'}", Drill(lanes.closed, draw))
+        return lanes.figure(f"Pods on {scope(group, rows)}: {counts or 'none'}")
 
-    return draw(group)
+    return chart_of(draw, group)
 
 
 def draw_rows(

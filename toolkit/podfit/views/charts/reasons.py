@@ -10,8 +10,8 @@ from podfit.model.words import counted
 from podfit.views.blocks import AnyChart
 from podfit.views.charts import theme
 from podfit.views.charts.groups import Groups, Row, lay_out, scope
-from podfit.views.charts.lanes import WIDTH, Lanes, Target
-from podfit.views.charts.offline import Drill
+from podfit.views.charts.lanes import LETTER, WIDTH, Lanes, Target
+from podfit.views.charts.offline import Figure, chart_of
 
 _COLOURS = {
     "fits": theme.BLUE,
@@ -52,7 +52,7 @@ def reasons_chart(
     width = WIDTH / max(1, len(columns))
     groups = Groups(snapshot.nodes)
 
-    def draw(group: str | None) -> AnyChart:
+    def draw(group: str | None) -> Figure:
         lanes, rows = Lanes(_COLOURS), groups.rows(group)
         captions = [
             (index * width, names[0] + (f" +{len(names) - 1}" if names[1:] else ""), Target(pod=names[0]))
@@ -67,9 +67,9 @@ def reasons_chart(
         subtitle = f"{which} against {scope(group, rows)}"
         if lanes.closed:
             subtitle += ". A bar counts nodes, each under its first cause"
-        return lanes.chart(subtitle, Drill(lanes.closed, draw))
+        return lanes.figure(subtitle)
 
-    return draw(group)
+    return chart_of(draw, group)
 
 
 def _columns(
@@ -99,7 +99,7 @@ def _node_cell(lanes: Lanes, x: float, width: float, row: Row, pod: str, causes:
     share = width / len(own)
     for index, kind in enumerate(kind for kind in _COLOURS if kind in own):
         reason = "; ".join(own[kind]).replace("`", "")
-        text = reason if len(reason) * 6.2 < share else kind
+        text = reason if len(reason) * LETTER < share - 5 else kind
         lanes.bar(x + index * share, share, kind, f"{pod} on {node}: {reason}", Target(pod, node), text=text)
 
 

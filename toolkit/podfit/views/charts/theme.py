@@ -23,7 +23,7 @@ _GUIDE = {
     "titleFontSize": 11,
     "titleFontWeight": 400,
 }
-CONFIG: dict[str, Any] = {
+_CONFIG: dict[str, Any] = {
     "background": "transparent",
     "font": FONT,
     "view": {"stroke": None, "continuousWidth": 480, "continuousHeight": 260},
@@ -35,6 +35,14 @@ CONFIG: dict[str, Any] = {
     "text": {"color": INK},
     "range": {"category": list(CATEGORIES)},
 }
+
+
+def themed(spec: dict[str, Any]) -> dict[str, Any]:
+    """It asks for SVG, in which text can take the page's colour."""
+    return spec | {
+        "config": _CONFIG | spec.get("config", {}) | {"view": _CONFIG["view"]},
+        "usermeta": {"embedOptions": {"renderer": "svg", "actions": False}},
+    }
 
 
 def text_on(colour: str) -> str:

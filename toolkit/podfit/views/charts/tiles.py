@@ -9,7 +9,7 @@ from podfit.model.words import counted, listed
 from podfit.views.charts.lanes import WIDTH, Lanes, Target
 from podfit.views.frames import requests_in_words
 
-_WIDEST = 125
+_WIDEST = WIDTH / 4
 _MOST_TILES = 50
 _MOST_WORKLOADS = 8
 _MOST_LINES = 40
@@ -30,8 +30,8 @@ def draw_tiles(lanes: Lanes, tiles: Sequence[Tile], widths: dict[str, float]) ->
         for tile in own[: _MOST_TILES if len(own) <= _MOST_TILES else _MOST_TILES - 5]:
             pod = tile.pod
             facts = [pod.name, tile.detail or kind, requests_in_words(pod.profile.requests)]
-            about, name = " · ".join(filter(None, facts)), pod.name.partition("/")[2]
-            lanes.bar(x, width, kind, about, Target(pod.name, tile.node), text=name)
+            about = " · ".join(filter(None, facts))
+            lanes.bar(x, width, kind, about, Target(pod.name, tile.node), text=_short_name(pod))
             x += width
         if len(own) > _MOST_TILES:
             rest = [tile.pod.name for tile in own[_MOST_TILES - 5 :]]
@@ -92,6 +92,13 @@ def _list_out(lanes: Lanes, by_workload: dict[str, list[Tile]]) -> None:
     for label, size, own in lines:
         lanes.lane(label, Target(pod=own[0].pod.name), note=size)
         draw_tiles(lanes, own, tile_widths([own], [own[0].kind]))
+
+
+def _short_name(pod: Pod) -> str:
+    """Without the namespace, or the hash that all of a Deployment's pods share."""
+    name = pod.name.partition("/")[2]
+    hashed = pod.profile.labels.get("pod-template-hash")
+    return name.replace(f"-{hashed}-", "…") if hashed else name
 
 
 def _family(pod: Pod) -> str:

@@ -11,12 +11,12 @@ from podfit.model.errors import InputError, suggestion
 from podfit.model.words import counted, listed
 from podfit.views.blocks import AnyChart
 from podfit.views.charts import theme
-from podfit.views.charts.lanes import WIDTH, Lanes, Target, shortened
-from podfit.views.charts.offline import Drill
+from podfit.views.charts.groups import RUN
+from podfit.views.charts.lanes import LETTER, WIDTH, Lanes, Target, shortened
+from podfit.views.charts.offline import Figure, chart_of
 
 _MOST_LANES = 40
 _MOST_MARKS = 100
-_LETTER = 6.1
 
 _Event = Mapping[str, Any]
 
@@ -39,26 +39,26 @@ def timeline_chart(events: pl.DataFrame, *, unit: str, group: str | None = None)
     left, right = first - margin, last + margin
     names = list(by_lane)
 
-    def draw(group: str | None) -> AnyChart:
+    def draw(group: str | None) -> Figure:
         lanes, shown = Lanes(colours), _members(names, group)
         size = -(-len(shown) // _MOST_LANES) or 1
         for start in range(0, len(shown), size):
             run = shown[start : start + size]
             own = sorted((event for name in run for event in by_lane[name]), key=lambda event: event["start"])
-            label = f"{run[0]} … {run[-1]}" if run[1:] else run[0]
+            label = f"{run[0]}{RUN}{run[-1]}" if run[1:] else run[0]
             target = Target(group=label) if run[1:] else Target(own[0].get("pod"), own[0].get("node"))
             lanes.lane(label, target, note=counted(len(run), "lane") if run[1:] else "")
             _draw_events(lanes, label, own, (left, right), target)
         total = sum(len(by_lane[name]) for name in shown)
-        return lanes.chart(counted(total, "event"), Drill(lanes.closed, draw), axis=(unit, left, right))
+        return lanes.figure(counted(total, "event"), axis=(unit, left, right))
 
-    return draw(group)
+    return chart_of(draw, group)
 
 
 def _members(names: Sequence[str], group: str | None) -> Sequence[str]:
     if group is None:
         return names
-    first, _, last = group.partition(" … ")
+    first, _, last = group.partition(RUN)
     if first not in names or (last or first) not in names:
         raise InputError(f"No lane is called {group!r}.{suggestion(group, names)}")
     return names[names.index(first) : names.index(last or first) + 1]
@@ -93,6 +93,6 @@ def _draw_events(
             lanes.bar(x, max(3, pixel(end) - x), event["kind"], about, hit, text="" if target.group else text)
             continue
         lanes.dot(x, event["kind"], about, hit)
-        letters = int((following - x - 18) / _LETTER)
+        letters = int((following - x - 18) / LETTER)
         if letters >= min(len(text), 8) and not target.group:
             lanes.remark(x + 10, shortened(text.replace("`", ""), letters), about, hit)

@@ -13,7 +13,7 @@ from podfit.views.blocks import AnyChart
 from podfit.views.charts import theme
 from podfit.views.charts.groups import Groups, Row, lay_out, scope, taint_note
 from podfit.views.charts.lanes import NOTHING, WIDTH, Lanes
-from podfit.views.charts.offline import Drill
+from podfit.views.charts.offline import Figure, chart_of
 from podfit.views.gpus import gpus_in, physical_gpus
 from podfit.views.usage import Usage, usage_of
 
@@ -56,7 +56,7 @@ def utilisation_chart(
     }
     groups = Groups(snapshot.nodes)
 
-    def draw(group: str | None) -> AnyChart:
+    def draw(group: str | None) -> Figure:
         lanes, rows = Lanes(_COLOURS), groups.rows(group)
         sums = {row.target: sum((amounts[node.name] for node in row.nodes), Counter()) for row in rows}
         total: _Amounts = sum(sums.values(), Counter())
@@ -81,9 +81,9 @@ def utilisation_chart(
             subtitle += " (free, on a node with too little left for any GPU pod)"
         if uncounted:
             subtitle += ". New DRA claims are not counted"
-        return lanes.chart(subtitle, Drill(lanes.closed, draw))
+        return lanes.figure(subtitle)
 
-    return draw(group)
+    return chart_of(draw, group)
 
 
 def _gpu_pod_sizes(snapshot: Snapshot) -> set[tuple[int, int, int]]:
@@ -130,7 +130,7 @@ def _draw_panel(
             kind,
             f"{row.group or row.label} · {_PANELS[resource]} {kind}: "
             f"{format_amount(resource, amount)} of {format_amount(resource, whole)}",
-            f"{amount:,}" if resource == "gpu" else f"{amount / whole:.0%}",
+            f"{amount:,}" if resource == "gpu" else f"{amount / whole:.0%}" * (kind != "free"),
         )
         for kind in _COLOURS
     ]

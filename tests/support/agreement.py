@@ -1,0 +1,47 @@
+"""Comparing podfit with a case: a cluster's `objects`, with the real scheduler's `fits` and `chosen`."""
+
+import gzip
+import json
+
+import podfit as pf
+from tests.support.needs import ROOT
+from tests.support.replay import replay
+
+RECORDED = ROOT / "tests" / "conformance" / "recorded.jsonl.gz"
+
+
+def read_cases(path):
+    with gzip.open(path, "rt") as lines:
+        return [json.loads(line) for line in lines]
+
+
+def fit_disagreements(case):
+    cluster = pf.from_objects(case["objects"])
+    answers = {pod: pf.fit(cluster, pod) for pod in case["fits"]}
+    found = [
+        f"{case['name']}: fit puts {pod} on {answers[pod].feasible_nodes}, the scheduler on {nodes}"
+        for pod, nodes in case["fits"].items()
+        if answers[pod].feasible_nodes != sorted(nodes)
+    ]
+    for choice in case.get("chosen", []) if not found else []:
+        ours = sorted({name for name in answers[choice["pod"]].requests(choice["node"]) if "/" in name})
+        if ours != choice["requests"]:
+            found.append(f"{case['name']}: fit chooses {ours}, the scheduler {choice}")
+    return found
+
+
+def formula_disagreements(case):
+    """Pins each pod to each node in the exact encoding."""
+    cluster, found = pf.from_objects(case["objects"]), []
+    names = [o["metadata"]["name"] for o in case["objects"] if o["kind"] == "Node"]
+    for pod, nodes in case["fits"].items():
+        formula = pf.formula(cluster, pods=[pod])
+        for node in names:
+            verdict = formula.check(formula.on(pod, node)).verdict
+            if verdict != ("feasible" if node in nodes else "infeasible"):
+                found.append(f"{case['name']}: {pod} on {node} is {verdict}; the scheduler passes {nodes}")
+    return found
+
+
+def replay_answer(plane, objects, answer):
+    return replay(plane, objects, answer.placements.to_dicts(), answer.devices.to_dicts())

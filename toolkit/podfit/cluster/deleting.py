@@ -1,0 +1,109 @@
+"""Deleting objects, with whatever they own."""
+
+from collections.abc import Iterable
+
+from podfit.cluster import kubectl
+from podfit.cluster.arguments import texts
+from podfit.cluster.changes import Call, Change, Edit
+from podfit.cluster.displace import evict
+from podfit.cluster.draining import removed
+from podfit.model import api
+from podfit.model.errors import InputError, suggestion
+from podfit.model.names import find, kind_spellings
+from podfit.model.resolve import resolve
+from podfit.model.resolve.gaps import some
+from podfit.model.resolve.owners import Owners
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.model.store import Store
+from podfit.model.words import listed
+from podfit.model.workloads import full_name
+
+
+def delete(snapshot: Snapshot, given: Iterable[str | Iterable[str]]) -> Edit:
+    names = texts([name for each in given for name in texts(each, "name")], "name")
+    targets = dict(_target(snapshot, name) for name in names)
+    pods = [snapshot.pods[obj.key] for obj in targets.values() if isinstance(obj, api.Pod)]
+    store = _without_pods(snapshot, pods)
+    for name, obj in targets.items():
+        if not isinstance(obj, api.Pod):
+            snapshot = snapshot if store is snapshot.store else resolve(store, snapshot)
+            store = _without(snapshot, name, obj)
+    replaced = [pod for pod in pods if pod.owners and pod.state in ("running", "pending", "held")]
+    change = Change(
+        sentence=f"Delete {listed(targets)}.",
+        call=Call("delete", tuple(names)),
+        commands=tuple(map(_command, targets)),
+        notes=(f"A controller replaces {some(replaced)}, shown here under the same name.",)
+        if replaced
+        else (),
+    )
+    return store, change
+
+
+def _command(name: str) -> str:
+    *scope, kind, own = name.split("/", 2)
+    return kubectl.command("delete", kind, own, flags=("-n", *scope) if scope else ())
+
+
+def _target(snapshot: Snapshot, name: str) -> tuple[str, api.Object | None]:
+    """The full name and the object, which is None for a controller that is not in the input."""
+    parts = name.strip().split("/")
+    found = {}
+    for kind, table in snapshot.store.tables.items():
+        of_kind = len(parts) > 1 and kind.__name__.lower() in kind_spellings(parts[-2])
+        if kind.namespaced:
+            fits, key = len(parts) == 2 or (len(parts) == 3 and of_kind), f"{parts[0]}/{parts[-1]}"
+        else:
+            fits, key = len(parts) == 1 or (len(parts) == 2 and of_kind), parts[-1]
+        if fits and key in table:
+            found[full_name(table[key])] = table[key]
+    # A Service, a budget or a CSINode is often named after what it serves, and is rarely what is meant.
+    main: dict[str, api.Object] = {
+        key: obj for key, obj in found.items() if isinstance(obj, api.Pod | api.Workload | api.Node)
+    }
+    found = main or found
+    if len(found) > 1:
+        raise InputError(f"{name!r} is ambiguous. Write {listed(sorted(found), joiner='or')}.")
+    if found:
+        return next(iter(found.items()))
+    try:
+        named = find(snapshot, name)
+    except InputError:
+        others = [obj for obj in snapshot.store if obj.metadata.name[:3] == parts[-1][:3]][:2000]
+        hint = suggestion(name, (text for obj in others for text in (obj.key, full_name(obj))))
+        raise InputError(
+            f"There is no object {name!r}.{hint} Write namespace/name, namespace/kind/name or kind/name."
+        ) from None
+    if named.is_pod:
+        raise InputError(
+            f"{name!r} does not exist yet. To be rid of it, scale {named.pods[0].workload} down."
+        )
+    return named.name, None
+
+
+def _without_pods(snapshot: Snapshot, pods: list[Pod]) -> Store:
+    """A waiting pod with a controller is replaced by one just like it, so it stays."""
+    return evict(snapshot, (pod for pod in pods if pod.node or not pod.owners or pod.state == "ended"))
+
+
+def _without(snapshot: Snapshot, name: str, obj: api.Object | None) -> Store:
+    store = snapshot.store
+    if isinstance(obj, api.Node):
+        return removed(snapshot, [snapshot.node_by_name[obj.key]])
+    if isinstance(obj, api.Namespace):
+        return store.drop(
+            [obj, *(each for each in store if each.namespaced and each.metadata.namespace == obj.key)]
+        )
+    if obj is None or isinstance(obj, api.Workload):
+        owners = Owners(store)
+        family = [each for each in owners.workloads.values() if name in owners.above(each)]
+        return evict(snapshot, (), delete=(p for p in snapshot.pods.values() if name in p.owners)).drop(
+            family
+        )
+    if isinstance(obj, api.ResourceClaim | api.PersistentVolumeClaim):
+        field = "claims" if isinstance(obj, api.ResourceClaim) else "volumes"
+        if users := [
+            pod for pod in snapshot.pods.values() if pod.holds_room and obj.key in getattr(pod, field)
+        ]:
+            raise InputError(f"Kubernetes keeps {name} as long as it is in use, by {some(users)}.")
+    return store.drop([obj])

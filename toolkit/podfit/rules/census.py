@@ -1,0 +1,178 @@
+"""Weighted counts of pods over groups of nodes. Most rules come down to comparing these."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from podfit.model.profile import PodQuery, Profile
+from podfit.model.snapshot import Node, Pod, Snapshot
+
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+
+class Topology:
+    """Nodes, divided into domains. A node whose value is None is in no domain."""
+
+    def __init__(self, values: Iterable[Hashable]) -> None:
+        numbers: dict[Hashable, int] = {}
+        self.domain_of = [
+            -1 if value is None else numbers.setdefault(value, len(numbers)) for value in values
+        ]
+        self.names = list(numbers)
+        self.domains: Ints = np.array(self.domain_of, dtype=np.int64)
+        self.covers: Mask = self.domains >= 0
+
+    @cached_property
+    def members(self) -> list[list[int]]:
+        members: list[list[int]] = [[] for _ in self.names]
+        for node, domain in enumerate(self.domain_of):
+            if domain >= 0:
+                members[domain].append(node)
+        return members
+
+    @cached_property
+    def is_per_node(self) -> bool:
+        return len(self.names) == int(self.covers.sum())
+
+    def sums(self, per_node: Ints) -> Ints:
+        sums = np.zeros(len(self.names), dtype=np.int64)
+        np.add.at(sums, self.domains[self.covers], per_node[self.covers])
+        return sums
+
+    def to_nodes(self, per_domain: Mask, outside: bool) -> Mask:
+        return np.append(per_domain, outside)[self.domains]
+
+    def likeness(self, counts: Ints) -> list[Hashable]:
+        """Nodes can swap places if they share a domain, or are each alone in one that holds as much."""
+        return [d if d < 0 or len(self.members[d]) > 1 else ("alone", counts.item(d)) for d in self.domain_of]
+
+
+class Measure:
+    """A weight for each pod, with its sum on each node for the pods that are there already."""
+
+    def __init__(
+        self, name: str, weigh: Callable[[Pod], int], resident: Ints, *, counts_nominees: bool = True
+    ) -> None:
+        self.name = name
+        self.weigh = weigh
+        self.resident = resident
+        self.counts_nominees = counts_nominees
+
+
+class Census:
+    """Indexes of a snapshot's nodes and resident pods. Get it with `snapshot.derive(Census)`."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.each_node = Topology(node.name for node in snapshot.nodes)
+        self.everywhere = Topology("the cluster" for _ in snapshot.nodes)
+        self.nodes_of: dict[Profile, list[int]] = defaultdict(list)
+        """One entry for each resident pod."""
+        self.terminating: list[tuple[Profile, int]] = []
+        self.volume_users: dict[str, list[Pod]] = defaultdict(list)
+        """Resident and waiting pods, by PersistentVolumeClaim."""
+        for index, pods in enumerate(snapshot.residents):
+            for pod in pods:
+                self.nodes_of[pod.profile].append(index)
+                if pod.state == "terminating":
+                    self.terminating.append((pod.profile, index))
+                if pod.volumes:
+                    self._note_volumes(pod)
+        for pod in snapshot.waiting:
+            self._note_volumes(pod)
+        self._topologies: dict[str, Topology] = {}
+        self._by_label: dict[str, dict[str | None, list[Profile]]] = {}
+        self._classes: dict[tuple[str, ...], Topology] = {}
+
+    def _note_volumes(self, pod: Pod) -> None:
+        for key in set(pod.volumes):
+            self.volume_users[key].append(pod)
+
+    @cached_property
+    def profiles(self) -> list[Profile]:
+        """Of resident and waiting pods."""
+        return list(dict.fromkeys([*self.nodes_of, *(pod.profile for pod in self.snapshot.waiting)]))
+
+    def topology(self, key: str) -> Topology:
+        if key not in self._topologies:
+            self._topologies[key] = Topology(node.labels.get(key) for node in self.snapshot.nodes)
+        return self._topologies[key]
+
+    def nodes_where(self, label_keys: Iterable[str], test: Callable[[Node], bool]) -> Mask:
+        """Runs a test that reads only these labels, once for each distinct set of their values."""
+        keys = tuple(sorted(set(label_keys)))
+        if keys not in self._classes:
+            self._classes[keys] = Topology(tuple(map(node.labels.get, keys)) for node in self.snapshot.nodes)
+        return self.once_per_class(self._classes[keys], test)
+
+    def once_per_class(self, classes: Topology, test: Callable[[Node], bool]) -> Mask:
+        results = [test(self.snapshot.nodes[members[0]]) for members in classes.members]
+        return classes.to_nodes(np.array(results, dtype=np.bool_), outside=False)
+
+    def zeros(self) -> Ints:
+        return np.zeros(len(self.snapshot.nodes), dtype=np.int64)
+
+    def by_profile(
+        self, name: str, weigh: Callable[[Profile], int], among: Iterable[Profile] | None = None
+    ) -> Measure:
+        """`among` may narrow down the resident profiles that can weigh anything."""
+        nodes: list[int] = []
+        weights, repeats = [], []
+        for profile in self.nodes_of if among is None else among:
+            if profile in self.nodes_of and (weight := weigh(profile)):
+                nodes += self.nodes_of[profile]
+                weights.append(weight)
+                repeats.append(len(self.nodes_of[profile]))
+        resident = self.zeros()
+        if nodes:
+            np.add.at(resident, nodes, np.repeat(np.array(weights, dtype=np.int64), repeats))
+        return Measure(name, lambda pod: weigh(pod.profile), resident)
+
+    def by_pod(self, name: str, weigh: Callable[[Pod], int], among: Iterable[Pod]) -> Measure:
+        resident = self.zeros()
+        for pod in among:
+            if pod.holds_room and (node := self.snapshot.node_by_name.get(pod.node or "")):
+                resident[node.index] += weigh(pod)
+        return Measure(name, weigh, resident)
+
+    def matching(self, name: str, queries: Sequence[PodQuery]) -> Measure:
+        """The pods that match every query."""
+        known: dict[Profile, int] = {}
+
+        def weigh(profile: Profile) -> int:
+            if profile not in known:
+                known[profile] = int(all(self.snapshot.query_matches(query, profile) for query in queries))
+            return known[profile]
+
+        return self.by_profile(name, weigh, self._narrowed(queries[0]))
+
+    def _narrowed(self, query: PodQuery) -> Iterable[Profile] | None:
+        listing = next((r for r in query.selector or () if r.operator == "In"), None)
+        if listing is None:
+            return None
+        if listing.key not in self._by_label:
+            self._by_label[listing.key] = defaultdict(list)
+            for profile in self.nodes_of:
+                self._by_label[listing.key][profile.labels.get(listing.key)].append(profile)
+        return [profile for value in set(listing.values) for profile in self._by_label[listing.key][value]]
+
+    @cached_property
+    def queried_labels(self) -> frozenset[str]:
+        """The pod labels that a required affinity or a spread constraint reads. Others tell no pods apart."""
+        queries = {term.pods for p in self.profiles for term in (*p.affinity, *p.anti_affinity, *p.spread)}
+        return frozenset(requirement.key for query in queries for requirement in query.selector or ())
+
+    def seen_as(self, profile: Profile) -> Hashable:
+        """What other pods' selectors can see of a pod."""
+        if not self._has_queries:
+            return None
+        labels = sorted(item for item in profile.labels.items() if item[0] in self.queried_labels)
+        return profile.namespace, tuple(labels)
+
+    @cached_property
+    def _has_queries(self) -> bool:
+        return any(p.affinity or p.anti_affinity or p.spread for p in self.profiles)

@@ -1,0 +1,226 @@
+"""Groups nodes whose devices are alike for a batch, and bounds what each group can serve."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+
+import numpy as np
+
+from podfit.devices.allocator import Allocator
+from podfit.devices.inventory import Device, Stock
+from podfit.devices.needs import Alternative, Catalog, Need, Want
+from podfit.model.clock import tick
+from podfit.model.snapshot import Node, Pod
+from podfit.rules.census import Ints, Topology
+from podfit.rules.rule import Batch, Limit
+
+_Request = list[tuple[Alternative, list[Device]]]
+"""The alternatives that a node could serve, each with the devices that it could take."""
+_Cost = Callable[[Alternative, Device], int]
+
+
+class Layouts:
+    def __init__(self, catalog: Catalog, batch: Batch, is_shared: Callable[[str], bool]) -> None:
+        self._catalog, self._is_shared = catalog, is_shared
+        self._start, self._switchable = batch.start, batch.switchable
+        self._nodes = catalog.snapshot.nodes
+        needs = dict.fromkeys(want.need for pod in batch.pods for want in catalog.own_wants(pod))
+        backed = dict.fromkeys(item for pod in batch.pods for item in catalog.backed_requests(pod))
+        needs |= dict.fromkeys(catalog.backed_need((item,)) for item in backed)
+        self._backed = list(dict.fromkeys(resource for resource, _ in backed))
+        self._selections = list(dict.fromkeys(a.selection for need in needs for a in need.alternatives))
+        self._constraints = list({c.attribute: c for need in needs for c in need.constraints}.values())
+        self._groups = Topology(map(self._layout, self._nodes))
+        self._ranks: dict[Hashable, Ints] = {}
+        self._options: dict[tuple[Need, int], list[_Request]] = {}
+
+    def _layout(self, node: Node) -> Hashable:
+        tick()
+        devices, ledger = self._catalog.inventory.on_node[node.index], self._start.ledger
+        names: dict[Hashable, int] = {}
+
+        def local(thing: Hashable) -> int:
+            """Values and stocks matter only by which devices have them in common."""
+            return names.setdefault(thing, len(names))
+
+        def describe(device: Device) -> Hashable:
+            capacities = [
+                Stock(device.id, name, False) for name in device.source.capacity if device.shareable
+            ]
+            return (
+                ledger.is_exhausted(device),
+                device.taints and tuple(t.spelling for t in device.taints if t not in self._start.lifted),
+                tuple(tuple(map(local, sorted(c.values(device), key=str))) for c in self._constraints),
+                tuple(
+                    (local(stock), stock.name, amount, ledger.room(stock))
+                    for stock, amount in device.counters
+                ),
+                device.shareable
+                and (ledger.is_used(device), *device.source.capacity.items(), *map(ledger.room, capacities)),
+            )
+
+        position = {device: index for index, device in enumerate(devices)}
+        selected = (
+            tuple(map(position.get, self._catalog.selected(s, node.index)))
+            for s in self._selections
+            if devices
+        )
+        return (
+            tuple(self._catalog.backs(r, node) for r in self._backed),
+            tuple(map(describe, devices)),
+            *selected,
+        )
+
+    def likeness(self) -> list[Hashable]:
+        """Devices that other nodes reach too, and taints that can be switched, set a node apart."""
+        return [
+            (
+                group,
+                *(
+                    (i, d)
+                    for i, d in enumerate(devices)
+                    if len(d.nodes) > 1 or not self._switchable.isdisjoint(d.taints)
+                ),
+            )
+            for group, devices in zip(self._groups.domain_of, self._catalog.inventory.on_node, strict=True)
+        ]
+
+    def _private(self, pod: Pod, node: Node) -> list[Want]:
+        """A shared claim can come from another node, so it bounds nothing here."""
+        return [want for want in self._catalog.wants(pod, node) if not self._is_shared(want.claim)]
+
+    def _key(self, pod: Pod) -> Hashable:
+        wants = self._catalog.own_wants(pod)
+        return tuple(
+            (self._is_shared(w.claim) and w.claim, w.need) for w in wants
+        ), self._catalog.backed_requests(pod)
+
+    def best_ranks(self, pod: Pod) -> Ints:
+        key = self._key(pod)
+        if key not in self._ranks:
+            ranks = [self._best_rank(pod, self._nodes[members[0]]) for members in self._groups.members]
+            self._ranks[key] = np.array(ranks, dtype=np.int64)[self._groups.domains]
+        return self._ranks[key]
+
+    def _best_rank(self, pod: Pod, node: Node) -> int:
+        wants, ledger = self._private(pod, node), self._start.ledger
+        # Devices that serve a shared claim's first user would have served this one too, unless it takes them all.
+        counted = [
+            want
+            for want in self._catalog.own_wants(pod)
+            if self._is_shared(want.claim)
+            and want.claim not in ledger.allocations
+            and all(alternative.amount for alternative in want.need.alternatives)
+        ]
+        for group in (wants, *([want] for want in counted)):
+            if Allocator(self._catalog, ledger, group, node.index, self._start.lifted).first_fit() is None:
+                return -1
+        return sum(request[0][0].rank for want in wants for request in self._requests(want, node))
+
+    def _requests(self, want: Want, node: Node) -> list[_Request]:
+        key = (want.need, node.index)
+        if key not in self._options:
+            allocator = Allocator(self._catalog, self._start.ledger, [want], node.index, self._start.lifted)
+            self._options[key] = [
+                [
+                    (alternative, usable)
+                    for alternative in request
+                    if (usable := allocator.usable(alternative))
+                ]
+                for request in want.need.requests
+            ]
+        return self._options[key]
+
+    def limits(self, pods: Sequence[Pod]) -> Iterator[Limit]:
+        kinds: dict[Hashable, list[int]] = defaultdict(list)
+        for kind, pod in enumerate(pods):
+            if self._catalog.own_wants(pod) or self._catalog.backed_requests(pod):
+                kinds[self._key(pod)].append(kind)
+        for members in self._groups.members:
+            tick()
+            node = self._nodes[members[0]]
+            asked = [
+                (same, [r for want in self._private(pods[same[0]], node) for r in self._requests(want, node)])
+                for same in kinds.values()
+                if self.best_ranks(pods[same[0]])[node.index] >= 0
+            ]
+            for position, (name, cost, room) in enumerate(self._stocks([r for _, rs in asked for r in rs])):
+                demand = {k: amount for same, rs in asked if (amount := _least_cost(rs, cost)) for k in same}
+                yield Limit(
+                    name, demand, np.array(members), np.full(len(members), room), is_resource=position == 0
+                )
+        if any(len(device.nodes) > 1 for device in self._catalog.inventory.devices):
+            yield from self._spanning_limits(pods, list(kinds.values()))
+
+    def _stocks(self, requests: Sequence[_Request]) -> Iterator[tuple[str, _Cost, int]]:
+        """Ways to add up what is taken: devices of a set, counters of one name, capacities of one name."""
+        ledger = self._start.ledger
+        sets = [frozenset(d for _, usable in request for d in usable) for request in requests]
+        sets += [frozenset(usable) for request in requests for _, usable in request]
+        everything = frozenset[Device]().union(*sets)
+        for devices in dict.fromkeys((everything, *sets)):
+            if whole := {d.id for d in devices if not d.shareable and not ledger.is_exhausted(d)}:
+                yield "devices", _one_if_among(whole), len(whole)
+        families: dict[tuple[str, bool], set[Stock]] = defaultdict(set)
+        for device in everything:
+            capacities = [
+                Stock(device.id, name, False) for name in device.source.capacity if device.shareable
+            ]
+            for stock in (*(stock for stock, _ in device.counters), *capacities):
+                families[re.sub(r"[-_]?\d+$", "", stock.name), stock.is_counter].add(stock)
+        for (name, _), stocks in sorted(families.items()):
+            room = sum(max(ledger.room(stock), 0) for stock in stocks)
+            if room < 2**62:
+                yield f"device {name}", self._drawn_from(stocks), room
+
+    def _drawn_from(self, stocks: set[Stock]) -> _Cost:
+        def cost(alternative: Alternative, device: Device) -> int:
+            draws = self._start.ledger.draws(alternative, device)
+            return sum(
+                n for stock, n in draws if stock in stocks and not (stock.is_counter and device.shareable)
+            )
+
+        return cost
+
+    def _spanning_limits(self, pods: Sequence[Pod], kinds: Sequence[list[int]]) -> Iterator[Limit]:
+        """A device that many nodes reach is counted above on each of them, and here once."""
+        asked = []
+        for same in kinds:
+            for want in self._catalog.own_wants(pods[same[0]]):
+                if not self._is_shared(want.claim):
+                    asked += [(same, self._anywhere(request)) for request in want.need.requests]
+        pools = dict.fromkeys(frozenset(d for _, usable in request for d in usable) for _, request in asked)
+        for pool in pools:
+            whole = {d.id for d in pool if not d.shareable and not self._start.ledger.is_exhausted(d)}
+            if any(len(device.nodes) > 1 for device in pool):
+                demand: dict[int, int] = defaultdict(int)
+                for same, request in asked:
+                    for kind in same if (amount := _least_cost([request], _one_if_among(whole))) else ():
+                        demand[kind] += amount
+                yield Limit("devices that span nodes", dict(demand), np.arange(len(self._nodes)), len(whole))
+
+    def _anywhere(self, request: Sequence[Alternative]) -> _Request:
+        options = []
+        for alternative in request:
+            selected = (self._catalog.selected(alternative.selection, node.index) for node in self._nodes)
+            free = [d for d in set().union(*selected) if self._start.ledger.is_available(alternative, d)]
+            options.append((alternative._replace(amount=alternative.amount or 1), free))
+        return options
+
+
+def _one_if_among(ids: set[str]) -> _Cost:
+    return lambda _, device: int(device.id in ids)
+
+
+def _least_cost(requests: Sequence[_Request], cost: _Cost) -> int:
+    """The least that serving each request can cost. Admin access takes nothing."""
+    return sum(
+        min(
+            (
+                0 if a.admin else sum(sorted(cost(a, device) for device in usable)[: a.amount])
+                for a, usable in request
+            ),
+            default=0,
+        )
+        for request in requests
+    )

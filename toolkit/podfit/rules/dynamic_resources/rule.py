@@ -1,0 +1,253 @@
+"""The plain test."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from podfit.devices.allocator import Allocator, all_of
+from podfit.devices.ledger import Pick
+from podfit.devices.needs import (
+    MAX_DEVICES_PER_CLAIM,
+    MAX_PODS_PER_CLAIM,
+    Catalog,
+    Need,
+    SelectorFailure,
+    Want,
+)
+from podfit.model.selectors import format_node_selector, selects_node
+from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.rules import smt
+from podfit.rules.census import Ints, Mask, Measure
+from podfit.rules.dynamic_resources.layouts import Layouts
+from podfit.rules.dynamic_resources.wording import Wording
+from podfit.rules.node_affinity import selected_nodes, stale_names
+from podfit.rules.rule import Batch, Limit, Obstacle, Rule, Turn
+from podfit.rules.state import State
+
+
+class DynamicResources(Rule):
+    name = "DynamicResources"
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(snapshot)
+        self.catalog = snapshot.derive(Catalog)
+        self._wording = Wording(self.name, self.catalog)
+        self._users = Counter(key for pod in snapshot.waiting for key in set(pod.claims))
+        self._layouts: WeakKeyDictionary[Batch, Layouts] = WeakKeyDictionary()
+        self._user_measures: dict[str, Measure] = {}
+
+    def concerns(self, pod: Pod) -> bool:
+        return bool(pod.claims or self.catalog.backed_requests(pod))
+
+    def signature(self, pod: Pod) -> Hashable:
+        private = {
+            want.claim: want.need for want in self.catalog.own_wants(pod) if not self.is_shared(want.claim)
+        }
+        return tuple(private.get(key, key) for key in dict.fromkeys(pod.claims)), bool(self._faults(pod))
+
+    def is_shared(self, claim: str) -> bool:
+        return self._users[claim] > 1
+
+    def open_wants(self, pod: Pod, node: Node, state: State) -> list[Want]:
+        return [want for want in self.catalog.wants(pod, node) if want.claim not in state.ledger.allocations]
+
+    def allocator(self, pod: Pod, node: Node, state: State) -> Allocator:
+        return Allocator(
+            self.catalog, state.ledger, self.open_wants(pod, node, state), node.index, state.lifted
+        )
+
+    def allocate(self, pod: Pod, node: Node, state: State) -> tuple[Pick, ...] | None:
+        """The devices that kube-scheduler would give the pod on this node, or None."""
+        return self.allocator(pod, node, state).first_fit() if self.can_use_claims(pod, node, state) else None
+
+    def can_use_claims(self, pod: Pod, node: Node, state: State) -> bool:
+        """Everything but the search for devices."""
+        return next(self._claim_obstacles(pod, node, state), None) is None
+
+    def passes(self, pod: Pod, node: Node, state: State) -> bool:
+        return self.allocate(pod, node, state) is not None
+
+    def obstacles(self, pod: Pod, node: Node, state: State) -> Iterator[Obstacle]:
+        if found := list(self._claim_obstacles(pod, node, state)):
+            yield from found
+        elif not self.passes(pod, node, state):
+            yield from self._wording.shortages(self.open_wants(pod, node, state), node, state)
+
+    def _claim_obstacles(self, pod: Pod, node: Node, state: State) -> Iterator[Obstacle]:
+        yield from (Obstacle(self.name, fault, lasting=True) for fault in self._faults(pod))
+        for key in filter(self.snapshot.claims.__contains__, pod.claims):
+            allocation = self.snapshot.claims[key].status.allocation
+            if (
+                allocation
+                and allocation.node_selector
+                and not selects_node(allocation.node_selector, node.name, node.labels)
+            ):
+                where = format_node_selector(allocation.node_selector)
+                yield Obstacle(self.name, f"the claim `{key}` is allocated for `{where}`", lasting=True)
+            if key in state.ledger.allocations and not _reaches(node, *state.ledger.allocations[key]):
+                first = self.snapshot.nodes[state.ledger.allocations[key][0]].name
+                yield Obstacle(self.name, f"the shared claim `{key}` has its devices on `{first}`")
+        for key, room in self._crowded(pod):
+            if state.tally(self._users_of(key), self.census.everywhere).at(node.index) >= room:
+                yield Obstacle(
+                    self.name, f"the claim `{key}` is reserved for {MAX_PODS_PER_CLAIM} pods already"
+                )
+
+    def _faults(self, pod: Pod) -> list[str]:
+        """What keeps the pod off every node."""
+        faults = []
+        for key in pod.claims:
+            claim = self.snapshot.claims.get(key)
+            if claim is None:
+                faults.append(f"the claim `{key}`, or the template for it, does not exist")
+            elif claim.metadata.deletion_timestamp:
+                faults.append(f"the claim `{key}` is being deleted")
+        for want in self.catalog.own_wants(pod):
+            missing = {a.device_class for a in want.need.alternatives} - self.catalog.classes.keys()
+            faults += [f"the DeviceClass `{name}` does not exist" for name in sorted(missing)]
+        return faults
+
+    def formula(self, turn: Turn, node: Node) -> smt.Bool:
+        """The search for devices has variables of its own: see `DeviceFormula`."""
+        rooms = self._crowded(turn.pod)
+        within = (
+            smt.at_most(turn.count(self._users_of(k), self.census.everywhere, 0), room - 1)
+            for k, room in rooms
+        )
+        return smt.all_of(within)
+
+    def candidates(self, pod: Pod, batch: Batch) -> Mask:
+        mask = np.full(len(self.snapshot.nodes), not self._faults(pod))
+        for key in filter(self.snapshot.claims.__contains__, pod.claims):
+            if allocation := self.snapshot.claims[key].status.allocation:
+                mask &= selected_nodes(self.census, allocation.node_selector)
+            elif made := batch.start.ledger.allocations.get(key):
+                mask &= np.array([_reaches(node, *made) for node in self.snapshot.nodes], dtype=np.bool_)
+        return mask & (self.best_ranks(pod, batch) >= 0)
+
+    def best_ranks(self, pod: Pod, batch: Batch) -> Ints:
+        """For each node, a floor on the sum of the ranks that the pod gets there, or -1 where it gets no devices."""
+        return self.layouts(batch).best_ranks(pod)
+
+    def limits(self, batch: Batch) -> Iterable[Limit]:
+        if any(map(self.concerns, batch.pods)):
+            yield from self.layouts(batch).limits(batch.pods)
+        for key, room in {crowded for pod in batch.pods for crowded in self._crowded(pod)}:
+            users = self._users_of(key)
+            left = room - int(batch.start.tally(users, self.census.everywhere).counts.sum())
+            yield Limit(users.name, batch.weights(users), np.arange(len(self.snapshot.nodes)), max(left, 0))
+
+    def layouts(self, batch: Batch) -> Layouts:
+        if batch not in self._layouts:
+            self._layouts[batch] = Layouts(self.catalog, batch, self.is_shared)
+        return self._layouts[batch]
+
+    def watches(self, pod: Pod) -> Sequence[Measure]:
+        """A shared claim goes to its first user's node. Admin access needs counters to be free at its turn."""
+        wants = self.catalog.own_wants(pod)
+        shared = [self._users_of(want.claim) for want in wants if self.is_shared(want.claim)]
+        admin = any(alternative.admin for want in wants for alternative in want.need.alternatives)
+        return [*shared, self._claimants] if admin and self.catalog.inventory.room else shared
+
+    def node_likeness(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
+        return [self.layouts(batch).likeness()] if any(map(self.concerns, batch.pods)) else ()
+
+    def may_abort(self, pod: Pod) -> bool:
+        return any(self._failure(want.need) or want.need.may_overflow for want in self.every_want(pod))
+
+    def error(self, pod: Pod, node: Node, state: State) -> Obstacle | None:
+        """What kube-scheduler treats as an error on this node, and not as a lack of room."""
+        wants = self.open_wants(pod, node, state)
+        for want in wants:
+            if problem := self._request_error(want, node):
+                return Obstacle(self.name, problem, lasting=True, aborts=True)
+        failure = self.allocator(pod, node, state).first_failure()
+        return Obstacle(self.name, str(failure), lasting=True, aborts=True) if failure else None
+
+    def _request_error(self, want: Want, node: Node) -> str:
+        broken = self.catalog.inventory.broken_pools.get(node.index)
+        if broken and any(alternative.amount is None for alternative in want.need.alternatives):
+            return f"it asks for all devices while {broken[0]}"
+        fewest = sum(
+            min(a.amount or len(all_of(self.catalog, a, node.index)) for a in request)
+            for request in want.need.requests
+        )
+        if fewest > MAX_DEVICES_PER_CLAIM:
+            return f"one claim asks for {fewest} devices, and the limit is {MAX_DEVICES_PER_CLAIM}"
+        return ""
+
+    def needs(self, pod: Pod) -> str:
+        return self._wording.needs(self.catalog.own_wants(pod))
+
+    def caveats(self, pods: Sequence[Pod]) -> Iterable[str]:
+        for pod in pods:
+            for want in self.every_want(pod):
+                if failure := self._failure(want.need):
+                    yield (
+                        f"For `{pod.workload or pod.name}`, {failure}. kube-scheduler gives up on every node "
+                        "whenever its search reaches that device."
+                    )
+                if want.need.constraints and any(a.amount is None for a in want.need.alternatives):
+                    yield (
+                        f"`{pod.workload or pod.name}` asks for all devices under a constraint. If they break it on "
+                        "one node, kube-scheduler gives up on every node; podfit rules out that node only."
+                    )
+            yield from self._allocation_caveats(pod)
+        if pods:
+            yield from sorted(
+                {f"Not used: {problem}." for problem in self.catalog.inventory.unusable.values()}
+            )
+
+    def _allocation_caveats(self, pod: Pod) -> Iterator[str]:
+        for key in filter(self.snapshot.claims.__contains__, pod.claims):
+            status = self.snapshot.claims[key].status
+            if status.allocation and (stale := stale_names(self.census, status.allocation.node_selector)):
+                yield f"The allocation of the claim `{key}` names {stale}."
+            if status.allocation and not status.reserved_for:
+                yield (
+                    f"The claim `{key}` is allocated and reserved for no pod. If `{pod.name}` fits nowhere with it, "
+                    "kube-scheduler frees its devices and tries again."
+                )
+
+    def every_want(self, pod: Pod) -> list[Want]:
+        backed = self.catalog.backed_requests(pod)
+        return [
+            *self.catalog.own_wants(pod),
+            *([Want("", self.catalog.backed_need(backed))] if backed else []),
+        ]
+
+    def _failure(self, need: Need) -> SelectorFailure | None:
+        return next(filter(None, (self.catalog.failure(a.selection) for a in need.alternatives)), None)
+
+    def _crowded(self, pod: Pod) -> list[tuple[str, int]]:
+        """The pod's claims that have more would-be users than places, each with its places."""
+        crowded = []
+        for key in filter(self.snapshot.claims.__contains__, pod.claims):
+            reserved = self.snapshot.claims[key].status.reserved_for
+            room = MAX_PODS_PER_CLAIM - len(reserved)
+            if self._users[key] > room and all(c.name != pod.source.metadata.name for c in reserved):
+                crowded.append((key, room))
+        return crowded
+
+    def _users_of(self, key: str) -> Measure:
+        if key not in self._user_measures:
+            self._user_measures[key] = Measure(
+                f"new users of {key}",
+                lambda pod: int(key in pod.claims),
+                self.census.zeros(),
+                counts_nominees=False,
+            )
+        return self._user_measures[key]
+
+    @cached_property
+    def _claimants(self) -> Measure:
+        return Measure("pods with claims", lambda pod: int(self.concerns(pod)), self.census.zeros())
+
+
+def _reaches(node: Node, allocated_on: int, picks: Sequence[Pick]) -> bool:
+    return node.index == allocated_on or all(
+        node.index in pick.device.nodes and not pick.device.source.binds_to_node for pick in picks
+    )

@@ -1,0 +1,153 @@
+"""What a claim asks for, and why a node cannot serve it, in an operator's words."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from podfit.devices.allocator import Allocator, all_of
+from podfit.devices.inventory import Device
+from podfit.devices.needs import MAX_DEVICES_PER_CLAIM, Alternative, Catalog, Selection, Want
+from podfit.model.snapshot import Node
+from podfit.model.taints import Taint, barring
+from podfit.model.words import counted, listed, verb
+from podfit.rules.rule import Obstacle
+from podfit.rules.state import State
+
+_NUMBER = {
+    "isGreaterThan": "over",
+    "isLessThan": "under",
+    ">": "over",
+    "<": "under",
+    ">=": "at least",
+    "<=": "at most",
+}
+_FIELD = r"""device\.(?:attributes|capacity)\[["'][^"']+["']\]\.(\w+)"""
+_BOXED = r"""\((?:quantity|semver)\(["']([^"']+)["']\)\)"""
+
+
+def noun(device_class: str) -> str:
+    """Not every device is a GPU."""
+    words = re.split(r"[^a-z]+", device_class)
+    return "GPU" if "gpu" in words else "NIC" if "nic" in words else f"`{device_class}` device"
+
+
+def _condition(expression: str) -> str:
+    """The commonest selectors in short. Any other is quoted."""
+    parts = []
+    for clause in " ".join(expression.split()).split(" && "):
+        if found := re.fullmatch(rf"""{_FIELD} ?== ?["']?([\w .-]+)["']?""", clause):
+            parts.append(f"{found[1]} {found[2]}")
+        elif found := (
+            re.fullmatch(rf"{_FIELD}\.(?P<how>isGreaterThan|isLessThan){_BOXED}", clause)
+            or re.fullmatch(rf"{_FIELD}\.compareTo{_BOXED} ?(?P<how>[<>]=?) ?0", clause)
+        ):
+            value = next(group for group in found.groups()[1:] if group != found["how"])
+            parts.append(f"{found[1]} {_NUMBER[found['how']]} {value}")
+        else:
+            return f"`{' '.join(expression.split())}`"
+    return " and ".join(parts)
+
+
+class Wording:
+    def __init__(self, rule: str, catalog: Catalog) -> None:
+        self._rule, self._catalog = rule, catalog
+        self._exists: dict[Selection, bool] = {}
+
+    def needs(self, wants: Sequence[Want]) -> str:
+        requests = [" or ".join(map(self._asks, request)) for want in wants for request in want.need.requests]
+        return ", and ".join(requests)
+
+    def _asks(self, alternative: Alternative) -> str:
+        what = noun(alternative.device_class)
+        words = counted(alternative.amount, what) if alternative.amount else f"all {what}s"
+        device_class = self._catalog.classes.get(alternative.device_class)
+        own = alternative.selection.expressions[len(device_class.spec.selectors) if device_class else 0 :]
+        if own:
+            words += f" with {' and '.join(map(_condition, own))}"
+        return words if self._is_in_cluster(alternative.selection) else f"{words} (the cluster has none)"
+
+    def _is_in_cluster(self, selection: Selection) -> bool:
+        if selection not in self._exists:
+            devices = self._catalog.inventory.devices
+            self._exists[selection] = any(
+                self._catalog.verdict(selection, device) is True for device in devices
+            )
+        return self._exists[selection]
+
+    def shortages(self, wants: Sequence[Want], node: Node, state: State) -> Iterator[Obstacle]:
+        allocator = Allocator(self._catalog, state.ledger, wants, node.index, state.lifted)
+        short = [r for want in wants for r in want.need.requests if not any(map(allocator.usable, r))]
+        for request in short:
+            yield from (self._shortage(alternative, node, state) for alternative in request)
+        if not short:
+            yield self._clash(wants, node, state)
+
+    def _shortage(self, alternative: Alternative, node: Node, state: State) -> Obstacle:
+        what, name = noun(alternative.device_class), f"`{alternative.name}`"
+        devices: Sequence[Device] = self._catalog.selected(alternative.selection, node.index)
+        devices = devices if alternative.amount else all_of(self._catalog, alternative, node.index)
+        if not devices:
+            detail = "; ".join(self._catalog.inventory.broken_pools.get(node.index, ()))
+            return Obstacle(self._rule, f"no {what} matches {name}", detail, lasting=True)
+        needed = alternative.amount or len(devices)
+        losses, taints = self._losses(alternative, devices, state)
+        left = len(devices) - losses.total()
+        detail = f"it needs {needed if alternative.amount else 'all'} of the {len(devices)} here"
+        if len(devices) < needed:
+            detail = f"it needs {needed}, and the node has {len(devices)}"
+            return Obstacle(
+                self._rule, f"too few {what}s match {name}", detail, needed - len(devices), lasting=True
+            )
+        lost = listed(f"{n} {verb(n, 'is', 'are')} {why}" for why, n in losses.items())
+        detail += f", but {lost}, which leaves {left or 'none'}"
+        return Obstacle(
+            self._rule, f"too few {what}s are free for {name}", detail, needed - left, tuple(taints)
+        )
+
+    def _losses(
+        self, alternative: Alternative, devices: Sequence[Device], state: State
+    ) -> tuple[Counter[str], dict[Taint, None]]:
+        losses: Counter[str] = Counter()
+        taints: dict[Taint, None] = {}
+        for device in devices:
+            bars = [t for t in barring(device.taints, alternative.tolerations) if t not in state.lifted]
+            if not alternative.admin and state.ledger.is_exhausted(device):
+                losses["in use"] += 1
+            elif stock := state.ledger.lacks(alternative, device):
+                why = "blocked by partitions in use" if stock.is_counter else f"short of `{stock.name}`"
+                losses[why] += 1
+            elif bars:
+                losses[f"tainted {listed(f'`{t.spelling}`' for t in bars)}"] += 1
+                taints |= dict.fromkeys(bars)
+        return Counter(dict(sorted(losses.items()))), taints
+
+    def _clash(self, wants: Sequence[Want], node: Node, state: State) -> Obstacle:
+        """Each request can be served alone, so it is the combination that fails."""
+        for want in wants:
+            loose = want._replace(need=type(want.need)(want.need.requests, ()))
+            alone, unbound = (
+                Allocator(self._catalog, state.ledger, [w], node.index, state.lifted).first_fit()
+                for w in (want, loose)
+            )
+            if alone is None and unbound is not None:
+                rules = (
+                    f"{'different' if c.distinct else 'the same'} `{c.attribute}`"
+                    for c in want.need.constraints
+                )
+                return Obstacle(self._rule, f"no set of free devices has {listed(rules)}")
+        names = listed(f"`{r[0].name.partition('/')[0]}`" for want in wants for r in want.need.requests)
+        devices = {
+            d
+            for w in wants
+            for a in w.need.alternatives
+            for d in self._catalog.selected(a.selection, node.index)
+        }
+        free = [device for device in devices if not state.ledger.is_exhausted(device)]
+        detail = f"{counted(len(free), 'matching device')} not in use"
+        if any(device.counters or device.shareable for device in free):
+            detail += ", which share counters or capacity"
+        if tainted := sum(any(t.blocks and t not in state.lifted for t in device.taints) for device in free):
+            detail += f", {tainted} of them tainted"
+        if any(want.need.may_overflow for want in wants) and len(free) > MAX_DEVICES_PER_CLAIM:
+            detail += f", and a claim holds at most {MAX_DEVICES_PER_CLAIM}"
+        return Obstacle(self._rule, f"the free devices cannot serve {names} at once", detail)

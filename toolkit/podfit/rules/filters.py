@@ -1,0 +1,176 @@
+"""Every rule, run together as kube-scheduler runs them."""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from podfit.devices.ledger import Pick
+from podfit.model.clock import tick
+from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.rules.dynamic_resources.rule import DynamicResources
+from podfit.rules.inter_pod_affinity import PodAffinity, PodAntiAffinity
+from podfit.rules.node_affinity import NodeAffinity
+from podfit.rules.node_ports import NodePorts
+from podfit.rules.node_resources import NodeResourcesFit
+from podfit.rules.node_volume_limits import NodeVolumeLimits
+from podfit.rules.pod_topology_spread import PodTopologySpread
+from podfit.rules.rule import Obstacle, Rule
+from podfit.rules.state import State, Step
+from podfit.rules.taint_toleration import TaintToleration
+from podfit.rules.volume_binding import VolumeBinding
+from podfit.rules.volume_restrictions import VolumeRestrictions
+
+RULES: tuple[type[Rule], ...] = (
+    NodeAffinity,
+    TaintToleration,
+    NodePorts,
+    NodeResourcesFit,
+    VolumeRestrictions,
+    NodeVolumeLimits,
+    VolumeBinding,
+    PodAntiAffinity,
+    PodAffinity,
+    DynamicResources,
+    # Last, because its limits build on the room that the others leave.
+    PodTopologySpread,
+)
+
+
+class Filters:
+    """Get it with `snapshot.derive(Filters)`."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.rules = [snapshot.derive(rule) for rule in RULES]
+        self.devices = snapshot.derive(DynamicResources)
+        self._concerning: dict[Hashable, list[Rule]] = {}
+        self._errors: dict[Hashable, Obstacle | None] = {}
+        self._kinds: dict[Hashable, int] = {}
+        self._kind_of: dict[Hashable, int] = {}
+
+    def kind_of(self, pod: Pod) -> int:
+        """A number that two pods share if no rule can tell them apart."""
+        key = pod if pod.volumes or pod.claims else (pod.profile, pod.nominated, pod.state)
+        if key not in self._kind_of:
+            nominated = (
+                pod.state == "pending" and pod.nominated in self.snapshot.node_by_name and pod.nominated
+            )
+            signature = (pod.profile.priority, nominated, *(rule.signature(pod) for rule in self.rules))
+            self._kind_of[key] = self._kinds.setdefault(signature, len(self._kinds))
+        return self._kind_of[key]
+
+    def concerning(self, pod: Pod) -> list[Rule]:
+        kind = self.kind_of(pod)
+        if kind not in self._concerning:
+            self._concerning[kind] = [rule for rule in self.rules if rule.concerns(pod)]
+        return self._concerning[kind]
+
+    def admit(self, pod: Pod, node: Node, state: State, picks: Sequence[Pick] | None = None) -> Step | None:
+        """The step, if the pod passes every filter on the node now. Devices are first fit unless `picks` has them."""
+        rules = self.concerning(pod)
+        if not self._passes_but_for_devices(pod, node, state, rules):
+            return None
+        if self.devices not in rules:
+            return None if picks else Step(pod, node)
+        if self.error(pod) or not self.devices.can_use_claims(pod, node, state):
+            return None
+        allocator = self.devices.allocator(pod, node, state)
+        if picks is not None:
+            return Step(pod, node, tuple(picks)) if allocator.accepts(picks) else None
+        found = allocator.first_fit()
+        return None if found is None else Step(pod, node, found)
+
+    def _passes_but_for_devices(self, pod: Pod, node: Node, state: State, rules: Sequence[Rule]) -> bool:
+        """Twice where pods are nominated: they may take room, but nothing may count on their coming."""
+        if not all(rule is self.devices or rule.passes(pod, node, state) for rule in rules):
+            return False
+        if not (ahead := nominees_ahead(pod, node, state)):
+            return True
+        with _counting(ahead, node, state):
+            return all(rule is self.devices or rule.passes(pod, node, state) for rule in rules)
+
+    def obstacles(self, pod: Pod, node: Node, state: State) -> list[Obstacle]:
+        """Every reason why `admit` says no."""
+        rules = self.concerning(pod)
+        found = [obstacle for rule in rules for obstacle in rule.obstacles(pod, node, state)]
+        if ahead := nominees_ahead(pod, node, state):
+            causes = {obstacle.cause for obstacle in found}
+            names = ", ".join(f"`{nominee.name}`" for nominee in ahead)
+            with _counting(ahead, node, state):
+                more = [
+                    o for rule in rules if rule is not self.devices for o in rule.obstacles(pod, node, state)
+                ]
+            found += [
+                o._replace(cause=f"counting the nominated {names}, {o.cause}")
+                for o in more
+                if o.cause not in causes
+            ]
+        error = self.error(pod) if self.devices in rules else None
+        return [error, *found] if error else found
+
+    def error(self, pod: Pod) -> Obstacle | None:
+        """The error, if any, that stops kube-scheduler from placing the pod at all in the snapshot as it is."""
+        kind = self.kind_of(pod)
+        if kind not in self._errors:
+            self._errors[kind] = (
+                next(self._errors_on_nodes(pod), None) if self.devices.may_abort(pod) else None
+            )
+        return self._errors[kind]
+
+    def _errors_on_nodes(self, pod: Pod) -> Iterator[Obstacle]:
+        state, rules = State(self.snapshot), self.concerning(pod)
+        for node in self.snapshot.nodes:
+            reached = self._passes_but_for_devices(pod, node, state, rules) and self.devices.can_use_claims(
+                pod, node, state
+            )
+            if reached and (error := self.devices.error(pod, node, state)):
+                yield error._replace(
+                    cause=f"kube-scheduler stops with an error at `{node.name}`", detail=error.cause
+                )
+
+    def first_step(self, pod: Pod, state: State) -> Step | None:
+        """A step onto any node."""
+        for node in self.snapshot.nodes:
+            tick()
+            if step := self.admit(pod, node, state):
+                return step
+        return None
+
+    def replay(self, steps: Iterable[Step], state: State) -> Step | None:
+        """Takes the steps in order, each through the plain tests. Gives the first that fails, untaken."""
+        for step in steps:
+            if step.node is None:
+                allowed = self.first_step(step.pod, state) is None
+            else:
+                allowed = self.admit(step.pod, step.node, state, step.picks) is not None
+            if not allowed:
+                return step
+            state.take(step)
+        return None
+
+    def caveats(self, pods: Iterable[Pod]) -> list[str]:
+        samples = list(
+            {(pod.workload or pod.name, pod.volumes, self.kind_of(pod)): pod for pod in pods}.values()
+        )
+        found = (
+            c for rule in self.rules for c in rule.caveats([p for p in samples if rule in self.concerning(p)])
+        )
+        return list(dict.fromkeys(found))
+
+
+def nominees_ahead(pod: Pod, node: Node, state: State) -> list[Pod]:
+    """The other pods whose nominations to the node hold room against this one."""
+    nominees = state.nominees.get(node.index, ())
+    return [
+        other for other in nominees if other is not pod and other.profile.priority >= pod.profile.priority
+    ]
+
+
+@contextmanager
+def _counting(nominees: Sequence[Pod], node: Node, state: State) -> Iterator[None]:
+    for nominee in nominees:
+        state.shift(nominee, node.index, +1, is_nominee=True)
+    try:
+        yield
+    finally:
+        for nominee in reversed(nominees):
+            state.shift(nominee, node.index, -1, is_nominee=True)

@@ -1,0 +1,215 @@
+"""InterPodAffinity: required pod affinity, and anti-affinity in both directions."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from podfit.model.profile import AffinityTerm, PodQuery, Profile
+from podfit.model.selectors import format_selector
+from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.model.words import counted
+from podfit.rules import smt
+from podfit.rules.census import Mask, Measure, Topology
+from podfit.rules.exclusion import exclusion_limits
+from podfit.rules.rule import Batch, Limit, Obstacle, Rule, Turn
+from podfit.rules.state import State
+
+
+def describe(query: PodQuery) -> str:
+    if query.selector is None:
+        return "no pod"
+    return f"`{format_selector(query.selector)}`" if query.selector else "any pod"
+
+
+def place_name(key: str, node: Node) -> str:
+    return "on the node" if key == "kubernetes.io/hostname" else f"in `{key}={node.labels.get(key)}`"
+
+
+class _Repulsion(NamedTuple):
+    term: AffinityTerm
+    is_own: bool
+    rivals: Measure
+    topology: Topology
+
+
+class PodAntiAffinity(Rule):
+    name = "InterPodAffinity"
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(snapshot)
+        self._carriers: dict[AffinityTerm, set[Profile]] = defaultdict(set)
+        for profile in self.census.profiles:
+            for term in profile.anti_affinity:
+                self._carriers[term].add(profile)
+        self._measures: dict[tuple[AffinityTerm, bool], Measure] = {}
+        self._repulsions: dict[Hashable, list[_Repulsion]] = {}
+        self._by_profile: dict[Profile, list[_Repulsion]] = {}
+
+    def concerns(self, pod: Pod) -> bool:
+        return bool(self._carriers and self._against(pod))
+
+    def signature(self, pod: Pod) -> Hashable:
+        return pod.profile.anti_affinity, self.census.seen_as(pod.profile)
+
+    def obstacles(self, pod: Pod, node: Node, state: State) -> Iterator[Obstacle]:
+        said = set()
+        for term, is_own, rivals, topology in self._against(pod):
+            if term not in said and (count := state.tally(rivals, topology).at(node.index)):
+                said.add(term)
+                whose = "its" if is_own else "another pod's"
+                detail = f"{counted(count, 'such pod')} {place_name(term.topology_key, node)}"
+                yield Obstacle(
+                    self.name, f"{whose} anti-affinity to {describe(term.pods)} keeps it out", detail
+                )
+
+    def formula(self, turn: Turn, node: Node) -> smt.Bool:
+        return smt.all_of(
+            smt.at_most(turn.count(rivals, topology, domain), 0)
+            for _, _, rivals, topology in self._against(turn.pod)
+            if (domain := topology.domain_of[node.index]) >= 0
+        )
+
+    def candidates(self, pod: Pod, batch: Batch) -> Mask:
+        return self.open_now(pod, batch.start)
+
+    def open_now(self, pod: Pod, state: State) -> Mask:
+        mask = np.ones(len(self.snapshot.nodes), dtype=np.bool_)
+        for _, _, rivals, topology in self._against(pod):
+            mask &= topology.to_nodes(state.tally(rivals, topology).counts == 0, outside=True)
+        return mask
+
+    def limits(self, batch: Batch) -> Iterable[Limit]:
+        rivals: dict[str, dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
+        weights: dict[Measure, dict[int, int]] = {}
+        for kind, pod in enumerate(batch.pods):
+            for term, _, measure, _ in self._against(pod):
+                if measure not in weights:
+                    weights[measure] = batch.weights(measure)
+                if weights[measure]:
+                    rivals[term.topology_key][kind].update(weights[measure])
+        for key, graph in rivals.items():
+            yield from exclusion_limits(f"anti-affinity by {key}", graph, self.census.topology(key), batch)
+
+    def node_likeness(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
+        for topology in {repulsion.topology for pod in batch.pods for repulsion in self._against(pod)}:
+            yield topology.likeness(np.zeros(len(topology.names), dtype=np.int64))
+
+    def _against(self, pod: Pod) -> list[_Repulsion]:
+        profile = pod.profile
+        if profile not in self._by_profile:
+            key = self.signature(pod)
+            if key not in self._repulsions:
+                terms = [(term, True) for term in profile.anti_affinity]
+                terms += [(t, False) for t in self._carriers if self.snapshot.query_matches(t.pods, profile)]
+                self._repulsions[key] = [
+                    _Repulsion(term, own, self._rivals(term, own), self.census.topology(term.topology_key))
+                    for term, own in terms
+                ]
+            self._by_profile[profile] = self._repulsions[key]
+        return self._by_profile[profile]
+
+    def _rivals(self, term: AffinityTerm, is_own: bool) -> Measure:
+        if (term, is_own) not in self._measures:
+            self._measures[term, is_own] = (
+                self.census.matching(f"pods that match {describe(term.pods)}", [term.pods])
+                if is_own
+                else self.census.by_profile(
+                    f"pods that repel {describe(term.pods)}",
+                    lambda profile: int(term in profile.anti_affinity),
+                    self._carriers[term],
+                )
+            )
+        return self._measures[term, is_own]
+
+
+class PodAffinity(Rule):
+    """Only a pod that matches all of the terms counts. The first pod of a group that attracts itself is free."""
+
+    name = "InterPodAffinity"
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(snapshot)
+        self._measures: dict[tuple[AffinityTerm, ...], Measure] = {}
+
+    def concerns(self, pod: Pod) -> bool:
+        return bool(pod.profile.affinity)
+
+    def signature(self, pod: Pod) -> Hashable:
+        return pod.profile.affinity, self.census.seen_as(pod.profile)
+
+    def obstacles(self, pod: Pod, node: Node, state: State) -> Iterator[Obstacle]:
+        for term, topology in zip(pod.profile.affinity, self._topologies(pod), strict=True):
+            key, cause = term.topology_key, f"its affinity to {describe(term.pods)} is not met"
+            if key not in node.labels:
+                yield Obstacle(
+                    self.name, f"the label `{key}`, which its pod affinity needs, is missing", lasting=True
+                )
+            elif not state.tally(self._friends(pod), topology).at(node.index) and not self._is_first(
+                pod, state
+            ):
+                yield Obstacle(self.name, cause, f"no such pod {place_name(key, node)}")
+
+    def formula(self, turn: Turn, node: Node) -> smt.Bool:
+        friends, topologies = self._friends(turn.pod), self._topologies(turn.pod)
+        if not all(topology.covers[node.index] for topology in topologies):
+            return False
+
+        def is_first() -> smt.Bool:
+            counts = (turn.count(friends, t, domain) for t in topologies for domain in range(len(t.names)))
+            return smt.at_most(turn.script.named(f"friends before {turn.pod.name}", smt.total(counts)), 0)
+
+        met = smt.all_of(smt.positive(turn.count(friends, t, t.domain_of[node.index])) for t in topologies)
+        return smt.any_of([met, bool(friends.weigh(turn.pod)) and turn.once(friends, is_first)])
+
+    def afterwards(self, last: Turn, node: Node) -> smt.Bool:
+        friends = self._friends(last.pod)
+        return self._is_first(last.pod, last.batch.start) or smt.all_of(
+            smt.at_most(
+                friends.weigh(last.pod) + 1, last.count(friends, topology, topology.domain_of[node.index])
+            )
+            for topology in self._topologies(last.pod)
+        )
+
+    def candidates(self, pod: Pod, batch: Batch) -> Mask:
+        friends = self._friends(pod)
+        others = [kind for kind in batch.weights(friends) if batch.kinds[kind][0] is not pod]
+        # Replicas that only have each other can join no domain that the first of them could not.
+        if not others:
+            return self.open_now(pod, batch.start)
+        return np.asarray(np.all([topology.covers for topology in self._topologies(pod)], axis=0))
+
+    def open_now(self, pod: Pod, state: State) -> Mask:
+        is_first = self._is_first(pod, state)
+        masks = [
+            topology.to_nodes(
+                (state.tally(self._friends(pod), topology).counts > 0) | is_first, outside=False
+            )
+            for topology in self._topologies(pod)
+        ]
+        return np.asarray(np.all(masks, axis=0))
+
+    def watches(self, pod: Pod) -> Sequence[Measure]:
+        return [self._friends(pod)]
+
+    def node_likeness(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
+        for pod in filter(self.concerns, batch.pods):
+            for topology in self._topologies(pod):
+                yield topology.likeness(batch.start.tally(self._friends(pod), topology).counts)
+
+    def _is_first(self, pod: Pod, state: State) -> bool:
+        friends = self._friends(pod)
+        return bool(friends.weigh(pod)) and not any(
+            state.tally(friends, t).counts.any() for t in self._topologies(pod)
+        )
+
+    def _topologies(self, pod: Pod) -> list[Topology]:
+        return [self.census.topology(term.topology_key) for term in pod.profile.affinity]
+
+    def _friends(self, pod: Pod) -> Measure:
+        terms = pod.profile.affinity
+        if terms not in self._measures:
+            name = f"pods that match {' and '.join(describe(term.pods) for term in terms)}"
+            self._measures[terms] = self.census.matching(name, [term.pods for term in terms])
+        return self._measures[terms]

@@ -1,0 +1,104 @@
+"""NodeAffinity: `nodeSelector` and required node affinity."""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from podfit.model import api
+from podfit.model.profile import Profile
+from podfit.model.selectors import format_node_selector, format_selector, selects, selects_node, term_selects
+from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.model.words import listed
+from podfit.rules.census import Census, Mask
+from podfit.rules.rule import Batch, Obstacle, Rule, Turn
+from podfit.rules.state import State
+
+
+class NodeAffinity(Rule):
+    name = "NodeAffinity"
+    limits_suffice = True
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(snapshot)
+        self._masks: dict[Hashable, Mask] = {}
+
+    def concerns(self, pod: Pod) -> bool:
+        return bool(pod.profile.node_selector) or _required(pod.profile) is not None
+
+    def signature(self, pod: Pod) -> Hashable:
+        return pod.profile.node_selector, _required(pod.profile)
+
+    def obstacles(self, pod: Pod, node: Node, state: State) -> Iterator[Obstacle]:
+        selector, required = pod.profile.node_selector, _required(pod.profile)
+        if not selects(selector, node.labels):
+            cause = f"the node selector `{format_selector(selector)}` does not match"
+            yield Obstacle(self.name, cause, _labels_read(node, selector), lasting=True)
+        if required and not selects_node(required, node.name, node.labels):
+            cause = f"the node affinity `{format_node_selector(required)}` does not match"
+            read = [r for term in required.node_selector_terms for r in term.match_expressions]
+            yield Obstacle(self.name, cause, _labels_read(node, read), lasting=True)
+
+    def formula(self, turn: Turn, node: Node) -> bool:
+        return bool(self.matching(turn.pod)[node.index])
+
+    def candidates(self, pod: Pod, batch: Batch) -> Mask:
+        return self.matching(pod)
+
+    def matching(self, pod: Pod) -> Mask:
+        key, selector = self.signature(pod), pod.profile.node_selector
+        if key not in self._masks:
+            labelled = self.census.nodes_where(
+                (r.key for r in selector), lambda n: selects(selector, n.labels)
+            )
+            self._masks[key] = labelled & selected_nodes(self.census, _required(pod.profile))
+        return self._masks[key]
+
+    def caveats(self, pods: Sequence[Pod]) -> Iterable[str]:
+        for pod in pods:
+            if stale := stale_names(self.census, _required(pod.profile)):
+                yield f"The node affinity of `{pod.workload or pod.name}` names {stale}."
+
+
+def selected_nodes(census: Census, selector: api.NodeSelector | None) -> Mask:
+    nodes = census.snapshot.nodes
+    mask = np.full(len(nodes), selector is None)
+    for term in selector.node_selector_terms if selector else ():
+        if not term.match_fields:
+            mask |= census.nodes_where((r.key for r in term.match_expressions), partial(_meets, term))
+            continue
+        names = next((field.values for field in term.match_fields if field.operator == "In"), None)
+        for node in nodes if names is None else filter(None, map(census.snapshot.node_by_name.get, names)):
+            mask[node.index] |= _meets(term, node)
+    return mask
+
+
+def stale_names(census: Census, selector: api.NodeSelector | None) -> str:
+    """The nodes that a selector asks for by name and that do not exist, in words."""
+    stale = []
+    for term in selector.node_selector_terms if selector else ():
+        named = [name for field in term.match_fields if field.operator == "In" for name in field.values]
+        stale += [name for name in named if name not in census.snapshot.node_by_name]
+        for label in term.match_expressions:
+            if label.key == "kubernetes.io/hostname" and label.operator == "In":
+                stale += [name for name in label.values if name not in census.topology(label.key).names]
+    names = [f"`{name}`" for name in dict.fromkeys(stale)]
+    return (
+        f"{listed(names)}, which {'is not a node' if len(names) == 1 else 'are not nodes'} here"
+        if names
+        else ""
+    )
+
+
+def _meets(term: api.NodeSelectorTerm, node: Node) -> bool:
+    return term_selects(term, node.name, node.labels)
+
+
+def _required(profile: Profile) -> api.NodeSelector | None:
+    return profile.spec.affinity.node_affinity.required
+
+
+def _labels_read(node: Node, requirements: Iterable[api.Requirement]) -> str:
+    keys = dict.fromkeys(requirement.key for requirement in requirements)
+    found = listed(f"`{key}={node.labels[key]}`" if key in node.labels else f"no `{key}`" for key in keys)
+    return found and f"the node has {found}"

@@ -1,0 +1,75 @@
+"""NodePorts: host ports."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+
+import numpy as np
+
+from podfit.model.profile import HostPort, Profile
+from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.rules import smt
+from podfit.rules.census import Mask, Measure
+from podfit.rules.exclusion import exclusion_limits
+from podfit.rules.rule import Batch, Limit, Obstacle, Rule, Turn
+from podfit.rules.state import State
+
+_EVERY_ADDRESS = "0.0.0.0"
+
+
+class NodePorts(Rule):
+    name = "NodePorts"
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(snapshot)
+        self._measures: dict[HostPort, Measure] = {}
+
+    def concerns(self, pod: Pod) -> bool:
+        return bool(pod.profile.host_ports)
+
+    def signature(self, pod: Pod) -> Hashable:
+        return pod.profile.host_ports
+
+    def obstacles(self, pod: Pod, node: Node, state: State) -> Iterator[Obstacle]:
+        for port in pod.profile.host_ports:
+            if state.tally(self._users(port), self.census.each_node).at(node.index):
+                yield Obstacle(self.name, f"host port {port.port}/{port.protocol} is taken")
+
+    def formula(self, turn: Turn, node: Node) -> smt.Bool:
+        users = (
+            turn.count(self._users(p), self.census.each_node, node.index) for p in turn.pod.profile.host_ports
+        )
+        return smt.all_of(smt.at_most(count, 0) for count in users)
+
+    def candidates(self, pod: Pod, batch: Batch) -> Mask:
+        tallies = (
+            batch.start.tally(self._users(port), self.census.each_node) for port in pod.profile.host_ports
+        )
+        return np.asarray(np.all([tally.counts == 0 for tally in tallies], axis=0))
+
+    def limits(self, batch: Batch) -> Iterable[Limit]:
+        askers: dict[HostPort, list[int]] = defaultdict(list)
+        for kind, pod in enumerate(batch.pods):
+            for port in pod.profile.host_ports:
+                askers[port].append(kind)
+        rivals: dict[int, set[int]] = defaultdict(set)
+        for port, kinds in askers.items():
+            users = batch.weights(self._users(port))
+            for kind in kinds:
+                rivals[kind].update(users)
+        return exclusion_limits("host ports", rivals, self.census.each_node, batch)
+
+    def node_likeness(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
+        return ()
+
+    def _users(self, port: HostPort) -> Measure:
+        def clashes(profile: Profile) -> bool:
+            return any(
+                (other.protocol, other.port) == (port.protocol, port.port)
+                and (other.address == port.address or _EVERY_ADDRESS in (other.address, port.address))
+                for other in profile.host_ports
+            )
+
+        if port not in self._measures:
+            name = f"users of host port {port.port}/{port.protocol}"
+            self._measures[port] = self.census.by_profile(name, lambda profile: int(clashes(profile)))
+        return self._measures[port]

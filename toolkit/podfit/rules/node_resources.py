@@ -1,0 +1,94 @@
+"""NodeResourcesFit: cpu, memory, pod slots and every other resource that a node reports."""
+
+from collections.abc import Hashable, Iterable, Iterator
+
+import numpy as np
+
+from podfit.devices.needs import Catalog
+from podfit.model.quantity import format_amount
+from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.model.words import listed
+from podfit.rules import smt
+from podfit.rules.census import Measure
+from podfit.rules.rule import Batch, Limit, Obstacle, Rule, Turn
+from podfit.rules.state import State
+
+# Far above any real amount, and low enough that a node's sums stay within 64 bits.
+_CEILING = 2**55
+
+
+class NodeResourcesFit(Rule):
+    name = "NodeResourcesFit"
+    limits_suffice = True
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(snapshot)
+        self._catalog = snapshot.derive(Catalog)
+        self._measures: dict[str, Measure] = {}
+
+    def concerns(self, pod: Pod) -> bool:
+        return True
+
+    def signature(self, pod: Pod) -> Hashable:
+        return tuple(pod.profile.requests.items())
+
+    def passes(self, pod: Pod, node: Node, state: State) -> bool:
+        return all(amount <= self._free(resource, node, state) for resource, amount in self._asked(pod, node))
+
+    def obstacles(self, pod: Pod, node: Node, state: State) -> Iterator[Obstacle]:
+        for resource, amount in self._asked(pod, node):
+            free, whole = self._free(resource, node, state), node.allocatable.get(resource, 0)
+            if amount <= free:
+                continue
+            asked, has = format_amount(resource, amount), format_amount(resource, whole)
+            if resource == "pods":
+                yield Obstacle(self.name, "no pod slot is free", f"the node has {has}")
+            elif not whole:
+                yield Obstacle(self.name, f"there is no {resource}", f"it needs {asked}", lasting=True)
+            elif amount > whole:
+                detail = f"it needs {asked}, and the whole node has {has}"
+                yield Obstacle(
+                    self.name, f"there is too little {resource}", detail, amount - whole, lasting=True
+                )
+            else:
+                detail = f"it needs {asked}, with {format_amount(resource, max(free, 0))} of {has} free"
+                yield Obstacle(self.name, f"too little {resource} is free", detail, amount - free)
+
+    def formula(self, turn: Turn, node: Node) -> smt.Bool:
+        return smt.all_of(
+            smt.at_most(
+                turn.count(self.measure(resource), self.census.each_node, node.index),
+                node.allocatable.get(resource, 0) - amount,
+            )
+            for resource, amount in self._asked(turn.pod, node)
+        )
+
+    def limits(self, batch: Batch) -> Iterable[Limit]:
+        for resource in sorted({resource for pod in batch.pods for resource in pod.profile.requests}):
+            nodes = [node for node in self.snapshot.nodes if not self._catalog.backs(resource, node)]
+            indexes = np.array([node.index for node in nodes], dtype=np.int64)
+            whole = np.array([node.allocatable.get(resource, 0) for node in nodes], dtype=np.int64)
+            used = batch.start.tally(self.measure(resource), self.census.each_node).counts[indexes]
+            room = np.clip(whole - used, 0, _CEILING - 1)
+            yield Limit(resource, batch.weights(self.measure(resource)), indexes, room, is_resource=True)
+
+    def needs(self, pod: Pod) -> str:
+        requests = pod.profile.requests
+        return listed((f"{format_amount(r, n)} {r}" for r, n in requests.items() if r != "pods"), most=6)
+
+    def measure(self, resource: str) -> Measure:
+        if resource not in self._measures:
+            self._measures[resource] = self.census.by_profile(
+                resource, lambda profile: min(profile.requests.get(resource, 0), _CEILING)
+            )
+        return self._measures[resource]
+
+    def _asked(self, pod: Pod, node: Node) -> Iterable[tuple[str, int]]:
+        """Without the resources that this node has as devices, which are DynamicResources' business."""
+        if not self._catalog.class_of_resource:
+            return pod.profile.requests.items()
+        return [item for item in pod.profile.requests.items() if not self._catalog.backs(item[0], node)]
+
+    def _free(self, resource: str, node: Node, state: State) -> int:
+        used = state.tally(self.measure(resource), self.census.each_node).at(node.index)
+        return node.allocatable.get(resource, 0) - used

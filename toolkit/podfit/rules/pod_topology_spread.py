@@ -1,0 +1,225 @@
+"""PodTopologySpread: the DoNotSchedule constraints."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from podfit.model.profile import PodQuery, Profile, Spread
+from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.model.taints import Taint, barring, is_cordon
+from podfit.rules import smt
+from podfit.rules.census import Mask, Measure, Topology
+from podfit.rules.inter_pod_affinity import describe, place_name
+from podfit.rules.node_affinity import NodeAffinity
+from podfit.rules.rule import Batch, Limit, Obstacle, Rule, Turn
+from podfit.rules.state import State
+
+_NOT_A_DOMAIN = 10**9
+
+
+class _Bound(NamedTuple):
+    """A constraint, bound to the nodes that count for one pod."""
+
+    spread: Spread
+    peers: Measure
+    topology: Topology
+    own: int
+    """1 where the pod matches its own selector."""
+
+    @property
+    def has_enough_domains(self) -> bool:
+        return len(self.topology.names) >= self.spread.min_domains
+
+    def floor(self, state: State) -> int:
+        return state.tally(self.peers, self.topology).least() if self.has_enough_domains else 0
+
+
+class PodTopologySpread(Rule):
+    name = "PodTopologySpread"
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(snapshot)
+        self._affinity = snapshot.derive(NodeAffinity)
+        self._peers: dict[PodQuery, Measure] = {}
+        self._twins: dict[Hashable, Measure] = {}
+        self._topologies: dict[Hashable, Topology] = {}
+        self._bounds: dict[tuple[Profile, frozenset[Taint]], list[_Bound]] = {}
+
+    def concerns(self, pod: Pod) -> bool:
+        return bool(pod.profile.spread)
+
+    def signature(self, pod: Pod) -> Hashable:
+        return pod.profile.spread, self.census.seen_as(pod.profile)
+
+    def obstacles(self, pod: Pod, node: Node, state: State) -> Iterator[Obstacle]:
+        for bound in self._bound(pod, state.lifted):
+            key, topology = bound.spread.topology_key, bound.topology
+            if key not in node.labels:
+                yield Obstacle(
+                    self.name, f"the label `{key}`, which it spreads over, is missing", lasting=True
+                )
+                continue
+            tally, floor = state.tally(bound.peers, topology), bound.floor(state)
+            count = tally.at(node.index) + bound.own
+            if count - floor <= bound.spread.max_skew:
+                continue
+            if bound.has_enough_domains:
+                against = f"{floor} in `{topology.names[int(tally.counts.argmin())]}`"
+            else:
+                against = f"0, as there are {len(topology.names)} domains and minDomains is {bound.spread.min_domains}"
+            cause = f"its spread over `{key}` would exceed a skew of {bound.spread.max_skew}"
+            detail = f"{count} of {describe(bound.spread.pods)} {place_name(key, node)} against {against}"
+            yield Obstacle(self.name, cause, detail, count - floor)
+
+    def formula(self, turn: Turn, node: Node) -> smt.Bool:
+        conditions = []
+        for bound in self._bound(turn.pod, turn.batch.start.lifted):
+            domain = bound.topology.domain_of[node.index]
+            if domain < 0:
+                return False
+            counts, floor = turn.once(bound, partial(self._skew_terms, turn, bound))
+            conditions.append(
+                smt.at_most(counts[domain], smt.total([floor, bound.spread.max_skew - bound.own]))
+            )
+        return smt.all_of(conditions)
+
+    def _skew_terms(self, turn: Turn, bound: _Bound) -> tuple[list[smt.Int], smt.Int]:
+        """Each domain's count, and the floor. A node whose taints are honoured counts only if they are lifted."""
+        counts, exists = [], []
+        for domain, members in enumerate(bound.topology.members):
+            terms, included = [turn.count(bound.peers, bound.topology, domain)], []
+            for index in members if self._switches(bound, turn.batch) else ():
+                counted = smt.all_of(map(turn.lifted, _honoured(turn.pod, self.snapshot.nodes[index])))
+                included.append(counted)
+                if counted is not True:
+                    there = turn.count(bound.peers, self.census.each_node, index)
+                    terms.append(smt.choose(counted, 0, smt.times(-1, there)))
+            counts.append(smt.total(terms))
+            exists.append(smt.any_of(included) if included else True)
+        present = [
+            smt.choose(there, count, _NOT_A_DOMAIN) for there, count in zip(exists, counts, strict=True)
+        ]
+        least = turn.script.least(f"fewest {bound.peers.name} in a domain, for {turn.pod.name}", present)
+        enough = smt.at_most(bound.spread.min_domains, smt.total(smt.choose(there, 1) for there in exists))
+        return counts, smt.choose(enough, least)
+
+    def afterwards(self, last: Turn, node: Node) -> smt.Bool:
+        """The floor only rises, so the pods with this very constraint are within the skew of its final value."""
+        conditions = []
+        for bound in self._bound(last.pod, last.batch.start.lifted):
+            if not self._switches(bound, last.batch):
+                _, floor = last.once(bound, partial(self._skew_terms, last, bound))
+                twins = self._twins_of(bound, last.batch.start.lifted)
+                count = last.count(twins, bound.topology, bound.topology.domain_of[node.index])
+                conditions.append(smt.at_most(count, smt.total([floor, bound.spread.max_skew])))
+        return smt.all_of(conditions)
+
+    def candidates(self, pod: Pod, batch: Batch) -> Mask:
+        return np.asarray(np.all([b.topology.covers for b in self._bound(pod, batch.start.lifted)], axis=0))
+
+    def open_now(self, pod: Pod, state: State) -> Mask:
+        mask = np.ones(len(self.snapshot.nodes), dtype=np.bool_)
+        for bound in self._bound(pod, state.lifted):
+            highest = bound.floor(state) + bound.spread.max_skew - bound.own
+            mask &= bound.topology.to_nodes(
+                state.tally(bound.peers, bound.topology).counts <= highest, outside=False
+            )
+        return mask
+
+    def limits(self, batch: Batch) -> Iterable[Limit]:
+        """The floor can rise no higher than the domain with the least room lets it."""
+        kinds_of: dict[_Bound, list[int]] = defaultdict(list)
+        for kind, pod in enumerate(batch.pods):
+            for bound in self._bound(pod, batch.start.lifted):
+                if bound.topology.names and not self._switches(bound, batch):
+                    kinds_of[bound].append(kind)
+        for bound, kinds in kinds_of.items():
+            topology, skew = bound.topology, bound.spread.max_skew
+            counts = batch.start.tally(bound.peers, topology).counts
+            highest = counts.copy()
+            for kind in batch.weights(bound.peers):
+                highest += np.minimum(topology.sums(batch.most[kind]), len(batch.kinds[kind]))
+            spare = (int(highest.min()) if bound.has_enough_domains else 0) + skew - counts
+            size = sum(len(batch.kinds[kind]) for kind in kinds)
+            rooms = np.maximum(spare, 0) if bound.own else np.where(spare >= 0, size, 0)
+            name, demand = f"spread over {bound.spread.topology_key}", dict.fromkeys(kinds, 1)
+            if topology.is_per_node:
+                yield Limit(name, demand, np.flatnonzero(topology.covers), rooms)
+            else:
+                for members, room in zip(topology.members, rooms.tolist(), strict=True):
+                    yield Limit(name, demand, np.array(members), room)
+
+    def watches(self, pod: Pod) -> Sequence[Measure]:
+        return [self.peers(spread.pods) for spread in pod.profile.spread]
+
+    def node_likeness(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
+        for bound in {bound for pod in batch.pods for bound in self._bound(pod, batch.start.lifted)}:
+            yield bound.topology.likeness(batch.start.tally(bound.peers, bound.topology).counts)
+
+    def peers(self, query: PodQuery) -> Measure:
+        """Terminating pods do not count, and neither does any pod under an empty selector."""
+        if query not in self._peers:
+            name = f"pods that match {describe(query)}"
+            matching = self.census.matching(
+                name, [query if query.selector else query._replace(selector=None)]
+            )
+            resident = matching.resident
+            for profile, node in self.census.terminating if query.selector else ():
+                resident[node] -= self.snapshot.query_matches(query, profile)
+            self._peers[query] = Measure(
+                name, lambda p: matching.weigh(p) * (p.state != "terminating"), resident
+            )
+        return self._peers[query]
+
+    def _twins_of(self, bound: _Bound, lifted: frozenset[Taint]) -> Measure:
+        if (bound, lifted) not in self._twins:
+            self._twins[bound, lifted] = Measure(
+                f"{bound.peers.name} and spread alike",
+                lambda pod: bound.peers.weigh(pod) and int(bound in self._bound(pod, lifted)),
+                bound.peers.resident,
+            )
+        return self._twins[bound, lifted]
+
+    @staticmethod
+    def _switches(bound: _Bound, batch: Batch) -> bool:
+        return bound.spread.honours_taints and bool(batch.switchable)
+
+    def _bound(self, pod: Pod, lifted: frozenset[Taint]) -> list[_Bound]:
+        key = (pod.profile, lifted)
+        if key not in self._bounds:
+            self._bounds[key] = [
+                _Bound(spread, peers, self._domains(pod, spread, lifted), peers.weigh(pod))
+                for spread in pod.profile.spread
+                for peers in [self.peers(spread.pods)]
+            ]
+        return self._bounds[key]
+
+    def _domains(self, pod: Pod, spread: Spread, lifted: frozenset[Taint]) -> Topology:
+        """A node counts if it has the keys of all the pod's constraints, and passes this one's policies."""
+        keys = frozenset(other.topology_key for other in pod.profile.spread)
+        key = (
+            spread.topology_key,
+            keys,
+            spread.honours_affinity and self._affinity.signature(pod),
+            spread.honours_taints and (pod.profile.spec.tolerations, lifted),
+        )
+        if key not in self._topologies:
+            counted = np.all([self.census.topology(other).covers for other in keys], axis=0)
+            if spread.honours_affinity:
+                counted = counted & self._affinity.matching(pod)
+            self._topologies[key] = Topology(
+                node.labels[spread.topology_key]
+                if counts and (not spread.honours_taints or lifted.issuperset(_honoured(pod, node)))
+                else None
+                for node, counts in zip(self.snapshot.nodes, counted.tolist(), strict=True)
+            )
+        return self._topologies[key]
+
+
+def _honoured(pod: Pod, node: Node) -> list[Taint]:
+    """The policy reads the node's list of taints, where a cordon shows only once its controller has added it."""
+    taints = barring(node.taints, pod.profile.spec.tolerations)
+    return [t for t in taints if t.origin != "cordon" or any(map(is_cordon, node.source.spec.taints))]

@@ -1,0 +1,148 @@
+"""What a rule is, and what it is given to work with."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Protocol, TypeVar
+
+from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.model.taints import Taint
+from podfit.rules.census import Census, Ints, Mask, Measure, Topology
+from podfit.rules.smt import Bool, Int, Script
+from podfit.rules.state import State
+
+Remembered = TypeVar("Remembered")
+
+
+class Obstacle(NamedTuple):
+    """One reason why a pod cannot go to one node now."""
+
+    rule: str
+    cause: str
+    """A clause that is the same for every node with this trouble."""
+    detail: str = ""
+    """This node's numbers."""
+    shortfall: float = 0
+    """Orders the nodes with one cause: the nearest miss has the least."""
+    taints: tuple[Taint, ...] = ()
+    lasting: bool = False
+    """Whether it would stay on an empty, untainted node."""
+    aborts: bool = False
+    """Whether it is an error, on which kube-scheduler gives up on every node."""
+
+    def __str__(self) -> str:
+        return f"{self.cause}: {self.detail}" if self.detail else self.cause
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """The pods to place, as kinds. Any pod of a kind can stand in for any other."""
+
+    kinds: Sequence[Sequence[Pod]]
+    start: State
+    """With every switchable taint lifted."""
+    switchable: frozenset[Taint]
+    most: Ints
+    """For each kind and node, a number of pods that no placement exceeds."""
+
+    @property
+    def pods(self) -> list[Pod]:
+        """One of each kind."""
+        return [kind[0] for kind in self.kinds]
+
+    def weights(self, measure: Measure) -> dict[int, int]:
+        return {index: weight for index, kind in enumerate(self.kinds) if (weight := measure.weigh(kind[0]))}
+
+
+class Limit(NamedTuple):
+    """A linear condition that every true placement meets: the pods on `nodes` demand no more than `room`."""
+
+    name: str
+    demand: dict[int, int]
+    """For one pod of each kind. Always positive."""
+    nodes: Ints
+    room: Ints | int
+    """One for each node, or one that all of them share."""
+    is_resource: bool = False
+
+
+class Turn(Protocol):
+    """The cluster at the moment when a pod is scheduled, as terms."""
+
+    pod: Pod
+    batch: Batch
+    script: Script
+
+    def count(self, measure: Measure, topology: Topology, domain: int) -> Int:
+        """The measure's sum over the other pods in a domain."""
+
+    def lifted(self, taint: Taint) -> Bool: ...
+
+    def once(self, key: Hashable, build: Callable[[], Remembered]) -> Remembered:
+        """Shares a term between the nodes that see the same counts."""
+
+
+class Rule(ABC):
+    """A filter of kube-scheduler.
+
+    `obstacles` is the plain test and `formula` says the same in terms. The rest lets the solver group and bound.
+    """
+
+    name: ClassVar[str]
+    """Upstream's name for the plugin."""
+    limits_suffice: ClassVar[bool] = False
+    """Whether `candidates` and `limits` say all that `formula` does, nominations aside."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.census = snapshot.derive(Census)
+
+    @abstractmethod
+    def concerns(self, pod: Pod) -> bool:
+        """Whether the rule could ever stop this pod. The methods that take a pod are called only if so."""
+
+    @abstractmethod
+    def signature(self, pod: Pod) -> Hashable:
+        """Equal for pods that this rule cannot tell apart, whether it is testing them or counting them."""
+
+    @abstractmethod
+    def obstacles(self, pod: Pod, node: Node, state: State) -> Iterator[Obstacle]: ...
+
+    @abstractmethod
+    def formula(self, turn: Turn, node: Node) -> Bool: ...
+
+    def passes(self, pod: Pod, node: Node, state: State) -> bool:
+        return next(self.obstacles(pod, node, state), None) is None
+
+    def candidates(self, pod: Pod, batch: Batch) -> Mask | None:
+        """The nodes where the pod might pass at some turn. None for all."""
+        return None
+
+    def open_now(self, pod: Pod, state: State) -> Mask | None:
+        """A quick way to skip nodes that fail at present, for rules whose verdicts change across many nodes."""
+        return None
+
+    def limits(self, batch: Batch) -> Iterable[Limit]:
+        return ()
+
+    def watches(self, pod: Pod) -> Sequence[Measure]:
+        """The pods whose order matters to this one.
+
+        With none, the rule must hold for the pod at its turn exactly when it would hold if the pod came last.
+        """
+        return ()
+
+    def afterwards(self, last: Turn, node: Node) -> Bool:
+        """For a pod that watches others: what still holds once all are placed. Here `count` includes the pod."""
+        return True
+
+    def node_likeness(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
+        """Values for each node. Nodes that agree in these, in `batch.most` and in limits can swap their pods."""
+        return () if self.limits_suffice else [range(len(self.snapshot.nodes))]
+
+    def needs(self, pod: Pod) -> str:
+        """What the pod asks for, to follow "It needs"."""
+        return ""
+
+    def caveats(self, pods: Sequence[Pod]) -> Iterable[str]:
+        return ()

@@ -1,0 +1,133 @@
+"""A snapshot, plus the pods that have been placed on it so far."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from podfit.devices.ledger import Ledger, Pick
+from podfit.devices.needs import Catalog
+from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.model.taints import Taint
+from podfit.rules.census import Ints, Measure, Topology
+
+
+class Step(NamedTuple):
+    """A pod's turn. With no node, the pod fitted nowhere and lost its nomination."""
+
+    pod: Pod
+    node: Node | None
+    picks: tuple[Pick, ...] = ()
+
+
+class Tally:
+    """One measure's sums over one topology, kept up to date by the state."""
+
+    __slots__ = ("_least", "counts", "measure", "topology")
+
+    def __init__(self, measure: Measure, topology: Topology) -> None:
+        self.measure, self.topology = measure, topology
+        self.counts: Ints = topology.sums(measure.resident)
+        self._least: int | None = None
+
+    def at(self, node: int) -> int:
+        """The sum in this node's domain, and 0 for a node in none."""
+        domain = self.topology.domain_of[node]
+        return int(self.counts.item(domain)) if domain >= 0 else 0
+
+    def least(self) -> int:
+        if self._least is None:
+            self._least = int(self.counts.min()) if len(self.counts) else 0
+        return self._least
+
+    def add(self, node: int, weight: int) -> None:
+        domain = self.topology.domain_of[node]
+        if domain >= 0:
+            self.counts[domain] += weight
+            self._least = None
+
+
+class State:
+    """Changing it checks nothing: `Filters` says what is allowed."""
+
+    def __init__(self, snapshot: Snapshot, lifted: frozenset[Taint] = frozenset()) -> None:
+        self.snapshot = snapshot
+        self.lifted = lifted
+        """Taints to treat as gone."""
+        self.steps: list[Step] = []
+        self.ledger = Ledger(snapshot.derive(Catalog).inventory)
+        self.nominees: dict[int, list[Pod]] = {}
+        """For each node, the pods whose nominations hold room on it."""
+        self._changes: list[tuple[Pod, int, int, bool]] = []
+        self._undo: list[tuple[list[str], bool]] = []
+        self._tallies: dict[tuple[Measure, Topology], Tally] = {}
+        self._affected: dict[Hashable, tuple[int, list[tuple[Tally, int]]]] = {}
+        for pod in snapshot.pending:
+            if pod.nominated:
+                self.nominate(pod, snapshot.node_by_name.get(pod.nominated))
+
+    def after(self, steps: Sequence[Step] = (), lifted: frozenset[Taint] | None = None) -> "State":
+        """A new state with this one's steps, and then these."""
+        state = State(self.snapshot, self.lifted if lifted is None else lifted)
+        for step in (*self.steps, *steps):
+            state.take(step)
+        return state
+
+    def tally(self, measure: Measure, topology: Topology) -> Tally:
+        tally = self._tallies.get((measure, topology))
+        if tally is None:
+            tally = self._tallies[measure, topology] = Tally(measure, topology)
+            for pod, node, sign, is_nominee in self._changes:
+                if measure.counts_nominees or not is_nominee:
+                    tally.add(node, sign * measure.weigh(pod))
+        return tally
+
+    def take(self, step: Step) -> None:
+        pod, node = step.pod, step.node
+        claims = []
+        if node is not None:
+            self.shift(pod, node.index, +1)
+            wants = self.snapshot.derive(Catalog).wants(pod, node)
+            claims = [want.claim for want in wants if want.claim not in self.ledger.allocations]
+            self.ledger.allocate(claims, step.picks, node.index)
+        self._undo.append((claims, bool(pod.nominated) and self.withdraw(pod)))
+        self.steps.append(step)
+
+    def undo(self) -> None:
+        """Takes back the last step."""
+        (pod, node, _), (claims, was_nominated) = self.steps.pop(), self._undo.pop()
+        if node is not None:
+            self.shift(pod, node.index, -1)
+        for claim in claims:
+            self.ledger.release(claim)
+        if was_nominated:
+            self.nominate(pod, self.snapshot.node_by_name.get(pod.nominated or ""))
+
+    def shift(self, pod: Pod, node: int, sign: int, *, is_nominee: bool = False) -> None:
+        """Counts a pod on a node (+1), or stops counting it (-1). Devices are left as they are."""
+        if self._changes and self._changes[-1] == (pod, node, -sign, is_nominee):
+            self._changes.pop()
+        else:
+            self._changes.append((pod, node, sign, is_nominee))
+        for tally, weight in self._tallies_weighing(pod):
+            if tally.measure.counts_nominees or not is_nominee:
+                tally.add(node, sign * weight)
+
+    def nominate(self, pod: Pod, node: Node | None) -> None:
+        if node is not None:
+            self.nominees.setdefault(node.index, []).append(pod)
+
+    def withdraw(self, pod: Pod) -> bool:
+        """Clears a pod's nomination, and says whether it had one."""
+        for pods in self.nominees.values():
+            if pod in pods:
+                pods.remove(pod)
+                return True
+        return False
+
+    def _tallies_weighing(self, pod: Pod) -> list[tuple[Tally, int]]:
+        key = pod if pod.volumes or pod.claims else (pod.profile, pod.state)
+        seen, affected = self._affected.get(key) or (0, [])
+        if seen < len(self._tallies):
+            fresh = list(self._tallies.values())[seen:]
+            affected += [(tally, weight) for tally in fresh if (weight := tally.measure.weigh(pod))]
+            self._affected[key] = (len(self._tallies), affected)
+        return affected

@@ -1,0 +1,65 @@
+"""TaintToleration and NodeUnschedulable: a node's taints, and its cordon."""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
+
+from podfit.model.snapshot import Node, Pod
+from podfit.model.taints import barring, tolerated
+from podfit.rules import smt
+from podfit.rules.census import Mask, Topology
+from podfit.rules.rule import Batch, Obstacle, Rule, Turn
+from podfit.rules.state import State
+
+
+class TaintToleration(Rule):
+    name = "TaintToleration"
+
+    def concerns(self, pod: Pod) -> bool:
+        return self._any_tainted
+
+    def signature(self, pod: Pod) -> Hashable:
+        return pod.profile.spec.tolerations
+
+    def obstacles(self, pod: Pod, node: Node, state: State) -> Iterator[Obstacle]:
+        for taint in barring(node.taints, pod.profile.spec.tolerations):
+            if taint in state.lifted:
+                continue
+            if taint.origin == "cordon":
+                yield Obstacle("NodeUnschedulable", "the node is cordoned", taints=(taint,))
+            else:
+                yield Obstacle(self.name, f"the taint `{taint.spelling}` is not tolerated", taints=(taint,))
+
+    def formula(self, turn: Turn, node: Node) -> smt.Bool:
+        return smt.all_of(map(turn.lifted, barring(node.taints, turn.pod.profile.spec.tolerations)))
+
+    def candidates(self, pod: Pod, batch: Batch) -> Mask:
+        mask = self.census.once_per_class(
+            self._classes, lambda n: not barring(n.taints, pod.profile.spec.tolerations)
+        )
+        for taint in batch.start.lifted:
+            if taint.origin in ("node", "cordon") and (node := self.snapshot.node_by_name.get(taint.target)):
+                mask[node.index] = self.passes(pod, node, batch.start)
+        return mask
+
+    def node_likeness(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
+        yield [
+            None if batch.switchable.isdisjoint(node.taints) else node.index for node in self.snapshot.nodes
+        ]
+
+    def discouraged(self, pod: Pod) -> Mask:
+        """The nodes with a PreferNoSchedule taint that the pod does not tolerate."""
+        tolerations = pod.profile.spec.tolerations
+        return self.census.once_per_class(
+            self._classes,
+            lambda node: any(
+                t.effect == "PreferNoSchedule" and not tolerated(tolerations, t) for t in node.taints
+            ),
+        )
+
+    @cached_property
+    def _any_tainted(self) -> bool:
+        return any(node.taints for node in self.snapshot.nodes)
+
+    @cached_property
+    def _classes(self) -> Topology:
+        return Topology(tuple(taint.spelling for taint in node.taints) for node in self.snapshot.nodes)

@@ -1,0 +1,169 @@
+"""A report: answers and their inputs, as one HTML, Markdown or JSON document."""
+
+import base64
+import gzip
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
+from typing import NamedTuple
+
+from podfit.views import markdown
+from podfit.views.answer import Answer
+from podfit.views.blocks import Block, Commands, Picture, Table, Text
+from podfit.views.html import render, still_picture
+from podfit.views.plain_data import FORMAT_VERSION, plain
+
+_ASKS = {
+    "check": "Can all pending pods be placed together?",
+    "consolidate": "Which nodes can go?",
+    "diff": "What changes?",
+    "evictions": "Whom do NoExecute taints evict, and when?",
+    "fit": "Where could this pod go now?",
+    "headroom": "How many more replicas fit?",
+    "place": "What is the best that can be done?",
+    "races": "Can a node be removed under a pod that is on its way?",
+    "simulate": "What would kube-scheduler do?",
+    "sweep": "What changes over many what-ifs?",
+    "taints_to_break": "Which fewest new taints would strand a pod?",
+    "taints_to_keep": "Which taints must stay?",
+    "taints_to_lift": "Which fewest taints must go for all to fit?",
+    "taints_to_reserve": "Which fewest taints would reserve the room?",
+}
+_MEANINGS = {
+    "feasible": "Feasible means that there is an order, a node for each pod and devices for each claim "
+    "that pass all of kube-scheduler's filters. kube-scheduler takes one pod at a time, and may not find it.",
+    "infeasible": "Infeasible means proved: no order and no choice of nodes or devices places them all while "
+    "the running pods stay where they are.",
+    "unknown": "Unknown means that the time ran out. It is neither a yes nor a no.",
+}
+_MOST_ROWS = 200
+
+
+class Input(NamedTuple):
+    """A cluster that was asked about."""
+
+    sources: tuple[str, ...]
+    contents: str
+    changes: tuple[str, ...]
+    questions: tuple[str, ...]
+
+
+class _Section(NamedTuple):
+    heading: str
+    summary: str
+    blocks: list[Block]
+    pictures: list[Picture]
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    answers: Sequence[Answer]
+    """The first gives the verdict."""
+    inputs: Sequence[Input]
+
+    @property
+    def verdict(self) -> str:
+        return self.answers[0]._badge()
+
+    @property
+    def meaning(self) -> str:
+        return _MEANINGS.get(self.verdict, "") if self.answers[0].question.startswith("check") else ""
+
+    @property
+    def caveats(self) -> list[str]:
+        return list(dict.fromkeys(caveat for answer in self.answers for caveat in answer.caveats))
+
+    @cached_property
+    def sections(self) -> list[_Section]:
+        return list(map(_section, self.answers))
+
+    def html(self) -> str:
+        script = ""
+        if any(section.pictures for section in self.sections):
+            from podfit.views.bundle import vega_bundle
+
+            script = vega_bundle()
+        return render(
+            "report.html",
+            report=self,
+            picture=_figure,
+            most_rows=_MOST_ROWS,
+            script=script,
+            version=version("podfit"),
+        )
+
+    def markdown(self) -> str:
+        return "\n\n".join(self._paragraphs()) + "\n"
+
+    def json(self) -> str:
+        data = {
+            "format_version": FORMAT_VERSION,
+            "podfit_version": version("podfit"),
+            "title": self.title,
+            "verdict": self.verdict or None,
+            "summary": self.answers[0].summary,
+            "answers": [answer.to_dict() for answer in self.answers],
+            "caveats": self.caveats,
+            "inputs": plain(self.inputs),
+        }
+        return json.dumps(data, indent=2) + "\n"
+
+    def _paragraphs(self) -> Iterator[str]:
+        inline, code, bullets = markdown.inline, markdown.code, markdown.bullets
+        yield f"# {inline(self.title)}"
+        yield f"**{self.verdict.capitalize()}.** " * bool(self.verdict) + inline(self.answers[0].summary)
+        if self.meaning:
+            yield self.meaning
+        for index, section in enumerate(self.sections):
+            body = [inline(section.summary)] * bool(index) + list(markdown.paragraphs(section.blocks))
+            if body:
+                yield from (f"## {inline(section.heading)}", *body)
+        if self.caveats:
+            yield from ("## Caveats", bullets(map(inline, self.caveats)))
+        yield "## What was asked"
+        for given in self.inputs:
+            yield bullets(
+                [
+                    *(f"Input: {code(source)}" for source in given.sources),
+                    *(f"Edit: {inline(change)}" for change in given.changes),
+                    f"Cluster: {given.contents}",
+                    *(f"Question: {code(question)}" for question in given.questions),
+                ]
+            )
+        yield f"Made by podfit {version('podfit')}."
+
+
+def _section(answer: Answer) -> _Section:
+    blocks = answer._blocks()
+    return _Section(
+        heading=_ASKS.get(answer.question.partition("(")[0], answer.question),
+        summary=answer.summary,
+        blocks=[block for block in blocks if _has_words(block)],
+        pictures=[block for block in blocks if isinstance(block, Picture)],
+    )
+
+
+def _has_words(block: Block) -> bool:
+    if isinstance(block, Table):
+        return block.frame.height > 0
+    return isinstance(block, Text) or (isinstance(block, Commands) and bool(block.lines))
+
+
+def _figure(picture: Picture) -> str:
+    """An image, which the page's script replaces by the chart. Its groups' charts come too, compressed."""
+    from podfit.views.charts.offline import figures_of
+
+    chart = picture.draw()
+    packed = gzip.compress(json.dumps(list(figures_of(chart).items())).encode(), compresslevel=6, mtime=0)
+    image = still_picture(Picture(picture.title, lambda: chart))
+    return render("figure.html", specs=base64.b64encode(packed).decode(), image=image)
+
+
+FORMATS: dict[str, Callable[[Document], str]] = {
+    "html": Document.html,
+    "markdown": Document.markdown,
+    "json": Document.json,
+}
