@@ -94,13 +94,15 @@ def _reconciled(snapshot: Snapshot, store: Store, objects: Sequence[api.Object])
     """Follows each changed workload to where its controller stops."""
     doomed: list[Pod] = []
     sets: list[AnyWorkload] = []
-    rolled = []
+    rolled, refused = [], []
     for given in workloads_of(Store().put(objects)):
         old, new = snapshot.store.of(type(given)).get(given.key), store.of(type(given))[given.key]
         if old is None or old.spec == new.spec:
             continue
         pods = [pod for pod in pods_of(snapshot, old) if pod.state != "ended"]
         before, after = old.spec.template, new.spec.template
+        if isinstance(old, api.Job) and not (old.spec.suspend or _same_job(old, after)):
+            refused.append(title(new))
         if isinstance(new, api.Job) and new.spec.suspend:
             doomed += [pod for pod in pods if pod.node]
         if isinstance(new, api.Job | api.ReplicaSet) or same_template(before, after):
@@ -116,11 +118,25 @@ def _reconciled(snapshot: Snapshot, store: Store, objects: Sequence[api.Object])
         sets += resized
     if doomed:
         store = applied(evict(snapshot, (), delete=doomed), Store().put(objects))
-    caveats = [
-        f"The template of {listed(rolled)} changed, so every replica is pending with the new one, as at "
-        "the end of the rollout. On the way there, old and new pods need room side by side."
-    ]
-    return store.put(sets), caveats if rolled else []
+    return store.put(sets), list(_caveats(rolled, refused))
+
+
+def _caveats(rolled: Sequence[str], refused: Sequence[str]) -> Iterator[str]:
+    if rolled:
+        yield (
+            f"The template of {listed(rolled)} changed, so every replica is pending with the new one, as at "
+            "the end of the rollout. On the way there, old and new pods need room side by side."
+        )
+    if refused:
+        yield (
+            f"Kubernetes would refuse to change the template of {listed(refused)}. Its pods stay as they "
+            "are here. To start a Job afresh, delete it first."
+        )
+
+
+def _same_job(old: api.Job, after: api.PodTemplate) -> bool:
+    """The API server adds labels to a Job's template, which its manifest lacks."""
+    return same_template(old.spec.template, replace(after, metadata=old.spec.template.metadata))
 
 
 def _tolerating(workload: AnyWorkload, like: api.PodTemplate) -> AnyWorkload:

@@ -1,5 +1,6 @@
 """The record of a cluster's edits."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, overload
@@ -18,6 +19,12 @@ class Call:
     method: str
     args: tuple[Any, ...] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # A copy in plain types: the caller may change its lists, and NumPy's text has a repr of its own.
+        args, options = json.loads(json.dumps([self.args, self.options]))
+        object.__setattr__(self, "args", tuple(args))
+        object.__setattr__(self, "options", options)
 
     def __str__(self) -> str:
         parts = [*map(repr, self.args), *(f"{name}={value!r}" for name, value in self.options.items())]

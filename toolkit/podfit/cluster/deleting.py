@@ -23,6 +23,8 @@ def delete(snapshot: Snapshot, given: Iterable[str | Iterable[str]]) -> Edit:
     names = texts([name for each in given for name in texts(each, "name")], "name")
     targets = dict(_target(snapshot, name) for name in names)
     pods = [snapshot.pods[obj.key] for obj in targets.values() if isinstance(obj, api.Pod)]
+    if mirrors := [pod for pod in pods if pod.is_mirror]:
+        raise InputError(f"The kubelet keeps {some(mirrors, 'static pod')} running, whatever is deleted.")
     store = _without_pods(snapshot, pods)
     for name, obj in targets.items():
         if not isinstance(obj, api.Pod):

@@ -3,7 +3,6 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import count
 from typing import Any
 
 from msgspec.structs import asdict
@@ -21,6 +20,7 @@ from podfit.model.snapshot import Snapshot
 from podfit.model.spelling import looks_like_selector, parse_taint
 from podfit.model.taints import DEVICE_EFFECTS, Taint, taint_from
 from podfit.model.words import counted, listed
+from podfit.model.workloads import unused
 
 _EVERYTHING = api.TaintSelector()
 
@@ -89,7 +89,7 @@ def untaint_devices(
         raise InputError(f"There is no such taint on {where}.")
     narrower = _remainders(snapshot, lifted, chosen)
     manifests = tuple(map(kubectl.plain, narrower))
-    options = {**asdict(narrow), "rule": rule, "keep_rules": keep_rules or None}
+    options = {**asdict(narrow), "rule": rule, "keep_rules": bool(keep_rules) or None}
     change = Change(
         sentence=_lifting_in_words(lifted, chosen),
         call=_call("untaint_devices", devices, taint, options),
@@ -223,7 +223,7 @@ def rules_for(
     for selector in selectors:
         parts = (name or entry.key.rpartition("/")[2], selector.pool or selector.driver, selector.device)
         stem = name if name and len(selectors) == 1 else _slug("-".join(filter(None, parts)))
-        free = next(each for n in count(1) if (each := f"{stem}-{n}" if n > 1 else stem) not in taken)
+        free = unused(stem, taken)
         taken.add(free)
         spec = api.DeviceTaintRuleSpec(entry, selector)
         rules.append(api.DeviceTaintRule(api_version=version, metadata=api.Metadata(free), spec=spec))

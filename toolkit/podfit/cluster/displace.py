@@ -78,14 +78,15 @@ def _current_claims(
 
 def _released_claims(snapshot: Snapshot, leaving: dict[str, Pod]) -> Iterator[api.ResourceClaim]:
     given = snapshot.store.of(api.ResourceClaim)
-    keys = sorted({key for pod in leaving.values() if pod.node for key in pod.claims if key in given})
+    keys = {key for pod in leaving.values() if pod.node for key in pod.claims if key in given}
+    keys.update(key for key, claim in given.items() if leaving and released(claim, leaving) is not claim)
     if not keys:
         return
     staying = (
         pod for pod in snapshot.pods.values() if pod.claims and pod.holds_room and pod.name not in leaving
     )
     in_use = {key for pod in staying for key in pod.claims}
-    for key in keys:
+    for key in sorted(keys):
         claim = snapshot.claims[key]
         status = released(claim, leaving).status
         if key in in_use:

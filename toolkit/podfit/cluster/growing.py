@@ -15,6 +15,7 @@ from podfit.model.names import NodeChoice, owner_of
 from podfit.model.resolve.daemons import pinned
 from podfit.model.selectors import selects_node
 from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.model.spelling import check_key_and_value
 from podfit.model.store import Store
 from podfit.model.taints import LIFECYCLE_KEYS
 
@@ -29,6 +30,8 @@ def add_nodes(snapshot: Snapshot, like: NodeChoice, number: int, labels: Mapping
         isinstance(text, str) for pair in labels.items() for text in pair
     ):
         raise InputError(f"labels must be a dictionary of text, not {labels!r}.")
+    for key, value in labels.items():
+        check_key_and_value(key, value, {key: value})
     model = chosen.nodes[0]
     used = {*snapshot.node_by_name, *(pod.node for pod in snapshot.pods.values())}
     names = list(islice((name for n in count(1) if (name := f"{model.name}-new-{n}") not in used), number))

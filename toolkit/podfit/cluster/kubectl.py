@@ -1,6 +1,7 @@
 """kubectl commands as text for a POSIX shell. podfit never runs them."""
 
 import json
+import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -11,6 +12,13 @@ import yaml
 from podfit.model import api
 
 JsonPatch = list[dict[str, Any]]
+
+
+class _Dumper(yaml.SafeDumper):
+    """Also quotes the text that kubectl, unlike PyYAML, takes for a Boolean or a number: `y`, `1e3`, `09`."""
+
+
+_Dumper.add_implicit_resolver("!not-text", re.compile(r"[yYnN]$|[0-9]"), list("yYnN0123456789"))
 
 
 def command(verb: str, *words: str, flags: Iterable[str] = ()) -> str:
@@ -49,7 +57,7 @@ def recreate(obj: api.Object, operations: JsonPatch, *, as_name: str | None = No
 
 def apply_inline(manifests: Sequence[Mapping[str, Any]]) -> str:
     # Text inside a manifest is indented, so no line of it can end the here-document.
-    return f"kubectl apply -f - <<'EOF'\n{yaml.safe_dump_all(manifests, sort_keys=False)}EOF"
+    return f"kubectl apply -f - <<'EOF'\n{yaml.dump_all(manifests, Dumper=_Dumper, sort_keys=False)}EOF"
 
 
 def plain(value: object) -> Any:

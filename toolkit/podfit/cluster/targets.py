@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from dataclasses import replace as copy_with
-from itertools import count
 from typing import Any
 
 from msgspec.structs import replace
@@ -16,7 +15,7 @@ from podfit.model.errors import InputError
 from podfit.model.names import PodChoice, choices_in, find, is_group, select_pods, sets_of
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import listed
-from podfit.model.workloads import AnyWorkload, full_name, title, with_template, workloads_of
+from podfit.model.workloads import AnyWorkload, full_name, title, unused, with_template, workloads_of
 
 SpecEdit = Callable[[api.PodSpec], api.PodSpec]
 ClaimEdit = Callable[[api.DeviceClaim], api.DeviceClaim]
@@ -36,6 +35,8 @@ class Targets:
     """Those named, and the waiting pods of the workloads."""
     alone: set[str] = field(default_factory=set)
     """The pods whose workload does not change with them."""
+    running: dict[str, Pod] = field(default_factory=dict)
+    """The running pods of the controllers that were named."""
     commands: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     _changed: dict[str, api.Object] = field(default_factory=dict)
@@ -52,6 +53,7 @@ class Targets:
                 named = find(snapshot, each)
                 pods = [pod for pod in named.pods if named.is_pod or pod.state in ("pending", "held")]
                 targets.words.append(title(named.workload) if named.workload else each)
+                targets.running |= {pod.name: pod for pod in named.pods if pod.state == "running"}
                 if named.workload:
                     targets.workloads[named.name] = named.workload
             targets.pods |= {pod.name: pod for pod in pods}
@@ -78,9 +80,17 @@ class Targets:
         self._changed[full_name(obj)] = obj
 
     def edit_specs(
-        self, edit: SpecEdit, patch: Callable[[api.PodSpec, str], kubectl.JsonPatch], *, live: bool
+        self,
+        edit: SpecEdit,
+        patch: Callable[[api.PodSpec, str], kubectl.JsonPatch],
+        *,
+        live: bool,
+        running: bool = False,
     ) -> None:
-        """`patch` gives the operations for a spec at a path. `live` says whether a real pod accepts them."""
+        """`patch` gives the operations for a spec at a path. `live` says whether a real pod accepts them.
+
+        With `running`, the workloads' running pods change too.
+        """
         for workload in self.workloads.values():
             before = self._now(workload).spec.template.spec
             for member in map(self._now, (workload, *sets_of(self.snapshot, workload))):
@@ -88,19 +98,20 @@ class Targets:
                 if (spec := edit(template.spec)) != template.spec:
                     self._put(with_template(member, replace(template, spec=spec)))
             if edit(before) != before:
-                self._patch_template(workload, patch(before, "/spec/template/spec"))
-        for name, pod in self.pods.items():
+                self._patch_template(workload, patch(before, "/spec/template/spec"), live)
+        for name, pod in (self.pods | self.running if running else self.pods).items():
             if name in self.alone or name in self.snapshot.store.of(api.Pod):
                 self._edit_pod(pod, edit, patch(pod.source.spec, "/spec") if live else [])
 
-    def _patch_template(self, workload: AnyWorkload, operations: kubectl.JsonPatch) -> None:
-        if isinstance(workload, api.Job):
+    def _patch_template(self, workload: AnyWorkload, operations: kubectl.JsonPatch, live: bool) -> None:
+        # Until a suspended Job first starts, it accepts changes to where its pods may go.
+        if isinstance(workload, api.Job) and not (live and workload.spec.suspend):
             self.notes.append(
                 f"A Job's template is immutable: change the manifest of {workload.key} for new pods."
             )
             return
         self.commands.append(kubectl.patch(workload, operations))
-        if not isinstance(workload, api.ReplicaSet):
+        if not isinstance(workload, api.ReplicaSet | api.Job):
             self.notes.append("The real command also rolls the running pods, which stay where they are here.")
 
     def _edit_pod(self, pod: Pod, edit: SpecEdit, operations: kubectl.JsonPatch) -> None:
@@ -108,9 +119,9 @@ class Targets:
         if (spec := edit(source.spec)) == source.spec:
             return
         self._put(replace(source, spec=spec))
-        rolls = any(
-            isinstance(self.workloads.get(name), api.Deployment | api.DaemonSet) for name in pod.owners
-        )
+        # A StatefulSet's rollout waits for a pending member, and never replaces it.
+        rolling = (api.Deployment, api.DaemonSet, *([api.StatefulSet] if pod.node else []))
+        rolls = any(isinstance(self.workloads.get(name), rolling) for name in pod.owners)
         if pod.planned and pod.name in self.alone:
             self.notes.append(
                 "kubectl cannot change a replica that does not exist yet: name its workload instead."
@@ -221,9 +232,8 @@ class Targets:
         )
 
     def _name(self, template: api.ResourceClaimTemplate, suffix: str) -> str:
-        known, stem = self.snapshot.store.of(api.ResourceClaimTemplate), f"{template.key}-{suffix}"
-        key = next(each for n in count(1) if (each := f"{stem}-{n}" if n > 1 else stem) not in known)
-        return key.partition("/")[2]
+        known = self.snapshot.store.of(api.ResourceClaimTemplate)
+        return unused(f"{template.key}-{suffix}", known).partition("/")[2]
 
     @property
     def in_words(self) -> str:

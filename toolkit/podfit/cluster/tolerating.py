@@ -15,8 +15,8 @@ from podfit.model import api
 from podfit.model.errors import InputError, suggestion
 from podfit.model.names import PodChoice, choices_in
 from podfit.model.snapshot import Snapshot
-from podfit.model.spelling import parse_taint_pattern
-from podfit.model.taints import NODE_EFFECTS, tolerates
+from podfit.model.spelling import check_key_and_value, parse_taint_pattern
+from podfit.model.taints import CANONICAL_INTEGER, NODE_EFFECTS, tolerates
 from podfit.model.words import listed
 
 Tolerations = str | Mapping[str, Any] | Iterable[str | Mapping[str, Any]]
@@ -33,6 +33,8 @@ def tolerate(
     given = [each if isinstance(each, str) else dict(each) for each in choices_in(taints, "tolerations")]
     if not given:
         raise InputError("Give at least one taint to tolerate.")
+    if not isinstance(devices, bool | None):
+        raise InputError(f"devices must be True, False or None, not {devices!r}.")
     seconds = None if seconds is None else whole_number(seconds, "seconds", 2**63 - 1)
     wanted = [_toleration(each, seconds) for each in given]
     has_claims = bool(targets.templates() or targets.claims())
@@ -68,7 +70,7 @@ def add_tolerations(
         return replace(claim, requests=requests)
 
     def patch(spec: api.PodSpec, at: str) -> kubectl.JsonPatch:
-        new = [each for each in for_nodes if each not in spec.tolerations]
+        new = [each for each in dict.fromkeys(for_nodes) if each not in spec.tolerations]
         if not spec.tolerations:
             return [{"op": "add", "path": f"{at}/tolerations", "value": new}]
         return [{"op": "add", "path": f"{at}/tolerations/-", "value": each} for each in new]
@@ -76,7 +78,8 @@ def add_tolerations(
     if for_devices:
         targets.edit_claims(in_claim, "tolerant")
     if for_nodes:
-        targets.edit_specs(lambda spec: _tolerating(spec, for_nodes), patch, live=True)
+        evicting = any(each.effect in ("", "NoExecute") for each in for_nodes)
+        targets.edit_specs(lambda spec: _tolerating(spec, for_nodes), patch, live=True, running=evicting)
 
 
 def _tolerating(holder: Tolerant, wanted: Sequence[api.Toleration]) -> Tolerant:
@@ -100,6 +103,8 @@ def _toleration(given: str | Mapping[str, Any], seconds: int | None) -> api.Tole
         found = api.Toleration(key, "Exists" if value is None else "Equal", value or "", effect or "")
     else:
         found = _from_fields(given)
+    if found.key:
+        check_key_and_value(found.key, "" if found.operator in ("Gt", "Lt") else found.value, given)
     if seconds is not None:
         found = replace(found, toleration_seconds=seconds)
     if found.toleration_seconds is not None and found.effect != "NoExecute":
@@ -120,6 +125,8 @@ def _from_fields(given: Mapping[str, Any]) -> api.Toleration:
             raise InputError(f"A toleration cannot have {value!r}.{suggestion(value, choices)}")
     if found.value if found.operator == "Exists" else not found.key:
         raise InputError(f"In {given!r}, Exists takes no value and the other operators need a key.")
+    if found.operator in ("Gt", "Lt") and not CANONICAL_INTEGER.fullmatch(found.value):
+        raise InputError(f"In {given!r}, {found.operator} needs a whole number as its value.")
     return found
 
 

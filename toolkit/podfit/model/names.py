@@ -105,9 +105,12 @@ def _candidates(snapshot: Snapshot, name: str) -> list[Named]:
         found.insert(0, Named(f"{parts[0]}/pod/{parts[-1]}", (snapshot.pods[key],)))
     if len(parts) == 3:
         return [each for each in found if each.name.split("/")[1] in kind_spellings(parts[1])]
+    if len(found) < 2:
+        return found
     # An operator's object often shares its name with the one workload that it makes.
     present = [each for each in found if each.is_pod or each.workload]
-    return present if len(present) == 1 and all(each.pods == present[0].pods for each in found[1:]) else found
+    alike = len(present) == 1 and all(list(each.pods) == list(present[0].pods) for each in found)
+    return present if alike else found
 
 
 def find(snapshot: Snapshot, name: str, *, pods: bool = True) -> Named:

@@ -72,9 +72,14 @@ def parse_taint(text: str, effects: Sequence[str]) -> api.Taint:
     key, value, effect = parse_taint_pattern(text, effects)
     if effect is None:
         raise InputError(f"The taint {text!r} has no effect. Write it like {text.rstrip(':')}:NoSchedule.")
+    check_key_and_value(key, value or "", text)
+    return api.Taint(key, effect, value or "")
+
+
+def check_key_and_value(key: str, value: str, given: object) -> None:
+    """Labels, taints and tolerations share one syntax."""
     if not re.fullmatch(_KEY, key) or (value and not re.fullmatch(_NAME, value)):
         raise InputError(
-            f"Kubernetes would refuse the taint {text!r}. A key, after its optional prefix/, and a value "
+            f"Kubernetes would refuse {given!r}. A key, after its optional prefix/, and a value "
             "have at most 63 letters, digits, '-', '_' and '.', and begin and end with a letter or a digit."
         )
-    return api.Taint(key, effect, value or "")

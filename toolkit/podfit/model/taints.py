@@ -20,7 +20,7 @@ LIFECYCLE_KEYS = (
 )
 """Patterns for the keys that a controller owns. A cordon is not among them, whatever its key."""
 
-_CANONICAL_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+CANONICAL_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 class Taint(NamedTuple):
@@ -69,7 +69,7 @@ def tolerates(toleration: api.Toleration, taint: Taint) -> bool:
     if toleration.effect not in ("", taint.effect) or toleration.key not in ("", taint.key):
         return False
     if toleration.operator in ("Gt", "Lt"):
-        if not (_CANONICAL_INTEGER.fullmatch(taint.value) and _CANONICAL_INTEGER.fullmatch(toleration.value)):
+        if not (CANONICAL_INTEGER.fullmatch(taint.value) and CANONICAL_INTEGER.fullmatch(toleration.value)):
             return False
         excess = int(taint.value) - int(toleration.value)
         return excess > 0 if toleration.operator == "Gt" else excess < 0

@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from fractions import Fraction
+from itertools import count
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -43,6 +44,13 @@ def full_name(obj: api.Object) -> str:
 def title(obj: api.Object) -> str:
     """`Kind namespace/name`, as errors and gaps name an object."""
     return f"{type(obj).__name__} {obj.key}"
+
+
+def unused(stem: str, taken: Container[str]) -> str:
+    """`stem`, or else the first of `stem-2`, `stem-3` and so on that is not taken."""
+    if stem not in taken:
+        return stem
+    return next(name for n in count(2) if (name := f"{stem}-{n}") not in taken)
 
 
 def reference_to(obj: api.Object) -> api.OwnerReference:

@@ -22,8 +22,7 @@ def resolve(store: Store, previous: Snapshot | None = None) -> Snapshot:
     found = PodResolver(store, nodes, previous.derive(_memo) if previous and same_policies else Memo())
     snapshot = Snapshot(store, nodes, found.pods, found.devices.claims, found.volumes.claims)
     snapshot = dataclasses.replace(snapshot, gaps=(*store.gaps, *found.gaps, *gaps_in(snapshot)))
-    kept = snapshot.derive(_memo)
-    kept.profiles, kept.pods = found.memo.profiles, found.memo.pods
+    vars(snapshot.derive(_memo)).update(vars(found.memo))
     return snapshot
 
 

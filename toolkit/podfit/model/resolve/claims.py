@@ -1,13 +1,12 @@
 """The ResourceClaims and PersistentVolumeClaims of each pod, made from templates where they do not exist."""
 
 from collections.abc import Container, Iterator
-from itertools import count
 
 from msgspec.structs import replace
 
 from podfit.model import api
 from podfit.model.store import Store
-from podfit.model.workloads import reference_to
+from podfit.model.workloads import reference_to, unused
 
 POD_CLAIM_NAME = "resource.kubernetes.io/pod-claim-name"
 _DEFAULT_CLASS = (
@@ -19,13 +18,13 @@ _DEFAULT_CLASS = (
 def released(claim: api.ResourceClaim, gone: Container[str]) -> api.ResourceClaim:
     """Without its reservations for these pods, and without its devices if no one else uses it."""
     namespace, before = claim.metadata.namespace, claim.status.reserved_for
-    left = tuple(
+    left = [
         user for user in before if user.resource not in ("pods", "") or f"{namespace}/{user.name}" not in gone
-    )
+    ]
     if len(left) == len(before):
         return claim
     return replace(
-        claim, status=replace(claim.status, reserved_for=left) if left else api.ResourceClaimStatus()
+        claim, status=replace(claim.status, reserved_for=tuple(left)) if left else api.ResourceClaimStatus()
     )
 
 
@@ -56,13 +55,14 @@ class DeviceClaims:
         status = next((each for each in pod.status.resource_claim_statuses if each.name == entry.name), None)
         if status and status.resource_claim_name is None:
             return None  # The controller found that no claim is needed.
+        # A new replica may have the name of an old pod, whose claim is not its own.
+        exists = pod.metadata.uid or not waiting
         if status:
             key = f"{namespace}/{status.resource_claim_name}"
-        elif pod.metadata.uid and (made := self._made_for.get((namespace, pod.metadata.name, entry.name))):
+        elif exists and (made := self._made_for.get((namespace, pod.metadata.name, entry.name))):
             key = made
         else:
-            stem = f"{pod.key}-{entry.name}"
-            key = next(k for n in count(1) if (k := f"{stem}-{n}" if n > 1 else stem) not in self.claims)
+            key = unused(f"{pod.key}-{entry.name}", self.claims)
         template = self._templates.get(f"{namespace}/{entry.resource_claim_template_name}")
         if waiting and template and key not in self.claims:
             metadata = api.Metadata(
@@ -77,7 +77,7 @@ class DeviceClaims:
         return key
 
     def release(self, ended: Container[str]) -> None:
-        for key, claim in self.claims.items():
+        for key, claim in self.claims.items() if ended else ():
             if claim.status.reserved_for:
                 self.claims[key] = released(claim, ended)
 

@@ -1,6 +1,8 @@
 """Which controllers a pod belongs to, whether or not they are in the input."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from functools import cached_property
 
 from podfit.model import api
 from podfit.model.selectors import Selector, selector_of, selects
@@ -14,11 +16,6 @@ class Owners:
     def __init__(self, store: Store) -> None:
         self.workloads = {full_name(workload): workload for workload in workloads_of(store)}
         self._chains: dict[tuple[str, str, str], tuple[str, ...]] = {}
-        self._adopters: dict[str, list[tuple[Selector, AnyWorkload]]] = defaultdict(list)
-        # A ReplicaSet comes before its Deployment.
-        for workload in reversed(self.workloads.values()):
-            if workload.spec.selector and (selector := selector_of(workload.spec.selector)):
-                self._adopters[workload.metadata.namespace].append((selector, workload))
 
     def of(self, pod: api.Pod) -> tuple[str, ...]:
         """Nearest first."""
@@ -27,8 +24,8 @@ class Owners:
             if owner.controller:
                 # A mirror pod names its node as its controller.
                 return () if owner.kind == "Node" else self._chain(metadata, owner.kind, owner.name)
-        for selector, workload in self._adopters.get(metadata.namespace, ()):
-            if _may_adopt(workload, metadata) and selects(selector, metadata.labels):
+        for workload in self._selecting(metadata.namespace, metadata.labels) if self.workloads else ():
+            if _may_adopt(workload, metadata):
                 return self._chain(metadata, type(workload).__name__, workload.metadata.name)
         return ()
 
@@ -57,11 +54,29 @@ class Owners:
         labels = workload.spec.template.metadata.labels if workload else child.labels
         if not workload and labels.get(HASH_LABEL) == suffix:
             return "Deployment", stem
-        for selector, candidate in self._adopters.get(child.namespace, ()):
+        for candidate in self._selecting(child.namespace, labels):
             related = candidate.metadata.name == stem or HASH_LABEL in labels
-            if isinstance(candidate, api.Deployment) and related and selects(selector, labels):
+            if isinstance(candidate, api.Deployment) and related:
                 return "Deployment", candidate.metadata.name
         return None
+
+    def _selecting(self, namespace: str, labels: Mapping[str, str]) -> list[AnyWorkload]:
+        """The workloads whose selectors match, with ReplicaSets before Deployments."""
+        filed = (self._selectors.get((namespace, label), ()) for label in (None, *labels.items()))
+        found = [workload for entries in filed for selector, workload in entries if selects(selector, labels)]
+        return sorted(found, key=lambda each: (isinstance(each, api.Deployment), full_name(each)))
+
+    @cached_property
+    def _selectors(self) -> dict[tuple[str, tuple[str, str] | None], list[tuple[Selector, AnyWorkload]]]:
+        """By namespace and the rarest label that each requires, so that a pod is tried against few."""
+        selecting = [(each, each.spec.selector) for each in self.workloads.values() if each.spec.selector]
+        uses = Counter(label for _, written in selecting for label in written.match_labels.items())
+        index = defaultdict(list)
+        for workload, written in selecting:
+            if selector := selector_of(written):
+                rarest = min(written.match_labels.items(), key=uses.__getitem__, default=None)
+                index[workload.metadata.namespace, rarest].append((selector, workload))
+        return index
 
 
 def _may_adopt(workload: AnyWorkload, orphan: api.Metadata) -> bool:

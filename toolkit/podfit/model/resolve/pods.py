@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -12,22 +12,19 @@ from podfit.model.profile import Profile, Profiles
 from podfit.model.resolve.admission import Admission
 from podfit.model.resolve.claims import DeviceClaims, VolumeClaims
 from podfit.model.resolve.daemons import daemon_spec, may_stay, target_node
+from podfit.model.resolve.doubts import Doubts
 from podfit.model.resolve.owners import Owners
-from podfit.model.resolve.quota import refused_by_quota
+from podfit.model.resolve.quota import GATED, refused_by_quota
 from podfit.model.resolve.replicas import (
     Batch,
     Planner,
-    current_set,
-    is_active,
     is_finished,
     pod_from,
-    pods_wanted,
-    surge,
 )
 from podfit.model.snapshot import Node, Pod, PodState
 from podfit.model.store import Gap, Store
 from podfit.model.words import listed
-from podfit.model.workloads import AnyWorkload, replicas_asked
+from podfit.model.workloads import AnyWorkload
 
 PLANNED_MARK = "podfit/planned"
 """The annotation on a planned replica that an edit had to write into the store."""
@@ -40,6 +37,8 @@ class Memo:
     profiles: Profiles = field(default_factory=Profiles)
     pods: dict[str, tuple[api.Pod, Pod]] = field(default_factory=dict)
     """By key: the store's object, and what became of it."""
+    replicas: dict[str, tuple[Batch, Pod]] = field(default_factory=dict)
+    """By key: the batch that a planned replica came from, and that replica."""
 
 
 class PodResolver:
@@ -49,27 +48,28 @@ class PodResolver:
         self.volumes = VolumeClaims(store)
         self.gaps: list[Gap] = []
         self.memo = Memo(earlier.profiles)
+        self._earlier = earlier
         self._store = store
         self._nodes = {node.name: node for node in nodes}
         self._admission = Admission(store)
         self._owners = Owners(store)
-        self._read_pods(earlier.pods)
+        self._read_pods()
         self.devices.release({key for key, pod in self.pods.items() if pod.state == "ended"})
         self._add_replicas(Planner(nodes, self.pods))
         refused = refused_by_quota(store, self.pods.values(), self.devices.claims, self.volumes.claims)
         for key, reason in refused.items():
             self.pods[key] = dataclasses.replace(self.pods[key], state="held", held_by=reason)
 
-    def _read_pods(self, earlier: Mapping[str, tuple[api.Pod, Pod]]) -> None:
-        given = self._store.of(api.Pod)
+    def _read_pods(self) -> None:
+        given, earlier = self._store.of(api.Pod), self._earlier.pods
         for key in sorted(given):
             source = given[key]
             before, pod = earlier.get(key, (None, None))
             owners = self._owners.of(source)
-            if pod is None or before is not source:
+            if pod is None or before is not source or pod.profile.spec.priority is None:
                 admitted = self._admission.admit(source)
                 pod = self._pod(key, admitted, self.memo.profiles.of(admitted), owners)
-            elif pod.node is None or pod.claims or pod.owners != owners:
+            elif pod.claims or pod.owners != owners or (pod.node is None and (owners or pod.volumes)):
                 pod = self._pod(key, pod.source, pod.profile, owners, like=pod)
             self.pods[key] = pod
             self.memo.pods[key] = (source, pod)
@@ -117,7 +117,7 @@ class PodResolver:
         if isinstance(owner, api.Job) and owner.spec.suspend:
             return "held", f"Job {owner.key} is suspended"
         if gates := pod.spec.scheduling_gates:
-            return "held", f"it has the scheduling gate {listed(gate.name for gate in gates)}"
+            return "held", f"{GATED} {listed(gate.name for gate in gates)}"
         refusal = self._admission.refusal(pod)
         return "held" if refusal else "pending", refusal
 
@@ -135,32 +135,12 @@ class PodResolver:
         for pod in self.pods.values():
             for owner in pod.owners:
                 members[owner].append(pod)
-        changed, oversized = [], []
+        doubts = Doubts()
         for name, workload, sets in self._families():
             pods = members[name]
-            for batch in planner.lacking(workload, sets, pods):
-                self._add(batch)
-            room = pods_wanted(workload, sets, pods)
-            if isinstance(workload, api.Deployment):
-                room = max(room, replicas_asked(workload) + surge(workload))
-                if any(map(replicas_asked, sets)) and not current_set(workload, sets):
-                    changed.append(workload.key)
-            if sum(map(is_active, pods)) > room:
-                oversized.append(workload.key)
-        if changed:
-            self.gaps.append(
-                Gap(
-                    f"No ReplicaSet runs the template of {listed(changed)} yet. The pods that exist count "
-                    "as they are. To ask about the rollout's end, give the new manifest to `cluster.apply`."
-                )
-            )
-        if oversized:
-            self.gaps.append(
-                Gap(
-                    f"There are more pods of {listed(oversized)} than asked for. "
-                    "All count, though some will be deleted."
-                )
-            )
+            added = [pod for batch in planner.lacking(workload, sets, pods) for pod in self._add(batch)]
+            doubts.examine(workload, sets, pods, added)
+        self.gaps += doubts.gaps(has_pods=api.Pod in self._store.tables)
 
     def _families(self) -> Iterator[tuple[str, AnyWorkload, list[api.ReplicaSet]]]:
         """Each workload that decides its own size, with its ReplicaSets. StatefulSets take names first."""
@@ -176,12 +156,32 @@ class PodResolver:
         for name in sorted(independent, key=lambda each: not isinstance(workloads[each], api.StatefulSet)):
             yield name, workloads[name], sets[name]
 
-    def _add(self, batch: Batch) -> None:
-        first = self._admission.admit(pod_from(batch.owner, batch.template, ""))
-        profile, owners = self.memo.profiles.of(first), self._owners.above(batch.owner)
+    def _add(self, batch: Batch) -> Iterator[Pod]:
+        owners, namespace = self._owners.above(batch.owner), batch.owner.metadata.namespace
+        like: Pod | None = None
         for name in batch.names:
-            source = replace(first, metadata=replace(first.metadata, name=name))
-            key = source.key
+            key = f"{namespace}/{name}"
             # A StatefulSet replaces a member that has ended, and waits for a stranger that has its name.
             if key not in self.pods or self.pods[key].state == "ended":
-                self.pods[key] = self._pod(key, source, profile, owners, planned=True)
+                like = self._as_before(key, batch, owners) or self._replica(name, batch, owners, like)
+                self.pods[key], self.memo.replicas[key] = like, (batch, like)
+                yield like
+
+    def _as_before(self, key: str, batch: Batch, owners: tuple[str, ...]) -> Pod | None:
+        if key not in self._earlier.replicas:
+            return None
+        before, pod = self._earlier.replicas[key]
+        same = before.owner is batch.owner and before.template == batch.template and pod.owners == owners
+        if not same or pod.profile.spec.priority is None:
+            return None
+        if pod.claims or pod.volumes:
+            return self._pod(key, pod.source, pod.profile, owners, planned=True, like=pod)
+        return pod
+
+    def _replica(self, name: str, batch: Batch, owners: tuple[str, ...], sibling: Pod | None) -> Pod:
+        if sibling:
+            source = replace(sibling.source, metadata=replace(sibling.source.metadata, name=name))
+        else:
+            source = self._admission.admit(pod_from(batch.owner, batch.template, name))
+        profile = sibling.profile if sibling else self.memo.profiles.of(source)
+        return self._pod(source.key, source, profile, owners, planned=True)

@@ -13,6 +13,8 @@ from podfit.model.selectors import meets
 from podfit.model.snapshot import Pod
 from podfit.model.store import Store
 
+GATED = "it has the scheduling gate"
+"""Alone among the pods that are held, a gated one is created, and so uses quota."""
 _MOST_DEVICES = 32
 _MUST_BE_STATED = ("cpu", "memory")
 
@@ -39,7 +41,7 @@ def refused_by_quota(
             if pod.node or pod.source.metadata.uid or pod.source.status.phase:
                 for ledger in ledgers[pod.profile.namespace]:
                     ledger.used.update(ledger.pod_cost(pod.profile))
-            elif pod.state == "pending":
+            elif pod.state == "pending" or pod.held_by.startswith(GATED):
                 new.append(pod)
     refused = {}
     for pod in new:

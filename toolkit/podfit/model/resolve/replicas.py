@@ -23,6 +23,7 @@ from podfit.model.workloads import (
     same_template,
     share_of,
     title,
+    unused,
 )
 
 _INDEX_LABEL = "batch.kubernetes.io/job-completion-index"
@@ -127,15 +128,12 @@ class Planner:
                 field="spec.parallelism" if isinstance(workload, api.Job) else "spec.replicas",
             )
 
-    def _free(self, workload: AnyWorkload, suffixes: Iterator[str]) -> Iterator[str]:
-        stem, namespace = workload.metadata.name, workload.metadata.namespace
-        return (f"{stem}-{end}" for end in suffixes if f"{namespace}/{stem}-{end}" not in self._taken)
-
     def _names(self, workload: AnyWorkload, number: int) -> list[str]:
-        return list(islice(self._free(workload, (f"new-{n}" for n in count(1))), number))
+        keys = (f"{workload.key}-new-{n}" for n in count(1))
+        return list(islice((key.partition("/")[2] for key in keys if key not in self._taken), number))
 
     def _name(self, workload: AnyWorkload, suffix: str) -> str:
-        return next(self._free(workload, (f"{suffix}-{n}" if n > 1 else suffix for n in count(1))))
+        return unused(f"{workload.key}-{suffix}", self._taken).partition("/")[2]
 
     def _rollout(
         self, deployment: api.Deployment, sets: Sequence[api.ReplicaSet], pods: Sequence[Pod], missing: int

@@ -1,0 +1,96 @@
+"""Where the pods that podfit counts for a workload may not be those that the cluster ends up with."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from podfit.model import api
+from podfit.model.profile import Profile
+from podfit.model.resolve.owners import ordinal_in
+from podfit.model.resolve.replicas import current_set, is_active, ordinals, pods_wanted, surge
+from podfit.model.snapshot import Pod
+from podfit.model.store import Gap
+from podfit.model.words import listed
+from podfit.model.workloads import AnyWorkload, replicas_asked
+
+_CHANGED = (
+    "No ReplicaSet runs the template of {} yet. The pods that exist count as they are. "
+    "To ask about the rollout's end, give the new manifest to `cluster.apply`."
+)
+_OVERSIZED = "There are more pods of {} than asked for. All count, though some will be deleted."
+_SUCCESSOR = (
+    "A terminating pod of {} is replaced only once it has gone, so its successor is not yet counted. "
+    "`cluster.delete` of that pod shows the cluster after that."
+)
+_MUTATED = (
+    "The pods of {} differ from their template in requests, tolerations or node selector, as they do after "
+    "a webhook or before a rollout. The replicas that are lacking follow the template."
+)
+_NO_PODS = (
+    "The input has workloads from a live cluster ({}) but no pods, so every replica counts as pending and "
+    "every node as empty. Add the output of `kubectl get pods -A -o json`."
+)
+
+
+class Doubts:
+    """One gap for each cause, with the workloads that it concerns."""
+
+    def __init__(self) -> None:
+        self._workloads: dict[str, list[str]] = defaultdict(list)
+
+    def examine(
+        self, workload: AnyWorkload, sets: Sequence[api.ReplicaSet], pods: Sequence[Pod], added: Sequence[Pod]
+    ) -> None:
+        """`pods` are those of the input, and `added` the replicas that were lacking."""
+        for cause in _causes(workload, sets, pods, added):
+            self._workloads[cause].append(workload.key)
+
+    def gaps(self, *, has_pods: bool) -> list[Gap]:
+        return [
+            Gap(cause.format(listed(workloads)))
+            for cause, workloads in self._workloads.items()
+            if not (cause == _NO_PODS and has_pods)
+        ]
+
+
+def _causes(
+    workload: AnyWorkload, sets: Sequence[api.ReplicaSet], pods: Sequence[Pod], added: Sequence[Pod]
+) -> Iterator[str]:
+    active = sum(map(is_active, pods))
+    oversized = active > pods_wanted(workload, sets, pods)
+    if isinstance(workload, api.Deployment):
+        oversized = oversized and active > replicas_asked(workload) + surge(workload)
+        if any(map(replicas_asked, sets)) and not current_set(workload, sets):
+            yield _CHANGED
+    if oversized:
+        yield _OVERSIZED
+    if _awaits_successor(workload, pods):
+        yield _SUCCESSOR
+    if added and workload.metadata.uid and not pods:
+        yield _NO_PODS
+    if added and _mutated(added[-1], pods):
+        yield _MUTATED
+
+
+def _awaits_successor(workload: AnyWorkload, pods: Sequence[Pod]) -> bool:
+    leaving = (pod.source.metadata.name for pod in pods if pod.state == "terminating")
+    if isinstance(workload, api.StatefulSet):
+        return any(ordinal_in(workload, name) in ordinals(workload) for name in leaving)
+    return isinstance(workload, api.DaemonSet) and any(leaving)
+
+
+def _mutated(new: Pod, pods: Sequence[Pod]) -> bool:
+    siblings = {pod.profile for pod in pods if pod.owners == new.owners and is_active(pod)}
+    return bool(siblings) and all(_differs(sibling, new.profile) for sibling in siblings)
+
+
+def _differs(real: Profile, new: Profile) -> bool:
+    def untimed(profile: Profile) -> set[api.Toleration]:
+        return {replace(each, toleration_seconds=None) for each in profile.spec.tolerations}
+
+    return (
+        real.requests != new.requests
+        or real.node_selector != new.node_selector
+        or not untimed(real) <= untimed(new)
+    )
