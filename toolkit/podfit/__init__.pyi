@@ -3,5 +3,7 @@ from .cluster.generating import generate as generate
 from .cluster.loading import example as example
 from .cluster.loading import from_objects as from_objects
 from .cluster.loading import load as load
+from .cluster.sources import from_kube as from_kube
+from .cluster.sources import from_tables as from_tables
 from .model.errors import InputError as InputError
 from .questions.report import report as report

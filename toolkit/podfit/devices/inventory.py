@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from podfit.devices.cel import compiled
 from podfit.model import api
 from podfit.model.quantity import millis
 from podfit.model.selectors import selects_node
@@ -120,6 +121,16 @@ class _SliceReader:
             )
         return self._selected[selector]
 
+    def _passes_cel(self, selector: api.TaintSelector | None, driver: str, device: api.Device) -> bool:
+        """A missing class, or an expression that fails, taints nothing."""
+        tests = selector.selectors if selector else ()
+        if selector and selector.device_class_name is not None:
+            device_class = self._snapshot.store.of(api.DeviceClass).get(selector.device_class_name)
+            if device_class is None:
+                return False
+            tests += device_class.spec.selectors
+        return all(compiled(test.cel.expression).run(driver, device) is True for test in tests)
+
     def devices(self, piece: api.ResourceSlice) -> list[Device]:
         spec, found = piece.spec, []
         driver, pool, reach = spec.driver, spec.pool.name, self.reach(spec)
@@ -131,6 +142,7 @@ class _SliceReader:
                 taint_from("rule", rule.metadata.name, rule.spec.taint)
                 for rule in rules
                 if rule_selects(rule.spec.device_selector, driver, pool, source.name)
+                and self._passes_cel(rule.spec.device_selector, driver, source)
             ]
             counters = tuple(
                 (Stock(f"{driver}/{pool}/{use.counter_set}", counter, True), millis(amount.value))

@@ -1,10 +1,82 @@
-"""A later manifest over an earlier object."""
+"""A later manifest over an earlier object, as `kubectl apply` would leave it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from msgspec.structs import replace
 
 from podfit.model import api
 from podfit.model.store import Store
+from podfit.read.fields import read_fields
+
+_ASSIGNED: Mapping[type, tuple[str, ...]] = {
+    api.Pod: ("node_name",),
+    api.PersistentVolumeClaim: ("volume_name",),
+    api.PersistentVolume: ("claim_ref",),
+}
+"""The fields of a spec that the scheduler or a controller fills in."""
+
+_DEFAULTED: Mapping[type, tuple[str, ...]] = {
+    api.Pod: ("priority", "priority_class_name", "preemption_policy", "overhead"),
+    api.PersistentVolumeClaim: ("storage_class_name",),
+    api.Deployment: ("replicas",),
+    api.ReplicaSet: ("replicas",),
+    api.StatefulSet: ("replicas",),
+    api.Job: ("selector", "parallelism", "completions"),
+}
+"""Those that the API server or an autoscaler sets on a stored object."""
 
 
 def applied(store: Store, later: Iterable[api.Object]) -> Store:
-    return store.put(later)
+    """Each object replaces its namesake, and keeps what the cluster and not a manifest had put there."""
+    changed: dict[type[api.Object], dict[str, api.Object]] = {}
+    for obj in later:
+        kind, key = type(obj), obj.key
+        if kind not in changed:
+            changed[kind] = dict(store.of(kind))
+        earlier = changed[kind].get(key)
+        # An object with a uid comes from a dump, and is the whole truth about itself.
+        changed[kind][key] = obj if earlier is None or obj.metadata.uid else _merged(earlier, obj)
+    return Store({**store.tables, **changed}, store.gaps, store.sources)
+
+
+def _merged(old: Any, new: Any) -> Any:
+    kind: type = type(new)
+    stored = bool(old.metadata.uid)
+    metadata = _filled(
+        new.metadata, old.metadata, ("uid", "creation_timestamp", "deletion_timestamp", "owner_references")
+    )
+    fields = read_fields(kind)
+    # A manifest that has no spec at all, such as one that only labels a node, says nothing about it.
+    partial = "spec" in fields and new.spec is fields["spec"].default
+    if stored:
+        labels, annotations = old.metadata.labels, old.metadata.annotations
+        metadata = replace(
+            metadata, labels=labels | metadata.labels, annotations=annotations | metadata.annotations
+        )
+    changes = {"metadata": metadata}
+    if "status" in fields and new.status == fields["status"].default:
+        changes["status"] = old.status
+    if "spec" in fields:
+        changes["spec"] = old.spec if stored and partial else _spec(kind, old.spec, new.spec, stored)
+    return replace(new, **changes)
+
+
+def _spec(kind: type, old: Any, new: Any, stored: bool) -> Any:
+    new = _filled(new, old, _ASSIGNED.get(kind, ()))
+    if not stored:
+        return new
+    if kind is api.Pod:
+        # A pod's tolerations can only be added to.
+        new = replace(new, tolerations=tuple(dict.fromkeys(old.tolerations + new.tolerations)))
+    if kind is api.Job:
+        labels = old.template.metadata.labels | new.template.metadata.labels
+        template = replace(new.template, metadata=replace(new.template.metadata, labels=labels))
+        new = replace(new, template=template)
+    return _filled(new, old, _DEFAULTED.get(kind, ()))
+
+
+def _filled(new: Any, old: Any, names: Iterable[str]) -> Any:
+    return replace(
+        new, **{name: getattr(old, name) for name in names if getattr(new, name) in (None, "", (), {})}
+    )

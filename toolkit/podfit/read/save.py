@@ -1,23 +1,65 @@
-"""Writing files so that a failure leaves the old one as it was."""
+"""Snapshots, and writing files so that a failure leaves the old one as it was."""
 
+import gzip
 import os
 import shutil
 import uuid
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
+from podfit.model import api
 from podfit.model.errors import InputError
-from podfit.model.store import Store
+from podfit.model.store import Gap, Store
+from podfit.read.kinds import V1BETA1, to_v1beta1
+
+FORMAT = 1
+
+
+class _Saved(msgspec.Struct):
+    """What a snapshot holds beside its objects, under the key `podfit`."""
+
+    format: int
+    gaps: tuple[Gap, ...] = ()
 
 
 def save_store(store: Store, path: str | os.PathLike[str]) -> None:
-    write_atomically(path, msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": list(store)}))
+    """A Kubernetes List in JSON, one object a line, and gzipped where the name ends in .gz."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"Give the path of a file to save to, not {path!r}.")
+    saved = msgspec.json.encode(_Saved(FORMAT, store.gaps))
+    items = b",\n".join(map(_encoded, store))
+    data = b'{"apiVersion":"v1","kind":"List","podfit":%b,"items":[\n%b\n]}\n' % (saved, items)
+    write_atomically(path, gzip.compress(data, 6, mtime=0) if os.fspath(path).endswith(".gz") else data)
+
+
+def _encoded(obj: api.Object) -> bytes:
+    if obj.api_version == V1BETA1:
+        return msgspec.json.encode(to_v1beta1(type(obj), msgspec.to_builtins(obj)))
+    return msgspec.json.encode(
+        msgspec.structs.replace(obj, api_version=obj.api_version or obj.default_api_version)
+    )
+
+
+def saved_gaps(saved: Any) -> tuple[Gap, ...]:
+    """The caveats in a List's `podfit` key, if it has one."""
+    if saved is None:
+        return ()
+    if isinstance(saved, dict) and isinstance(found := saved.get("format"), int) and found > FORMAT:
+        raise InputError(f"is a snapshot in format {found}, and this podfit reads {FORMAT}. Upgrade podfit.")
+    try:
+        return msgspec.convert(saved, _Saved).gaps
+    except msgspec.ValidationError as error:
+        raise InputError(f"is damaged: {error}.", field="podfit") from None
 
 
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
-    """Write all of `data` or nothing. A file that is replaced keeps its permissions, and a link its target."""
+    """Write all of `data` or nothing. A replaced file keeps its permissions, and a link its target."""
     target = Path(path).expanduser().resolve()
+    if os.path.lexists(target) and not target.is_file():
+        raise InputError("cannot be written: it is a folder or a device, not a file.", file=str(path))
     partial = target.with_name(f".podfit-{uuid.uuid4().hex}.tmp")
     try:
         with partial.open("xb") as file:
@@ -30,4 +72,5 @@ def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
     except OSError as error:
         raise InputError(f"cannot be written: {error.strerror}.", file=str(path)) from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()

@@ -6,6 +6,8 @@ import json
 import os
 import sys
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -20,44 +22,46 @@ def label(path: str | os.PathLike[str]) -> str:
     return "standard input" if path == STANDARD_INPUT else os.fspath(path)
 
 
-def read_utf8(path: str | os.PathLike[str]) -> bytes:
-    """The text of a file or of standard input, gzipped or not."""
+@contextmanager
+def blaming(file: str | None) -> Iterator[None]:
+    """Whatever goes wrong with the input inside this block is an InputError that names the file."""
     try:
-        if path == STANDARD_INPUT:
-            return _utf8(_unpacked(sys.stdin.buffer))
-        with Path(path).expanduser().open("rb") as file:
-            return _utf8(_unpacked(file))
-    except FileNotFoundError:
-        problem = f"no such file or folder.{_similar(Path(path).expanduser())}"
-    except (EOFError, zlib.error, gzip.BadGzipFile):
-        problem = "the gzip data is cut off or damaged. Copy the file again."
-    except OSError as error:
-        problem = f"cannot be read: {error.strerror}."
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        problem = f"line {line} is not UTF-8 or UTF-16 text. Save the file as UTF-8."
+        yield
     except InputError as error:
-        problem = error.problem
-    raise InputError(problem, file=label(path))
+        error.file = error.file or file
+        raise
+    except UnicodeError:
+        raise InputError("is not UTF-8 or UTF-16 text. Save it as UTF-8.", file=file) from None
+    except RecursionError:
+        raise InputError(limits.too_deep().problem, file=file) from None
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise InputError("the gzip data is cut off or damaged. Copy the file again.", file=file) from None
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror or error}.", file=file) from None
 
 
-def _unpacked(file: BinaryIO) -> bytes:
-    data = _bounded(file)
-    return _bounded(gzip.GzipFile(fileobj=io.BytesIO(data))) if data.startswith(b"\x1f\x8b") else data
+def read_utf8(path: str | os.PathLike[str]) -> bytes:
+    """The text of a file or of standard input, gzipped or not. Call it inside `blaming`."""
+    data = _bounded(sys.stdin.buffer) if path == STANDARD_INPUT else _content(Path(path).expanduser())
+    if data.startswith(b"\x1f\x8b"):
+        most = max(limits.GZIP_FREE_BYTES, limits.GZIP_GROWTH * len(data))
+        data = _bounded(gzip.GzipFile(fileobj=io.BytesIO(data)), most, "a gzip file of its size, unpacked")
+    encoding = json.detect_encoding(data)
+    return data if encoding == "utf-8" else data.decode(encoding).encode()
 
 
-def _bounded(file: BinaryIO | gzip.GzipFile) -> bytes:
+def _content(path: Path) -> bytes:
+    if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises for a name that is too long.
+        hint = suggestion(path.name, (each.name for each in path.parent.glob("*")))
+        raise InputError(f"no such file or folder.{hint if hint.endswith('?') else ''}")
+    limits.check_bytes(path.stat().st_size, limits.FILE_BYTES, "a file")
+    with path.open("rb") as file:
+        return file.read() if path.is_file() else _bounded(file)
+
+
+def _bounded(file: BinaryIO | gzip.GzipFile, most: int | None = None, what: str = "a file") -> bytes:
     content = io.BytesIO()
     while chunk := file.read(_CHUNK):
         content.write(chunk)
-        limits.check_bytes(content.tell(), limits.FILE_BYTES, "a file")
+        limits.check_bytes(content.tell(), min(most or limits.FILE_BYTES, limits.FILE_BYTES), what)
     return content.getvalue()
-
-
-def _utf8(data: bytes) -> bytes:
-    return data.decode(json.detect_encoding(data)).encode()
-
-
-def _similar(path: Path) -> str:
-    hint = suggestion(path.name, (each.name for each in path.parent.glob("*")))
-    return hint if hint.endswith("?") else ""

@@ -196,6 +196,9 @@ class TaintSelector(Part, frozen=True):
     driver: str | None = None
     pool: str | None = None
     device: str | None = None
+    device_class_name: str | None = None
+    selectors: tuple[DeviceSelector, ...] = ()
+    """This and the class exist up to Kubernetes 1.34."""
 
 
 class DeviceTaintRuleSpec(Part, frozen=True):

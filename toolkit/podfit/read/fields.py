@@ -1,0 +1,189 @@
+"""The fields of the Kubernetes API that podfit's structs leave out, and where the others belong."""
+
+import types
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import Any, get_args, get_origin
+
+import msgspec
+
+from podfit.model import api
+
+_DISKS = "awsElasticBlockStore azureDisk cinder gcePersistentDisk portworxVolume vsphereVolume"
+_OTHER_VOLUMES = (
+    "azureFile cephfs fc flexVolume flocker glusterfs nfs photonPersistentDisk quobyte scaleIO storageos"
+)
+
+_UNREAD: Mapping[type, str] = {
+    api.Object: "kind status",
+    api.Metadata: """clusterName deletionGracePeriodSeconds finalizers generateName generation managedFields
+        resourceVersion selfLink""",
+    api.OwnerReference: "blockOwnerDeletion",
+    api.Namespace: "spec",
+    api.NodeSpec: "configSource externalID podCIDR podCIDRs providerID",
+    api.NodeStatus: """addresses config daemonEndpoints declaredFeatures features images phase runtimeHandlers
+        volumesAttached volumesInUse""",
+    api.PriorityClass: "description",
+    api.RuntimeClass: "handler",
+    api.BudgetStatus: "conditions currentHealthy desiredHealthy disruptedPods observedGeneration",
+    api.ServiceSpec: """allocateLoadBalancerNodePorts clusterIP clusterIPs externalIPs externalName
+        externalTrafficPolicy healthCheckNodePort internalTrafficPolicy ipFamilies ipFamilyPolicy
+        loadBalancerClass loadBalancerIP loadBalancerSourceRanges ports publishNotReadyAddresses
+        sessionAffinity sessionAffinityConfig trafficDistribution type""",
+    api.PodSpec: """automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks ephemeralContainers
+        evictionResponders hostAliases hostIPC hostPID hostUsers hostname hostnameOverride imagePullSecrets os
+        readinessGates restartPolicy securityContext serviceAccount serviceAccountName setHostnameAsFQDN
+        shareProcessNamespace subdomain terminationGracePeriodSeconds""",
+    api.Container: """args command env envFrom image imagePullPolicy lifecycle livenessProbe readinessProbe
+        resizePolicy restartPolicyRules securityContext startupProbe stdin stdinOnce terminationMessagePath
+        terminationMessagePolicy tty volumeDevices volumeMounts workingDir""",
+    api.Resources: "claims",
+    api.Port: "name",
+    api.Volume: f"configMap csi downwardAPI gitRepo image projected secret {_OTHER_VOLUMES}",
+    api.VolumeClaimSource: "readOnly",
+    api.PodStatus: """allocatedResources ephemeralContainerStatuses hostIP hostIPs message observedGeneration
+        podIP podIPs qosClass reason resize resources volumeHealth""",
+    api.ExtendedClaimStatus: "requestMappings",
+    api.ReplicasSpec: "minReadySeconds",
+    api.DeploymentSpec: "paused progressDeadlineSeconds revisionHistoryLimit",
+    api.RollingUpdate: "maxUnavailable",
+    api.StatefulSetSpec: """persistentVolumeClaimRetentionPolicy revisionHistoryLimit serviceName
+        updateStrategy""",
+    api.DaemonSetSpec: "minReadySeconds revisionHistoryLimit updateStrategy",
+    api.JobSpec: """activeDeadlineSeconds backoffLimit backoffLimitPerIndex managedBy manualSelector
+        maxFailedIndexes podFailurePolicy podReplacementPolicy successPolicy ttlSecondsAfterFinished""",
+    api.VolumeClaimTemplate: "apiVersion kind status",
+    api.VolumeClaimSpec: "dataSource dataSourceRef volumeAttributesClassName",
+    api.VolumeResources: "limits",
+    api.VolumeSpec: f"""iscsi mountOptions persistentVolumeReclaimPolicy rbd volumeAttributesClassName
+        {_OTHER_VOLUMES}""",
+    api.ClaimReference: "apiVersion fieldPath kind resourceVersion uid",
+    api.StorageClass: "allowVolumeExpansion mountOptions parameters reclaimPolicy",
+    api.CSINodeDriver: "nodeID topologyKeys",
+    api.DeviceClassSpec: "config",
+    api.ResourceSliceSpec: "partitionTypeAttribute skipNodeOperations",
+    api.Device: "bindingFailureConditions",
+    api.DeviceClaim: "config",
+    api.ResourceClaimTemplateSpec: "metadata",
+    api.ResourceClaimStatus: "devices",
+    api.Allocation: "allocationTimestamp",
+    api.AllocatedDevices: "config",
+    api.AllocatedDevice: "bindingConditions bindingFailureConditions shareID skipNodeOperations",
+    api.Consumer: "apiGroup",
+}
+"""Fields that cannot change where a pod fits."""
+
+_UNMODELLED: Mapping[type, str] = {
+    api.PodSpec: "schedulingGroup workloadRef",
+    api.PodStatus: "nodeAllocatableResourceClaimStatuses",
+    api.JobSpec: "scheduling",
+    api.NodeSpec: "podPreemptionPolicy",
+    api.LimitRangeItem: "maxLimitRequestRatio",
+    api.Volume: f"iscsi rbd {_DISKS}",
+    api.VolumeSpec: _DISKS,
+    api.Device: "nodeAllocatableResourceMappings nodeAllocatableResources",
+    api.CounterUse: "compatibilityGroups",
+    api.DeviceNeed: "derivedAttributes",
+}
+"""Fields that can, so that each is a caveat."""
+
+OPEN = (
+    api.Condition,
+    api.ContainerStatus,
+    api.CSISource,
+    api.JobStatus,
+    api.NodeInfo,
+    api.PathSource,
+    api.Phase,
+)
+"""Parts whose other fields, present or future, do not concern scheduling."""
+
+FREE_FORM = frozenset({"config", "managedFields", "metadata", "options", "parameters", "volumeAttributes"})
+"""Unread fields that may hold any key."""
+
+TELLTALES = frozenset(
+    {
+        *(
+            "affinity",
+            "nodeAffinity",
+            "podAffinity",
+            "podAntiAffinity",
+            "nodeSelector",
+            "tolerations",
+            "taints",
+        ),
+        *("topologySpreadConstraints", "resourceClaims", "resources", "requests", "limits", "initContainers"),
+        *("priorityClassName", "runtimeClassName", "schedulerName", "schedulingGates", "parallelism"),
+    }
+)
+"""Scheduling fields that no unread field holds. One that is found there was indented too far."""
+
+_ANNOTATION_PREFIXES = (
+    "cluster-autoscaler.kubernetes.io/",
+    "controller.kubernetes.io/pod-deletion-cost",
+    "karpenter.sh/",
+    "kubernetes.io/config.mirror",
+    "podfit/",
+    "pv.kubernetes.io/bind-completed",
+    "resource.kubernetes.io/",
+    "storageclass.beta.kubernetes.io/is-default-class",
+    "storageclass.kubernetes.io/is-default-class",
+    "volume.beta.kubernetes.io/storage-class",
+    "volume.kubernetes.io/selected-node",
+)
+
+
+def read_annotations(annotations: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that bear on scheduling. The rest can hold anything, such as a manifest with its secrets."""
+    return {key: value for key, value in annotations.items() if key.startswith(_ANNOTATION_PREFIXES)}
+
+
+@cache
+def read_fields(part: type) -> Mapping[str, msgspec.structs.FieldInfo]:
+    """By their names in a manifest."""
+    return {field.encode_name: field for field in msgspec.structs.fields(part)}
+
+
+@cache
+def unread_fields(part: type) -> frozenset[str]:
+    return _inherited(_UNREAD, part).difference(read_fields(part))
+
+
+@cache
+def unmodelled_fields(part: type) -> frozenset[str]:
+    return _inherited(_UNMODELLED, part)
+
+
+def _inherited(table: Mapping[type, str], part: type) -> frozenset[str]:
+    return frozenset(name for base in part.__mro__ for name in table.get(base, "").split())
+
+
+def may_hold_anything(part: type, name: str) -> bool:
+    return name in FREE_FORM or name == "status" or part in OPEN or part.__name__.endswith("Status")
+
+
+def is_part(annotation: Any) -> bool:
+    return isinstance(annotation, type) and issubclass(annotation, api.Part)
+
+
+def is_union(annotation: Any) -> bool:
+    return get_origin(annotation) is types.UnionType
+
+
+@cache
+def homes(kind: type) -> Mapping[str, tuple[str, ...]]:
+    """For each field's name, the paths in this kind where it may stand, such as `spec.containers[]`."""
+    found: dict[str, tuple[str, ...]] = {}
+    for path, part in _parts(kind, ""):
+        for name in (*read_fields(part), *unread_fields(part)):
+            found[name] = (*found.get(name, ()), path)
+    return found
+
+
+def _parts(annotation: Any, path: str) -> Iterator[tuple[str, type]]:
+    if is_part(annotation):
+        yield path, annotation
+        for name, field in read_fields(annotation).items():
+            yield from _parts(field.type, f"{path}.{name}".lstrip("."))
+    for inner in get_args(annotation):
+        yield from _parts(inner, path if is_union(annotation) else f"{path}[]")

@@ -1,0 +1,72 @@
+"""JSON, split into objects that are not decoded yet."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from podfit.model.errors import InputError
+
+_START = re.compile(rb'\s*(?:\[\s*)*(?:\{\s*["}]|\]|\{?\s*\Z)')
+_BETWEEN = re.compile(rb"(?:\s+|==== START logs for .*?\n?==== END logs for [^\n]*)*+", re.DOTALL)
+"""`kubectl cluster-info dump` prints logs between its lists."""
+_POSITION = re.compile(r"JSON is malformed: (.*) \(byte (\d+)\)")
+
+
+class Head(msgspec.Struct, rename="camel"):
+    """What tells an object from a list, and a list's items."""
+
+    api_version: Any = None
+    kind: Any = None
+    metadata: Any = None
+    items: list[msgspec.Raw] | msgspec.UnsetType | None = msgspec.UNSET
+    podfit: Any = None
+
+
+class MalformedError(InputError):
+    """Not JSON, though it may be YAML."""
+
+
+_decode_head = msgspec.json.Decoder(Head | list[msgspec.Raw]).decode
+
+
+def looks_like_json(data: bytes) -> bool:
+    return bool(_START.match(data))
+
+
+def head_of(raw: msgspec.Raw | memoryview) -> Head | list[msgspec.Raw] | None:
+    """None where it is neither an object nor a list."""
+    try:
+        head: Head | list[msgspec.Raw] = _decode_head(raw)
+    except msgspec.ValidationError:
+        return None
+    return head
+
+
+def json_documents(data: bytes) -> Iterator[tuple[memoryview, Head | list[msgspec.Raw] | None]]:
+    """One value or several in a row, as `>>` and JSON Lines leave them."""
+    view, start = memoryview(data), 0
+    while start < len(data):
+        end = len(data)
+        try:
+            head = head_of(view[start:])
+            if head is None:
+                msgspec.json.decode(view[start:], type=msgspec.Raw)
+        except msgspec.DecodeError as error:
+            end = _end_of_value(str(error), data, start)
+            head = head_of(view[start:end])
+        yield view[start:end], head
+        between = _BETWEEN.match(data, end)
+        start = between.end() if between else end
+
+
+def _end_of_value(message: str, data: bytes, start: int) -> int:
+    found = _POSITION.match(message)
+    if not found:
+        raise InputError("the JSON stops before its end, so the file is cut off. Save it again.")
+    position = start + int(found[2])
+    if found[1] == "trailing characters":
+        return position - 1
+    line = data.count(b"\n", 0, position) + 1
+    raise MalformedError(f"line {line} is not valid JSON: {found[1]}.")

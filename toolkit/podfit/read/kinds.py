@@ -1,0 +1,124 @@
+"""The kinds that podfit reads, and the older shapes of the DRA kinds."""
+
+from collections.abc import Callable, Iterable, Mapping
+from difflib import get_close_matches
+from functools import lru_cache
+from typing import Any
+
+from podfit.model import api
+from podfit.model.errors import InputError
+from podfit.model.words import listed
+
+PLURALS: Mapping[type[api.Object], str] = {
+    api.Node: "nodes",
+    api.Namespace: "namespaces",
+    api.Pod: "pods",
+    api.Service: "services",
+    api.PersistentVolume: "persistentvolumes",
+    api.PersistentVolumeClaim: "persistentvolumeclaims",
+    api.LimitRange: "limitranges",
+    api.ResourceQuota: "resourcequotas",
+    api.Deployment: "deployments",
+    api.ReplicaSet: "replicasets",
+    api.StatefulSet: "statefulsets",
+    api.DaemonSet: "daemonsets",
+    api.Job: "jobs",
+    api.PodDisruptionBudget: "poddisruptionbudgets",
+    api.PriorityClass: "priorityclasses",
+    api.RuntimeClass: "runtimeclasses",
+    api.StorageClass: "storageclasses",
+    api.CSINode: "csinodes",
+    api.DeviceClass: "deviceclasses",
+    api.ResourceSlice: "resourceslices",
+    api.ResourceClaim: "resourceclaims",
+    api.ResourceClaimTemplate: "resourceclaimtemplates",
+    api.DeviceTaintRule: "devicetaintrules",
+}
+V1BETA1 = "resource.k8s.io/v1beta1"
+_BY_NAME = {kind.__name__: kind for kind in PLURALS}
+_DRA_VERSIONS = ("v1", "v1beta2", "v1beta1")
+
+Data = Mapping[str, Any]
+
+
+def group_of(api_version: str) -> str:
+    return api_version.rpartition("/")[0]
+
+
+def versions_of(kind: type[api.Object]) -> tuple[str, ...]:
+    """The versions that an API server may serve it in, newest first."""
+    if kind is api.DeviceTaintRule:
+        return (*_DRA_VERSIONS, "v1alpha3")
+    return _DRA_VERSIONS if issubclass(kind, api.ResourceObject) else ("v1",)
+
+
+@lru_cache(maxsize=1024)
+def kind_named(name: str, api_version: str) -> type[api.Object] | None:
+    """None for a kind that podfit does not read, such as a custom resource that is also called Job."""
+    group, _, version = api_version.rpartition("/")
+    kind = _BY_NAME.get(name)
+    if kind is None:
+        peers = [n for n, k in _BY_NAME.items() if not version or group_of(k.default_api_version) == group]
+        if near := _nearest(name, peers, 0.8):
+            raise InputError(f"there is no kind {name!r}. Did you mean {near!r}?", field="kind")
+        return None
+    own = group_of(kind.default_api_version)
+    if api_version and group != own:
+        if "." in group and not _nearest(group, [own], 0.9):
+            return None
+        raise InputError(f"a {name} is in {kind.default_api_version}, not {api_version}.", field="apiVersion")
+    if version and issubclass(kind, api.ResourceObject) and version not in versions_of(kind):
+        known = listed(versions_of(kind), joiner="or")
+        raise InputError(f"podfit reads a {name} in {known}, not {version}.", field="apiVersion")
+    return kind
+
+
+def _nearest(given: str, choices: Iterable[str], cutoff: float) -> str | None:
+    folded = {choice.lower(): choice for choice in choices}
+    return next((folded[near] for near in get_close_matches(given.lower(), folded, 1, cutoff)), None)
+
+
+def from_v1beta1(kind: type[api.Object], data: Data) -> Data:
+    """A device's fields come out of `basic`, and a request's go into `exactly`."""
+    return _reshaped(kind, data, lambda device: _unwrapped(device, "basic"), _with_exactly)
+
+
+def to_v1beta1(kind: type[api.Object], data: Data) -> Data:
+    return _reshaped(kind, data, lambda device: _wrapped(device, "basic"), lambda r: _unwrapped(r, "exactly"))
+
+
+def _reshaped(
+    kind: type[api.Object], data: Data, device: Callable[[Data], Data], request: Callable[[Data], Data]
+) -> Data:
+    paths: dict[type[api.Object], tuple[str, ...]] = {
+        api.ResourceSlice: ("spec", "devices"),
+        api.ResourceClaim: ("spec", "devices", "requests"),
+        api.ResourceClaimTemplate: ("spec", "spec", "devices", "requests"),
+    }
+    change = device if kind is api.ResourceSlice else request
+
+    def changed(value: Any, path: tuple[str, ...]) -> Any:
+        if path and isinstance(value, Mapping) and path[0] in value:
+            return {**value, path[0]: changed(value[path[0]], path[1:])}
+        if not path and isinstance(value, list | tuple):
+            return [change(each) if isinstance(each, Mapping) else each for each in value]
+        return value
+
+    return changed(data, paths[kind]) if kind in paths else data
+
+
+def _unwrapped(data: Data, key: str) -> Data:
+    inner = data.get(key) or {}
+    return {k: v for k, v in data.items() if k != key} | dict(inner) if isinstance(inner, Mapping) else data
+
+
+def _wrapped(data: Data, key: str) -> Data:
+    inner = {k: v for k, v in data.items() if k != "name"}
+    return {k: v for k, v in data.items() if k == "name"} | {key: inner}
+
+
+def _with_exactly(request: Data) -> Data:
+    if request.get("firstAvailable") or "exactly" in request:
+        # The API server writes an empty deviceClassName beside the alternatives.
+        return {key: value for key, value in request.items() if value}
+    return _wrapped(request, "exactly")

@@ -1,0 +1,267 @@
+"""Documents, lists and manifests, gathered into a store."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import msgspec
+
+from podfit.model import api
+from podfit.model.errors import InputError
+from podfit.model.store import Gap, Store
+from podfit.model.words import listed, verb
+from podfit.read import fields, kinds, limits
+from podfit.read.json_text import Head, MalformedError, head_of, json_documents, looks_like_json
+from podfit.read.merge import applied
+from podfit.read.save import saved_gaps
+from podfit.read.strict import Tolerated, decode_strictly
+from podfit.read.walk import Stranger, Walk, mappings_in
+from podfit.read.yaml_text import PLACEHOLDER, Repeated, yaml_documents
+
+_ENOUGH_SIGHTINGS = 20
+"""After so many objects with the same unknown field, the rest that have it are decoded the quick way."""
+_HISTORY = ("ControllerRevision", "Event", "PodMetrics")
+_UNMODELLED_KINDS = {
+    "CSIStorageCapacity": "podfit does not model storage capacity, so it assumes room for every new volume.",
+    "Kustomization": "podfit does not run Kustomize, so no patch is applied. Give it the output of "
+    "`kubectl kustomize`.",
+}
+
+Json = msgspec.Raw | memoryview
+
+
+class TypeMeta(NamedTuple):
+    kind: str = ""
+    api_version: str = ""
+
+
+_UNTYPED = TypeMeta()
+
+
+class Reader:
+    """With `strict_kinds`, an unknown kind that holds a pod template is an error and not a caveat.
+
+    `served` says that an API server sent the input, so that it has no typing mistakes.
+    """
+
+    def __init__(self, *, strict_kinds: bool = False, served: bool = False) -> None:
+        self.objects: list[api.Object] = []
+        self.gaps: list[Gap] = []
+        self.lists = 0
+        self._strict_kinds = strict_kinds
+        self._served = served
+        self._among_others = False
+        self._tolerated: Tolerated = frozenset()
+        self._strangers: dict[Stranger, dict[str, None]] = defaultdict(dict)
+        self._templates: dict[str, dict[str, None]] = defaultdict(dict)
+        self._generated: Counter[str] = Counter()
+
+    def store(self, sources: Iterable[str] = ()) -> Store:
+        gaps = dict.fromkeys((*self.gaps, *self._template_gaps(), *self._field_gaps()))
+        return applied(Store(gaps=tuple(gaps), sources=tuple(sources)), self.objects)
+
+    def add_text(self, data: bytes, *, among_others: bool = False) -> None:
+        """`among_others` is for a file found in a folder, which need not be a manifest at all."""
+        self._among_others = among_others
+        if not looks_like_json(data):
+            self._add_yaml(data)
+            return
+        before = len(self.objects)
+        try:
+            for raw, head in json_documents(data):
+                self._add_json(raw, head, _UNTYPED, "")
+        except MalformedError as malformed:
+            del self.objects[before:]
+            try:
+                documents = list(yaml_documents(data))
+            except InputError as error:
+                raise error if PLACEHOLDER.search(error.problem) else malformed from None
+            for line, document in documents:
+                self.add_data(document, f"the document at line {line}")
+
+    def _add_yaml(self, data: bytes) -> None:
+        for line, document in yaml_documents(data):
+            self.add_data(document, f"the document at line {line}", indented=True)
+
+    def add_data(self, data: Any, place: str, outer: TypeMeta = _UNTYPED, *, indented: bool = False) -> None:
+        """A manifest or a list of them. `indented` text is searched deeply for fields that have slipped."""
+        items = data
+        if isinstance(data, Mapping):
+            own = _type_of(data.get("kind"), data.get("apiVersion"), outer, place)
+            if not _is_list(own, "items" in data, data.get("metadata")):
+                self._add_manifest(data, own, place, indented)
+                return
+            outer, items = self._open_list(own, data.get("metadata"), data.get("podfit")), data.get("items")
+        if isinstance(items, Repeated):
+            raise InputError(f"{items} Put a line of --- between two dumps.", field="items")
+        if items is not None and not isinstance(items, list | tuple):
+            self._refuse_as_no_manifest(place, "is not a Kubernetes object or a list of them.")
+            return
+        for index, item in enumerate(items or ()):
+            if isinstance(item, list | tuple):
+                self._refuse_as_no_manifest(f"items[{index}]", "is a list inside a list.")
+            else:
+                self.add_data(item, f"items[{index}]", outer, indented=indented)
+
+    def add_items(self, items: Iterable[msgspec.Raw], outer: TypeMeta) -> None:
+        """Neighbours are nearly always of one kind, and guessing so saves a pass over the text."""
+        guess, kind = _UNTYPED, None
+        for index, raw in enumerate(items):
+            if not (kind and self._add_quickly(kind, raw, guess, outer)):
+                guess = self._add_json(raw, head_of(raw), outer, f"items[{index}]")
+                kind = kinds.kind_named(*guess) if guess.kind else None
+
+    def _add_json(
+        self, raw: Json, head: Head | list[msgspec.Raw] | None, outer: TypeMeta, place: str
+    ) -> TypeMeta:
+        """Returns its type, where it is one object."""
+        if isinstance(head, list):
+            self.add_items(head, outer)
+            return _UNTYPED
+        own = _type_of(head.kind, head.api_version, outer, place) if head else _UNTYPED
+        if head and _is_list(own, head.items is not msgspec.UNSET, head.metadata):
+            self.add_items(head.items or (), self._open_list(own, head.metadata, head.podfit))
+            return _UNTYPED
+        kind = None
+        with suppress(InputError):
+            kind = kinds.kind_named(*own)
+        if not (kind and self._add_quickly(kind, raw, own, outer)):
+            limits.check_bytes(len(raw), limits.OBJECT_BYTES, "one object")
+            try:
+                data = msgspec.json.decode(raw)
+            except msgspec.DecodeError as error:
+                raise InputError(f"{error}.", obj=place) from None
+            self.add_data(data, place, outer)
+        return own
+
+    def _open_list(self, own: TypeMeta, metadata: Any, saved: Any) -> TypeMeta:
+        """The type of the items that name none."""
+        if not own.kind.endswith("List"):
+            raise InputError("has items but no `kind: List`, which kubectl writes last. The file is cut off.")
+        self.lists += 1
+        self.gaps += saved_gaps(saved)
+        if isinstance(metadata, Mapping) and metadata.get("continue"):
+            self.gaps.append(
+                Gap(f"The {own.kind} in the input is one page of several, so objects are missing.")
+            )
+        return _UNTYPED if own.kind == "List" else TypeMeta(own.kind.removesuffix("List"), own.api_version)
+
+    def _add_quickly(
+        self, kind: type[api.Object], source: Json | Mapping[str, Any], own: TypeMeta, outer: TypeMeta
+    ) -> bool:
+        twin = None if own.api_version == kinds.V1BETA1 else decode_strictly(kind, source, self._tolerated)
+        if twin is None or (twin.kind or outer.kind, twin.api_version or outer.api_version) != own:
+            return False
+        metadata = twin.metadata
+        if not metadata.name or "{" in metadata.name:
+            return False
+        metadata.namespace = (metadata.namespace or "default") if kind.namespaced else ""
+        twin.kind, twin.api_version = own.kind, own.api_version or kind.default_api_version
+        self.objects.append(msgspec.convert(twin, kind, from_attributes=True))
+        return True
+
+    def _add_manifest(self, data: Mapping[str, Any], own: TypeMeta, place: str, indented: bool) -> None:
+        if not own.kind:
+            if {"metadata", "spec", "Kind"} & data.keys():
+                raise InputError(
+                    "is missing. Every object has one, such as `kind: Pod`.", obj=place, field="kind"
+                )
+            self._refuse_as_no_manifest(place, "is not a Kubernetes object: it has no kind.")
+            return
+        kind = None
+        try:
+            kind = kinds.kind_named(*own)
+            if kind is None:
+                self._add_other(data, own)
+            elif indented or not self._add_quickly(kind, data, own, own):
+                self._add_carefully(kind, data, own)
+        except InputError as error:
+            name = _name_in(data, kind)
+            error.obj = f"{own.kind} {name}" if name else f"{own.kind} ({place})" if place else own.kind
+            if error.field and own.api_version == kinds.V1BETA1:
+                error.field = error.field.replace(".exactly", "")
+            raise
+
+    def _add_carefully(self, kind: type[api.Object], data: Mapping[str, Any], own: TypeMeta) -> None:
+        walk = Walk(kind, served=self._served)
+        obj = walk.build(kinds.from_v1beta1(kind, data) if own.api_version == kinds.V1BETA1 else data)
+        metadata = msgspec.structs.replace(
+            obj.metadata,
+            name=obj.metadata.name or self._generated_name(data["metadata"].get("generateName")),
+            namespace=(obj.metadata.namespace or "default") if kind.namespaced else "",
+        )
+        version = own.api_version or kind.default_api_version
+        self.objects.append(msgspec.structs.replace(obj, api_version=version, metadata=metadata))
+        for stranger in walk.strangers:
+            self._strangers[stranger][f"{own.kind} {self.objects[-1].key}"] = None
+            if len(self._strangers[stranger]) == _ENOUGH_SIGHTINGS:
+                self._tolerated |= {(stranger.part, stranger.name)}
+
+    def _generated_name(self, prefix: object) -> str:
+        if not (prefix and isinstance(prefix, str)):
+            raise InputError("is missing.", field="metadata.name")
+        self._generated[prefix] += 1
+        return f"{prefix}{self._generated[prefix]:05}"
+
+    def _add_other(self, data: Mapping[str, Any], own: TypeMeta) -> None:
+        if own.kind in _UNMODELLED_KINDS:
+            self.gaps.append(Gap(f"The input has a {own.kind}. {_UNMODELLED_KINDS[own.kind]}"))
+        elif own.kind not in _HISTORY and (path := _pod_template_in(data)) is not None:
+            if self._strict_kinds:
+                raise InputError(
+                    f"podfit cannot tell which pods this kind ({own.api_version or own.kind}) makes. "
+                    "Give its pods, or a Job or Deployment with the same template.",
+                    field=path,
+                )
+            self._templates[own.kind][_name_in(data, None) or "(no name)"] = None
+
+    def _refuse_as_no_manifest(self, place: str, problem: str) -> None:
+        if not self._among_others:
+            raise InputError(f"{place} {problem} Save with `kubectl get ... -o json` or `-o yaml`.".lstrip())
+
+    def _template_gaps(self) -> Iterator[Gap]:
+        for kind, names in self._templates.items():
+            yield Gap(
+                f"{kind} {listed(names)} {verb(len(names), 'has', 'have')} a pod template, but podfit does "
+                "not know what that kind makes. Only pods that are in the input count."
+            )
+
+    def _field_gaps(self) -> Iterator[Gap]:
+        for (part, name, path), holders in self._strangers.items():
+            many = (part, name) in self._tolerated
+            who = f"{next(iter(holders))} and many more" if many else listed(holders, most=3)
+            does = "model" if name in fields.unmodelled_fields(part) else "know"
+            yield Gap(f"podfit does not {does} the field {path} of {who}, and answers as if it were not set.")
+
+
+def _type_of(kind: Any, api_version: Any, outer: TypeMeta, place: str) -> TypeMeta:
+    for field, value in (("kind", kind), ("apiVersion", api_version)):
+        if isinstance(value, Repeated):
+            raise InputError(f"{value} Put a line of --- between two objects.", obj=place, field=field)
+        if kind is not None and not isinstance(value, str | None):
+            raise InputError("must be text.", obj=place, field=field)
+    return TypeMeta(kind or outer.kind, str(api_version or outer.api_version))
+
+
+def _is_list(own: TypeMeta, has_items: bool, metadata: Any) -> bool:
+    named = isinstance(metadata, Mapping) and "name" in metadata
+    return own.kind == "List" or (has_items and not named and bool(own.kind or own.api_version))
+
+
+def _name_in(data: Mapping[str, Any], kind: type[api.Object] | None) -> str:
+    metadata = data.get("metadata")
+    if not isinstance(metadata, Mapping) or not isinstance(name := metadata.get("name"), str):
+        return ""
+    namespace = metadata.get("namespace")
+    if kind:
+        namespace = kind.namespaced and (namespace or "default")
+    return f"{namespace}/{name}" if namespace and isinstance(namespace, str) else name
+
+
+def _pod_template_in(data: Mapping[str, Any]) -> str | None:
+    for path, inner in mappings_in(data, skipping=frozenset({"status", "managedFields"})):
+        containers = inner.get("containers")
+        if isinstance(containers, list | tuple) and any(isinstance(each, Mapping) for each in containers):
+            return path
+    return None
