@@ -7,3 +7,7 @@ from .cluster.sources import from_kube as from_kube
 from .cluster.sources import from_tables as from_tables
 from .model.errors import InputError as InputError
 from .questions.report import report as report
+from .questions.check import check as check
+from .questions.fit import fit as fit
+from .questions.formula import formula as formula
+from .questions.place import place as place

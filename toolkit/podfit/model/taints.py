@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
 from podfit.model import api
+from podfit.model.selectors import compares
 
 CORDON_KEY = "node.kubernetes.io/unschedulable"
 BLOCKING_EFFECTS = ("NoSchedule", "NoExecute")
@@ -69,10 +71,8 @@ def tolerates(toleration: api.Toleration, taint: Taint) -> bool:
     if toleration.effect not in ("", taint.effect) or toleration.key not in ("", taint.key):
         return False
     if toleration.operator in ("Gt", "Lt"):
-        if not (CANONICAL_INTEGER.fullmatch(taint.value) and CANONICAL_INTEGER.fullmatch(toleration.value)):
-            return False
-        excess = int(taint.value) - int(toleration.value)
-        return excess > 0 if toleration.operator == "Gt" else excess < 0
+        canonical = all(map(CANONICAL_INTEGER.fullmatch, (taint.value, toleration.value)))
+        return canonical and compares(taint.value, toleration.operator, toleration.value)
     return toleration.operator == "Exists" or toleration.value == taint.value
 
 
@@ -83,3 +83,7 @@ def tolerated(tolerations: Iterable[api.Toleration], taint: Taint) -> bool:
 def barring(taints: Iterable[Taint], tolerations: tuple[api.Toleration, ...]) -> tuple[Taint, ...]:
     """The taints that keep out whoever has these tolerations."""
     return tuple(taint for taint in taints if taint.blocks and not tolerated(tolerations, taint))
+
+
+def is_lifecycle(taint: Taint) -> bool:
+    return taint.origin != "cordon" and any(fnmatchcase(taint.key, pattern) for pattern in LIFECYCLE_KEYS)

@@ -28,9 +28,9 @@ RULES: tuple[type[Rule], ...] = (
     NodeVolumeLimits,
     VolumeBinding,
     PodAntiAffinity,
-    PodAffinity,
     DynamicResources,
-    # Last, because its limits build on the room that the others leave.
+    # Last, because their limits build on the room that the others leave.
+    PodAffinity,
     PodTopologySpread,
 )
 

@@ -11,7 +11,7 @@ from podfit.model.selectors import format_selector
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import counted
 from podfit.rules import smt
-from podfit.rules.census import Mask, Measure, Topology
+from podfit.rules.census import Ints, Mask, Measure, Topology
 from podfit.rules.exclusion import exclusion_limits
 from podfit.rules.rule import Batch, Limit, Obstacle, Rule, Turn
 from podfit.rules.state import State
@@ -25,6 +25,10 @@ def describe(query: PodQuery) -> str:
 
 def place_name(key: str, node: Node) -> str:
     return "on the node" if key == "kubernetes.io/hostname" else f"in `{key}={node.labels.get(key)}`"
+
+
+def _has_terms(pod: Pod) -> bool:
+    return bool(pod.profile.affinity or pod.profile.anti_affinity)
 
 
 class _Repulsion(NamedTuple):
@@ -44,6 +48,7 @@ class PodAntiAffinity(Rule):
             for term in profile.anti_affinity:
                 self._carriers[term].add(profile)
         self._measures: dict[tuple[AffinityTerm, bool], Measure] = {}
+        self._settled: dict[Measure, Measure] = {}
         self._repulsions: dict[Hashable, list[_Repulsion]] = {}
         self._by_profile: dict[Profile, list[_Repulsion]] = {}
 
@@ -56,7 +61,8 @@ class PodAntiAffinity(Rule):
     def obstacles(self, pod: Pod, node: Node, state: State) -> Iterator[Obstacle]:
         said = set()
         for term, is_own, rivals, topology in self._against(pod):
-            if term not in said and (count := state.tally(rivals, topology).at(node.index)):
+            count = state.tally(rivals, topology).at(node.index)
+            if count and term not in said and not self._is_skipped(pod, state):
                 said.add(term)
                 whose = "its" if is_own else "another pod's"
                 detail = f"{counted(count, 'such pod')} {place_name(term.topology_key, node)}"
@@ -65,11 +71,29 @@ class PodAntiAffinity(Rule):
                 )
 
     def formula(self, turn: Turn, node: Node) -> smt.Bool:
-        return smt.all_of(
+        clear = smt.all_of(
             smt.at_most(turn.count(rivals, topology, domain), 0)
             for _, _, rivals, topology in self._against(turn.pod)
             if (domain := topology.domain_of[node.index]) >= 0
         )
+        if _has_terms(turn.pod) or not turn.batch.start.nominees.get(node.index):
+            return clear
+        counts = (turn.count(m, t, d) for m, t in self._repellers(turn.pod) for d in range(len(t.names)))
+        return smt.any_of([clear, smt.at_most(smt.total(counts), 0)])
+
+    def _is_skipped(self, pod: Pod, state: State) -> bool:
+        """kube-scheduler decides whether to run this filter before it adds the nominated pods."""
+        return not _has_terms(pod) and not any(
+            state.tally(*each).counts.any() for each in self._repellers(pod)
+        )
+
+    def _repellers(self, pod: Pod) -> Iterator[tuple[Measure, Topology]]:
+        for _, _, rivals, topology in self._against(pod):
+            if rivals not in self._settled:
+                self._settled[rivals] = Measure(
+                    rivals.name, rivals.weigh, rivals.resident, counts_nominees=False
+                )
+            yield self._settled[rivals], topology
 
     def candidates(self, pod: Pod, batch: Batch) -> Mask:
         return self.open_now(pod, batch.start)
@@ -189,6 +213,21 @@ class PodAffinity(Rule):
             for topology in self._topologies(pod)
         ]
         return np.asarray(np.all(masks, axis=0))
+
+    def followers(self, pod: Pod, state: State, copies: Ints) -> Ints | None:
+        if not self._is_first(pod, state):
+            return None
+        return np.asarray(
+            np.min([np.append(t.sums(copies), 0)[t.domains] for t in self._topologies(pod)], axis=0)
+        )
+
+    def limits(self, batch: Batch) -> Iterable[Limit]:
+        """Replicas that only have each other all follow the first."""
+        for kind, pod in enumerate(batch.pods):
+            if self.concerns(pod) and list(batch.weights(self._friends(pod))) == [kind]:
+                reach = self.followers(pod, batch.start, batch.most[kind])
+                if reach is not None:
+                    yield Limit("pod affinity", {kind: 1}, np.arange(len(reach)), int(reach.max(initial=0)))
 
     def watches(self, pod: Pod) -> Sequence[Measure]:
         return [self._friends(pod)]

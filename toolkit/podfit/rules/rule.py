@@ -29,6 +29,8 @@ class Obstacle(NamedTuple):
     """Whether it would stay on an empty, untainted node."""
     aborts: bool = False
     """Whether it is an error, on which kube-scheduler gives up on every node."""
+    request: str = ""
+    """The device request, where this is about one of its alternatives."""
 
     def __str__(self) -> str:
         return f"{self.cause}: {self.detail}" if self.detail else self.cause
@@ -120,6 +122,10 @@ class Rule(ABC):
 
     def open_now(self, pod: Pod, state: State) -> Mask | None:
         """A quick way to skip nodes that fail at present, for rules whose verdicts change across many nodes."""
+        return None
+
+    def followers(self, pod: Pod, state: State, copies: Ints) -> Ints | None:
+        """Where the pod's node will confine its replicas: how many each leaves room for, given what each holds."""
         return None
 
     def limits(self, batch: Batch) -> Iterable[Limit]:

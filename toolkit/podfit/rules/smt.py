@@ -114,10 +114,17 @@ class Script:
 
     def named(self, phrase: str, term: Int) -> Int:
         """A short stand-in for an integer term that is used often."""
-        if isinstance(term, int) or len(term) < 80:
+        return term if isinstance(term, int) else self._define(phrase, term, "Int")
+
+    def statement(self, phrase: str, term: Bool) -> Bool:
+        """The same for a Boolean term."""
+        return term if isinstance(term, bool) else self._define(phrase, term, "Bool")
+
+    def _define(self, phrase: str, term: str, sort: str) -> str:
+        if len(term) < 120:
             return term
         name = self._name(phrase)
-        self.lines.append(f"(define-fun {name} () Int {term})")
+        self.lines.append(f"(define-fun {name} () {sort} {term})")
         return name
 
     def least(self, phrase: str, terms: Sequence[Int]) -> Int:

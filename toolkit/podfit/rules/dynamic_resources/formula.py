@@ -32,7 +32,6 @@ class Unit:
 class Board(Protocol):
     batch: Batch
     script: smt.Script
-    units: Sequence[Unit]
 
     def precedes(self, first: Unit, second: Unit) -> smt.Bool:
         """Whether the first is placed, and before the second."""
@@ -68,10 +67,10 @@ def needs_own_variables(rule: DynamicResources, pod: Pod) -> bool:
 
 
 class DeviceFormula:
-    def __init__(self, rule: DynamicResources, board: Board) -> None:
+    def __init__(self, rule: DynamicResources, board: Board, units: Sequence[Unit]) -> None:
         self._rule, self._board, self._script = rule, board, board.script
         self._catalog, self._start = rule.catalog, board.batch.start
-        self._units = [unit for unit in board.units if rule.concerns(unit.pods[0])]
+        self._units = units
         needs = dict.fromkeys(want.need for unit in self._units for want in rule.every_want(unit.pods[0]))
         self._alternatives = list(
             {(a.selection, a.tolerations, a.admin): a for n in needs for a in n.alternatives}.values()

@@ -76,9 +76,10 @@ class Wording:
 
     def shortages(self, wants: Sequence[Want], node: Node, state: State) -> Iterator[Obstacle]:
         allocator = Allocator(self._catalog, state.ledger, wants, node.index, state.lifted)
-        short = [r for want in wants for r in want.need.requests if not any(map(allocator.usable, r))]
-        for request in short:
-            yield from (self._shortage(alternative, node, state) for alternative in request)
+        short = [(w.claim, r) for w in wants for r in w.need.requests if not any(map(allocator.usable, r))]
+        for claim, request in short:
+            name = f"{claim} {request[0].name}"
+            yield from (self._shortage(each, node, state)._replace(request=name) for each in request)
         if not short:
             yield self._clash(wants, node, state)
 
@@ -146,8 +147,11 @@ class Wording:
         detail = f"{counted(len(free), 'matching device')} not in use"
         if any(device.counters or device.shareable for device in free):
             detail += ", which share counters or capacity"
-        if tainted := sum(any(t.blocks and t not in state.lifted for t in device.taints) for device in free):
+        taints = {t for device in free for t in device.taints if t.blocks and t not in state.lifted}
+        if tainted := sum(not taints.isdisjoint(device.taints) for device in free):
             detail += f", {tainted} of them tainted"
         if any(want.need.may_overflow for want in wants) and len(free) > MAX_DEVICES_PER_CLAIM:
             detail += f", and a claim holds at most {MAX_DEVICES_PER_CLAIM}"
-        return Obstacle(self._rule, f"the free devices cannot serve {names} at once", detail)
+        return Obstacle(
+            self._rule, f"the free devices cannot serve {names} at once", detail, taints=tuple(sorted(taints))
+        )

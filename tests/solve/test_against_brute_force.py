@@ -1,0 +1,182 @@
+"""The ladder, the exact encoding alone, each rung and brute force must agree on seeded small clusters."""
+
+import os
+from functools import cache
+from itertools import islice
+from random import Random
+
+import numpy as np
+import pytest
+
+import podfit as pf
+from podfit.model.taints import tolerated
+from podfit.rules.filters import Filters
+from podfit.rules.state import State
+from podfit.solve.conflict import blocking_taints
+from podfit.solve.deciding import best_placement, decide
+from podfit.solve.encoding import Encoding
+from podfit.solve.neighbourhood import Neighbourhood
+from podfit.solve.packing import pack
+from podfit.solve.problem import Plan, Problem
+from podfit.solve.relaxation import Relaxation
+from podfit.solve.scores import Floor, Score, dot, preferences
+from tests.support import brute_force
+from tests.support.random_clusters import ALL, DEVICES, TOPOLOGY, random_cluster
+
+MIXES = {
+    "any": ALL,
+    "nodes": {"resources", "ports", "taints"},
+    "order": TOPOLOGY,
+    "honoured taints": {"spread", "taints"},
+    "nominations": {"nominations", "resources", "affinity", "anti-affinity", "spread"},
+    "nominated devices": {"nominations", "devices", "shared-claims"},
+    "devices": DEVICES,
+    "ranks": {"alternatives", "device-taints", "taints"},
+    "volumes": {"volumes", "nominations"},
+}
+FIRST, COUNT = int(os.environ.get("PODFIT_FIRST_SEED", "0")), int(os.environ.get("PODFIT_SEEDS", "20"))
+MOST_PLACEMENTS = 400
+
+each_mix = pytest.mark.parametrize("mix", MIXES)
+
+
+@cache
+def cases(mix):
+    """Seeds, clusters and all of their placements, where those are few enough to list."""
+    found = []
+    for seed in range(FIRST, FIRST + COUNT):
+        objects = random_cluster(seed, features=MIXES[mix], nodes=(2, 3), pending=(3, 5), release="newest")
+        snapshot = (cluster := pf.from_objects(objects))._snapshot
+        placements = list(islice(brute_force.placements(snapshot, snapshot.pending), MOST_PLACEMENTS))
+        if len(placements) < MOST_PLACEMENTS:
+            found.append((seed, cluster, placements))
+    assert len(found) > COUNT / 2
+    return found
+
+
+def pods_in(steps):
+    return {step.pod for step in steps}
+
+
+def by_priority(snapshot, pods, weight=lambda pod: 1):
+    levels = sorted({pod.profile.priority for pod in snapshot.pending}, reverse=True)
+    return [sum(weight(pod) for pod in pods if pod.profile.priority == level) for level in levels]
+
+
+def dislikes(steps):
+    ranks = sum(choice.rank for step in steps for _, choice in {pick[:2] for pick in step.picks})
+    soft = sum(
+        any(
+            t.effect == "PreferNoSchedule" and not tolerated(s.pod.profile.spec.tolerations, t)
+            for t in s.node.taints
+        )
+        for s in steps
+    )
+    return [-ranks, -soft, sum(step.node.name == step.pod.nominated for step in steps)]
+
+
+@each_mix
+@pytest.mark.parametrize("method", ["auto", "exact"])
+def test_the_best_placement_is_the_best_of_all(mix, method):
+    for seed, cluster, placements in cases(mix):
+        snapshot = cluster._snapshot
+        best = best_placement(State(snapshot), snapshot.pending, method=method)
+        steps = best.plan.placed.values()
+        assert best.optimal and best.preferred, seed  # noqa: PT018
+        assert snapshot.derive(Filters).replay(best.plan.steps, State(snapshot)) is None, seed
+        assert best.upper_bound >= max(map(len, placements)), seed
+        assert by_priority(snapshot, pods_in(steps)) + dislikes(steps) == max(
+            by_priority(snapshot, pods_in(each)) + dislikes(each) for each in placements
+        ), seed
+
+
+@each_mix
+@pytest.mark.parametrize("method", ["auto", "exact"])
+def test_weights_and_gangs(mix, method):
+    for seed, cluster, placements in cases(mix):
+        snapshot, random = cluster._snapshot, Random(seed)
+        weights = {pod: random.randint(0, 4) for pod in snapshot.pending}
+        gang = random.sample(snapshot.pending, 2)
+        best = best_placement(
+            State(snapshot), snapshot.pending, weight=weights.get, gangs=[gang], method=method
+        )
+        whole = [pods for pods in map(pods_in, placements) if len(pods.intersection(gang)) != 1]
+        assert best.optimal and set(best.plan.placed) in whole, seed  # noqa: PT018
+        assert best.upper_bound >= max(map(len, whole)), seed
+        assert by_priority(snapshot, best.plan.placed, weights.get) == max(
+            by_priority(snapshot, pods, weights.get) for pods in whole
+        ), seed
+
+
+@each_mix
+def test_every_set_of_pods_in_the_named_encoding(mix):
+    for seed, cluster, placements in cases(mix):
+        pods = cluster._snapshot.pending
+        formula, possible = pf.formula(cluster), set(map(frozenset, map(pods_in, placements)))
+        for chosen in Random(seed).sample(list(brute_force.subsets(pods)), 6):
+            terms = [formula.placed(pod.name) == (pod in chosen) for pod in pods]
+            verdict = formula.check(terms, place_all=False).verdict
+            assert verdict == ("feasible" if frozenset(chosen) in possible else "infeasible"), seed
+
+
+@each_mix
+def test_no_relaxation_cuts_off_a_true_placement(mix):
+    for seed, cluster, placements in cases(mix):
+        snapshot, random = cluster._snapshot, np.random.default_rng(seed)
+        problem = Problem(State(snapshot), snapshot.pending)
+        score = Score(random.integers(1, 5, len(problem.kinds)))
+        plans = [Plan(tuple(steps)) for steps in placements]
+        assert all((problem.seats(plan) <= problem.most).all() for plan in plans), seed
+        cut = Relaxation(problem).solve(score).cut
+        assert all(dot(np.array(cut.prices), problem.counts(plan)) <= cut.budget for plan in plans), seed
+        unordered = Encoding(problem, "unordered")
+        unordered.sort_equal_nodes([score])
+        best = Floor(score, max(score.of(problem, plan) for plan in plans))
+        assert unordered.prover.check(*unordered.reaches([best])) == "feasible", seed
+
+
+@each_mix
+def test_a_neighbourhood_joins_into_a_true_placement(mix):
+    for seed, cluster, _ in cases(mix):
+        snapshot = cluster._snapshot
+        problem = Problem(State(snapshot), snapshot.pending)
+        scores = [Score(np.ones_like(problem.sizes)), *preferences(problem)]
+        part = Neighbourhood(problem, pack(problem, scores), scores[:1], width=2, seed=seed)
+        encoding = Encoding(part.problem)
+        if plan := encoding.solve(*encoding.reaches(part.floors)).plan:
+            assert problem.filters.replay(part.joined(plan).steps, State(snapshot)) is None, seed
+
+
+def fit_with_some_lifted(snapshot, required, switchable):
+    return any(
+        brute_force.all_fit(snapshot, required, snapshot.pending, lifted)
+        for lifted in reversed(list(brute_force.subsets(sorted(switchable))))
+    )
+
+
+@each_mix
+def test_switchable_taints(mix):
+    for seed, cluster, _ in cases(mix):
+        snapshot = cluster._snapshot
+        taints = frozenset(blocking_taints(snapshot)[:3])
+        for method in ("auto", "exact") if taints else ():
+            verdict = decide(State(snapshot), snapshot.pending, switchable=taints, method=method).verdict
+            assert (verdict == "feasible") == fit_with_some_lifted(snapshot, snapshot.pending, taints), seed
+
+
+@each_mix
+def test_verdicts_and_conflicts(mix):
+    for seed, cluster, placements in cases(mix):
+        snapshot, answer = cluster._snapshot, pf.check(cluster)
+        fits = max(map(len, placements)) == len(snapshot.pending)
+        assert answer.verdict == pf.check(cluster, method="exact").verdict, seed
+        assert answer.verdict == ("feasible" if fits else "infeasible"), seed
+        if fits or len(taints := blocking_taints(snapshot)) > 4:
+            continue
+        pods = {snapshot.pods[name] for name in answer.conflict.pods}
+        named = set(answer.conflict.taints.select("origin", "target", "key", "value", "effect").rows())
+        others = {taint for taint in taints if taint[:5] not in named}
+        assert answer.conflict.minimal, seed
+        assert not fit_with_some_lifted(snapshot, pods, others), seed
+        assert all(any(pods_in(steps) >= pods - {pod} for steps in placements) for pod in pods), seed
+        assert all(fit_with_some_lifted(snapshot, pods, {*others, t}) for t in set(taints) - others), seed

@@ -1,0 +1,67 @@
+"""The solver's naive twin: every order, node and set of devices, through the plain tests alone."""
+
+from functools import cache
+from itertools import chain, combinations, product
+
+from podfit.devices.ledger import Pick
+from podfit.rules.filters import Filters
+from podfit.rules.state import State, Step
+
+
+def placements(snapshot, pods, lifted=frozenset(), nodes=None):
+    """Every set of steps that some order allows, the empty one included. `nodes` narrows where pods may go."""
+    filters, state, seen = snapshot.derive(Filters), State(snapshot, frozenset(lifted)), set()
+
+    def explore():
+        if (taken := frozenset(state.steps)) in seen:
+            return
+        seen.add(taken)
+        placed = frozenset(step for step in taken if step.node)
+        yield placed
+        for pod in [pod for pod in pods if all(step.pod is not pod for step in placed)]:
+            steps = [step for node in snapshot.nodes for step in steps_onto(filters, pod, node, state)]
+            if not steps and any(pod in nominees for nominees in state.nominees.values()):
+                steps = [Step(pod, None)]
+            for step in steps:
+                if nodes is None or step.node is None or step.node in nodes:
+                    state.take(step)
+                    yield from explore()
+                    state.undo()
+
+    return explore()
+
+
+def placeable_sets(snapshot, pods, lifted=frozenset(), nodes=None):
+    """Every set of these pods that can be placed together."""
+    return {frozenset(step.pod for step in steps) for steps in placements(snapshot, pods, lifted, nodes)}
+
+
+def all_fit(snapshot, required, optional=(), lifted=frozenset(), nodes=None):
+    pods = list(dict.fromkeys([*required, *optional]))
+    found = placements(snapshot, pods, lifted, nodes)
+    return any({step.pod for step in steps}.issuperset(required) for steps in found)
+
+
+def subsets(items):
+    """Smallest first."""
+    return chain.from_iterable(combinations(items, size) for size in range(len(items) + 1))
+
+
+def steps_onto(filters, pod, node, state):
+    """One step for each valid allocation of the pod's claims."""
+    if not filters.devices.concerns(pod):
+        return list(filter(None, [filters.admit(pod, node, state)]))
+    wants = filters.devices.open_wants(pod, node, state)
+    options = [_ways(filters, want.claim, request, node) for want in wants for request in want.need.requests]
+    steps = (filters.admit(pod, node, state, tuple(chain(*choice))) for choice in product(*options))
+    return list(filter(None, steps))
+
+
+@cache
+def _ways(filters, claim, request, node):
+    ways = []
+    for alternative in request:
+        devices = filters.devices.catalog.selected(alternative.selection, node.index)
+        sets = combinations(devices, alternative.amount) if alternative.amount else subsets(devices)
+        ways += [[Pick(claim, alternative, device) for device in chosen] for chosen in sets if chosen]
+    return ways

@@ -1,0 +1,165 @@
+"""Can all pending pods be placed together?"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import polars as pl
+
+from podfit.cluster.cluster import Cluster
+from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, seconds_left, time_limit
+from podfit.model.names import PodChoice, select_pods
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.model.words import counted, listed, verb
+from podfit.questions.asking import call_text, caveats_for, method_of, searching, snapshot_of
+from podfit.questions.backlog import edit_sentence, newly_stranded, stranded_before
+from podfit.questions.waiting import waiting_sentence
+from podfit.rules.state import State
+from podfit.solve.conflict import Core, blocking_taints, find_conflict
+from podfit.solve.deciding import Checked, check_all
+from podfit.solve.prover import Verdict
+from podfit.solve.search import Method
+from podfit.views.answer import Answer
+from podfit.views.blocks import Block, Table, Text
+from podfit.views.frames import taint_rows
+from podfit.views.placements import picks_frame, placement_blocks, placements_frame, utilisation_picture
+from podfit.views.stranded import Stranded, explain_stranded, workloads_in_words
+
+_WORK_PER_SECOND = 1_000
+"""How hard `timeout` lets it try to make a conflict minimal: about a tenth of the time."""
+
+
+@dataclass(frozen=True, eq=False)
+class Conflict:
+    """These pods cannot all be placed while these taints stay, whichever other pods and taints come or go."""
+
+    pods: list[str]
+    taints: pl.DataFrame
+    minimal: bool
+    """Whether it is proved that no pod and no taint can be dropped."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Check(Answer):
+    verdict: Verdict
+    placements: pl.DataFrame
+    """`pod`, `node`, `order`, `workload`. Unless feasible, the best that was found."""
+    devices: pl.DataFrame
+    unplaced: list[str]
+    newly_unplaced: list[str]
+    """Those of them that had a place before the cluster was edited."""
+    upper_bound: int
+    conflict: Conflict | None
+    reasons: pl.DataFrame
+    """Why not on each node, for one pod of each workload that is explained."""
+    _cluster: Cluster
+    _sentence: str
+    _stranded: Stranded
+    _conflict: tuple[Block, ...]
+
+    @property
+    def summary(self) -> str:
+        return self._sentence
+
+    def _blocks(self) -> Sequence[Block]:
+        snapshot = self._cluster._snapshot
+        return [
+            *self._stranded.words(),
+            *self._conflict,
+            *placement_blocks(snapshot, self.placements, self.devices, self.unplaced),
+            *self._stranded.pictures(snapshot),
+            *([utilisation_picture(snapshot, self.placements, self.devices)] if snapshot.nodes else []),
+        ]
+
+
+def check(
+    cluster: Cluster,
+    *,
+    pods: PodChoice | None = None,
+    method: Method = "auto",
+    timeout: float = DEFAULT_TIMEOUT,
+) -> Check:
+    """Find an order, nodes and devices with which every pending pod passes kube-scheduler's filters.
+
+    Where there are none, the answer has a conflict and explains each stranded workload. `pods` narrows the
+    question to names, workloads, a namespace or a selector. `method="exact"` uses the Z3 encoding alone.
+    """
+    snapshot, method = snapshot_of(cluster), method_of(method)
+    with time_limit(timeout):
+        chosen, start = select_pods(snapshot, pods), State(snapshot)
+        with searching(timeout):
+            found = check_all(start, chosen, method, backlog=lambda: stranded_before(cluster, chosen))
+        unplaced = [pod for pod in chosen if pod not in found.plan.placed]
+        newly = newly_stranded(unplaced, found.backlog) if cluster.changes else []
+        is_infeasible = found.verdict == "infeasible"
+        stranded = explain_stranded(start, chosen, found.plan, first=newly, is_proved=is_infeasible)
+        waiting = waiting_sentence(snapshot, chosen, len(found.plan.placed)) if is_infeasible else ""
+        core = _core(snapshot, chosen, found, newly or unplaced, timeout) if is_infeasible else None
+    sentences = [_sentence(snapshot, chosen, found), waiting]
+    if cluster.changes and unplaced:
+        sentences.insert(0, edit_sentence(cluster, newly, is_proved=found.is_best))
+    return Check(
+        question=call_text("check", pods=pods, method=None if method == "auto" else method),
+        caveats=caveats_for(snapshot, chosen),
+        verdict=found.verdict,
+        placements=placements_frame(found.plan.steps),
+        devices=picks_frame(found.plan.steps),
+        unplaced=[pod.name for pod in unplaced],
+        newly_unplaced=[pod.name for pod in newly],
+        upper_bound=found.upper_bound,
+        conflict=core
+        and Conflict([p.name for p in core.pods], taint_rows(snapshot, core.taints), core.is_minimal),
+        reasons=stranded.reasons,
+        _cluster=cluster,
+        _sentence=" ".join(filter(None, sentences)),
+        _stranded=stranded,
+        _conflict=_conflict_blocks(snapshot, core) if core else (),
+    )
+
+
+def _core(
+    snapshot: Snapshot, pods: Sequence[Pod], found: Checked, focus: Sequence[Pod], timeout: float
+) -> Core:
+    with time_limit(seconds_left() * 0.95), suppress(OutOfTimeError):
+        if found.problem:
+            return find_conflict(found.problem, found.plan, focus, work=timeout * _WORK_PER_SECOND)
+    return Core(list(pods), blocking_taints(snapshot), is_minimal=False)
+
+
+def _sentence(snapshot: Snapshot, pods: Sequence[Pod], found: Checked) -> str:
+    placed, whole = len(found.plan.placed), counted(len(pods), "pending pod")
+    if not pods:
+        held = len(snapshot.waiting) - len(snapshot.pending)
+        return (
+            "There is no pending pod to place."
+            + f" {counted(held, 'held pod')} {verb(held, 'is', 'are')} left out." * bool(held)
+        )
+    if found.verdict == "feasible":
+        return "The pending pod fits." if len(pods) == 1 else f"All {whole} fit together."
+    if found.verdict == "unknown":
+        return f"The time ran out. {placed:,} of {whole} found a place, and the rest are neither placed nor ruled out."
+    if not found.upper_bound:
+        return "The pending pod does not fit." if len(pods) == 1 else f"None of the {whole} fits."
+    if placed == found.upper_bound:
+        return f"The {whole} do not all fit: {placed:,} can be placed, and no more."
+    return (
+        f"The {whole} do not all fit: at most {found.upper_bound:,} can be placed, and {placed:,} are here."
+    )
+
+
+def _conflict_blocks(snapshot: Snapshot, core: Core) -> tuple[Block, ...]:
+    names = listed((f"`{pod.name}`" for pod in core.pods), most=4)
+    body = f"{workloads_in_words(core.pods) if len(core.pods) > 4 else names} cannot all be placed"
+    if len(core.pods) == 1:
+        body = f"{names} cannot be placed"
+    taints = len(core.taints)
+    if taints:
+        body += f" while {verb(taints, 'this taint stays', f'these {taints:,} taints stay')}, whichever others are lifted."
+    else:
+        body += ", whichever taints are lifted." if blocking_taints(snapshot) else "."
+    if not core.is_minimal:
+        body += " A longer timeout may find a smaller conflict."
+    elif len(core.pods) > 1:
+        body += " Without any one of these pods, the others fit."
+    table = [Table("Taints that are enough to block", taint_rows(snapshot, core.taints))] if taints else []
+    return Text(body, "A minimal conflict." if core.is_minimal else "A conflict."), *table

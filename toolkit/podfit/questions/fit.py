@@ -1,0 +1,150 @@
+"""Where could this pod go now, and why not elsewhere?"""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import polars as pl
+from msgspec.structs import replace
+
+from podfit.cluster.cluster import Cluster
+from podfit.cluster.displace import evict
+from podfit.model import api
+from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, tick, time_limit
+from podfit.model.errors import InputError, suggestion
+from podfit.model.names import find_pod
+from podfit.model.resolve import resolve
+from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.model.words import counted
+from podfit.questions.asking import call_text, caveats_for, snapshot_of
+from podfit.questions.waiting import without_terminating
+from podfit.rules.filters import Filters
+from podfit.rules.rule import Obstacle
+from podfit.rules.state import State, Step
+from podfit.solve.prover import Verdict
+from podfit.views.answer import Answer
+from podfit.views.blocks import Block, Table, Text
+from podfit.views.explaining import needs_sentence, nodes_in_words, way_out, why_not
+from podfit.views.placements import picks_frame, reasons_frame, reasons_picture
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Fit(Answer):
+    pod: str
+    verdict: Verdict
+    feasible_nodes: list[str]
+    unknown_nodes: list[str]
+    """Those that the time did not reach."""
+    reasons: pl.DataFrame
+    """Every reason on every other node: `pod`, `node`, `rule`, `reason`."""
+    devices: pl.DataFrame
+    """What kube-scheduler would allocate on each feasible node."""
+    _cluster: Cluster
+    _snapshot: Snapshot
+    _sentence: str
+    _explanation: str
+
+    def requests(self, node: str) -> list[str]:
+        """The requests that kube-scheduler would serve on a feasible node, such as `gpu/hopper`."""
+        known = self._snapshot.node_by_name
+        if node not in known:
+            raise InputError(f"There is no node {node!r}.{suggestion(str(node), known)}")
+        served = self.devices.filter(pl.col("node") == node).unique(["claim", "request"], maintain_order=True)
+        return served["request"].to_list()
+
+    @property
+    def summary(self) -> str:
+        return self._sentence
+
+    def _blocks(self) -> Sequence[Block]:
+        blocks: list[Block] = [Text(self._explanation)] if self._explanation else []
+        if len(self.devices):
+            served = self.devices.group_by("node", "request", "rank", maintain_order=True).agg("device")
+            blocks.append(Table("Devices that it would get", served))
+        if len(self.reasons):
+            blocks.append(Table("Reasons", self.reasons.drop("pod")))
+        if self._snapshot.nodes and not self.unknown_nodes:
+            blocks.append(reasons_picture(self._snapshot, [self.pod], self.reasons))
+        return blocks
+
+
+def fit(cluster: Cluster, pod: str, *, timeout: float = DEFAULT_TIMEOUT) -> Fit:
+    """Test one pod against every node as things stand. Other pending pods count only by their nominations.
+
+    A workload's name stands for one of its pods. A running pod is taken off its node first.
+    """
+    asked = find_pod(snapshot_of(cluster), pod)
+    snapshot, subject = _as_waiting(cluster._snapshot, asked)
+    filters, state = snapshot.derive(Filters), State(snapshot)
+    obstacles: dict[Node, list[Obstacle]] = {}
+    steps: list[Step] = []
+    explanation = ""
+    with time_limit(timeout), suppress(OutOfTimeError):
+        for node in snapshot.nodes:
+            tick()
+            found = filters.obstacles(subject, node, state)
+            if not found and filters.devices in filters.concerning(subject):
+                steps += filter(None, [filters.admit(subject, node, state)])
+            obstacles[node] = found
+        explanation = _explanation(subject, state, obstacles)
+    feasible = [node for node, found in obstacles.items() if not found]
+    unknown = [node.name for node in snapshot.nodes if node not in obstacles]
+    return Fit(
+        question=call_text("fit", pod),
+        caveats=caveats_for(snapshot, [subject]),
+        pod=subject.name,
+        verdict="feasible" if feasible else "unknown" if unknown else "infeasible",
+        feasible_nodes=[node.name for node in feasible],
+        unknown_nodes=unknown,
+        reasons=reasons_frame({subject: obstacles}),
+        devices=picks_frame(steps),
+        _cluster=cluster,
+        _snapshot=snapshot,
+        _sentence=_sentence(asked, feasible, len(snapshot.nodes), len(unknown)),
+        _explanation=explanation,
+    )
+
+
+def _as_waiting(snapshot: Snapshot, pod: Pod) -> tuple[Snapshot, Pod]:
+    if pod.state in ("pending", "held"):
+        return snapshot, pod
+    if pod.state != "running":
+        raise InputError(f"{pod.name} is {pod.state}, so it will not be scheduled again.")
+    store = evict(snapshot, [pod])
+    if not pod.owners:
+        store = store.put(
+            [replace(pod.source, spec=replace(pod.source.spec, node_name=""), status=api.PodStatus())]
+        )
+    again = resolve(store, snapshot)
+    if pod.name not in again.pods:
+        raise InputError(f"{pod.name} would not come back if it left `{pod.node}`.")
+    return again, again.pods[pod.name]
+
+
+def _sentence(pod: Pod, feasible: Sequence[Node], nodes: int, unknown: int) -> str:
+    sentence = (
+        f"`{pod.name}` fits on {len(feasible):,} of {counted(nodes, 'node')}: {nodes_in_words(feasible)}."
+    )
+    if not feasible:
+        sentence = f"`{pod.name}` fits on no node{' that was tried' * bool(unknown)}."
+    if unknown:
+        sentence += f" The time ran out with {counted(unknown, 'node')} untried."
+    if pod.state == "running":
+        sentence += f" It runs on `{pod.node}`, and is asked about as if it had left."
+    if pod.state == "held":
+        sentence += f" It is held, and will not be scheduled yet: {pod.held_by.rstrip('.')}."
+    return sentence
+
+
+def _explanation(pod: Pod, state: State, obstacles: Mapping[Node, Sequence[Obstacle]]) -> str:
+    sentences = [needs_sentence(pod, state, several=False), why_not(obstacles)]
+    if all(obstacles.values()):
+        sentences.append(way_out(pod, state, obstacles, several=False))
+        later = without_terminating(state.snapshot)
+        if (
+            later
+            and pod.name in later.pods
+            and later.derive(Filters).first_step(later.pods[pod.name], State(later))
+        ):
+            sentences.append("Waiting would be enough: it fits once the terminating pods have gone.")
+    return " ".join(filter(None, sentences))

@@ -1,0 +1,177 @@
+"""What is the best that can be done?"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from podfit.cluster.cluster import Cluster
+from podfit.devices.needs import Catalog
+from podfit.model.clock import DEFAULT_TIMEOUT, time_limit
+from podfit.model.errors import InputError, suggestion
+from podfit.model.names import PodChoice, choices_in, select_pods
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.model.words import counted
+from podfit.questions.asking import call_text, caveats_for, method_of, searching, snapshot_of
+from podfit.questions.backlog import edit_sentence, newly_stranded, stranded_before
+from podfit.questions.waiting import waiting_sentence
+from podfit.rules.dynamic_resources.wording import noun
+from podfit.rules.state import State
+from podfit.solve.deciding import Best, best_placement
+from podfit.solve.search import Method
+from podfit.views.answer import Answer
+from podfit.views.blocks import Block
+from podfit.views.gpus import gpus_in
+from podfit.views.placements import picks_frame, placement_blocks, placements_frame, utilisation_picture
+from podfit.views.stranded import Stranded, explain_stranded
+
+Weight = str | Mapping[str, int]
+Groups = PodChoice | Iterable[PodChoice]
+
+_HEAVIEST = 2**48
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Placement(Answer):
+    placements: pl.DataFrame
+    """`pod`, `node`, `order`, `workload`."""
+    devices: pl.DataFrame
+    unplaced: list[str]
+    newly_unplaced: list[str]
+    """Those of them that had a place before the cluster was edited."""
+    upper_bound: int
+    """On the number of pods in any placement."""
+    optimal: bool
+    """Whether the count, or weight, of each priority is proved the best."""
+    preferred: bool
+    """Whether it is also proved best by ranks of alternatives, PreferNoSchedule taints and nominations."""
+    reasons: pl.DataFrame
+    """Why not on each node, for one pod of each workload that is explained."""
+    _cluster: Cluster
+    _sentence: str
+    _stranded: Stranded
+
+    @property
+    def summary(self) -> str:
+        return self._sentence
+
+    def _blocks(self) -> Sequence[Block]:
+        snapshot = self._cluster._snapshot
+        return [
+            *self._stranded.words(),
+            *placement_blocks(snapshot, self.placements, self.devices, self.unplaced),
+            *self._stranded.pictures(snapshot),
+            *([utilisation_picture(snapshot, self.placements, self.devices)] if snapshot.nodes else []),
+        ]
+
+
+def place(
+    cluster: Cluster,
+    *,
+    pods: PodChoice | None = None,
+    weight: Weight = "pods",
+    together: Groups = (),
+    method: Method = "auto",
+    timeout: float = DEFAULT_TIMEOUT,
+) -> Placement:
+    """Place the most pods of the highest priority, then of the next, and so on.
+
+    `weight` counts "gpus" or a resource such as "cpu" instead, or maps names to whole numbers (1 by default).
+    Each entry of `together` is a group that is placed whole or not at all: a workload, a selector or a list.
+    """
+    snapshot, method = snapshot_of(cluster), method_of(method)
+    with time_limit(timeout):
+        chosen, start = select_pods(snapshot, pods), State(snapshot)
+        gangs, weigh = _gangs(snapshot, chosen, together), _weigher(snapshot, weight)
+        with searching(timeout):
+            before = stranded_before(cluster, chosen)
+            best = best_placement(start, chosen, weight=weigh, gangs=gangs, method=method)
+        unplaced = [pod for pod in chosen if pod not in best.plan.placed]
+        newly = newly_stranded(unplaced, before) if cluster.changes else []
+        stranded = explain_stranded(
+            start, chosen, best.plan, first=newly, gangs=gangs, is_proved=best.optimal
+        )
+        waiting = "" if gangs or weigh else waiting_sentence(snapshot, chosen, max(best.upper_bound, 0))
+    sentences = [_sentence(chosen, best, weight), waiting]
+    if cluster.changes and unplaced:
+        sentences.insert(0, edit_sentence(cluster, newly, is_proved=best.optimal))
+    options = {"weight": weigh and weight, "together": together if gangs else None}
+    return Placement(
+        question=call_text("place", pods=pods, **options, method=None if method == "auto" else method),
+        caveats=caveats_for(snapshot, chosen),
+        placements=placements_frame(best.plan.steps),
+        devices=picks_frame(best.plan.steps),
+        unplaced=[pod.name for pod in unplaced],
+        newly_unplaced=[pod.name for pod in newly],
+        upper_bound=best.upper_bound,
+        optimal=best.optimal,
+        preferred=best.preferred,
+        reasons=stranded.reasons,
+        _cluster=cluster,
+        _sentence=" ".join(filter(None, sentences)),
+        _stranded=stranded,
+    )
+
+
+def _sentence(pods: Sequence[Pod], best: Best, weight: Weight) -> str:
+    placed, whole = len(best.plan.placed), counted(len(pods), "pending pod")
+    if placed == len(pods):
+        return {0: "There is no pending pod to place.", 1: "The pending pod is placed."}.get(
+            placed, f"All {whole} are placed."
+        )
+    sentence = f"{placed:,} of {whole} {'is' if placed == 1 else 'are'} placed"
+    if not best.optimal:
+        return f"{sentence}. The time ran out: no placement holds more than {best.upper_bound:,}."
+    if weight != "pods":
+        return f"{sentence}, which is proved the best by {weight if isinstance(weight, str) else 'the given weights'}."
+    if placed == best.upper_bound:
+        return f"{sentence}, which is proved the most."
+    return f"{sentence}, which is proved the best with higher priorities first."
+
+
+def _gangs(snapshot: Snapshot, chosen: Sequence[Pod], together: Groups) -> list[list[Pod]]:
+    """Groups that share a pod stand or fall together, so they become one."""
+    if together is None:
+        return []
+    is_one = isinstance(together, str | Mapping) or not isinstance(together, Iterable)
+    gangs: list[set[Pod]] = []
+    for group in [together] if is_one else together:
+        members = set(select_pods(snapshot, choices_in(group, "a group")))  # type: ignore[arg-type]
+        if outside := members.difference(chosen):
+            name = min(pod.name for pod in outside)
+            raise InputError(
+                f"together= has {name}, which is held or left out by pods=. Name it in pods= too."
+            )
+        joined = [gang for gang in gangs if gang & members]
+        gangs = [gang for gang in gangs if gang not in joined] + [members.union(*joined)]
+    return [[pod for pod in chosen if pod in gang] for gang in gangs if gang]
+
+
+def _weigher(snapshot: Snapshot, weight: Weight) -> Callable[[Pod], int] | None:
+    if isinstance(weight, Mapping):
+        weights = {}
+        for choice, amount in weight.items():
+            if isinstance(amount, bool) or not isinstance(amount, int) or not 0 <= amount <= _HEAVIEST:
+                raise InputError(
+                    f"The weight of {choice!r} must be a whole number, zero or more, not {amount!r}."
+                )
+            weights |= dict.fromkeys(select_pods(snapshot, choice), amount)
+        return lambda pod: weights.get(pod, 1)
+    if weight in ("gpus", "gpu"):
+        return lambda pod: gpus_in(pod.profile.requests) + _claimed_gpus(snapshot, pod)
+    known = {"pods", "gpus", "cpu", "memory"} | {
+        name for pod in snapshot.waiting for name in pod.profile.requests
+    }
+    if not isinstance(weight, str) or weight not in known:
+        raise InputError(
+            f"No pod asks for {weight!r}, so it cannot be the weight.{suggestion(str(weight), known)}"
+        )
+    return None if weight == "pods" else lambda pod: min(pod.profile.requests.get(weight, 0), _HEAVIEST)
+
+
+def _claimed_gpus(snapshot: Snapshot, pod: Pod) -> int:
+    """By each request's first choice, so that a pod weighs the same wherever it goes. "All" counts as one."""
+    catalog = snapshot.derive(Catalog)
+    claims = (snapshot.claims[key] for key in set(pod.claims) if key in snapshot.claims)
+    firsts = (request[0] for claim in claims for request in catalog.need(claim.spec).requests)
+    return sum(first.amount or 1 for first in firsts if noun(first.device_class) == "GPU" and not first.admin)

@@ -1,0 +1,118 @@
+"""A minimal set of pods that cannot all be placed, and of taints that keep it so."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from podfit.devices.inventory import inventory
+from podfit.model.clock import OutOfTimeError
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.model.taints import Taint
+from podfit.rules.state import Step
+from podfit.solve.deciding import decide
+from podfit.solve.problem import Plan, Problem
+from podfit.solve.prover import Verdict
+from podfit.solve.search import Method
+from podfit.solve.subsets import fewest_enough, minimal_subset
+
+_ROUNDS = 4
+
+
+class Core(NamedTuple):
+    pods: list[Pod]
+    taints: list[Taint]
+    is_minimal: bool
+
+
+def blocking_taints(snapshot: Snapshot) -> list[Taint]:
+    holders = (*snapshot.nodes, *inventory(snapshot).devices)
+    return list(dict.fromkeys(taint for holder in holders for taint in holder.taints if taint.blocks))
+
+
+def find_conflict(
+    problem: Problem, plan: Plan, focus: Sequence[Pod], *, work: float, method: Method = "auto"
+) -> Core:
+    """The problem's pods must be proved not to fit. It looks near `focus`, some pods that `plan` leaves out.
+
+    A member is dropped only on a proof, so the result is a conflict even where `work` or the time runs out.
+    """
+    judge = _Judge(problem, work, method)
+    pods = [pod for pod in focus if not problem.ceilings[problem.kind_of[pod]]][:1]
+    if not pods:
+        suspects = _suspects(problem, plan, focus)
+        pods = suspects[: fewest_enough(len(suspects), lambda count: judge.blocks(suspects[:count]))]
+        judge.is_sure = True
+        # Equal pods can stand in for each other, so one test shows that all of a kind are needed.
+        for kind in dict.fromkeys(problem.kind_of[pod] for pod in reversed(pods)):
+            pods = judge.thinned(pods, kind)
+    taints = blocking_taints(problem.snapshot)
+    taints = minimal_subset(taints, lambda kept: judge.blocks(pods, frozenset(taints).difference(kept)))
+    return Core(sorted(pods, key=lambda pod: pod.name), taints, judge.is_sure)
+
+
+def _suspects(problem: Problem, plan: Plan, focus: Sequence[Pod]) -> list[Pod]:
+    """The first pod in focus and its like, then those most confined to its nodes, then the backlog."""
+    first = problem.kind_of[focus[0]]
+    allowed = problem.most > 0
+    overlap = allowed[:, allowed[first]].sum(axis=1) / np.maximum(allowed.sum(axis=1), 1)
+    copies = problem.most.sum(axis=1) / np.maximum(allowed.sum(axis=1), 1) / problem.sizes
+    keys = [(k != first, -overlap[k], copies[k], k) for k in range(len(problem.kinds))]
+    in_focus = set(focus)
+    return sorted(
+        problem.kind_of,
+        key=lambda pod: (pod not in plan.placed and pod not in in_focus, keys[problem.kind_of[pod]]),
+    )
+
+
+class _Judge:
+    def __init__(self, problem: Problem, work: float, method: Method) -> None:
+        self._problem, self._work, self._method = problem, work, method
+        self.is_sure = True
+        """Whether every no came with a placement."""
+        nominees = [pod for pods in problem.start.nominees.values() for pod in pods if pod in problem.kind_of]
+        self._unnominated = problem.start.after([Step(pod, None) for pod in nominees]) if nominees else None
+        self._overhead = 15 + (len(problem.snapshot.nodes) + len(inventory(problem.snapshot).devices)) / 50
+
+    def thinned(self, pods: list[Pod], kind: int) -> list[Pod]:
+        alike = [pod for pod in pods if self._problem.kind_of[pod] == kind]
+        others = [pod for pod in pods if self._problem.kind_of[pod] != kind]
+        return (
+            others
+            + alike[: fewest_enough(len(alike), lambda n: self.blocks(others + alike[:n]), from_top=True)]
+        )
+
+    def blocks(self, pods: Sequence[Pod], switchable: frozenset[Taint] = frozenset()) -> bool:
+        """Whether it is proved that the pods cannot all be placed."""
+        verdict = self._verdict(pods, switchable) if pods else "feasible"
+        self.is_sure &= verdict != "unknown"
+        return verdict == "infeasible"
+
+    def _verdict(self, pods: Sequence[Pod], switchable: frozenset[Taint]) -> Verdict:
+        """Nominations only forbid, but any pod can help to end one. So a small try without them comes first."""
+        problem = self._problem
+        tries = [(self._unnominated or problem.start, self._helpers(pods))]
+        tries += [(problem.start, list(problem.kind_of))] if self._unnominated else []
+        verdict: Verdict = "unknown"
+        for start, optional in tries:
+            self._work -= self._overhead + len({*pods, *optional})
+            if self._work < 0:
+                return "unknown"
+            try:
+                verdict = decide(
+                    start, pods, optional=optional, switchable=switchable, method=self._method, rounds=_ROUNDS
+                ).verdict
+            except OutOfTimeError:
+                self._work = 0
+                return "unknown"
+            if verdict == "infeasible":
+                break
+        return verdict
+
+    def _helpers(self, pods: Sequence[Pod]) -> list[Pod]:
+        """The pods whose coming could let these in."""
+        problem, found = self._problem, set[int]()
+        fresh = {problem.kind_of[pod] for pod in pods}
+        while fresh := {other for kind in fresh for other in problem.watched.get(kind, ())} - found:
+            found |= fresh
+        return [pod for kind in sorted(found) for pod in problem.kinds[kind]]

@@ -1,0 +1,112 @@
+"""A few nodes of a large problem, with their pods taken off, as a small problem of its own."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from podfit.model.snapshot import Pod
+from podfit.rules.census import Mask
+from podfit.rules.state import State, Step
+from podfit.solve.problem import Plan, Problem
+from podfit.solve.scores import Floor, Score
+
+_MOST_NEWCOMERS = 24
+
+
+class Neighbourhood:
+    """Around a pod that is unplaced, or that costs more than it might, by the last of the `scores`."""
+
+    def __init__(self, whole: Problem, plan: Plan, scores: Sequence[Score], width: int, seed: int) -> None:
+        self._whole, self._plan, self._random = whole, plan, np.random.default_rng(seed)
+        self._left = whole.sizes - whole.counts(plan)
+        kind, nodes = self._focus(scores[-1], width)
+        state, freed = self._without(nodes)
+        self._kept = tuple(state.steps[len(whole.start.steps) :])
+        pods = [*(step.pod for step in freed), *self._newcomers(kind, nodes, scores)]
+        gangs: dict[int, list[Pod]] = defaultdict(list)
+        gang_of = {kind: number for number, gang in enumerate(whole.gangs) for kind in gang}
+        for pod in pods:
+            if whole.kind_of[pod] in gang_of:
+                gangs[gang_of[whole.kind_of[pod]]].append(pod)
+        self.problem = Problem(state, pods, nodes=nodes, tag=whole.kind_of.get, gangs=list(gangs.values()))
+        kinds = [whole.kind_of[pod] for pod in self.problem.batch.pods]
+        self.scores = [score.for_kinds(kinds) for score in scores]
+        before = Plan(tuple(freed))
+        self.floors = [Floor(score, score.of(self.problem, before)) for score in self.scores]
+        """What the pods that were taken off had earned."""
+        split = [n for n, members in gangs.items() if len(members) < whole.sizes[whole.gangs[n]].sum()]
+        must = Score(np.array([gang_of.get(kind) in split for kind in kinds], dtype=np.int64))
+        self.duties = [Floor(must, int(must.worth @ self.problem.sizes))] if split else []
+        """The rest of a gang that stays must be placed again."""
+
+    def _focus(self, score: Score, width: int) -> tuple[int, Mask]:
+        whole, random = self._whole, self._random
+        nodes = np.zeros(whole.most.shape[1], dtype=np.bool_)
+        least = score.least_costs(whole).tolist()
+        steps = list(self._plan.placed.values())
+        costly = [s for s in steps if score.cost_of(whole, s) > least[whole.kind_of[s.pod]]]
+        needy = np.flatnonzero((self._left > whole.sizes - whole.ceilings) & (score.worth > 0))
+        if costly and (step := costly[random.integers(len(costly))]).node:
+            kind, nodes[step.node.index] = whole.kind_of[step.pod], True
+        else:
+            kind = int(random.choice(needy if len(needy) else len(whole.kinds)))
+        seats = whole.seats(self._plan)
+        appeal = self._free_room(seats) + 0.02
+        suits = (whole.most[kind] > 0) * (
+            1 if score.cost is None else 0.05 + (score.cost[kind] <= least[kind])
+        )
+        self._draw(nodes, appeal * suits, (width + 1) // 2)
+        # The other nodes are where the pods that make way might go.
+        movers = [kind, *np.flatnonzero(seats[:, nodes].any(axis=1)).tolist()]
+        self._draw(
+            nodes,
+            appeal * (0.01 * whole.most.any(axis=0) + (whole.most[movers] > 0).mean(axis=0)),
+            width // 2,
+        )
+        return kind, nodes
+
+    def _free_room(self, seats: np.ndarray) -> np.ndarray:
+        rooms = self._whole.rooms
+        used = np.take_along_axis(rooms.demand.T.astype(float) @ seats, rooms.limit_at, axis=0)
+        return np.asarray((np.maximum(rooms.room - used, 0) * rooms.unit).sum(axis=0))
+
+    def _draw(self, nodes: Mask, weights: np.ndarray, count: int) -> None:
+        weights = weights * ~nodes
+        if count := min(count, np.count_nonzero(weights)):
+            nodes[self._random.choice(len(nodes), count, replace=False, p=weights / weights.sum())] = True
+
+    def _without(self, nodes: Mask) -> tuple[State, list[Step]]:
+        """Pods elsewhere that depended on those taken off come off too, and their nodes join in."""
+        whole, freed = self._whole, []
+        state, ordered = whole.start.after(lifted=self._plan.lifted), whole.ordered_kinds
+        for step in self._plan.steps:
+            if step.node is not None and nodes[step.node.index]:
+                freed.append(step)
+            elif not (freed and whole.kind_of[step.pod] in ordered):
+                state.take(step)
+            elif whole.filters.replay([step], state) and step.node is not None:
+                freed.append(step)
+        nodes[[step.node.index for step in freed if step.node]] = True
+        return state, freed
+
+    def _newcomers(self, first: int, nodes: Mask, scores: Sequence[Score]) -> list[Pod]:
+        whole, pods = self._whole, list[Pod]()
+        room = whole.most[:, nodes].sum(axis=1)
+        useful = np.any([score.worth > 0 for score in scores], axis=0)
+        useful[list(whole.ordered_kinds)] = True
+        others = self._random.permutation(np.flatnonzero((self._left > 0) & (room > 0) & useful)).tolist()
+        gang_of = {kind: gang for gang in whole.gangs for kind in gang}
+        seen: set[int] = set()
+        for kind in (first, *others):
+            if kind not in seen and len(pods) < _MOST_NEWCOMERS:
+                seen.update(gang_of.get(kind, [kind]))
+                waiting = [
+                    p for k in gang_of.get(kind, [kind]) for p in whole.kinds[k] if p not in self._plan.placed
+                ]
+                pods += waiting if kind in gang_of else waiting[: min(room[kind], _MOST_NEWCOMERS // 3)]
+        return pods
+
+    def joined(self, part: Plan) -> Plan:
+        """The whole plan, with this for the neighbourhood."""
+        return Plan(self._kept + part.steps, self._plan.lifted)

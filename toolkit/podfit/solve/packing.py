@@ -1,0 +1,230 @@
+"""Greedy packing. The limits point to a node, and the plain tests have the last word."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from podfit.model.clock import OutOfTimeError, tick
+from podfit.model.snapshot import Pod
+from podfit.rules.census import Ints, Mask, Topology
+from podfit.rules.state import Step
+from podfit.solve.problem import Plan, Problem
+from podfit.solve.rooms import Floats
+from podfit.solve.scores import Score, rank_of
+
+Manner = Callable[[Floats, Floats], Floats]
+"""From the free room and the pod's demand, each by resource and node, to a score for each node. Least wins."""
+
+_PREFERENCE_STEP = 64.0
+"""More than any manner's scores differ."""
+
+
+def tight(room: Floats, demand: Floats) -> Floats:
+    return np.asarray((room - demand).sum(axis=0))
+
+
+def even(room: Floats, demand: Floats) -> Floats:
+    return np.asarray(-(room * demand).sum(axis=0))
+
+
+def matching(room: Floats, demand: Floats) -> Floats:
+    """To the node whose free room is most like the pod in shape, so that no resource is stranded."""
+    lengths = np.sqrt((room * room).sum(axis=0) * (demand * demand).sum(axis=0))
+    return np.asarray(even(room, demand) / (lengths + 1e-12))
+
+
+MANNERS: tuple[Manner, ...] = (tight, even, matching)
+
+
+class Quota(NamedTuple):
+    """How many pods of each kind a relaxation would put on each group of nodes."""
+
+    groups: Topology
+    pods: Ints
+
+
+def pack(
+    problem: Problem,
+    scores: Sequence[Score],
+    *,
+    manner: Manner = tight,
+    quota: Quota | None = None,
+    after: Plan | None = None,
+    seed: int = 0,
+) -> Plan:
+    """Adds to `after`, and gives what it has if the time runs out. Any seed but 0 shuffles its choices."""
+    packer = _Packer(problem, scores, manner, after or Plan(lifted=problem.start.lifted), seed)
+    try:
+        if quota is not None:
+            packer.fill(Quota(quota.groups, quota.pods.copy()))
+        packer.fill(None)
+    except OutOfTimeError:
+        packer.undo_to(packer.settled)
+    return Plan(tuple(packer.state.steps[len(problem.start.steps) :]), packer.state.lifted)
+
+
+class _Packer:
+    def __init__(
+        self, problem: Problem, scores: Sequence[Score], manner: Manner, after: Plan, seed: int
+    ) -> None:
+        self._problem, self._rooms, self._manner = problem, problem.rooms, manner
+        self._random = np.random.default_rng(seed) if seed else None
+        self._costs = [score for score in scores if score.cost is not None]
+        self.state = problem.start.after(lifted=after.lifted)
+        self._room = problem.rooms.room.copy()
+        self._waiting = [[pod for pod in reversed(pods) if pod not in after.placed] for pods in problem.kinds]
+        for step in after.steps:
+            self._take(step)
+        self.settled = len(self.state.steps)
+        """The steps up to here leave no gang in part."""
+        self._jobs = self._in_order([score for score in scores if score.cost is None])
+
+    def _in_order(self, scores: Sequence[Score]) -> list[list[int]]:
+        """Gangs and single kinds: by the first score that counts them, then nominees, then the hardest."""
+        problem = self._problem
+        seats = problem.most.sum(axis=1)
+        places = np.maximum((problem.most > 0).sum(axis=1), 1)
+        largest = [
+            self._rooms.unit[self._rooms.limit_at == n].max(initial=0)
+            for n in range(self._rooms.demand.shape[1])
+        ]
+        bulk = self._rooms.demand @ np.array(largest)
+        hardness = bulk / np.sqrt(places) + (seats <= problem.sizes)
+        if self._random is not None:
+            hardness = (hardness + 0.01) * self._random.lognormal(0, 0.5, len(hardness))
+        tiers = np.argmax(
+            [*(score.worth > 0 for score in scores), np.ones(len(seats), dtype=np.bool_)], axis=0
+        )
+        keys = [
+            (tier, not pod.nominated, -hard)
+            for tier, pod, hard in zip(tiers.tolist(), problem.batch.pods, hardness.tolist(), strict=True)
+        ]
+        in_gangs = {kind for gang in problem.gangs for kind in gang}
+        jobs = [sorted(gang, key=keys.__getitem__) for gang in problem.gangs]
+        jobs += [[kind] for kind in range(len(keys)) if kind not in in_gangs]
+        self._in_gangs = in_gangs
+        return sorted(jobs, key=lambda job: keys[job[0]])
+
+    def fill(self, quota: Quota | None) -> None:
+        """A pod that must wait for others, or for a nomination to go, gets further turns."""
+        jobs, problem = self._jobs, self._problem
+        while jobs:
+            before = len(self.state.steps)
+            for job in jobs:
+                if job[0] in self._in_gangs:
+                    self._place_gang(job, quota)
+                else:
+                    self._place_kind(job[0], quota)
+            if len(self.state.steps) == before:
+                return
+            jobs = [
+                job for job in jobs if problem.has_nominations or not problem.watched.keys().isdisjoint(job)
+            ]
+
+    def _place_gang(self, kinds: list[int], quota: Quota | None) -> None:
+        if quota is not None and not quota.pods[kinds].any():
+            return
+        start = len(self.state.steps)
+        for allowed in (quota, None) if quota else (None,):
+            before = -1
+            while before < (before := len(self.state.steps)):
+                for kind in kinds:
+                    self._place_kind(kind, allowed)
+        if any(self._waiting[kind] for kind in kinds):
+            self.undo_to(start)
+            for kind in kinds if quota is None else ():
+                self._give_up_nominations(kind)
+        self.settled = len(self.state.steps)
+
+    def _place_kind(self, kind: int, quota: Quota | None) -> None:
+        tick()
+        waiting, filters = self._waiting[kind], self._problem.filters
+        if not waiting or (quota is not None and not quota.pods[kind].any()):
+            return
+        copies = self._copies(kind)
+        if quota is not None:
+            copies *= np.append(quota.pods[kind] > 0, False)[quota.groups.domains]
+        if copies.any():
+            demand = self._rooms.demand[kind][self._rooms.limit_at] * self._rooms.unit
+            penalty = self._penalties(kind, copies)
+            score = np.where(
+                copies > 0, self._manner(self._room * self._rooms.unit, demand) + penalty, np.inf
+            )
+            ranks = next((s.cost[kind].copy() for s in self._costs if s.is_rank and s.cost is not None), None)
+            while waiting and (index := self._best_open(waiting[-1], score)) is not None:
+                step = filters.admit(waiting[-1], self._problem.snapshot.nodes[index], self.state)
+                if step and ranks is not None and (worse := rank_of(step) - ranks.item(index)) > 0:
+                    # The node's better devices have gone, so another node may be best now.
+                    ranks[index] += worse
+                    penalty[index] += worse * _PREFERENCE_STEP**3
+                elif step:
+                    self._take(step)
+                    self._count(waiting.pop(), index, copies, score, quota)
+                here = slice(index, index + 1)
+                fit = self._manner(self._room[:, here] * self._rooms.unit[:, here], demand[:, here]).item()
+                score[index] = fit + penalty[index] if step and copies[index] else np.inf
+        if quota is None and kind not in self._in_gangs:
+            self._give_up_nominations(kind)
+
+    def _count(self, pod: Pod, node: int, copies: Ints, score: Floats, quota: Quota | None) -> None:
+        kind = self._problem.kind_of[pod]
+        copies[node] -= 1
+        if kind not in self._in_gangs:
+            self.settled = len(self.state.steps)
+        if quota is not None:
+            group = quota.groups.domain_of[node]
+            quota.pods[kind, group] -= 1
+            if quota.pods[kind, group] <= 0:
+                copies[quota.groups.members[group]] = 0
+                score[quota.groups.members[group]] = np.inf
+
+    def _copies(self, kind: int) -> Ints:
+        """At most how many more pods of the kind each node takes."""
+        copies: Ints = self._problem.most[kind].copy()
+        for row in self._rooms.rows_of[kind]:
+            demand = self._rooms.demand[kind][self._rooms.limit_at[row]]
+            np.minimum(copies, self._room[row] // np.maximum(demand, 1), out=copies, where=demand > 0)
+        return copies
+
+    def _penalties(self, kind: int, copies: Ints) -> Floats:
+        pod, penalty = self._waiting[kind][-1], np.zeros(len(copies))
+        for place, score in enumerate(self._costs):
+            assert score.cost is not None
+            penalty += score.cost[kind] * _PREFERENCE_STEP ** (3 if score.is_rank else 2 - place / 2)
+        for rule in self._problem.filters.concerning(pod):
+            if (followers := rule.followers(pod, self.state, copies)) is not None:
+                penalty += np.maximum(len(self._waiting[kind]) - followers, 0) * _PREFERENCE_STEP**4
+        return penalty if self._random is None else penalty + self._random.random(len(copies)) * 0.1
+
+    def _best_open(self, pod: Pod, score: Floats) -> int | None:
+        tick()
+        for rule in self._problem.filters.concerning(pod):
+            mask: Mask | None = rule.open_now(pod, self.state)
+            score = score if mask is None else np.where(mask, score, np.inf)
+        index = int(score.argmin())
+        return index if score[index] < np.inf else None
+
+    def _give_up_nominations(self, kind: int) -> None:
+        nominees = self.state.nominees
+        for pod in self._waiting[kind] if self._problem.kinds[kind][0].nominated else ():
+            is_nominee = any(pod in pods for pods in nominees.values())
+            if is_nominee and self._problem.filters.first_step(pod, self.state) is None:
+                self.state.take(Step(pod, None))
+
+    def _take(self, step: Step) -> None:
+        self.state.take(step)
+        self._shift(step, -1)
+
+    def undo_to(self, length: int) -> None:
+        while len(self.state.steps) > length:
+            step = self.state.steps[-1]
+            self.state.undo()
+            self._shift(step, +1)
+            if step.node is not None:
+                self._waiting[self._problem.kind_of[step.pod]].append(step.pod)
+
+    def _shift(self, step: Step, sign: int) -> None:
+        if step.node is not None:
+            demand = self._rooms.demand[self._problem.kind_of[step.pod]]
+            self._room[:, step.node.index] += sign * demand[self._rooms.limit_at[:, step.node.index]]

@@ -1,0 +1,112 @@
+"""The limits alone, summed over groups of nodes, with pods in fractions.
+
+The program's prices add the limits up, in whole numbers, to one `Cut`. Any prices give a true cut, so
+rounding in the program can weaken a bound and never make it wrong.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from podfit.model.clock import tick
+from podfit.rules.census import Ints, Topology
+from podfit.solve.linear import Program, Solution
+from podfit.solve.packing import Quota
+from podfit.solve.problem import Problem
+from podfit.solve.rooms import Floats
+from podfit.solve.scores import Floor, Score
+from podfit.solve.totals import Cut, add_totals
+
+_MOST_COLUMNS = 25_000
+_FINE, _COARSE = 2**100, 2**70
+"""Prices are scaled by the first, and the cut is divided by the second."""
+
+
+class Relaxed(NamedTuple):
+    value: float
+    quota: Quota
+    cut: Cut
+
+
+class _Row(NamedTuple):
+    seats: Ints
+    demand: Ints
+    room: int
+
+
+def groups_for(problem: Problem) -> Topology:
+    """As fine as a quick program allows. Any grouping is sound."""
+    rooms, most = problem.rooms, problem.most
+    groups = rooms.alike
+    for steps in (8, 3, 0):
+        if np.count_nonzero(most[:, [members[0] for members in groups.members]]) <= _MOST_COLUMNS:
+            break
+        levels = (rooms.room * rooms.unit * steps).astype(np.int64)
+        groups = rooms.grouped(levels, rooms.limit_at, *([most > 0] if steps == 8 else []))
+    return groups
+
+
+class Relaxation:
+    """Nodes of one group must have the same `limit_at` wherever they bind. A seat is a kind on a group."""
+
+    def __init__(self, problem: Problem, groups: Topology | None = None) -> None:
+        self._problem, self._groups = problem, groups or groups_for(problem)
+        sums = [problem.most[:, members].sum(axis=1) for members in self._groups.members]
+        most = np.minimum(np.reshape(sums, (len(sums), len(problem.kinds))), problem.sizes)
+        self._group, self._kind = np.nonzero(most)
+        self._most = most[self._group, self._kind]
+        self._rows = self._limit_rows()
+
+    def _limit_rows(self) -> list[_Row]:
+        rooms, rows = self._problem.rooms, []
+        edges = np.searchsorted(self._group, np.arange(len(self._groups.members) + 1))
+        for group, members in enumerate(self._groups.members):
+            tick()
+            seats = np.arange(edges[group], edges[group + 1])
+            for row in np.flatnonzero(rooms.binds[:, members].any(axis=1)).tolist():
+                demand = rooms.demand[self._kind[seats], rooms.limit_at[row, members[0]]]
+                unit = max(int(np.gcd.reduce(demand)), 1)
+                room = sum((rooms.room[row, members] // unit).tolist())
+                rows.append(_Row(seats[demand > 0], demand[demand > 0] // unit, room))
+        for limit in rooms.shared:
+            tick()
+            demand = np.zeros_like(self._problem.sizes)
+            demand[list(limit.demand)] = list(limit.demand.values())
+            inside = np.isin(self._group, self._groups.domains[limit.nodes]) & (demand[self._kind] > 0)
+            rows.append(_Row(np.flatnonzero(inside), demand[self._kind[inside]], int(limit.room)))
+        return [row for row in rows if len(row.seats)]
+
+    def solve(self, score: Score, floors: Sequence[Floor] = (), *, branches: int = 0) -> Relaxed | None:
+        """With `branches` it looks for whole numbers, and its cut says nothing."""
+        program = Program()
+        links, scale = add_totals(program, self._problem, score, floors, whole=bool(branches))
+        seats = program.columns(self._most, whole=bool(branches))
+        program.put(links[self._kind], seats, -1)
+        largest = np.array([row.demand.max() for row in self._rows], dtype=float)
+        numbers = program.rows(np.array([row.room for row in self._rows], dtype=float) / largest)
+        for number, row, unit in zip(numbers, self._rows, largest, strict=True):
+            program.put(number, seats[row.seats], row.demand / unit)
+        solution: Solution | None = program.solve(branches=branches)
+        if solution is None:
+            return None
+        shares = np.zeros((len(links), len(self._groups.members)))
+        shares[self._kind, self._group] = solution.columns[seats]
+        cut = self._cut(solution.prices[links], solution.prices[numbers] / largest)
+        return Relaxed(solution.objective * scale, Quota(self._groups, _rounded(shares)), cut)
+
+    def _cut(self, kind_prices: Floats, row_prices: Floats) -> Cut:
+        """Each pod pays its price from the rooms that it uses, and each seat makes up any shortfall."""
+        prices = np.array([int(price * _FINE) for price in kind_prices.tolist()], dtype=object)
+        paid, budget = np.zeros(len(self._most), dtype=object), 0
+        for number in np.flatnonzero(row_prices).tolist():
+            row, price = self._rows[number], int(row_prices[number] * _FINE)
+            paid[row.seats] += row.demand.astype(object) * price
+            budget += row.room * price
+        budget += int((np.maximum(prices[self._kind] - paid, 0) * self._most.astype(object)).sum())
+        return Cut(tuple(price // _COARSE for price in prices), budget // _COARSE)
+
+
+def _rounded(shares: Floats) -> Ints:
+    """Keeps each kind's total, to the nearest pod."""
+    return np.diff(np.floor(np.cumsum(shares, axis=1) + 0.5).astype(np.int64), axis=1, prepend=0)

@@ -1,0 +1,153 @@
+"""Why a pod has no place: by node pool, with the arithmetic, and then the way out."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from podfit.model.clock import tick
+from podfit.model.snapshot import Node, Pod
+from podfit.model.taints import Taint, is_lifecycle
+from podfit.model.words import counted, listed
+from podfit.rules.filters import Filters
+from podfit.rules.rule import Obstacle
+from podfit.rules.state import State
+from podfit.solve.subsets import minimal_subset
+from podfit.views.pools import pool_of
+
+Obstacles = Mapping[Node, Sequence[Obstacle]]
+
+_MOST_GROUPS = 4
+_MOST_NAMED = 2
+_MOST_TRIED = 20
+
+
+def obstacles_of(pod: Pod, state: State) -> dict[Node, list[Obstacle]]:
+    filters, found = state.snapshot.derive(Filters), {}
+    for node in state.snapshot.nodes:
+        tick()
+        found[node] = filters.obstacles(pod, node, state)
+    return found
+
+
+def workload_name(pod: Pod) -> str:
+    """As an operator would call it: `ml/train`."""
+    parts = (pod.workload or pod.name).split("/")
+    return f"{parts[0]}/{parts[-1]}"
+
+
+def needs_sentence(pod: Pod, state: State, *, several: bool) -> str:
+    rules = reversed(state.snapshot.derive(Filters).concerning(pod))
+    needs = "; also ".join(filter(None, (rule.needs(pod) for rule in rules)))
+    return needs and f"{'Each' if several else 'It'} needs {needs}."
+
+
+def why_not(obstacles: Obstacles) -> str:
+    """The nearest misses first. Nodes that could never take the pod come last, and briefly."""
+    if not obstacles:
+        return "The cluster has no nodes."
+    blocked = {node: _telling(found) for node, found in obstacles.items() if found}
+    everywhere = [set(found) for found in obstacles.values()]
+    for obstacle in next(iter(blocked.values()), ()):
+        if (
+            obstacle.lasting
+            and (obstacle.aborts or not obstacle.detail)
+            and all(obstacle in s for s in everywhere)
+        ):
+            return f"On every node, {obstacle}."
+    groups: dict[tuple[str, ...], list[Node]] = defaultdict(list)
+    for node, found in blocked.items():
+        groups[tuple(obstacle.cause for obstacle in found)].append(node)
+    ordered = [sorted(nodes, key=lambda node: _distance(blocked[node])) for nodes in groups.values()]
+    ordered.sort(key=lambda nodes: (*_distance(blocked[nodes[0]])[:2], -len(nodes)))
+    sentences = [s for nodes in ordered[:_MOST_GROUPS] for s in _group_sentences(nodes, blocked)]
+    if rest := [node for nodes in ordered[_MOST_GROUPS:] for node in nodes]:
+        causes = Counter(obstacle.cause for node in rest for obstacle in blocked[node])
+        counts = listed(f"{cause} ({count:,})" for cause, count in causes.most_common(3))
+        sentences.append(
+            f"On {counted(len(rest), 'other node')}, {counts}{', and more' * (len(causes) > 3)}."
+        )
+    return " ".join(sentences)
+
+
+def _telling(found: Sequence[Obstacle]) -> list[Obstacle]:
+    """One lasting reason makes the rest moot, but an alternative that is missing leaves the others to try."""
+    alternatives = [obstacle for obstacle in found if obstacle.request]
+    hopeful = {obstacle.request for obstacle in alternatives if not obstacle.lasting}
+    kept = [obstacle for obstacle in found if not (obstacle.lasting and obstacle.request in hopeful)]
+    first = next((obstacle for obstacle in kept if obstacle.lasting), None)
+    if first is None:
+        return kept
+    return [
+        obstacle
+        for obstacle in kept
+        if obstacle is first or (first.request and first.request == obstacle.request)
+    ]
+
+
+def _distance(found: Sequence[Obstacle]) -> tuple[bool, int, float]:
+    return found[0].lasting, len(found), sum(obstacle.shortfall for obstacle in found)
+
+
+def _group_sentences(nodes: Sequence[Node], blocked: Obstacles) -> Iterator[str]:
+    nearest = blocked[nodes[0]]
+    if all(list(map(str, blocked[node])) == list(map(str, nearest)) for node in nodes):
+        yield f"On {nodes_in_words(nodes)}, {'; '.join(map(str, nearest))}."
+    elif len(nodes) <= _MOST_NAMED and not nearest[0].lasting:
+        yield from (f"On `{node.name}`, {'; '.join(map(str, blocked[node]))}." for node in nodes)
+    else:
+        yield f"On {nodes_in_words(nodes)}, {listed(obstacle.cause for obstacle in nearest)}."
+        if any(obstacle.shortfall for obstacle in nearest):
+            yield f"The nearest is `{nodes[0].name}`: {'; '.join(o.detail for o in nearest if o.detail)}."
+
+
+def nodes_in_words(nodes: Sequence[Node]) -> str:
+    if len(nodes) <= _MOST_NAMED:
+        return listed(sorted(f"`{node.name}`" for node in nodes))
+    pools = Counter(map(pool_of, nodes))
+    names = listed((f"`{pool}`" for pool, _ in pools.most_common()), most=3)
+    return f"{counted(len(nodes), 'node')} in the {'pool' if len(pools) == 1 else 'pools'} {names}"
+
+
+def way_out(pod: Pod, state: State, obstacles: Obstacles, *, several: bool) -> str:
+    """The fewest taints on one node whose lifting lets the pod in, preferring those that no controller owns."""
+    filters, lifted = state.snapshot.derive(Filters), state.lifted
+
+    def admits(node: Node, taints: Sequence[Taint]) -> bool:
+        state.lifted = lifted.union(taints)
+        try:
+            return filters.admit(pod, node, state) is not None
+        finally:
+            state.lifted = lifted
+
+    hopes = {
+        node: sorted({taint for obstacle in found for taint in obstacle.taints})
+        for node, found in obstacles.items()
+        if found and all(obstacle.taints or obstacle.request for obstacle in found)
+    }
+    tried = sorted(filter(hopes.get, hopes), key=lambda node: _expense(hopes[node]))[:_MOST_TRIED]
+    fixes = [
+        minimal_subset(hopes[node], lambda taints, node=node: admits(node, taints))  # type: ignore[misc]
+        for node in tried
+        if admits(node, hopes[node])
+    ]
+    if not fixes:
+        return ""
+    fix = min(fixes, key=_expense)
+    deeds = listed(map(lifting_words, fix))
+    sentence = f"{deeds[0].upper()}{deeds[1:]} would let {'one more' if several else 'it'} in"
+    if any(map(is_lifecycle, fix)):
+        return f"{sentence}, but a controller owns that taint and may put it back."
+    if any(taint.origin in ("device", "rule") for taint in fix):
+        return f"{sentence}, once what is tainted is fit for use."
+    return f"{sentence}."
+
+
+def _expense(taints: Sequence[Taint]) -> tuple[bool, int]:
+    return any(map(is_lifecycle, taints)), len(taints)
+
+
+def lifting_words(taint: Taint) -> str:
+    if taint.origin == "cordon":
+        return f"uncordoning `{taint.target}`"
+    if taint.origin == "rule":
+        return f"deleting the rule `{taint.target}`"
+    return f"lifting `{taint.spelling}` from `{taint.target}`"

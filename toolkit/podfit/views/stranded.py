@@ -1,0 +1,129 @@
+"""The pods that a placement leaves out, explained workload by workload."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import polars as pl
+
+from podfit.model.clock import OutOfTimeError
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.model.words import counted, listed, verb
+from podfit.rules.filters import Filters
+from podfit.rules.state import State
+from podfit.solve.problem import Plan
+from podfit.views.blocks import Block, Table, Text
+from podfit.views.explaining import Obstacles, needs_sentence, obstacles_of, way_out, why_not, workload_name
+from podfit.views.frames import frame_of
+from podfit.views.placements import reasons_frame, reasons_picture
+
+_FEWEST_EXPLAINED, _MOST_EXPLAINED = 4, 24
+_NODES_TO_EXPLAIN = 8_000
+"""Workloads times nodes."""
+
+
+@dataclass(frozen=True)
+class Stranded:
+    paragraphs: tuple[Text, ...]
+    reasons: pl.DataFrame
+    """For one pod of each workload that has a paragraph, with the placed pods in their places."""
+    rest: pl.DataFrame
+
+    def words(self) -> list[Block]:
+        if self.rest.is_empty():
+            return list(self.paragraphs)
+        return [*self.paragraphs, Table("Also without a place (ask `fit` about any of them)", self.rest)]
+
+    def pictures(self, snapshot: Snapshot) -> list[Block]:
+        pods = self.reasons["pod"].unique(maintain_order=True).to_list()
+        return [reasons_picture(snapshot, pods, self.reasons)] if pods else []
+
+
+def workloads_in_words(pods: Sequence[Pod]) -> str:
+    """`3 pods (ml/train and web/cache)`."""
+    names = (f"`{name}`" for name, _ in Counter(map(workload_name, pods)).most_common())
+    return f"{counted(len(pods), 'pod')} ({listed(names, most=3)})"
+
+
+def explain_stranded(
+    start: State,
+    pods: Sequence[Pod],
+    plan: Plan,
+    *,
+    first: Collection[Pod] = (),
+    gangs: Sequence[Sequence[Pod]] = (),
+    is_proved: bool = True,
+) -> Stranded:
+    """Workloads with a pod in `first` lead. Without `is_proved`, it does not say that they cannot be placed."""
+    filters, leading = start.snapshot.derive(Filters), set(first)
+    families: dict[Hashable, list[Pod]] = defaultdict(list)
+    for pod in pods:
+        families[pod.workload or filters.kind_of(pod)].append(pod)
+    cases = [(f, left) for f in families.values() if (left := [pod for pod in f if pod not in plan.placed])]
+    cases.sort(key=lambda case: (leading.isdisjoint(case[1]), -case[1][0].profile.priority, -len(case[1])))
+    most = min(max(_NODES_TO_EXPLAIN // (len(start.snapshot.nodes) + 1), _FEWEST_EXPLAINED), _MOST_EXPLAINED)
+    state = start.after(plan.steps, plan.lifted) if cases else start
+    paragraphs: list[Text] = []
+    obstacles: dict[Pod, Obstacles] = {}
+    with suppress(OutOfTimeError):
+        for family, left in cases[:most]:
+            gang = next((gang for gang in gangs if left[0] in gang), ())
+            body = _body(left, gang, state, obstacles)
+            paragraphs.append(Text(body, _lead(family, left, is_proved)))
+    rest = (
+        (
+            workload_name(left[0]),
+            len(left),
+            len(family),
+            needs_sentence(left[0], state, several=len(left) > 1),
+        )
+        for family, left in cases[len(paragraphs) :]
+    )
+    return Stranded(
+        tuple(paragraphs),
+        reasons_frame(obstacles),
+        frame_of(rest, workload=str, unplaced=int, of=int, needs=str),
+    )
+
+
+def _lead(family: Sequence[Pod], left: Sequence[Pod], is_proved: bool) -> str:
+    if family[0].workload is None:
+        names = listed((pod.name for pod in left), most=3)
+        return f"{names} {'cannot be placed' if is_proved else verb(len(left), 'has', 'have') + ' no place yet'}."
+    which = f"{len(left):,} of its {len(family):,} pending pods"
+    if len(left) == len(family):
+        which = "its pending pod" if len(left) == 1 else f"any of its {len(left):,} pending pods"
+    return f"{workload_name(family[0])} {'cannot place' if is_proved else 'has no place yet for'} {which}."
+
+
+def _body(left: Sequence[Pod], gang: Sequence[Pod], state: State, obstacles: dict[Pod, Obstacles]) -> str:
+    filters, pod, depth = state.snapshot.derive(Filters), left[0], len(state.steps)
+    try:
+        # A gang's trouble shows only once as many of its pods as can are in place.
+        for pod in gang:
+            if (step := filters.first_step(pod, state)) is None:
+                break
+            state.take(step)
+        obstacles[pod] = found = obstacles_of(pod, state)
+        sentences = [needs_sentence(pod, state, several=len(left) > 1)]
+        if gang:
+            room = len(state.steps) - depth
+            sentences.append(f"Its group of {len(gang):,} goes whole or not at all, and {room:,} found room.")
+        if free := [node for node, reasons in found.items() if not reasons]:
+            sentences.append(f"One would still fit on `{free[0].name}`.")
+        else:
+            if any(step.node for step in state.steps):
+                sentences.append(
+                    "The numbers count the pods that are placed here." * _is_crowded(found, state)
+                )
+            sentences += [why_not(found), way_out(pod, state, found, several=len(left) > 1)]
+        return " ".join(filter(None, sentences))
+    finally:
+        while len(state.steps) > depth:
+            state.undo()
+
+
+def _is_crowded(found: Obstacles, state: State) -> bool:
+    """Whether a newly placed pod sits on a node that was a real hope."""
+    return any(step.node and not all(o.lasting for o in found[step.node]) for step in state.steps)
