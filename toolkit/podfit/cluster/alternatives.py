@@ -17,6 +17,8 @@ from podfit.model.workloads import title
 
 def set_alternatives(snapshot: Snapshot, name: str, order: str | Iterable[str], request: str | None) -> Edit:
     given = texts(order, "alternative")
+    if not isinstance(request, str | None):
+        raise InputError(f"Give the request's name as text, not {request!r}.")
     source = _claim_or_template(snapshot, name)
     targets = Targets(snapshot) if source else Targets.of(snapshot, name)
     templates, claims = _reach(snapshot, source) if source else (targets.templates(), targets.claims())

@@ -1,8 +1,8 @@
 """Checks on the arguments that several edits share."""
 
-import operator
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, SupportsIndex
+from numbers import Integral
+from typing import Any
 
 from podfit.model.errors import InputError
 from podfit.model.names import NodeChoice, select_nodes
@@ -22,12 +22,12 @@ def texts(given: str | Iterable[str], what: str) -> list[str]:
     return list(dict.fromkeys(map(str, items)))
 
 
-def whole_number(given: SupportsIndex, what: str, most: int) -> int:
-    if isinstance(given, bool) or not isinstance(given, SupportsIndex) or operator.index(given) < 0:
+def whole_number(given: object, what: str, most: int) -> int:
+    if isinstance(given, bool) or not isinstance(given, Integral) or int(given) < 0:
         raise InputError(f"{what} must be a whole number, zero or more, not {given!r}.")
-    if operator.index(given) > most:
-        raise InputError(f"{what} must be at most {most:,}, not {given:,}.")
-    return operator.index(given)
+    if int(given) > most:
+        raise InputError(f"{what} must be at most {most:,}, not {int(given):,}.")
+    return int(given)
 
 
 def one_or_list(items: Sequence[Any]) -> Any:

@@ -1,12 +1,12 @@
 """Deleting objects, with whatever they own."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 from podfit.cluster import kubectl
 from podfit.cluster.arguments import texts
 from podfit.cluster.changes import Call, Change, Edit
 from podfit.cluster.displace import evict
-from podfit.cluster.draining import removed
+from podfit.cluster.draining import disruptions, removed
 from podfit.model import api
 from podfit.model.errors import InputError, suggestion
 from podfit.model.names import find, kind_spellings
@@ -23,23 +23,30 @@ def delete(snapshot: Snapshot, given: Iterable[str | Iterable[str]]) -> Edit:
     names = texts([name for each in given for name in texts(each, "name")], "name")
     targets = dict(_target(snapshot, name) for name in names)
     pods = [snapshot.pods[obj.key] for obj in targets.values() if isinstance(obj, api.Pod)]
+    if planned := next((pod for pod in pods if pod.planned), None):
+        raise InputError(
+            f"{planned.name} does not exist yet. To be rid of it, scale {planned.workload} down."
+        )
     if mirrors := [pod for pod in pods if pod.is_mirror]:
         raise InputError(f"The kubelet keeps {some(mirrors, 'static pod')} running, whatever is deleted.")
-    store = _without_pods(snapshot, pods)
-    for name, obj in targets.items():
-        if not isinstance(obj, api.Pod):
-            snapshot = snapshot if store is snapshot.store else resolve(store, snapshot)
-            store = _without(snapshot, name, obj)
+    nodes = [snapshot.node_by_name[obj.key] for obj in targets.values() if isinstance(obj, api.Node)]
+    caveats = disruptions(snapshot, nodes) if nodes else ()
     replaced = [pod for pod in pods if pod.owners and pod.state in ("running", "pending", "held")]
     change = Change(
         sentence=f"Delete {listed(targets)}.",
         call=Call("delete", tuple(names)),
-        commands=tuple(map(_command, targets)),
+        commands=tuple(map(_command, sorted(targets, key=lambda name: _is_claim(targets[name])))),
         notes=(f"A controller replaces {some(replaced)}, shown here under the same name.",)
         if replaced
         else (),
+        caveats=caveats,
     )
-    return store, change
+    return _without(snapshot, targets, pods), change
+
+
+def _is_claim(obj: api.Object | None) -> bool:
+    """Deleting one waits until its pods have gone."""
+    return isinstance(obj, api.ResourceClaim | api.PersistentVolumeClaim)
 
 
 def _command(name: str) -> str:
@@ -76,36 +83,35 @@ def _target(snapshot: Snapshot, name: str) -> tuple[str, api.Object | None]:
         raise InputError(
             f"There is no object {name!r}.{hint} Write namespace/name, namespace/kind/name or kind/name."
         ) from None
-    if named.is_pod:
-        raise InputError(
-            f"{name!r} does not exist yet. To be rid of it, scale {named.pods[0].workload} down."
-        )
-    return named.name, None
+    return named.name, named.pods[0].source if named.is_pod else None
 
 
-def _without_pods(snapshot: Snapshot, pods: list[Pod]) -> Store:
-    """A waiting pod with a controller is replaced by one just like it, so it stays."""
-    return evict(snapshot, (pod for pod in pods if pod.node or not pod.owners or pod.state == "ended"))
+def _without(snapshot: Snapshot, targets: Mapping[str, api.Object | None], pods: Sequence[Pod]) -> Store:
+    """Pods and their controllers go first, then nodes, so that what they used can go in the same call."""
+    controllers = {name for name, obj in targets.items() if obj is None or isinstance(obj, api.Workload)}
+    spaces = {obj.key for obj in targets.values() if isinstance(obj, api.Namespace)}
+    doomed = [pod for pod in snapshot.pods.values() if not controllers.isdisjoint(pod.owners)]
+    # A waiting pod with a controller is replaced by one just like it, so it stays.
+    leaving = (pod for pod in pods if pod.node or not pod.owners or pod.state == "ended")
+    owners = Owners(snapshot.store)
+    family = (each for each in owners.workloads.values() if not controllers.isdisjoint(owners.above(each)))
+    store = evict(snapshot, leaving, delete=doomed).drop(family)
+    if spaces:
+        store = store.drop([each for each in store if each.namespaced and each.metadata.namespace in spaces])
+    rest = [obj for obj in targets.values() if obj and not isinstance(obj, api.Pod | api.Workload)]
+    if nodes := [obj.key for obj in rest if isinstance(obj, api.Node)]:
+        snapshot = resolve(store, snapshot)
+        store = removed(snapshot, [snapshot.node_by_name[name] for name in nodes])
+    if claims := [obj for obj in rest if _is_claim(obj)]:
+        _check_unused(resolve(store, snapshot), claims)
+    return store.drop(rest)
 
 
-def _without(snapshot: Snapshot, name: str, obj: api.Object | None) -> Store:
-    store = snapshot.store
-    if isinstance(obj, api.Node):
-        return removed(snapshot, [snapshot.node_by_name[obj.key]])
-    if isinstance(obj, api.Namespace):
-        return store.drop(
-            [obj, *(each for each in store if each.namespaced and each.metadata.namespace == obj.key)]
-        )
-    if obj is None or isinstance(obj, api.Workload):
-        owners = Owners(store)
-        family = [each for each in owners.workloads.values() if name in owners.above(each)]
-        return evict(snapshot, (), delete=(p for p in snapshot.pods.values() if name in p.owners)).drop(
-            family
-        )
-    if isinstance(obj, api.ResourceClaim | api.PersistentVolumeClaim):
-        field = "claims" if isinstance(obj, api.ResourceClaim) else "volumes"
-        if users := [
-            pod for pod in snapshot.pods.values() if pod.holds_room and obj.key in getattr(pod, field)
-        ]:
-            raise InputError(f"Kubernetes keeps {name} as long as it is in use, by {some(users)}.")
-    return store.drop([obj])
+def _check_unused(snapshot: Snapshot, claims: Iterable[api.Object]) -> None:
+    holders = [pod for pod in snapshot.pods.values() if (pod.claims or pod.volumes) and pod.holds_room]
+    for claim in claims:
+        devices = isinstance(claim, api.ResourceClaim)
+        if users := [pod for pod in holders if claim.key in (pod.claims if devices else pod.volumes)]:
+            raise InputError(
+                f"Kubernetes keeps {full_name(claim)} as long as it is in use, by {some(users)}."
+            )

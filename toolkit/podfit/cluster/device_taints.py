@@ -5,8 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from msgspec.structs import asdict
-
 from podfit.cluster import kubectl
 from podfit.cluster.arguments import one_or_list, texts
 from podfit.cluster.changes import Call, Change, Edit
@@ -46,7 +44,7 @@ def taint_devices(
     manifests = tuple(map(kubectl.plain, rules))
     change = Change(
         sentence=f"Taint {_in_words(chosen)} with {taint_from('rule', '', entry).spelling}.",
-        call=_call("taint_devices", devices, taint, {**asdict(narrow), "name": name}),
+        call=_call("taint_devices", devices, taint, {**_options(narrow), "name": name}),
         commands=(kubectl.apply_inline(manifests),),
         manifests=manifests,
         notes=(STAYS_RUNNING,) if entry.effect == "NoExecute" else (),
@@ -89,7 +87,7 @@ def untaint_devices(
         raise InputError(f"There is no such taint on {where}.")
     narrower = _remainders(snapshot, lifted, chosen)
     manifests = tuple(map(kubectl.plain, narrower))
-    options = {**asdict(narrow), "rule": rule, "keep_rules": bool(keep_rules) or None}
+    options = {**_options(narrow), "rule": rule, "keep_rules": bool(keep_rules) or None}
     change = Change(
         sentence=_lifting_in_words(lifted, chosen),
         call=_call("untaint_devices", devices, taint, options),
@@ -112,17 +110,21 @@ def _remainders(
 ) -> list[api.DeviceTaintRule]:
     """Rules for the other devices of the rules that go."""
     ids = {device.id for device in freed}
+    others: dict[Taint, list[Device]] = defaultdict(list)
+    for device in inventory(snapshot).devices:
+        for each in () if device.id in ids else device.taints:
+            others[each].append(device)
     rules: list[api.DeviceTaintRule] = []
     for each in lifted:
-        if each.origin == "rule":
-            others = [d for d in inventory(snapshot).devices if each in d.taints and d.id not in ids]
+        if each.origin == "rule" and others[each]:
             entry = snapshot.store.of(api.DeviceTaintRule)[each.target].spec.taint
-            rules += rules_for(snapshot, entry, list(_covering(snapshot, others)), besides=rules)
+            rules += rules_for(snapshot, entry, list(_covering(snapshot, others[each])), besides=rules)
     return rules
 
 
 def _lifting_in_words(lifted: Sequence[Taint], chosen: Sequence[Device]) -> str:
-    freed = [device for device in chosen if not set(device.taints).isdisjoint(lifted)]
+    gone = set(lifted)
+    freed = [device for device in chosen if not gone.isdisjoint(device.taints)]
     return f"Lift {listed(dict.fromkeys(each.spelling for each in lifted))} from {_in_words(freed)}."
 
 
@@ -137,6 +139,10 @@ def _as_data(devices: NodeChoice | None) -> Any:
     if devices is None or isinstance(devices, Mapping):
         return devices and dict(devices)
     return one_or_list(texts(devices, "device or node"))
+
+
+def _options(narrow: api.TaintSelector) -> dict[str, object]:
+    return {"driver": narrow.driver, "pool": narrow.pool, "device": narrow.device}
 
 
 def _call(method: str, devices: object, taint: object, options: Mapping[str, object]) -> Call:
@@ -176,6 +182,14 @@ def _spellings(snapshot: Snapshot) -> dict[str, list[Device]]:
     return dict(index)
 
 
+def _by_first_node(snapshot: Snapshot) -> dict[int, list[Device]]:
+    index: dict[int, list[Device]] = defaultdict(list)
+    for device in inventory(snapshot).devices:
+        if device.nodes:
+            index[min(device.nodes)].append(device)
+    return dict(index)
+
+
 def _meant(snapshot: Snapshot, choice: str | Mapping[str, str]) -> list[Device]:
     if isinstance(choice, str) and choice not in snapshot.node_by_name and not looks_like_selector(choice):
         index = snapshot.derive(_spellings)
@@ -188,7 +202,8 @@ def _meant(snapshot: Snapshot, choice: str | Mapping[str, str]) -> list[Device]:
             )
         return index[choice]
     nodes = {node.index for node in select_nodes(snapshot, choice)}
-    if found := [device for device in inventory(snapshot).devices if device.nodes and device.nodes <= nodes]:
+    nearby = (device for node in nodes for device in snapshot.derive(_by_first_node).get(node, ()))
+    if found := [device for device in nearby if device.nodes <= nodes]:
         return found
     raise InputError(f"No device belongs to {choice!r} alone.")
 

@@ -66,7 +66,9 @@ def _successor(snapshot: Snapshot, pod: Pod) -> api.Pod:
         if f"{source.metadata.namespace}/{entry.resource_claim_template_name}" not in templates
     }
     statuses = tuple(each for each in source.status.resource_claim_statuses if each.name in unknown)
-    return replace(source, spec=spec, status=api.PodStatus(phase="Pending", resource_claim_statuses=statuses))
+    new = replace(source, spec=spec, status=api.PodStatus(phase="Pending", resource_claim_statuses=statuses))
+    # Only a StatefulSet gives the real successor the same name, for a later command to use.
+    return new if pod.owners[0].split("/")[1] == "statefulset" else _marked(new)
 
 
 def _current_claims(
@@ -96,22 +98,27 @@ def _released_claims(snapshot: Snapshot, leaving: dict[str, Pod]) -> Iterator[ap
         yield replace(claim, status=status)
 
 
+def own_claims(pod: Pod) -> list[str]:
+    """Those that were made for it, as opposed to those that it names."""
+    entries = pod.source.spec.resource_claims
+    named = {f"{pod.profile.namespace}/{entry.resource_claim_name}" for entry in entries}
+    return [key for key in pod.claims if key not in named]
+
+
 def _belongings(store: Store, pods: Iterable[Pod]) -> Iterator[api.Object]:
     """The claims that were made for these pods alone, and go with them."""
     claims, volumes = store.of(api.ResourceClaim), store.of(api.PersistentVolumeClaim)
     for pod in pods:
-        namespace, spec = pod.profile.namespace, pod.source.spec
-        named = {f"{namespace}/{entry.resource_claim_name}" for entry in spec.resource_claims}
-        yield from (claims[key] for key in pod.claims if key in claims and key not in named)
-        ephemeral = (f"{pod.name}-{volume.name}" for volume in spec.volumes if volume.ephemeral)
+        yield from (claims[key] for key in own_claims(pod) if key in claims)
+        ephemeral = (f"{pod.name}-{volume.name}" for volume in pod.source.spec.volumes if volume.ephemeral)
         yield from (volumes[key] for key in ephemeral if key in volumes)
 
 
 def stored(snapshot: Snapshot, pod: Pod) -> api.Pod:
     """The object to edit for a pod. A planned replica gets one, which then counts towards its workload."""
-    if not pod.planned:
-        return snapshot.store.of(api.Pod)[pod.name]
-    metadata = pod.source.metadata
-    return replace(
-        pod.source, metadata=replace(metadata, annotations=metadata.annotations | {PLANNED_MARK: "true"})
-    )
+    return _marked(pod.source) if pod.planned else snapshot.store.of(api.Pod)[pod.name]
+
+
+def _marked(pod: api.Pod) -> api.Pod:
+    annotations = pod.metadata.annotations | {PLANNED_MARK: "true"}
+    return replace(pod, metadata=replace(pod.metadata, annotations=annotations))

@@ -51,7 +51,7 @@ def remove_nodes(snapshot: Snapshot, nodes: NodeChoice) -> Edit:
 def _change(
     snapshot: Snapshot, chosen: ChosenNodes, action: str, method: str, then: tuple[str, ...]
 ) -> Change:
-    pods = [pod for pod in movable(snapshot, chosen.nodes) if pod.state == "running"]
+    pods = _evicted(snapshot, chosen.nodes)
     moving = sum(bool(pod.owners) for pod in pods)
     flags = ["--ignore-daemonsets"]
     if any(pod.source.metadata.controller is None for pod in pods):
@@ -64,8 +64,18 @@ def _change(
         call=Call(method, (chosen.argument,)),
         commands=(kubectl.command("drain", *chosen.names, flags=flags), *then),
         notes=("Shut the machines down too, or their kubelets may register them again.",) if then else (),
-        caveats=tuple(f"Emptying {where} {harm}." for harm in _harms(snapshot, chosen.nodes, pods)),
+        caveats=disruptions(snapshot, chosen.nodes),
     )
+
+
+def disruptions(snapshot: Snapshot, nodes: Sequence[Node]) -> tuple[str, ...]:
+    """A sentence for each harm that emptying these nodes does."""
+    where = nodes_in_words([node.name for node in nodes])
+    return tuple(f"Emptying {where} {harm}." for harm in _harms(snapshot, nodes, _evicted(snapshot, nodes)))
+
+
+def _evicted(snapshot: Snapshot, nodes: Sequence[Node]) -> list[Pod]:
+    return [pod for pod in movable(snapshot, nodes) if pod.state == "running"]
 
 
 def _harms(snapshot: Snapshot, nodes: Sequence[Node], pods: Sequence[Pod]) -> Iterator[str]:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from podfit.cluster import kubectl
 from podfit.cluster.changes import Call, Change, Edit
-from podfit.cluster.displace import stored
+from podfit.cluster.displace import own_claims, stored
 from podfit.model import api
 from podfit.model.errors import InputError
 from podfit.model.names import PodChoice, choices_in, find, is_group, select_pods, sets_of
@@ -40,6 +40,8 @@ class Targets:
     commands: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     _changed: dict[str, api.Object] = field(default_factory=dict)
+    _replaced: dict[str, Pod] = field(default_factory=dict)
+    """The real pods that the commands replace, along with the claims that were made for them."""
 
     @classmethod
     def of(cls, snapshot: Snapshot, choice: PodChoice) -> "Targets":
@@ -65,10 +67,11 @@ class Targets:
         return targets
 
     def finish(self, sentence: str, call: Call) -> Edit:
+        stuck = [pod.source for pod in self._replaced.values() if not self._rolls(pod)]
         change = Change(
             sentence=sentence,
             call=call,
-            commands=tuple(self.commands),
+            commands=(*self.commands, *(kubectl.about("delete", pod) for pod in stuck)),
             notes=tuple(dict.fromkeys(self.notes)) if self._changed else ("Nothing changes.", *self.notes),
         )
         return self.snapshot.store.put(self._changed.values()), change
@@ -119,15 +122,25 @@ class Targets:
         if (spec := edit(source.spec)) == source.spec:
             return
         self._put(replace(source, spec=spec))
-        # A StatefulSet's rollout waits for a pending member, and never replaces it.
-        rolling = (api.Deployment, api.DaemonSet, *([api.StatefulSet] if pod.node else []))
-        rolls = any(isinstance(self.workloads.get(name), rolling) for name in pod.owners)
         if pod.planned and pod.name in self.alone:
             self.notes.append(
                 "kubectl cannot change a replica that does not exist yet: name its workload instead."
             )
-        elif operations and not (pod.planned or rolls):
+        elif pod.planned or pod.name in self._replaced:
+            return
+        elif self._rolls(pod):
+            self._replaced[pod.name] = pod
+        elif operations:
             self.commands.append(kubectl.patch(source, operations))
+        elif pod.name in self.alone or isinstance(self.workloads.get(pod.owners[0]), api.Job):
+            self.notes.append(f"A pod's claims are immutable: {pod.name} must be made anew to use the copy.")
+        else:
+            self._replaced[pod.name] = pod
+
+    def _rolls(self, pod: Pod) -> bool:
+        """A StatefulSet's rollout waits for a pending member, and does not replace it."""
+        rolling = (api.Deployment, api.DaemonSet, *([api.StatefulSet] if pod.node else []))
+        return any(isinstance(self.workloads.get(name), rolling) for name in pod.owners)
 
     def _entries(self) -> Iterator[tuple[str, api.PodClaim]]:
         for workload in self.workloads.values():
@@ -159,17 +172,19 @@ class Targets:
             self.edit_template(
                 template, edit, self._name(template, suffix) if self._shared(template) else None
             )
+        remade = {key for pod in self._replaced.values() for key in own_claims(pod)}
         for claim in self.claims():
-            self.edit_claim(claim, edit)
+            self.edit_claim(claim, edit, by_command=claim.key not in remade)
 
-    def edit_claim(self, claim: api.ResourceClaim, edit: ClaimEdit) -> None:
+    def edit_claim(self, claim: api.ResourceClaim, edit: ClaimEdit, *, by_command: bool = True) -> None:
         before, after = claim.spec.devices, edit(claim.spec.devices)
         if after != before and claim.status.allocation:
             self.notes.append(f"The claim {claim.key} has its devices already, and stays as it is.")
         elif after != before:
             self._put(replace(claim, spec=api.ResourceClaimSpec(after)))
-            self.commands.append(kubectl.recreate(claim, _claim_patch(claim, before, after, "/spec")))
-            self.notes.append(_IMMUTABLE)
+            if by_command:
+                self.commands.append(kubectl.recreate(claim, _claim_patch(claim, before, after, "/spec")))
+                self.notes.append(_IMMUTABLE)
 
     def edit_template(self, template: api.ResourceClaimTemplate, edit: ClaimEdit, copy: str | None) -> None:
         before, after = template.spec.spec.devices, edit(template.spec.spec.devices)

@@ -227,6 +227,8 @@ def _nodes_meant(snapshot: Snapshot, choice: str | Mapping[str, str]) -> list[No
         return found
     key = selector[0].key
     labels = {f"{key}={node.labels[key]}" for node in snapshot.nodes if key in node.labels}
-    labels = labels or {name for node in snapshot.nodes for name in node.labels}
-    hint = suggestion("=".join((key, *selector[0].values[:1])), labels) if len(selector) == 1 else ""
+    if labels:
+        hint = suggestion("=".join((key, *selector[0].values[:1])), labels) if len(selector) == 1 else ""
+    else:
+        hint = suggestion(key, {name for node in snapshot.nodes for name in node.labels})
     raise InputError(f"No node has labels that match {choice!r}.{hint}")

@@ -30,8 +30,12 @@ def meets(requirement: api.Requirement, value: str | None) -> bool:
         return (value is not None) == (operator == "Exists")
     if value is None or len(requirement.values) != 1:
         return False
-    bound = requirement.values[0]
-    if not (_INTEGER.fullmatch(value) and _INTEGER.fullmatch(bound)):
+    return compares(value, operator, requirement.values[0])
+
+
+def compares(value: str, operator: str, bound: str) -> bool:
+    """`Gt` or `Lt`. Both are false unless the two texts are integers of 64 bits."""
+    if not all(_INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 for text in (value, bound)):
         return False
     return int(value) > int(bound) if operator == "Gt" else int(value) < int(bound)
 

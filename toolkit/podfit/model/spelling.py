@@ -36,7 +36,8 @@ def parse_selector(selector: str | Mapping[str, str]) -> Selector:
 def _requirement(part: str, whole: str) -> api.Requirement:
     if found := _PRESENCE.fullmatch(part):
         return api.Requirement(found[2], "DoesNotExist" if found[1] else "Exists")
-    if found := _COMPARISON.fullmatch(part):
+    found = _COMPARISON.fullmatch(part)
+    if found and (found[2] not in ("<", ">") or (found[3] or "").isdecimal()):
         return api.Requirement(found[1], _OPERATORS[found[2]], (found[3] or "",))
     if found := _MEMBERSHIP.fullmatch(part):
         return api.Requirement(found[1], _OPERATORS[found[2]], tuple(v.strip() for v in found[3].split(",")))

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from podfit.model import api
 from podfit.model.profile import Profile
+from podfit.model.requests import pod_requests
 from podfit.model.resolve.owners import ordinal_in
 from podfit.model.resolve.replicas import current_set, is_active, ordinals, pods_wanted, surge
 from podfit.model.snapshot import Pod
@@ -15,7 +16,7 @@ from podfit.model.words import listed
 from podfit.model.workloads import AnyWorkload, replicas_asked
 
 _CHANGED = (
-    "No ReplicaSet runs the template of {} yet. The pods that exist count as they are. "
+    "The template of {} has not been rolled out. The pods that exist count as they are. "
     "To ask about the rollout's end, give the new manifest to `cluster.apply`."
 )
 _OVERSIZED = "There are more pods of {} than asked for. All count, though some will be deleted."
@@ -63,6 +64,8 @@ def _causes(
         oversized = oversized and active > replicas_asked(workload) + surge(workload)
         if any(map(replicas_asked, sets)) and not current_set(workload, sets):
             yield _CHANGED
+    if not (sets or added or isinstance(workload, api.Job | api.ReplicaSet)) and _outgrown(workload, pods):
+        yield _CHANGED
     if oversized:
         yield _OVERSIZED
     if _awaits_successor(workload, pods):
@@ -78,6 +81,21 @@ def _awaits_successor(workload: AnyWorkload, pods: Sequence[Pod]) -> bool:
     if isinstance(workload, api.StatefulSet):
         return any(ordinal_in(workload, name) in ordinals(workload) for name in leaving)
     return isinstance(workload, api.DaemonSet) and any(leaving)
+
+
+def _outgrown(workload: AnyWorkload, pods: Sequence[Pod]) -> bool:
+    """Whether the template asks for what none of its pods has. Admission only ever adds to a pod."""
+    spec = workload.spec.template.spec
+    asked = pod_requests(spec).items()
+
+    def lags(pod: Pod) -> bool:
+        return (
+            any(amount > pod.profile.requests.get(name, 0) for name, amount in asked)
+            or not spec.node_selector.items() <= pod.profile.spec.node_selector.items()
+            or len(spec.resource_claims) > len(pod.source.spec.resource_claims)
+        )
+
+    return any(map(is_active, pods)) and all(map(lags, filter(is_active, pods)))
 
 
 def _mutated(new: Pod, pods: Sequence[Pod]) -> bool:

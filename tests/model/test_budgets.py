@@ -1,0 +1,38 @@
+import pytest
+
+import podfit as pf
+from podfit.model.budgets import budgets
+from tests.support import build
+from tests.support.workloads import budget, deployed
+
+
+def budget_of(limit):
+    """Over five replicas: three ready, one not ready and one pending."""
+    objects = deployed("web", ["a", "a", "a", "a", None])
+    objects[2]["status"]["conditions"] = [{"type": "Ready", "status": "False"}]
+    (found,) = budgets(
+        pf.from_objects([build.node("a"), build.pod("other", on="a"), limit, *objects])._snapshot
+    )
+    return found
+
+
+@pytest.mark.parametrize(
+    ("spec", "allowed", "guarded"),
+    [
+        ({"minAvailable": 1}, 2, 3),
+        ({"minAvailable": "30%"}, 1, 3),
+        ({"maxUnavailable": 2}, 0, 3),
+        ({"maxUnavailable": "50%"}, 1, 3),
+        ({"minAvailable": 4}, 0, 4),
+        ({"minAvailable": 4, "unhealthyPodEvictionPolicy": "AlwaysAllow"}, 0, 3),
+    ],
+)
+def test_what_a_budget_allows(spec, allowed, guarded):
+    found = budget_of(budget("web", **spec))
+    assert (found.allowed, len(found.guarded), len(found.pods)) == (allowed, guarded, 5)
+
+
+@pytest.mark.parametrize(("expected", "allowed"), [(5, 0), (0, 2)])
+def test_a_status_counts_once_the_controller_has_filled_it_in(expected, allowed):
+    status = {"disruptionsAllowed": 0, "expectedPods": expected}
+    assert budget_of(budget("web", minAvailable=1) | {"status": status}).allowed == allowed
