@@ -73,6 +73,9 @@ class Board:
                 for node in units[0].on
             }
         )
+        for node, count in self.seats[kind].items():
+            if (most := self.problem.most.item(kind, node)) < len(units):
+                self.script.require(smt.at_most(count, most))
         for unit in units if timed else ():
             self.turn_of[unit] = self.moment(f"turn of {unit.name}", kind if sort_equals else None)
         for first, second in pairwise(units) if sort_equals else ():
