@@ -127,7 +127,7 @@ def test_no_relaxation_cuts_off_a_true_placement(mix):
         score = Score(random.integers(1, 5, len(problem.kinds)))
         plans = [Plan(tuple(steps)) for steps in placements]
         assert all((problem.seats(plan) <= problem.most).all() for plan in plans), seed
-        cut = Relaxation(problem).solve(score).cut
+        _, cut = Relaxation(problem).bound(score)
         assert all(dot(np.array(cut.prices), problem.counts(plan)) <= cut.budget for plan in plans), seed
         unordered = Encoding(problem, "unordered")
         unordered.sort_equal_nodes([score])

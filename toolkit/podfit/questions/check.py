@@ -154,7 +154,8 @@ def _conflict_blocks(snapshot: Snapshot, core: Core) -> tuple[Block, ...]:
         body = f"{names} cannot be placed"
     taints = len(core.taints)
     if taints:
-        body += f" while {verb(taints, 'this taint stays', f'these {taints:,} taints stay')}, whichever others are lifted."
+        stay = verb(taints, "this taint stays", f"these {taints:,} taints stay")
+        body += f" while {stay}, whichever others are lifted."
     else:
         body += ", whichever taints are lifted." if blocking_taints(snapshot) else "."
     if not core.is_minimal:

@@ -149,7 +149,7 @@ def _gangs(snapshot: Snapshot, chosen: Sequence[Pod], together: Groups) -> list[
 
 def _weigher(snapshot: Snapshot, weight: Weight) -> Callable[[Pod], int] | None:
     if isinstance(weight, Mapping):
-        weights = {}
+        weights: dict[Pod, int] = {}
         for choice, amount in weight.items():
             if isinstance(amount, bool) or not isinstance(amount, int) or not 0 <= amount <= _HEAVIEST:
                 raise InputError(

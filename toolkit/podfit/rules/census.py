@@ -163,7 +163,10 @@ class Census:
     @cached_property
     def queried_labels(self) -> frozenset[str]:
         """The pod labels that a required affinity or a spread constraint reads. Others tell no pods apart."""
-        queries = {term.pods for p in self.profiles for term in (*p.affinity, *p.anti_affinity, *p.spread)}
+        queries = {
+            term.pods for profile in self.profiles for term in profile.affinity + profile.anti_affinity
+        }
+        queries |= {spread.pods for profile in self.profiles for spread in profile.spread}
         return frozenset(requirement.key for query in queries for requirement in query.selector or ())
 
     def seen_as(self, profile: Profile) -> Hashable:

@@ -142,4 +142,4 @@ class NodeVolumeLimits(Rule):
             source = volume.spec.csi
             return source and api.CSISource(source.driver, source.volume_handle or volume.key)
         storage_class = store.of(api.StorageClass).get(class_name(claim))
-        return storage_class and api.CSISource(storage_class.provisioner, key)
+        return api.CSISource(storage_class.provisioner, key) if storage_class else None

@@ -26,8 +26,10 @@ class Core(NamedTuple):
 
 
 def blocking_taints(snapshot: Snapshot) -> list[Taint]:
-    holders = (*snapshot.nodes, *inventory(snapshot).devices)
-    return list(dict.fromkeys(taint for holder in holders for taint in holder.taints if taint.blocks))
+    lists = [node.taints for node in snapshot.nodes] + [
+        device.taints for device in inventory(snapshot).devices
+    ]
+    return list(dict.fromkeys(taint for taints in lists for taint in taints if taint.blocks))
 
 
 def find_conflict(

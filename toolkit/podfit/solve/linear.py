@@ -49,7 +49,7 @@ class Program:
 
     def solve(self, *, branches: int = 0, start: Floats | None = None) -> Solution | None:
         """The best that is found, if any. `branches` limits the search for whole numbers."""
-        highs = highspy.Highs()
+        highs = highspy.Highs()  # type: ignore[no-untyped-call]
         options = {"output_flag": False, "threads": 1, "time_limit": min(seconds_left(), 1e9)}
         options |= {"mip_max_nodes": max(branches, 1), "mip_rel_gap": 0.0}
         for name, value in options.items():

@@ -73,7 +73,7 @@ class Neighbourhood:
 
     def _draw(self, nodes: Mask, weights: np.ndarray, count: int) -> None:
         weights = weights * ~nodes
-        if count := min(count, np.count_nonzero(weights)):
+        if count := min(count, int(np.count_nonzero(weights))):
             nodes[self._random.choice(len(nodes), count, replace=False, p=weights / weights.sum())] = True
 
     def _without(self, nodes: Mask) -> tuple[State, list[Step]]:

@@ -81,7 +81,7 @@ class Problem:
                 tick()
                 if limit.demand and len(limit.nodes):
                     limits.append(limit)
-                    seats = np.ix_(list(limit.demand), limit.nodes)
+                    seats = np.ix_(np.array([*limit.demand]), limit.nodes)
                     demand = np.fromiter(limit.demand.values(), dtype=np.int64)[:, None]
                     self.most[seats] = np.minimum(self.most[seats], limit.room // demand)
         for gang in self.gangs:

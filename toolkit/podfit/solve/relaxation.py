@@ -11,7 +11,7 @@ import numpy as np
 
 from podfit.model.clock import tick
 from podfit.rules.census import Ints, Topology
-from podfit.solve.linear import Program, Solution
+from podfit.solve.linear import Program
 from podfit.solve.packing import Quota
 from podfit.solve.problem import Problem
 from podfit.solve.rooms import Floats
@@ -19,14 +19,10 @@ from podfit.solve.scores import Floor, Score
 from podfit.solve.totals import Cut, add_totals
 
 _MOST_COLUMNS = 25_000
+_SPARE = ((0.03, 2e-2), (0.05, 5e-3), (0.1, 1e-3), (0.2, 2e-4))
+"""Shares of a room, each with the gain for leaving a typical pod's worth of it free."""
 _FINE, _COARSE = 2**100, 2**70
 """Prices are scaled by the first, and the cut is divided by the second."""
-
-
-class Relaxed(NamedTuple):
-    value: float
-    quota: Quota
-    cut: Cut
 
 
 class _Row(NamedTuple):
@@ -57,6 +53,7 @@ class Relaxation:
         self._group, self._kind = np.nonzero(most)
         self._most = most[self._group, self._kind]
         self._rows = self._limit_rows()
+        self._units = np.array([np.median(row.demand) for row in self._rows], dtype=float)
 
     def _limit_rows(self) -> list[_Row]:
         rooms, rows = self._problem.rooms, []
@@ -77,23 +74,42 @@ class Relaxation:
             rows.append(_Row(np.flatnonzero(inside), demand[self._kind[inside]], int(limit.room)))
         return [row for row in rows if len(row.seats)]
 
-    def solve(self, score: Score, floors: Sequence[Floor] = (), *, branches: int = 0) -> Relaxed | None:
-        """With `branches` it looks for whole numbers, and its cut says nothing."""
-        program = Program()
-        links, scale = add_totals(program, self._problem, score, floors, whole=bool(branches))
-        seats = program.columns(self._most, whole=bool(branches))
-        program.put(links[self._kind], seats, -1)
-        largest = np.array([row.demand.max() for row in self._rows], dtype=float)
-        numbers = program.rows(np.array([row.room for row in self._rows], dtype=float) / largest)
-        for number, row, unit in zip(numbers, self._rows, largest, strict=True):
-            program.put(number, seats[row.seats], row.demand / unit)
-        solution: Solution | None = program.solve(branches=branches)
-        if solution is None:
+    def bound(self, score: Score, floors: Sequence[Floor] = ()) -> tuple[float, Cut] | None:
+        """The most that the score could be, and a cut that shows it."""
+        program, links, _, rows, scale = self._program(score, floors)
+        if (solution := program.solve()) is None:
+            return None
+        return solution.objective * scale, self._cut(
+            solution.prices[links], solution.prices[rows] / self._units
+        )
+
+    def advice(self, score: Score, floors: Sequence[Floor] = (), *, branches: int = 0) -> Quota | None:
+        """In fractions, a room that is filled to the brim cannot be packed, so filling one up costs a little.
+
+        With `branches` it looks for whole numbers instead.
+        """
+        program, links, seats, rows, _ = self._program(score, floors, whole=bool(branches))
+        rooms = np.array([row.room for row in self._rows], dtype=float) / self._units
+        for share, gain in () if branches else _SPARE:
+            program.put(rows, program.columns(rooms * share, gain), 1)
+        if (solution := program.solve(branches=branches)) is None:
             return None
         shares = np.zeros((len(links), len(self._groups.members)))
         shares[self._kind, self._group] = solution.columns[seats]
-        cut = self._cut(solution.prices[links], solution.prices[numbers] / largest)
-        return Relaxed(solution.objective * scale, Quota(self._groups, _rounded(shares)), cut)
+        return Quota(self._groups, _rounded(shares))
+
+    def _program(
+        self, score: Score, floors: Sequence[Floor], *, whole: bool = False
+    ) -> tuple[Program, Ints, Ints, Ints, float]:
+        """With its rows for kinds, its columns for seats, its rows for limits, and the objective's scale."""
+        program = Program()
+        links, scale = add_totals(program, self._problem, score, floors, whole=whole)
+        seats = program.columns(self._most, whole=whole)
+        program.put(links[self._kind], seats, -1)
+        rows = program.rows(np.array([row.room for row in self._rows], dtype=float) / self._units)
+        for number, row, unit in zip(rows, self._rows, self._units, strict=True):
+            program.put(number, seats[row.seats], row.demand / unit)
+        return program, links, seats, rows, scale
 
     def _cut(self, kind_prices: Floats, row_prices: Floats) -> Cut:
         """Each pod pays its price from the rooms that it uses, and each seat makes up any shortfall."""
@@ -109,4 +125,4 @@ class Relaxation:
 
 def _rounded(shares: Floats) -> Ints:
     """Keeps each kind's total, to the nearest pod."""
-    return np.diff(np.floor(np.cumsum(shares, axis=1) + 0.5).astype(np.int64), axis=1, prepend=0)
+    return np.diff(np.floor(np.cumsum(shares, axis=1) + 0.5), axis=1, prepend=0).astype(np.int64)

@@ -26,7 +26,7 @@ class Rooms:
             tick()
             # Sums may pass 64 bits. The margin keeps a limit that rounding would lose.
             wanted = np.fromiter(limit.demand.values(), dtype=np.float64) * (1 + 1e-9)
-            reach = wanted @ most[np.ix_(list(limit.demand), limit.nodes)]
+            reach = wanted @ most[np.ix_(np.array([*limit.demand]), limit.nodes)]
             if isinstance(limit.room, int):
                 self.shared += [limit] if reach.sum() >= limit.room + 1 else []
             elif (binds := reach >= limit.room + 1).any():
@@ -72,7 +72,7 @@ class Rooms:
     def grouped(self, *tables: Ints | Mask) -> Topology:
         """The usable nodes, grouped by their columns in these tables and by their shared limits."""
         columns = np.ascontiguousarray(np.vstack([*tables, self.shared_sets]).T)
-        usable = self._most.any(axis=0).tolist()
+        usable = (self._most.sum(axis=0) > 0).tolist()
         return Topology(
             column.tobytes() if use else None for column, use in zip(columns, usable, strict=True)
         )

@@ -103,15 +103,16 @@ class Search:
                 rung(tier, level)
                 tick()
 
-    def _pack_plainly(self, tier: int, _: int) -> None:
+    def _pack_plainly(self, tier: int, level: int) -> None:
         if tier == 0 or not self.best.steps:
             self._pack(tier, None)
 
     def _pack(self, tier: int, quota: Quota | None) -> None:
         """Preferences lead pods astray where room is short, so they get one try."""
         counting = [score for score in self.scores if score.cost is None]
-        tries = [(self.scores, MANNERS[0])] if len(counting) < len(self.scores) else []
-        for scores, manner in (*tries, *((counting, manner) for manner in MANNERS)):
+        manners = MANNERS if quota is None else MANNERS[::-1]
+        tries = [(self.scores, manners[0])] if len(counting) < len(self.scores) else []
+        for scores, manner in (*tries, *((counting, manner) for manner in manners)):
             if not self._is_settled(tier):
                 self.offer(pack(self.problem, scores, manner=manner, quota=quota))
                 tick()
@@ -120,21 +121,26 @@ class Search:
     def _relaxation(self) -> Relaxation:
         return Relaxation(self.problem)
 
-    def _pack_by_relaxation(self, tier: int, _: int) -> None:
-        if quota := self.relax(tier):
-            self._pack(tier, quota)
+    def _pack_by_relaxation(self, tier: int, level: int) -> None:
+        self.relax(tier)
+        if self.scores[tier].cost is None and not self._is_settled(tier):
+            self._pack(tier, self._relaxation.advice(self.scores[tier], self._floors(tier)))
 
-    def relax(self, tier: int) -> Quota | None:
-        """Lowers the score's bound to the relaxation's, and gives its advice."""
-        score, floors = self.scores[tier], self._floors(tier)
-        if score.cost is not None or not (relaxed := self._relaxation.solve(score, floors)):
-            return None
-        hope = math.floor(relaxed.value * (1 + 1e-7) + 1e-4)
+    def relax(self, tier: int) -> None:
+        """Lowers the score's bound to the relaxation's."""
+        score = self.scores[tier]
+        if score.cost is None and (relaxed := self._relaxation.bound(score, self._floors(tier))):
+            self._prove(tier, *relaxed)
+
+    def _prove(self, tier: int, value: float, cut: Cut) -> None:
+        hope = math.floor(value * (1 + 1e-7) + 1e-4)
         if hope < self.bounds[tier] or self.problem.gangs:
-            self.cuts.append(relaxed.cut)
-            bound = proved_bound(self.problem, self.cuts, score, floors, found=self.values[tier], hope=hope)
-            self._lower(tier, self.bounds[tier] if bound is None else bound)
-        return relaxed.quota
+            self.cuts.append(cut)
+            score, floors, found = self.scores[tier], self._floors(tier), self.values[tier]
+            if (
+                bound := proved_bound(self.problem, self.cuts, score, floors, found=found, hope=hope)
+            ) is not None:
+                self._lower(tier, bound)
 
     def _pack_at_random(self, tier: int, level: int) -> None:
         scores = [s for s in self.scores if s.cost is None or self.scores[tier].cost is not None]

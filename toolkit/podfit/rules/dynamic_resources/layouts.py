@@ -49,7 +49,7 @@ class Layouts:
             ]
             return (
                 ledger.is_exhausted(device),
-                device.taints and tuple(t.spelling for t in device.taints if t not in self._start.lifted),
+                tuple(t.spelling for t in device.taints if t not in self._start.lifted),
                 tuple(tuple(map(local, sorted(c.values(device), key=str))) for c in self._constraints),
                 tuple(
                     (local(stock), stock.name, amount, ledger.room(stock))
