@@ -180,7 +180,7 @@ def snapshot(
     cluster = pf.from_kube(kubeconfig=kubeconfig, context=context)
     cluster.save(output)
     _tell(f"Wrote {output}: {cluster!r}")
-    for caveat in cluster._snapshot.gaps_about(()):
+    for caveat in cluster.caveats:
         _tell(f"Caveat: {caveat}")
 
 

@@ -89,6 +89,7 @@ def _filled(value: Sequence[Any]) -> None:
         raise InputError("is missing or empty.")
 
 
+@lru_cache(maxsize=4096)
 def _time(text: str) -> None:
     try:
         if datetime.fromisoformat(text).tzinfo:
@@ -96,6 +97,16 @@ def _time(text: str) -> None:
     except ValueError:
         pass
     raise InputError(f"{text!r} is not a time. Write it like 2026-01-31T09:00:00Z.")
+
+
+def _conditions(conditions: Iterable[api.Condition]) -> None:
+    for index, condition in enumerate(conditions):
+        try:
+            if condition.last_transition_time is not None:
+                _time(condition.last_transition_time)
+        except InputError as error:
+            error.field = f"[{index}].lastTransitionTime"
+            raise
 
 
 def _share(amount: int | str) -> None:
@@ -141,6 +152,11 @@ def _pod_tolerations(tolerations: Iterable[api.Toleration]) -> None:
     for index, toleration in enumerate(tolerations):
         if not toleration.key and toleration.operator != "Exists":
             raise InputError("has no key, which only the operator Exists allows.", field=f"[{index}]")
+
+
+def _template(template: api.PodTemplate) -> None:
+    if not template.spec.containers:
+        raise InputError("is missing.", field="spec")
 
 
 def _toleration(toleration: api.Toleration) -> None:
@@ -201,7 +217,6 @@ _INT32, _INT64 = _between(-(2**31)), _between(-(2**63), 2**63 - 1)
 
 _FIELDS: Mapping[type, Mapping[str, Check]] = {
     api.Metadata: {"creationTimestamp": _time, "deletionTimestamp": _time},
-    api.Condition: {"lastTransitionTime": _time},
     api.Requirement: {"key": _filled, "operator": _one_of(*_SET_OPERATORS, "Gt", "Lt")},
     api.LabelSelector: {"matchExpressions": _in_entries("operator", _one_of(*_SET_OPERATORS))},
     api.NodeSelectorTerm: {"matchFields": _in_entries("key", _one_of("metadata.name"))},
@@ -242,7 +257,6 @@ _FIELDS: Mapping[type, Mapping[str, Check]] = {
         "phase": _one_of("", "Pending", "Running", "Succeeded", "Failed", "Unknown"),
         "startTime": _time,
     },
-    api.PodTemplate: {"spec": lambda spec: _filled(spec.containers)},
     api.ReplicasSpec: {"replicas": _between(0, MOST_REPLICAS)},
     api.RollingUpdate: {"maxSurge": _share},
     api.Strategy: {"type": _one_of("RollingUpdate", "Recreate")},
@@ -271,6 +285,7 @@ _FIELDS: Mapping[type, Mapping[str, Check]] = {
 
 _WHOLE: Mapping[type, Check] = {
     api.Toleration: _toleration,
+    api.PodTemplate: _template,
     api.Requirement: _requirement,
     api.Attribute: _attribute,
     api.DeviceClaim: _constraints,
@@ -282,6 +297,7 @@ _WHOLE: Mapping[type, Check] = {
 }
 
 _BY_TYPE: Mapping[Any, Check] = {
+    tuple[api.Condition, ...]: _conditions,
     Quantity: _known_amount,
     Quantity | None: _known_amount,
     tuple[Quantity, ...]: _each(_known_amount),
@@ -296,12 +312,16 @@ def checker(part: type) -> Callable[[Any], None] | None:
     fields = read_fields(part)
     named = [(name, _BY_TYPE[field.type]) for name, field in fields.items() if field.type in _BY_TYPE]
     named += [entry for base in part.__mro__ for entry in _FIELDS.get(base, {}).items()]
-    checks = [(name, fields[name].name, check) for name, check in named]
+    # A default needs no check, unless the check is that the field is set.
+    checks = [
+        (name, fields[name].name, None if check is _filled else fields[name].default, check)
+        for name, check in named
+    ]
     whole = _WHOLE.get(part)
 
     def check_part(value: Any) -> None:
-        for name, attribute, check in checks:
-            if (given := getattr(value, attribute)) is not None:
+        for name, attribute, default, check in checks:
+            if (given := getattr(value, attribute)) is not default:
                 try:
                     check(given)
                 except InputError as error:

@@ -70,6 +70,17 @@ _UNREAD: Mapping[type, str] = {
     api.AllocatedDevices: "config",
     api.AllocatedDevice: "bindingConditions bindingFailureConditions shareID skipNodeOperations",
     api.Consumer: "apiGroup",
+    api.NodeInfo: """architecture bootID containerRuntimeVersion kernelVersion kubeProxyVersion machineID
+        operatingSystem osImage runningInUserNamespace swap systemUUID""",
+    api.ContainerStatus: """allocatedResourcesStatus containerID image imageID lastState ready restartCount
+        started state stopSignal user volumeMounts""",
+    api.JobStatus: """active completedIndexes completionTime failed failedIndexes ready startTime terminating
+        uncountedTerminatedPods""",
+    api.CSISource: """controllerExpandSecretRef controllerPublishSecretRef fsType nodeExpandSecretRef
+        nodePublishSecretRef nodeStageSecretRef readOnly volumeAttributes""",
+    api.Phase: """accessModes allocatedResourceStatuses allocatedResources capacity conditions
+        currentVolumeAttributesClassName healthStatus lastPhaseTransitionTime message modifyVolumeStatus
+        reason""",
 }
 """Fields that cannot change where a pod fits."""
 
@@ -87,16 +98,19 @@ _UNMODELLED: Mapping[type, str] = {
 }
 """Fields that can, so that each is a caveat."""
 
-OPEN = (
-    api.Condition,
+OPEN = (api.Condition, api.PathSource)
+"""Parts that may have any other field."""
+
+QUIET = (
+    api.BudgetStatus,
     api.ContainerStatus,
     api.CSISource,
     api.JobStatus,
     api.NodeInfo,
-    api.PathSource,
     api.Phase,
+    api.ServiceSpec,
 )
-"""Parts whose other fields, present or future, do not concern scheduling."""
+"""Parts where a field from a later release would not concern scheduling, and so is no caveat."""
 
 FREE_FORM = frozenset({"config", "managedFields", "metadata", "options", "parameters", "volumeAttributes"})
 """Unread fields that may hold any key."""
@@ -159,7 +173,7 @@ def _inherited(table: Mapping[type, str], part: type) -> frozenset[str]:
 
 
 def may_hold_anything(part: type, name: str) -> bool:
-    return name in FREE_FORM or name == "status" or part in OPEN or part.__name__.endswith("Status")
+    return name in FREE_FORM or name == "status" or part in QUIET or part.__name__.endswith("Status")
 
 
 def is_part(annotation: Any) -> bool:

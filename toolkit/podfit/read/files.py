@@ -1,6 +1,7 @@
 """Files and folders."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -34,7 +35,7 @@ def read_paths(*paths: str | os.PathLike[str], strict_kinds: bool = False) -> St
 
 def _add_file(reader: Reader, path: str | os.PathLike[str]) -> None:
     data = read_utf8(path)
-    if not data or data.isspace():
+    if not re.search(rb"\S", data):
         raise InputError("is empty. Did the command that wrote it fail?")
     reader.add_text(data)
 

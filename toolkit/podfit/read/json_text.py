@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from podfit.model.errors import InputError
+from podfit.read.text import Text
 
 _START = re.compile(rb'\s*(?:\[\s*)*(?:\{\s*["}]|\]|\{?\s*\Z)')
 _BETWEEN = re.compile(rb"(?:\s+|==== START logs for .*?\n?==== END logs for [^\n]*)*+", re.DOTALL)
@@ -31,7 +32,7 @@ class MalformedError(InputError):
 _decode_head = msgspec.json.Decoder(Head | list[msgspec.Raw]).decode
 
 
-def looks_like_json(data: bytes) -> bool:
+def looks_like_json(data: Text) -> bool:
     return bool(_START.match(data))
 
 
@@ -44,7 +45,7 @@ def head_of(raw: msgspec.Raw | memoryview) -> Head | list[msgspec.Raw] | None:
     return head
 
 
-def json_documents(data: bytes) -> Iterator[tuple[memoryview, Head | list[msgspec.Raw] | None]]:
+def json_documents(data: Text) -> Iterator[tuple[memoryview, Head | list[msgspec.Raw] | None]]:
     """One value or several in a row, as `>>` and JSON Lines leave them."""
     view, start = memoryview(data), 0
     while start < len(data):
@@ -61,12 +62,12 @@ def json_documents(data: bytes) -> Iterator[tuple[memoryview, Head | list[msgspe
         start = between.end() if between else end
 
 
-def _end_of_value(message: str, data: bytes, start: int) -> int:
+def _end_of_value(message: str, data: Text, start: int) -> int:
     found = _POSITION.match(message)
     if not found:
         raise InputError("the JSON stops before its end, so the file is cut off. Save it again.")
     position = start + int(found[2])
     if found[1] == "trailing characters":
         return position - 1
-    line = data.count(b"\n", 0, position) + 1
+    line = data[:position].count(b"\n") + 1
     raise MalformedError(f"line {line} is not valid JSON: {found[1]}.")

@@ -121,7 +121,7 @@ class _Lister:
     def _read_kind(self, kind: type[api.Object], served: set[str]) -> bool:
         """False where it is forbidden."""
         self.now_reading = plural = kinds.PLURALS[kind]
-        self._bar.set_description(plural)
+        self._bar.set_description_str(plural)
         group = kinds.group_of(kind.default_api_version)
         about = "" if kind in (api.Node, api.Pod) else kind.__name__
         for version in kinds.versions_of(kind):

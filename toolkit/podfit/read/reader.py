@@ -1,5 +1,6 @@
 """Documents, lists and manifests, gathered into a store."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -16,11 +17,13 @@ from podfit.read.json_text import Head, MalformedError, head_of, json_documents,
 from podfit.read.merge import applied
 from podfit.read.save import saved_gaps
 from podfit.read.strict import Tolerated, decode_strictly
+from podfit.read.text import Text, release
 from podfit.read.walk import Stranger, Walk, mappings_in
 from podfit.read.yaml_text import PLACEHOLDER, Repeated, yaml_documents
 
 _ENOUGH_SIGHTINGS = 20
 """After so many objects with the same unknown field, the rest that have it are decoded the quick way."""
+_MAYBE_A_TEMPLATE = re.compile(rb"[{$][{%(]")
 _HISTORY = ("ControllerRevision", "Event", "PodMetrics")
 _UNMODELLED_KINDS = {
     "CSIStorageCapacity": "podfit does not model storage capacity, so it assumes room for every new volume.",
@@ -51,6 +54,7 @@ class Reader:
         self.lists = 0
         self._strict_kinds = strict_kinds
         self._served = served
+        self._text: Text = b""
         self._among_others = False
         self._tolerated: Tolerated = frozenset()
         self._strangers: dict[Stranger, dict[str, None]] = defaultdict(dict)
@@ -61,9 +65,9 @@ class Reader:
         gaps = dict.fromkeys((*self.gaps, *self._template_gaps(), *self._field_gaps()))
         return applied(Store(gaps=tuple(gaps), sources=tuple(sources)), self.objects)
 
-    def add_text(self, data: bytes, *, among_others: bool = False) -> None:
+    def add_text(self, data: Text, *, among_others: bool = False) -> None:
         """`among_others` is for a file found in a folder, which need not be a manifest at all."""
-        self._among_others = among_others
+        self._text, self._among_others = data, among_others
         if not looks_like_json(data):
             self._add_yaml(data)
             return
@@ -80,7 +84,7 @@ class Reader:
             for line, document in documents:
                 self.add_data(document, f"the document at line {line}")
 
-    def _add_yaml(self, data: bytes) -> None:
+    def _add_yaml(self, data: Text) -> None:
         for line, document in yaml_documents(data):
             self.add_data(document, f"the document at line {line}", indented=True)
 
@@ -108,6 +112,8 @@ class Reader:
         """Neighbours are nearly always of one kind, and guessing so saves a pass over the text."""
         guess, kind = _UNTYPED, None
         for index, raw in enumerate(items):
+            if index % 10_000 == 1:
+                release(self._text)
             if not (kind and self._add_quickly(kind, raw, guess, outer)):
                 guess = self._add_json(raw, head_of(raw), outer, f"items[{index}]")
                 kind = kinds.kind_named(*guess) if guess.kind else None
@@ -154,11 +160,14 @@ class Reader:
         if twin is None or (twin.kind or outer.kind, twin.api_version or outer.api_version) != own:
             return False
         metadata = twin.metadata
-        if not metadata.name or "{" in metadata.name:
+        if not metadata.name:
             return False
         metadata.namespace = (metadata.namespace or "default") if kind.namespaced else ""
         twin.kind, twin.api_version = own.kind, own.api_version or kind.default_api_version
-        self.objects.append(msgspec.convert(twin, kind, from_attributes=True))
+        obj = msgspec.convert(twin, kind, from_attributes=True)
+        if not metadata.uid and _MAYBE_A_TEMPLATE.search(msgspec.json.encode(obj)):
+            return False
+        self.objects.append(obj)
         return True
 
     def _add_manifest(self, data: Mapping[str, Any], own: TypeMeta, place: str, indented: bool) -> None:
@@ -229,6 +238,8 @@ class Reader:
 
     def _field_gaps(self) -> Iterator[Gap]:
         for (part, name, path), holders in self._strangers.items():
+            if part in fields.QUIET:
+                continue
             many = (part, name) in self._tolerated
             who = f"{next(iter(holders))} and many more" if many else listed(holders, most=3)
             does = "model" if name in fields.unmodelled_fields(part) else "know"

@@ -5,7 +5,6 @@ import io
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import Any, TypeVar
 
 import polars as pl
@@ -175,7 +174,7 @@ def _objects(
 
 
 def _csv_rows(path: str | os.PathLike[str]) -> Iterator[tuple[str, Sequence[str]]]:
-    text = read_utf8(path).decode()
+    text = str(read_utf8(path), "utf-8")
     header = text.lstrip()[:4096].partition("\n")[0]
     separator = max(",;\t|", key=header.count)
     rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
@@ -212,9 +211,13 @@ def _amount(resource: str, text: str, unit: str | None) -> str:
         raise InputError(f"{text!r} is not a plain number, to which the mapping could add the unit {unit}.")
     amount = text + (unit or "")
     check_amount(amount)
-    with suppress(ValueError):
-        if resource == "memory" and unit is None and 0 < float(text) < _LEAST_MEMORY:
-            raise InputError(f"{text} would be bytes. Give the unit in the mapping, as in ('memory', 'Mi').")
+    if (
+        resource == "memory"
+        and unit is None
+        and text[-1].isdigit()
+        and 0 < parse_quantity(text) < _LEAST_MEMORY
+    ):
+        raise InputError(f"{text} would be bytes. Give the unit in the mapping, as in ('memory', 'Mi').")
     return amount
 
 

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import mmap
 import os
 import sys
 import zlib
@@ -16,6 +17,9 @@ from podfit.read import limits
 
 STANDARD_INPUT = "-"
 _CHUNK = 2**22
+_MAPPED_FROM = 2**26
+
+Text = bytes | mmap.mmap
 
 
 def label(path: str | os.PathLike[str]) -> str:
@@ -40,23 +44,30 @@ def blaming(file: str | None) -> Iterator[None]:
         raise InputError(f"cannot be read: {error.strerror or error}.", file=file) from None
 
 
-def read_utf8(path: str | os.PathLike[str]) -> bytes:
+def read_utf8(path: str | os.PathLike[str]) -> Text:
     """The text of a file or of standard input, gzipped or not. Call it inside `blaming`."""
     data = _bounded(sys.stdin.buffer) if path == STANDARD_INPUT else _content(Path(path).expanduser())
-    if data.startswith(b"\x1f\x8b"):
+    if data[:2] == b"\x1f\x8b":
         most = max(limits.GZIP_FREE_BYTES, limits.GZIP_GROWTH * len(data))
         data = _bounded(gzip.GzipFile(fileobj=io.BytesIO(data)), most, "a gzip file of its size, unpacked")
-    encoding = json.detect_encoding(data)
-    return data if encoding == "utf-8" else data.decode(encoding).encode()
+    encoding = json.detect_encoding(data[:4])
+    return data if encoding == "utf-8" else str(data, encoding).encode()
 
 
-def _content(path: Path) -> bytes:
+def _content(path: Path) -> Text:
     if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises for a name that is too long.
         hint = suggestion(path.name, (each.name for each in path.parent.glob("*")))
         raise InputError(f"no such file or folder.{hint if hint.endswith('?') else ''}")
-    limits.check_bytes(path.stat().st_size, limits.FILE_BYTES, "a file")
+    size = path.stat().st_size
+    limits.check_bytes(size, limits.FILE_BYTES, "a file")
     with path.open("rb") as file:
-        return file.read() if path.is_file() else _bounded(file)
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size > _MAPPED_FROM else _bounded(file)
+
+
+def release(data: Text) -> None:
+    """Let the system take back the pages of a mapped file. They come again from its cache if needed."""
+    if isinstance(data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        data.madvise(mmap.MADV_DONTNEED)
 
 
 def _bounded(file: BinaryIO | gzip.GzipFile, most: int | None = None, what: str = "a file") -> bytes:

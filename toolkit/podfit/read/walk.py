@@ -53,8 +53,14 @@ class Walk:
         elif isinstance(value, list | tuple):
             if get_origin(first) is tuple:
                 return tuple(self._value(get_args(first)[0], v, f"{path}[{i}]") for i, v in enumerate(value))
-        elif (scalar := _scalar(options, value, path)) is not None:
-            return scalar
+        else:
+            scalar = _scalar(options, value)
+            if isinstance(value, str) and (
+                scalar is None or not (self._stored or path.endswith(".expression"))
+            ):
+                _refuse_placeholder(value, path)
+            if scalar is not None:
+                return scalar
         raise InputError(_mismatch(options, value), field=path)
 
     def _entries(self, annotation: Any, data: Mapping[str, Any], path: str) -> dict[str, Any]:
@@ -115,12 +121,13 @@ class Walk:
         where, read = joined(path, name), fields.read_fields(part)
         _refuse_placeholder(name, path)
         homes = fields.homes(self._kind)
-        if name in homes and not (self._stored and path.startswith("status")):
+        reported = self._stored and path.startswith("status")
+        if name in homes and not reported:
             self._refuse_as_misplaced(name, path)
-        near = _nearest(name, (*read, *fields.unread_fields(part)), 0.75)
+        near = _nearest(name, (*read, *fields.unread_fields(part)), 0.9 if reported else 0.75)
         if near and (near in read or not self._stored):
             raise InputError(f"there is no such field. Did you mean {near!r}?", field=where)
-        if near := _nearest(name, fields.TELLTALES.intersection(homes), 0.85):
+        if near := _nearest(name, fields.TELLTALES.intersection(homes), 0.8):
             self._refuse_as_misplaced(near, path, spelt=name)
         if part is api.Device and name == "basic":
             raise InputError("exists in v1beta1 only. Put its fields beside the device's name.", field=where)
@@ -161,13 +168,11 @@ def mappings_in(
             waiting += [(f"{path}[{index}]", item, depth + 1) for index, item in enumerate(value)]
 
 
-def _scalar(options: tuple[Any, ...], value: Any, path: str) -> Any:
+def _scalar(options: tuple[Any, ...], value: Any) -> Any:
     if isinstance(value, datetime.datetime):
         value = (value if value.tzinfo else value.replace(tzinfo=datetime.UTC)).isoformat()
         value = value.replace("+00:00", "Z")
     if isinstance(value, str | datetime.date):
-        if not path.endswith(".expression"):
-            _refuse_placeholder(str(value), path)
         return str(value) if str in options else None
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         return value if isinstance(value, bool) and bool in options else None

@@ -10,8 +10,9 @@ import yaml
 
 from podfit.model.errors import InputError
 from podfit.read import limits
+from podfit.read.text import Text
 
-PLACEHOLDER = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\$\{\w[^{}]*\}|\$\(\w+\)")
+PLACEHOLDER = re.compile(r"\{\{[- ]*[.$a-zA-Z].*?\}\}|\{%.*?%\}|\$\{\w[^{}]*\}|\$\([A-Z_]+\)")
 RENDER_FIRST = "is a template that was not filled in. Render it first, with `helm template` or `envsubst`."
 _TYPED = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}
 _SCALARS = yaml.SafeLoader("")
@@ -28,9 +29,10 @@ class Repeated:
         return f"is given twice, the second time on line {self.line}, and one would be lost."
 
 
-def yaml_documents(data: bytes) -> Iterator[tuple[int, Any]]:
+def yaml_documents(text: Text) -> Iterator[tuple[int, Any]]:
     """Each document that is not empty, with its first line."""
-    limits.check_bytes(len(data), limits.YAML_BYTES, "YAML (JSON may be larger)")
+    limits.check_bytes(len(text), limits.YAML_BYTES, "YAML (JSON may be larger)")
+    data = bytes(text)
     try:
         yield from _Builder(data).documents()
     except yaml.MarkedYAMLError as error:
@@ -125,6 +127,8 @@ def _refusal(event: Any, problem: str) -> yaml.MarkedYAMLError:
 
 
 def _syntax_problem(error: yaml.MarkedYAMLError, data: bytes) -> str:
+    if "nesting depth" in str(error.problem):
+        return limits.too_deep().problem
     last = error.problem_mark.line if error.problem_mark else 0
     first = error.context_mark.line if error.context_mark else last
     lines = data.split(b"\n", last + 1)

@@ -84,7 +84,9 @@ class Device(Part, frozen=True):
     binding_conditions: tuple[str, ...] = ()
 
 
-class Pool(Part, frozen=True):
+class Pool(Part, frozen=True, omit_defaults=False):
+    """The API requires all three."""
+
     name: str
     generation: int = 0
     resource_slice_count: int = 1
