@@ -6,8 +6,10 @@ from .cluster.loading import load as load
 from .cluster.sources import from_kube as from_kube
 from .cluster.sources import from_tables as from_tables
 from .model.errors import InputError as InputError
-from .questions.report import report as report
 from .questions.check import check as check
+from .questions.diff import diff as diff
 from .questions.fit import fit as fit
 from .questions.formula import formula as formula
 from .questions.place import place as place
+from .questions.report import report as report
+from .questions.taints_to_lift import taints_to_lift as taints_to_lift
