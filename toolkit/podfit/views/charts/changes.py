@@ -19,15 +19,23 @@ _ON_NODES = ("stays", "leaves", "arrives")
 
 
 def diff_chart(
-    before: Snapshot, after: Snapshot, pods: pl.DataFrame, *, group: str | None = None
+    before: Snapshot,
+    after: Snapshot,
+    pods: pl.DataFrame,
+    *,
+    placements: pl.DataFrame | None = None,
+    group: str | None = None,
 ) -> AnyChart:
-    """The nodes that lose or gain pods. `pods` has the pods that change: pod, change, before and after."""
+    """The nodes that lose or gain pods. `pods` has the pods that change: pod, change, before and after.
+
+    `placements` adds the pending pods that keep their places.
+    """
     tiles: dict[str, list[Tile]] = defaultdict(list)
     stranded = []
     for name, change, old, new in pods.select("pod", "change", "before", "after").iter_rows():
         pod = after.pods.get(name) or before.pods[name]
         detail = " ".join(filter(None, [change, old and f"from {old}", new and f"to {new}"]))
-        if old:
+        if old and change != "other devices":
             tiles[old].append(Tile("leaves", pod, old, detail))
         if new:
             tiles[new].append(Tile("arrives", pod, new, detail))
@@ -39,6 +47,9 @@ def diff_chart(
             tiles[node.name] += [
                 Tile("stays", pod, node.name) for pod in residents if pod.name not in changed
             ]
+    for name, home in () if placements is None else placements.select("pod", "node").iter_rows():
+        if home in tiles and name not in changed:
+            tiles[home].append(Tile("stays", after.pods[name], home))
     groups = Groups({**before.node_by_name, **after.node_by_name}.values())
 
     def draw(group: str | None) -> Figure:
