@@ -236,6 +236,13 @@ def test_unrelated_kinds_are_skipped():
         assert (list(store), store.gaps) == (CLEAN, ())
 
 
+def test_real_fields_that_scheduling_does_not_read_are_silent():
+    debugged = build.pod("p", ephemeralContainers=[{"name": "debug", "resources": {}}], hostPID=True)
+    debugged["status"] = {"containerStatuses": [{"name": "main", "fromALaterRelease": 1}]}
+    limits = build.manifest("LimitRange", "images", spec={"limits": [{"type": "openshift.io/Image"}]})
+    assert read_text(yaml.safe_dump_all([debugged, limits])).gaps == ()
+
+
 def test_one_page_of_a_list_is_a_caveat():
     (gap,) = read_text(json.dumps(TYPED[0] | {"metadata": {"continue": "abc"}})).gaps
     assert "one page of several" in gap.text

@@ -81,6 +81,17 @@ def test_the_manuals_role_and_command_give_what_an_admin_reads(plane, write):
     assert len(COMMAND[-1].split(",")) == len(kinds.PLURALS)
 
 
+def test_a_selector_that_only_the_server_can_run_does_not_stop_the_reading(plane, tmp_path):
+    exotic = build.device_class("exotic")
+    exotic["spec"]["selectors"] = build.selectors("isURL(device.driver)")
+    plane.create([exotic])
+    cluster = pf.from_kube(kubeconfig=plane.kubeconfig, progress=False)
+    plane.delete(exotic)
+    cluster.save(tmp_path / "saved.json")
+    assert "cannot run a selector of DeviceClass exotic" in cluster.caveats[0]
+    assert pf.load(tmp_path / "saved.json").caveats == cluster.caveats
+
+
 def test_paging_with_progress_and_only_gets(plane, monkeypatch, capsys):
     whole, requests = read(plane.kubeconfig), []
     send = live.urllib3.PoolManager.urlopen

@@ -34,6 +34,12 @@ def test_a_later_dump_is_the_whole_truth():
     assert merged(stored(build.pod("p", on="n"), status={"phase": "Running"}), later) == merged(later)
 
 
+def test_a_dumped_object_with_its_status_cut_out_is_a_manifest():
+    before = stored(build.node("n"))
+    assert merged(before, stored(build.manifest("Node", "n"))).status == merged(before).status
+    assert merged(before, stored(build.manifest("Node", "n"), status={})).status == api.NodeStatus()
+
+
 def test_what_the_cluster_wrote_on_a_pod_survives():
     old, new = ({"key": key, "operator": "Exists"} for key in ("old", "new"))
     running = stored(build.pod("p", on="n", priority=7, tolerations=[old]), status={"phase": "Running"})

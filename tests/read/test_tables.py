@@ -96,6 +96,9 @@ def test_columns_that_are_named_like_fields_need_no_mapping():
         (NODES[:-6], {}, "line 3: has 3 cells, and the first row has 5"),
         (NODES + '"c', {}, "not valid CSV"),
         (NODES.replace("gpus", "cores"), {}, "2 columns named 'cores'"),
+        (NODES + "Total,8.5,3072,2,\n", {}, "line 4: column host: 'Total' looks like a row of totals"),
+        (NODES.replace("\nb", "\nb\0"), {}, "cannot be in a name"),
+        ("Inventory\n" + NODES, {}, "That row must name the columns, and has: Inventory"),
         ("\n", {}, "is empty"),
     ],
 )

@@ -89,6 +89,11 @@ def _filled(value: Sequence[Any]) -> None:
         raise InputError("is missing or empty.")
 
 
+def _trimmed(name: str) -> None:
+    if name != name.strip():
+        raise InputError(f"{name!r} begins or ends with a space.")
+
+
 @lru_cache(maxsize=4096)
 def _time(text: str) -> None:
     try:
@@ -212,11 +217,17 @@ def _pod_claims(claims: Iterable[api.PodClaim]) -> None:
 _PREEMPTION = _one_of("PreemptLowerPriority", "Never")
 _ACCESS = _each(_one_of("ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod"))
 _MODE = _one_of("Filesystem", "Block")
+_LIMITED = _one_of("Container", "Pod", "PersistentVolumeClaim")
 _POLICY = _one_of("Honor", "Ignore")
 _INT32, _INT64 = _between(-(2**31)), _between(-(2**63), 2**63 - 1)
 
 _FIELDS: Mapping[type, Mapping[str, Check]] = {
-    api.Metadata: {"creationTimestamp": _time, "deletionTimestamp": _time},
+    api.Metadata: {
+        "name": _trimmed,
+        "namespace": _trimmed,
+        "creationTimestamp": _time,
+        "deletionTimestamp": _time,
+    },
     api.Requirement: {"key": _filled, "operator": _one_of(*_SET_OPERATORS, "Gt", "Lt")},
     api.LabelSelector: {"matchExpressions": _in_entries("operator", _one_of(*_SET_OPERATORS))},
     api.NodeSelectorTerm: {"matchFields": _in_entries("key", _one_of("metadata.name"))},
@@ -229,7 +240,7 @@ _FIELDS: Mapping[type, Mapping[str, Check]] = {
     api.NodeSpec: {"taints": _in_entries("effect", _one_of(*NODE_EFFECTS))},
     api.NodeStatus: {"allocatable": _offered, "capacity": _offered},
     api.PriorityClass: {"value": _INT32, "preemptionPolicy": _PREEMPTION},
-    api.LimitRangeItem: {"type": _one_of("Container", "Pod", "PersistentVolumeClaim")},
+    api.LimitRangeItem: {"type": lambda name: "/" in name or _LIMITED(name)},
     api.BudgetSpec: {"minAvailable": _share, "maxUnavailable": _share},
     api.Resources: {"requests": _asked, "limits": _asked},
     api.Port: {"hostPort": _between(0, 65535), "protocol": _one_of("TCP", "UDP", "SCTP", "")},

@@ -112,7 +112,17 @@ QUIET = (
 )
 """Parts where a field from a later release would not concern scheduling, and so is no caveat."""
 
-FREE_FORM = frozenset({"config", "managedFields", "metadata", "options", "parameters", "volumeAttributes"})
+FREE_FORM = frozenset(
+    {
+        "config",
+        "managedFields",
+        "metadata",
+        "options",
+        "parameters",
+        "volumeAttributes",
+        "ephemeralContainers",
+    }
+)
 """Unread fields that may hold any key."""
 
 TELLTALES = frozenset(

@@ -9,7 +9,7 @@ import msgspec
 from podfit.model.errors import InputError
 from podfit.read.text import Text
 
-_START = re.compile(rb'\s*(?:\[\s*)*(?:\{\s*["}]|\]|\{?\s*\Z)')
+_START = re.compile(rb'[\s\[]*+(?:\{\s*+["}]|\]|\{?\s*+\Z)')
 _BETWEEN = re.compile(rb"(?:\s+|==== START logs for .*?\n?==== END logs for [^\n]*)*+", re.DOTALL)
 """`kubectl cluster-info dump` prints logs between its lists."""
 _POSITION = re.compile(r"JSON is malformed: (.*) \(byte (\d+)\)")

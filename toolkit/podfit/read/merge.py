@@ -35,9 +35,18 @@ def applied(store: Store, later: Iterable[api.Object]) -> Store:
         if kind not in changed:
             changed[kind] = dict(store.of(kind))
         earlier = changed[kind].get(key)
-        # An object with a uid comes from a dump, and is the whole truth about itself.
-        changed[kind][key] = obj if earlier is None or obj.metadata.uid else _merged(earlier, obj)
+        changed[kind][key] = obj if earlier is None or _is_dumped(obj, earlier) else _merged(earlier, obj)
     return Store({**store.tables, **changed}, store.gaps, store.sources)
+
+
+def _is_dumped(new: api.Object, old: api.Object) -> bool:
+    """Then it is the whole truth. A dumped object with its status cut out is a manifest again."""
+    return bool(new.metadata.uid) and not (new.metadata.uid == old.metadata.uid and _omits(new, "status"))
+
+
+def _omits(obj: api.Object, name: str) -> bool:
+    kind: type = type(obj)
+    return name in read_fields(kind) and getattr(obj, name) is read_fields(kind)[name].default
 
 
 def _merged(old: Any, new: Any) -> Any:
@@ -48,7 +57,7 @@ def _merged(old: Any, new: Any) -> Any:
     )
     fields = read_fields(kind)
     # A manifest that has no spec at all, such as one that only labels a node, says nothing about it.
-    partial = "spec" in fields and new.spec is fields["spec"].default
+    partial = _omits(new, "spec")
     if stored:
         labels, annotations = old.metadata.labels, old.metadata.annotations
         metadata = replace(

@@ -56,6 +56,7 @@ class Reader:
         self._served = served
         self._text: Text = b""
         self._among_others = False
+        self._in_snapshot = False
         self._tolerated: Tolerated = frozenset()
         self._strangers: dict[Stranger, dict[str, None]] = defaultdict(dict)
         self._templates: dict[str, dict[str, None]] = defaultdict(dict)
@@ -67,7 +68,7 @@ class Reader:
 
     def add_text(self, data: Text, *, among_others: bool = False) -> None:
         """`among_others` is for a file found in a folder, which need not be a manifest at all."""
-        self._text, self._among_others = data, among_others
+        self._text, self._among_others, self._in_snapshot = data, among_others, False
         if not looks_like_json(data):
             self._add_yaml(data)
             return
@@ -85,8 +86,14 @@ class Reader:
                 self.add_data(document, f"the document at line {line}")
 
     def _add_yaml(self, data: Text) -> None:
-        for line, document in yaml_documents(data):
-            self.add_data(document, f"the document at line {line}", indented=True)
+        try:
+            for line, document in yaml_documents(data):
+                self.add_data(document, f"the document at line {line}", indented=True)
+        except InputError as error:
+            if (position := data.find("\N{NO-BREAK SPACE}".encode())) >= 0:
+                line = data[:position].count(b"\n") + 1
+                error.problem += f" Line {line} has a no-break space, which YAML does not count as a space."
+            raise
 
     def add_data(self, data: Any, place: str, outer: TypeMeta = _UNTYPED, *, indented: bool = False) -> None:
         """A manifest or a list of them. `indented` text is searched deeply for fields that have slipped."""
@@ -144,9 +151,12 @@ class Reader:
     def _open_list(self, own: TypeMeta, metadata: Any, saved: Any) -> TypeMeta:
         """The type of the items that name none."""
         if not own.kind.endswith("List"):
+            if not "List".startswith(own.kind):
+                raise InputError(f"must be List where there are items, not {own.kind!r}.", field="kind")
             raise InputError("has items but no `kind: List`, which kubectl writes last. The file is cut off.")
         self.lists += 1
         self.gaps += saved_gaps(saved)
+        self._in_snapshot = saved is not None
         if isinstance(metadata, Mapping) and metadata.get("continue"):
             self.gaps.append(
                 Gap(f"The {own.kind} in the input is one page of several, so objects are missing.")
@@ -193,7 +203,7 @@ class Reader:
             raise
 
     def _add_carefully(self, kind: type[api.Object], data: Mapping[str, Any], own: TypeMeta) -> None:
-        walk = Walk(kind, served=self._served)
+        walk = Walk(kind, served=self._served, any_cel=self._served or self._in_snapshot)
         obj = walk.build(kinds.from_v1beta1(kind, data) if own.api_version == kinds.V1BETA1 else data)
         metadata = msgspec.structs.replace(
             obj.metadata,
@@ -202,6 +212,9 @@ class Reader:
         )
         version = own.api_version or kind.default_api_version
         self.objects.append(msgspec.structs.replace(obj, api_version=version, metadata=metadata))
+        for problem in walk.cel_problems:
+            text = f"podfit cannot run a selector of {own.kind} {self.objects[-1].key}: {problem}"
+            self.gaps.append(Gap(text))
         for stranger in walk.strangers:
             self._strangers[stranger][f"{own.kind} {self.objects[-1].key}"] = None
             if len(self._strangers[stranger]) == _ENOUGH_SIGHTINGS:

@@ -55,6 +55,7 @@ class _Layout:
 
     def __init__(self, header: Sequence[str], given: Columns, fields: Sequence[str]) -> None:
         self._header = header
+        self._named = ", ".join(header)[:200]
         self.columns: dict[str, int] = {}
         self.units: dict[str, str] = {}
         self.keyed: dict[str, dict[str, int]] = {}
@@ -74,7 +75,7 @@ class _Layout:
         if "name" not in self.columns or not self.resources:
             lacking = "the name" if "name" not in self.columns else "cpu, memory or any other resource"
             raise InputError(
-                f"has no column for {lacking}. Its first row gives the columns: {', '.join(header)[:200]}. "
+                f"has no column for {lacking}. Its first row gives the columns: {self._named}. "
                 "Map them, as in {'name': 'host', 'cpu': ('cpu_milli', 'm')}."
             )
 
@@ -98,7 +99,8 @@ class _Layout:
         if len(found) > 1:
             raise InputError(f"has {len(found)} columns named {column!r}.")
         if not found:
-            hint = suggestion(wanted, filter(None, self._header))
+            hint = suggestion(wanted, self._header)
+            hint = hint if hint.endswith("?") else f" That row must name the columns, and has: {self._named}."
             raise InputError(f"has no column {column!r} in its first row.{hint}")
         return found[0]
 
@@ -238,6 +240,10 @@ def _pairs(text: str) -> dict[str, str]:
 def _name(text: str) -> str:
     if not text:
         raise InputError("is empty.")
+    if not text.isprintable():
+        raise InputError(f"{text!r} has a character that cannot be in a name.")
+    if re.fullmatch(r"(grand |sub)?totals?:?|sum", text, re.IGNORECASE):
+        raise InputError(f"{text!r} looks like a row of totals. Remove the row.")
     return text
 
 

@@ -26,9 +26,14 @@ class Stranger(NamedTuple):
 
 
 class Walk:
-    """Builds one object. A field that an API server sent is never taken for a mistake."""
+    """Builds one object. A field that an API server `served` is never taken for a mistake.
 
-    def __init__(self, kind: type[api.Object], *, served: bool = False) -> None:
+    `any_cel` is for expressions that a server accepted: it may have functions that podfit lacks.
+    """
+
+    def __init__(self, kind: type[api.Object], *, served: bool = False, any_cel: bool = False) -> None:
+        self.cel_problems: list[str] = []
+        self._any_cel = any_cel
         self.strangers: list[Stranger] = []
         self._kind = kind
         self._served = served
@@ -94,7 +99,9 @@ class Walk:
                 check(built)
         except InputError as error:
             error.field = joined(path, error.field)
-            raise
+            if not (part is api.Expression and self._any_cel):
+                raise
+            self.cel_problems.append(error.problem)
         return built
 
     def _other(self, part: type, name: str, data: Mapping[str, Any], path: str) -> None:
