@@ -16,7 +16,7 @@ from podfit.model.words import counted, listed, verb
 from podfit.questions.asking import call_text, caveats_for, searching
 from podfit.questions.sides import Seat, Side, answered_side, cluster_in, solved_side, steadied
 from podfit.views.answer import Answer
-from podfit.views.blocks import AnyChart, Block, Picture, Table
+from podfit.views.blocks import AnyChart, Block, Picture, Table, Text
 from podfit.views.differences import device_changes, node_changes, taint_changes
 from podfit.views.frames import frame_of
 from podfit.views.stranded import workloads_in_words
@@ -76,7 +76,9 @@ class Diff(Answer):
             before, after = self._earlier._snapshot, self._cluster._snapshot
             return diff_chart(before, after, self.pods, placements=self.placements)
 
+        rest = _cluster_sentence(self.nodes, self.taints, self.devices)
         return [
+            *([Text(rest)] if rest else []),
             Table("Pods that change", self.pods.drop("workload")),
             *([Picture("Before and after", draw)] if len(self.pods) else []),
             Table("Nodes that change", self.nodes),
@@ -106,7 +108,7 @@ def diff(
         compare(old.snapshot, new.snapshot) for compare in (node_changes, taint_changes, device_changes)
     )
     is_proved = old.is_proved and new.is_proved
-    sentences = [_pods_sentence(changes, old, new), _cluster_sentence(nodes, taints, devices)]
+    sentences = [_pods_sentence(changes, old, new)]
     if not is_proved:
         sentences.append("The placements are not proved the best, so more pods may have a place.")
     if not is_steady:
@@ -122,7 +124,7 @@ def diff(
         optimal=is_proved,
         _earlier=old.cluster,
         _cluster=new.cluster,
-        _sentence=" ".join(filter(None, sentences)),
+        _sentence=" ".join(sentences),
     )
 
 

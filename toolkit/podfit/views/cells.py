@@ -1,6 +1,7 @@
 """Frames and sentences, made ready for any output format."""
 
 import re
+from itertools import pairwise
 from typing import NamedTuple
 
 import polars as pl
@@ -8,6 +9,8 @@ import polars as pl
 from podfit.model.words import counted, listed
 
 _NAMED = re.compile(r"`([^`]+)`")
+_NAME_OR_STOP = re.compile(r"`[^`]+`|(?P<stop>\. )(?=[A-Z`\d])")
+_LONG = 320
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
@@ -27,6 +30,14 @@ def printable(text: str) -> str:
 def spans(text: str) -> list[tuple[str, bool]]:
     """The pieces of a sentence, each with whether it stood in backticks."""
     return [(piece, index % 2 == 1) for index, piece in enumerate(_NAMED.split(printable(text))) if piece]
+
+
+def lines_of(paragraph: str) -> list[str]:
+    """A long paragraph reads better with a line for each sentence."""
+    if len(paragraph) <= _LONG:
+        return [paragraph]
+    ends = [found.end() for found in _NAME_OR_STOP.finditer(paragraph) if found["stop"]]
+    return [paragraph[start:end].strip() for start, end in pairwise([0, *ends, len(paragraph)])]
 
 
 def grid_of(frame: pl.DataFrame, most: int) -> Grid:

@@ -158,7 +158,7 @@ def _figure(picture: Picture) -> str:
 
     chart = picture.draw()
     packed = gzip.compress(json.dumps(list(figures_of(chart).items())).encode(), compresslevel=6, mtime=0)
-    image = still_picture(Picture(picture.title, lambda: chart))
+    image = still_picture(Picture(picture.title, lambda: chart), hint=False)
     return render("figure.html", specs=base64.b64encode(packed).decode(), image=image)
 
 

@@ -7,7 +7,7 @@ import jinja2
 from markupsafe import Markup
 
 from podfit.views.blocks import Block, Picture
-from podfit.views.cells import grid_of, printable, spans
+from podfit.views.cells import grid_of, lines_of, printable, spans
 
 _MOST_ROWS = 20
 
@@ -25,7 +25,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters |= {"inline": _inline, "grid": grid_of, "printable": printable}
+_TEMPLATES.filters |= {"inline": _inline, "grid": grid_of, "lines": lines_of, "printable": printable}
 _TEMPLATES.tests["a"] = lambda block, kind: type(block).__name__ == kind
 
 
@@ -34,11 +34,16 @@ def render(template: str, **values: Any) -> str:
     return _TEMPLATES.get_template(template).render(values)
 
 
-def still_picture(picture: Picture) -> str:
-    """An image with tooltips. It needs no script, so it shows in a notebook that is not trusted."""
+def still_picture(picture: Picture, *, hint: bool = True) -> str:
+    """An image with tooltips. It needs no script, so it shows in a notebook that is not trusted.
+
+    `hint` says how to open a group in Python, if the chart has any.
+    """
     from podfit.views.charts.still import still_of
 
-    return render("still.html", still=still_of(picture.draw()), title=picture.title)
+    still = still_of(picture.draw())
+    call = f".chart({picture.title!r}, group={still.groups[0]!r})" if hint and still.groups else ""
+    return render("still.html", still=still, title=picture.title, call=call)
 
 
 def fragment(

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import polars as pl
 
 from podfit.views.blocks import Block, Commands, Table, Text
-from podfit.views.cells import grid_of, printable, spans
+from podfit.views.cells import grid_of, lines_of, printable, spans
 
 _MOST_ROWS = 30
 _MARKUP = re.compile(r"[\\`*_\[\]<>&~#$]|^[-+=]|:(?=//)|(?<=www)\.")
@@ -36,7 +36,10 @@ def paragraphs(blocks: Iterable[Block]) -> Iterator[str]:
     for block in blocks:
         if isinstance(block, Text):
             lead = f"**{inline(block.lead)}** " if block.lead else ""
-            yield f"{lead}{inline(block.body)}".strip()
+            first, *rest = map(inline, lines_of(block.body))
+            yield f"{lead}{first}".strip()
+            if rest:
+                yield bullets(rest)
         elif isinstance(block, Table) and block.frame.height:
             yield f"### {inline(block.title)}"
             yield from _table(block.frame)

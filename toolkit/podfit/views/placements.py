@@ -51,7 +51,7 @@ def placement_blocks(
     def claims_on_devices() -> AnyChart:
         from podfit.views.charts import device_chart
 
-        return device_chart(snapshot, devices)
+        return device_chart(snapshot, devices, unplaced)
 
     blocks: list[Block] = [Table("Placements", _with_devices(placements, devices))] if len(placements) else []
     blocks += [Picture("Pods on nodes", pods_on_nodes)] if snapshot.nodes else []

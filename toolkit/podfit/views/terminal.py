@@ -9,7 +9,7 @@ from rich.table import Table as RichTable
 from rich.text import Text as RichText
 
 from podfit.views.blocks import Block, Commands, Table, Text
-from podfit.views.cells import grid_of, printable, spans
+from podfit.views.cells import grid_of, lines_of, printable, spans
 
 _MOST_ROWS = 20
 _PLAIN_WIDTH = 140
@@ -28,9 +28,10 @@ def show(console: Console, summary: str, blocks: Iterable[Block], caveats: Seque
     for block in blocks:
         if isinstance(block, Text):
             console.line()
-            out.say(
-                RichText(" ").join(filter(None, [out.styled(block.lead, "bold"), out.styled(block.body)]))
-            )
+            first, *rest = lines_of(block.body)
+            out.say(RichText(" ").join(filter(None, [out.styled(block.lead, "bold"), out.styled(first)])))
+            for line in rest:
+                out.say(out.styled(f"  {line}"))
         elif isinstance(block, Table) and block.frame.height:
             out.table(block)
         elif isinstance(block, Commands) and block.lines:

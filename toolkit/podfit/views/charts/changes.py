@@ -30,26 +30,7 @@ def diff_chart(
 
     `placements` adds the pending pods that keep their places.
     """
-    tiles: dict[str, list[Tile]] = defaultdict(list)
-    stranded = []
-    for name, change, old, new in pods.select("pod", "change", "before", "after").iter_rows():
-        pod = after.pods.get(name) or before.pods[name]
-        detail = " ".join(filter(None, [change, old and f"from {old}", new and f"to {new}"]))
-        if old and change != "other devices":
-            tiles[old].append(Tile("leaves", pod, old, detail))
-        if new:
-            tiles[new].append(Tile("arrives", pod, new, detail))
-        if change == "stranded":
-            stranded.append(Tile("stranded", pod, None, detail))
-    changed = set(pods["pod"])
-    for node, residents in zip(after.nodes, after.residents, strict=True):
-        if node.name in tiles:
-            tiles[node.name] += [
-                Tile("stays", pod, node.name) for pod in residents if pod.name not in changed
-            ]
-    for name, home in () if placements is None else placements.select("pod", "node").iter_rows():
-        if home in tiles and name not in changed:
-            tiles[home].append(Tile("stays", after.pods[name], home))
+    tiles, stranded = _tiles(before, after, pods, placements)
     groups = Groups({**before.node_by_name, **after.node_by_name}.values())
 
     def draw(group: str | None) -> Figure:
@@ -72,3 +53,30 @@ def diff_chart(
         return lanes.figure(f"{flow} on {scope(group, rows)}")
 
     return chart_of(draw, group)
+
+
+def _tiles(
+    before: Snapshot, after: Snapshot, pods: pl.DataFrame, placements: pl.DataFrame | None
+) -> tuple[dict[str, list[Tile]], list[Tile]]:
+    """Those on each node that changes, and the stranded."""
+    tiles: dict[str, list[Tile]] = defaultdict(list)
+    stranded = []
+    for name, change, old, new in pods.select("pod", "change", "before", "after").iter_rows():
+        pod = after.pods.get(name) or before.pods[name]
+        detail = " ".join(filter(None, [change, old and f"from {old}", new and f"to {new}"]))
+        if old and change != "other devices":
+            tiles[old].append(Tile("leaves", pod, old, detail))
+        if new:
+            tiles[new].append(Tile("arrives", pod, new, detail))
+        if change == "stranded":
+            stranded.append(Tile("stranded", pod, None, detail))
+    changed = set(pods["pod"])
+    for node, residents in zip(after.nodes, after.residents, strict=True):
+        if node.name in tiles:
+            tiles[node.name] += [
+                Tile("stays", pod, node.name) for pod in residents if pod.name not in changed
+            ]
+    for name, home in () if placements is None else placements.select("pod", "node").iter_rows():
+        if home in tiles and name not in changed:
+            tiles[home].append(Tile("stays", after.pods[name], home))
+    return tiles, stranded

@@ -12,8 +12,10 @@ from podfit.model.words import counted, listed
 from podfit.views.blocks import AnyChart
 from podfit.views.charts import theme
 from podfit.views.charts.groups import MOST_NODES, Groups, Row, flag_of, lay_out, natural
-from podfit.views.charts.lanes import WIDTH, Lanes, Target
+from podfit.views.charts.lanes import LETTER, WIDTH, Lanes, Target
 from podfit.views.charts.offline import Figure, chart_of
+from podfit.views.charts.placement import UNPLACED
+from podfit.views.charts.tiles import Tile, draw_homeless
 from podfit.views.frames import model_of
 
 _CHOICES = ("1st choice", "2nd choice", "later choice")
@@ -21,8 +23,9 @@ _COLOURS = {
     "in use": theme.GREY,
     **dict(zip(_CHOICES, (theme.BLUE, theme.SKY, theme.PINK), strict=True)),
     "free but tainted": "#f5d58c",
-    "unusable": theme.VERMILION,
+    "unusable": theme.YELLOW,
     "free": theme.FAINT,
+    "unplaced": theme.VERMILION,
 }
 _WIDEST = WIDTH / 8
 _MOST_CELLS = 32
@@ -38,8 +41,14 @@ class _Cell(NamedTuple):
     rank: int | None
 
 
-def device_chart(snapshot: Snapshot, devices: pl.DataFrame, *, group: str | None = None) -> AnyChart:
-    """Each driver's devices by node: who holds them, their taints, and which alternative took them."""
+def device_chart(
+    snapshot: Snapshot, devices: pl.DataFrame, unplaced: Sequence[str] = (), *, group: str | None = None
+) -> AnyChart:
+    """Each driver's devices by node: who holds them, their taints, and which alternative took them.
+
+    Those of the `unplaced` pods that have claims come first.
+    """
+    homeless = [Tile("unplaced", pod) for name in unplaced if (pod := snapshot.pods[name]).claims]
     drivers: dict[str, dict[str, list[_Cell]]] = defaultdict(lambda: defaultdict(list))
     for cell in _cells(snapshot, devices):
         # A device that no one node has is filed under its pool.
@@ -53,6 +62,10 @@ def device_chart(snapshot: Snapshot, devices: pl.DataFrame, *, group: str | None
 
     def draw(group: str | None) -> Figure:
         lanes = Lanes(_COLOURS)
+        if group in (None, UNPLACED):
+            draw_homeless(lanes, homeless, UNPLACED, opened=group == UNPLACED)
+        if group == UNPLACED:
+            return lanes.figure(f"{counted(len(homeless), 'pod')} with claims and no place")
         members = {node.name for node in groups.members(group)}
         totals: Counter[str] = Counter()
         present = [name for name in ranked if group is None or members & drivers[name].keys()]
@@ -65,9 +78,11 @@ def device_chart(snapshot: Snapshot, devices: pl.DataFrame, *, group: str | None
             budget = _MOST_MARKS // len(present[:_MOST_DRIVERS])
             _draw_driver(lanes, rows, held, {pool: cells[pool] for pool in pools}, budget)
             totals.update(cell.kind for own in (*held, *map(cells.__getitem__, pools)) for cell in own)
-        new = sum(totals[kind] for kind in _CHOICES)
-        subtitle = f"{counted(totals.total(), 'device')}{f' in {group}' if group else ''}: "
-        subtitle += f"{totals['in use']:,} in use, {new:,} newly allocated, {totals['free']:,} free"
+        subtitle = f"{counted(totals.total(), 'device')}{f' in {group}' if group else ''}"
+        counts = [
+            f"{totals[kind]:,} {'given as ' * (kind in _CHOICES)}{kind}" for kind in _COLOURS if totals[kind]
+        ]
+        subtitle += f": {', '.join(counts)}" * bool(counts)
         if present[_MOST_DRIVERS:]:
             subtitle += f". Not shown: {listed(present[_MOST_DRIVERS:], most=2)}"
         return lanes.figure(subtitle)
@@ -127,7 +142,7 @@ def _draw_driver(
     most = min(_MOST_CELLS, budget // len(sizes))
     width = min([_WIDEST, *(WIDTH / size for size in sizes if size <= most)])
     notes = {row.target: _note(row, own) for row, own in zip(rows, held, strict=True)}
-    flat = [row._replace(heading="", label=row.group or row.label) for row in rows]
+    flat = [row._replace(heading="", label=row.group or row.label, aside="") for row in rows]
     for row, own in zip(lay_out(lanes, flat, lambda row: notes[row.target]), held, strict=True):
         if row.group or len(own) > most:
             _draw_totals(lanes, row.label, own, WIDTH / max(sizes), row.target)
@@ -144,7 +159,9 @@ def _draw_driver(
 def _draw_cells(lanes: Lanes, cells: Sequence[_Cell], width: float, node: str | None) -> None:
     for index, cell in enumerate(cells):
         target = Target(cell.pod, node)
-        text = f"#{cell.rank}" if cell.rank else cell.device.name
+        text = f"{cell.device.name} #{cell.rank}" if cell.rank else cell.device.name
+        if cell.rank and len(text) * LETTER > width - 5:
+            text = f"#{cell.rank}"
         lanes.bar(index * width, width, cell.kind, cell.about, target, text=text)
         if cell.device.taints:
             lanes.flag(flag_of(cell.device.taints), cell.about, target, x=(index + 1) * width - 7, rise=3)

@@ -24,6 +24,8 @@ class Row(NamedTuple):
     label: str
     nodes: Sequence[Node]
     group: str | None = None
+    aside: str = ""
+    """A node's pool, where no heading says it."""
 
     @property
     def target(self) -> Target:
@@ -59,9 +61,12 @@ class Groups:
         """The lanes for a group's nodes, or for those of them that are named in `only`."""
         members = self.members(group)
         nodes = [node for node in members if only is None or node.name in only]
-        if len(nodes) <= MOST_NODES:
-            return [Row(self._home(node), node.name, [node]) for node in nodes]
         homes = _split(nodes, self._home)
+        if len(nodes) <= MOST_NODES:
+            if len(homes) > max(1, len(nodes) / 3):
+                # A heading for every node or two would bury the nodes.
+                return [Row(self._zone[node], node.name, [node], aside=self._pool[node]) for node in nodes]
+            return [Row(self._home(node), node.name, [node]) for node in nodes]
         if 1 < len(homes) <= MOST_NODES:
             return [Row(self._zone[own[0]], self._pool[own[0]], own, name) for name, own in homes.items()]
         for key in (self._pool, self._zone):
@@ -104,9 +109,9 @@ def lay_out(lanes: Lanes, rows: Iterable[Row], note: Callable[[Row], str] | None
         about = (
             f"{row.group}: {taint_note(row)}"
             if row.group
-            else " · ".join(filter(None, [row.label, row.heading]))
+            else " · ".join(filter(None, [row.label, row.heading, row.aside]))
         )
-        lanes.lane(row.label, row.target, note=(note or taint_note)(row), about=about)
+        lanes.lane(row.label, row.target, note=(note or taint_note)(row), about=about, aside=row.aside)
         if taints:
             spellings = dict.fromkeys(map(_spelling, taints))
             lanes.flag(flag_of(taints), f"{row.label}: {listed(spellings, most=6)}", row.target)

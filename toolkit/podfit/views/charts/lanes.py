@@ -14,6 +14,7 @@ _LANE = 22
 _FONT_SIZE = 11
 LETTER = 6.1
 _LABEL_LETTERS = 32
+_ASIDE_LETTERS = 18
 _NOTE_LETTERS = 36
 _FLAG_SHAPES = {"tainted": "triangle-up", "cordoned": "M-1,-.35H1V.35H-1Z", "soft taint": "circle"}
 
@@ -61,11 +62,16 @@ class Lanes:
             else:
                 self._add("caption", target, x=x, text=shortened(text, int(room / LETTER)), about=text)
 
-    def lane(self, label: str, target: Target = NOTHING, *, note: str = "", about: str = "") -> None:
+    def lane(
+        self, label: str, target: Target = NOTHING, *, note: str = "", about: str = "", aside: str = ""
+    ) -> None:
+        """`aside` goes between the label and the bars, and `note` after the bars."""
         self._advance(_LANE)
         about = about or label
         self._add("track", target, x=0, x2=WIDTH, about=about)
         self._add("label", target, text=shortened(label, _LABEL_LETTERS), about=about)
+        if aside:
+            self._add("aside", target, x=-22, text=shortened(aside, _ASIDE_LETTERS), about=about)
         if target.group and target.group not in self.closed:
             self.closed.append(target.group)
         if note:
@@ -109,7 +115,9 @@ class Lanes:
         """`axis` is a title, and the values at the lanes' two ends."""
         if not self._marks:
             self.heading("Nothing to show")
-        longest = max((len(mark["text"]) for mark in self._marks.get("label", ())), default=0)
+        asides = {mark["y"]: len(mark["text"]) + 2 for mark in self._marks.get("aside", ())}
+        labels = self._marks.get("label", ())
+        longest = max((len(mark["text"]) + asides.get(mark["y"], 0) for mark in labels), default=0)
         for mark in (*self._marks.get("label", ()), *self._marks.get("heading", ())):
             mark["x"] = round(-longest * LETTER - 34)
         layers = [self._layer(role) for role in _MARKS if role in self._marks]
@@ -202,6 +210,7 @@ _MARKS: dict[str, dict[str, Any]] = {
     "caption": _TEXT,
     "slanted": _TEXT | {"angle": 327},
     "label": _TEXT | {"dx": 10},
+    "aside": _TEXT | {"align": "right", "opacity": 0.65},
     "note": _TEXT | {"opacity": 0.8},
 }
 """From the back to the front."""

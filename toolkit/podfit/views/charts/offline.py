@@ -50,9 +50,14 @@ def spec_of(chart: AnyChart) -> dict[str, Any]:
         return themed(chart.to_dict(validate=False))
 
 
+def closed_groups(chart: AnyChart) -> list[str]:
+    """The groups that the chart shows as one lane each."""
+    return list(vars(chart).get("_groups", ()))
+
+
 def figures_of(chart: AnyChart) -> dict[str | None, Figure]:
     """The chart itself under None, then its closed groups and theirs, level by level."""
-    found: dict[str | None, Figure] = {None: Figure(spec_of(chart), vars(chart).get("_groups", []))}
+    found: dict[str | None, Figure] = {None: Figure(spec_of(chart), closed_groups(chart))}
     waiting = deque(found[None].groups)
     while waiting and len(found) < _MOST_SPECS:
         if (group := waiting.popleft()) not in found:

@@ -9,7 +9,7 @@ from podfit.model.snapshot import Snapshot
 from podfit.model.words import counted
 from podfit.views.blocks import AnyChart
 from podfit.views.charts import theme
-from podfit.views.charts.groups import Groups, Row, lay_out, scope
+from podfit.views.charts.groups import Groups, Row, lay_out, scope, taint_note
 from podfit.views.charts.lanes import WIDTH, Lanes
 from podfit.views.charts.offline import Figure, chart_of
 from podfit.views.charts.tiles import Tile, draw_homeless, draw_tiles, tile_widths
@@ -59,7 +59,7 @@ def placement_chart(
         totals = Counter(tile.kind for row in rows for node in row.nodes for tile in tiles[node.name])
         totals["unplaced"] = 0 if group else len(homeless)
         counts = ", ".join(f"{totals[kind]:,} {kind}" for kind in _COLOURS if totals[kind])
-        return lanes.figure(f"Pods on {scope(group, rows)}: {counts or 'none'}")
+        return lanes.figure(f"{scope(group, rows)}: {counts or 'no pods'}")
 
     return chart_of(draw, group)
 
@@ -75,7 +75,11 @@ def draw_rows(
     held = {row.target: [tile for node in row.nodes for tile in tiles.get(node.name, ())] for row in rows}
     widths = tile_widths(held.values(), kinds, background)
     scale = WIDTH / max([1, *map(len, held.values())])
-    for row in lay_out(lanes, rows):
+
+    def note(row: Row) -> str:
+        return f"{counted(len(held[row.target]), 'pod')} on " * bool(row.group) + taint_note(row)
+
+    for row in lay_out(lanes, rows, note):
         if row.group:
             count = Counter(tile.kind for tile in held[row.target])
             parts = [

@@ -99,8 +99,15 @@ def _node_cell(lanes: Lanes, x: float, width: float, row: Row, pod: str, causes:
     share = width / len(own)
     for index, kind in enumerate(kind for kind in _COLOURS if kind in own):
         reason = "; ".join(own[kind]).replace("`", "")
-        text = reason if len(reason) * LETTER < share - 5 else kind
+        text = next((words for words in _wordings(own[kind]) if len(words) * LETTER < share - 5), kind)
         lanes.bar(x + index * share, share, kind, f"{pod} on {node}: {reason}", Target(pod, node), text=text)
+
+
+def _wordings(reasons: Sequence[str]) -> list[str]:
+    """Ever shorter. A reason is its cause, a colon and the arithmetic, and one with arithmetic says more."""
+    whole = [reason.replace("`", "") for reason in reasons]
+    causes = [reason.partition(": ")[0] for reason in sorted(whole, key=lambda reason: ": " not in reason)]
+    return ["; ".join(whole), "; ".join(causes), f"{causes[0]} +{len(causes) - 1}"]
 
 
 def _group_cell(lanes: Lanes, x: float, width: float, row: Row, pod: str, causes: _Causes) -> None:

@@ -2,23 +2,28 @@
 
 import base64
 import hashlib
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
 import vl_convert
 
 from podfit.views.blocks import AnyChart
-from podfit.views.charts.offline import spec_of
+from podfit.views.charts.offline import closed_groups, spec_of
 
 # An image inherits no colour. It brings its own ground too, for pages that are dark without saying so.
 _COLOURS = (
     "<style>svg:root{color:#1f2328;background:#fff}"
     "@media(prefers-color-scheme:dark){svg:root{color:#e6e8eb;background:#111}}</style>"
 )
+_NUMBER = re.compile(r"-?[\d.]+(?:e[-+]?\d+)?")
+_DESCRIPTION = re.compile(r' (?:aria-[a-z]+|role)="[^"]*"(?=[^<>]*>)')
+_SYMBOL_REACH = 6
 
 
 class Area(NamedTuple):
-    corners: tuple[int, int, int, int]
+    corners: tuple[int, ...]
     tooltip: str
 
 
@@ -29,33 +34,46 @@ class Still(NamedTuple):
     height: int
     areas: list[Area]
     """The topmost first."""
+    groups: list[str]
+    """Those that it shows closed."""
 
 
 def svg_of(spec: dict[str, Any]) -> str:
-    quiet = spec | {"config": spec["config"] | {"aria": False}}
-    return vl_convert.vegalite_to_svg(quiet, allowed_base_urls=[]).replace(">", f">{_COLOURS}", 1)
+    return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]).replace(">", f">{_COLOURS}", 1)
 
 
 def still_of(chart: AnyChart) -> Still:
-    spec = spec_of(chart)
-    svg = svg_of(spec).encode()
-    scene = vl_convert.vegalite_to_scenegraph(spec, allowed_base_urls=[])
+    svg = svg_of(spec_of(chart))
+    root = ElementTree.fromstring(svg)
     return Still(
-        address=f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}",
-        name=f"podfit-{hashlib.sha256(svg).hexdigest()[:12]}",
-        width=round(scene["width"]),
-        height=round(scene["height"]),
-        areas=list(_areas(scene["scenegraph"], *scene["origin"]))[::-1],
+        address=f"data:image/svg+xml;base64,{base64.b64encode(_DESCRIPTION.sub('', svg).encode()).decode()}",
+        name=f"podfit-{hashlib.sha256(svg.encode()).hexdigest()[:12]}",
+        width=round(float(root.attrib["width"])),
+        height=round(float(root.attrib["height"])),
+        areas=list(_areas(root, 0, 0))[::-1],
+        groups=closed_groups(chart),
     )
 
 
-def _areas(mark: Mapping[str, Any], left: float, top: float) -> Iterator[Area]:
-    for item in mark["items"]:
-        x, y = left + (item.get("x") or 0), top + (item.get("y") or 0)
-        if mark["marktype"] == "group":
-            for inner in item.get("items", ()):
-                yield from _areas(inner, x, y)
-        elif mark["marktype"] in ("rect", "symbol") and item.get("description"):
-            reach = 6 if mark["marktype"] == "symbol" else 0
-            right, bottom = x + item.get("width", reach), y + item.get("height", reach)
-            yield Area((round(x - reach), round(y - reach), round(right), round(bottom)), item["description"])
+def _areas(element: ElementTree.Element, left: float, top: float) -> Iterator[Area]:
+    """Read off the drawing, since asking Vega for its scene would lay the chart out a second time."""
+    shift = _numbers(element.get("transform", "")) or [0, 0]
+    left, top, role = left + shift[0], top + shift[1], element.get("aria-roledescription")
+    if tooltip := role in ("rect mark", "bar", "point") and element.get("aria-label"):
+        reach = _SYMBOL_REACH
+        x, y, x2, y2 = (-reach, -reach, reach, reach) if role == "point" else _box(element.attrib["d"])
+        yield Area(tuple(map(round, (left + x, top + y, left + x2, top + y2))), tooltip)
+    for child in element:
+        yield from _areas(child, left, top)
+
+
+def _box(path: str) -> tuple[float, float, float, float]:
+    """A plain rectangle is drawn by its corner and sides, and a rounded one by its points."""
+    numbers = _numbers(path)
+    if "h" in path:
+        numbers = [*numbers[:2], numbers[0] + numbers[2], numbers[1] + numbers[3]]
+    return min(numbers[::2]), min(numbers[1::2]), max(numbers[::2]), max(numbers[1::2])
+
+
+def _numbers(text: str) -> list[float]:
+    return list(map(float, _NUMBER.findall(text)))

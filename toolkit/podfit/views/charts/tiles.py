@@ -102,7 +102,7 @@ def _short_name(pod: Pod) -> str:
 
 
 def _family(pod: Pod) -> str:
-    """`namespace/workload`, or the namespace of a bare pod."""
+    """`namespace/workload`, or `namespace/*` for a bare pod."""
     if pod.workload is None:
-        return pod.profile.namespace
+        return f"{pod.profile.namespace}/*"
     return f"{pod.profile.namespace}/{pod.workload.rpartition('/')[2]}"

@@ -78,7 +78,8 @@ def utilisation_chart(
         subtitle = f"Requests on {scope(group, rows)}"
         if gpus:
             subtitle += f": {total['gpu', 'stranded']:,} of {counted(gpus, 'GPU')} stranded"
-            subtitle += " (free, on a node with too little left for any GPU pod)"
+            why = " (free, on a node with too little left for any GPU pod)"
+            subtitle += why * bool(total["gpu", "stranded"])
         if uncounted:
             subtitle += ". New DRA claims are not counted"
         return lanes.figure(subtitle)
