@@ -1,11 +1,24 @@
 """SMT-LIB terms as text, with constants folded. Z3 parses text far faster than its Python API builds terms."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Self
 
 Bool = bool | str
 Int = int | str
 
-_ONE_IF, _ELSE_ZERO = "(ite ", " 1 0)"
+_MOST_PARTS = 64
+
+
+class _Count(str):
+    """A sum of weights, each counted if a Boolean holds. Z3 compares these far faster than it does arithmetic."""
+
+    parts: Mapping[str, int]
+    constant: int
+
+    def __new__(cls, term: str, parts: Mapping[str, int], constant: int = 0) -> Self:
+        count = super().__new__(cls, term)
+        count.parts, count.constant = parts, constant
+        return count
 
 
 def text(term: Int) -> str:
@@ -47,7 +60,10 @@ def implies(premise: Bool, conclusion: Bool) -> Bool:
 def choose(condition: Bool, then: Int, otherwise: Int = 0) -> Int:
     if isinstance(condition, bool) or then == otherwise:
         return then if condition else otherwise
-    return f"(ite {condition} {text(then)} {text(otherwise)})"
+    term = f"(ite {condition} {text(then)} {text(otherwise)})"
+    if isinstance(then, int) and isinstance(otherwise, int):
+        return _Count(term, {condition: then - otherwise}, otherwise)
+    return term
 
 
 def total(terms: Iterable[Int]) -> Int:
@@ -59,36 +75,67 @@ def total(terms: Iterable[Int]) -> Int:
             constant += term
     if not open_terms:
         return constant
-    if constant:
-        open_terms.append(text(constant))
-    return f"(+ {' '.join(open_terms)})" if len(open_terms) > 1 else open_terms[0]
+    if len(open_terms) == 1 and not constant:
+        return open_terms[0]
+    whole = f"(+ {' '.join(open_terms)} {text(constant)})" if constant else f"(+ {' '.join(open_terms)})"
+    parts: dict[str, int] = {}
+    for term in open_terms:
+        if not isinstance(term, _Count):
+            return whole
+        constant += term.constant
+        for condition, weight in term.parts.items():
+            parts[condition] = parts.get(condition, 0) + weight
+    return _Count(whole, parts, constant)
 
 
 def times(factor: int, term: Int) -> Int:
     if isinstance(term, int) or factor == 0:
         return factor * term if isinstance(term, int) else 0
-    return term if factor == 1 else f"(* {text(factor)} {term})"
+    if factor == 1:
+        return term
+    product = f"(* {text(factor)} {term})"
+    if isinstance(term, _Count):
+        return _Count(
+            product, {c: factor * weight for c, weight in term.parts.items()}, factor * term.constant
+        )
+    return product
 
 
 def at_most(left: Int, right: Int) -> Bool:
-    if isinstance(left, int) and isinstance(right, int):
-        return left <= right
+    if isinstance(left, int | _Count) and isinstance(right, int | _Count):
+        excess = total([left, times(-1, right)])
+        if isinstance(excess, int):
+            return excess <= 0
+        if isinstance(excess, _Count) and sum(map(abs, excess.parts.values())) < 2**30:
+            return _within(excess.parts, -excess.constant)
     return f"(<= {text(left)} {text(right)})"
+
+
+def _within(parts: Mapping[str, int], room: int) -> Bool:
+    room -= sum(weight for weight in parts.values() if weight < 0)
+    weights = {c if weight > 0 else f"(not {c})": abs(weight) for c, weight in parts.items() if weight}
+    if room < 0 or (whole := sum(weights.values())) <= room:
+        return room >= 0
+    if room < (least := min(weights.values())):
+        return negate(any_of(weights))
+    if whole - least <= room:
+        return negate(all_of(weights))
+    return f"((_ pble {room} {' '.join(map(str, weights.values()))}) {' '.join(weights)})"
 
 
 def equal(left: Int, right: Int) -> Bool:
     if left == right or (isinstance(left, int) and isinstance(right, int)):
         return left == right
+    if isinstance(left, int | _Count) and isinstance(right, int | _Count):
+        return all_of([at_most(left, right), at_most(right, left)])
     return f"(= {text(left)} {text(right)})"
 
 
 def positive(term: Int) -> Bool:
     """For a term that is never negative."""
-    if isinstance(term, int):
-        return term > 0
-    if term.startswith(_ONE_IF) and term.endswith(_ELSE_ZERO):
-        return term[len(_ONE_IF) : -len(_ELSE_ZERO)]
-    return f"(>= {term} 1)"
+    if isinstance(term, _Count) and not term.constant and min(term.parts.values()) > 0:
+        return any_of(term.parts)
+    return at_most(1, term)
 
 
 class Script:
@@ -114,7 +161,12 @@ class Script:
 
     def named(self, phrase: str, term: Int) -> Int:
         """A short stand-in for an integer term that is used often."""
-        return term if isinstance(term, int) else self._define(phrase, term, "Int")
+        if isinstance(term, int):
+            return term
+        if not isinstance(term, _Count):
+            return self._define(phrase, term, "Int")
+        name = self._define(phrase, term, "Int")
+        return _Count(name, term.parts, term.constant) if len(term.parts) <= _MOST_PARTS else str(name)
 
     def statement(self, phrase: str, term: Bool) -> Bool:
         """The same for a Boolean term."""

@@ -13,12 +13,14 @@ from podfit.model.clock import tick
 from podfit.rules.census import Ints, Topology
 from podfit.solve.linear import Program
 from podfit.solve.packing import Quota
+from podfit.solve.patterns import Mixer, fillings
 from podfit.solve.problem import Problem
 from podfit.solve.rooms import Floats
 from podfit.solve.scores import Floor, Score
 from podfit.solve.totals import Cut, add_totals
 
 _MOST_COLUMNS = 25_000
+_MOST_MIXES = 60
 _SPARE = ((0.03, 2e-2), (0.05, 5e-3), (0.1, 1e-3), (0.2, 2e-4))
 """Shares of a room, each with the gain for leaving a typical pod's worth of it free."""
 _FINE, _COARSE = 2**100, 2**70
@@ -53,7 +55,6 @@ class Relaxation:
         self._group, self._kind = np.nonzero(most)
         self._most = most[self._group, self._kind]
         self._rows = self._limit_rows()
-        self._units = np.array([np.median(row.demand) for row in self._rows], dtype=float)
 
     def _limit_rows(self) -> list[_Row]:
         rooms, rows = self._problem.rooms, []
@@ -82,6 +83,33 @@ class Relaxation:
         return solution.objective * scale, self._cut(
             solution.prices[links], solution.prices[rows] / self._units
         )
+
+    def sharpen(self, score: Score, floors: Sequence[Floor], cells: int) -> bool:
+        """Adds a limit for each group whose nodes can be filled in few enough ways. Says whether any could."""
+        problem, members = self._problem, self._groups.members
+        if self._groups is not problem.rooms.alike:
+            return False
+        found = ((g, fillings(problem, nodes[0], cells // len(members))) for g, nodes in enumerate(members))
+        tables = {group: table for group, table in found if table is not None}
+        mixer, solution = Mixer(tables), None
+        for _round in range(_MOST_MIXES if tables else 0):
+            program, _, seats, _, _ = self._program(score, floors)
+            for group in tables:
+                mixer.add_to(program, group, seats[self._group == group], len(members[group]))
+            if (solution := program.solve()) is None or not mixer.widen(solution.prices):
+                break
+        for group in tables if solution else ():
+            assert solution is not None
+            demand, room = mixer.limit(group, solution.prices)
+            if room:
+                seats = np.flatnonzero(self._group == group)
+                self._rows.append(_Row(seats[demand > 0], demand[demand > 0], room * len(members[group])))
+        return solution is not None
+
+    @property
+    def _units(self) -> Floats:
+        """For each row, a typical pod's demand."""
+        return np.array([row.demand.mean() for row in self._rows], dtype=float)
 
     def advice(self, score: Score, floors: Sequence[Floor] = (), *, branches: int = 0) -> Quota | None:
         """In fractions, a room that is filled to the brim cannot be packed, so filling one up costs a little.

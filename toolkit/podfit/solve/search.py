@@ -14,6 +14,7 @@ from podfit.solve.packing import MANNERS, Quota, pack
 from podfit.solve.problem import Plan, Problem
 from podfit.solve.relaxation import Relaxation
 from podfit.solve.scores import Floor, Score
+from podfit.solve.shuffling import Shuffler
 from podfit.solve.totals import Cut, proved_bound
 
 Method = Literal["auto", "exact"]
@@ -22,8 +23,13 @@ _EFFORT = 150_000
 """Z3's steps for a first try. Each round triples it."""
 _SMALL = 2_500
 """Terms in an encoding that is worth a first try. Each round triples it."""
+_TINY = 100
 _LARGEST = 400_000
 _MANY_PODS = 2_000
+_TRADES = 400
+"""Steps of local search for a first try. Each round triples it."""
+_CELLS = (2_000_000, 30_000_000)
+"""The size of the tables of fillings in the first rounds."""
 
 
 class Search:
@@ -97,7 +103,10 @@ class Search:
         if len(self.problem.kind_of) > _MANY_PODS:
             rungs.reverse()
         if level:
-            rungs = [self._pack_at_random, self._solve_unordered, self._solve_whole, self._solve_parts]
+            rungs = [self._shuffle, self._sharpen, self._pack_at_random]
+            rungs += [self._solve_unordered, self._solve_whole, self._solve_parts]
+            if size_of(self.problem, "exact") < _TINY:
+                rungs.insert(0, self._solve_whole)
         for rung in rungs:
             if not self._is_settled(tier):
                 rung(tier, level)
@@ -141,6 +150,26 @@ class Search:
                 bound := proved_bound(self.problem, self.cuts, score, floors, found=found, hope=hope)
             ) is not None:
                 self._lower(tier, bound)
+
+    def _sharpen(self, tier: int, level: int) -> None:
+        score, floors = self.scores[tier], self._floors(tier)
+        if (
+            score.cost is None
+            and level <= len(_CELLS)
+            and self._relaxation.sharpen(score, floors, _CELLS[level - 1])
+        ):
+            self.relax(tier)
+
+    def _shuffle(self, tier: int, level: int) -> None:
+        each_node = self.problem.snapshot.derive(Census).each_node
+        while self.scores[tier].cost is None and not self._is_settled(tier):
+            shuffler = Shuffler(
+                self.problem, self.problem.seats(self.best), self._next_goal(tier), next(self._seeds)
+            )
+            if (seats := shuffler.run(_TRADES * 3 ** (level - 1))) is None:
+                return
+            if not self.offer(pack(self.problem, self.scores, quota=Quota(each_node, seats))):
+                return
 
     def _pack_at_random(self, tier: int, level: int) -> None:
         scores = [s for s in self.scores if s.cost is None or self.scores[tier].cost is not None]

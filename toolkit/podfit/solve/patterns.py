@@ -1,0 +1,75 @@
+"""Every way to fill one node. Mixing whole fillings bounds far better than mixing fractions of pods does."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from podfit.model.clock import tick
+from podfit.rules.census import Ints
+from podfit.solve.linear import Program
+from podfit.solve.problem import Problem
+from podfit.solve.rooms import Floats
+
+Table = NDArray[np.float32]
+"""Small whole numbers, as floats because those multiply faster."""
+
+_NEW_PER_ROUND = 40
+
+
+def fillings(problem: Problem, node: int, cells: int) -> Table | None:
+    """Counts by filling and by kind that may go there. None if the table would have more than `cells`."""
+    rooms, kinds = problem.rooms, np.flatnonzero(problem.most[:, node])
+    rows = np.flatnonzero(rooms.binds[:, node])
+    demands = rooms.demand[kinds][:, rooms.limit_at[rows, node]]
+    room = rooms.room[rows, node]
+    counts = np.zeros((1, len(kinds)), dtype=np.int16)
+    for column, (kind, demand) in enumerate(zip(kinds, demands, strict=True)):
+        used = demand > 0
+        earlier = np.flatnonzero(demands[:column][:, used].any(axis=1))
+        # Exact in floats only up to 2**53, so the test errs towards letting a filling in.
+        load = counts[:, earlier] @ demands[earlier][:, used].astype(float)
+        copies = ((room[used] * (1 + 1e-12) - load) // demand[used]).min(
+            axis=1, initial=problem.most[kind, node]
+        )
+        repeats = np.maximum(copies, 0).astype(np.int64) + 1
+        if repeats.sum() * len(kinds) > cells or repeats.max() > np.iinfo(np.int16).max:
+            return None
+        counts = np.repeat(counts, repeats, axis=0)
+        counts[:, column] = np.arange(len(counts)) - np.repeat(np.cumsum(repeats) - repeats, repeats)
+        tick()
+    return counts.astype(np.float32)
+
+
+class Mixer:
+    """Column generation (Gilmore and Gomory, 1961), over complete tables of fillings for some groups of nodes."""
+
+    def __init__(self, tables: Mapping[int, Table]) -> None:
+        self._tables = tables
+        self._chosen = {group: set(table.argmax(axis=0).tolist()) for group, table in tables.items()}
+        self._rows: dict[int, tuple[Ints, Ints]] = {}
+
+    def add_to(self, program: Program, group: int, seats: Ints, nodes: int) -> None:
+        """The group's seats must be covered by its nodes' fillings."""
+        chosen = self._tables[group][sorted(self._chosen[group])]
+        uses = program.columns(np.full(len(chosen), np.inf))
+        covers, limit = program.rows(np.zeros(len(seats))), program.rows(nodes)
+        program.put(covers, seats, 1)
+        program.put(covers[None], uses[:, None], -chosen)
+        program.put(limit, uses, 1)
+        self._rows[group] = covers, limit
+
+    def widen(self, prices: Floats) -> bool:
+        """Takes in the fillings that would pay at these prices, and says whether there were any."""
+        before = sum(map(len, self._chosen.values()))
+        for group, (covers, limit) in self._rows.items():
+            gains = self._tables[group] @ prices[covers].astype(np.float32) - prices[limit]
+            best = np.argpartition(-gains, min(_NEW_PER_ROUND, len(gains) - 1))[:_NEW_PER_ROUND]
+            self._chosen[group].update(best[gains[best] > 1e-5].tolist())
+        return sum(map(len, self._chosen.values())) > before
+
+    def limit(self, group: int, prices: Floats) -> tuple[Ints, int]:
+        """The prices as a demand for each kind, and the most that any filling demands."""
+        covers = prices[self._rows[group][0]]
+        demand = np.round(covers / max(covers.max(), 1e-9) * 2**24).astype(np.int64)
+        return demand, int((self._tables[group].astype(np.int64) @ demand).max())

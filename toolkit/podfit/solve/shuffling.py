@@ -1,0 +1,171 @@
+"""Local search over the limits: overfill some nodes, then trade pods between nodes until none is.
+
+A room that stays overfull grows heavier, which lifts the search out of dead ends (Morris's breakout method, 1993).
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from itertools import chain, combinations
+
+import numpy as np
+
+from podfit.model.clock import tick
+from podfit.rules.census import Ints, Mask
+from podfit.solve.problem import Problem
+from podfit.solve.rooms import Floats
+from podfit.solve.scores import Floor, dot
+
+_CELLS = 40_000
+"""The numbers that one step may look at."""
+_ENDLESS = 1e9
+
+
+class Shuffler:
+    """The last node stands for having no place. Its rooms are what the floors let go unplaced."""
+
+    def __init__(self, problem: Problem, seats: Ints, floors: Sequence[Floor], seed: int) -> None:
+        self._random, self._problem = np.random.default_rng(seed), problem
+        self._nodes = np.flatnonzero(problem.most.any(axis=0))
+        sizes = problem.ceilings.copy()
+        spare = sizes.copy()
+        for gang in problem.gangs:
+            # Gangs stay as they are, in or out, unless all are needed.
+            sizes[gang] *= seats[gang].any() or any(
+                f.least == dot(f.score.worth, problem.ceilings) for f in floors
+            )
+            spare[gang] = 0
+        slack = [dot(score.worth, sizes) - least for score, least in floors]
+        for (score, _), amount in zip(floors, slack, strict=True):
+            spare[score.worth > amount] = 0
+        # A last kind that weighs nothing pads the groups of pods.
+        self._most = np.vstack(
+            [np.column_stack([problem.most[:, self._nodes], spare]), [2**40] * (len(self._nodes) + 1)]
+        )
+        self._demand, self._room = self._dimensions(floors, slack)
+        self._weight = np.ones_like(self._room)
+        self._seats = np.zeros_like(self._most)
+        self._seats[:-1, :-1] = seats[:, self._nodes]
+        self._load: Floats = self._seats.T @ self._demand
+        self.is_hopeless = min(slack) < 0 or not all(
+            map(self._seat, np.repeat(np.arange(len(sizes)), sizes - seats.sum(axis=1)))
+        )
+        crowd, dimensions = int(sizes.sum()) // len(self._room) + 1, self._room.shape[1]
+        self._size = 2 if dimensions <= 8 and crowd <= 12 else 1
+        self._width = min(len(_subsets(crowd + 1, self._size)), 32)
+        self._groups = np.array([self._groups_on(node) for node in range(len(self._room))])
+        self._group_load = self._demand[self._groups].sum(axis=2).transpose(2, 0, 1).copy()
+
+    def _dimensions(self, floors: Sequence[Floor], slack: Sequence[int]) -> tuple[Floats, Floats]:
+        """Demand by kind and room by node, for each distinct limit, in units of its typical pod."""
+        rooms = self._problem.rooms
+        columns: dict[bytes, tuple[Ints, Floats]] = {}
+
+        def room_for(demand: Ints) -> Floats:
+            return columns.setdefault(demand.tobytes(), (demand, np.full(len(self._nodes) + 1, np.inf)))[1]
+
+        at = np.where(rooms.binds, rooms.limit_at, -1)[:, self._nodes]
+        for limit in np.unique(at[at >= 0]).tolist():
+            rows, nodes = np.nonzero(at == limit)
+            np.minimum.at(room_for(rooms.demand[:, limit]), nodes, rooms.room[rows, self._nodes[nodes]])
+        for (score, _), amount in zip(floors, slack, strict=True):
+            if amount:
+                room_for(score.worth)[-1] = amount
+        if not columns:
+            room_for(np.ones_like(self._problem.sizes))
+        demand, room = (np.column_stack(each).astype(float) for each in zip(*columns.values(), strict=True))
+        unit = demand.sum(axis=0) / np.maximum((demand > 0).sum(axis=0), 1)
+        return np.vstack([demand, unit * 0]) / unit, np.minimum(room / unit, _ENDLESS) + 1e-9
+
+    def _seat(self, kind: int) -> bool:
+        worse = np.maximum(self._load + self._demand[kind] - self._room, 0) - np.maximum(
+            self._load - self._room, 0
+        )
+        node = int(np.where(self._seats[kind] < self._most[kind], worse.sum(axis=1), np.inf).argmin())
+        self._seats[kind, node] += 1
+        self._load[node] += self._demand[kind]
+        return bool(self._seats[kind, node] <= self._most[kind, node])
+
+    def _groups_on(self, node: int) -> Ints:
+        """Small groups of the node's pods, by kind. The first is empty."""
+        kinds = np.repeat(np.arange(len(self._seats)), self._seats[:, node])
+        kinds = np.append(self._random.permutation(kinds)[: self._width], -1)
+        subsets = _subsets(len(kinds) - 1, self._size)
+        return np.asarray(kinds[subsets[np.arange(self._width) % len(subsets)]])
+
+    def run(self, steps: int) -> Ints | None:
+        """Pods by kind and node that meet every limit of a node and every floor, or None if none is found yet."""
+        for _ in range(0 if self.is_hopeless else steps):
+            tick()
+            excess = np.maximum(self._load - self._room, 0)
+            overfull = np.flatnonzero(excess.any(axis=1))
+            if not len(overfull):
+                seats = np.zeros_like(self._problem.most)
+                seats[:, self._nodes] = self._seats[:-1, :-1]
+                return seats
+            node = int(overfull[self._random.integers(len(overfull))])
+            if not self._trade(node, (excess * self._weight).sum(axis=1)):
+                self._weight *= 0.997
+                self._weight += 0.003
+                self._weight[node] += (excess[node] > 0) * (0.3 + 0.2 * self._weight[node])
+                self._refresh(node)
+        return None
+
+    def _trade(self, node: int, pain: Floats) -> bool:
+        """Makes the best exchange of a group on this node for one elsewhere, if that lessens the pain."""
+        others = np.delete(np.arange(len(pain)), node)
+        mine, free = self._group_load[:, node, 1:], (self._room - self._load).T
+        if len(others) > (most := max(_CELLS // (self._width**2 * min(len(free), 8)), 8)):
+            others = self._random.choice(others, most, replace=False)
+        if len(free) > 8:
+            # With many limits a pod touches few, so only plain moves are tried, over the limits that they touch.
+            touched = np.flatnonzero(mine.any(axis=1))
+            theirs, width = np.zeros((len(touched), len(others), 1)), 1
+        else:
+            touched, theirs, width = np.arange(len(free)), self._group_load[:, others], self._width
+        free, weight = free[touched], self._weight.T[touched]
+        moved = mine[touched][:, :, None, None] - theirs[:, None]
+        here = np.maximum(-free[:, node, None, None, None] - moved, 0)
+        there = np.maximum(moved - free[:, None, others, None], 0)
+        before = (np.maximum(-free, 0) * weight).sum(axis=0)
+        change = np.einsum("d,dmng->mng", weight[:, node], here) + np.einsum(
+            "dn,dmng->mng", weight[:, others], there
+        )
+        change -= (before[others] + before[node])[:, None]
+        change[~self._allowed(node, others, width)] = np.inf
+        while change.flat[best := int(change.argmin())] < -1e-9:
+            group, other, back = np.unravel_index(best, change.shape)
+            if self._exchange(
+                node, self._groups[node, group + 1], others[other], self._groups[others[other], back]
+            ):
+                return True
+            change.flat[best] = np.inf
+        return False
+
+    def _allowed(self, node: int, others: Ints, width: int) -> Mask:
+        mine = self._groups[node, 1:]
+        can_go = (self._seats[mine][:, :, others] < self._most[mine][:, :, others]).all(axis=1)
+        can_come = (self._seats[:, node] < self._most[:, node])[self._groups[others, :width]].all(axis=2)
+        return np.asarray(can_go[:, :, None] & can_come)
+
+    def _exchange(self, node: int, mine: Ints, other: int, theirs: Ints) -> bool:
+        moved = np.bincount(mine % len(self._seats), minlength=len(self._seats))
+        moved -= np.bincount(theirs % len(self._seats), minlength=len(self._seats))
+        moved[-1] = 0
+        here, there = self._seats[:, node] - moved, self._seats[:, other] + moved
+        if (here > self._most[:, node]).any() or (there > self._most[:, other]).any():
+            return False
+        for each, seats in ((node, here), (other, there)):
+            self._seats[:, each], self._load[each] = seats, seats @ self._demand
+            self._refresh(each)
+        return True
+
+    def _refresh(self, node: int) -> None:
+        self._groups[node] = self._groups_on(node)
+        self._group_load[:, node] = self._demand[self._groups[node]].sum(axis=1).T
+
+
+@cache
+def _subsets(count: int, size: int) -> Ints:
+    """Of `range(count)`, smallest first, each padded with -1."""
+    subsets = chain.from_iterable(combinations(range(count), length) for length in range(size + 1))
+    return np.array([(*subset, *[-1] * (size - len(subset))) for subset in subsets])
