@@ -13,3 +13,5 @@ from .questions.formula import formula as formula
 from .questions.place import place as place
 from .questions.report import report as report
 from .questions.taints_to_lift import taints_to_lift as taints_to_lift
+from .questions.races import races as races
+from .questions.headroom import headroom as headroom
