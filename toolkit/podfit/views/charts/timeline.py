@@ -21,10 +21,13 @@ _MOST_MARKS = 100
 _Event = Mapping[str, Any]
 
 
-def timeline_chart(events: pl.DataFrame, *, unit: str, group: str | None = None) -> AnyChart:
+def timeline_chart(
+    events: pl.DataFrame, *, unit: str, group: str | None = None, palette: Mapping[str, str] | None = None
+) -> AnyChart:
     """`events` has lane, start, end, label and kind. One with a null end is an instant.
 
     `unit` is the axis's title. Columns `pod` and `node`, if there are any, go into the marks' data.
+    `palette` fixes the colours of some kinds.
     """
     by_lane: dict[str, list[_Event]] = defaultdict(list)
     for event in (
@@ -33,6 +36,7 @@ def timeline_chart(events: pl.DataFrame, *, unit: str, group: str | None = None)
         by_lane[event["lane"]].append(event)
     every = [event for own in by_lane.values() for event in own]
     colours = dict(zip(dict.fromkeys(event["kind"] for event in every), itertools.cycle(theme.CATEGORIES)))
+    colours |= palette or {}
     first = min([0, *(event["start"] for event in every)])
     last = max([first + 1, *(_end(event) for event in every)])
     margin = (last - first) * 0.025
