@@ -15,3 +15,5 @@ from .questions.report import report as report
 from .questions.taints_to_lift import taints_to_lift as taints_to_lift
 from .questions.races import races as races
 from .questions.headroom import headroom as headroom
+from .questions.simulate import simulate as simulate
+from .questions.evictions import evictions as evictions
