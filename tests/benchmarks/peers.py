@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from itertools import combinations, pairwise
+from itertools import combinations
 
 from tests.benchmarks.instances import SLOTS
 

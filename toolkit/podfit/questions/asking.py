@@ -44,7 +44,9 @@ def searching(timeout: float) -> Iterator[None]:
 def caveats_for(snapshot: Snapshot, pods: Sequence[Pod]) -> tuple[str, ...]:
     """For an answer about placing these pods."""
     found = [gap.text for gap in snapshot.gaps]
-    found += snapshot.derive(Filters).caveats(pods)
+    filters = snapshot.derive(Filters)
+    samples = {(pod.workload, pod.volumes, filters.kind_of(pod)): pod for pod in reversed(pods)}
+    found += filters.caveats(reversed(samples.values()))
     return tuple(dict.fromkeys([*found, *_doomed(snapshot)]))
 
 

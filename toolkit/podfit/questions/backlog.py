@@ -8,11 +8,10 @@ from podfit.cluster.cluster import Cluster
 from podfit.model.clock import seconds_left, time_limit
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.state import State
-from podfit.solve.deciding import best_placement
+from podfit.solve.checking import Checked, check_all
+from podfit.solve.deciding import rounds_to_spare
 from podfit.solve.problem import Plan
 from podfit.views.stranded import workloads_in_words
-
-_ROUNDS = 3
 
 
 class Backlog(NamedTuple):
@@ -24,16 +23,18 @@ class Backlog(NamedTuple):
 
 
 def backlog_of(snapshot: Snapshot, pods: Sequence[Pod]) -> Backlog:
-    """It takes at most a third of the time that is left, and remembers what the time did not cut short."""
-    known = snapshot.derive(_known)
-    if tuple(pods) in known:
-        return known[tuple(pods)]
+    """It takes at most a third of the time that is left, and nothing where `check` has been there before."""
+    if known := snapshot.derive(_known).get(tuple(pods)):
+        return known
     with time_limit(seconds_left() / 3):
-        rounds = _ROUNDS if len(pods) < 500 else 1
-        best = best_placement(State(snapshot), pods, rounds=rounds, prefer=False)
-        backlog = Backlog([pod for pod in pods if pod not in best.plan.placed], best.plan, best.optimal)
-        if seconds_left():
-            known[tuple(pods)] = backlog
+        return remembered(snapshot, pods, check_all(State(snapshot), pods, rounds=rounds_to_spare(pods)))
+
+
+def remembered(snapshot: Snapshot, pods: Sequence[Pod], found: Checked) -> Backlog:
+    """Keeps a result for `backlog_of`, if it is the very one that would be found there."""
+    backlog = Backlog([pod for pod in pods if pod not in found.plan.placed], found.plan, found.is_best)
+    if seconds_left() and found.rounds <= rounds_to_spare(pods):
+        snapshot.derive(_known)[tuple(pods)] = backlog
     return backlog
 
 
@@ -41,18 +42,22 @@ def _known(_: Snapshot) -> dict[tuple[Pod, ...], Backlog]:
     return {}
 
 
-def stranded_before(cluster: Cluster, pods: Sequence[Pod]) -> set[Pod]:
-    """Those of the pods that had no place before the edits. Replicas of one workload stand for each other."""
+def before_edits(cluster: Cluster, pods: Sequence[Pod]) -> tuple[set[Pod], Plan | None]:
+    """Those of the pods that had no place before the edits, and the plan of that time.
+
+    Replicas of one workload stand for each other.
+    """
     if not cluster.changes:
-        return set()
+        return set(), None
     names, baseline = {pod.name for pod in pods}, cluster._baseline
-    earlier = backlog_of(baseline, [pod for pod in baseline.waiting if pod.name in names]).pods
-    lacking, found = Counter(pod.workload or pod.name for pod in earlier), set()
-    for pod in reversed(pods):
+    earlier = backlog_of(baseline, [pod for pod in baseline.waiting if pod.name in names])
+    unplaced = {pod.name for pod in earlier.pods}
+    lacking, found = Counter(pod.workload or pod.name for pod in earlier.pods), set()
+    for pod in sorted(pods[::-1], key=lambda pod: pod.name not in unplaced):
         if lacking[pod.workload or pod.name] > 0:
             lacking[pod.workload or pod.name] -= 1
             found.add(pod)
-    return found
+    return found, earlier.plan
 
 
 def newly_stranded(unplaced: Sequence[Pod], before: set[Pod]) -> list[Pod]:

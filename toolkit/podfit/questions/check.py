@@ -12,11 +12,11 @@ from podfit.model.names import PodChoice, select_pods
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, listed, verb
 from podfit.questions.asking import call_text, caveats_for, method_of, searching, snapshot_of
-from podfit.questions.backlog import edit_sentence, newly_stranded, stranded_before
+from podfit.questions.backlog import before_edits, edit_sentence, newly_stranded, remembered
 from podfit.questions.waiting import waiting_sentence
 from podfit.rules.state import State
+from podfit.solve.checking import Checked, check_all
 from podfit.solve.conflict import Core, blocking_taints, find_conflict
-from podfit.solve.deciding import Checked, check_all
 from podfit.solve.prover import Verdict
 from podfit.solve.search import Method
 from podfit.views.answer import Answer
@@ -88,9 +88,12 @@ def check(
     with time_limit(timeout):
         chosen, start = select_pods(snapshot, pods), State(snapshot)
         with searching(timeout):
-            found = check_all(start, chosen, method, backlog=lambda: stranded_before(cluster, chosen))
+            backlog, earlier = before_edits(cluster, chosen)
+            found = check_all(start, chosen, method, backlog=backlog, earlier=earlier)
+            if method == "auto" and not cluster.changes:
+                remembered(snapshot, chosen, found)
         unplaced = [pod for pod in chosen if pod not in found.plan.placed]
-        newly = newly_stranded(unplaced, found.backlog) if cluster.changes else []
+        newly = newly_stranded(unplaced, backlog) if cluster.changes else []
         is_infeasible = found.verdict == "infeasible"
         stranded = explain_stranded(start, chosen, found.plan, first=newly, is_proved=is_infeasible)
         waiting = waiting_sentence(snapshot, chosen, len(found.plan.placed)) if is_infeasible else ""
@@ -121,8 +124,8 @@ def _core(
     snapshot: Snapshot, pods: Sequence[Pod], found: Checked, focus: Sequence[Pod], timeout: float
 ) -> Core:
     with time_limit(seconds_left() * 0.95), suppress(OutOfTimeError):
-        if found.problem:
-            return find_conflict(found.problem, found.plan, focus, work=timeout * _WORK_PER_SECOND)
+        if found.search:
+            return find_conflict(found.search, found.plan, focus, work=timeout * _WORK_PER_SECOND)
     return Core(list(pods), blocking_taints(snapshot), is_minimal=False)
 
 

@@ -13,7 +13,7 @@ from podfit.model.names import PodChoice, choices_in, select_pods
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted
 from podfit.questions.asking import call_text, caveats_for, method_of, searching, snapshot_of
-from podfit.questions.backlog import edit_sentence, newly_stranded, stranded_before
+from podfit.questions.backlog import before_edits, edit_sentence, newly_stranded
 from podfit.questions.waiting import waiting_sentence
 from podfit.rules.dynamic_resources.wording import noun
 from podfit.rules.state import State
@@ -84,7 +84,7 @@ def place(
         chosen, start = select_pods(snapshot, pods), State(snapshot)
         gangs, weigh = _gangs(snapshot, chosen, together), _weigher(snapshot, weight)
         with searching(timeout):
-            before = stranded_before(cluster, chosen)
+            before, _ = before_edits(cluster, chosen)
             best = best_placement(start, chosen, weight=weigh, gangs=gangs, method=method)
         unplaced = [pod for pod in chosen if pod not in best.plan.placed]
         newly = newly_stranded(unplaced, before) if cluster.changes else []

@@ -1,6 +1,8 @@
 """A minimal set of pods that cannot all be placed, and of taints that keep it so."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +15,13 @@ from podfit.rules.state import Step
 from podfit.solve.deciding import decide
 from podfit.solve.problem import Plan, Problem
 from podfit.solve.prover import Verdict
-from podfit.solve.search import Method
+from podfit.solve.search import Search
 from podfit.solve.subsets import fewest_enough, minimal_subset
 
 _ROUNDS = 4
+_FIRST_FEW = 200
+_TESTS_TO_SHRINK = 30
+"""About the fewest tests in which a large conflict gets any smaller."""
 
 
 class Core(NamedTuple):
@@ -32,17 +37,19 @@ def blocking_taints(snapshot: Snapshot) -> list[Taint]:
     return list(dict.fromkeys(taint for taints in lists for taint in taints if taint.blocks))
 
 
-def find_conflict(
-    problem: Problem, plan: Plan, focus: Sequence[Pod], *, work: float, method: Method = "auto"
-) -> Core:
-    """The problem's pods must be proved not to fit. It looks near `focus`, some pods that `plan` leaves out.
+def find_conflict(search: Search, plan: Plan, focus: Sequence[Pod], *, work: float) -> Core:
+    """The search must have proved that not all fit. It looks near `focus`, some pods that `plan` leaves out.
 
     A member is dropped only on a proof, so the result is a conflict even where `work` or the time runs out.
     """
-    judge = _Judge(problem, work, method)
+    problem, judge = search.problem, _Judge(search.problem, work)
     pods = [pod for pod in focus if not problem.ceilings[problem.kind_of[pod]]][:1]
     if not pods:
         suspects = _suspects(problem, plan, focus)
+        if len(suspects) * _TESTS_TO_SHRINK > work:
+            suspects = _fewer_suspects(search, suspects, judge)
+        if len(suspects) * _TESTS_TO_SHRINK > work:
+            return Core(sorted(suspects, key=lambda pod: pod.name), blocking_taints(problem.snapshot), False)
         pods = suspects[: fewest_enough(len(suspects), lambda count: judge.blocks(suspects[:count]))]
         judge.is_sure = True
         # Equal pods can stand in for each other, so one test shows that all of a kind are needed.
@@ -51,6 +58,19 @@ def find_conflict(
     taints = blocking_taints(problem.snapshot)
     taints = minimal_subset(taints, lambda kept: judge.blocks(pods, frozenset(taints).difference(kept)))
     return Core(sorted(pods, key=lambda pod: pod.name), taints, judge.is_sure)
+
+
+def _fewer_suspects(search: Search, suspects: list[Pod], judge: "_Judge") -> list[Pod]:
+    """Some that are known to conflict: the first few, one that fits nowhere, or the dearest by a cut."""
+    problem = search.problem
+    if judge.blocks(suspects[:_FIRST_FEW]):
+        return suspects[:_FIRST_FEW]
+    found = [suspects, *([pod] for pod in suspects if not problem.ceilings[problem.kind_of[pod]])]
+    for prices, budget, _ in search.cuts:
+        dearest = sorted(suspects, key=lambda pod: -prices[problem.kind_of[pod]])
+        spent = list(accumulate(prices[problem.kind_of[pod]] for pod in dearest))
+        found.append(dearest[: bisect_right(spent, budget) + 1])
+    return min(found, key=len)
 
 
 def _suspects(problem: Problem, plan: Plan, focus: Sequence[Pod]) -> list[Pod]:
@@ -68,8 +88,8 @@ def _suspects(problem: Problem, plan: Plan, focus: Sequence[Pod]) -> list[Pod]:
 
 
 class _Judge:
-    def __init__(self, problem: Problem, work: float, method: Method) -> None:
-        self._problem, self._work, self._method = problem, work, method
+    def __init__(self, problem: Problem, work: float) -> None:
+        self._problem, self._work = problem, work
         self.is_sure = True
         """Whether every no came with a placement."""
         nominees = [pod for pods in problem.start.nominees.values() for pod in pods if pod in problem.kind_of]
@@ -102,7 +122,7 @@ class _Judge:
                 return "unknown"
             try:
                 verdict = decide(
-                    start, pods, optional=optional, switchable=switchable, method=self._method, rounds=_ROUNDS
+                    start, pods, optional=optional, switchable=switchable, rounds=_ROUNDS
                 ).verdict
             except OutOfTimeError:
                 self._work = 0

@@ -13,12 +13,11 @@ from podfit.rules.census import Mask
 from podfit.rules.state import State
 from podfit.solve.encoding import Outcome
 from podfit.solve.problem import Plan, Problem
-from podfit.solve.prover import Verdict
 from podfit.solve.scores import Score, by_priority, preferences, weighed
 from podfit.solve.search import Method, Search
 
-PREFERENCE_ROUNDS = 3
-_FEW_PODS = 300
+_SPARE_ROUNDS = {40: 3, 300: 2}
+"""By the most pods."""
 
 
 class Best(NamedTuple):
@@ -27,6 +26,11 @@ class Best(NamedTuple):
     """On the number of pods in any placement."""
     optimal: bool
     preferred: bool
+
+
+def rounds_to_spare(pods: Sequence[Pod]) -> int:
+    """The rounds that what is merely nice to have may take, while the answer stays quick."""
+    return next((rounds for most, rounds in _SPARE_ROUNDS.items() if len(pods) <= most), 1)
 
 
 def decide(
@@ -80,53 +84,5 @@ def best_placement(
             counting.offer(search.best)
             counting.relax(0)
         search.improve(len(tiers), rounds)
-        search.improve(len(scores), min(rounds or PREFERENCE_ROUNDS, PREFERENCE_ROUNDS))
+        search.improve(len(scores), min(rounds or 3, rounds_to_spare(pods)))
     return Best(search.best, counting.bounds[0], search.is_proved(len(tiers)), search.is_proved(len(scores)))
-
-
-class Checked(NamedTuple):
-    verdict: Verdict
-    plan: Plan
-    upper_bound: int
-    is_best: bool
-    """Whether it is proved that no plan places more of the pods outside the backlog."""
-    backlog: set[Pod]
-    problem: Problem | None = None
-
-
-def check_all(start: State, pods: Sequence[Pod], method: Method, backlog: Callable[[], set[Pod]]) -> Checked:
-    """The verdict comes first, then a plan that is good enough to explain it. Running out of time never raises.
-
-    Where not all fit, that plan favours the pods outside the `backlog`.
-    """
-    try:
-        problem = Problem(start, pods)
-        search = Search(problem, [Score(np.ones_like(problem.sizes)), *preferences(problem)], method)
-    except OutOfTimeError:
-        return Checked("unknown" if pods else "feasible", Plan(lifted=start.lifted), len(pods), False, set())
-    rounds = PREFERENCE_ROUNDS if method == "exact" else 2 if len(pods) <= _FEW_PODS else 1
-    with suppress(OutOfTimeError):
-        search.reach(len(pods))
-        search.improve(len(search.scores) if search.values[0] == len(pods) else 1, rounds)
-    plan, bound, is_best = search.best, search.bounds[0], search.is_proved(1)
-    if len(plan.placed) == len(pods):
-        return Checked("feasible", plan, bound, True, set())
-    aside = backlog()
-    if any(pod in aside for pod in plan.placed) or len({pod.profile.priority for pod in pods}) > 1:
-        with suppress(OutOfTimeError):
-            plan, is_best = _fairest(start, pods, aside, search.best, method, rounds)
-    return Checked("infeasible" if bound < len(pods) else "unknown", plan, bound, is_best, aside, problem)
-
-
-def _fairest(
-    start: State, pods: Sequence[Pod], aside: set[Pod], plan: Plan, method: Method, rounds: int
-) -> tuple[Plan, bool]:
-    """Strands the backlog first, and then the lowest priorities."""
-    problem = Problem(start, pods, tag=aside.__contains__)
-    fresh, old = weighed(problem, lambda pod: pod not in aside), weighed(problem, aside.__contains__)
-    tiers = by_priority(problem, fresh)
-    search = Search(problem, [*tiers, *by_priority(problem, old)], method)
-    search.offer(plan)
-    with suppress(OutOfTimeError):
-        search.improve(len(search.scores), rounds)
-    return search.best, search.is_proved(len(tiers))

@@ -1,6 +1,7 @@
 """Greedy packing. The limits point to a node, and the plain tests have the last word."""
 
 from collections.abc import Callable, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,9 @@ from podfit.solve.scores import Score, rank_of
 
 Manner = Callable[[Floats, Floats], Floats]
 """From the free room and the pod's demand, each by resource and node, to a score for each node. Least wins."""
+
+Job = list[int]
+"""The kinds of a gang, or one kind."""
 
 _PREFERENCE_STEP = 64.0
 """More than any manner's scores differ."""
@@ -56,9 +60,12 @@ def pack(
     """Adds to `after`, and gives what it has if the time runs out. Any seed but 0 shuffles its choices."""
     packer = _Packer(problem, scores, manner, after or Plan(lifted=problem.start.lifted), seed)
     try:
-        if quota is not None:
-            packer.fill(Quota(quota.groups, quota.pods.copy()))
-        packer.fill(None)
+        left = quota and Quota(quota.groups, quota.pods.copy())
+        for jobs in packer.tiers if left else ():
+            packer.fill(jobs, left)
+            packer.fill(jobs, None)
+        if not left or len(packer.tiers) > 1:
+            packer.fill([job for jobs in packer.tiers for job in jobs], None)
     except OutOfTimeError:
         packer.undo_to(packer.settled)
     return Plan(tuple(packer.state.steps[len(problem.start.steps) :]), packer.state.lifted)
@@ -78,9 +85,10 @@ class _Packer:
             self._take(step)
         self.settled = len(self.state.steps)
         """The steps up to here leave no gang in part."""
-        self._jobs = self._in_order([score for score in scores if score.cost is None])
+        self._in_gangs = {kind for gang in problem.gangs for kind in gang}
+        self.tiers = self._in_order([score for score in scores if score.cost is None])
 
-    def _in_order(self, scores: Sequence[Score]) -> list[list[int]]:
+    def _in_order(self, scores: Sequence[Score]) -> list[list[Job]]:
         """Gangs and single kinds: by the first score that counts them, then nominees, then the hardest."""
         problem = self._problem
         seats = problem.most.sum(axis=1)
@@ -100,15 +108,14 @@ class _Packer:
             (tier, not pod.nominated, -hard)
             for tier, pod, hard in zip(tiers.tolist(), problem.batch.pods, hardness.tolist(), strict=True)
         ]
-        in_gangs = {kind for gang in problem.gangs for kind in gang}
         jobs = [sorted(gang, key=keys.__getitem__) for gang in problem.gangs]
-        jobs += [[kind] for kind in range(len(keys)) if kind not in in_gangs]
-        self._in_gangs = in_gangs
-        return sorted(jobs, key=lambda job: keys[job[0]])
+        jobs += [[kind] for kind in range(len(keys)) if kind not in self._in_gangs]
+        jobs.sort(key=lambda job: keys[job[0]])
+        return [list(tier) for _, tier in groupby(jobs, key=lambda job: keys[job[0]][0])]
 
-    def fill(self, quota: Quota | None) -> None:
+    def fill(self, jobs: Sequence[Job], quota: Quota | None) -> None:
         """A pod that must wait for others, or for a nomination to go, gets further turns."""
-        jobs, problem = self._jobs, self._problem
+        problem = self._problem
         while jobs:
             before = len(self.state.steps)
             for job in jobs:

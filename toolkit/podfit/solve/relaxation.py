@@ -33,10 +33,9 @@ class _Row(NamedTuple):
     room: int
 
 
-def groups_for(problem: Problem) -> Topology:
+def _coarsened(problem: Problem, groups: Topology) -> Topology:
     """As fine as a quick program allows. Any grouping is sound."""
     rooms, most = problem.rooms, problem.most
-    groups = rooms.alike
     for steps in (8, 3, 0):
         if np.count_nonzero(most[:, [members[0] for members in groups.members]]) <= _MOST_COLUMNS:
             break
@@ -48,8 +47,13 @@ def groups_for(problem: Problem) -> Topology:
 class Relaxation:
     """Nodes of one group must have the same `limit_at` wherever they bind. A seat is a kind on a group."""
 
-    def __init__(self, problem: Problem, groups: Topology | None = None) -> None:
-        self._problem, self._groups = problem, groups or groups_for(problem)
+    def __init__(self, problem: Problem, costs: Sequence[Ints] = ()) -> None:
+        """`costs` are those of the scores that it will be asked about."""
+        alike = problem.rooms.alike
+        if costs:
+            alike = problem.rooms.grouped(alike.domains[None], *(cost * (problem.most > 0) for cost in costs))
+        self._problem, self._groups = problem, _coarsened(problem, alike)
+        self._is_coarse = self._groups is not alike
         sums = [problem.most[:, members].sum(axis=1) for members in self._groups.members]
         most = np.minimum(np.reshape(sums, (len(sums), len(problem.kinds))), problem.sizes)
         self._group, self._kind = np.nonzero(most)
@@ -80,14 +84,13 @@ class Relaxation:
         program, links, _, rows, scale = self._program(score, floors)
         if (solution := program.solve()) is None:
             return None
-        return solution.objective * scale, self._cut(
-            solution.prices[links], solution.prices[rows] / self._units
-        )
+        cut = self._cut(solution.prices[links], solution.prices[rows] / self._units, score, scale)
+        return solution.objective * scale, cut
 
     def sharpen(self, score: Score, floors: Sequence[Floor], cells: int) -> bool:
         """Adds a limit for each group whose nodes can be filled in few enough ways. Says whether any could."""
         problem, members = self._problem, self._groups.members
-        if self._groups is not problem.rooms.alike:
+        if self._is_coarse:
             return False
         found = ((g, fillings(problem, nodes[0], cells // len(members))) for g, nodes in enumerate(members))
         tables = {group: table for group, table in found if table is not None}
@@ -132,23 +135,33 @@ class Relaxation:
         """With its rows for kinds, its columns for seats, its rows for limits, and the objective's scale."""
         program = Program()
         links, scale = add_totals(program, self._problem, score, floors, whole=whole)
-        seats = program.columns(self._most, whole=whole)
+        seats = program.columns(self._most, -self._costs(score) / scale, whole=whole)
         program.put(links[self._kind], seats, -1)
         rows = program.rows(np.array([row.room for row in self._rows], dtype=float) / self._units)
         for number, row, unit in zip(rows, self._rows, self._units, strict=True):
             program.put(number, seats[row.seats], row.demand / unit)
         return program, links, seats, rows, scale
 
-    def _cut(self, kind_prices: Floats, row_prices: Floats) -> Cut:
+    def _costs(self, score: Score) -> Ints:
+        """By seat, the least over its nodes."""
+        if score.cost is None or not len(self._most):
+            return np.zeros_like(self._most)
+        costs = np.where(self._problem.most > 0, score.cost, score.cost.max())
+        return np.array([costs[:, nodes].min(axis=1) for nodes in self._groups.members])[
+            self._group, self._kind
+        ]
+
+    def _cut(self, kind_prices: Floats, row_prices: Floats, score: Score, scale: float) -> Cut:
         """Each pod pays its price from the rooms that it uses, and each seat makes up any shortfall."""
         prices = np.array([int(price * _FINE) for price in kind_prices.tolist()], dtype=object)
-        paid, budget = np.zeros(len(self._most), dtype=object), 0
+        per_cost = 0 if score.cost is None else int(_FINE / scale) // _COARSE
+        paid, budget = self._costs(score).astype(object) * (per_cost * _COARSE), 0
         for number in np.flatnonzero(row_prices).tolist():
             row, price = self._rows[number], int(row_prices[number] * _FINE)
             paid[row.seats] += row.demand.astype(object) * price
             budget += row.room * price
         budget += int((np.maximum(prices[self._kind] - paid, 0) * self._most.astype(object)).sum())
-        return Cut(tuple(price // _COARSE for price in prices), budget // _COARSE)
+        return Cut(tuple(price // _COARSE for price in prices), budget // _COARSE, per_cost)
 
 
 def _rounded(shares: Floats) -> Ints:

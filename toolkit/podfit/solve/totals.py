@@ -22,9 +22,13 @@ class Cut(NamedTuple):
     prices: tuple[int, ...]
     """By kind."""
     budget: int
+    per_cost: int = 0
+    """What each unit of a score's cost adds to the budget."""
 
-    def over(self, placed: Sequence[smt.Int]) -> smt.Bool:
-        return smt.at_most(_weighted(self.prices, placed), self.budget)
+    def over(self, placed: Sequence[smt.Int], cost: smt.Int = 0) -> smt.Bool:
+        return smt.at_most(
+            _weighted(self.prices, placed), smt.total([self.budget, smt.times(self.per_cost, cost)])
+        )
 
 
 def add_totals(
@@ -53,12 +57,14 @@ def proved_bound(
     """The least bound from `found` to `hope` that Z3 proves from the cuts, if it proves any."""
     script = smt.Script()
     placed = [script.number(f"kind {kind}", most) for kind, most in enumerate(problem.ceilings.tolist())]
+    cost = 0 if score.cost is None else script.integer("the cost")
+    script.require(smt.at_most(0, cost))
     for cut in cuts:
-        script.require(cut.over(placed))
+        script.require(cut.over(placed, cost))
     for floor, least in floors:
         script.require(smt.at_most(least, _weighted(floor.worth.tolist(), placed)))
     require_whole_gangs(problem, script, placed)
-    prover, value = Prover(script), _weighted(score.worth.tolist(), placed)
+    prover, value = Prover(script), smt.total([_weighted(score.worth.tolist(), placed), smt.times(-1, cost)])
     if prover.check(smt.at_most(hope + 1, value), effort=_EFFORT * 10) != "infeasible":
         return None
     # Whole gangs and uneven weights leave gaps that a linear program does not see.

@@ -18,8 +18,8 @@ from podfit.views.explaining import Obstacles, needs_sentence, obstacles_of, way
 from podfit.views.frames import frame_of
 from podfit.views.placements import reasons_frame, reasons_picture
 
-_FEWEST_EXPLAINED, _MOST_EXPLAINED = 4, 24
-_NODES_TO_EXPLAIN = 8_000
+_FEWEST_EXPLAINED, _MOST_EXPLAINED = 3, 24
+_NODES_TO_EXPLAIN = 5_000
 """Workloads times nodes."""
 
 

@@ -1,0 +1,74 @@
+"""Whether all pods fit, and where they do not, a plan that is good enough to explain why."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from podfit.model.clock import OutOfTimeError
+from podfit.model.snapshot import Pod
+from podfit.rules.state import State
+from podfit.solve.carrying import carried
+from podfit.solve.deciding import rounds_to_spare
+from podfit.solve.packing import pack
+from podfit.solve.problem import Plan, Problem
+from podfit.solve.prover import Verdict
+from podfit.solve.scores import Score, by_priority, preferences, weighed
+from podfit.solve.search import Method, Search
+
+
+class Checked(NamedTuple):
+    verdict: Verdict
+    plan: Plan
+    upper_bound: int
+    is_best: bool
+    """Whether it is proved the best, by priority, for the pods outside the backlog."""
+    rounds: int = 0
+    """Those that the verdict took."""
+    search: Search | None = None
+    """The one that reached the verdict."""
+
+
+def check_all(
+    start: State,
+    pods: Sequence[Pod],
+    method: Method = "auto",
+    *,
+    backlog: Collection[Pod] = (),
+    earlier: Plan | None = None,
+    rounds: int | None = None,
+) -> Checked:
+    """Running out of time never raises. The plan strands the `backlog` first, and then the lowest priorities.
+
+    It starts from an `earlier` plan, made for a snapshot much like this one, so that few pods move.
+    """
+    try:
+        problem = Problem(start, pods, tag=backlog.__contains__)
+        liked = preferences(problem)
+    except OutOfTimeError:
+        return Checked("unknown" if pods else "feasible", Plan(lifted=start.lifted), len(pods), not pods)
+    tiers = by_priority(problem, weighed(problem, lambda pod: pod not in backlog))
+    fair = [*tiers, *by_priority(problem, weighed(problem, backlog.__contains__)), *liked]
+    search = Search(problem, [Score(np.ones_like(problem.sizes)), *liked], method)
+    explaining = search if len(fair) == len(search.scores) else Search(problem, fair, method)
+    spare, taken = rounds_to_spare(pods), 0
+    with suppress(OutOfTimeError):
+        if earlier and method == "auto":
+            search.offer(pack(problem, fair, after=carried(earlier, problem.snapshot, problem.kind_of)))
+        search.reach(len(pods), rounds)
+        taken = search.rounds[0] + (search.values[0] == len(pods) or search.bounds[0] < len(pods))
+        if search.values[0] == len(pods):
+            search.improve(len(search.scores), min(spare, 2))
+        elif search is explaining or spare > 1:
+            search.improve(1, spare)
+        elif method == "auto":
+            search.relax(0)
+    explaining.offer(search.best)
+    with suppress(OutOfTimeError):
+        explaining.improve(len(tiers) if spare == 1 else len(fair) - len(liked), spare)
+    plan, bound = explaining.best, search.bounds[0]
+    verdict: Verdict = (
+        "feasible" if len(plan.placed) == len(pods) else "infeasible" if bound < len(pods) else "unknown"
+    )
+    return Checked(verdict, plan, bound, explaining.is_proved(len(tiers)), taken, search)
