@@ -1,7 +1,7 @@
 """Can a node be removed under a pod that is on its way?"""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -37,7 +37,6 @@ _TAINTS: tuple[tuple[Effect | None, bool], ...] = (
     ("NoSchedule", False),
     ("NoSchedule", True),
 )
-_ALTERNATIVES = [Design(*taint, nominates, nominates) for nominates in (False, True) for taint in _TAINTS]
 _AT_RISK = {"pod": pl.String, "race": pl.String, "steps": pl.Int64, "nodes": pl.Int64, "node": pl.String}
 _LAST_RELEASE_NOT_TO_PUBLISH = 34
 _SCOPE = (
@@ -158,10 +157,18 @@ def races(
     )
 
 
-def _call(given: dict[str, object]) -> str:
+def _call(given: Mapping[str, object]) -> str:
     """Unlike `call_text`, it keeps a None that is not the default."""
     defaults = races.__kwdefaults__ or {}
     return f"races({', '.join(f'{k}={v!r}' for k, v in given.items() if repr(v) != repr(defaults[k]))})"
+
+
+def _alternatives(asked: Design) -> tuple[Design, ...]:
+    """Each taint, with nominations as asked and with nominations in full."""
+    taints = [(asked.effect, asked.taints_first), *_TAINTS]
+    in_full = asked.publishes and asked.heeds
+    nominations = [(asked.publishes, asked.heeds), (not in_full, not in_full)]
+    return tuple(dict.fromkeys(Design(*taint, *use) for use in nominations for taint in taints))
 
 
 class _Inquiry:
@@ -177,11 +184,17 @@ class _Inquiry:
         self.pairs: list[Pairs] = []
         self.stories: list[Story] = []
         """One for each race that can happen, the shortest first."""
-        self.remedies = Remedies(tuple(dict.fromkeys([design, *_ALTERNATIVES])), self._lags, timing)
+        self.remedies = Remedies(_alternatives(design), self._lags, timing)
 
     @property
     def verdict(self) -> RaceVerdict:
         return "race" if self.stories else "safe" if self._is_complete else "unknown"
+
+    @property
+    def tolerant(self) -> list[Pod]:
+        """The pods at risk that not even a NoSchedule taint keeps away."""
+        groups = (pairs.pods for pairs, _, _ in self._racing if "NoSchedule" in pairs.situation.tolerated)
+        return list({pod.name: pod for pods in groups for pod in pods}.values())
 
     def pair(self, pods: Sequence[Pod], candidates: Mask) -> None:
         """Terminating pods may go at any moment, so the cluster counts both with and without them."""
@@ -262,13 +275,18 @@ class _Inquiry:
         return found
 
 
+def _tolerant(pods: Sequence[Pod]) -> str:
+    return f"{some(pods)} {verb(len(pods), 'tolerates', 'tolerate')} the taint." if pods else ""
+
+
 def _sentence(inquiry: _Inquiry, pods: Sequence[Pod], candidates: Mask, bound: int, at_risk: int) -> str:
     if inquiry.verdict == "unknown":
         return "The time ran out before a race was found or ruled out."
     if inquiry.stories:
         story = inquiry.stories[0]
         others = f" {counted(at_risk, 'pod')} {verb(at_risk, 'is', 'are')} at risk." * (at_risk > 1)
-        return f"{story.outcome}, in {len(story.run)} steps.{others} {inquiry.remedies.advice()}".strip()
+        sentences = (inquiry.remedies.advice(), _tolerant(inquiry.tolerant))
+        return " ".join([f"{story.outcome}, in {len(story.run)} steps.{others}", *filter(None, sentences)])
     if not pods:
         return "No pod is pending, so none is on its way. To try a workload's next pod, `scale` it up first."
     if not inquiry.pairs:

@@ -105,7 +105,8 @@ class RaceChecker:
         held = [*self._posed(design, [situation], race), self._assumed_lag(), at_most(self._length, length)]
         first = self._attempts[0]
         wishes = [
-            first.bind.happens,
+            first.bind.happens if race == "late choice" else negate(first.bind.happens),
+            _before(self._validate, first.bind),
             _before(self._taint, first.choose),
             _before(self._validate, first.choose),
             *(_before(event, self._drain) for event in first[:4]),

@@ -1,6 +1,7 @@
 """A race's run, in an operator's words and as a timeline."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import polars as pl
@@ -75,7 +76,7 @@ def story_blocks(story: Story) -> list[Block]:
     name = story.race.capitalize()
     return [
         Text(f"{cause} ({_UPSTREAM[story.race]}). {story.outcome}.", f"{name}."),
-        Picture(f"{name}: timeline", lambda: _timeline(story)),
+        Picture(f"{name}: timeline", partial(_timeline, story)),
         Table(f"{name}: the shortest trace", trace_frame([story]).select("step", "seconds", "actor", "what")),
     ]
 
@@ -131,10 +132,13 @@ def _in_spite_of_the_taint(story: Story, step: int) -> str:
 
 
 def _timeline(story: Story) -> AnyChart:
+    from podfit.views.charts import theme
     from podfit.views.charts.timeline import timeline_chart
 
     rows = [(*event, story.pod.name, story.node) for event in _events(story)]
-    return timeline_chart(pl.DataFrame(rows, schema=_EVENTS, orient="row"), unit="step")
+    palette = {"controller": theme.ORANGE, "scheduler": theme.BLUE, "harm": theme.VERMILION}
+    palette |= {"time": theme.FAINT, "state": theme.GREY}
+    return timeline_chart(pl.DataFrame(rows, schema=_EVENTS, orient="row"), unit="step", palette=palette)
 
 
 def _events(story: Story) -> Iterator[tuple[str, float, float, str, str]]:
@@ -146,7 +150,7 @@ def _events(story: Story) -> Iterator[tuple[str, float, float, str, str]]:
     pod = {"choose": "on its way", "bind": "bound"}
     node = {"observe": "candidate", "taint": "tainted", "drain": "draining"}
     nominated = "nominated" if story.situation.nominee == "this pod" else "pending"
-    for lane, state, changes in ((story.pod.name, nominated, pod), (story.node, "in use", node)):
+    for lane, state, changes in ((story.pod.name, nominated, pod), (story.node, "ready", node)):
         start = 0.5
         for step, action in enumerate(actions, start=1):
             if changes.get(action, state) != state:
