@@ -1,8 +1,7 @@
 """Bounded model checking of one pod's scheduling against one node's removal.
 
-A run is encoded by its events, not step by step (Alglave, Kroening and Tautschnig, "Partial Orders for Efficient
-Bounded Model Checking of Concurrent Software", 2013): each event happens or not, at a place in the order and at a
-time. The design, the situation and the cache lag are left open, so one solver answers every variant.
+A run is encoded by its events, not step by step: each happens or not, at a place in the order and at a time.
+The design, the situation and the cache lag are left open, so one solver answers every variant.
 """
 
 import itertools
