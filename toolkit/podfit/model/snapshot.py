@@ -87,7 +87,8 @@ class Snapshot:
     def derive(self, build: Callable[["Snapshot"], Derived]) -> Derived:
         """`build(self)`, worked out once. Later layers keep their indexes here."""
         if build not in self._derived:
-            self._derived[build] = build(self)
+            # If two threads build it at once, both must go on with the same one.
+            self._derived.setdefault(build, build(self))
         return cast("Derived", self._derived[build])
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -46,6 +46,8 @@ class Diff(Answer):
     """The placement afterwards that `pods` describes: as good as the one given, with its ties broken as before."""
     optimal: bool
     """Whether both placements are proved the best. If not, a pod may be stranded only for lack of time."""
+    _picks: pl.DataFrame
+    """The devices that go with `placements`."""
     _earlier: Cluster
     _cluster: Cluster
     _sentence: str
@@ -122,6 +124,7 @@ def diff(
         devices=devices,
         placements=new.placements,
         optimal=is_proved,
+        _picks=new.devices,
         _earlier=old.cluster,
         _cluster=new.cluster,
         _sentence=" ".join(sentences),

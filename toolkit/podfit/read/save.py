@@ -29,10 +29,14 @@ def save_store(store: Store, path: str | os.PathLike[str]) -> None:
     """A Kubernetes List in JSON, one object a line, and gzipped where the name ends in .gz."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Give the path of a file to save to, not {path!r}.")
+    data = snapshot_json(store)
+    write_atomically(path, gzip.compress(data, 6, mtime=0) if os.fspath(path).endswith(".gz") else data)
+
+
+def snapshot_json(store: Store) -> bytes:
     saved = msgspec.json.encode(_Saved(FORMAT, store.gaps))
     items = b",\n".join(map(_encoded, store))
-    data = b'{"apiVersion":"v1","kind":"List","podfit":%b,"items":[\n%b\n]}\n' % (saved, items)
-    write_atomically(path, gzip.compress(data, 6, mtime=0) if os.fspath(path).endswith(".gz") else data)
+    return b'{"apiVersion":"v1","kind":"List","podfit":%b,"items":[\n%b\n]}\n' % (saved, items)
 
 
 def _encoded(obj: api.Object) -> bytes:
