@@ -20,6 +20,7 @@ from tests.support import build
 from tests.support.workloads import contents, deployed, owned
 
 GOOD = [
+    ("disrupt", "cpu-a1", "terminating"),
     ("taint", "pool=cpu", ["a=b:NoSchedule", "c:NoExecute"]),
     ("untaint", "cpu-c2", "example.com/dedicated"),
     ("taint_devices", ["l4-a1", "h100-a1/gpu-5"], "repair:NoSchedule"),

@@ -14,6 +14,7 @@ from podfit.cluster import (
     device_taints,
     draining,
     growing,
+    lifecycle,
     nominating,
     scaling,
     tainting,
@@ -33,7 +34,7 @@ from podfit.views import frames, overview
 
 EDITS = (
     *("taint", "untaint", "taint_devices", "untaint_devices", "tolerate", "set_alternatives", "cordon"),
-    *("uncordon", "drain", "remove_nodes", "add_nodes", "scale", "apply", "delete", "nominate"),
+    *("uncordon", "drain", "remove_nodes", "add_nodes", "scale", "apply", "delete", "nominate", "disrupt"),
 )
 
 
@@ -172,6 +173,20 @@ class Cluster:
     def remove_nodes(self, nodes: NodeChoice) -> "Cluster":
         """Drain nodes and take them away, with their devices and their DaemonSet and mirror pods."""
         return self._edited(*draining.remove_nodes(self._snapshot, nodes))
+
+    def disrupt(
+        self,
+        nodes: NodeChoice,
+        stage: lifecycle.Stage | None = "candidate",
+        *,
+        effect: str | None = "default",
+    ) -> "Cluster":
+        """Put nodes at a stage of an autoscaler's disruption, or with None take them out of it.
+
+        "candidate" taints them PreferNoSchedule, "disrupting" NoSchedule, and "terminating" NoExecute and
+        evicts their pods. `effect` gives the stage another effect, or with None no taint.
+        """
+        return self._edited(*lifecycle.disrupt(self._snapshot, nodes, stage, effect))
 
     def add_nodes(
         self, like: NodeChoice, count: int = 1, *, labels: Mapping[str, str] | None = None

@@ -218,7 +218,8 @@ def _names(snapshot: Snapshot, chosen: Iterable[Pod], choice: PodChoice, option:
 def _choices(snapshot: Snapshot, chosen: Sequence[Pod], choices: Mapping[str, str] | None) -> dict[str, str]:
     if not isinstance(choices, Mapping | None):
         raise InputError(f"Give choices as a dictionary from pods to nodes, not {choices!r}.")
-    found, own = {}, {pod.name for pod in chosen}
+    found: dict[str, str] = {}
+    own = {pod.name for pod in chosen}
     for pods, where in (choices or {}).items():
         nodes = select_nodes(snapshot, where)
         if len(nodes) != 1:

@@ -114,7 +114,8 @@ def _better_sentence(run: Run, steering: Steering) -> str:
     if not rescued:
         return f"There is {room}."
     if dropped := total - len(run.unplaced) + len(rescued) - placed:
-        return f"There is {room}, with {workloads_in_words(rescued)} that it strands in place of {counted(dropped, 'other')}."
+        swap = f"{workloads_in_words(rescued)} that it strands in place of {counted(dropped, 'other')}"
+        return f"There is {room}, with {swap}."
     return f"It strands {workloads_in_words(rescued)} needlessly: there is {room}."
 
 

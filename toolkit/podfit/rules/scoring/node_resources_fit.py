@@ -48,10 +48,17 @@ class Allocated(Scorer):
 
 
 def _asked(profile: Profile, resource: str, *, is_resident: bool) -> int:
+    """This score reads pod-level resources only of the pods that are on the node already."""
     spec, real = profile.spec, profile.requests.get(resource, 0)
-    if resource not in _ASSUMED or _is_settled_for_the_pod(spec, resource, is_resident):
+    named = [resource in container_requests(each) for each in spec.containers + spec.init_containers]
+    if resource not in _ASSUMED or (all(named) and not spec.resources):
         return min(real, CEILING)
+    if is_resident and spec.resources and (level := spec.resources.requests | spec.resources.limits):
+        return min(real, CEILING) if resource in level or any(named) else _with_assumed(spec, resource)
+    return max(_with_assumed(spec, resource), min(real, CEILING) * is_resident)
 
+
+def _with_assumed(spec: api.PodSpec, resource: str) -> int:
     def filled(containers: tuple[api.Container, ...]) -> tuple[api.Container, ...]:
         assumed = {resource: _ASSUMED[resource]}
         return tuple(
@@ -59,14 +66,7 @@ def _asked(profile: Profile, resource: str, *, is_resident: bool) -> int:
             for each in containers
         )
 
-    spec = replace(spec, containers=filled(spec.containers), init_containers=filled(spec.init_containers))
-    return min(max(real, pod_requests(spec).get(resource, 0)), CEILING)
-
-
-def _is_settled_for_the_pod(spec: api.PodSpec, resource: str, is_resident: bool) -> bool:
-    """Whether nothing is assumed for single containers. With pod-level limits, the API server sums them up."""
-    named = [resource in container_requests(each) for each in spec.containers + spec.init_containers]
-    level = spec.resources or api.Resources()
-    if resource in level.requests or resource in level.limits:
-        return True
-    return any(named) if level.limits or (is_resident and level.requests) else all(named)
+    spec = replace(
+        spec, containers=filled(spec.containers), init_containers=filled(spec.init_containers), resources=None
+    )
+    return min(pod_requests(spec).get(resource, 0), CEILING)
