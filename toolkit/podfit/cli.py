@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+import tempfile
 import traceback
 from collections.abc import Sequence
 from pathlib import Path
@@ -39,7 +40,7 @@ app = typer.Typer(
 
 Files = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[FILES]...", help="YAML or JSON files, folders, or - for standard input."),
+    typer.Argument(metavar="FILE", help="YAML or JSON files, folders, or - for standard input."),
 ]
 Example = Annotated[
     str | None, typer.Option(metavar="NAME", help="Use a bundled cluster, such as gpu-cluster.")
@@ -52,6 +53,14 @@ Drain = Annotated[
     list[str] | None,
     typer.Option(
         metavar="NODE", help="Ask as if this node, or a label selector's, were drained. Repeatable."
+    ),
+]
+Protect = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="TAINT",
+        help="Never lift this key[=value][:effect], in which * is any text. Repeatable. It replaces the default, "
+        "which is 'lifecycle'; '' protects nothing.",
     ),
 ]
 Timeout = Annotated[float, typer.Option(metavar="SECONDS", help="Give up, with 'unknown', after this long.")]
@@ -93,7 +102,7 @@ def check(
 def fit(
     arguments: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[FILES]... POD", help="The input, then a pod or workload as namespace/name."),
+        typer.Argument(metavar="FILE... POD", help="The input, then a pod or workload as namespace/name."),
     ] = None,
     pod: Annotated[
         str | None, typer.Option(metavar="NAME", help="The pod, in place of the last argument.")
@@ -106,13 +115,10 @@ def fit(
     """Where could one pod go now, and why not elsewhere?"""
     files = list(arguments or ())
     if pod is None:
-        others = [word for word in files if word != "-" and not os.path.lexists(word)]
-        if not others:
-            raise InputError("Name the pod, as in: podfit fit dump.yaml ml/train")
-        pod = others[-1]
+        pod = _pod_among(files, needs_file=example is None)
         files.remove(pod)
     answer = pf.fit(_cluster(files, example, drain), pod, timeout=timeout)
-    _finish(answer, answer._badge(), as_json)
+    _finish(answer, answer.verdict, as_json)
 
 
 @app.command()
@@ -121,11 +127,16 @@ def lift(
     example: Example = None,
     pods: Pods = None,
     drain: Drain = None,
+    protect: Protect = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
     as_json: AsJson = False,
 ) -> None:
-    """Which fewest taints must go for all to fit?"""
-    answer = pf.taints_to_lift(_cluster(files, example, drain), pods=pods or None, timeout=timeout)
+    """Which fewest taints must go for all to fit?
+
+    It prints the kubectl commands and runs none. The exit status is 0 if there is a fix or none is needed.
+    """
+    cluster = _cluster(files, example, drain)
+    answer = pf.taints_to_lift(cluster, pods=pods or None, protect=_patterns(protect), timeout=timeout)
     _finish(answer, answer.verdict, as_json)
 
 
@@ -148,22 +159,25 @@ def report(
     example: Example = None,
     pods: Pods = None,
     drain: Drain = None,
+    protect: Protect = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
     """Write the verdict, its causes and a fix to one file."""
     from podfit.questions.report import answers_about, format_for
+    from podfit.views.cells import printable
 
     printed = output == "-" or (as_json and output is None)
     path = None if printed else output or f"podfit-report.{format_for(None, kind).replace('markdown', 'md')}"
     kind = format_for(path, kind or ("json" if printed and as_json else None))
     _refuse_to_overwrite(path, files or ())
-    answers = answers_about(_cluster(files, example, drain), pods or None, timeout)
+    answers = answers_about(_cluster(files, example, drain), pods or None, timeout, _patterns(protect))
     if path is None:
         _print(pf.report(answers, format=kind))
     else:
         pf.report(answers, path, format=kind)
-        _print(pf.report(answers, format="json") if as_json else "".join(f"{a.summary}\n" for a in answers))
+        summaries = "".join(f"{printable(answer.summary)}\n" for answer in answers)
+        _print(pf.report(answers, format="json") if as_json else summaries)
         _tell(f"Wrote {path}")
     raise typer.Exit(EXIT_CODES[answers[0]._badge()])
 
@@ -171,15 +185,24 @@ def report(
 @app.command()
 def snapshot(
     output: Annotated[
-        str, typer.Option("--output", "-o", metavar="FILE", help="Where to save it.")
+        str,
+        typer.Option("--output", "-o", metavar="FILE", help="Where to save it, or - for standard output."),
     ] = "cluster.json",
     kubeconfig: Annotated[str | None, typer.Option(metavar="FILE", help="By default, kubectl's.")] = None,
     context: Annotated[str | None, typer.Option(metavar="NAME", help="By default, the current one.")] = None,
+    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="For the whole read.")] = 300.0,
 ) -> None:
     """Save what scheduling reads of a live cluster. Nothing in the cluster changes."""
-    cluster = pf.from_kube(kubeconfig=kubeconfig, context=context)
-    cluster.save(output)
-    _tell(f"Wrote {output}: {cluster!r}")
+    cluster = pf.from_kube(
+        kubeconfig=kubeconfig, context=context, timeout=timeout, progress=sys.stderr.isatty()
+    )
+    if output == "-":
+        with tempfile.TemporaryDirectory() as folder:
+            cluster.save(file := Path(folder, "cluster.json"))
+            _print(file.read_text(encoding="utf-8"))
+    else:
+        cluster.save(output)
+        _tell(f"Wrote {output}: {cluster!r}")
     for caveat in cluster.caveats:
         _tell(f"Caveat: {caveat}")
 
@@ -226,6 +249,20 @@ def _cluster(files: Sequence[str] | None, example: str | None, drain: Sequence[s
     for nodes in drain or ():
         cluster = cluster.drain(nodes)
     return cluster
+
+
+def _patterns(protect: Sequence[str] | None) -> list[str] | None:
+    if not protect:
+        return None
+    return [pattern for option in protect for part in option.split(",") if (pattern := part.strip())]
+
+
+def _pod_among(words: Sequence[str], *, needs_file: bool) -> str:
+    """The last that is no file's name. A folder of manifests may be named like the pod, though."""
+    others = [word for word in words if word != "-" and not os.path.lexists(word)]
+    if len(words) <= needs_file or not (others or Path(words[-1]).is_dir()):
+        raise InputError("Give the input and then the pod, as in: podfit fit dump.yaml ml/train")
+    return (others or words)[-1]
 
 
 def _refuse_to_overwrite(path: str | None, inputs: Sequence[str]) -> None:

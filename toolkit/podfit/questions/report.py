@@ -1,20 +1,21 @@
 """The file to send to someone."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, ValuesView
 from pathlib import Path
-from typing import overload
+from typing import cast, overload
 
 from podfit.cluster.cluster import Cluster
 from podfit.model.clock import DEFAULT_TIMEOUT
 from podfit.model.errors import InputError, suggestion
+from podfit.model.names import PodChoice, choices_in
+from podfit.questions.protecting import Protect, patterns_in, protected
 from podfit.read.save import write_atomically
 from podfit.views.answer import Answer
 from podfit.views.document import FORMATS, Document, Input
 from podfit.views.overview import cluster_summary
 
 Subject = Cluster | Answer | Iterable[Cluster | Answer]
-Pods = str | Iterable[str] | None
 
 _SPELLINGS = {"htm": "html", "md": "markdown"}
 
@@ -26,7 +27,8 @@ def report(
     *,
     format: str | None = None,
     title: str = ...,
-    pods: Pods = None,
+    pods: PodChoice | None = None,
+    protect: Protect = None,
     timeout: float = ...,
 ) -> str: ...
 @overload
@@ -36,7 +38,8 @@ def report(
     *,
     format: str | None = None,
     title: str = ...,
-    pods: Pods = None,
+    pods: PodChoice | None = None,
+    protect: Protect = None,
     timeout: float = ...,
 ) -> Path: ...
 def report(
@@ -45,18 +48,19 @@ def report(
     *,
     format: str | None = None,  # noqa: A002
     title: str = "podfit report",
-    pods: Pods = None,
+    pods: PodChoice | None = None,
+    protect: Protect = None,
     timeout: float = DEFAULT_TIMEOUT,
 ) -> str | Path:
     """Write one self-contained file that a colleague can read cold, and return its path.
 
     Give an answer, several, or a cluster. A cluster is asked `check` and, unless all fits, `taints_to_lift`,
-    each with `pods` and `timeout`. `format` is html, markdown or json, by default as the suffix says.
-    Without a `path`, the report's text is returned.
+    each with `pods` and `timeout`, and the second with `protect`. `format` is html, markdown or json, by
+    default as the suffix says. Without a `path`, the report's text is returned.
     """
     chosen = format_for(path, format)
-    answers = answers_about(cluster_or_answers, pods, timeout)
-    text = FORMATS[chosen](Document(title, answers, _inputs(answers)))
+    answers = answers_about(cluster_or_answers, pods, timeout, protect)
+    text = FORMATS[chosen](Document(str(title), answers, _inputs(answers)))
     if path is None:
         return text
     write_atomically(path, text.encode())
@@ -77,17 +81,24 @@ def format_for(path: str | os.PathLike[str] | None, given: str | None) -> str:
     raise InputError("does not end in .html, .md or .json. Rename it, or give a format.", file=str(path))
 
 
-def answers_about(subject: Subject, pods: Pods, timeout: float) -> list[Answer]:
+def answers_about(
+    subject: Subject, pods: PodChoice | None, timeout: float, protect: Protect = None
+) -> list[Answer]:
     """The answers that are given, and for each cluster those that a report asks."""
-    items = list(subject) if isinstance(subject, Iterable) and not isinstance(subject, str) else [subject]
+    is_several = isinstance(subject, list | tuple | Iterator | ValuesView)
+    items = list(cast("Iterable[object]", subject)) if is_several else [subject]
     if not items:
         raise InputError("A report needs a cluster or at least one answer.")
-    if pods is not None and not any(isinstance(item, Cluster) for item in items):
-        raise InputError("pods= applies to a cluster. These answers have their pods already.")
+    if (pods is not None or protect is not None) and not any(isinstance(item, Cluster) for item in items):
+        raise InputError("pods= and protect= apply to a cluster. These answers were worked out already.")
+    # An iterator would be used up by the first question.
+    pods = choices_in(pods, "pods") if isinstance(pods, Iterator) else pods
+    protect = patterns_in(protect) if isinstance(protect, Iterator) else protect
+    protected(protect)
     answers: list[Answer] = []
     for item in items:
         if isinstance(item, Cluster):
-            answers += _ask(item, pods, timeout)
+            answers += _ask(item, pods, timeout, protect)
         elif isinstance(item, Answer):
             answers.append(item)
         else:
@@ -95,13 +106,13 @@ def answers_about(subject: Subject, pods: Pods, timeout: float) -> list[Answer]:
     return answers
 
 
-def _ask(cluster: Cluster, pods: Pods, timeout: float) -> list[Answer]:
+def _ask(cluster: Cluster, pods: PodChoice | None, timeout: float, protect: Protect) -> list[Answer]:
     import podfit as pf
 
     checked = pf.check(cluster, pods=pods, timeout=timeout)
     if checked.verdict == "feasible":
         return [checked]
-    return [checked, pf.taints_to_lift(cluster, pods=pods, timeout=timeout)]
+    return [checked, pf.taints_to_lift(cluster, pods=pods, protect=protect, timeout=timeout)]
 
 
 def _inputs(answers: Iterable[Answer]) -> list[Input]:

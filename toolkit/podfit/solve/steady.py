@@ -1,6 +1,6 @@
 """Among equally good plans, one that leaves pods where an earlier plan had them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from podfit.model.snapshot import Pod
 from podfit.rules.census import Mask
 from podfit.rules.filters import Filters
 from podfit.rules.state import State, Step
-from podfit.solve.packing import MANNERS, pack
+from podfit.solve.packing import pack
 from podfit.solve.problem import Plan, Problem
 from podfit.solve.scores import Score, by_priority, preferences, weighed
 from podfit.solve.search import Search
@@ -23,6 +23,8 @@ Homes = Mapping[Pod, Step]
 _FEW_PODS = 150
 """Up to here the fewest moves are searched for. Beyond, nodes are repacked in growing numbers."""
 _ROUNDS = 3
+_PATIENCE = 4
+"""Rounds of copying seats from the best plan that may bring no gain."""
 
 
 class Steady(NamedTuple):
@@ -52,16 +54,17 @@ def _taken(start: State, steps: Iterable[Step], after: Plan | None = None) -> Pl
     """Those of the steps that pass, with other devices if need be. One that fails tries again after the rest."""
     filters, state = start.snapshot.derive(Filters), start.after(after.steps if after else ())
     placed = {step.pod for step in state.steps if step.node}
-    waiting, before = [step for step in steps if step.pod not in placed], -1
+    waiting, before = list(steps), -1
     while before < (before := len(state.steps)):
         failed = []
         for step in waiting:
             tick()
             pod, node, picks = step
-            if node is None:
+            if node is None or pod in placed:
                 continue
             if found := (picks and filters.admit(pod, node, state, picks)) or filters.admit(pod, node, state):
                 state.take(found)
+                placed.add(pod)
             else:
                 failed.append(step)
         waiting = failed
@@ -124,15 +127,39 @@ class _Steadier:
         problem, scores = self._problem, [*self._merits, self._housed]
         if self._is_small or len(self._best.placed) == len(problem.kind_of):
             yield _taken(self._start, self._best.steps, kept)
-        for manner in MANNERS:
-            yield pack(problem, scores, manner=manner, after=kept)
+        yield (plan := pack(problem, scores, after=kept))
+        pinned: list[Step] = []
+        merits = [self._merit(plan)]
+        while len(merits) - merits.index(max(merits)) <= _PATIENCE:
             tick()
+            pinned += self._lacking(plan, kept, pinned)
+            yield (plan := pack(problem, scores, after=_taken(self._start, [*pinned, *kept.steps])))
+            merits.append(self._merit(plan))
         if not self._is_small:
             order = self._by_unrest(kept)
             for width in (8, 32, 128, 512):
                 if width < len(order):
                     yield self._repacked(kept, np.isin(np.arange(len(order)), order[:width]))
         yield self._best
+
+    def _lacking(self, plan: Plan, kept: Plan, pinned: Sequence[Step]) -> list[Step]:
+        """Seats of `best` for the pods that it has more of than `plan`, on nodes where few must make way."""
+        kind_of = self._problem.filters.kind_of
+        lack = Counter(map(kind_of, self._best.placed)) - Counter(map(kind_of, plan.placed))
+        taken = Counter((kind_of(step.pod), step.node) for step in pinned)
+        crowd = Counter(step.node for step in kept.steps)
+        unplaced: dict[int, list[Pod]] = defaultdict(list)
+        for pod in reversed(self._problem.kind_of):
+            if pod not in plan.placed:
+                unplaced[kind_of(pod)].append(pod)
+        steps = []
+        for pod, node, _ in sorted(self._best.placed.values(), key=lambda step: crowd[step.node]):
+            kind = kind_of(pod)
+            taken[kind, node] -= 1
+            if taken[kind, node] < 0 < lack[kind]:
+                lack[kind] -= 1
+                steps.append(Step(unplaced[kind].pop(), node))
+        return steps
 
     def _by_unrest(self, kept: Plan) -> list[int]:
         """The nodes, first those that hold what `best` has fewer of, or have room for what it has more of."""

@@ -9,7 +9,7 @@ import polars as pl
 from podfit.model.words import counted, listed
 
 _NAMED = re.compile(r"`([^`]+)`")
-_NAME_OR_STOP = re.compile(r"`[^`]+`|(?P<stop>\. )(?=[A-Z`\d])")
+_NAME_OR_STOP = re.compile(r"`[^`]+`|(?P<stop>\. )(?=[A-Z`\d])(?!The nearest)")
 _LONG = 320
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 

@@ -8,6 +8,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import msgspec
+import numpy as np
 import polars as pl
 
 FORMAT_VERSION = 1
@@ -15,6 +16,8 @@ FORMAT_VERSION = 1
 
 
 def plain(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
     if value is None or isinstance(value, str | bool):
         return value
     if isinstance(value, Real):

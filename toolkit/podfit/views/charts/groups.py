@@ -112,7 +112,7 @@ def lay_out(lanes: Lanes, rows: Iterable[Row], note: Callable[[Row], str] | None
             else " · ".join(filter(None, [row.label, row.heading, row.aside]))
         )
         lanes.lane(row.label, row.target, note=(note or taint_note)(row), about=about, aside=row.aside)
-        if taints:
+        if all(node.taints for node in row.nodes):
             spellings = dict.fromkeys(map(_spelling, taints))
             lanes.flag(flag_of(taints), f"{row.label}: {listed(spellings, most=6)}", row.target)
         yield row

@@ -82,10 +82,12 @@ class Lanes:
         gap = 1.5 if width > 6 else 0.5 if width > 2.5 else 0
         self._add("bar", target, x=round(x, 1), x2=round(x + width - gap, 1), kind=kind, about=about)
         letters = int((width - 5) / LETTER)
-        if text and (letters >= len(text) or (letters >= 7 and not text[0].isdigit())):
+        if text and (letters >= len(text) or (letters >= 10 and not text[0].isdigit())):
+            # The ellipsis is two letters wide.
+            text = text if letters >= len(text) else shortened(text, letters - 1)
             ink = theme.text_on(self.colours[kind])
             middle = round(x + (width - gap) / 2, 1)
-            self._add("inside", target, x=middle, text=shortened(text, letters), ink=ink, about=about)
+            self._add("inside", target, x=middle, text=text, ink=ink, about=about)
 
     def stack(
         self, x: float, scale: float, parts: Sequence[tuple[float, str, str, str]], target: Target
@@ -164,7 +166,7 @@ class Lanes:
             "legend": {
                 "title": None,
                 "orient": "top",
-                "columns": 6,
+                "columns": 8,
                 "offset": 8,
                 "symbolSize": 110,
                 "symbolStrokeWidth": 0,

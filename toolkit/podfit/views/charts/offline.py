@@ -38,7 +38,8 @@ def chart_of(draw: Draw, group: str | None) -> AnyChart:
         )
         for layer in figure.spec["layer"]
     ]
-    chart = offline(alt.LayerChart(**figure.spec | {"layer": layers}))
+    parts: dict[str, Any] = figure.spec | {"layer": layers}
+    chart = offline(alt.LayerChart(**parts))
     vars(chart).update(_draw=draw, _groups=figure.groups)
     return chart
 

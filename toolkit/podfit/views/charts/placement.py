@@ -77,7 +77,8 @@ def draw_rows(
     scale = WIDTH / max([1, *map(len, held.values())])
 
     def note(row: Row) -> str:
-        return f"{counted(len(held[row.target]), 'pod')} on " * bool(row.group) + taint_note(row)
+        pods = len({tile.pod.name for tile in held[row.target]})
+        return f"{counted(pods, 'pod')} on " * bool(row.group) + taint_note(row)
 
     for row in lay_out(lanes, rows, note):
         if row.group:

@@ -1,5 +1,6 @@
 """Why each pod does not fit each node."""
 
+import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -16,7 +17,7 @@ from podfit.views.charts.offline import Figure, chart_of
 _COLOURS = {
     "fits": theme.BLUE,
     "node selector": theme.GREY,
-    "taint or cordon": theme.ORANGE,
+    "taints": theme.ORANGE,
     "resources": theme.VERMILION,
     "devices": theme.PINK,
     "other pods": theme.SKY,
@@ -27,14 +28,15 @@ _COLOURS = {
 _KINDS = {
     "NodeAffinity": "node selector",
     "NodeName": "node selector",
-    "TaintToleration": "taint or cordon",
-    "NodeUnschedulable": "taint or cordon",
+    "TaintToleration": "taints",
+    "NodeUnschedulable": "taints",
     "NodeResourcesFit": "resources",
     "DynamicResources": "devices",
     "InterPodAffinity": "other pods",
     "PodTopologySpread": "other pods",
     "NodePorts": "other pods",
 }
+_FEWEST_LETTERS = 28
 _MOST_COLUMNS = 12
 _MOST_COMPARED = 200
 
@@ -99,15 +101,19 @@ def _node_cell(lanes: Lanes, x: float, width: float, row: Row, pod: str, causes:
     share = width / len(own)
     for index, kind in enumerate(kind for kind in _COLOURS if kind in own):
         reason = "; ".join(own[kind]).replace("`", "")
-        text = next((words for words in _wordings(own[kind]) if len(words) * LETTER < share - 5), kind)
+        text = _wording(own[kind], int((share - 5) / LETTER)) or kind
         lanes.bar(x + index * share, share, kind, f"{pod} on {node}: {reason}", Target(pod, node), text=text)
 
 
-def _wordings(reasons: Sequence[str]) -> list[str]:
-    """Ever shorter. A reason is its cause, a colon and the arithmetic, and one with arithmetic says more."""
+def _wording(reasons: Sequence[str], letters: int) -> str:
+    """As much as fits, if anything does. A reason is a cause and, after a colon, any arithmetic."""
     whole = [reason.replace("`", "") for reason in reasons]
     causes = [reason.partition(": ")[0] for reason in sorted(whole, key=lambda reason: ": " not in reason)]
-    return ["; ".join(whole), "; ".join(causes), f"{causes[0]} +{len(causes) - 1}"]
+    options = ["; ".join(whole), "; ".join(causes), f"{causes[0]} +{len(causes) - 1}"]
+    cut = textwrap.shorten(causes[0], letters, placeholder="…") if letters >= _FEWEST_LETTERS else ""
+    return next(
+        (text for text in options if len(text) <= letters), cut if len(cut) >= _FEWEST_LETTERS else ""
+    )
 
 
 def _group_cell(lanes: Lanes, x: float, width: float, row: Row, pod: str, causes: _Causes) -> None:

@@ -1,5 +1,6 @@
 """Pods as tiles in lanes."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -70,9 +71,10 @@ def draw_homeless(lanes: Lanes, tiles: Sequence[Tile], group: str, *, opened: bo
     if opened:
         _list_out(lanes, by_workload)
     elif len(by_workload) <= _MOST_WORKLOADS and len(tiles) <= _MOST_TILES:
+        widths = tile_widths(by_workload.values(), [kind])
         for name, own in by_workload.items():
             lanes.lane(name, Target(pod=own[0].pod.name), note=counted(len(own), "pod"))
-            draw_tiles(lanes, own, tile_widths([own], [kind]))
+            draw_tiles(lanes, own, widths)
     else:
         pods, target = counted(len(tiles), "pod"), Target(group=group)
         lanes.lane(listed(by_workload, most=2), target, note=pods)
@@ -84,14 +86,20 @@ def _list_out(lanes: Lanes, by_workload: dict[str, list[Tile]]) -> None:
     alike: dict[tuple[str, str], list[Tile]] = defaultdict(list)
     for name, tiles in by_workload.items():
         for tile in tiles:
-            alike[name, requests_in_words(tile.pod.profile.requests)].append(tile)
+            alike[name, _size(tile.pod)].append(tile)
     ranked = sorted(alike.items(), key=lambda item: -len(item[1]))
     lines = [(f"{name} ({len(own):,})", size, own) for (name, size), own in ranked[:_MOST_LINES]]
     if rest := [tile for _, own in ranked[_MOST_LINES:] for tile in own]:
         lines.append((f"others ({len(rest):,})", "", rest))
+    widths = tile_widths([own for *_, own in lines], [lines[0][2][0].kind])
     for label, size, own in lines:
         lanes.lane(label, Target(pod=own[0].pod.name), note=size)
-        draw_tiles(lanes, own, tile_widths([own], [own[0].kind]))
+        draw_tiles(lanes, own, widths)
+
+
+def _size(pod: Pod) -> str:
+    """`cpu 2, memory 8Gi, gpu 1`."""
+    return re.sub(r"\S+/", "", requests_in_words(pod.profile.requests))
 
 
 def _short_name(pod: Pod) -> str:
