@@ -19,7 +19,7 @@ from podfit.solve.neighbourhood import Neighbourhood
 from podfit.solve.packing import pack
 from podfit.solve.problem import Plan, Problem
 from podfit.solve.relaxation import Relaxation
-from podfit.solve.scores import Floor, Score, dot, preferences
+from podfit.solve.scores import Floor, Score, preferences
 from tests.support import brute_force
 from tests.support.random_clusters import ALL, DEVICES, TOPOLOGY, random_cluster
 
@@ -127,8 +127,15 @@ def test_no_relaxation_cuts_off_a_true_placement(mix):
         score = Score(random.integers(1, 5, len(problem.kinds)))
         plans = [Plan(tuple(steps)) for steps in placements]
         assert all((problem.seats(plan) <= problem.most).all() for plan in plans), seed
-        _, cut = Relaxation(problem).bound(score)
-        assert all(dot(np.array(cut.prices), problem.counts(plan)) <= cut.budget for plan in plans), seed
+        balances = [each for rule in problem.filters.rules for each in rule.balances(problem.batch)]
+        costly = Score(score.worth, random.integers(0, 3, problem.most.shape))
+        relaxation = Relaxation(problem, [costly.cost], balances)
+        relaxation.sharpen(score, (), cells=10_000)
+        for each in (score, costly):
+            _, cut = relaxation.bound(each)
+            for plan in plans:
+                cost = sum(each.cost_of(problem, step) for step in plan.steps)
+                assert cut.over(problem.counts(plan).tolist(), cost) is True, seed
         unordered = Encoding(problem, "unordered")
         unordered.sort_equal_nodes([score])
         best = Floor(score, max(score.of(problem, plan) for plan in plans))

@@ -53,7 +53,10 @@ def before_edits(cluster: Cluster, pods: Sequence[Pod]) -> tuple[set[Pod], Plan 
     earlier = backlog_of(baseline, [pod for pod in baseline.waiting if pod.name in names])
     unplaced = {pod.name for pod in earlier.pods}
     lacking, found = Counter(pod.workload or pod.name for pod in earlier.pods), set()
-    for pod in sorted(pods[::-1], key=lambda pod: pod.name not in unplaced):
+    for pod in [
+        *(pod for pod in pods if pod.name in unplaced),
+        *(pod for pod in pods if pod.name not in unplaced),
+    ]:
         if lacking[pod.workload or pod.name] > 0:
             lacking[pod.workload or pod.name] -= 1
             found.add(pod)

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from podfit.model import api
 from podfit.model.profile import AffinityTerm, PodQuery, Profile
 from podfit.model.selectors import format_selector
 from podfit.model.snapshot import Node, Pod, Snapshot
-from podfit.model.words import counted
+from podfit.model.words import counted, listed, verb
 from podfit.rules import smt
 from podfit.rules.census import Ints, Mask, Measure, Topology
 from podfit.rules.exclusion import exclusion_limits
@@ -25,6 +26,25 @@ def describe(query: PodQuery) -> str:
 
 def place_name(key: str, node: Node) -> str:
     return "on the node" if key == "kubernetes.io/hostname" else f"in `{key}={node.labels.get(key)}`"
+
+
+def _namespaces(query: PodQuery) -> str:
+    if query.namespace_selector is not None:
+        return "the selected namespaces"
+    names = listed((f"`{name}`" for name in query.namespaces), joiner="or")
+    return f"the namespace {names}"
+
+
+def _unseen_labels(census: Census, terms: Iterable[AffinityTerm]) -> Iterator[str]:
+    """A caveat where terms select namespaces by labels that the input does not show."""
+    keys = {requirement.key for term in terms for requirement in term.pods.namespace_selector or ()}
+    if keys - {"kubernetes.io/metadata.name"}:
+        lacking = {p.namespace for p in census.profiles} - census.snapshot.store.of(api.Namespace).keys()
+        if lacking:
+            yield (
+                f"Pod affinity selects namespaces by label, but the input has no Namespace {listed(sorted(lacking))}. "
+                "Add the output of `kubectl get namespaces -o json`."
+            )
 
 
 def _has_terms(pod: Pod) -> bool:
@@ -64,8 +84,9 @@ class PodAntiAffinity(Rule):
             count = state.tally(rivals, topology).at(node.index)
             if count and term not in said and not self._is_skipped(pod, state):
                 said.add(term)
-                whose = "its" if is_own else "another pod's"
-                detail = f"{counted(count, 'such pod')} {place_name(term.topology_key, node)}"
+                pods, place = counted(count, "pod"), place_name(term.topology_key, node)
+                whose, has = ("its", verb(count, "matches", "match")) if is_own else ("another pod's", "")
+                detail = f"{pods} {place} {has or verb(count, 'has that rule', 'have that rule')}"
                 yield Obstacle(
                     self.name, f"{whose} anti-affinity to {describe(term.pods)} keeps it out", detail
                 )
@@ -120,6 +141,9 @@ class PodAntiAffinity(Rule):
         for topology in {repulsion.topology for pod in batch.pods for repulsion in self._against(pod)}:
             yield topology.likeness(np.zeros(len(topology.names), dtype=np.int64))
 
+    def caveats(self, pods: Sequence[Pod]) -> Iterable[str]:
+        return _unseen_labels(self.census, self._carriers)
+
     def _against(self, pod: Pod) -> list[_Repulsion]:
         profile = pod.profile
         if profile not in self._by_profile:
@@ -164,8 +188,11 @@ class PodAffinity(Rule):
         return pod.profile.affinity, self.census.seen_as(pod.profile)
 
     def obstacles(self, pod: Pod, node: Node, state: State) -> Iterator[Obstacle]:
-        for term, topology in zip(pod.profile.affinity, self._topologies(pod), strict=True):
-            key, cause = term.topology_key, f"its affinity to {describe(term.pods)} is not met"
+        terms = pod.profile.affinity
+        cause = f"its affinity to {' and '.join(dict.fromkeys(describe(t.pods) for t in terms))} is not met"
+        matches = "matches" if len({term.pods for term in terms}) == 1 else "matches every term"
+        for key, term in {term.topology_key: term for term in terms}.items():
+            topology = self.census.topology(key)
             if key not in node.labels:
                 yield Obstacle(
                     self.name, f"the label `{key}`, which its pod affinity needs, is missing", lasting=True
@@ -173,7 +200,9 @@ class PodAffinity(Rule):
             elif not state.tally(self._friends(pod), topology).at(node.index) and not self._is_first(
                 pod, state
             ):
-                yield Obstacle(self.name, cause, f"no such pod {place_name(key, node)}")
+                yield Obstacle(
+                    self.name, cause, f"no pod of {_namespaces(term.pods)} {place_name(key, node)} {matches}"
+                )
 
     def formula(self, turn: Turn, node: Node) -> smt.Bool:
         friends, topologies = self._friends(turn.pod), self._topologies(turn.pod)
@@ -189,6 +218,13 @@ class PodAffinity(Rule):
 
     def afterwards(self, last: Turn, node: Node) -> smt.Bool:
         friends = self._friends(last.pod)
+        if self._is_first(last.pod, last.batch.start) and last.once(
+            (friends, "alone"), lambda: len(last.batch.weights(friends)) == 1
+        ):
+            everywhere = last.count(friends, self.census.everywhere, 0)
+            already = last.batch.start.tally(friends, self.census.everywhere).at(node.index)
+            together = (last.count(friends, t, t.domain_of[node.index]) for t in self._topologies(last.pod))
+            return smt.all_of(smt.at_most(everywhere, smt.total([count, already])) for count in together)
         return self._is_first(last.pod, last.batch.start) or smt.all_of(
             smt.at_most(
                 friends.weigh(last.pod) + 1, last.count(friends, topology, topology.domain_of[node.index])
@@ -236,6 +272,9 @@ class PodAffinity(Rule):
         for pod in filter(self.concerns, batch.pods):
             for topology in self._topologies(pod):
                 yield topology.likeness(batch.start.tally(self._friends(pod), topology).counts)
+
+    def caveats(self, pods: Sequence[Pod]) -> Iterable[str]:
+        return _unseen_labels(self.census, [term for pod in pods for term in pod.profile.affinity])
 
     def _is_first(self, pod: Pod, state: State) -> bool:
         friends = self._friends(pod)

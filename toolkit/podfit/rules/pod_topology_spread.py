@@ -10,11 +10,12 @@ import numpy as np
 from podfit.model.profile import PodQuery, Profile, Spread
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint, barring, is_cordon
+from podfit.model.words import counted
 from podfit.rules import smt
 from podfit.rules.census import Mask, Measure, Topology
 from podfit.rules.inter_pod_affinity import describe, place_name
 from podfit.rules.node_affinity import NodeAffinity
-from podfit.rules.rule import Batch, Limit, Obstacle, Rule, Turn
+from podfit.rules.rule import Balance, Batch, Limit, Obstacle, Rule, Turn, domain_limits
 from podfit.rules.state import State
 
 _NOT_A_DOMAIN = 10**9
@@ -69,9 +70,10 @@ class PodTopologySpread(Rule):
             if bound.has_enough_domains:
                 against = f"{floor} in `{topology.names[int(tally.counts.argmin())]}`"
             else:
-                against = f"0, as there are {len(topology.names)} domains and minDomains is {bound.spread.min_domains}"
+                domains = counted(len(topology.names), "domain")
+                against = f"0, as minDomains is {bound.spread.min_domains} and the cluster has {domains}"
             cause = f"its spread over `{key}` would exceed a skew of {bound.spread.max_skew}"
-            detail = f"{count} of {describe(bound.spread.pods)} {place_name(key, node)} against {against}"
+            detail = f"that makes {count} of {describe(bound.spread.pods)} {place_name(key, node)} against {against}"
             yield Obstacle(self.name, cause, detail, count - floor)
 
     def formula(self, turn: Turn, node: Node) -> smt.Bool:
@@ -92,11 +94,11 @@ class PodTopologySpread(Rule):
         for domain, members in enumerate(bound.topology.members):
             terms, included = [turn.count(bound.peers, bound.topology, domain)], []
             for index in members if self._switches(bound, turn.batch) else ():
-                counted = smt.all_of(map(turn.lifted, _honoured(turn.pod, self.snapshot.nodes[index])))
-                included.append(counted)
-                if counted is not True:
+                is_in = smt.all_of(map(turn.lifted, _honoured(turn.pod, self.snapshot.nodes[index])))
+                included.append(is_in)
+                if is_in is not True:
                     there = turn.count(bound.peers, self.census.each_node, index)
-                    terms.append(smt.choose(counted, 0, smt.times(-1, there)))
+                    terms.append(smt.choose(is_in, 0, smt.times(-1, there)))
             counts.append(smt.total(terms))
             exists.append(smt.any_of(included) if included else True)
         present = [
@@ -131,12 +133,7 @@ class PodTopologySpread(Rule):
 
     def limits(self, batch: Batch) -> Iterable[Limit]:
         """The floor can rise no higher than the domain with the least room lets it."""
-        kinds_of: dict[_Bound, list[int]] = defaultdict(list)
-        for kind, pod in enumerate(batch.pods):
-            for bound in self._bound(pod, batch.start.lifted):
-                if bound.topology.names and not self._switches(bound, batch):
-                    kinds_of[bound].append(kind)
-        for bound, kinds in kinds_of.items():
+        for bound, kinds in self._kinds_by_bound(batch).items():
             topology, skew = bound.topology, bound.spread.max_skew
             counts = batch.start.tally(bound.peers, topology).counts
             highest = counts.copy()
@@ -145,12 +142,24 @@ class PodTopologySpread(Rule):
             spare = (int(highest.min()) if bound.has_enough_domains else 0) + skew - counts
             size = sum(len(batch.kinds[kind]) for kind in kinds)
             rooms = np.maximum(spare, 0) if bound.own else np.where(spare >= 0, size, 0)
-            name, demand = f"spread over {bound.spread.topology_key}", dict.fromkeys(kinds, 1)
-            if topology.is_per_node:
-                yield Limit(name, demand, np.flatnonzero(topology.covers), rooms)
-            else:
-                for members, room in zip(topology.members, rooms.tolist(), strict=True):
-                    yield Limit(name, demand, np.array(members), room)
+            name = f"spread over {bound.spread.topology_key}"
+            yield from domain_limits(name, dict.fromkeys(kinds, 1), topology, rooms)
+
+    def balances(self, batch: Batch) -> Iterable[Balance]:
+        for bound, kinds in self._kinds_by_bound(batch).items():
+            if bound.own and bound.has_enough_domains:
+                counts = batch.start.tally(bound.peers, bound.topology).counts
+                yield Balance(
+                    bound.topology, counts, batch.weights(bound.peers), kinds, bound.spread.max_skew
+                )
+
+    def _kinds_by_bound(self, batch: Batch) -> dict[_Bound, list[int]]:
+        kinds_of: dict[_Bound, list[int]] = defaultdict(list)
+        for kind, pod in enumerate(batch.pods):
+            for bound in self._bound(pod, batch.start.lifted):
+                if bound.topology.names and not self._switches(bound, batch):
+                    kinds_of[bound].append(kind)
+        return kinds_of
 
     def watches(self, pod: Pod) -> Sequence[Measure]:
         return [self.peers(spread.pods) for spread in pod.profile.spread]
@@ -158,6 +167,15 @@ class PodTopologySpread(Rule):
     def node_likeness(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
         for bound in {bound for pod in batch.pods for bound in self._bound(pod, batch.start.lifted)}:
             yield bound.topology.likeness(batch.start.tally(bound.peers, bound.topology).counts)
+
+    def caveats(self, pods: Sequence[Pod]) -> Iterable[str]:
+        for pod in pods:
+            is_blank = any(spread.pods.selector == () for spread in pod.profile.spread)
+            if is_blank and any(other.nominated for other in self.snapshot.pending):
+                yield (
+                    f"A spread constraint of `{pod.workload or pod.name}` has an empty selector. podfit counts no pod "
+                    "for it, but kube-scheduler counts those that are nominated to the node."
+                )
 
     def peers(self, query: PodQuery) -> Measure:
         """Terminating pods do not count, and neither does any pod under an empty selector."""
@@ -207,14 +225,14 @@ class PodTopologySpread(Rule):
             spread.honours_taints and (pod.profile.spec.tolerations, lifted),
         )
         if key not in self._topologies:
-            counted = np.all([self.census.topology(other).covers for other in keys], axis=0)
+            eligible = np.all([self.census.topology(other).covers for other in keys], axis=0)
             if spread.honours_affinity:
-                counted = counted & self._affinity.matching(pod)
+                eligible = eligible & self._affinity.matching(pod)
             self._topologies[key] = Topology(
                 node.labels[spread.topology_key]
                 if counts and (not spread.honours_taints or lifted.issuperset(_honoured(pod, node)))
                 else None
-                for node, counts in zip(self.snapshot.nodes, counted.tolist(), strict=True)
+                for node, counts in zip(self.snapshot.nodes, eligible.tolist(), strict=True)
             )
         return self._topologies[key]
 

@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Protocol, TypeVar
 
+import numpy as np
+
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint
 from podfit.rules.census import Census, Ints, Mask, Measure, Topology
@@ -68,6 +70,28 @@ class Limit(NamedTuple):
     is_resource: bool = False
 
 
+def domain_limits(name: str, demand: dict[int, int], topology: Topology, rooms: Ints) -> Iterator[Limit]:
+    """Limits with one room for each domain."""
+    if topology.is_per_node and len(rooms):
+        yield Limit(name, demand, np.flatnonzero(topology.covers), rooms)
+    else:
+        for members, room in zip(topology.members, rooms.tolist(), strict=True):
+            yield Limit(name, demand, np.array(members), room)
+
+
+class Balance(NamedTuple):
+    """In every true placement, a domain that gets any of the `kinds` ends within `skew` of the lowest.
+
+    The lowest is by all `weights`. The domain itself is taken to have its `counts`, and these kinds' pods.
+    """
+
+    topology: Topology
+    counts: Ints
+    weights: dict[int, int]
+    kinds: list[int]
+    skew: int
+
+
 class Turn(Protocol):
     """The cluster at the moment when a pod is scheduled, as terms."""
 
@@ -129,6 +153,9 @@ class Rule(ABC):
         return None
 
     def limits(self, batch: Batch) -> Iterable[Limit]:
+        return ()
+
+    def balances(self, batch: Batch) -> Iterable[Balance]:
         return ()
 
     def watches(self, pod: Pod) -> Sequence[Measure]:

@@ -18,7 +18,7 @@ from podfit.solve.prover import Verdict
 from podfit.solve.search import Search
 from podfit.solve.subsets import fewest_enough, minimal_subset
 
-_ROUNDS = 4
+_ROUNDS = 3
 _FIRST_FEW = 200
 _TESTS_TO_SHRINK = 30
 """About the fewest tests in which a large conflict gets any smaller."""
@@ -89,7 +89,7 @@ def _suspects(problem: Problem, plan: Plan, focus: Sequence[Pod]) -> list[Pod]:
 
 class _Judge:
     def __init__(self, problem: Problem, work: float) -> None:
-        self._problem, self._work = problem, work
+        self._problem, self._work, self._rounds = problem, work, _ROUNDS
         self.is_sure = True
         """Whether every no came with a placement."""
         nominees = [pod for pods in problem.start.nominees.values() for pod in pods if pod in problem.kind_of]
@@ -107,7 +107,9 @@ class _Judge:
     def blocks(self, pods: Sequence[Pod], switchable: frozenset[Taint] = frozenset()) -> bool:
         """Whether it is proved that the pods cannot all be placed."""
         verdict = self._verdict(pods, switchable) if pods else "feasible"
-        self.is_sure &= verdict != "unknown"
+        if verdict == "unknown":
+            # Its neighbours are likely to be as hard.
+            self.is_sure, self._rounds = False, 1
         return verdict == "infeasible"
 
     def _verdict(self, pods: Sequence[Pod], switchable: frozenset[Taint]) -> Verdict:
@@ -122,7 +124,7 @@ class _Judge:
                 return "unknown"
             try:
                 verdict = decide(
-                    start, pods, optional=optional, switchable=switchable, rounds=_ROUNDS
+                    start, pods, optional=optional, switchable=switchable, rounds=self._rounds
                 ).verdict
             except OutOfTimeError:
                 self._work = 0

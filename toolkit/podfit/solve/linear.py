@@ -47,11 +47,11 @@ class Program:
         kept = numbers != 0
         self._entries.append((down[kept], across[kept], numbers[kept].astype(float)))
 
-    def solve(self, *, branches: int = 0, start: Floats | None = None) -> Solution | None:
+    def solve(self, *, branches: int = 0, gap: float = 0.0, start: Floats | None = None) -> Solution | None:
         """The best that is found, if any. `branches` limits the search for whole numbers."""
         highs = highspy.Highs()  # type: ignore[no-untyped-call]
         options = {"output_flag": False, "threads": 1, "time_limit": min(seconds_left(), 1e9)}
-        options |= {"mip_max_nodes": max(branches, 1), "mip_rel_gap": 0.0}
+        options |= {"mip_max_nodes": max(branches, 1), "mip_rel_gap": gap}
         for name, value in options.items():
             highs.setOptionValue(name, value)
         highs.passModel(self._model())

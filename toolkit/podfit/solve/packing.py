@@ -1,7 +1,6 @@
 """Greedy packing. The limits point to a node, and the plain tests have the last word."""
 
 from collections.abc import Callable, Sequence
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -60,12 +59,9 @@ def pack(
     """Adds to `after`, and gives what it has if the time runs out. Any seed but 0 shuffles its choices."""
     packer = _Packer(problem, scores, manner, after or Plan(lifted=problem.start.lifted), seed)
     try:
-        left = quota and Quota(quota.groups, quota.pods.copy())
-        for jobs in packer.tiers if left else ():
-            packer.fill(jobs, left)
-            packer.fill(jobs, None)
-        if not left or len(packer.tiers) > 1:
-            packer.fill([job for jobs in packer.tiers for job in jobs], None)
+        if quota is not None:
+            packer.fill(Quota(quota.groups, quota.pods.copy()))
+        packer.fill(None)
     except OutOfTimeError:
         packer.undo_to(packer.settled)
     return Plan(tuple(packer.state.steps[len(problem.start.steps) :]), packer.state.lifted)
@@ -86,9 +82,9 @@ class _Packer:
         self.settled = len(self.state.steps)
         """The steps up to here leave no gang in part."""
         self._in_gangs = {kind for gang in problem.gangs for kind in gang}
-        self.tiers = self._in_order([score for score in scores if score.cost is None])
+        self._jobs = self._in_order([score for score in scores if score.cost is None])
 
-    def _in_order(self, scores: Sequence[Score]) -> list[list[Job]]:
+    def _in_order(self, scores: Sequence[Score]) -> list[tuple[tuple[int, bool, float], Job]]:
         """Gangs and single kinds: by the first score that counts them, then nominees, then the hardest."""
         problem = self._problem
         seats = problem.most.sum(axis=1)
@@ -99,6 +95,8 @@ class _Packer:
         ]
         bulk = self._rooms.demand @ np.array(largest)
         hardness = bulk / np.sqrt(places) + (seats <= problem.sizes)
+        # Pods that must stay together are as hard to place as one pod of their whole size.
+        hardness *= np.where([bool(pod.profile.affinity) for pod in problem.batch.pods], problem.sizes, 1)
         if self._random is not None:
             hardness = (hardness + 0.01) * self._random.lognormal(0, 0.5, len(hardness))
         tiers = np.argmax(
@@ -110,12 +108,15 @@ class _Packer:
         ]
         jobs = [sorted(gang, key=keys.__getitem__) for gang in problem.gangs]
         jobs += [[kind] for kind in range(len(keys)) if kind not in self._in_gangs]
-        jobs.sort(key=lambda job: keys[job[0]])
-        return [list(tier) for _, tier in groupby(jobs, key=lambda job: keys[job[0]][0])]
+        return [(keys[job[0]], job) for job in jobs]
 
-    def fill(self, jobs: Sequence[Job], quota: Quota | None) -> None:
-        """A pod that must wait for others, or for a nomination to go, gets further turns."""
-        problem = self._problem
+    def fill(self, quota: Quota | None) -> None:
+        """A pod that must wait for others, or for a nomination to go, gets further turns.
+
+        A quota has made room for the higher tiers already, and large pods pack better first.
+        """
+        problem, first = self._problem, int(quota is not None and self._manner is not tight)
+        jobs = [job for _, job in sorted(self._jobs, key=lambda each: each[0][first:])]
         while jobs:
             before = len(self.state.steps)
             for job in jobs:
@@ -201,7 +202,8 @@ class _Packer:
             penalty += score.cost[kind] * _PREFERENCE_STEP ** (3 if score.is_rank else 2 - place / 2)
         for rule in self._problem.filters.concerning(pod):
             if (followers := rule.followers(pod, self.state, copies)) is not None:
-                penalty += np.maximum(len(self._waiting[kind]) - followers, 0) * _PREFERENCE_STEP**4
+                spare = followers - len(self._waiting[kind])
+                penalty += np.maximum(-spare, 0) * _PREFERENCE_STEP**4 + 4 * spare / max(spare.max(), 1)
         return penalty if self._random is None else penalty + self._random.random(len(copies)) * 0.1
 
     def _best_open(self, pod: Pod, score: Floats) -> int | None:

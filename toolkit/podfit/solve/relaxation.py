@@ -11,6 +11,7 @@ import numpy as np
 
 from podfit.model.clock import tick
 from podfit.rules.census import Ints, Topology
+from podfit.rules.rule import Balance
 from podfit.solve.linear import Program
 from podfit.solve.packing import Quota
 from podfit.solve.patterns import Mixer, fillings
@@ -21,6 +22,7 @@ from podfit.solve.totals import Cut, add_totals
 
 _MOST_COLUMNS = 25_000
 _MOST_MIXES = 60
+_BRANCHES = 50
 _SPARE = ((0.03, 2e-2), (0.05, 5e-3), (0.1, 1e-3), (0.2, 2e-4))
 """Shares of a room, each with the gain for leaving a typical pod's worth of it free."""
 _FINE, _COARSE = 2**100, 2**70
@@ -31,6 +33,14 @@ class _Row(NamedTuple):
     seats: Ints
     demand: Ints
     room: int
+    level: tuple[int, int] | None = None
+    """A balance, and what each step by which its lowest domain rises demands here."""
+
+
+def _cells(balance: Balance) -> Ints:
+    """For each node, its domain or, where each node is a domain, its count. -1 for a node in none."""
+    topology = balance.topology
+    return np.append(balance.counts, -1)[topology.domains] if topology.is_per_node else topology.domains
 
 
 def _coarsened(problem: Problem, groups: Topology) -> Topology:
@@ -47,18 +57,50 @@ def _coarsened(problem: Problem, groups: Topology) -> Topology:
 class Relaxation:
     """Nodes of one group must have the same `limit_at` wherever they bind. A seat is a kind on a group."""
 
-    def __init__(self, problem: Problem, costs: Sequence[Ints] = ()) -> None:
-        """`costs` are those of the scores that it will be asked about."""
-        alike = problem.rooms.alike
-        if costs:
-            alike = problem.rooms.grouped(alike.domains[None], *(cost * (problem.most > 0) for cost in costs))
+    def __init__(
+        self, problem: Problem, costs: Sequence[Ints] = (), balances: Sequence[Balance] = ()
+    ) -> None:
+        """`costs` are those of the scores that it will be asked about. `balances` are used if there is time."""
+        tables = [cost * (problem.most > 0) for cost in costs] + [
+            _cells(balance)[None] for balance in balances
+        ]
+        alike = (
+            problem.rooms.grouped(problem.rooms.alike.domains[None], *tables)
+            if tables
+            else problem.rooms.alike
+        )
         self._problem, self._groups = problem, _coarsened(problem, alike)
         self._is_coarse = self._groups is not alike
         sums = [problem.most[:, members].sum(axis=1) for members in self._groups.members]
         most = np.minimum(np.reshape(sums, (len(sums), len(problem.kinds))), problem.sizes)
         self._group, self._kind = np.nonzero(most)
         self._most = most[self._group, self._kind]
-        self._rows = self._limit_rows()
+        self._rows, self._rises = self._limit_rows(), list[int]()
+        for balance in () if self._is_coarse else balances:
+            self._add_balance(balance)
+
+    def _add_balance(self, balance: Balance) -> None:
+        """No domain is under the lowest, and none is over it by more than the skew."""
+        topology, counts, problem = balance.topology, balance.counts, self._problem
+        weights, own = np.zeros_like(problem.sizes), np.zeros_like(problem.sizes)
+        weights[list(balance.weights)], own[balance.kinds] = list(balance.weights.values()), 1
+        lowest, number = int(counts.min()), len(self._rises)
+        self._rises.append(int((counts + topology.sums(weights @ problem.most)).min()) - lowest)
+        cells = np.where(self._groups.covers, _cells(balance), -1)
+        cell_of_seat = cells[[members[0] for members in self._groups.members]][self._group]
+        # Domains with many nodes are never split, and those of one node are summed by group.
+        keys = cell_of_seat if not topology.is_per_node else np.where(cell_of_seat < 0, -1, self._group)
+        for key in np.unique(keys[keys >= 0]).tolist():
+            tick()
+            seats = np.flatnonzero(keys == key)
+            nodes = np.isin(self._groups.domains, self._group[seats])
+            there = counts[np.unique(topology.domains[nodes])] - lowest
+            for demand, room, sign in ((-weights, there, 1), (own, np.maximum(balance.skew - there, 0), -1)):
+                used = seats[demand[self._kind[seats]] != 0]
+                level = (number, sign * len(there))
+                self._rows += (
+                    [_Row(used, demand[self._kind[used]], int(room.sum()), level)] if len(used) else []
+                )
 
     def _limit_rows(self) -> list[_Row]:
         rooms, rows = self._problem.rooms, []
@@ -104,7 +146,7 @@ class Relaxation:
         for group in tables if solution else ():
             assert solution is not None
             demand, room = mixer.limit(group, solution.prices)
-            if room:
+            if demand.any():
                 seats = np.flatnonzero(self._group == group)
                 self._rows.append(_Row(seats[demand > 0], demand[demand > 0], room * len(members[group])))
         return solution is not None
@@ -112,18 +154,18 @@ class Relaxation:
     @property
     def _units(self) -> Floats:
         """For each row, a typical pod's demand."""
-        return np.array([row.demand.mean() for row in self._rows], dtype=float)
+        return np.array([abs(row.demand.mean()) for row in self._rows], dtype=float)
 
-    def advice(self, score: Score, floors: Sequence[Floor] = (), *, branches: int = 0) -> Quota | None:
-        """In fractions, a room that is filled to the brim cannot be packed, so filling one up costs a little.
+    def advice(self, score: Score, floors: Sequence[Floor] = ()) -> Quota | None:
+        """Gangs and the levels of balances come in whole numbers.
 
-        With `branches` it looks for whole numbers instead.
+        A room that fractions fill to the brim cannot be packed, so leaving some of it free gains a little.
         """
-        program, links, seats, rows, _ = self._program(score, floors, whole=bool(branches))
-        rooms = np.array([row.room for row in self._rows], dtype=float) / self._units
-        for share, gain in () if branches else _SPARE:
+        program, links, seats, rows, _ = self._program(score, floors, whole=True)
+        rooms = np.array([row.room * (row.level is None) for row in self._rows], dtype=float) / self._units
+        for share, gain in _SPARE:
             program.put(rows, program.columns(rooms * share, gain), 1)
-        if (solution := program.solve(branches=branches)) is None:
+        if (solution := program.solve(branches=_BRANCHES, gap=1e-3)) is None:
             return None
         shares = np.zeros((len(links), len(self._groups.members)))
         shares[self._kind, self._group] = solution.columns[seats]
@@ -135,11 +177,14 @@ class Relaxation:
         """With its rows for kinds, its columns for seats, its rows for limits, and the objective's scale."""
         program = Program()
         links, scale = add_totals(program, self._problem, score, floors, whole=whole)
-        seats = program.columns(self._most, -self._costs(score) / scale, whole=whole)
+        seats = program.columns(self._most, -self._costs(score) / scale)
+        rises = program.columns(self._rises, whole=whole) if self._rises else seats
         program.put(links[self._kind], seats, -1)
         rows = program.rows(np.array([row.room for row in self._rows], dtype=float) / self._units)
         for number, row, unit in zip(rows, self._rows, self._units, strict=True):
             program.put(number, seats[row.seats], row.demand / unit)
+            if row.level:
+                program.put(number, rises[row.level[0]], row.level[1] / unit)
         return program, links, seats, rows, scale
 
     def _costs(self, score: Score) -> Ints:
@@ -156,10 +201,14 @@ class Relaxation:
         prices = np.array([int(price * _FINE) for price in kind_prices.tolist()], dtype=object)
         per_cost = 0 if score.cost is None else int(_FINE / scale) // _COARSE
         paid, budget = self._costs(score).astype(object) * (per_cost * _COARSE), 0
+        per_rise = [0] * len(self._rises)
         for number in np.flatnonzero(row_prices).tolist():
             row, price = self._rows[number], int(row_prices[number] * _FINE)
             paid[row.seats] += row.demand.astype(object) * price
             budget += row.room * price
+            if row.level:
+                per_rise[row.level[0]] += row.level[1] * price
+        budget += sum(max(-price, 0) * most for price, most in zip(per_rise, self._rises, strict=True))
         budget += int((np.maximum(prices[self._kind] - paid, 0) * self._most.astype(object)).sum())
         return Cut(tuple(price // _COARSE for price in prices), budget // _COARSE, per_cost)
 

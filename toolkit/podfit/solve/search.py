@@ -12,7 +12,7 @@ from podfit.solve.exact_rungs import ExactRungs
 from podfit.solve.packing import MANNERS, Quota, pack
 from podfit.solve.problem import Problem
 from podfit.solve.relaxation import Relaxation
-from podfit.solve.scores import Score
+from podfit.solve.scores import Floor, Score
 from podfit.solve.shuffling import Shuffler
 from podfit.solve.standing import Standing
 from podfit.solve.totals import Cut, proved_bound
@@ -21,6 +21,7 @@ Method = Literal["auto", "exact"]
 
 _MANY_PODS = 2_000
 """From here on, the relaxation costs less than a packing."""
+_TIERS_AHEAD = 4
 _TRADES = 150
 """Steps of local search for a first try. Each round has four times as many."""
 _CELLS = (1_000_000, 20_000_000)
@@ -40,6 +41,8 @@ class Search(Standing):
         """By tier, those that are done."""
         self._method, self._seeds = method, count(1)
         self._exact = ExactRungs(self, self.cuts)
+        self._costs = [score.cost for score in scores if score.cost is not None]
+        self._has_balances = False
         self._relaxed_at: dict[int, list[int]] = {}
         self._advised_at: dict[int, list[int]] = {}
 
@@ -67,6 +70,8 @@ class Search(Standing):
             return
         if not (level or tier) and len(self.problem.kind_of) <= _MANY_PODS:
             self._pack(tier, None)
+        if level and not self._has_balances:
+            self._add_balances()
         self._pack_by_advice(tier)
         if not (level or tier) and len(self.problem.kind_of) > _MANY_PODS:
             self._pack(tier, None)
@@ -99,7 +104,14 @@ class Search(Standing):
 
     @cached_property
     def _relaxation(self) -> Relaxation:
-        return Relaxation(self.problem, [score.cost for score in self.scores if score.cost is not None])
+        return Relaxation(self.problem, self._costs)
+
+    def _add_balances(self) -> None:
+        """They split the groups of nodes, so they wait until the plain relaxation has had its turn."""
+        self._has_balances, problem = True, self.problem
+        if balances := [each for rule in problem.filters.rules for each in rule.balances(problem.batch)]:
+            self._relaxation = Relaxation(problem, self._costs, balances)
+            self._relaxed_at, self._advised_at = {}, {}
 
     @property
     def _each_node(self) -> Topology:
@@ -110,7 +122,18 @@ class Search(Standing):
         self.relax(tier)
         if not self.is_settled(tier) and self._advised_at.get(tier) != self.values[:tier]:
             self._advised_at[tier] = self.values[:tier]
-            self._pack(tier, self._relaxation.advice(self.scores[tier], self.floors(tier)))
+            self._pack(tier, self._advice(tier))
+
+    def _advice(self, tier: int) -> Quota | None:
+        """It looks ahead to the next few tiers, so that one packing can settle them all."""
+        floors, score = self.floors(tier), self.scores[tier]
+        for later in self.scores[tier + 1 : tier + _TIERS_AHEAD]:
+            if later.cost is not None or not (relaxed := self._relaxation.bound(score, floors)):
+                break
+            floors, score = [*floors, Floor(score, math.floor(relaxed[0] + 1e-6))], later
+        return self._relaxation.advice(score, floors) or self._relaxation.advice(
+            self.scores[tier], floors[:tier]
+        )
 
     def relax(self, tier: int) -> None:
         """Lowers the tier's bound to the relaxation's."""
