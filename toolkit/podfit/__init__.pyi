@@ -17,3 +17,6 @@ from .questions.races import races as races
 from .questions.headroom import headroom as headroom
 from .questions.simulate import simulate as simulate
 from .questions.evictions import evictions as evictions
+from .questions.consolidate import consolidate as consolidate
+from .questions.taints_to_reserve import taints_to_reserve as taints_to_reserve
+from .questions.taint_study import taint_study as taint_study

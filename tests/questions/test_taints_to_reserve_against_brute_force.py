@@ -1,0 +1,104 @@
+"""The twins edit the manifests by themselves, and try every set of nodes or every placement."""
+
+from collections import Counter
+from copy import deepcopy
+from random import Random
+
+import pytest
+
+import podfit as pf
+from podfit.model.taints import Taint, tolerated
+from tests.support import brute_force, build
+from tests.support.capacity import MIXES, SEEDS, small_cluster, with_workload
+from tests.support.random_clusters import DEVICES
+
+TAINT = Taint("node", "", "mine", "yes", "NoSchedule")
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+def reserving(objects, nodes):
+    *rest, workload = objects = deepcopy(objects)
+    for node in (o for o in rest if o["kind"] == "Node" and o["metadata"]["name"] in nodes):
+        node["metadata"]["labels"]["mine"] = "yes"
+        node["spec"]["taints"].append(build.taint(TAINT.spelling))
+    spec = workload["spec"]["template"]["spec"]
+    spec.setdefault("tolerations", []).append({"key": "mine", "value": "yes"})
+    spec.setdefault("nodeSelector", {})["mine"] = "yes"
+    return pf.from_objects(objects)._snapshot
+
+
+def split(snapshot, answer):
+    aside = [snapshot.pods[name] for name in answer.set_aside]
+    return [pod for pod in snapshot.pending if pod not in aside], aside
+
+
+def assert_agrees(answer, fewest, seed):
+    if fewest is None:
+        assert (answer.verdict, answer.reserved, answer.optimal) == ("infeasible", [], False), seed
+        return
+    assert (answer.verdict, len(answer.taints), answer.optimal) == ("feasible", fewest, True), seed
+    assert len(answer.reserved) == answer.lower_bound == fewest, seed
+    assert (
+        pf.check(answer.cluster, pods=answer.placements["pod"].to_list()).verdict == "feasible"
+        or answer.set_aside
+    )
+
+
+def test_nodes():
+    counts = Counter()
+    for seed in SEEDS:
+        objects = small_cluster(seed, nodes=(2, 4), pending=(1, 2))
+        objects, name = with_workload(seed, objects, Random(seed).choice([1, 2, 2, 3]), ["1", "2", "1500m"])
+        answer = pf.taints_to_reserve(cluster := pf.from_objects(objects), name, taint=TAINT.spelling)
+
+        def works(nodes, objects=objects, answer=answer):
+            snapshot = reserving(objects, nodes)
+            return brute_force.all_fit(snapshot, *split(snapshot, answer))
+
+        sets = brute_force.subsets([node.name for node in cluster._snapshot.nodes])
+        fewest = next((len(nodes) for nodes in sets if nodes and works(nodes)), None)
+        assert_agrees(answer, fewest, seed)
+        assert fewest is None or works(answer.reserved), seed
+        counts[fewest and min(fewest, 2)] += 1
+    assert min(counts[fewest] for fewest in (None, 1, 2)) > len(SEEDS) / 10
+
+
+def devices_needed(snapshot, steps):
+    """None where another claim uses one of the workload's devices, and would be kept off it."""
+    claims = {key for pod in snapshot.pending if pod.workload for key in pod.claims}
+    picks = [pick for step in steps for pick in step.picks]
+    allocations = filter(None, (snapshot.claims[key].status.allocation for key in claims))
+    own = {device.id for claim, choice, device in picks if claim in claims and not choice.admin}
+    own |= {
+        f"{d.driver}/{d.pool}/{d.device}"
+        for a in allocations
+        for d in a.devices.results
+        if not d.admin_access
+    }
+    barred = (
+        d for claim, choice, d in picks if claim not in claims and not tolerated(choice.tolerations, TAINT)
+    )
+    return None if any(device.id in own for device in barred) else len(own)
+
+
+def test_devices():
+    counts, mixes = Counter(), [*MIXES[:2], MIXES[4], DEVICES]
+    for seed in SEEDS[: len(SEEDS) * 2 // 5]:
+        objects = small_cluster(seed, mixes, nodes=(2, 2), pending=(1, 2))
+        objects, name = with_workload(seed, objects, Random(seed).choice([1, 2]), ["500m", "1"])
+        cluster = pf.from_objects(objects)
+        if "resourceClaims" not in objects[-1]["spec"]["template"]["spec"]:
+            with pytest.raises(pf.InputError, match="no ResourceClaim"):
+                pf.taints_to_reserve(cluster, name, by="devices")
+            continue
+        answer = pf.taints_to_reserve(cluster, name, by="devices", taint=TAINT.spelling)
+        snapshot = cluster._snapshot
+        required, _ = split(snapshot, answer)
+        placements = brute_force.placements(snapshot, snapshot.pending)
+        needs = {
+            devices_needed(snapshot, s) for s in placements if {step.pod for step in s}.issuperset(required)
+        }
+        fewest = min(needs - {None}, default=None)
+        assert_agrees(answer, fewest, seed)
+        counts[fewest and min(fewest, 2)] += 1
+    assert min(counts[fewest] for fewest in (None, 1, 2)) > len(SEEDS) / 50

@@ -1,0 +1,39 @@
+"""The timestamps of a cluster."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import lru_cache
+
+from podfit.model import api
+from podfit.model.errors import InputError
+from podfit.model.snapshot import Snapshot
+
+
+@lru_cache(maxsize=4096)
+def moment(given: str | datetime, what: str = "A timestamp in the input") -> datetime:
+    """In UTC, which is also what a time with no zone is taken for."""
+    try:
+        found = given if isinstance(given, datetime) else datetime.fromisoformat(given.strip().upper())
+        return found.astimezone(UTC) if found.tzinfo else found.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise InputError(f"{what}, {given!r}, is not a time like 2026-03-01T12:00:00Z.") from None
+
+
+def newest_moment(snapshot: Snapshot) -> datetime | None:
+    """A `deletionTimestamp` is left out, since it lies in the future."""
+    return max(map(moment, filter(None, set(_timestamps(snapshot)))), default=None)
+
+
+def _timestamps(snapshot: Snapshot) -> Iterator[str | None]:
+    for obj in snapshot.store:
+        yield obj.metadata.creation_timestamp
+        if isinstance(obj, api.Pod | api.Node | api.Job):
+            yield from (condition.last_transition_time for condition in obj.status.conditions)
+        if isinstance(obj, api.Pod):
+            yield obj.status.start_time
+        elif isinstance(obj, api.Node):
+            yield from (taint.time_added for taint in obj.spec.taints)
+        elif isinstance(obj, api.ResourceSlice):
+            yield from (taint.time_added for device in obj.spec.devices for taint in device.taints)
+        elif isinstance(obj, api.DeviceTaintRule):
+            yield obj.spec.taint.time_added

@@ -1,0 +1,160 @@
+"""When Kubernetes' two eviction controllers, for nodes' taints and for devices', delete a pod."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from podfit.devices.inventory import inventory, rule_selects
+from podfit.model import api
+from podfit.model.moments import moment
+from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.model.taints import Taint, taint_from, tolerates
+from podfit.rules.state import Step
+
+
+class Cause(NamedTuple):
+    due: float
+    """Seconds after now, and negative where that has passed."""
+    taint: Taint
+    grace: int | None
+    """The seconds for which the taint is tolerated. None where it is not."""
+    device: str | None = None
+    claim: str | None = None
+    doubt: str = ""
+    """Why a real cluster may differ, as a sentence with a gap for the pods."""
+
+
+_NO_EFFECT = (
+    "The device eviction controller heeds only a toleration that says `effect: NoExecute`. "
+    "That of {} has no effect, so it lets the scheduler allocate the device and does not stop the eviction."
+)
+_EXTENDED = (
+    "Up to Kubernetes 1.36 at least, the eviction controller overlooks devices that were asked for as extended "
+    "resources, so {} may keep running."
+)
+NOT_COPIED = (
+    "The tolerations of {} were read from the claim's request, since the allocation has none. "
+    "The controller reads the allocation alone, to which Kubernetes 1.34 and older did not copy them: "
+    "there the eviction comes at once."
+)
+_NO_START = "A taint of {} has no `timeAdded`, so its `tolerationSeconds` count from now, and may end sooner."
+
+
+class Timetable:
+    """A taint with no `timeAdded` is taken to be added now."""
+
+    def __init__(self, snapshot: Snapshot, now: datetime | None) -> None:
+        self._snapshot, self._now = snapshot, now
+        self._devices = {device.id: device for device in reversed(inventory(snapshot).devices)}
+        self.by_request: set[Pod] = set()
+        """The pods that a toleration spares, for good or for a while, which their allocations lack."""
+
+    def causes(self, pod: Pod) -> list[Cause]:
+        """For a running pod, the soonest first. A mirror pod's deletion does not stop its containers."""
+        node = self._snapshot.node_by_name.get(pod.node or "")
+        found = [*self._by_node(pod, node), *self._by_devices(pod)] if not pod.is_mirror else []
+        return sorted(found, key=lambda cause: cause.due)
+
+    def _since(self, timestamp: str | None) -> float:
+        return (moment(timestamp) - self._now).total_seconds() if timestamp and self._now else 0
+
+    def _by_node(self, pod: Pod, node: Node | None) -> Iterator[Cause]:
+        """The timer starts once both the pod and the taint are there, and a later taint does not reset it."""
+        timed, tolerations = [], pod.profile.spec.tolerations
+        for taint in _evicting(node.taints if node else ()):
+            first = next((each for each in tolerations if tolerates(each, taint)), None)
+            start = self._since(taint.time_added)
+            if bound := _bound_at(pod):
+                start = max(start, self._since(bound))
+            if first is None:
+                yield Cause(start, taint, None)
+            elif first.toleration_seconds is not None:
+                grace = max(first.toleration_seconds, 0)
+                doubt = _NO_START if grace and not taint.time_added else ""
+                timed.append((start, Cause(start + grace, taint, grace, doubt=doubt)))
+        earliest = min((start for start, _ in timed), default=0)
+        yield from (cause for start, cause in timed if start == earliest)
+
+    def _by_devices(self, pod: Pod) -> Iterator[Cause]:
+        extended = pod.source.status.extended_resource_claim_status
+        for key in pod.claims:
+            claim = self._snapshot.claims.get(key)
+            if claim and claim.status.allocation and _is_reserved_for(claim, pod):
+                is_extended = extended and extended.resource_claim_name == claim.metadata.name
+                for held in claim.status.allocation.devices.results:
+                    for cause in self._by_device(pod, claim, held):
+                        yield cause._replace(doubt=_EXTENDED) if is_extended else cause
+
+    def _by_device(self, pod: Pod, claim: api.ResourceClaim, held: api.AllocatedDevice) -> Iterator[Cause]:
+        device = f"{held.driver}/{held.pool}/{held.device}"
+        for taint in _evicting(self._taints_of(device, held)):
+            matching = [
+                each for each in held.tolerations or _requested(claim, held) if tolerates(each, taint)
+            ]
+            graces = [each.toleration_seconds for each in matching if each.effect == "NoExecute"]
+            if graces and not held.tolerations:
+                self.by_request.add(pod)
+            if None in graces:
+                continue
+            grace = min((max(seconds or 0, 0) for seconds in graces), default=None)
+            doubt = (
+                _NO_EFFECT if matching and not graces else _NO_START if grace and not taint.time_added else ""
+            )
+            yield Cause(self._since(taint.time_added) + (grace or 0), taint, grace, device, claim.key, doubt)
+
+    def _taints_of(self, device: str, held: api.AllocatedDevice) -> Sequence[Taint]:
+        """A rule still reaches an allocated device that its driver no longer lists."""
+        if device in self._devices:
+            return self._devices[device].taints
+        return [
+            taint_from("rule", name, rule.spec.taint)
+            for name, rule in sorted(self._snapshot.store.of(api.DeviceTaintRule).items())
+            if (selector := rule.spec.device_selector)
+            and not (selector.selectors or selector.device_class_name)
+            and rule_selects(selector, held.driver, held.pool, held.device)
+        ]
+
+
+def will_be_evicted(step: Step) -> bool:
+    """Whether the place that a pod is given has a NoExecute taint that it does not tolerate for good."""
+    for taint in _evicting(step.node.taints if step.node else ()):
+        first = next((each for each in step.pod.profile.spec.tolerations if tolerates(each, taint)), None)
+        if first is None or first.toleration_seconds is not None:
+            return True
+    return any(
+        not any(lasts(each) and tolerates(each, taint) for each in pick.alternative.tolerations)
+        for pick in step.picks
+        for taint in _evicting(pick.device.taints)
+    )
+
+
+def lasts(toleration: api.Toleration) -> bool:
+    """Whether a device toleration keeps off an eviction for good."""
+    return toleration.effect == "NoExecute" and toleration.toleration_seconds is None
+
+
+def _evicting(taints: Iterable[Taint]) -> list[Taint]:
+    return [taint for taint in taints if taint.effect == "NoExecute"]
+
+
+def _bound_at(pod: Pod) -> str | None:
+    status = pod.source.status
+    scheduled = (c for c in status.conditions if c.type == "PodScheduled" and c.status == "True")
+    bound = next((condition.last_transition_time for condition in scheduled), None)
+    return bound or status.start_time or pod.source.metadata.creation_timestamp
+
+
+def _is_reserved_for(claim: api.ResourceClaim, pod: Pod) -> bool:
+    """A claim that names no pod at all was written by hand, or is reserved for a whole group."""
+    names = [user.name for user in claim.status.reserved_for if user.resource in ("pods", "")]
+    return not names or pod.source.metadata.name in names
+
+
+def _requested(claim: api.ResourceClaim, held: api.AllocatedDevice) -> tuple[api.Toleration, ...]:
+    for request in claim.spec.devices.requests:
+        if request.exactly and request.name == held.request:
+            return request.exactly.tolerations
+        for choice in request.first_available:
+            if f"{request.name}/{choice.name}" == held.request:
+                return choice.tolerations
+    return ()
