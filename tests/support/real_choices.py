@@ -6,6 +6,8 @@ from copy import deepcopy
 
 import podfit as pf
 from podfit.rules.scoring.plugins import SCORERS
+from podfit.solve.cycle import Options
+from podfit.solve.simulation import Run
 from tests.support.contested_clusters import PLUGIN_GPU, full_cluster, priority_classes, scored_cluster
 from tests.support.needs import ROOT
 from tests.support.real_scheduler import Bench, full_name, gates_for
@@ -110,11 +112,13 @@ def _await_preemption(plane, process, pod):
 
 
 def compare_victims(case):
-    """Each pod's first preemption: what follows its victims' going cannot be seen without a kubelet."""
+    """The preemptions that come before any victim has gone. Without a kubelet there are no others."""
     order = list(map(full_name, case["arrivals"]))
     cluster = pf.from_objects([*priority_classes(), *case["objects"], *case["arrivals"]])
     answer = pf.simulate(cluster, order=order, release=RELEASE)
-    ours = sorted(answer.preemptions.select("by", "pod", "node").rows())
+    snapshot = cluster._snapshot
+    early = Run(snapshot, snapshot.pending, Options(), first=order).preemptions
+    ours = sorted(answer.preemptions["by", "pod", "node"].rows()[: sum(len(each.victims) for each in early)])
     theirs = sorted(map(tuple, case["victims"]))
     counts = Counter(
         {

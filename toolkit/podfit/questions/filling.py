@@ -33,6 +33,7 @@ Floats = NDArray[np.float64]
 _RESOURCES = ("cpu", "memory", "gpus", "pods")
 _SPARE = 1.5
 """How many times over the copies could fill the cluster, since some of them will fit nowhere."""
+_FEWEST_FILLERS = 150
 _VARIETY = 2
 """The new pods of a trial are drawn from this many times as many."""
 
@@ -63,7 +64,7 @@ class Stockpile:
             and sieve.lasting(pod)[node.index]
         ]
         self.homes = {pod.name: pod.node or "" for pod in movable}
-        fillers = math.ceil(min(room * _SPARE, MOST_REPLICAS) / len(sample))
+        fillers = math.ceil(min(max(room * _SPARE, _FEWEST_FILLERS), MOST_REPLICAS) / len(sample))
         arrivals = math.ceil(self.new_pods * _VARIETY / len(sample))
         store = evict(snapshot, movable)
         copies = list(_copies(snapshot, sample, fillers + arrivals))

@@ -32,7 +32,7 @@ def curves_chart(results: pl.DataFrame, column: str, *, axis: str, is_share: boo
     shared = {
         "x": amount("utilisation", "utilisation before the new pods arrive", ".0%", zero=False),
         "y": amount(column, axis, number, domain=[0, top], nice=True),
-        "color": by_effect(_COLOURS, legend={"title": None, "orient": "top"}),
+        "color": by_effect(_COLOURS, legend={"title": None, "orient": "top", "symbolType": "stroke"}),
     }
     strokes = {"strokeWidth": by_effect(_WIDTHS, legend=None), "strokeDash": by_effect(_DASHES, legend=None)}
     tooltip = [
