@@ -21,3 +21,4 @@ from .questions.consolidate import consolidate as consolidate
 from .questions.taints_to_reserve import taints_to_reserve as taints_to_reserve
 from .questions.taint_study import taint_study as taint_study
 from .questions.taints_to_break import taints_to_break as taints_to_break
+from .widgets.explorer import explore as explore

@@ -1,0 +1,100 @@
+"""Every set of nodes is removed by the public edit, and its pods are placed in every order."""
+
+import os
+from collections import Counter
+from random import Random
+
+import numpy as np
+import pytest
+
+import podfit as pf
+from podfit.cluster.displace import movable
+from podfit.model.budgets import exceeded
+from podfit.questions.consolidate import _goal, _stand_ins
+from podfit.questions.staying import pins
+from podfit.rules.census import Census
+from podfit.rules.filters import Filters
+from podfit.rules.state import State
+from podfit.solve.consolidating.formula import Formula
+from podfit.solve.consolidating.program import Relaxation, groups_for
+from podfit.solve.displacing.capacity import Capacity
+from tests.support import brute_force
+from tests.support.running_clusters import running_cluster
+
+FIRST, COUNT = int(os.environ.get("PODFIT_FIRST_SEED", "0")), int(os.environ.get("PODFIT_SEEDS", "500"))
+
+
+def displaced(cluster, names):
+    snapshot = cluster._snapshot
+    pods = movable(snapshot, map(snapshot.node_by_name.get, names))
+    return [pod for pod in pods if pod.state == "running"]
+
+
+def can_go(cluster, names, also=()):
+    pods = displaced(cluster, names)
+    if not names or exceeded(cluster._snapshot, pods):
+        return not names
+    after = cluster.remove_nodes(names)._snapshot
+    return brute_force.all_fit(after, [after.pods[name] for name in (*(pod.name for pod in pods), *also)])
+
+
+def assert_moves_hold(answer, cluster, also):
+    after = answer.cluster._snapshot
+    assert not after.node_by_name.keys() & set(answer.removable_nodes)
+    expected = {pod.name for pod in displaced(cluster, answer.removable_nodes)}
+    assert set(answer.moves["pod"]) == expected.union(also if answer.removable_nodes else ())
+    filters, state = after.derive(Filters), State(after)
+    for name, node in answer.moves.sort("order").select("pod", "node").iter_rows():
+        given = set(answer.devices.filter(pod=name).select("claim", "request", "pool", "device").iter_rows())
+        steps = brute_force.steps_onto(filters, after.pods[name], after.node_by_name[node], state)
+        state.take(next(s for s in steps if {(c, a.name, d.pool, d.name) for c, a, d in s.picks} == given))
+
+
+@pytest.mark.parametrize("part", range(4))
+def test_the_saving_is_the_greatest(part):
+    savings = Counter()
+    for seed in range(FIRST + part, FIRST + COUNT, 4):
+        cluster, random = running_cluster(seed), Random(seed)
+        names = [node.name for node in cluster._snapshot.nodes]
+        cost = {name: random.choice([1, 2, 2, 5]) for name in names} if random.random() < 0.3 else None
+        limit = random.choice([None, None, None, None, 1, 2])
+        waiting = [pod.name for pod in cluster._snapshot.pending if not pod.nominated][:1]
+        also = waiting if waiting and pf.check(cluster, pods=waiting).verdict == "feasible" else []
+        answer = pf.consolidate(cluster, cost=cost, max_nodes=limit, pods=also or None)
+
+        def saving(chosen, cost=cost):
+            return sum(map(cost.get, chosen)) if cost else len(chosen)
+
+        free = [name for name in names if name not in pins(cluster._snapshot, None)]
+        sets = sorted(
+            (s for s in brute_force.subsets(free) if len(s) <= (limit or 9)), key=saving, reverse=True
+        )
+        best = next(saving(chosen) for chosen in sets if can_go(cluster, chosen, also))
+        assert (answer.saving, answer.upper_bound, answer.optimal) == (best, best, True), seed
+        assert saving(answer.removable_nodes) == best >= answer.baseline_saving, seed
+        assert tuple(answer.removable_nodes) in sets, seed
+        assert sorted([*answer.kept["node"], *answer.removable_nodes]) == names, seed
+        assert_moves_hold(answer, cluster, also)
+        savings[len(answer.removable_nodes)] += 1
+    assert len(savings) >= 3
+
+
+def test_neither_the_cut_nor_the_formula_rules_out_a_set_that_can_go():
+    """The search often finds the best before it needs them, which would hide a bound that is too low."""
+    ruled_out = 0
+    for seed in range(FIRST, FIRST + COUNT // 5):
+        cluster = running_cluster(seed)
+        snapshot = cluster._snapshot
+        goal, _ = _goal(snapshot, pins(snapshot, None), None, None)
+        capacity = Capacity(_stand_ins(snapshot, goal, []))
+        cut = Relaxation(capacity, goal, groups_for(capacity, seed % 3 * 6)).solve().cut
+        formula, proposed = Formula(capacity, goal, snapshot.derive(Census).each_node), set()
+        while formula.reaches(0, effort=0) == "feasible":
+            removed, _ = formula.proposal()
+            proposed.add(tuple(np.flatnonzero(removed).tolist()))
+            formula.exclude(removed, with_more=False)
+        for chosen in brute_force.subsets(np.flatnonzero(goal.free).tolist()):
+            if chosen not in proposed or cut.refutes(np.isin(range(len(goal.free)), chosen)):
+                assert not can_go(cluster, [snapshot.nodes[index].name for index in chosen]), (seed, chosen)
+                ruled_out += 1
+    assert ruled_out > COUNT // 5

@@ -1,0 +1,33 @@
+"""The trace's first pods, running spread over its nodes: the cluster that consolidation is measured on."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from podfit.cluster.cluster import Cluster
+from podfit.model import api
+from podfit.rules.node_affinity import NodeAffinity
+from tests.support.trace import trace_store
+
+_RESOURCES = ("cpu", "memory", "nvidia.com/gpu", "pods")
+
+
+def spread_trace(shared, first=4_000):
+    """Each pod in turn goes to the node that it leaves least allocated in cpu and memory, as by default.
+
+    Each has a controller of its own. One that fits nowhere at its turn stays pending.
+    """
+    snapshot = Cluster._of(trace_store(shared, first))._snapshot
+    whole = np.array([[node.allocatable.get(name, 0) for node in snapshot.nodes] for name in _RESOURCES])
+    free, pods = whole.copy(), []
+    for pod in snapshot.pending:
+        left = free - np.array([[pod.profile.requests.get(name, 0)] for name in _RESOURCES])
+        fits = (left >= 0).all(axis=0) & snapshot.derive(NodeAffinity).matching(pod)
+        source = snapshot.store.of(api.Pod)[pod.name]
+        owner = api.OwnerReference(kind="ReplicaSet", name=f"{source.metadata.name}-set", controller=True)
+        source = replace(source, metadata=replace(source.metadata, owner_references=(owner,)))
+        if fits.any():
+            node = np.where(fits, (left[:2] / whole[:2]).sum(axis=0), -1).argmax()
+            free[:, node] = left[:, node]
+            source = replace(source, spec=replace(source.spec, node_name=snapshot.nodes[node].name))
+        pods.append(source)
+    return Cluster._of(snapshot.store.put(pods))

@@ -1,0 +1,116 @@
+"""Every set of one size and then of the next, beside guesses that find a large one early.
+
+Losing more can help, by taking away a spread domain or a rival. So no size is ever skipped.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
+
+from podfit.model.clock import tick
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.solve.breaking.attacks import attacks
+from podfit.solve.breaking.rehearsal import Rehearsal
+from podfit.solve.breaking.targets import Choices, Target
+from podfit.solve.displacing.capacity import Capacity
+from podfit.solve.displacing.likeness import Likeness
+from podfit.solve.displacing.stand_ins import StandIns
+from podfit.solve.displacing.trial import Trial, place_again
+from podfit.solve.prover import Verdict
+from podfit.solve.subsets import fewest_enough, minimal_subset
+
+_ATTACKS = 3
+_ROUNDS = 2
+_WORK_TO_SHRINK = 200_000
+"""Trials times the cluster's nodes and pods."""
+
+
+class Breaker:
+    """`chosen`, `trial` and `survives` hold whenever it stops. `after` gives the cluster with targets lost."""
+
+    def __init__(
+        self,
+        stand_ins: StandIns,
+        targets: Sequence[Target],
+        counted: Collection[Pod],
+        after: Callable[[Sequence[Target]], Snapshot],
+    ) -> None:
+        self._stand_ins, self._targets, self._counted, self._after = stand_ins, targets, counted, after
+        self.chosen: list[Target] = []
+        """The fewest found whose loss is proved to strand a pod."""
+        self.trial: Trial | None = None
+        self.survives = 0
+        """Any so many targets, or fewer, are proved to strand none."""
+        self._verdicts: dict[frozenset[int], Verdict] = {}
+
+    def search(self, most: int) -> None:
+        """Among sets of at most so many. Running out of time raises."""
+        if not self._counted or self._rehearsal.survives_everything():
+            self.survives = len(self._targets)
+        while (size := self.survives + 1) <= most and size != len(self.chosen):
+            if size == 2 < most:
+                self._guess(most)
+            if size != len(self.chosen) and self._survives_any(size):
+                self.survives = size
+
+    def _survives_any(self, size: int) -> bool:
+        undecided = []
+        for step, chosen in enumerate(self._choices.of_size(size)):
+            if not step % 64:
+                tick()
+            if (verdict := self._decide(chosen, _ROUNDS)) == "infeasible":
+                return False
+            undecided += [chosen] * (verdict == "unknown")
+        return all(self._decide(chosen, None) == "feasible" for chosen in undecided)
+
+    def _decide(self, chosen: Sequence[int], rounds: int | None, most: int | None = None) -> Verdict:
+        if self._rehearsal.survives(chosen):
+            return "feasible"
+        if (key := frozenset(chosen)) not in self._verdicts:
+            tick()
+            targets = [self._targets[number] for number in sorted(chosen)]
+            evicted = dict.fromkeys(
+                pod for target in targets for pod in target.evicts if pod in self._stand_ins.of
+            )
+            required = [pod for pod in evicted if pod in self._counted]
+            optional = [pod for pod in evicted if pod not in self._counted]
+            trial = place_again(self._after(targets), required, optional=optional, rounds=rounds)
+            if trial.verdict == "unknown":
+                return "unknown"
+            self._verdicts[key] = trial.verdict
+            is_fewer = len(chosen) < (len(self.chosen) or len(self._targets) + 1)
+            if trial.verdict == "infeasible" and is_fewer and len(chosen) <= (most or len(chosen)):
+                self.chosen, self.trial = targets, trial
+        return self._verdicts[key]
+
+    def _guess(self, most: int) -> None:
+        before = self._stand_ins.before
+        tries = _WORK_TO_SHRINK // (len(before.nodes) + len(before.pods))
+
+        def breaks(chosen: Sequence[int]) -> bool:
+            return len(chosen) > self.survives and self._decide(chosen, 1, most) == "infeasible"
+
+        def still_breaks(chosen: Sequence[int]) -> bool:
+            nonlocal tries
+            tries -= 1
+            return tries > 0 and breaks(chosen)
+
+        for hope, order in attacks(self._capacity, self._targets, self._counted)[:_ATTACKS]:
+            sizes = (hope, len(order)) if not self.chosen else (min(hope, len(self.chosen)),)
+            if size := next((size for size in sizes if size <= 4 * most and breaks(order[:size])), 0):
+                size = fewest_enough(size, lambda n, order=order: breaks(order[:n]), from_top=True)  # type: ignore[misc]
+                minimal_subset(order[:size], still_breaks)
+
+    @cached_property
+    def _capacity(self) -> Capacity:
+        return Capacity(self._stand_ins)
+
+    @cached_property
+    def _rehearsal(self) -> Rehearsal:
+        return Rehearsal(self._capacity, self._targets, self._counted)
+
+    @cached_property
+    def _choices(self) -> Choices:
+        causes = Counter(pod for target in self._targets for pod in target.evicts)
+        likeness = Likeness(self._stand_ins, lambda pod: (causes[pod], pod in self._counted))
+        return Choices(self._targets, likeness, self._stand_ins.before.nodes)

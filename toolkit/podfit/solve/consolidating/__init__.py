@@ -1,0 +1,1 @@
+"""The search for the most nodes that can be removed together."""

@@ -1,0 +1,36 @@
+"""Evicted pods and where they go, as frames and pictures."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.solve.problem import Plan
+from podfit.views.blocks import AnyChart, Picture
+from podfit.views.frames import frame_of
+
+
+def moves_frame(before: Snapshot, plan: Plan, stranded: Sequence[Pod] = ()) -> pl.DataFrame:
+    """In the order of placement, and then the pods with no place, whose `node` is null."""
+    placed = [(pod, node.name, order) for order, (pod, node, _) in enumerate(plan.placed.values(), 1) if node]
+    rows = (
+        (pod.name, before.pods[pod.name].node, node, order, pod.workload)
+        for pod, node, order in (*placed, *((pod, None, None) for pod in stranded))
+    )
+    return frame_of(rows, pod=str, from_node=str, node=str, order=int, workload=str)
+
+
+def moves_picture(before: Snapshot, after: Snapshot, moves: pl.DataFrame) -> Picture:
+    def draw() -> AnyChart:
+        from podfit.views.charts import diff_chart
+
+        change = (
+            pl.when(pl.col("node").is_null())
+            .then(pl.lit("stranded"))
+            .when(pl.col("from_node").is_null())
+            .then(pl.lit("placed"))
+            .otherwise(pl.lit("moved"))
+        )
+        return diff_chart(before, after, moves.select("pod", change=change, before="from_node", after="node"))
+
+    return Picture("Before and after", draw)
