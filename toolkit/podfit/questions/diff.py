@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from podfit.cluster.cluster import Cluster
-from podfit.model.clock import DEFAULT_TIMEOUT, time_limit
+from podfit.model.clock import DEFAULT_TIMEOUT, seconds_left, time_limit
 from podfit.model.errors import InputError
 from podfit.model.names import PodChoice, choices_in, select_pods
 from podfit.model.snapshot import Pod
@@ -105,16 +105,17 @@ def diff(
         old, new = _sides(before, after, pods)
         earlier = old.seats()
         new, is_steady = steadied(new, earlier)
+        is_late = not seconds_left()
     changes = _pod_changes(old, new, earlier)
     nodes, taints, devices = (
         compare(old.snapshot, new.snapshot) for compare in (node_changes, taint_changes, device_changes)
     )
     is_proved = old.is_proved and new.is_proved
     sentences = [_pods_sentence(changes, old, new)]
-    if not is_proved:
+    if is_late or not is_steady:
+        sentences.insert(0, "The time ran out, so this may be incomplete and some moves needless.")
+    elif not is_proved:
         sentences.append("The placements are not proved the best, so more pods may have a place.")
-    if not is_steady:
-        sentences.append("The time ran out, so some moves may be needless.")
     return Diff(
         question=call_text("diff", pods=pods),
         caveats=tuple(dict.fromkeys((*new.caveats, *old.caveats))),
@@ -165,11 +166,18 @@ def _pod_changes(old: Side, new: Side, earlier: Mapping[str, Seat]) -> pl.DataFr
     for name, pod in {**old.snapshot.pods, **new.snapshot.pods}.items():
         was, now = earlier.get(name), later.get(name)
         change, detail = _change(_status(old, name, was), _status(new, name, now), was, now)
+        if _is_doubtful(change, old, new):
+            detail = ", ".join(filter(None, [detail, "not proved"]))
         if change:
             rows.append((name, change, was and was.node, now and now.node, pod.workload, detail or None))
     order = list(_PHRASES)
     rows.sort(key=lambda row: order.index(row[1]))
     return frame_of(rows, pod=str, change=str, before=str, after=str, workload=str, detail=str)
+
+
+def _is_doubtful(change: str, old: Side, new: Side) -> bool:
+    """A pod that an unproved placement leaves out might have had a place."""
+    return (change == "stranded" and not new.is_proved) or (change == "placed" and not old.is_proved)
 
 
 def _status(side: Side, name: str, seat: Seat | None) -> str:
@@ -205,7 +213,8 @@ def _pods_sentence(changes: pl.DataFrame, old: Side, new: Side) -> str:
         for (change,), rows in changes.group_by("change", maintain_order=True):
             pods = [new.snapshot.pods.get(name) or old.snapshot.pods[name] for name in rows["pod"]]
             who = f"`{pods[0].name}`" if len(pods) == 1 else workloads_in_words(pods)
-            yield f"{who} {verb(len(pods), *_PHRASES[str(change)])}."
+            deed = verb(len(pods), *_PHRASES[str(change)])
+            yield f"{who} {f'may be newly {change}' if _is_doubtful(str(change), old, new) else deed}."
 
     return " ".join(clauses()) or "No pod moves, gains a place or loses one."
 

@@ -73,7 +73,7 @@ def cluster_in(subject: Cluster | Answer) -> Cluster | None:
 def solved_side(cluster: Cluster, pods: Sequence[Pod], caveats: tuple[str, ...]) -> Side:
     """It takes at most a third of the time that is left."""
     with time_limit(seconds_left() / 3):
-        best = best_placement(State(cluster._snapshot), pods, rounds=4 if len(pods) < _MANY_PODS else 1)
+        best = best_placement(State(cluster._snapshot), pods, rounds=None if len(pods) < _MANY_PODS else 1)
     steps = best.plan.steps
     asked = frozenset(pod.name for pod in pods)
     return Side(cluster, asked, placements_frame(steps), picks_frame(steps), caveats, best.optimal)
@@ -83,24 +83,26 @@ def answered_side(answer: Answer) -> Side:
     if not isinstance(answer, Answer):
         raise InputError(f"diff compares clusters or answers, not a {type(answer).__name__}.")
     fields = vars(answer)
-    if not fields.keys() >= {"placements", "unplaced", "_cluster"}:
+    if not fields.keys() >= {"placements", "devices", "unplaced", "_cluster"}:
         raise InputError(
             f"The answer to {answer.question} has no placement to compare. "
             "Give a cluster, or an answer of check, place or simulate."
         )
-    placements, victims = fields["placements"], fields.get("preempted", ())
+    placements = fields["placements"]
     is_solved = isinstance(answer, Check | Placement)
-    is_proved = not is_solved or fields.get("optimal") or len(placements) == fields["upper_bound"]
+    is_proved = (
+        fields.get("optimal") or fields.get("finished") or len(placements) == fields.get("upper_bound")
+    )
     return Side(
         cluster=fields["_cluster"],
         asked=frozenset([*placements["pod"], *fields["unplaced"]]),
         placements=placements,
-        devices=fields.get("devices", picks_frame(())),
+        devices=fields["devices"],
         caveats=answer.caveats,
         is_proved=bool(is_proved),
         is_free=is_solved,
         by_count="weight=" not in answer.question and "together=" not in answer.question,
-        evicted=frozenset(victims["pod"] if isinstance(victims, pl.DataFrame) else victims),
+        evicted=frozenset(fields.get("preempted", ())),
     )
 
 

@@ -26,6 +26,7 @@ _ASKS = {
     "races": "Can a node be removed under a pod that is on its way?",
     "simulate": "What would kube-scheduler do?",
     "sweep": "What changes over many what-ifs?",
+    "taint_study": "Do soft taints keep pods off the nodes that are about to go?",
     "taints_to_break": "Which fewest new taints would strand a pod?",
     "taints_to_keep": "Which taints must stay?",
     "taints_to_lift": "Which fewest taints must go for all to fit?",

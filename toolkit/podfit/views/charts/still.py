@@ -18,7 +18,8 @@ _COLOURS = (
     "@media(prefers-color-scheme:dark){svg:root{color:#e6e8eb;background:#111}}</style>"
 )
 _NUMBER = re.compile(r"-?[\d.]+(?:e[-+]?\d+)?")
-_DESCRIPTION = re.compile(r' (?:aria-[a-z]+|role)="[^"]*"(?=[^<>]*>)')
+_DESCRIPTION = re.compile(r' (?:aria-[a-z]+|role)="[^"<>]*"(?=[^<>]*>)')
+"""Attributes that an image has no use for. The lookahead keeps to tags, so that no name is touched."""
 _SYMBOL_REACH = 6
 
 
