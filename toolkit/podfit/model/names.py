@@ -96,7 +96,7 @@ def owner_of(snapshot: Snapshot, pod: Pod) -> AnyWorkload | None:
 
 
 def _candidates(snapshot: Snapshot, name: str) -> list[Named]:
-    parts = name.split("/")
+    parts = name.split("/", 1) if name in snapshot.pods else name.split("/")
     if len(parts) not in (2, 3):
         return []
     key = f"{parts[0]}/{parts[-1]}"
