@@ -107,7 +107,7 @@ def interlocking(nodes, seed):
         for app in apps
         for n in range(random.randint(1, 3))
     ]
-    return Instance(_equal_machines(round(len(tasks) / (0.9 + 0.62 * len(apps) ** 0.47))), tasks)
+    return Instance(_equal_machines(round(len(tasks) / (1.3 + 0.62 * len(apps) ** 0.47))), tasks)
 
 
 HARD_FAMILIES = {

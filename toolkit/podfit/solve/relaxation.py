@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from podfit.model.clock import tick
+from podfit.rules import smt
 from podfit.rules.census import Ints, Topology
 from podfit.rules.rule import Balance
 from podfit.solve.linear import Program
@@ -21,6 +22,7 @@ from podfit.solve.scores import Floor, Score
 from podfit.solve.totals import Cut, add_totals
 
 _MOST_COLUMNS = 25_000
+_MOST_WHOLE_SEATS = 400
 _MOST_MIXES = 60
 _BRANCHES = 50
 _SPARE = ((0.03, 2e-2), (0.05, 5e-3), (0.1, 1e-3), (0.2, 2e-4))
@@ -150,6 +152,22 @@ class Relaxation:
                 seats = np.flatnonzero(self._group == group)
                 self._rows.append(_Row(seats[demand > 0], demand[demand > 0], room * len(members[group])))
         return solution is not None
+
+    def in_whole_numbers(self, script: smt.Script) -> list[smt.Int] | None:
+        """Writes it all for Z3, if it is small, and gives the number placed of each kind."""
+        if len(self._most) > _MOST_WHOLE_SEATS:
+            return None
+        seats = [script.number(f"seat {number}", most) for number, most in enumerate(self._most.tolist())]
+        rises = [script.number(f"rise {number}", most) for number, most in enumerate(self._rises)]
+        for row in self._rows:
+            terms = [*map(smt.times, row.demand.tolist(), (seats[seat] for seat in row.seats))]
+            terms += [smt.times(row.level[1], rises[row.level[0]])] if row.level else []
+            script.require(smt.at_most(smt.total(terms), row.room))
+        placed = []
+        for kind, most in enumerate(self._problem.ceilings.tolist()):
+            placed.append(smt.total(seats[seat] for seat in np.flatnonzero(self._kind == kind)))
+            script.require(smt.at_most(placed[-1], most))
+        return placed
 
     @property
     def _units(self) -> Floats:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from podfit.model.clock import tick
 from podfit.rules.census import Census, Topology
+from podfit.rules.smt import Script
 from podfit.solve.exact_rungs import ExactRungs
 from podfit.solve.packing import MANNERS, Quota, pack
 from podfit.solve.problem import Problem
@@ -15,14 +16,14 @@ from podfit.solve.relaxation import Relaxation
 from podfit.solve.scores import Floor, Score
 from podfit.solve.shuffling import Shuffler
 from podfit.solve.standing import Standing
-from podfit.solve.totals import Cut, proved_bound
+from podfit.solve.totals import Cut, Totals
 
 Method = Literal["auto", "exact"]
 
 _MANY_PODS = 2_000
 """From here on, the relaxation costs less than a packing."""
 _TIERS_AHEAD = 4
-_TRADES = 150
+_TRADES_PER_POD, _MOST_TRADES = 8, 1_000
 """Steps of local search for a first try. Each round has four times as many."""
 _CELLS = (1_000_000, 20_000_000)
 """How large the tables of fillings may be in the first rounds."""
@@ -145,23 +146,33 @@ class Search(Standing):
         value, cut = relaxed
         hope = math.floor(value + abs(value) * 1e-7 + 1e-4)
         if hope < self.bounds[tier] or self.problem.gangs:
-            cuts = [*self.cuts, cut]
+            totals = Totals(self.problem, [*self.cuts, cut], score, floors)
             self.cuts += [cut] if score.cost is None else []
-            bound = proved_bound(self.problem, cuts, score, floors, found=self.values[tier], hope=hope)
-            self.lower(tier, self.bounds[tier] if bound is None else bound)
+            if totals.proves(hope):
+                self.lower(tier, hope)
+            if self.problem.gangs or score.worth.max() > 1:
+                self._lower_by(totals, tier)
+
+    def _lower_by(self, totals: Totals, tier: int) -> None:
+        found = self.target - 1 if self.target else self.values[tier]
+        self.lower(tier, totals.least_bound(found, self.bounds[tier]))
 
     def _sharpen(self, tier: int, cells: int) -> None:
-        if self._relaxation.sharpen(self.scores[tier], self.floors(tier), cells):
+        score, floors, script = self.scores[tier], self.floors(tier), Script()
+        if self._relaxation.sharpen(score, floors, cells):
             self._relaxed_at.pop(tier, None)
             self.relax(tier)
+        if not self.is_settled(tier) and (placed := self._relaxation.in_whole_numbers(script)):
+            self._lower_by(Totals(self.problem, (), score, floors, (script, placed)), tier)
 
     def _shuffle(self, tier: int, level: int) -> bool:
         """Says whether it stopped at something that the limits do not know."""
+        steps = min(_TRADES_PER_POD * len(self.problem.kind_of), _MOST_TRADES) * 4 ** (level - 1)
         stride = max((self.bounds[tier] - self.values[tier]) // 2, 1)
         while not self.is_settled(tier):
             goal = self.goal(tier, stride)
             shuffler = Shuffler(self.problem, self.problem.seats(self.best), goal, next(self._seeds))
-            if (seats := shuffler.run(_TRADES * 4 ** (level - 1))) is None:
+            if (seats := shuffler.run(steps)) is None:
                 if stride == 1 or self.target:
                     return shuffler.is_hopeless or bool(self.problem.gangs)
                 stride = max(stride // 3, 1)

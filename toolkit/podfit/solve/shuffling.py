@@ -10,13 +10,15 @@ from itertools import chain, combinations
 import numpy as np
 
 from podfit.model.clock import tick
-from podfit.rules.census import Ints, Mask
+from podfit.rules.census import Ints
 from podfit.solve.problem import Problem
 from podfit.solve.rooms import Floats
 from podfit.solve.scores import Floor, dot
 
 _CELLS = 40_000
 """The numbers that one step may look at."""
+_FEW_LIMITS = 16
+_FORGETTING = 0.03
 _ENDLESS = 1e9
 
 
@@ -49,11 +51,15 @@ class Shuffler:
         self.is_hopeless = min(slack) < 0 or not all(
             map(self._seat, np.repeat(np.arange(len(sizes)), sizes - seats.sum(axis=1)))
         )
-        crowd, dimensions = int(sizes.sum()) // len(self._room) + 1, self._room.shape[1]
-        self._size = 2 if dimensions <= 8 and crowd <= 12 else 1
-        self._width = min(len(_subsets(crowd + 1, self._size)), 32)
-        self._groups = np.array([self._groups_on(node) for node in range(len(self._room))])
-        self._group_load = self._demand[self._groups].sum(axis=2).transpose(2, 0, 1).copy()
+        self._is_overfull = (self._load > self._room).any(axis=1)
+        self._touched = [np.flatnonzero(demand) for demand in self._demand]
+        self._trades = self._room.shape[1] <= _FEW_LIMITS
+        if self._trades:
+            crowd = int(sizes.sum()) // len(self._room) + 1
+            self._size = 2 if crowd <= 12 else 1
+            self._width = min(len(_subsets(crowd + 1, self._size)), 32)
+            self._groups = np.array([self._groups_on(node) for node in range(len(self._room))])
+            self._group_load = self._demand[self._groups].sum(axis=2).transpose(2, 0, 1).copy()
 
     def _dimensions(self, floors: Sequence[Floor], slack: Sequence[int]) -> tuple[Floats, Floats]:
         """Demand by kind and room by node, for each distinct limit, in units of its typical pod."""
@@ -93,59 +99,61 @@ class Shuffler:
         return np.asarray(kinds[subsets[np.arange(self._width) % len(subsets)]])
 
     def run(self, steps: int) -> Ints | None:
-        """Pods by kind and node that meet every limit of a node and every floor, or None if none is found yet."""
-        for _ in range(0 if self.is_hopeless else steps):
+        """Pods by kind and node that meet every node's limits and every floor, or None if none is found yet."""
+        # A plain move takes far less time than a trade.
+        for step in range(0 if self.is_hopeless else steps if self._trades else steps * 4):
             tick()
-            excess = np.maximum(self._load - self._room, 0)
-            overfull = np.flatnonzero(excess.any(axis=1))
-            if not len(overfull):
+            if not len(overfull := np.flatnonzero(self._is_overfull)):
                 seats = np.zeros_like(self._problem.most)
                 seats[:, self._nodes] = self._seats[:-1, :-1]
                 return seats
             node = int(overfull[self._random.integers(len(overfull))])
-            if not self._trade(node, (excess * self._weight).sum(axis=1)):
-                self._weight *= 0.997
-                self._weight += 0.003
-                self._weight[node] += (excess[node] > 0) * (0.3 + 0.2 * self._weight[node])
+            if not (self._trade(node) if self._trades else self._move(node)):
+                self._weight[node] += (self._load[node] > self._room[node]) * (0.3 + 0.2 * self._weight[node])
                 self._refresh(node)
+            if step % 20 == 0:
+                self._weight += (1 - self._weight) * _FORGETTING
         return None
 
-    def _trade(self, node: int, pain: Floats) -> bool:
-        """Makes the best exchange of a group on this node for one elsewhere, if that lessens the pain."""
-        others = np.delete(np.arange(len(pain)), node)
-        mine, free = self._group_load[:, node, 1:], (self._room - self._load).T
-        if len(others) > (most := max(_CELLS // (self._width**2 * min(len(free), 8)), 8)):
+    def _move(self, node: int) -> bool:
+        """Where there are many limits a pod touches few, so it looks at those alone and moves one pod."""
+        kinds = np.flatnonzero(self._seats[:, node])
+        guilty = kinds[self._demand[kinds] @ (self._load[node] > self._room[node]) > 0]
+        best = (-1e-9, -1, -1)
+        for kind in self._random.permutation(guilty)[:4].tolist():
+            limits = self._touched[kind]
+            demand, over = self._demand[kind, limits], self._load[:, limits] - self._room[:, limits]
+            harm = (np.clip(over + demand, 0, demand) * self._weight[:, limits]).sum(axis=1)
+            harm[self._seats[kind] >= self._most[kind]] = harm[node] = np.inf
+            other = int((harm + self._random.random(len(harm)) * 1e-6).argmin())
+            best = min(
+                best, (harm[other] - np.clip(over[node], 0, demand) @ self._weight[node, limits], kind, other)
+            )
+        return best[1] >= 0 and self._exchange(node, np.array([best[1]]), best[2], np.array([-1]))
+
+    def _trade(self, node: int) -> bool:
+        """Makes the best exchange of a group on this node for one elsewhere, if that lessens the weighted excess."""
+        others = np.delete(np.arange(len(self._room)), node)
+        free, weight = (self._room - self._load).T, self._weight.T
+        if len(others) > (most := max(_CELLS // (self._width**2 * len(free)), 8)):
             others = self._random.choice(others, most, replace=False)
-        if len(free) > 8:
-            # With many limits a pod touches few, so only plain moves are tried, over the limits that they touch.
-            touched = np.flatnonzero(mine.any(axis=1))
-            theirs, width = np.zeros((len(touched), len(others), 1)), 1
-        else:
-            touched, theirs, width = np.arange(len(free)), self._group_load[:, others], self._width
-        free, weight = free[touched], self._weight.T[touched]
-        moved = mine[touched][:, :, None, None] - theirs[:, None]
+        moved = self._group_load[:, node, 1:, None, None] - self._group_load[:, None, others]
         here = np.maximum(-free[:, node, None, None, None] - moved, 0)
         there = np.maximum(moved - free[:, None, others, None], 0)
         before = (np.maximum(-free, 0) * weight).sum(axis=0)
-        change = np.einsum("d,dmng->mng", weight[:, node], here) + np.einsum(
-            "dn,dmng->mng", weight[:, others], there
-        )
+        change = np.einsum("d,dmng->mng", weight[:, node], here)
+        change += np.einsum("dn,dmng->mng", weight[:, others], there)
         change -= (before[others] + before[node])[:, None]
-        change[~self._allowed(node, others, width)] = np.inf
+        mine, theirs = self._groups[node, 1:], self._groups[others]
+        has_seat = self._seats[mine[:, :, None], others] < self._most[mine[:, :, None], others]
+        can_come = (self._seats[:, node] < self._most[:, node])[theirs].all(axis=2)
+        change[~(has_seat.all(axis=1)[:, :, None] & can_come)] = np.inf
         while change.flat[best := int(change.argmin())] < -1e-9:
             group, other, back = np.unravel_index(best, change.shape)
-            if self._exchange(
-                node, self._groups[node, group + 1], others[other], self._groups[others[other], back]
-            ):
+            if self._exchange(node, mine[group], others[other], theirs[other, back]):
                 return True
             change.flat[best] = np.inf
         return False
-
-    def _allowed(self, node: int, others: Ints, width: int) -> Mask:
-        mine = self._groups[node, 1:]
-        can_go = (self._seats[mine][:, :, others] < self._most[mine][:, :, others]).all(axis=1)
-        can_come = (self._seats[:, node] < self._most[:, node])[self._groups[others, :width]].all(axis=2)
-        return np.asarray(can_go[:, :, None] & can_come)
 
     def _exchange(self, node: int, mine: Ints, other: int, theirs: Ints) -> bool:
         moved = np.bincount(mine % len(self._seats), minlength=len(self._seats))
@@ -155,13 +163,16 @@ class Shuffler:
         if (here > self._most[:, node]).any() or (there > self._most[:, other]).any():
             return False
         for each, seats in ((node, here), (other, there)):
-            self._seats[:, each], self._load[each] = seats, seats @ self._demand
+            self._seats[:, each], present = seats, np.flatnonzero(seats)
+            self._load[each] = seats[present] @ self._demand[present]
+            self._is_overfull[each] = (self._load[each] > self._room[each]).any()
             self._refresh(each)
         return True
 
     def _refresh(self, node: int) -> None:
-        self._groups[node] = self._groups_on(node)
-        self._group_load[:, node] = self._demand[self._groups[node]].sum(axis=1).T
+        if self._trades:
+            self._groups[node] = self._groups_on(node)
+            self._group_load[:, node] = self._demand[self._groups[node]].sum(axis=1).T
 
 
 @cache

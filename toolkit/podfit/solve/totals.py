@@ -13,7 +13,7 @@ from podfit.solve.problem import Problem
 from podfit.solve.prover import Prover
 from podfit.solve.scores import Floor, Score
 
-_EFFORT = 3_000_000
+_EFFORT = 100_000
 
 
 class Cut(NamedTuple):
@@ -51,30 +51,44 @@ def add_totals(
     return links, scale
 
 
-def proved_bound(
-    problem: Problem, cuts: Sequence[Cut], score: Score, floors: Sequence[Floor], *, found: int, hope: int
-) -> int | None:
-    """The least bound from `found` to `hope` that Z3 proves from the cuts, if it proves any."""
-    script = smt.Script()
-    placed = [script.number(f"kind {kind}", most) for kind, most in enumerate(problem.ceilings.tolist())]
-    cost = 0 if score.cost is None else script.integer("the cost")
-    script.require(smt.at_most(0, cost))
-    for cut in cuts:
-        script.require(cut.over(placed, cost))
-    for floor, least in floors:
-        script.require(smt.at_most(least, _weighted(floor.worth.tolist(), placed)))
-    require_whole_gangs(problem, script, placed)
-    prover, value = Prover(script), smt.total([_weighted(score.worth.tolist(), placed), smt.times(-1, cost)])
-    if prover.check(smt.at_most(hope + 1, value), effort=_EFFORT * 10) != "infeasible":
-        return None
-    # Whole gangs and uneven weights leave gaps that a linear program does not see.
-    while found < hope and (problem.gangs or score.worth.max() > 1):
-        middle = (found + hope) // 2
-        verdict = prover.check(smt.at_most(middle + 1, value), effort=_EFFORT // 30)
-        if verdict == "unknown":
-            break
-        found, hope = (found, middle) if verdict == "infeasible" else (prover.value(value), hope)
-    return hope
+class Totals:
+    """Z3, told how the numbers `placed` of each kind are tied. By default only the cuts tie them."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        cuts: Sequence[Cut],
+        score: Score,
+        floors: Sequence[Floor],
+        tied: tuple[smt.Script, Sequence[smt.Int]] | None = None,
+    ) -> None:
+        script, placed = tied or (smt.Script(), [])
+        placed = placed or [script.number(f"kind {k}", n) for k, n in enumerate(problem.ceilings.tolist())]
+        cost = 0 if score.cost is None else script.integer("the cost")
+        script.require(smt.at_most(0, cost))
+        for cut in cuts:
+            script.require(cut.over(placed, cost))
+        for floor, least in floors:
+            script.require(smt.at_most(least, _weighted(floor.worth.tolist(), placed)))
+        require_whole_gangs(problem, script, placed)
+        self._prover = Prover(script)
+        self._value = smt.total([_weighted(score.worth.tolist(), placed), smt.times(-1, cost)])
+
+    def proves(self, bound: int) -> bool:
+        """For a bound that holds in fractions too, which takes Z3 no search."""
+        return self._prover.check(smt.at_most(bound + 1, self._value), effort=_EFFORT * 300) == "infeasible"
+
+    def least_bound(self, found: int, bound: int) -> int:
+        """Whole numbers leave gaps that a linear program does not see. `bound` is proved already."""
+        while found < bound:
+            middle = (found + bound) // 2
+            verdict = self._prover.check(smt.at_most(middle + 1, self._value), effort=_EFFORT)
+            if verdict == "unknown":
+                break
+            found, bound = (
+                (found, middle) if verdict == "infeasible" else (self._prover.value(self._value), bound)
+            )
+        return bound
 
 
 def _weighted(weights: Sequence[int], placed: Sequence[smt.Int]) -> smt.Int:
