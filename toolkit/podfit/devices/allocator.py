@@ -1,6 +1,6 @@
 """Finds devices for a pod's claims on one node, trying them in kube-scheduler's order."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import combinations
 
 from podfit.devices.inventory import Device
@@ -12,20 +12,9 @@ from podfit.devices.needs import (
     Constraint,
     SelectorFailure,
     Want,
-    capacity_drawn,
 )
 from podfit.model.clock import tick
 from podfit.model.taints import Taint, barring
-
-
-def all_of(catalog: Catalog, alternative: Alternative, node: int) -> list[Device]:
-    """What `All` means on a node. Shareable devices whose capacity is spent do not count."""
-    room = catalog.inventory.room
-    return [
-        device
-        for device in catalog.selected(alternative.selection, node)
-        if all(amount <= room[stock] for stock, amount in capacity_drawn(alternative.selection, device) or ())
-    ]
 
 
 def is_barred(alternative: Alternative, device: Device, lifted: frozenset[Taint]) -> bool:
@@ -51,6 +40,7 @@ class Allocator:
         self._wants = wants
         self._requests = [(want, request) for want in wants for request in want.need.requests]
         self._picks: list[Pick] = []
+        self._is_stalled = any(catalog.stalled_by(want.need, node) for want in wants)
         self._usable = {a: self._find_usable(a) for _, request in self._requests for a in request}
         self._likeness: dict[Device, Hashable] = {}
 
@@ -65,28 +55,26 @@ class Allocator:
     def first_failure(self) -> SelectorFailure | None:
         """The selector's error that the scheduler's search would meet, if any.
 
-        It runs selectors on free devices in order, and only until a request is served.
+        It runs selectors on every device for `All`, and else on free devices in order until it succeeds.
         """
+        verdicts = (self._catalog.verdict(a.selection, d) for a, devices in self._scanned() for d in devices)
+        return next((verdict for verdict in verdicts if isinstance(verdict, SelectorFailure)), None)
+
+    def _scanned(self) -> Iterator[tuple[Alternative, Sequence[Device]]]:
+        if self._is_stalled:
+            return
         devices = self._catalog.inventory.on_node[self._node]
-        for _, request in self._requests:
-            scanned = [(alternative, devices) for alternative in request if alternative.amount is None]
+        yield from ((a, devices) for a in self._usable if a.amount is None)
+        last = {pick[:2]: devices.index(pick.device) for pick in self.first_fit() or ()}
+        for want, request in self._requests:
             for alternative in request:
-                usable = self._usable[alternative]
-                end = (
-                    devices.index(usable[(alternative.amount or len(usable)) - 1]) if usable else len(devices)
-                )
+                end = last.get((want.claim, alternative))
                 free = [d for d in devices[:end] if alternative.admin or not self._ledger.is_exhausted(d)]
-                scanned.append((alternative, free))
-                if usable:
+                yield alternative, free
+                if end is not None:
                     break
-            verdicts = (
-                self._catalog.verdict(a.selection, device) for a, tried in scanned for device in tried
-            )
-            if failure := next((v for v in verdicts if isinstance(v, SelectorFailure)), None):
-                return failure
             if not any(self._usable[alternative] for alternative in request):
-                break
-        return None
+                return
 
     def usable(self, alternative: Alternative) -> list[Device]:
         """The free devices that the alternative could take. Empty where they are too few."""
@@ -113,10 +101,7 @@ class Allocator:
         )
 
     def _find_usable(self, alternative: Alternative) -> list[Device]:
-        if alternative.amount is None:
-            selected: Sequence[Device] = all_of(self._catalog, alternative, self._node)
-        else:
-            selected = self._catalog.selected(alternative.selection, self._node)
+        selected = () if self._is_stalled else self._catalog.selected(alternative.selection, self._node)
         usable = [
             device
             for device in selected

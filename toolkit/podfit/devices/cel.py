@@ -1,15 +1,15 @@
 """CEL selectors, run on devices."""
 
+import math
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from functools import cache, lru_cache
 from typing import Any
 
 import msgspec
 from cel_expr_python import cel
-from cel_expr_python.ext import ext_bindings, ext_optional, ext_strings
 
-from podfit.devices import cel_library
+from podfit.devices import cel_addresses, cel_library
 from podfit.model import api
 from podfit.model.errors import InputError, suggestion
 from podfit.model.quantity import parse_quantity
@@ -22,7 +22,22 @@ _STRING = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
 _LOOKUP = re.compile(
     r"""device\.(?:attributes|capacity)\[(["'])([\w.-]+)\1\](?:\.\??(\w+)\b(?!\s*\()|\[["'](\w+)["']\])"""
 )
-_DOMAIN_TEST = re.compile(r"\bin\s+device\.(attributes|capacity)\b(?!\s*[\[.])")
+_DOMAIN = re.compile(r"""device\.(?:attributes|capacity)(?:\[\??["']([\w.-]+)["']\]|\.\??(\w+))""")
+_MISSING_KEY = re.compile(r'no such key "(.*)"')
+_MIXED_NUMBERS = re.compile(
+    r"no matching overload for '_[<>]=?_' applied to '\((u?int|double), (u?int|double)\)"
+)
+_NOT_RUN = re.compile(
+    r"\b(url|isURL|transformMap|transformMapEntry|unwrap|unwrapOpt)\s*\(|(?<![\w.])(format\.\w+)\s*\("
+    r"|\b(lists\.range)\s*\((?!\s*\d+\s*\))"
+)
+"""What Kubernetes has and podfit lacks."""
+_EXTENSIONS = ("bindings", "optional", "strings", "sets", "lists", "two-var-comprehensions")
+_REWRITTEN = re.compile(
+    rf"""{_LOOKUP.pattern}(?P<against_text>(?=\s*==\s*["']))|{_STRING.pattern}"""
+    r"|(?P<whole_map>device\.(?:attributes|capacity)\b(?!\s*[\[,]|\.\??\w+\b(?!\s*\()))"
+    r"|(?P<search>\.(?:indexOf|lastIndexOf)(?=\s*\())"
+)
 
 
 class Selector:
@@ -30,10 +45,8 @@ class Selector:
 
     def __init__(self, expression: str) -> None:
         self.expression = expression
-        # A domain that a device lacks reads as an empty map, yet is not `in` the device.
-        self._program = _environment().compile(_DOMAIN_TEST.sub(r"in device.\1Domains", expression))
-        self._domains = {text[1:-1] for text in _STRING.findall(expression)}
-        self._domains |= set(re.findall(r"\.(?:attributes|capacity)\.(\w+)", expression))
+        self._program = _compile(_rewritten(expression))
+        self._domains = {indexed or selected for indexed, selected in _DOMAIN.findall(expression)}
         rest = _LOOKUP.sub("", expression).replace("device.driver", "")
         self._reads_all = bool(re.search(r"\bdevice\b", rest))
         self._reads = sorted({(found[1], found[2] or found[3]) for found in _LOOKUP.findall(expression)})
@@ -61,16 +74,29 @@ class Selector:
         return tuple((device.attributes.get(name), device.capacity.get(name)) for name in names)
 
     def _evaluate(self, driver: str, device: api.Device) -> bool | str:
+        """A domain that a device lacks reads as an empty map. One that is computed shows only by its error."""
+        domains = {driver, *self._domains}
+        while True:
+            result = self._attempt(self._variable(driver, device, domains))
+            missing = _MISSING_KEY.fullmatch(result) if isinstance(result, str) else None
+            if not missing or missing[1] in domains:
+                return result
+            domains.add(missing[1])
+
+    def _attempt(self, variable: dict[str, Any]) -> bool | str:
         try:
-            result = self._program.eval(data={"device": self._variable(driver, device)})
-        except (RuntimeError, ValueError) as error:
-            return _plain(str(error))
+            result = self._program.eval(data={"device": variable})
+        except RuntimeError as error:
+            # This is the runtime giving up, which says nothing about what Kubernetes would find.
+            raise InputError(
+                f"podfit cannot run the CEL expression `{self.expression}`: {_plain(str(error))}."
+            ) from None
         value = result.plain_value()
         if result.type() == cel.Type.ERROR:
             return _plain(str(value))
         return value if isinstance(value, bool) else f"it gives {value!r}, not true or false"
 
-    def _variable(self, driver: str, device: api.Device) -> dict[str, Any]:
+    def _variable(self, driver: str, device: api.Device, domains: Iterable[str]) -> dict[str, Any]:
         values = {
             "attributes": {name: _attribute(value) for name, value in device.attributes.items()},
             "capacity": {
@@ -86,8 +112,8 @@ class Selector:
             for qualified, value in entries.items():
                 domain, _, name = qualified.rpartition("/")
                 by_domain.setdefault(domain or driver, {})[name] = value
-            variable[f"{field}Domains"] = list(by_domain)
-            variable[field] = {domain: {} for domain in (*self._domains, driver)} | by_domain
+            variable[f"{field}Listed"] = by_domain
+            variable[field] = {domain: {} for domain in domains} | by_domain
         return variable
 
 
@@ -97,6 +123,9 @@ def compiled(expression: str) -> Selector:
     if len(expression) > MAX_LENGTH:
         raise InputError(f"the CEL expression is longer than {MAX_LENGTH:,} characters.")
     code = _STRING.sub('""', expression)
+    if lacking := _NOT_RUN.search(code):
+        name = next(filter(None, lacking.groups()))
+        raise InputError(f"the CEL expression `{expression}` uses `{name}` in a way that podfit cannot run.")
     if _growth(code) > MAX_COST:
         raise InputError(f"the CEL expression could cost more than the limit of {MAX_COST:,}.")
     for field in re.findall(r"(?<![\w.])device\.(\w+)", code):
@@ -119,20 +148,43 @@ def check_expression(expression: str) -> None:
     compiled(expression)
 
 
+def _rewritten(expression: str) -> str:
+    """Bridges three things that this runtime cannot be taught."""
+
+    def rewrite(found: re.Match[str]) -> str:
+        # An absent domain reads as empty, yet is not among the map's keys. A version is never compared with
+        # text without an error. The runtime's own `indexOf` takes no lists.
+        suffixes = {"whole_map": "Listed", "against_text": ".unboxed()", "search": "Item"}
+        return found[0] + suffixes.get(found.lastgroup or "", "")
+
+    return _REWRITTEN.sub(rewrite, expression)
+
+
+def _compile(code: str) -> cel.Expression:
+    try:
+        return _environment().compile(code)
+    except RuntimeError as error:
+        # Kubernetes orders numbers of different types. The runtime does too, and only its checker does not.
+        if len(_MIXED_NUMBERS.findall(str(error))) != max(str(error).count("ERROR:"), 1):
+            raise
+        return _environment().compile(code, disable_check=True)
+
+
 def _growth(code: str) -> int:
     """A bound on how far values can multiply. The runtime itself limits only the number of loop steps."""
-    stages = len(re.findall(r"\b(?:bind|map|optMap|optFlatMap)\s*\(", code))
+    stages = len(re.findall(r"\b(?:bind|map|optMap|optFlatMap|transformList)\s*\(", code))
     copies = 1 + code.count("+") + len(re.findall(r"\.(?:join|format)\s*\(", code)) * code.count(",")
     replacements = len(re.findall(r"\.replace\s*\(", code))
-    return int(copies**stages * 10**replacements)
+    ranges = math.prod(int(size[:9]) ** 2 for size in re.findall(r"lists\.range\s*\(\s*([1-9]\d*)", code))
+    return int(copies**stages * 10**replacements * ranges)
 
 
 @cache
 def _environment() -> cel.Env:
     return cel.NewEnv(
         variables={"device": cel.Type.Map(cel.Type.STRING, cel.Type.DYN)},
-        extensions=[ext_bindings.ExtBindings(), ext_optional.ExtOptional(), ext_strings.ExtStrings()],
-        functions=cel_library.functions(),
+        config=cel_library.with_extensions(*_EXTENSIONS),
+        functions=cel_library.functions() + cel_addresses.functions(),
     )
 
 
@@ -147,5 +199,6 @@ def _attribute(attribute: api.Attribute) -> Any:
 
 def _plain(message: str) -> str:
     """The runtime's first line, without its status codes."""
-    line = re.sub(r"^[A-Z_]+: (ERROR: <input>:\d+:\d+: )?| \[[A-Z_]+\]$", "", message.splitlines()[0])
+    line = re.sub(r"^[A-Z_]+: (ERROR: <input>:\d+:\d+: )?| \[[A-Z_]+\]$", "", message.partition("\n")[0])
+    line = re.sub(r"(?<=ndexOf)Item", "", line)
     return line.replace("Key not found in map :", "no such key").replace(" (in container '')", "")

@@ -6,6 +6,7 @@ The runtime has no opaque types, so a quantity or a version is a map with one en
 import re
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from functools import cache
 from typing import Any
 
 from cel_expr_python import cel
@@ -14,9 +15,10 @@ from semver import Version
 from podfit.model.quantity import parse_quantity
 
 Boxed = dict[str, str]
+Signature = Sequence[cel.Type]
 
 _T = cel.Type
-_BOXED = _T.Map(_T.STRING, _T.STRING)
+BOXED = _T.Map(_T.STRING, _T.STRING)
 _LIST = _T.List(_T.DYN)
 
 
@@ -26,7 +28,8 @@ def quantity(value: Fraction) -> Boxed:
 
 def version(text: str, normalise: bool = False) -> Boxed:
     if normalise:
-        text = re.sub(r"(?<![\w-])0+(?=\d)", "", text.removeprefix("v"))
+        parts = text.removeprefix("v").split(".", 2)
+        text = ".".join(re.sub(r"^0+(?=\d)", "", part) for part in parts)
     return {"version": str(Version.parse(text, optional_minor_and_patch=normalise).replace(build=None))}
 
 
@@ -55,61 +58,118 @@ def _sign(number: Fraction) -> int:
 
 
 def _as_integer(boxed: Boxed) -> int:
-    if _number(boxed).denominator != 1:
-        raise ValueError("the quantity is not a whole number")
+    if _number(boxed).denominator != 1 or not -(2**63) <= _number(boxed) < 2**63:
+        raise ValueError("the quantity is not a whole number of 64 bits")
     return int(_number(boxed))
 
 
-def _accepts(parse: Callable[..., object]) -> Callable[..., bool]:
-    def accepts(*arguments: object) -> bool:
+def _unboxed(value: object) -> object:
+    if isinstance(value, dict):
+        kind = next(iter(value))
+        raise ValueError(
+            f"a {kind} cannot be compared with text; use {'semver' if kind == 'version' else kind}()"
+        )
+    return value
+
+
+def _includes(held: object, item: object) -> bool:
+    """In Python, though not in CEL, true equals 1."""
+    items = held if isinstance(held, list) else [held]
+    return any(each == item and isinstance(each, bool) == isinstance(item, bool) for each in items)
+
+
+def _index_of(held: str | list[object], item: Any, start: int = 0) -> int:
+    if isinstance(held, list):
+        return held.index(item) if item in held else -1
+    return held.find(item, _offset(start, held))
+
+
+def _last_index_of(held: str | list[object], item: Any, start: int | None = None) -> int:
+    if isinstance(held, list):
+        return max((index for index, each in enumerate(held) if each == item), default=-1)
+    return held.rfind(item, 0, None if start is None else _offset(start, held) + len(item))
+
+
+def _offset(start: int, text: str) -> int:
+    if not 0 <= start <= len(text):
+        raise ValueError(f"the index {start} is out of range")
+    return start
+
+
+def _find_all(text: str, pattern: str, most: int = -1) -> list[str]:
+    """Through the runtime, whose regular expressions are RE2 like Go's: it marks the matches."""
+    marked = _marker().eval(data={"text": text, "pattern": pattern})
+    if marked.type() == _T.ERROR:
+        raise ValueError(f"{pattern!r} is not a regular expression")
+    return str(marked.plain_value()).split("\x1f")[1::2][: most if most >= 0 else None]
+
+
+@cache
+def _marker() -> cel.Expression:
+    environment = cel.NewEnv(
+        config=with_extensions("optional", "regex"), variables={"text": _T.STRING, "pattern": _T.STRING}
+    )
+    return environment.compile(r'regex.replace(text, pattern, "\x1f\\0\x1f")')
+
+
+def with_extensions(*names: str) -> cel.EnvConfig:
+    return cel.NewEnvConfigFromYaml("extensions:\n" + "".join(f"- name: {name}\n" for name in names))
+
+
+def accepts(parse: Callable[..., object]) -> Callable[..., bool]:
+    def is_accepted(*arguments: object) -> bool:
         try:
             parse(*arguments)
         except ValueError:
             return False
         return True
 
-    return accepts
+    return is_accepted
 
 
-def _declare(
-    name: str, result: cel.Type, run: Callable[..., Any], *signatures: Sequence[cel.Type], member: bool = True
+def declare(
+    name: str, result: cel.Type, run: Callable[..., Any], *members: Signature, free: Sequence[Signature] = ()
 ) -> cel.FunctionDecl:
+    """`members` are called on their first argument, and `free` with all in brackets."""
     overloads = [
-        cel.Overload(f"{name}_{i}", result, list(parameters), is_member=member, impl=run)
-        for i, parameters in enumerate(signatures)
+        cel.Overload(f"{name}_{i}", result, list(parameters), is_member=i < len(members), impl=run)
+        for i, parameters in enumerate((*members, *free))
     ]
     return cel.FunctionDecl(name, overloads)
 
 
 def functions() -> list[cel.FunctionDecl]:
-    text, text_and_flag = [_T.STRING], [_T.STRING, _T.BOOL]
-    one, two, with_int = [_BOXED], [_BOXED, _BOXED], [_BOXED, _T.INT]
-    scalars = (_T.STRING, _T.INT, _T.BOOL, _BOXED)
+    text, text_and_flag, texts = [_T.STRING], [_T.STRING, _T.BOOL], [_T.STRING, _T.STRING]
+    one, two, with_int = [BOXED], [BOXED, BOXED], [BOXED, _T.INT]
+    scalars = (_T.STRING, _T.INT, _T.BOOL, _T.DOUBLE, BOXED)
+    in_list = [[_LIST, scalar] for scalar in scalars]
+    searches = (texts, [*texts, _T.INT], *in_list)
     return [
-        _declare("quantity", _BOXED, lambda s: quantity(parse_quantity(s)), text, member=False),
-        _declare("isQuantity", _T.BOOL, _accepts(parse_quantity), text, member=False),
-        _declare("semver", _BOXED, version, text, text_and_flag, member=False),
-        _declare("isSemver", _T.BOOL, _accepts(version), text, text_and_flag, member=False),
-        _declare("compareTo", _T.INT, _compare, two),
-        _declare("isGreaterThan", _T.BOOL, lambda a, b: _compare(a, b) > 0, two),
-        _declare("isLessThan", _T.BOOL, lambda a, b: _compare(a, b) < 0, two),
-        _declare("add", _BOXED, lambda a, b: quantity(_number(a) + _number(b)), two, with_int),
-        _declare("sub", _BOXED, lambda a, b: quantity(_number(a) - _number(b)), two, with_int),
-        _declare("sign", _T.INT, lambda a: _sign(_number(a)), one),
-        _declare("isInteger", _T.BOOL, _accepts(_as_integer), one),
-        _declare("asInteger", _T.INT, _as_integer, one),
-        _declare("asApproximateFloat", _T.DOUBLE, lambda a: float(_number(a)), one),
-        _declare("major", _T.INT, lambda a: _version(a).major, one),
-        _declare("minor", _T.INT, lambda a: _version(a).minor, one),
-        _declare("patch", _T.INT, lambda a: _version(a).patch, one),
-        _declare(
-            "includes",
-            _T.BOOL,
-            lambda held, item: item in held if isinstance(held, list) else item == held,
-            *([holder, scalar] for scalar in scalars for holder in (scalar, _LIST)),
-        ),
-        _declare("sum", _T.DYN, sum, [_LIST]),
-        _declare("min", _T.DYN, min, [_LIST]),
-        _declare("max", _T.DYN, max, [_LIST]),
-        _declare("isSorted", _T.BOOL, lambda items: items == sorted(items), [_LIST]),
+        declare("quantity", BOXED, lambda s: quantity(parse_quantity(s)), free=[text]),
+        declare("isQuantity", _T.BOOL, accepts(parse_quantity), free=[text]),
+        declare("semver", BOXED, version, free=[text, text_and_flag]),
+        declare("isSemver", _T.BOOL, accepts(version), free=[text, text_and_flag]),
+        declare("compareTo", _T.INT, _compare, two),
+        declare("isGreaterThan", _T.BOOL, lambda a, b: _compare(a, b) > 0, two),
+        declare("isLessThan", _T.BOOL, lambda a, b: _compare(a, b) < 0, two),
+        declare("add", BOXED, lambda a, b: quantity(_number(a) + _number(b)), two, with_int),
+        declare("sub", BOXED, lambda a, b: quantity(_number(a) - _number(b)), two, with_int),
+        # Kubernetes documents the member, and declares the free function.
+        declare("sign", _T.INT, lambda a: _sign(_number(a)), one, free=[one]),
+        declare("isInteger", _T.BOOL, accepts(_as_integer), one),
+        declare("asInteger", _T.INT, _as_integer, one),
+        declare("asApproximateFloat", _T.DOUBLE, lambda a: float(_number(a)), one),
+        declare("major", _T.INT, lambda a: _version(a).major, one),
+        declare("minor", _T.INT, lambda a: _version(a).minor, one),
+        declare("patch", _T.INT, lambda a: _version(a).patch, one),
+        declare("unboxed", _T.DYN, _unboxed, [_LIST], *([scalar] for scalar in scalars)),
+        declare("includes", _T.BOOL, _includes, *in_list, *([a, b] for a in scalars for b in scalars)),
+        declare("indexOfItem", _T.INT, _index_of, *searches),
+        declare("lastIndexOfItem", _T.INT, _last_index_of, *searches),
+        declare("find", _T.STRING, lambda s, pattern: "".join(_find_all(s, pattern, 1)), texts),
+        declare("findAll", _T.List(_T.STRING), _find_all, texts, [*texts, _T.INT]),
+        declare("sum", _T.DYN, sum, [_LIST]),
+        declare("min", _T.DYN, min, [_LIST]),
+        declare("max", _T.DYN, max, [_LIST]),
+        declare("isSorted", _T.BOOL, lambda items: items == sorted(items), [_LIST]),
     ]

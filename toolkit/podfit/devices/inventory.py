@@ -89,6 +89,7 @@ def _build(snapshot: Snapshot) -> Inventory:
     for _, pieces in sorted(pools.items(), key=lambda item: (_binds_late(item[1]), item[0])):
         _add_pool(result, reader, pieces)
     _subtract_allocations(result, snapshot.claims)
+    _close_overdrawn_pools(result.room)
     return result
 
 
@@ -235,3 +236,10 @@ def _subtract_allocations(result: Inventory, claims: Mapping[str, api.ResourceCl
             for stock, amount in drawn:
                 if stock in result.room:
                     result.room[stock] -= amount
+
+
+def _close_overdrawn_pools(room: dict[Stock, int]) -> None:
+    """While any counter of a pool is overdrawn, the scheduler allocates none of its devices that use counters."""
+    pools = {stock: stock.owner.rpartition("/")[0] for stock in room if stock.is_counter}
+    overdrawn = {pool for stock, pool in pools.items() if room[stock] < 0}
+    room |= {stock: -1 for stock, pool in pools.items() if pool in overdrawn}

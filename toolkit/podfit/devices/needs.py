@@ -69,6 +69,10 @@ class Need:
         return [alternative for request in self.requests for alternative in request]
 
     @property
+    def takes_all(self) -> bool:
+        return any(alternative.amount is None for alternative in self.alternatives)
+
+    @property
     def may_overflow(self) -> bool:
         """Whether some choice could pass the limit on a claim's devices. `All` always could."""
         most = (max(a.amount or MAX_DEVICES_PER_CLAIM + 1 for a in request) for request in self.requests)
@@ -164,6 +168,14 @@ class Catalog:
             verdicts = (self.verdict(selection, device) for device in self.inventory.devices)
             self._failures[selection] = next((v for v in verdicts if isinstance(v, SelectorFailure)), None)
         return self._failures[selection]
+
+    def failure_of(self, need: Need) -> SelectorFailure | None:
+        return next(filter(None, (self.failure(a.selection) for a in need.alternatives)), None)
+
+    def stalled_by(self, need: Need, node: int) -> str:
+        """A pool's fault, where it leaves open what `All` means. Then no alternative of the claim is tried."""
+        broken = self.inventory.broken_pools.get(node)
+        return broken[0] if broken and need.takes_all else ""
 
     def verdict(self, selection: Selection, device: Device) -> bool | SelectorFailure:
         for expression in selection.expressions:

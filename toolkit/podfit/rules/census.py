@@ -7,7 +7,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from podfit.model import api
 from podfit.model.profile import PodQuery, Profile
+from podfit.model.selectors import meets
 from podfit.model.snapshot import Node, Pod, Snapshot
 
 Ints = NDArray[np.int64]
@@ -22,7 +24,7 @@ class Topology:
         self.domain_of = [
             -1 if value is None else numbers.setdefault(value, len(numbers)) for value in values
         ]
-        self.names = list(numbers)
+        self.names, self.numbers = list(numbers), numbers
         self.domains: Ints = np.array(self.domain_of, dtype=np.int64)
         self.covers: Mask = self.domains >= 0
 
@@ -108,6 +110,18 @@ class Census:
         if keys not in self._classes:
             self._classes[keys] = Topology(tuple(map(node.labels.get, keys)) for node in self.snapshot.nodes)
         return self.once_per_class(self._classes[keys], test)
+
+    def meeting(self, requirement: api.Requirement) -> Mask:
+        """The nodes whose label meets the requirement."""
+        topology = self.topology(requirement.key)
+        if requirement.operator not in ("In", "NotIn"):
+            return self.nodes_where(
+                [requirement.key], lambda n: meets(requirement, n.labels.get(requirement.key))
+            )
+        listed = np.zeros(len(topology.names), dtype=np.bool_)
+        listed[[topology.numbers[value] for value in requirement.values if value in topology.numbers]] = True
+        mask = topology.to_nodes(listed, outside=False)
+        return mask if requirement.operator == "In" else ~mask
 
     def once_per_class(self, classes: Topology, test: Callable[[Node], bool]) -> Mask:
         results = [test(self.snapshot.nodes[members[0]]) for members in classes.members]

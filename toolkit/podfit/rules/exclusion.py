@@ -6,7 +6,7 @@ import numpy as np
 
 from podfit.model.clock import tick
 from podfit.rules.census import Topology
-from podfit.rules.rule import Batch, Limit
+from podfit.rules.rule import Batch, Limit, domain_limits
 
 
 def exclusion_limits(
@@ -14,11 +14,7 @@ def exclusion_limits(
 ) -> Iterator[Limit]:
     """`rivals` is symmetric, and a kind may be its own rival."""
     for demand, room in _rows(rivals, [len(kind) for kind in batch.kinds]):
-        if topology.is_per_node:
-            nodes = np.flatnonzero(topology.covers)
-            yield Limit(name, demand, nodes, np.full(len(nodes), room))
-        else:
-            yield from (Limit(name, demand, np.array(members), room) for members in topology.members)
+        yield from domain_limits(name, demand, topology, np.full(len(topology.names), room))
 
 
 def _rows(rivals: Mapping[int, set[int]], sizes: list[int]) -> Iterator[tuple[dict[int, int], int]]:

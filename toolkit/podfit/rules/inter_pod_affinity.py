@@ -12,7 +12,7 @@ from podfit.model.selectors import format_selector
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import counted, listed, verb
 from podfit.rules import smt
-from podfit.rules.census import Ints, Mask, Measure, Topology
+from podfit.rules.census import Census, Ints, Mask, Measure, Topology
 from podfit.rules.exclusion import exclusion_limits
 from podfit.rules.rule import Batch, Limit, Obstacle, Rule, Turn
 from podfit.rules.state import State

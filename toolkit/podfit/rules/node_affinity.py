@@ -1,7 +1,6 @@
 """NodeAffinity: `nodeSelector` and required node affinity."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from functools import partial
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from podfit.model import api
 from podfit.model.profile import Profile
 from podfit.model.selectors import format_node_selector, format_selector, selects, selects_node, term_selects
 from podfit.model.snapshot import Node, Pod, Snapshot
-from podfit.model.words import listed
+from podfit.model.words import listed, verb
 from podfit.rules.census import Census, Mask
 from podfit.rules.rule import Batch, Obstacle, Rule, Turn
 from podfit.rules.state import State
@@ -46,52 +45,62 @@ class NodeAffinity(Rule):
         return self.matching(pod)
 
     def matching(self, pod: Pod) -> Mask:
-        key, selector = self.signature(pod), pod.profile.node_selector
+        key = self.signature(pod)
         if key not in self._masks:
-            labelled = self.census.nodes_where(
-                (r.key for r in selector), lambda n: selects(selector, n.labels)
+            self._masks[key] = selected_nodes(self.census, _as_affinity(pod.profile)) & selected_nodes(
+                self.census, _required(pod.profile)
             )
-            self._masks[key] = labelled & selected_nodes(self.census, _required(pod.profile))
         return self._masks[key]
 
     def caveats(self, pods: Sequence[Pod]) -> Iterable[str]:
         for pod in pods:
-            if stale := stale_names(self.census, _required(pod.profile)):
-                yield f"The node affinity of `{pod.workload or pod.name}` names {stale}."
+            for what, selector in (
+                ("selector", _as_affinity(pod.profile)),
+                ("affinity", _required(pod.profile)),
+            ):
+                if stale := stale_names(self.census, selector):
+                    yield f"The node {what} of `{pod.workload or pod.name}` names {stale}."
 
 
 def selected_nodes(census: Census, selector: api.NodeSelector | None) -> Mask:
     nodes = census.snapshot.nodes
     mask = np.full(len(nodes), selector is None)
     for term in selector.node_selector_terms if selector else ():
-        if not term.match_fields:
-            mask |= census.nodes_where((r.key for r in term.match_expressions), partial(_meets, term))
-            continue
-        names = next((field.values for field in term.match_fields if field.operator == "In"), None)
-        for node in nodes if names is None else filter(None, map(census.snapshot.node_by_name.get, names)):
-            mask[node.index] |= _meets(term, node)
+        if term.match_fields:
+            names = next((field.values for field in term.match_fields if field.operator == "In"), None)
+            for node in (
+                nodes if names is None else filter(None, map(census.snapshot.node_by_name.get, names))
+            ):
+                mask[node.index] |= term_selects(term, node.name, node.labels)
+        elif term.match_expressions:
+            mask |= np.all([census.meeting(requirement) for requirement in term.match_expressions], axis=0)
     return mask
 
 
-def stale_names(census: Census, selector: api.NodeSelector | None) -> str:
-    """The nodes that a selector asks for by name and that do not exist, in words."""
-    stale = []
+def missing_nodes(census: Census, selector: api.NodeSelector | None) -> Iterator[str]:
+    """The nodes that a selector asks for by name and that do not exist."""
     for term in selector.node_selector_terms if selector else ():
         named = [name for field in term.match_fields if field.operator == "In" for name in field.values]
-        stale += [name for name in named if name not in census.snapshot.node_by_name]
+        yield from (name for name in named if name not in census.snapshot.node_by_name)
         for label in term.match_expressions:
             if label.key == "kubernetes.io/hostname" and label.operator == "In":
-                stale += [name for name in label.values if name not in census.topology(label.key).names]
+                yield from (name for name in label.values if name not in census.topology(label.key).numbers)
+
+
+def not_nodes(stale: Iterable[str]) -> str:
     names = [f"`{name}`" for name in dict.fromkeys(stale)]
     return (
-        f"{listed(names)}, which {'is not a node' if len(names) == 1 else 'are not nodes'} here"
-        if names
-        else ""
+        f"{listed(names)}, which {verb(len(names), 'is not a node', 'are not nodes')} here" if names else ""
     )
 
 
-def _meets(term: api.NodeSelectorTerm, node: Node) -> bool:
-    return term_selects(term, node.name, node.labels)
+def stale_names(census: Census, selector: api.NodeSelector | None) -> str:
+    """`missing_nodes` in words, or nothing."""
+    return not_nodes(missing_nodes(census, selector))
+
+
+def _as_affinity(profile: Profile) -> api.NodeSelector | None:
+    return api.NodeSelector((api.NodeSelectorTerm(profile.node_selector),)) if profile.node_selector else None
 
 
 def _required(profile: Profile) -> api.NodeSelector | None:

@@ -1,6 +1,6 @@
 """VolumeBinding and VolumeZone: where a pod's volumes are, or can be made."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,14 +8,14 @@ from functools import cached_property
 import numpy as np
 
 from podfit.model import api
-from podfit.model.quantity import parse_quantity
-from podfit.model.selectors import format_node_selector, selector_of, selects
+from podfit.model.selectors import format_node_selector
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import counted
 from podfit.rules import smt
-from podfit.rules.census import Ints, Mask, Measure
-from podfit.rules.node_affinity import selected_nodes, stale_names
-from podfit.rules.rule import Batch, Limit, Obstacle, Rule, Turn
+from podfit.rules.census import Mask, Measure, Topology
+from podfit.rules.node_affinity import not_nodes, selected_nodes, stale_names
+from podfit.rules.rule import Batch, Limit, Obstacle, Rule, Turn, domain_limits
+from podfit.rules.spare_volumes import Choices, Shelf, by_reach, is_large_enough, new_users, shelves, suits
 from podfit.rules.state import State
 
 _ZONE_LABELS = {
@@ -23,6 +23,10 @@ _ZONE_LABELS = {
     for prefix in ("topology.kubernetes.io", "failure-domain.beta.kubernetes.io")
     for level in ("zone", "region")
 }
+_MAY_RUN_OUT = (
+    "podfit does not follow which claim takes which existing volume of the class `{}`, so they may run out "
+    "sooner than it counts."
+)
 
 
 @dataclass(frozen=True)
@@ -32,9 +36,10 @@ class _Binding:
     nodes: Mask
     cause: str
     rule: str = "VolumeBinding"
-    scarce_class: str | None = None
-    """The StorageClass, where the claim must take one of its existing volumes."""
-    follows_first_user: bool = False
+    choices: Choices | None = None
+    """Where the claim competes with others for its class's existing volumes."""
+    follows: Topology | None = None
+    """Where pods share the claim: all go to the domain of the first."""
     caveat: str = ""
 
 
@@ -51,14 +56,18 @@ class VolumeBinding(Rule):
         self._volumes = snapshot.store.of(api.PersistentVolume)
         self._bindings: dict[str, list[_Binding]] = {}
         self._users: dict[str, Measure] = {}
-        self._takers: dict[str, tuple[Measure, Ints]] = {}
+        self._reaches: dict[api.NodeSelector | None, Mask] = {}
 
     def concerns(self, pod: Pod) -> bool:
         return bool(pod.volumes)
 
     def signature(self, pod: Pod) -> Hashable:
         return tuple(
-            (binding.nodes.tobytes(), binding.scarce_class, binding.follows_first_user and key)
+            (
+                binding.nodes.tobytes(),
+                binding.choices,
+                (binding.follows or binding.choices) and self._is_shared(key) and key,
+            )
             for key, binding in self._of(pod)
         )
 
@@ -66,62 +75,88 @@ class VolumeBinding(Rule):
         for key, binding in self._of(pod):
             if not binding.nodes[node.index]:
                 yield Obstacle(binding.rule, binding.cause, lasting=True)
-            elif binding.follows_first_user:
+            elif binding.follows:
                 users = self._users_of(key)
-                here = state.tally(users, self.census.each_node).at(node.index)
+                here = state.tally(users, binding.follows).at(node.index)
                 if state.tally(users, self.census.everywhere).at(node.index) > here:
-                    yield Obstacle(self.name, f"the volume for `{key}` is made on another user's node")
-        for storage_class, wanted in self._scarce(pod).items():
-            takers, stock = self._stock(storage_class)
-            left = stock.item(node.index) - state.tally(takers, self.census.each_node).at(node.index)
-            if wanted > left and stock[node.index]:
-                cause = f"too few volumes of the class `{storage_class}` are available"
-                yield Obstacle(self.name, cause, f"it needs {wanted}, with {counted(left, 'volume')} left")
+                    yield Obstacle(self.name, f"the volume for `{key}` follows another pod that uses it")
+        shortages = {
+            s.storage_class: o for s in self._shelves_of(pod) if (o := self._shortage(s, pod, node, state))
+        }
+        yield from shortages.values()
+
+    def _shortage(self, shelf: Shelf, pod: Pod, node: Node, state: State) -> Obstacle | None:
+        domain = shelf.topology.domain_of[node.index]
+        if domain < 0:
+            return None
+        untaken = [users for users in shelf.shared if not state.tally(users, shelf.topology).at(node.index)]
+        wanted = sum(measure.weigh(pod) for measure in (shelf.takers, *untaken))
+        taken = state.tally(shelf.takers, shelf.topology).at(node.index) + len(shelf.shared) - len(untaken)
+        left = shelf.stock.item(domain) - taken
+        if wanted <= left:
+            return None
+        cause = f"too few volumes of the class `{shelf.storage_class}` are available"
+        return Obstacle(self.name, cause, f"it needs {wanted}, with {counted(left, 'suitable volume')} left")
 
     def formula(self, turn: Turn, node: Node) -> smt.Bool:
+        if not all(binding.nodes[node.index] for _, binding in self._of(turn.pod)):
+            return False
         conditions: list[smt.Bool] = []
         for key, binding in self._of(turn.pod):
-            conditions.append(bool(binding.nodes[node.index]))
-            if binding.follows_first_user:
+            if binding.follows:
                 users = self._users_of(key)
-                here = turn.count(users, self.census.each_node, node.index)
+                here = turn.count(users, binding.follows, binding.follows.domain_of[node.index])
                 conditions.append(smt.at_most(turn.count(users, self.census.everywhere, 0), here))
-        for storage_class, wanted in self._scarce(turn.pod).items():
-            takers, stock = self._stock(storage_class)
-            taken = turn.count(takers, self.census.each_node, node.index)
-            conditions.append(smt.at_most(taken, stock.item(node.index) - wanted))
+        for shelf in self._shelves_of(turn.pod):
+            where = shelf.topology, shelf.topology.domain_of[node.index]
+            taken = [turn.count(shelf.takers, *where), shelf.takers.weigh(turn.pod)]
+            taken += [
+                u.weigh(turn.pod) or smt.choose(smt.positive(turn.count(u, *where)), 1) for u in shelf.shared
+            ]
+            conditions.append(smt.at_most(smt.total(taken), shelf.stock.item(where[1])))
         return smt.all_of(conditions)
 
     def candidates(self, pod: Pod, batch: Batch) -> Mask:
         return np.asarray(np.all([binding.nodes for _, binding in self._of(pod)], axis=0))
 
     def limits(self, batch: Batch) -> Iterable[Limit]:
-        for storage_class in sorted({name for pod in batch.pods for name in self._scarce(pod)}):
-            takers, stock = self._stock(storage_class)
-            room = np.maximum(stock - batch.start.tally(takers, self.census.each_node).counts, 0)
-            yield Limit(takers.name, batch.weights(takers), np.arange(len(room)), room)
+        for shelf in self._shelves:
+            if demand := batch.weights(shelf.takers):
+                rooms = np.maximum(shelf.stock - batch.start.tally(shelf.takers, shelf.topology).counts, 0)
+                yield from domain_limits(shelf.takers.name, demand, shelf.topology, rooms)
 
     def node_likeness(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
-        for key in {
-            key for pod in batch.pods for key, binding in self._of(pod) if binding.follows_first_user
-        }:
-            yield batch.start.tally(self._users_of(key), self.census.each_node).counts.tolist()
+        for shelf in self._shelves:
+            yield shelf.topology.likeness(
+                shelf.stock - batch.start.tally(shelf.takers, shelf.topology).counts
+            )
+        for key, follows in {(key, b.follows) for pod in batch.pods for key, b in self._of(pod) if b.follows}:
+            yield follows.likeness(batch.start.tally(self._users_of(key), follows).counts)
+        for shelf in self._shelves:
+            for users in shelf.shared:
+                yield shelf.topology.likeness(batch.start.tally(users, shelf.topology).counts)
 
     def caveats(self, pods: Sequence[Pod]) -> Iterable[str]:
-        return (binding.caveat for pod in pods for _, binding in self._of(pod) if binding.caveat)
+        for pod in pods:
+            yield from (binding.caveat for _, binding in self._of(pod) if binding.caveat)
+            yield from (_MAY_RUN_OUT.format(s.storage_class) for s in self._shelves_of(pod) if not s.is_exact)
 
     def _of(self, pod: Pod) -> Iterator[tuple[str, _Binding]]:
-        for key in dict.fromkeys(pod.volumes):
-            if key not in self._bindings:
-                self._bindings[key] = self._work_out(key)
-            yield from ((key, binding) for binding in self._bindings[key])
+        return ((key, binding) for key in dict.fromkeys(pod.volumes) for binding in self._of_claim(key))
+
+    def _of_claim(self, key: str) -> list[_Binding]:
+        if key not in self._bindings:
+            self._bindings[key] = self._work_out(key)
+        return self._bindings[key]
 
     def _work_out(self, key: str) -> list[_Binding]:
         claim = self.snapshot.volume_claims.get(key)
         if claim is None:
             return [self._nowhere(f"the volume claim `{key}` does not exist", api.PersistentVolumeClaim)]
-        if claim.metadata.deletion_timestamp or claim.status.phase == "Lost":
-            return [self._nowhere(f"the volume claim `{key}` is being deleted or has lost its volume")]
+        if claim.metadata.deletion_timestamp:
+            return [self._nowhere(f"the volume claim `{key}` is being deleted")]
+        if claim.status.phase == "Lost":
+            return [self._nowhere(f"the volume claim `{key}` has lost its volume")]
         completed = (
             "pv.kubernetes.io/bind-completed" in claim.metadata.annotations or claim.status.phase == "Bound"
         )
@@ -158,12 +193,15 @@ class VolumeBinding(Rule):
         terms = required.node_selector_terms if required else ()
         if required is None or any(term.match_fields and not term.match_expressions for term in terms):
             return self.census.everywhere.covers
-        return selected_nodes(
-            self.census, api.NodeSelector(tuple(api.NodeSelectorTerm(t.match_expressions) for t in terms))
-        )
+        if required not in self._reaches:
+            by_labels = api.NodeSelector(tuple(api.NodeSelectorTerm(t.match_expressions) for t in terms))
+            self._reaches[required] = selected_nodes(self.census, by_labels)
+        return self._reaches[required]
 
     def _zoned(self, key: str, volume: api.PersistentVolume) -> _Binding:
-        zones = {label: value for label, value in volume.metadata.labels.items() if label in _ZONE_LABELS}
+        """The scheduler ignores a label with a blank among its zones."""
+        labels = volume.metadata.labels
+        zones = {k: value for k, value in labels.items() if k in _ZONE_LABELS and all(value.split("__"))}
 
         def reaches(node: Node) -> bool:
             return node.labels.keys().isdisjoint(_ZONE_LABELS) or all(
@@ -171,7 +209,7 @@ class VolumeBinding(Rule):
                 for label, value in zones.items()
             )
 
-        cause = f"the volume `{volume.key}` of `{key}` is in `{', '.join(zones.values())}`"
+        cause = f"the volume `{volume.key}` of `{key}` is in `{', '.join(dict.fromkeys(zones.values()))}`"
         return _Binding(self.census.nodes_where(_ZONE_LABELS, reaches), cause, rule="VolumeZone")
 
     def _unbound(self, claim: api.PersistentVolumeClaim) -> _Binding:
@@ -183,7 +221,10 @@ class VolumeBinding(Rule):
         ):
             return self._waiting(claim, storage_class)
         if claim.key in self.snapshot.store.of(api.PersistentVolumeClaim):
-            return self._nowhere(f"the volume claim `{claim.key}` is not bound yet", api.StorageClass)
+            cause = f"the volume claim `{claim.key}` is not bound yet"
+            if class_name(claim) and not storage_class:
+                cause += f", and its class `{class_name(claim)}` does not exist"
+            return self._nowhere(cause, api.StorageClass)
         return _Binding(
             self._provisionable(storage_class) if storage_class else self.census.everywhere.covers,
             f"the class of `{claim.key}` cannot make a volume here",
@@ -191,39 +232,50 @@ class VolumeBinding(Rule):
         )
 
     def _waiting(self, claim: api.PersistentVolumeClaim, storage_class: api.StorageClass) -> _Binding:
-        provisions = storage_class.provisioner not in ("", "kubernetes.io/no-provisioner")
-        nodes = self._provisionable(storage_class) & provisions
-        if chosen := claim.metadata.annotations.get("volume.kubernetes.io/selected-node"):
-            nodes &= np.array([node.name == chosen for node in self.snapshot.nodes], dtype=np.bool_)
-            return _Binding(nodes, f"the volume for `{claim.key}` is being made for the node `{chosen}`")
-        suitable = [volume for volume in self._spare.get(storage_class.key, ()) if _suits(volume, claim)]
-        if promised := [volume for volume in suitable if volume.spec.claim_ref]:
-            suitable, provisions = promised[:1], False
-            nodes = ~self.census.everywhere.covers
-        for volume in suitable:
-            nodes = nodes | self._reach(volume)
-        is_shared = len(self.census.volume_users[claim.key]) > 1
-        competes = not (provisions or promised or is_shared)
-        return _Binding(
-            nodes,
-            f"the class `{storage_class.key}` has no volume for `{claim.key}` here, and cannot make one",
-            scarce_class=storage_class.key if competes else None,
-            follows_first_user=is_shared
-            and not {"ReadWriteMany", "ReadOnlyMany"} & set(claim.spec.access_modes),
-            caveat=f"Claims compete for the existing volumes of the class `{storage_class.key}` by their number "
-            "on each node, not by their sizes."
-            if suitable and not promised
-            else "",
+        name, provisions = (
+            storage_class.key,
+            storage_class.provisioner not in ("", "kubernetes.io/no-provisioner"),
         )
+        made_on = self._provisionable(storage_class) & provisions
+        if chosen := claim.metadata.annotations.get("volume.kubernetes.io/selected-node"):
+            stale = not_nodes({chosen} - self.snapshot.node_by_name.keys())
+            return _Binding(
+                made_on & np.array([node.name == chosen for node in self.snapshot.nodes], dtype=np.bool_),
+                f"the volume for `{claim.key}` is being made for the node `{chosen}`",
+                caveat=stale and f"The volume claim `{claim.key}` has selected {stale}.",
+            )
+        large = [volume for volume in self._spare.get(name, ()) if is_large_enough(volume, claim)]
+        suitable = [volume for volume in large if suits(volume, claim)]
+        cause = f"the class `{name}` has no volume for `{claim.key}` here, and cannot make one"
+        if provisions and (topologies := _allowed(storage_class)):
+            cause = f"the class `{name}` makes volumes only where `{format_node_selector(topologies)}`"
+        if promised := next((volume for volume in suitable if volume.spec.claim_ref), None):
+            return self._bound(claim.key, promised)
+        nodes = np.asarray(np.any([made_on, *map(self._reach, suitable)], axis=0))
+        # Where size is all that matters, the scheduler's smallest fit serves as many claims as any choice does.
+        is_picky = len(suitable) < sum(volume.spec.claim_ref is None for volume in large)
+        caveat = _MAY_RUN_OUT.format(name) if (nodes & ~made_on).any() and (provisions or is_picky) else ""
+        if not provisions:
+            choices = frozenset(volume.key for volume in suitable)
+            follows = by_reach(self.census, choices, self._reach_of) if self._is_shared(claim.key) else None
+            return _Binding(nodes, cause, choices=choices, follows=follows, caveat=caveat)
+        if not self._is_shared(claim.key):
+            return _Binding(nodes, cause, caveat=caveat)
+        is_exclusive = not {"ReadWriteMany", "ReadOnlyMany"} & set(claim.spec.access_modes)
+        caveat = (
+            f"Several pods share `{claim.key}`, which has no volume yet. They are taken to "
+            f"{'need one node' if is_exclusive else 'reach it from any node'}, though its volume will decide."
+        )
+        return _Binding(nodes, cause, follows=self.census.each_node if is_exclusive else None, caveat=caveat)
+
+    def _is_shared(self, key: str) -> bool:
+        return len(self.census.volume_users[key]) > 1
+
+    def _reach_of(self, volume: str) -> Mask:
+        return self._reach(self._volumes[volume])
 
     def _provisionable(self, storage_class: api.StorageClass) -> Mask:
-        terms = tuple(
-            api.NodeSelectorTerm(
-                tuple(api.Requirement(r.key, "In", r.values) for r in term.match_label_expressions)
-            )
-            for term in storage_class.allowed_topologies
-        )
-        return selected_nodes(self.census, api.NodeSelector(terms) if terms else None)
+        return selected_nodes(self.census, _allowed(storage_class))
 
     @cached_property
     def _spare(self) -> dict[str, list[api.PersistentVolume]]:
@@ -233,37 +285,33 @@ class VolumeBinding(Rule):
                 spare.setdefault(volume.spec.storage_class_name, []).append(volume)
         return spare
 
-    def _scarce(self, pod: Pod) -> Counter[str]:
-        return Counter(binding.scarce_class for _, binding in self._of(pod) if binding.scarce_class)
+    @cached_property
+    def _shelves(self) -> list[Shelf]:
+        competing: dict[str, dict[str, Choices]] = defaultdict(dict)
+        for key in list(self.census.volume_users) if self._spare else ():
+            claim = self.snapshot.volume_claims.get(key)
+            if claim and not claim.spec.volume_name and (choices := self._of_claim(key)[0].choices):
+                competing[class_name(claim)][key] = choices
+        return [
+            shelf
+            for name, claims in competing.items()
+            for shelf in shelves(self.census, name, claims, self._reach_of)
+        ]
 
-    def _stock(self, storage_class: str) -> tuple[Measure, Ints]:
-        if storage_class not in self._takers:
-            stock, name = self.census.zeros(), f"volumes of {storage_class}"
-            for volume in self._spare.get(storage_class, ()):
-                stock += self._reach(volume) & (volume.spec.claim_ref is None)
-            takers = Measure(
-                name, lambda p: self._scarce(p)[storage_class], self.census.zeros(), counts_nominees=False
-            )
-            self._takers[storage_class] = takers, stock
-        return self._takers[storage_class]
+    def _shelves_of(self, pod: Pod) -> list[Shelf]:
+        return [shelf for shelf in self._shelves if shelf.concerns(pod)]
 
     def _users_of(self, key: str) -> Measure:
         if key not in self._users:
-            self._users[key] = Measure(
-                f"new users of {key}", lambda p: int(key in p.volumes), self.census.zeros()
-            )
+            self._users[key] = new_users(self.census, f"new users of {key}", {key})
         return self._users[key]
 
 
-def _suits(volume: api.PersistentVolume, claim: api.PersistentVolumeClaim) -> bool:
-    have, want, owner = volume.spec, claim.spec, volume.spec.claim_ref
-    if parse_quantity(have.capacity.get("storage", 0)) < parse_quantity(
-        want.resources.requests.get("storage", 0)
-    ):
-        return False
-    if have.volume_mode != want.volume_mode:
-        return False
-    if owner:
-        return f"{owner.namespace}/{owner.name}" == claim.key
-    wanted = want.selector is None or selects(selector_of(want.selector), volume.metadata.labels)
-    return wanted and set(want.access_modes) <= set(have.access_modes)
+def _allowed(storage_class: api.StorageClass) -> api.NodeSelector | None:
+    terms = tuple(
+        api.NodeSelectorTerm(
+            tuple(api.Requirement(r.key, "In", r.values) for r in term.match_label_expressions)
+        )
+        for term in storage_class.allowed_topologies
+    )
+    return api.NodeSelector(terms) if terms else None

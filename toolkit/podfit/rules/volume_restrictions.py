@@ -54,7 +54,8 @@ class VolumeRestrictions(Rule):
     def _users(self, key: str) -> Measure:
         if key not in self._measures:
             among = self.census.volume_users[key]
-            self._measures[key] = self.census.by_pod(
-                f"users of {key}", lambda pod: int(key in pod.volumes), among
-            )
+            users = self.census.by_pod(f"users of {key}", lambda pod: int(key in pod.volumes), among)
+            # kube-scheduler skips this filter if the claim is unused, before it adds the nominated pods.
+            users.counts_nominees = False
+            self._measures[key] = users
         return self._measures[key]

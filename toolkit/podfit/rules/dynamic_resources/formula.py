@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Protocol
 
-from podfit.devices.allocator import all_of, is_barred
+from podfit.devices.allocator import is_barred
 from podfit.devices.inventory import Device, Stock
 from podfit.devices.ledger import Pick
 from podfit.devices.needs import MAX_DEVICES_PER_CLAIM, Alternative, Constraint, Want, capacity_drawn
@@ -116,8 +116,9 @@ class DeviceFormula:
     def _allocate_claim(self, unit: Unit, node: int, place: int, want: Want, active: smt.Int) -> None:
         where, takes = f"{unit.name} on {self._catalog.snapshot.nodes[node].name}", []
         most = min(len(unit.pods), self._board.batch.most.item(unit.kind, node))
+        is_open = not self._catalog.stalled_by(want.need, node)
         for position, request in enumerate(want.need.requests):
-            options = {a: lots for a in request if (lots := self._lots_for(a, node))}
+            options = {a: lots for a in request if is_open and (lots := self._lots_for(a, node))}
             uses = dict.fromkeys(options, active)
             if len(options) > 1:
                 uses = {a: self._script.number(f"{where} uses {a.name}", most) for a in options}
@@ -165,7 +166,6 @@ class DeviceFormula:
                 self._lot_of[device] = self._lots.setdefault(self._likeness(device), _Lot())
                 self._lot_of[device].devices.append(device)
         selected = self._catalog.selected(alternative.selection, node)
-        selected = selected if alternative.amount else tuple(all_of(self._catalog, alternative, node))
         usable = [device for device in selected if self._may_take(alternative, device)]
         enough = len(usable) >= (alternative.amount or len(selected))
         return list(dict.fromkeys(self._lot_of[device] for device in usable)) if enough else []

@@ -67,6 +67,7 @@ class Layouts:
         )
         return (
             tuple(self._catalog.backs(r, node) for r in self._backed),
+            node.index in self._catalog.inventory.broken_pools,
             tuple(map(describe, devices)),
             *selected,
         )
@@ -110,7 +111,7 @@ class Layouts:
             for want in self._catalog.own_wants(pod)
             if self._is_shared(want.claim)
             and want.claim not in ledger.allocations
-            and all(alternative.amount for alternative in want.need.alternatives)
+            and not want.need.takes_all
         ]
         for group in (wants, *([want] for want in counted)):
             if Allocator(self._catalog, ledger, group, node.index, self._start.lifted).first_fit() is None:

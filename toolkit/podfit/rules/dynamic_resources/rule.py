@@ -7,23 +7,22 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from podfit.devices.allocator import Allocator, all_of
+from podfit.devices.allocator import Allocator
 from podfit.devices.ledger import Pick
 from podfit.devices.needs import (
     MAX_DEVICES_PER_CLAIM,
     MAX_PODS_PER_CLAIM,
     Catalog,
-    Need,
-    SelectorFailure,
     Want,
 )
 from podfit.model.selectors import format_node_selector, selects_node
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.rules import smt
 from podfit.rules.census import Ints, Mask, Measure
+from podfit.rules.dynamic_resources.caveats import Caveats
 from podfit.rules.dynamic_resources.layouts import Layouts
 from podfit.rules.dynamic_resources.wording import Wording
-from podfit.rules.node_affinity import selected_nodes, stale_names
+from podfit.rules.node_affinity import selected_nodes
 from podfit.rules.rule import Batch, Limit, Obstacle, Rule, Turn
 from podfit.rules.state import State
 
@@ -156,7 +155,7 @@ class DynamicResources(Rule):
         return [self.layouts(batch).likeness()] if any(map(self.concerns, batch.pods)) else ()
 
     def may_abort(self, pod: Pod) -> bool:
-        return any(self._failure(want.need) or want.need.may_overflow for want in self.every_want(pod))
+        return any(self.catalog.failure_of(w.need) or w.need.may_overflow for w in self.every_want(pod))
 
     def error(self, pod: Pod, node: Node, state: State) -> Obstacle | None:
         """What kube-scheduler treats as an error on this node, and not as a lack of room."""
@@ -168,11 +167,10 @@ class DynamicResources(Rule):
         return Obstacle(self.name, str(failure), lasting=True, aborts=True) if failure else None
 
     def _request_error(self, want: Want, node: Node) -> str:
-        broken = self.catalog.inventory.broken_pools.get(node.index)
-        if broken and any(alternative.amount is None for alternative in want.need.alternatives):
-            return f"it asks for all devices while {broken[0]}"
+        if self.catalog.stalled_by(want.need, node.index):
+            return ""
         fewest = sum(
-            min(a.amount or len(all_of(self.catalog, a, node.index)) for a in request)
+            min(a.amount or len(self.catalog.selected(a.selection, node.index)) for a in request)
             for request in want.need.requests
         )
         if fewest > MAX_DEVICES_PER_CLAIM:
@@ -183,34 +181,13 @@ class DynamicResources(Rule):
         return self._wording.needs(self.catalog.own_wants(pod))
 
     def caveats(self, pods: Sequence[Pod]) -> Iterable[str]:
+        caveats = self.snapshot.derive(Caveats)
         for pod in pods:
             for want in self.every_want(pod):
-                if failure := self._failure(want.need):
-                    yield (
-                        f"For `{pod.workload or pod.name}`, {failure}. kube-scheduler gives up on every node "
-                        "whenever its search reaches that device."
-                    )
-                if want.need.constraints and any(a.amount is None for a in want.need.alternatives):
-                    yield (
-                        f"`{pod.workload or pod.name}` asks for all devices under a constraint. If they break it on "
-                        "one node, kube-scheduler gives up on every node; podfit rules out that node only."
-                    )
-            yield from self._allocation_caveats(pod)
+                yield from caveats.of_need(pod, want.need)
+            yield from caveats.of_allocations(pod)
         if pods:
-            yield from sorted(
-                {f"Not used: {problem}." for problem in self.catalog.inventory.unusable.values()}
-            )
-
-    def _allocation_caveats(self, pod: Pod) -> Iterator[str]:
-        for key in filter(self.snapshot.claims.__contains__, pod.claims):
-            status = self.snapshot.claims[key].status
-            if status.allocation and (stale := stale_names(self.census, status.allocation.node_selector)):
-                yield f"The allocation of the claim `{key}` names {stale}."
-            if status.allocation and not status.reserved_for:
-                yield (
-                    f"The claim `{key}` is allocated and reserved for no pod. If `{pod.name}` fits nowhere with it, "
-                    "kube-scheduler frees its devices and tries again."
-                )
+            yield from caveats.of_devices
 
     def every_want(self, pod: Pod) -> list[Want]:
         backed = self.catalog.backed_requests(pod)
@@ -218,9 +195,6 @@ class DynamicResources(Rule):
             *self.catalog.own_wants(pod),
             *([Want("", self.catalog.backed_need(backed))] if backed else []),
         ]
-
-    def _failure(self, need: Need) -> SelectorFailure | None:
-        return next(filter(None, (self.catalog.failure(a.selection) for a in need.alternatives)), None)
 
     def _crowded(self, pod: Pod) -> list[tuple[str, int]]:
         """The pod's claims that have more would-be users than places, each with its places."""

@@ -4,9 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from podfit.devices.allocator import Allocator, all_of
+from podfit.devices.allocator import Allocator
 from podfit.devices.inventory import Device
 from podfit.devices.needs import MAX_DEVICES_PER_CLAIM, Alternative, Catalog, Selection, Want
+from podfit.model.quantity import format_bytes, format_millis
 from podfit.model.snapshot import Node
 from podfit.model.taints import Taint, barring
 from podfit.model.words import counted, listed, verb
@@ -31,6 +32,10 @@ def noun(device_class: str) -> str:
     return "GPU" if "gpu" in words else "NIC" if "nic" in words else f"`{device_class}` device"
 
 
+def _amount(thousandths: int) -> str:
+    return format_millis(thousandths) if thousandths < 10**9 else format_bytes(thousandths // 1000)
+
+
 def _condition(expression: str) -> str:
     """The commonest selectors in short. Any other is quoted."""
     parts = []
@@ -48,6 +53,10 @@ def _condition(expression: str) -> str:
     return " and ".join(parts)
 
 
+def _request_name(request: Sequence[Alternative]) -> str:
+    return request[0].name.partition("/")[0] if len(request) > 1 else request[0].name
+
+
 class Wording:
     def __init__(self, rule: str, catalog: Catalog) -> None:
         self._rule, self._catalog = rule, catalog
@@ -62,8 +71,9 @@ class Wording:
         words = counted(alternative.amount, what) if alternative.amount else f"all {what}s"
         device_class = self._catalog.classes.get(alternative.device_class)
         own = alternative.selection.expressions[len(device_class.spec.selectors) if device_class else 0 :]
-        if own:
-            words += f" with {' and '.join(map(_condition, own))}"
+        amounts = (f"{_amount(n)} of {what}" for what, n in alternative.selection.capacity)
+        if conditions := [*map(_condition, own), *amounts]:
+            words += f" with {' and '.join(conditions)}"
         return words if self._is_in_cluster(alternative.selection) else f"{words} (the cluster has none)"
 
     def _is_in_cluster(self, selection: Selection) -> bool:
@@ -75,6 +85,9 @@ class Wording:
         return self._exists[selection]
 
     def shortages(self, wants: Sequence[Want], node: Node, state: State) -> Iterator[Obstacle]:
+        if fault := next(filter(None, (self._catalog.stalled_by(w.need, node.index) for w in wants)), ""):
+            yield Obstacle(self._rule, "it asks for all devices, and not all are known", fault, lasting=True)
+            return
         allocator = Allocator(self._catalog, state.ledger, wants, node.index, state.lifted)
         short = [(w.claim, r) for w in wants for r in w.need.requests if not any(map(allocator.usable, r))]
         for claim, request in short:
@@ -85,8 +98,7 @@ class Wording:
 
     def _shortage(self, alternative: Alternative, node: Node, state: State) -> Obstacle:
         what, name = noun(alternative.device_class), f"`{alternative.name}`"
-        devices: Sequence[Device] = self._catalog.selected(alternative.selection, node.index)
-        devices = devices if alternative.amount else all_of(self._catalog, alternative, node.index)
+        devices = self._catalog.selected(alternative.selection, node.index)
         if not devices:
             detail = "; ".join(self._catalog.inventory.broken_pools.get(node.index, ()))
             return Obstacle(self._rule, f"no {what} matches {name}", detail, lasting=True)
@@ -136,7 +148,7 @@ class Wording:
                     for c in want.need.constraints
                 )
                 return Obstacle(self._rule, f"no set of free devices has {listed(rules)}")
-        names = listed(f"`{r[0].name.partition('/')[0]}`" for want in wants for r in want.need.requests)
+        names = listed(f"`{_request_name(r)}`" for want in wants for r in want.need.requests)
         devices = {
             d
             for w in wants

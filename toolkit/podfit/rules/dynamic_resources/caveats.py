@@ -1,0 +1,101 @@
+"""What an answer about devices may not show."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from podfit.devices.needs import Catalog, Need
+from podfit.model import api
+from podfit.model.resolve.gaps import minor_release
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.model.taints import DEVICE_EFFECTS
+from podfit.model.words import listed
+from podfit.rules.census import Census
+from podfit.rules.node_affinity import missing_nodes, not_nodes, stale_names
+
+_LAST_RELEASE_WITH_CAPACITY_FAULTS = 36
+
+
+class Caveats:
+    """Get it with `snapshot.derive(Caveats)`."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._catalog = snapshot, snapshot.derive(Catalog)
+        self._census = snapshot.derive(Census)
+
+    def of_need(self, pod: Pod, need: Need) -> Iterator[str]:
+        who = f"`{pod.workload or pod.name}`"
+        if failure := self._catalog.failure_of(need):
+            yield (
+                f"For {who}, {failure}. kube-scheduler gives up on every node whenever its search reaches "
+                "that device."
+            )
+        if need.takes_all and need.constraints:
+            yield (
+                f"{who} asks for all devices under a constraint. If they break it on one node, kube-scheduler "
+                "gives up on every node; podfit rules out that node only."
+            )
+        if need.takes_all and self._catalog.inventory.broken_pools:
+            yield (
+                f"{who} asks for all devices while a pool is unusable. podfit rules out that pool's nodes, as "
+                "the newest kube-scheduler does. Older ones, 1.34 among them, give up on every node."
+            )
+        for difference in self._differences(need):
+            yield (
+                f"The nodes run Kubernetes 1.{self._release}, which {difference} for {who}. "
+                "podfit follows the newest release."
+            )
+
+    def _differences(self, need: Need) -> Iterator[str]:
+        if self._release is None or self._release > _LAST_RELEASE_WITH_CAPACITY_FAULTS:
+            return
+        if any(constraint.distinct for constraint in need.constraints):
+            yield "may give devices that break `distinctAttribute`"
+        selections = [alternative.selection for alternative in need.alternatives if not alternative.amount]
+        shareable = (device for device in self._catalog.inventory.devices if device.shareable)
+        if selections and any(self._catalog.verdict(s, d) is True for d in shareable for s in selections):
+            yield "leaves shared devices with too little capacity out of `All`"
+
+    def of_allocations(self, pod: Pod) -> Iterator[str]:
+        for key in filter(self._snapshot.claims.__contains__, pod.claims):
+            status = self._snapshot.claims[key].status
+            if status.allocation and (stale := stale_names(self._census, status.allocation.node_selector)):
+                yield f"The allocation of the claim `{key}` names {stale}."
+            if status.allocation and not status.reserved_for:
+                yield (
+                    f"The claim `{key}` is allocated and reserved for no pod. If `{pod.name}` fits nowhere with it, "
+                    "kube-scheduler frees its devices and tries again."
+                )
+
+    @cached_property
+    def of_devices(self) -> list[str]:
+        """For any answer about a pod that claims devices."""
+        inventory = self._catalog.inventory
+        found = sorted({f"Not used: {problem}." for problem in inventory.unusable.values()})
+        odd = {t.spelling for d in inventory.devices for t in d.taints if t.effect not in DEVICE_EFFECTS}
+        found += [
+            f"The device taint `{spelling}` has an unknown effect. It keeps nothing off, like the effect None."
+            for spelling in sorted(odd)
+        ]
+        return [*found, *self._stale_slices()]
+
+    def _stale_slices(self) -> Iterator[str]:
+        slices, names = [], []
+        for key, piece in sorted(self._snapshot.store.of(api.ResourceSlice).items()):
+            spec = piece.spec
+            places: tuple[api.ResourceSliceSpec | api.Device, ...] = (
+                spec.devices if spec.per_device_node_selection else (spec,)
+            )
+            stale = [
+                p.node_name for p in places if p.node_name and p.node_name not in self._snapshot.node_by_name
+            ]
+            stale += [name for p in places for name in missing_nodes(self._census, p.node_selector)]
+            if stale:
+                slices.append(f"`{key}`")
+                names += stale
+        if slices:
+            subject = "ResourceSlice {} offers" if len(slices) == 1 else "ResourceSlices {} offer"
+            yield f"The {subject.format(listed(slices, most=3))} devices on {not_nodes(names)}."
+
+    @cached_property
+    def _release(self) -> int | None:
+        return minor_release(self._snapshot)

@@ -1,0 +1,102 @@
+"""Volumes that exist already, and the waiting claims that compete for them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from podfit.model import api
+from podfit.model.quantity import parse_quantity
+from podfit.model.selectors import selector_of, selects
+from podfit.model.snapshot import Pod
+from podfit.rules.census import Census, Ints, Mask, Measure, Topology
+
+Choices = frozenset[str]
+"""The names of the volumes that would suit a claim."""
+
+_MOST_UNIONS = 32
+
+
+class Shelf(NamedTuple):
+    """A set of volumes. The claims that can take no others must not outnumber them (Hall's condition)."""
+
+    storage_class: str
+    takers: Measure
+    """Claims with one user."""
+    shared: list[Measure]
+    """The users of each other claim, which takes one volume however many they are."""
+    topology: Topology
+    """Nodes share a domain if they reach the same volumes."""
+    stock: Ints
+    """For each domain."""
+    is_exact: bool
+    """False where a volume is counted in several domains."""
+
+    def concerns(self, pod: Pod) -> bool:
+        return any(measure.weigh(pod) for measure in (self.takers, *self.shared))
+
+
+def is_large_enough(volume: api.PersistentVolume, claim: api.PersistentVolumeClaim) -> bool:
+    wanted = claim.spec.resources.requests.get("storage", 0)
+    return parse_quantity(volume.spec.capacity.get("storage", 0)) >= parse_quantity(wanted)
+
+
+def suits(volume: api.PersistentVolume, claim: api.PersistentVolumeClaim) -> bool:
+    have, want, owner = volume.spec, claim.spec, volume.spec.claim_ref
+    if not is_large_enough(volume, claim) or have.volume_mode != want.volume_mode:
+        return False
+    if owner:
+        return f"{owner.namespace}/{owner.name}" == claim.key
+    wanted = want.selector is None or selects(selector_of(want.selector), volume.metadata.labels)
+    return wanted and set(want.access_modes) <= set(have.access_modes)
+
+
+def shelves(
+    census: Census, storage_class: str, claims: Mapping[str, Choices], reach: Callable[[str], Mask]
+) -> list[Shelf]:
+    """For the competing claims of one class, by key."""
+    families = list(dict.fromkeys(claims.values()))
+    unions = list(families)
+    for union in unions:
+        for other in families:
+            if union & other and union | other not in unions and len(unions) < len(families) + _MOST_UNIONS:
+                unions.append(union | other)
+    return [
+        _shelf(
+            census,
+            storage_class,
+            {key for key, own in claims.items() if own <= union},
+            by_reach(census, union, reach),
+        )
+        for union in sorted(unions, key=len)
+    ]
+
+
+def by_reach(census: Census, volumes: Choices, reach: Callable[[str], Mask]) -> Topology:
+    """Each domain is named by the volumes that its nodes reach."""
+    reached: dict[int, list[str]] = defaultdict(list)
+    for volume in sorted(volumes):
+        for node in np.flatnonzero(reach(volume)).tolist():
+            reached[node].append(volume)
+    return Topology(tuple(reached[node.index]) or None for node in census.snapshot.nodes)
+
+
+def new_users(census: Census, name: str, claims: set[str]) -> Measure:
+    """A nominated pod holds no volume."""
+    return Measure(
+        name, lambda pod: len(claims.intersection(pod.volumes)), census.zeros(), counts_nominees=False
+    )
+
+
+def _shelf(census: Census, storage_class: str, claims: set[str], topology: Topology) -> Shelf:
+    shared = {key for key in claims if len(census.volume_users[key]) > 1}
+    volumes = cast("list[tuple[str, ...]]", topology.names)
+    return Shelf(
+        storage_class,
+        new_users(census, f"volumes of {storage_class}", claims - shared),
+        [new_users(census, f"new users of {key}", {key}) for key in sorted(shared)],
+        topology,
+        stock=np.array([len(names) for names in volumes], dtype=np.int64),
+        is_exact=sum(map(len, volumes)) == len(set().union(*volumes)),
+    )
