@@ -1,0 +1,107 @@
+"""The questions that the explorer asks, with the answers that it has had."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import NamedTuple
+
+from podfit.cluster.cluster import Cluster
+from podfit.model.clock import time_limit
+from podfit.model.errors import InputError
+from podfit.model.names import PodChoice, choices_in, select_pods
+from podfit.model.snapshot import Snapshot
+from podfit.questions.check import Check, check
+from podfit.questions.diff import Diff, diff
+from podfit.questions.sides import _step, answered_side
+from podfit.rules.state import State
+from podfit.solve.problem import Plan
+from podfit.views.stranded import explain_stranded
+
+_REMEMBERED = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """Which pods are to be placed, and how long each question may take."""
+
+    pods: PodChoice | None
+    timeout: float
+
+
+class Outcome(NamedTuple):
+    check: Check
+    """With the placement that `diff` describes."""
+    diff: Diff | None
+    """Against the baseline. None for the baseline itself."""
+
+
+def apart(cluster: Cluster, baseline: Snapshot | None = None) -> Cluster:
+    """The same cluster with caches of its own. The solver's caches serve one thread at a time."""
+    return Cluster(replace(cluster._snapshot), baseline or replace(cluster._baseline), cluster.changes)
+
+
+class Solver:
+    """For one thread. It works on copies, since the user's next cell may be asking about the same cluster."""
+
+    def __init__(self) -> None:
+        self.own = lru_cache(_REMEMBERED)(self._own)
+        self.check = lru_cache(_REMEMBERED)(self._check)
+        self.outcome = lru_cache(_REMEMBERED)(self._outcome)
+        self._unedited = lru_cache(1)(lambda snapshot: replace(snapshot))
+
+    def _own(self, cluster: Cluster) -> Cluster:
+        unedited = self._unedited(cluster._baseline)
+        return apart(cluster, unedited) if cluster.changes else Cluster(unedited, unedited)
+
+    def _check(self, cluster: Cluster, scope: Scope) -> Check:
+        return check(self.own(cluster), pods=scope.pods, timeout=scope.timeout)
+
+    def _outcome(self, cluster: Cluster, baseline: Cluster, scope: Scope) -> Outcome:
+        now = self.check(cluster, scope)
+        if cluster is baseline:
+            return Outcome(now, None)
+        before = self.check(baseline, _known_part(scope, self.own(baseline)))
+        moves = diff(before, now, timeout=scope.timeout)
+        with time_limit(scope.timeout):
+            return Outcome(_as_compared(now, moves), moves)
+
+
+def _known_part(scope: Scope, cluster: Cluster) -> Scope:
+    """The baseline lacks the pods that an edit has made."""
+    if scope.pods is None:
+        return scope
+    choices, known = choices_in(scope.pods, "pods"), []
+    for choice in choices:
+        with suppress(InputError):
+            select_pods(cluster._snapshot, choice)
+            known.append(choice)
+    return scope if known == choices else Scope(known, scope.timeout)
+
+
+def _as_compared(answer: Check, moves: Diff) -> Check:
+    """`diff` breaks ties as the baseline did. The pictures and the explanations must show the same ones."""
+    if answer.placements.equals(moves.placements) and answer.devices.equals(moves._picks):
+        return answer
+    snapshot, placed = answer._cluster._snapshot, moves.placements["pod"].to_list()
+    asked = {*answer.placements["pod"], *answer.unplaced}
+    pods = [pod for pod in snapshot.waiting if pod.name in asked]
+    left = asked.difference(placed)
+    newly = set(moves.stranded["pod"])
+    steady = replace(
+        answer,
+        placements=moves.placements,
+        devices=moves._picks,
+        unplaced=[pod.name for pod in pods if pod.name in left],
+        newly_unplaced=[pod.name for pod in pods if pod.name in newly],
+    )
+    if not left:
+        return steady
+    seats = answered_side(steady).seats()
+    stranded = explain_stranded(
+        State(snapshot),
+        pods,
+        Plan(tuple(_step(snapshot, name, seats[name]) for name in placed)),
+        first=[pod for pod in pods if pod.name in newly],
+        is_proved=answer.verdict == "infeasible",
+    )
+    return replace(steady, reasons=stranded.reasons, _stranded=stranded)

@@ -1,0 +1,125 @@
+"""Things that can be switched off and on again: taints, and the alternatives of a request.
+
+No edit restores what another has dropped, so switching back takes the earlier edit out and replays the rest.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from podfit.cluster.changes import Call
+from podfit.cluster.tainting import lift_one
+from podfit.cluster.targets import Targets
+from podfit.devices.inventory import inventory
+from podfit.model import api
+from podfit.model.snapshot import Snapshot
+from podfit.model.taints import Taint, taint_from
+from podfit.widgets.choices import Choice, top_workloads
+from podfit.widgets.history import WhatIf
+
+
+class Ranking(NamedTuple):
+    request: str
+    on: list[str]
+    """The alternatives that are tried, in order."""
+    off: list[str]
+
+
+def _taints(snapshot: Snapshot) -> list[Taint]:
+    rules = sorted(snapshot.store.of(api.DeviceTaintRule).items())
+    on_devices = (taint for device in inventory(snapshot).devices for taint in device.taints)
+    return [
+        *(taint for node in snapshot.nodes for taint in node.taints),
+        *(taint_from("rule", name, rule.spec.taint) for name, rule in rules),
+        *(taint for taint in on_devices if taint.origin == "device"),
+    ]
+
+
+def _timeless(taints: Iterable[Taint]) -> dict[Taint, Taint]:
+    """A taint that was lifted and put back is the same one, though it has lost its time."""
+    return {taint._replace(time_added=""): taint for taint in taints}
+
+
+def taint_switches(what_if: WhatIf) -> dict[Taint, bool]:
+    """Every taint that the what-if has or once had on what is still there, and whether it has it now."""
+    snapshot = what_if.cluster._snapshot
+    seen = _timeless(taint for stage in what_if.stages for taint in stage._snapshot.derive(_taints))
+    present = _timeless(snapshot.derive(_taints))
+    targets = {*snapshot.node_by_name, *(device.id for device in inventory(snapshot).devices)}
+    return {
+        present.get(key, taint): key in present
+        for key, taint in seen.items()
+        if taint.origin == "rule" or taint.target in targets
+    }
+
+
+def with_taint(what_if: WhatIf, taint: Taint, *, on: bool) -> WhatIf:
+    cluster = what_if.cluster
+    if not on:
+        return what_if.then(cluster._lifted([taint]))
+    store = next(s._snapshot for s in reversed(what_if.stages) if taint in s._snapshot.derive(_taints)).store
+    lifting, calls = lift_one(store, taint)[1].call, what_if.calls
+    if lifting in calls:
+        restored = what_if.without(len(calls) - 1 - calls[::-1].index(lifting))
+        if taint._replace(time_added="") in _timeless(restored.cluster._snapshot.derive(_taints)):
+            return restored
+    if taint.origin == "rule":
+        chosen = store.of(api.DeviceTaintRule)[taint.target].spec.device_selector or api.TaintSelector()
+        where = {"driver": chosen.driver, "pool": chosen.pool, "device": chosen.device}
+        return what_if.then(cluster.taint_devices(None, taint.spelling, name=taint.target, **where))
+    if taint.origin == "cordon":
+        return what_if.then(cluster.cordon(taint.target))
+    put_back = cluster.taint if taint.origin == "node" else cluster.taint_devices
+    return what_if.then(put_back(taint.target, taint.spelling))
+
+
+def with_alternatives(snapshot: Snapshot) -> list[Choice]:
+    """The workloads, and the waiting pods of no workload in the input, that have a request with alternatives."""
+    tops = snapshot.derive(top_workloads)
+    names = [name for name, each in tops.items() if each.spec.template.spec.resource_claims]
+    names += [pod.name for pod in snapshot.waiting if pod.claims and tops.keys().isdisjoint(pod.owners)]
+    offers = ((name, _offers(snapshot, name)) for name in names)
+    return [Choice(name, "; ".join(map(", ".join, found.values()))) for name, found in offers if found]
+
+
+def _offers(snapshot: Snapshot, name: str) -> dict[str, list[str]]:
+    targets = Targets.of(snapshot, name)
+    claims = [each.spec.spec for each in targets.templates()]
+    claims += [each.spec for each in targets.claims() if not each.status.allocation]
+    return {
+        request.name: [option.name for option in request.first_available]
+        for claim in reversed(claims)
+        for request in claim.devices.requests
+        if request.first_available
+    }
+
+
+def _reorderings(what_if: WhatIf, name: str, request: str) -> list[int]:
+    return [
+        index
+        for index, call in enumerate(what_if.calls)
+        if call.method == "set_alternatives"
+        and call.args[:1] == (name,)
+        and call.options == {"request": request}
+    ]
+
+
+def _original(what_if: WhatIf, name: str, request: str) -> list[str]:
+    earlier = _reorderings(what_if, name, request)
+    return _offers((what_if.before(earlier[0]) if earlier else what_if).cluster._snapshot, name)[request]
+
+
+def rankings(what_if: WhatIf, name: str) -> list[Ranking]:
+    return [
+        Ranking(request, on, [each for each in _original(what_if, name, request) if each not in on])
+        for request, on in _offers(what_if.cluster._snapshot, name).items()
+    ]
+
+
+def with_ranking(what_if: WhatIf, name: str, request: str, order: Sequence[str]) -> WhatIf:
+    """With one edit for the request in place of the earlier ones, or none if the order is the original."""
+    earlier = _reorderings(what_if, name, request)
+    calls = [call for index, call in enumerate(what_if.calls) if index not in earlier]
+    if list(order) != _original(what_if, name, request):
+        call = Call("set_alternatives", (name, list(order)), {"request": request})
+        calls.insert(earlier[0] if earlier else len(calls), call)
+    return what_if.replayed(calls)
