@@ -1,19 +1,20 @@
 """The taints whose lifting could matter to some pods, bundled by what they bar."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from podfit.devices.inventory import Device
-from podfit.devices.needs import Alternative
+from podfit.devices.needs import Alternative, Want
 from podfit.model.clock import tick
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint, tolerated
+from podfit.rules.census import Mask
 from podfit.rules.state import State
-from podfit.solve.problem import Problem
+from podfit.solve.problem import Plan, Problem
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +28,18 @@ class Lock:
     """The kinds of pod that it keeps off its node, or from being created there."""
     devices: frozenset[tuple[Device, Alternative]]
 
+    @property
+    def device(self) -> Device | None:
+        """The one device that it bars, if that is all."""
+        devices = {device for device, _ in self.devices}
+        return devices.pop() if len(devices) == 1 == len(self.nodes) else None
 
-def taints_of(locks: "frozenset[Lock] | Sequence[Lock]") -> frozenset[Taint]:
+
+def taints_of(locks: Iterable[Lock]) -> frozenset[Taint]:
     return frozenset(taint for lock in locks for taint in lock.taints)
 
 
-def cost_of(locks: "frozenset[Lock] | Sequence[Lock]") -> int:
+def cost_of(locks: Iterable[Lock]) -> int:
     return sum(lock.cost for lock in locks)
 
 
@@ -74,7 +81,7 @@ class Locked:
         for taint in self.costs:
             if taint in bars:
                 # A cordon bars a spread domain only once its taint shows, so it may differ from the others.
-                is_apart = taint.origin == "cordon" and self._honouring.any()
+                is_apart = taint.origin == "cordon" and self.honouring.any()
                 bundles[frozenset(bars[taint]), frozenset(nodes[taint]), is_apart].append(taint)
         return [
             Lock(
@@ -88,20 +95,20 @@ class Locked:
         ]
 
     @cached_property
-    def _honouring(self) -> np.ndarray:
+    def honouring(self) -> Mask:
         pods = self.problem.batch.pods
         return np.array([any(s.honours_taints for s in pod.profile.spread) for pod in pods], dtype=bool)
 
     def _node_bars(self) -> Iterator[tuple[Taint, int, int]]:
         problem, pods = self.problem, self.problem.batch.pods
-        untolerated: dict[str, np.ndarray] = {}
+        untolerated: dict[str, Mask] = {}
         for node in self.snapshot.nodes:
             tick()
             for taint in filter(self.costs.__contains__, node.taints):
                 if taint.spelling not in untolerated:
                     bars = [not tolerated(pod.profile.spec.tolerations, taint) for pod in pods]
                     untolerated[taint.spelling] = np.array(bars, dtype=bool)
-                concerned = (problem.most[:, node.index] > 0) | self._honouring
+                concerned = (problem.most[:, node.index] > 0) | self.honouring
                 for kind in np.flatnonzero(untolerated[taint.spelling] & concerned).tolist():
                     yield taint, node.index, kind
         for pod, taints in self.daemons.items():
@@ -129,10 +136,39 @@ class Locked:
                 groups[rule.signature(pod), rule.catalog.backed_requests(pod)].append(kind)
         return list(groups.values())
 
-    def alternatives_on(self, node: int) -> list[Alternative]:
-        """Those of the pods that might go to the node."""
+    def wants_on(self, node: int) -> list[tuple[list[int], Sequence[Want]]]:
+        """The claimants that might go to the node, each with its claims there."""
         problem, catalog = self.problem, self.problem.filters.devices.catalog
         hopeful = problem.most[:, node].tolist()
-        pods = (problem.kinds[same[0]][0] for same in self.claimants if any(hopeful[kind] for kind in same))
-        wants = (want for pod in pods for want in catalog.wants(pod, self.snapshot.nodes[node]))
-        return list(dict.fromkeys(a for want in wants for a in want.need.alternatives))
+        return [
+            (same, catalog.wants(problem.kinds[same[0]][0], self.snapshot.nodes[node]))
+            for same in self.claimants
+            if any(hopeful[kind] for kind in same)
+        ]
+
+    def alternatives_on(self, node: int) -> list[Alternative]:
+        needs = dict.fromkeys(want.need for _, wants in self.wants_on(node) for want in wants)
+        return list(dict.fromkeys(alternative for need in needs for alternative in need.alternatives))
+
+    @cached_property
+    def locks_on(self) -> dict[int, list[Lock]]:
+        """By node, the cheapest first."""
+        found = defaultdict(list)
+        for lock in sorted(self.locks, key=lambda lock: lock.cost):
+            for node in lock.nodes:
+                found[node].append(lock)
+        return dict(sorted(found.items()))
+
+    def used_by(self, plan: Plan) -> frozenset[Lock]:
+        """The locks that bar a node or a device of the plan's own pods."""
+        return frozenset(
+            lock
+            for pod, node, picks in plan.steps
+            if node and pod not in self.daemons
+            for lock in self.locks_on.get(node.index, ())
+            if self.problem.kind_of[pod] in lock.kinds
+            or any((pick.device, pick.alternative) in lock.devices for pick in picks)
+        )
+
+    def locks_in(self, plan: Plan) -> frozenset[Lock]:
+        return frozenset(lock for lock in self.locks if lock.taints[0] in plan.lifted)

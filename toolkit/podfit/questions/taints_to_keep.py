@@ -1,0 +1,116 @@
+"""Which fewest of today's taints do all that today's taints do?"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import polars as pl
+
+from podfit.cluster.cluster import Cluster
+from podfit.cluster.tainting import lift_commands
+from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
+from podfit.model.taints import Taint
+from podfit.model.words import counted
+from podfit.questions.asking import call_text, searching, snapshot_of
+from podfit.questions.duties import duties
+from podfit.questions.protecting import Protect, idle_patterns, patterns_in, protected
+from podfit.solve.audience import every_taint
+from podfit.solve.keeping import Clause, fewest_to_keep
+from podfit.solve.prover import Verdict
+from podfit.views import lifting
+from podfit.views.answer import Answer
+from podfit.views.blocks import Block, Commands, Table
+from podfit.views.frames import taint_rows
+
+_TODAY_ONLY = (
+    "This knows today's pods, templates and claims only. A taint that can go may be there to keep out a "
+    "workload that is not in the input, such as a future one."
+)
+_SOFT = (
+    "A PreferNoSchedule taint bars nobody, so it counts as needless, but it does steer the scheduler's choice. "
+    "`protect=['lifecycle', '*:PreferNoSchedule']` keeps these."
+)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Keep(Answer):
+    verdict: Verdict
+    """Feasible, or unknown where the time ran out before any taint could be judged."""
+    taints: pl.DataFrame
+    """Those to keep, and whether each is `protected`."""
+    needless: pl.DataFrame
+    """Those that can all go together, and `why`."""
+    optimal: bool
+    cluster: Cluster
+    """Without the needless taints."""
+    commands: list[str]
+    _cluster: Cluster
+    _gone: tuple[Taint, ...]
+
+    @property
+    def summary(self) -> str:
+        kept, gone = len(self.taints), len(self.needless)
+        if self.verdict == "unknown":
+            return "The time ran out before any taint could be judged."
+        if not kept + gone:
+            return "The cluster has no taints."
+        proof = "That is proved the fewest." if self.optimal else "The time ran out, so fewer may do."
+        if not gone:
+            return f"For today's workloads, no taint can go: {counted(kept, 'taint')} must stay. {proof}"
+        return (
+            f"For today's workloads, {gone:,} of {counted(kept + gone, 'taint')} can go and {kept or 'none'} must "
+            f"stay: the same nodes and devices are barred, with the same evictions and spread domains. {proof}"
+        )
+
+    def _blocks(self) -> Sequence[Block]:
+        changes = self.cluster.changes[len(self._cluster.changes) :]
+        gone: list[Block] = [
+            Table("Taints that can go", self.needless),
+            Commands("The change", tuple(self.commands)),
+        ]
+        return [
+            *(gone if self._gone else []),
+            *lifting.notes([note for change in changes for note in change.notes], self._gone, ()),
+            *([Table("Taints to keep", self.taints)] if len(self.taints) else []),
+            *lifting.taints_picture(self._cluster._snapshot, self._gone, None, "can go"),
+        ]
+
+
+def taints_to_keep(cluster: Cluster, *, protect: Protect = None, timeout: float = DEFAULT_TIMEOUT) -> Keep:
+    """Find the fewest taints that bar, evict and shape spread exactly as all of today's do.
+
+    That holds for every pod, workload template, claim and claim template in the input, and for no others.
+    `protect` has patterns for the taints that stay anyway: by default the lifecycle taints, and `()` for none.
+    """
+    snapshot = snapshot_of(cluster)
+    protect = None if protect is None else patterns_in(protect)
+    taints, stays = every_taint(snapshot), protected(protect)
+    kept, clauses, optimal = set(taints), None, False
+    with time_limit(timeout), searching(timeout), suppress(OutOfTimeError):
+        clauses = duties(snapshot)
+        # A driver would put back the taints in its slices, and NoExecute does more than NoSchedule.
+        favoured = sorted(taints, key=lambda taint: (taint.origin != "device", taint.effect != "NoExecute"))
+        fixed = (Clause(frozenset([taint])) for taint in filter(stays, taints))
+        kept, optimal = fewest_to_keep([*clauses, *fixed], favoured)
+    staying, gone = [t for t in taints if t in kept], tuple(t for t in taints if t not in kept)
+    active = {taint for clause in clauses or () for taint in clause.one_of}
+    whys = ["others do the same" if taint in active else "it changes nothing" for taint in gone]
+    return Keep(
+        question=call_text("taints_to_keep", protect=protect),
+        caveats=(
+            _TODAY_ONLY,
+            *[_SOFT] * any(taint.effect == "PreferNoSchedule" for taint in gone),
+            *cluster.caveats,
+            *idle_patterns("protect", patterns_in(protect), taints),
+        ),
+        verdict="unknown" if clauses is None else "feasible",
+        taints=taint_rows(snapshot, staying).with_columns(
+            pl.Series("protected", [*map(stays, staying)], bool)
+        ),
+        needless=taint_rows(snapshot, gone).with_columns(pl.Series("why", whys, str)),
+        optimal=optimal,
+        cluster=cluster._lifted(gone),
+        commands=list(lift_commands(snapshot.store, gone)),
+        _cluster=cluster,
+        _gone=gone,
+    )

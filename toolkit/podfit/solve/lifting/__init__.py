@@ -1,0 +1,1 @@
+"""The cheapest taints whose lifting lets pods be placed."""

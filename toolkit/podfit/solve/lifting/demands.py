@@ -1,0 +1,153 @@
+"""Counting arguments that every lifting must meet, found by Benders' decomposition (1962).
+
+A linear program suggests prices for pods and for room. Any prices give a true demand, in whole numbers.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from podfit.model.clock import tick
+from podfit.rules.census import Ints, Mask
+from podfit.solve.lifting.locks import Locked
+from podfit.solve.lifting.sites import Site, Space
+from podfit.solve.linear import Program
+from podfit.solve.relaxation import _coarsened
+
+_FINE, _COARSE = 2**100, 2**76
+"""Prices are scaled by the first, and a demand is divided by the second."""
+_SLIVER = 1e-5
+"""The share of an option that is not chosen. With none, its room would get no meaningful price."""
+
+
+class Demand(NamedTuple):
+    """The values of the chosen options add up to `least` or more."""
+
+    values: Sequence[Sequence[int]]
+    """By site and option."""
+    least: int
+
+    def is_met(self, choice: Sequence[int]) -> bool:
+        return sum(values[option] for values, option in zip(self.values, choice, strict=True)) >= self.least
+
+
+def seat_demands(locked: Locked, sites: Mapping[int, Site]) -> Iterator[Demand]:
+    """Each kind needs enough seats, and one that spreads needs its share in every domain."""
+    most, plain = locked.problem.most, np.ones(len(locked.snapshot.nodes), dtype=np.bool_)
+    plain[list(sites)] = False
+    fewest = most.copy()
+    for node, site in sites.items():
+        fewest[:, node] = np.min([option.space.most for option in site.options], axis=0)
+    for kinds, nodes, pods in _seats_needed(locked):
+        if fewest[kinds][:, nodes].sum() < pods:
+            tick()
+            values = [
+                [int(option.space.most[kinds].sum() * nodes[node]) for option in site.options]
+                for node, site in sites.items()
+            ]
+            yield Demand(values, pods - int(most[kinds][:, nodes & plain].sum()))
+
+
+def _seats_needed(locked: Locked) -> Iterator[tuple[list[int], Mask, int]]:
+    problem, everywhere = locked.problem, np.ones(len(locked.snapshot.nodes), dtype=np.bool_)
+    for kind in np.flatnonzero(locked.needed).tolist():
+        yield [kind], everywhere, int(locked.needed[kind])
+    for rule in problem.filters.rules:
+        for topology, counts, weights, kinds, skew in rule.balances(problem.batch):
+            lowest = 0
+            while len(counts) and np.maximum(lowest + skew - counts, 0).sum() < locked.needed[kinds].sum():
+                lowest += 1
+            peers = [kind for kind, weight in weights.items() for _ in range(weight)]
+            for domain in np.flatnonzero(counts < lowest).tolist():
+                yield peers, topology.domains == domain, lowest - int(counts[domain])
+
+
+class Pricing:
+    def __init__(self, locked: Locked, sites: Mapping[int, Site]) -> None:
+        self._needed, problem = locked.needed, locked.problem
+        rooms, self._spaces = problem.rooms, list[Space]()
+        for group in _coarsened(problem, rooms.alike).members:
+            if members := [node for node in group if node not in sites]:
+                rows = np.flatnonzero(rooms.binds[:, members].any(axis=1))
+                most = np.minimum(problem.most[:, members].sum(axis=1), self._needed)
+                room = [sum(amounts) for amounts in rooms.room[rows][:, members].tolist()]
+                self._spaces.append(
+                    Space(members[0], most, rooms.demand[:, rooms.limit_at[rows, members[0]]].T, room)
+                )
+        self._plain = len(self._spaces)
+        numbers: dict[tuple[object, ...], int] = {}
+
+        def number_of(space: Space) -> int:
+            key = (rooms.shared_sets[space.node], space.most.tobytes(), space.demand.tobytes(), *space.room)
+            if key not in numbers:
+                numbers[key] = len(self._spaces)
+                self._spaces.append(space._replace(most=np.minimum(space.most, self._needed)))
+            return numbers[key]
+
+        self._numbers = [[number_of(option.space) for option in site.options] for site in sites.values()]
+        self._shared: list[tuple[Ints, set[int], int]] = []
+        for limit in rooms.shared:
+            demand = np.zeros_like(self._needed)
+            demand[list(limit.demand)] = list(limit.demand.values())
+            self._shared.append((demand, set(limit.nodes.tolist()), int(limit.room)))
+
+    def unmet_demand(self, choice: Sequence[int]) -> Demand | None:
+        """One that this choice of options fails, if the pods do not fit even in fractions."""
+        shares = np.where(np.arange(len(self._spaces)) < self._plain, 1, _SLIVER)
+        np.add.at(shares, [numbers[option] for numbers, option in zip(self._numbers, choice, strict=True)], 1)
+        program = Program()
+        links = program.rows(np.zeros(len(self._needed)))
+        program.put(links, program.columns(self._needed, 1), 1)
+        shared = program.rows([room / demand.max() for demand, _, room in self._shared])
+        rows = []
+        for space, share in zip(self._spaces, shares, strict=True):
+            tick()
+            kinds, units = np.flatnonzero(space.most), np.maximum(space.demand.max(axis=1), 1)
+            seats = program.columns(space.most[kinds] * share)
+            rows.append((program.rows(np.array(space.room, dtype=float) * share / units), units))
+            program.put(links[kinds], seats, -1)
+            program.put(rows[-1][0][:, None], seats, space.demand[:, kinds] / units[:, None])
+            for row, (demand, nodes, _) in zip(shared, self._shared, strict=True):
+                if space.node in nodes:
+                    program.put(row, seats, demand[kinds] / demand.max())
+        solution = program.solve()
+        if solution is None or solution.objective > self._needed.sum() - _SLIVER:
+            return None
+        tolls = [
+            solution.prices[row] / demand.max()
+            for row, (demand, _, _) in zip(shared, self._shared, strict=True)
+        ]
+        rents = [_whole(solution.prices[own] / units) for own, units in rows]
+        demand = self._demand(_whole(solution.prices[links]), _whole(tolls), rents)
+        return None if demand.is_met(choice) else demand
+
+    def _demand(self, prices: list[int], tolls: list[int], rents: list[list[int]]) -> Demand:
+        """What the pods are worth can be no more than the rent of all room, plus what each seat gains over it."""
+        values = []
+        for space, own in zip(self._spaces, rents, strict=True):
+            tick()
+            kinds = np.flatnonzero(space.most)
+            charges = list(zip(own, space.demand, strict=True))
+            charges += [
+                (t, d) for t, (d, nodes, _) in zip(tolls, self._shared, strict=True) if space.node in nodes
+            ]
+            gains = np.array(prices, dtype=object)[kinds]
+            for price, demand in charges:
+                gains -= demand[kinds].astype(object) * price if price else 0
+            values.append(
+                _dot(own, space.room) + _dot(np.maximum(gains, 0).tolist(), space.most[kinds].tolist())
+            )
+        least = _dot(prices, self._needed.tolist()) - sum(values[: self._plain])
+        least -= _dot(tolls, [room for _, _, room in self._shared])
+        return Demand(
+            [[-(-values[n] // _COARSE) for n in numbers] for numbers in self._numbers], least // _COARSE
+        )
+
+
+def _whole(prices: Iterable[float]) -> list[int]:
+    return [int(float(price) * _FINE) for price in prices]
+
+
+def _dot(first: Sequence[int], second: Sequence[int]) -> int:
+    return sum(a * b for a, b in zip(first, second, strict=True))
