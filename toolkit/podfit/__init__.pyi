@@ -22,3 +22,5 @@ from .questions.taints_to_reserve import taints_to_reserve as taints_to_reserve
 from .questions.taint_study import taint_study as taint_study
 from .questions.taints_to_break import taints_to_break as taints_to_break
 from .widgets.explorer import explore as explore
+from .questions.sweep import sweep as sweep
+from .questions.taints_to_keep import taints_to_keep as taints_to_keep

@@ -22,7 +22,7 @@ from podfit.widgets.session import Session
 class Field(NamedTuple):
     label: str
     placeholder: str = ""
-    choices: choices.Choices | None = None
+    offers: choices.Choices | None = None
     """None for a number."""
     lack: str = ""
     """What to say if it is left empty. Empty where it may be."""
@@ -122,11 +122,11 @@ class Editing(Panel):
         super().__init__(session)
         self._action = ipywidgets.Dropdown(options=list(_FORMS))
         self._inputs = {
-            name: Picker(field.label, field.placeholder) if field.choices else ipywidgets.IntText(1)
+            name: Picker(field.label, field.placeholder) if field.offers else ipywidgets.IntText(1)
             for name, field in _FIELDS.items()
         }
         self._fields = {
-            name: labelled(field.label, self._inputs[name], "wide" if field.choices else "narrow")
+            name: labelled(field.label, self._inputs[name], "wide" if field.offers else "narrow")
             for name, field in _FIELDS.items()
         }
         self._submit = self.button("Drain", self._edit, primary=True)
@@ -148,8 +148,8 @@ class Editing(Panel):
         about = form.about
         for name, field in _FIELDS.items():
             set_shown(self._fields[name], name in form.fields)
-            if field.choices and name in form.fields:
-                self._inputs[name].offer(offered := self.session.snapshot.derive(field.choices))
+            if field.offers and name in form.fields:
+                self._inputs[name].offer(offered := self.session.snapshot.derive(field.offers))
                 if not offered and name in ("ranked", "devices", "scaled", "pod", "like zone"):
                     about = "This cluster has none to choose from."
         self._about.value = about
