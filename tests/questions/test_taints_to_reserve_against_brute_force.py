@@ -4,6 +4,7 @@ from collections import Counter
 from copy import deepcopy
 from random import Random
 
+import polars as pl
 import pytest
 
 import podfit as pf
@@ -11,12 +12,13 @@ from podfit.model.taints import Taint, tolerated
 from tests.support import brute_force, build
 from tests.support.capacity import MIXES, SEEDS, small_cluster, with_workload
 from tests.support.random_clusters import DEVICES
+from tests.support.workloads import owned
 
 TAINT = Taint("node", "", "mine", "yes", "NoSchedule")
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
-def reserving(objects, nodes):
+def reserving(objects, nodes, evict):
     *rest, workload = objects = deepcopy(objects)
     for node in (o for o in rest if o["kind"] == "Node" and o["metadata"]["name"] in nodes):
         node["metadata"]["labels"]["mine"] = "yes"
@@ -24,7 +26,9 @@ def reserving(objects, nodes):
     spec = workload["spec"]["template"]["spec"]
     spec.setdefault("tolerations", []).append({"key": "mine", "value": "yes"})
     spec.setdefault("nodeSelector", {})["mine"] = "yes"
-    return pf.from_objects(objects)._snapshot
+    cluster = pf.from_objects(objects)
+    pods = cluster.pods.filter(pl.col("node").is_in(nodes), pl.col("workload").is_not_null(), state="running")
+    return (cluster.delete(pods["pod"].to_list()) if evict and len(pods) else cluster)._snapshot
 
 
 def split(snapshot, answer):
@@ -49,10 +53,15 @@ def test_nodes():
     for seed in SEEDS:
         objects = small_cluster(seed, nodes=(2, 4), pending=(1, 2))
         objects, name = with_workload(seed, objects, Random(seed).choice([1, 2, 2, 3]), ["1", "2", "1500m"])
-        answer = pf.taints_to_reserve(cluster := pf.from_objects(objects), name, taint=TAINT.spelling)
+        objects = [
+            owned(o, "ReplicaSet", "r") if o["metadata"]["name"] in ("r0", "r1") and o["kind"] == "Pod" else o
+            for o in objects
+        ]
+        cluster, evict = pf.from_objects(objects), seed % 3 == 0
+        answer = pf.taints_to_reserve(cluster, name, taint=TAINT.spelling, evict=evict)
 
-        def works(nodes, objects=objects, answer=answer):
-            snapshot = reserving(objects, nodes)
+        def works(nodes, objects=objects, answer=answer, evict=evict):
+            snapshot = reserving(objects, nodes, evict)
             return brute_force.all_fit(snapshot, *split(snapshot, answer))
 
         sets = brute_force.subsets([node.name for node in cluster._snapshot.nodes])

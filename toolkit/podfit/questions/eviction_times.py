@@ -37,7 +37,7 @@ NOT_COPIED = (
     "The controller reads the allocation alone, to which Kubernetes 1.34 and older did not copy them: "
     "there the eviction comes at once."
 )
-_NO_START = "A taint of {} has no `timeAdded`, so its `tolerationSeconds` count from now, and may end sooner."
+NO_START = "A taint of {} has no `timeAdded`, so its `tolerationSeconds` count from now, and may end sooner."
 
 
 class Timetable:
@@ -70,7 +70,7 @@ class Timetable:
                 yield Cause(start, taint, None)
             elif first.toleration_seconds is not None:
                 grace = max(first.toleration_seconds, 0)
-                doubt = _NO_START if grace and not taint.time_added else ""
+                doubt = NO_START if grace and not taint.time_added else ""
                 timed.append((start, Cause(start + grace, taint, grace, doubt=doubt)))
         earliest = min((start for start, _ in timed), default=0)
         yield from (cause for start, cause in timed if start == earliest)
@@ -98,7 +98,7 @@ class Timetable:
                 continue
             grace = min((max(seconds or 0, 0) for seconds in graces), default=None)
             doubt = (
-                _NO_EFFECT if matching and not graces else _NO_START if grace and not taint.time_added else ""
+                _NO_EFFECT if matching and not graces else NO_START if grace and not taint.time_added else ""
             )
             yield Cause(self._since(taint.time_added) + (grace or 0), taint, grace, device, claim.key, doubt)
 

@@ -27,7 +27,7 @@ from podfit.model.words import counted, listed, verb
 from podfit.questions.aside import namesakes
 from podfit.questions.asking import call_text, caveats_for, searching, snapshot_of
 from podfit.questions.backlog import backlog_of
-from podfit.questions.eviction_times import NOT_COPIED, Cause, Timetable, will_be_evicted
+from podfit.questions.eviction_times import NO_START, NOT_COPIED, Cause, Timetable, will_be_evicted
 from podfit.questions.successors import Rehoming, rehome
 from podfit.rules.state import State
 from podfit.solve.problem import Plan
@@ -283,7 +283,8 @@ def _warnings(snapshot: Snapshot) -> Iterator[str]:
 def _doubts(snapshot: Snapshot, causes: Mapping[Pod, Sequence[Cause]], by_request: set[Pod]) -> Iterator[str]:
     doubts: dict[str, list[Pod]] = defaultdict(list)
     for pod, own in causes.items():
-        doubts[own[0].doubt].append(pod)
+        if not (own[0].doubt == NO_START and _is_preview(snapshot, own[0])):
+            doubts[own[0].doubt].append(pod)
     doubts[NOT_COPIED] = sorted(by_request, key=lambda pod: pod.name)
     yield from (text.format(workloads_in_words(pods)) for text, pods in doubts.items() if text and pods)
     if overdue := [pod for pod, own in causes.items() if own[0].due < -60]:
@@ -296,6 +297,8 @@ def _doubts(snapshot: Snapshot, causes: Mapping[Pod, Sequence[Cause]], by_reques
             f"Taints ignore the disruption budget {budget.name}: they evict {counted(count, 'pod')}, "
             f"and it allows {budget.allowed}."
         )
+    if len({_is_preview(snapshot, own[0]) for own in causes.values()}) > 1:
+        yield "Successors are placed as if the previewed rules were in force. `preview=False` leaves those out."
     if len({max(own[0].due, 0) for own in causes.values()}) > 1:
         yield "Successors are placed as if all the evicted pods had gone. An early one may have to wait for that."
 

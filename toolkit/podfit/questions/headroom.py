@@ -91,8 +91,7 @@ def headroom(
     snapshot = snapshot_of(cluster)
     with time_limit(timeout):
         replicas, waiting = Replicas(snapshot, workload), select_pods(snapshot, pods)
-        if pods is not None:
-            waiting = tuple(dict.fromkeys([*waiting, *replicas.pending]))
+        waiting = tuple(dict.fromkeys([*waiting, *replicas.waiting]))
         with searching(timeout):
             backlog = backlog_of(snapshot, waiting)
             room = _Room(replicas, backlog)

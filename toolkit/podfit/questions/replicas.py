@@ -56,7 +56,8 @@ class Replicas:
             self.present = asked if isinstance(self.workload, api.StatefulSet) else max(asked, self.present)
         self.most = MOST_REPLICAS - sum(pod.planned for pod in snapshot.waiting) - len(self._pods)
         """How many `grown` can make."""
-        self.pending = [pod for pod in self._pods if pod.state == "pending"]
+        self.waiting = [pod for pod in self._pods if pod.state in ("pending", "held")]
+        """Further replicas come after these, so the held ones need room too."""
 
     def grown(self, count: int) -> tuple[Snapshot, list[Pod]]:
         """The snapshot with further replicas, and those in the order of their making. No quota holds them."""
@@ -104,6 +105,8 @@ class Replicas:
         if all(q.metadata.namespace != last.profile.namespace for q in store.of(api.ResourceQuota).values()):
             return wanted, ""
         old = [pod for pod in self._snapshot.pods.values() if pod.profile.namespace == last.profile.namespace]
+        own = set(self.waiting)
+        old = [dataclasses.replace(pod, state="pending") if pod in own else pod for pod in old]
         tried = 0
         while tried <= wanted:
             tried = min(max(tried * 16, 64), wanted + 1)
@@ -130,7 +133,7 @@ class Replicas:
         if sample.source.spec.scheduling_gates:
             yield "New replicas have scheduling gates. The count is for when those are removed."
         if isinstance(workload, api.StatefulSet) and workload.spec.pod_management_policy == "OrderedReady":
-            waiting = [pod for pod in self._pods if pod.state in ("pending", "held")]
+            waiting = self.waiting
             if waiting and count:
                 yield f"StatefulSet {workload.key} starts members in turn, so new ones wait for `{waiting[0].name}`."
         if self.present + count > MOST_REPLICAS:

@@ -163,7 +163,7 @@ class Reservation:
         )
         return [replace(n, metadata=replace(n.metadata, labels=n.metadata.labels | label)) for n in sources]
 
-    def with_nodes(self, confined: Cluster, nodes: Iterable[int]) -> Cluster:
+    def with_nodes(self, confined: Cluster, nodes: Iterable[int], leaving: Sequence[Pod] = ()) -> Cluster:
         """The nodes are labelled and tainted first, so that the workload's new pods find them ready."""
         snapshot, sources = confined._snapshot, self.labelled(confined._snapshot, nodes)
         names, label = [node.key for node in sources], f"{self.entry.key}={self.entry.value}"
@@ -173,10 +173,14 @@ class Reservation:
             commands=(kubectl.command("label", "nodes", *names, label),),
         )
         _, marking = tainting.taint(snapshot, names, self.taint.spelling)
-        store = tainting.with_taints(snapshot.store.put(sources), names, [self.entry])
+        store, eviction = snapshot.store, []
+        if leaving:
+            store, change = deleting.delete(snapshot, [full_name(pod.source) for pod in leaving])
+            eviction = [change]
+        store = tainting.with_taints(store.put(sources), names, [self.entry])
         later = confined.changes[len(self._cluster.changes) :]
         unedited = Cluster(snapshot, confined._baseline, self._cluster.changes)
-        return unedited._edited(store, labelling, marking, *later)
+        return unedited._edited(store, labelling, marking, *eviction, *later)
 
     def tolerant(self) -> Cluster:
         """With the toleration on each of the workload's device requests."""

@@ -2,11 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 import numpy as np
 
 from podfit.cluster.cluster import Cluster
+from podfit.cluster.displace import evict
 from podfit.devices.inventory import inventory
+from podfit.model.budgets import do_not_disrupt, exceeded
 from podfit.model.resolve import resolve
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint, tolerated
@@ -38,10 +41,11 @@ class Task(ABC):
         self.own = reservation.own(snapshot)
         self.cluster: Cluster | None = None
         self.reserved: list[str] = []
+        self.moved: list[Pod] = []
 
-    def _pods(self, snapshot: Snapshot) -> tuple[list[Pod], list[Pod]]:
+    def _pods(self, snapshot: Snapshot, moved: Sequence[Pod] = ()) -> tuple[list[Pod], list[Pod]]:
         """Those that must be placed there, and those that may help."""
-        required = namesakes(snapshot, [*self.own, *self._backlog.plan.placed])
+        required = namesakes(snapshot, [*self.own, *self._backlog.plan.placed, *moved])
         return required, namesakes(snapshot, helpful(self._backlog.pods, required))
 
     def taints(self) -> list[Taint]:
@@ -99,16 +103,18 @@ class Task(ABC):
 class ForNodes(Task):
     noun = "node"
 
-    def __init__(self, reservation: Reservation, backlog: Backlog) -> None:
+    def __init__(self, reservation: Reservation, backlog: Backlog, *, evicts: bool) -> None:
         base = reservation.confined()
         before = base._snapshot
-        everywhere = before.store.put(reservation.labelled(before, range(len(before.nodes))))
+        self._movers = [p for pods in before.residents for p in self._strangers(pods) if p.owners and evicts]
+        self._movers_on = {node: list(pods) for node, pods in groupby(self._movers, key=lambda pod: pod.node)}
+        everywhere = evict(before, self._movers).put(reservation.labelled(before, range(len(before.nodes))))
         super().__init__(reservation, backlog, base, snapshot := resolve(everywhere, before))
         required, optional = self._pods(snapshot)
         homes = {pod.node for pod in reservation.pods}
         nuisance = [
             2 * len(self._strangers(residents)) + (node.name not in homes)
-            for node, residents in zip(snapshot.nodes, snapshot.residents, strict=True)
+            for node, residents in zip(before.nodes, before.residents, strict=True)
         ]
         self.search = NodeSearch(
             snapshot,
@@ -118,15 +124,18 @@ class ForNodes(Task):
             is_barred=lambda pod: not tolerated(pod.profile.spec.tolerations, reservation.taint),
             judge=self._judge,
             nuisance=np.array(nuisance, dtype=np.int64),
+            movers=self._movers,
         )
 
     def _judge(self, nodes: Nodes, rounds: int | None) -> Outcome:
-        cluster = self._reservation.with_nodes(self._base, nodes)
-        required, optional = self._pods(cluster._snapshot)
+        names = [self._snapshot.nodes[node].name for node in sorted(nodes)]
+        leaving = [pod for name in names for pod in self._movers_on.get(name, ())]
+        cluster = self._reservation.with_nodes(self._base, nodes, leaving)
+        required, optional = self._pods(cluster._snapshot, leaving)
         rounds = rounds and (1 if len(required) > _MANY_PODS else rounds)
         outcome = decide(State(cluster._snapshot), required, optional=optional, rounds=rounds)
         if outcome.plan:
-            self.cluster, self.reserved = cluster, [self._snapshot.nodes[node].name for node in sorted(nodes)]
+            self.cluster, self.reserved, self.moved = cluster, names, leaving
         return outcome
 
     @staticmethod
@@ -146,10 +155,17 @@ class ForNodes(Task):
             "What the workload needs.",
         )
         sentences, running = ["The taint evicts nobody."], [pod for pod in reservation.pods if pod.node]
+        if self.moved:
+            sentences.append(
+                f"The commands delete {workloads_in_words(self.moved)}, whose successors find a place."
+            )
         if staying := self.remaining():
             sentences.append(
                 f"{workloads_in_words(staying)} {verb(len(staying), 'keeps', 'keep')} running on the reserved "
                 f"{verb(len(self.reserved), 'node', 'nodes')}, and that room is not counted on."
+            )
+            sentences += ["`evict=True` moves those that have a controller."] * any(
+                pod.owners for pod in staying
             )
         if running:
             away = sum(pod.node not in self.reserved for pod in running)
@@ -181,6 +197,13 @@ class ForNodes(Task):
                 f"The pods of {listed(names)} on the reserved nodes do not tolerate the taint. They keep running, "
                 "but are not replaced once they stop: give them the toleration too."
             )
+        for budget, count in exceeded(self._base._snapshot, self.moved):
+            yield (
+                f"Deleting {counted(count, 'pod')} at once exceeds the disruption budget {budget.name}, "
+                f"which allows {budget.allowed}. Run those commands one by one."
+            )
+        if marked := [pod for pod in self.moved if do_not_disrupt(pod.source)]:
+            yield f"The commands delete {workloads_in_words(marked)} in spite of a do-not-disrupt annotation."
         yield from self._reservation.spread_caveats(self._snapshot, self.reserved)
 
 

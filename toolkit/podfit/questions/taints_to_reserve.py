@@ -49,6 +49,8 @@ class Reserved(Answer):
     devices: pl.DataFrame
     remaining: list[str]
     """Other running pods that stay on what is reserved, but for those of DaemonSets and kubelets."""
+    moved: list[str]
+    """Those that `evict` sends away."""
     set_aside: list[str]
     """The pending pods that had no place already."""
     cluster: Cluster
@@ -80,24 +82,32 @@ def taints_to_reserve(
     *,
     by: By = "nodes",
     taint: str | None = None,
+    evict: bool = False,
     pods: PodChoice | None = None,
     timeout: float = DEFAULT_TIMEOUT,
 ) -> Reserved:
     """Find the fewest nodes or devices to taint, so that the workload fits on those and other pending pods on the rest.
 
-    `taint` is a NoSchedule taint with a new key. It evicts nobody. To reserve nodes the workload needs a node
-    affinity, which replaces its running pods. To reserve devices, they keep theirs. `pods` narrows the others.
+    `taint` is a NoSchedule taint with a new key. Other running pods stay, unless `evict` has those with a controller
+    leave the reserved nodes and fit on the rest too. To reserve nodes the workload needs a node affinity, which
+    replaces its own running pods. To reserve devices, they keep theirs. `pods` narrows the other pending pods.
     """
     snapshot = snapshot_of(cluster)
     if by not in get_args(By):
         raise InputError(
             f"podfit reserves 'nodes' or 'devices', not {by!r}.{suggestion(str(by), get_args(By))}"
         )
+    if not isinstance(evict, bool) or (evict and by == "devices"):
+        raise InputError(f"evict must be False, or True where nodes are reserved, not {evict!r}.")
     with time_limit(timeout):
         reservation, chosen = Reservation(cluster, workload, taint), select_pods(snapshot, pods)
         with searching(timeout):
             backlog = _backlog(snapshot, chosen, reservation.pods)
-            task = (ForNodes if by == "nodes" else ForDevices)(reservation, backlog)
+            task = (
+                ForNodes(reservation, backlog, evicts=evict)
+                if by == "nodes"
+                else ForDevices(reservation, backlog)
+            )
             with suppress(OutOfTimeError):
                 task.search.run()
         search, after = task.search, task.cluster or cluster
@@ -108,7 +118,12 @@ def taints_to_reserve(
     required = kubectl.plain(reservation.affinity(spec))
     return Reserved(
         question=call_text(
-            "taints_to_reserve", workload, by=None if by == "nodes" else by, taint=taint, pods=pods
+            "taints_to_reserve",
+            workload,
+            by=None if by == "nodes" else by,
+            taint=taint,
+            evict=evict or None,
+            pods=pods,
         ),
         caveats=(
             *caveats_for(after._snapshot, namesakes(after._snapshot, [*chosen, *task.own])),
@@ -126,6 +141,7 @@ def taints_to_reserve(
         placements=placements_frame(steps),
         devices=picks_frame(steps),
         remaining=[pod.name for pod in task.remaining()],
+        moved=[pod.name for pod in task.moved],
         set_aside=[pod.name for pod in backlog.pods],
         cluster=after,
         _cluster=cluster,

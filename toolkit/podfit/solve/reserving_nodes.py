@@ -7,7 +7,7 @@ proposal on the cluster that it really makes.
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import chain, pairwise, zip_longest
 
 import numpy as np
@@ -22,6 +22,7 @@ from podfit.solve.deciding import decide
 from podfit.solve.encoding import Encoding, Outcome, size_of
 from podfit.solve.problem import Plan, Problem
 from podfit.solve.reserving_bound import Counting, Sides, floor_by_seats
+from podfit.solve.reserving_spread import balanced
 
 Nodes = frozenset[int]
 Judge = Callable[[Nodes, int | None], Outcome]
@@ -62,13 +63,18 @@ class NodeSearch:
         is_barred: Callable[[Pod], bool],
         judge: Judge,
         nuisance: Ints,
+        movers: Sequence[Pod] = (),
     ) -> None:
-        """Of equal nodes it takes those with the least `nuisance`."""
+        """Of equal nodes it takes those with the least `nuisance`.
+
+        `movers` run on nodes that they leave if those are reserved. The snapshot has none of them on a node.
+        """
         self.best: Nodes | None = None
         self.plan: Plan | None = None
         self.floor = 1
         self._snapshot, self._own, self._others, self._optional = snapshot, own, others, optional
         self._is_barred, self._judge, self._nuisance = is_barred, judge, nuisance
+        self._movers = movers
         self._tried: set[Nodes] = set()
 
     @property
@@ -84,7 +90,7 @@ class NodeSearch:
         if self.is_proved:
             return
         sides = self._loosened()
-        self.floor = max(floor_by_seats(sides), self._floor_by_spread())
+        self.floor = floor_by_seats(sides)
         size = size_of(sides.problem, "unordered")
         for guess in self._guesses(sides, is_small=size <= _SMALL):
             self._try(guess)
@@ -93,14 +99,10 @@ class NodeSearch:
         if self.is_proved:
             return
         if self.best is None and size > _SMALL:
-            required = [
-                pod for kind in np.flatnonzero(sides.required).tolist() for pod in sides.problem.kinds[kind]
-            ]
-            if (
-                decide(sides.problem.start, required, optional=sides.problem.kind_of, rounds=1).verdict
-                == "infeasible"
-            ):
-                self.floor = self._ceiling
+            kinds = sides.problem.kinds
+            required = [pod for kind in np.flatnonzero(sides.required).tolist() for pod in kinds[kind]]
+            outcome = decide(sides.problem.start, required, optional=sides.problem.kind_of, rounds=1)
+            self.floor = self._ceiling if outcome.verdict == "infeasible" else self.floor
         if size > _SMALL:
             self._trim()
         if not self.is_proved and size <= _LARGEST:
@@ -113,12 +115,21 @@ class NodeSearch:
             key, old = (pod.profile, pod.name in own), pod.profile.spread
             if key not in profiles:
                 moving = [
-                    s.honours_affinity if key[1] else s.honours_taints and self._is_barred(pod) for s in old
+                    self._movers
+                    or (s.honours_affinity if key[1] else s.honours_taints and self._is_barred(pod))
+                    for s in old
                 ]
                 new = tuple(
                     s._replace(max_skew=_ANY_SKEW) if m else s for s, m in zip(old, moving, strict=True)
                 )
-                profiles[key] = dataclasses.replace(pod.profile, spread=new) if any(moving) else pod.profile
+                # A mover that stays may be what an affinity asks for.
+                affinity = () if self._movers else pod.profile.affinity
+                is_same = (new, affinity) == (old, pod.profile.affinity)
+                profiles[key] = (
+                    pod.profile
+                    if is_same
+                    else dataclasses.replace(pod.profile, spread=new, affinity=affinity)
+                )
             return profiles[key]
 
         snapshot = without_nominations(self._snapshot, loose)
@@ -133,20 +144,6 @@ class NodeSearch:
 
         problem = Problem(State(snapshot), pods, tag=side)
         return Sides(problem, *np.array(list(map(side, problem.batch.pods))).T)
-
-    def _floor_by_spread(self) -> int:
-        """With fewer domains than `minDomains`, each takes no more pods than the skew."""
-        floors = [1]
-        for profile in {pod.profile for pod in self._own}:
-            for spread in profile.spread:
-                if spread.honours_affinity and spread.pods.selector:
-                    pods = sum(
-                        spread in pod.profile.spread
-                        and self._snapshot.query_matches(spread.pods, pod.profile)
-                        for pod in self._own
-                    )
-                    floors.append(min(spread.min_domains, -(-pods // spread.max_skew)))
-        return max(floors)
 
     def _try(self, nodes: Nodes, rounds: int | None = 2) -> bool:
         if len(nodes) < self.floor or len(nodes) >= self._ceiling or (rounds and nodes in self._tried):
@@ -179,9 +176,17 @@ class NodeSearch:
                 [*order[: count - 1].tolist(), rest.item(np.lexsort((loss[rest], self._nuisance[rest]))[0])]
             )
 
+        rest = [*self._others, *self._optional, *self._movers]
+        spreads = list(balanced(self._snapshot, self._own, rest, seats, ranked))
+        self.floor = max([self.floor, *(ways[0].floor if ways else self._ceiling for ways in spreads)])
+        yield from (way.nodes for ways in spreads for way in ways[:2])
         yield enough(ranked)
-        if is_small:
+        if is_small or self.is_proved:
             return
+        for share in (0.95, 0.8, 0.5) if spreads and len(ranked) else ():
+            spared = ranked[loss[ranked] <= np.quantile(loss[ranked], share)]
+            for ways in balanced(self._snapshot, self._own, rest, seats, spared):
+                yield from (way.nodes for way in ways[:2])
         counting, place = Counting(sides), np.argsort(np.lexsort((self._nuisance, -seats)))
         self.floor = max(self.floor, counting.floor)
         for spare in (0, 0.02, 0.1) if not self.is_proved else ():
@@ -272,8 +277,11 @@ class NodeSearch:
         spread = problem.snapshot.derive(PodTopologySpread)
         peers = {measure: None for pod in problem.batch.pods for measure in spread.watches(pod)}
         traits += [measure.resident.tolist() for measure in peers]
-        nominated: Collection[str | None] = {pod.nominated for pod in self._snapshot.waiting}
+        special = {pod.nominated for pod in self._snapshot.waiting}
+        if self._movers:
+            # The loosened problem knows nothing of where movers may go.
+            return []
         return Topology(
-            None if node.name in nominated else (group, *(trait[node.index] for trait in traits))
+            None if node.name in special else (group, *(trait[node.index] for trait in traits))
             for node, group in zip(self._snapshot.nodes, problem.rooms.alike.domain_of, strict=True)
         ).members
