@@ -52,6 +52,12 @@ def run(expression, **attributes):
         ('"other.example.com" in device.attributes', True),
         (f'cel.bind(g, {GPU}, g.?ecc.orValue(true) && g.model.lowerAscii() == "h100")', True),
         ("device.allowMultipleAllocations", False),
+        (f'{GPU}.links.indexOf("b") == 1 && {GPU}.links.lastIndexOf("z") == -1', True),
+        ("[2, 1, 1].distinct().sort() == [1, 2] && lists.range(3).reverse()[0] == 2", True),
+        ("[[1], [2]].flatten().slice(0, 1) == [2]", False),
+        (f"{GPU}.index.includes(false)", False),
+        (f'sets.intersects({GPU}.links, ["b", "c"])', True),
+        ('"a.indexOf(" == "a.index" + "Of(" && "device.capacity".size() == 15', True),
     ],
 )
 def test_selectors(expression, expected):
@@ -69,6 +75,14 @@ def test_devices_share_a_result_only_where_they_agree_on_what_is_read(expression
 def test_a_failure_at_run_time_gives_its_message():
     assert run(f"{GPU}.ecc") == 'no such key "ecc"'
     assert "not true or false" in run(f"{GPU}.index")
+    assert run(f'{GPU}.driverVersion == "1.10.0"') == "a version cannot be compared with text; use semver()"
+    assert run(f'{GPU}.model.find("(") == ""') == "'(' is not a regular expression"
+
+
+def test_the_runtimes_own_limit_is_no_verdict():
+    hundred = list(range(101))
+    with pytest.raises(InputError, match="podfit cannot run"):
+        run(f"{hundred}.all(a, {hundred}.all(b, a + b >= 0))")
 
 
 @pytest.mark.parametrize(
@@ -80,8 +94,14 @@ def test_a_failure_at_run_time_gives_its_message():
         ("1 + 1", "true or false"),
         ("true" + " " * 11_000, "longer than"),
         ('cel.bind(a, "xx", ' + "cel.bind(a, a + a, " * 40 + 'a == ""' + ")" * 41, "cost"),
+        ("lists.range(100000).distinct().size() > 0", "cost"),
+        ("1 < 2.5 && absent", "does not compile"),
+        ('url("https://example.com").getHost() == ""', "`url` in a way that podfit cannot run"),
+        ('format.dns1123Label().validate("a").hasValue()', "podfit cannot run"),
+        ('{"a": 1}.transformMap(k, v, v).size() == 1', "podfit cannot run"),
+        (f"lists.range({GPU}.index).size() == 0", "podfit cannot run"),
     ],
-    ids=["syntax", "field", "operator", "type", "length", "cost"],
+    ids=lambda text: text[:20],
 )
 def test_refused_expressions(expression, problem):
     with pytest.raises(InputError, match=problem):

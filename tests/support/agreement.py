@@ -5,9 +5,28 @@ import json
 
 import podfit as pf
 from tests.support.needs import ROOT
+from tests.support.random_clusters import ALL, DEVICES, TOPOLOGY, random_cluster
+from tests.support.real_scheduler import verdicts
 from tests.support.replay import replay
 
 RECORDED = ROOT / "tests" / "conformance" / "recorded.jsonl.gz"
+NARROW_MIXES = (
+    DEVICES,
+    TOPOLOGY,
+    {"nominations", "resources", "ports", *TOPOLOGY},
+    {"volumes", "nominations"},
+    {"nominations", "alternatives", "shared-claims"},
+)
+
+
+def observe(plane, name, objects):
+    return {"name": name, "objects": objects, **verdicts(plane, objects)}
+
+
+def mixed_cluster(seed, **options):
+    """Half of the seeds draw from all features. The others take turns with narrow mixes, where rules meet more."""
+    features = NARROW_MIXES[seed // 2 % len(NARROW_MIXES)] if seed % 2 else ALL
+    return random_cluster(seed, features=features, **options)
 
 
 def read_cases(path):

@@ -42,16 +42,31 @@ def bound_claim(name, **rest):
 
 def waiting_class(name="local", provisioner="kubernetes.io/no-provisioner", **rest):
     return b.manifest(
-        "StorageClass", name, STORAGE, provisioner=provisioner, volumeBindingMode="WaitForFirstConsumer", **rest
+        "StorageClass",
+        name,
+        STORAGE,
+        provisioner=provisioner,
+        volumeBindingMode="WaitForFirstConsumer",
+        **rest,
     )
 
 
 def asking(name, *requests, **rest):
-    return [b.claim(name, *requests, **rest), b.pod(name, claims=[name], namespace=rest.get("namespace", "default"))]
+    return [
+        b.claim(name, *requests, **rest),
+        b.pod(name, claims=[name], namespace=rest.get("namespace", "default")),
+    ]
 
 
-def selecting(name, cel):
-    return asking(name, b.exactly(selectors=b.selectors(cel)))
+def selections(device, expressions):
+    """One device, and a pod for each expression."""
+    pods = (asking(f"cel{n}", b.exactly(selectors=b.selectors(cel))) for n, cel in enumerate(expressions))
+    return [
+        b.device_class(),
+        b.node("a"),
+        b.resource_slice("a", [device]),
+        *(o for each in pods for o in each),
+    ]
 
 
 @corner
@@ -81,12 +96,19 @@ def numeric_labels():
 
     def pod(name, *requirement):
         terms = {"nodeSelectorTerms": [{"matchExpressions": [expression("size", *requirement)]}]}
-        return b.pod(name, affinity={"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}})
+        return b.pod(
+            name, affinity={"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
+        )
 
     return [
         *(b.node(name, labels={"size": value}) for name, value in values.items()),
         *(b.node("bare"), b.pod("wants-empty", nodeSelector={"size": ""})),
-        *(pod("above", "Gt", "6"), pod("below", "Lt", "08"), pod("word", "Gt", "x"), pod("in", "In", "", "7")),
+        *(
+            pod("above", "Gt", "6"),
+            pod("below", "Lt", "08"),
+            pod("word", "Gt", "x"),
+            pod("in", "In", "", "7"),
+        ),
     ]
 
 
@@ -94,7 +116,11 @@ def numeric_labels():
 def empty_topology_values():
     return [
         *(b.node("a", labels={b.ZONE: ""}), b.node("b", labels={b.ZONE: ""}), b.node("c", zone="c")),
-        *(b.node("bare"), b.pod("here", on="a", labels={"app": "x"}), b.pod("lost", on="bare", labels={"app": "y"})),
+        *(
+            b.node("bare"),
+            b.pod("here", on="a", labels={"app": "x"}),
+            b.pod("lost", on="bare", labels={"app": "y"}),
+        ),
         b.pod("near", affinity={"podAffinity": b.pod_term("x", b.ZONE)}),
         b.pod("first-anyway", labels={"app": "y"}, affinity={"podAffinity": b.pod_term("y", b.ZONE)}),
         b.pod("far", affinity={"podAntiAffinity": b.pod_term("x", b.ZONE)}),
@@ -113,7 +139,12 @@ def volume_whereabouts():
         "blank-zone": {"labels": {b.ZONE: ""}},
         "blank-part": {"labels": {b.ZONE: "a____c"}},
     }
-    nodes = [b.node("a", zone="a"), b.node("b", zone="b"), b.node("old", labels={old_zone: "a"}), b.node("bare")]
+    nodes = [
+        b.node("a", zone="a"),
+        b.node("b", zone="b"),
+        b.node("old", labels={old_zone: "a"}),
+        b.node("bare"),
+    ]
     return nodes + [o for n, spec in volumes.items() for o in (*bound_claim(n, **spec), mounting(n, n))]
 
 
@@ -124,7 +155,11 @@ def volumes_made_by_hand():
     return [
         *(b.node("a"), b.node("b"), b.node("c"), waiting_class()),
         *(volume("a1", 1, a), volume("a5", 5, a, labels={"fast": "yes"}), volume("b5", 5, other)),
-        *(volume("b9", 9, other), volume("block", 99, a, volumeMode="Block"), volume("used", 99, phase="Released")),
+        *(
+            volume("b9", 9, other),
+            volume("block", 99, a, volumeMode="Block"),
+            volume("used", 99, phase="Released"),
+        ),
         volume("kept", 1, nodes_where(b.HOST, "c"), claimRef={"namespace": "default", "name": "promised"}),
         *(volume_claim(name, gib) for name, gib in claims.items()),
         volume_claim("picky", selector={"matchLabels": {"fast": "yes"}}),
@@ -194,7 +229,11 @@ def failing_selector():
 
 @corner
 def selector_libraries():
-    attributes = {"index": {"int": 3}, "driver": {"version": "1.2.3-rc.1+b"}, "other.example.com/ok": {"bool": True}}
+    attributes = {
+        "index": {"int": 3},
+        "driver": {"version": "1.2.3-rc.1+b"},
+        "other.example.com/ok": {"bool": True},
+    }
     device = b.device("gpu-0", "NVIDIA H100", attributes=attributes, capacity={"memory": {"value": "80Gi"}})
     own, memory = f'device.attributes["{b.GPU}"]', f'device.capacity["{b.GPU}"].memory'
     expressions = (
@@ -203,7 +242,11 @@ def selector_libraries():
         *('quantity("500m").isInteger()', 'sign(quantity("-1")) == -1', 'isQuantity("1gi")'),
         *('quantity("500m").asInteger() == 0', 'quantity("1e3").compareTo(quantity("1k")) == 0'),
         *(f'{own}.driver.isLessThan(semver("1.2.3"))', f'{own}.driver == semver("1.2.3-rc.1")'),
-        *(f"{own}.driver.major() == 1 && {own}.driver.patch() == 3", 'isSemver("v1.2")', 'isSemver("v1.2", true)'),
+        *(
+            f"{own}.driver.major() == 1 && {own}.driver.patch() == 3",
+            'isSemver("v1.2")',
+            'isSemver("v1.2", true)',
+        ),
         *('semver("v01.2", true) == semver("1.2.0")', 'semver("1.2").major() == 1'),
         *(f'{own}.model.matches("(?i)h100$")', f'{own}.model.lowerAscii().split(" ")[1] == "h100"'),
         *(f'{own}.model.find("[0-9]+") == "100"', f'{own}.model.findAll("[A-Z]+").size() == 2'),
@@ -213,10 +256,78 @@ def selector_libraries():
         *('"absent.example.com" in device.attributes', "size(device.attributes) == 2"),
         *('device.attributes.exists(domain, domain.startsWith("other"))', f"{own}.model"),
         *("[1, 2, 3].isSorted()", "[1, 2].sum() == 3 && [1, 2].max() == 2", "[4, 5].indexOf(5) == 1"),
-        *("sets.contains([1, 2], [1])", f'{own}.exists(name, name == "index")', "[4, 5, 4].lastIndexOf(4) == 2"),
-        *("sets.intersects([1, 2], [3])", "sets.equivalent([1, 1], [1])", f'{own}.model.findAll("[A-Z]", 2) == ["N", "V"]'),
+        *(
+            "sets.contains([1, 2], [1])",
+            f'{own}.exists(name, name == "index")',
+            "[4, 5, 4].lastIndexOf(4) == 2",
+        ),
+        *(
+            "sets.intersects([1, 2], [3])",
+            "sets.equivalent([1, 1], [1])",
+            f'{own}.model.findAll("[A-Z]", 2) == ["N", "V"]',
+        ),
         *(f'{own}.model.find("x") == ""', f'{own}.model.indexOf("H") == 7'),
         *('"%s".format(["a"]) == "a"', f'string({own}.index) == "3"', f"{own}.index / 0 == 1"),
     )
-    pods = [o for number, cel in enumerate(expressions) for o in selecting(f"cel{number}", cel)]
-    return [b.device_class(), b.node("a"), b.resource_slice("a", [device]), *pods]
+    return selections(device, expressions)
+
+
+@corner
+def selector_domains():
+    """A domain that a device lacks reads as empty, and is not among its domains."""
+    expressions = (
+        *('device.attributes.exists(d, d.startsWith("absent"))', 'device.attributes.all(d, d != "absent")'),
+        *(
+            'device.attributes["a" + "b"].size() == 0',
+            'cel.bind(all, device.attributes, !has(all["absent"].x))',
+        ),
+        *(
+            'cel.bind(all, device.attributes, "absent" in all)',
+            'cel.bind(d, device, size(d.capacity["x"]) == 0)',
+        ),
+        *(
+            '"absent" in device.attributes || has(device.attributes["absent"].x)',
+            "has(device.attributes.absent)",
+        ),
+        *(
+            'device.attributes[?"absent"].hasValue()',
+            "device.capacity.size() == 0",
+            "size(device.capacity) == 1",
+        ),
+        *("has(device.attributes[device.driver].model)", 'device.attributes.exists(d, a, "model" in a)'),
+    )
+    return selections(b.device("gpu-0"), expressions)
+
+
+@corner
+def selector_extensions():
+    attributes = {"driver": {"version": "1.2.3"}, "net": {"string": "10.1.2.3/16"}}
+    device = b.device("gpu-0", "ab-ab", attributes=attributes, capacity={"memory": {"value": "80Gi"}})
+    own, memory = f'device.attributes["{b.GPU}"]', f'device.capacity["{b.GPU}"].memory'
+    expressions = (
+        *(f'!({own}.driver == "1.2.3")', f'{own}.driver != "1.2.3"', f'!("1.2.3" == {own}.driver)'),
+        *(f'{own}.driver == "1.2.3" || true', f"{memory}.asApproximateFloat() > 80", "size([1]) < 0.5"),
+        *("[3, 4].all(i, v, v == i + 3)", "[1].indexOf(2) == -1"),
+        *("[3].transformList(i, v, i + v) == [3]", '[semver("1.0.0")].indexOf(semver("1.0.0")) == 0'),
+        *(f'{own}.model.indexOf("ab", 1) == 3', f'{own}.model.lastIndexOf("ab", 2) == 0'),
+        *(f'{own}.model.lastIndexOf("ab", 3) == 3', f'{own}.model.findAll("(a)(b)") == ["ab", "ab"]'),
+        *(f'{own}.model.findAll("b*").size() == 4', f'{own}.model.find("[[:alpha:]]+$") == "ab"'),
+        *('isSemver("1.2.3-rc.01", true)', 'isSemver("1.2-rc", true)', 'isSemver("00.01.002", true)'),
+        *(f"isCIDR({own}.net) && !isIP({own}.net)", f'cidr({own}.net).ip() == ip("10.1.2.3")'),
+        *(f'cidr({own}.net).masked() == cidr("10.1.0.0/16")', f"cidr({own}.net).prefixLength() == 16"),
+        *(f'cidr("10.0.0.0/8").containsCIDR({own}.net)', f'cidr({own}.net).containsCIDR("10.1.0.0/15")'),
+        *(f'cidr({own}.net).containsIP("10.1.9.9")', f'cidr({own}.net).containsIP(ip("::1"))'),
+        *('ip("::1").isLoopback() && ip("::1").family() == 6', 'ip("10.0.0.1").isGlobalUnicast()'),
+        *(
+            'ip("fe80::1").isLinkLocalUnicast()',
+            'ip("224.0.0.1").isLinkLocalMulticast()',
+            'isIP("::ffff:1.2.3.4")',
+        ),
+        *(
+            'ip("0.0.0.0").isUnspecified()',
+            'ip.isCanonical("2001:DB8::1")',
+            'isIP("010.0.0.1")',
+            'isCIDR("10.0.0.0")',
+        ),
+    )
+    return selections(device, expressions)

@@ -94,11 +94,13 @@ def claims_of(pod, claims):
 def prepared(objects):
     """A copy that needs no controller, in which a refused pod preempts nobody and keeps its nomination."""
     objects = json.loads(json.dumps(objects))  # Unlike deepcopy, this parts the dicts that manifests share.
-    values = {o["metadata"]["name"]: o["value"] for o in objects if o["kind"] == "PriorityClass"}
+    classes = [o for o in objects if o["kind"] == "PriorityClass"]
+    values = {o["metadata"]["name"]: o["value"] for o in classes}
+    usual = next((o["value"] for o in classes if o.get("globalDefault")), 0)
     templates = by_name(objects, "ResourceClaimTemplate")
     added = {}
     for pod in pending_pods(objects).values():
-        value = values.get(pod["spec"].get("priorityClassName"), 0)
+        value = values.get(pod["spec"].get("priorityClassName"), usual)
         name = pod["spec"]["priorityClassName"] = f"patient{value}"
         added[name] = build.manifest(
             "PriorityClass", name, "scheduling.k8s.io/v1", value=value, preemptionPolicy="Never"

@@ -29,8 +29,8 @@ def quantity(value: Fraction) -> Boxed:
 def version(text: str, normalise: bool = False) -> Boxed:
     if normalise:
         parts = text.removeprefix("v").split(".", 2)
-        text = ".".join(re.sub(r"^0+(?=\d)", "", part) for part in parts)
-    return {"version": str(Version.parse(text, optional_minor_and_patch=normalise).replace(build=None))}
+        text = ".".join([*(re.sub(r"^0+(?=\d)", "", part) for part in parts), "0", "0"][:3])
+    return {"version": str(Version.parse(text).replace(build=None))}
 
 
 def _number(boxed: Boxed | int) -> Fraction:

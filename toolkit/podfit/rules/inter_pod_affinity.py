@@ -8,7 +8,8 @@ import numpy as np
 
 from podfit.model import api
 from podfit.model.profile import AffinityTerm, PodQuery, Profile
-from podfit.model.selectors import format_selector
+from podfit.model.resolve.gaps import minor_release
+from podfit.model.selectors import format_selector, selects
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import counted, listed, verb
 from podfit.rules import smt
@@ -16,6 +17,9 @@ from podfit.rules.census import Census, Ints, Mask, Measure, Topology
 from podfit.rules.exclusion import exclusion_limits
 from podfit.rules.rule import Batch, Limit, Obstacle, Rule, Turn
 from podfit.rules.state import State
+
+_NAMESPACE_NAME = "kubernetes.io/metadata.name"
+_LAST_RELEASE_WITH_NEGATION_FAULT = 36
 
 
 def describe(query: PodQuery) -> str:
@@ -35,16 +39,22 @@ def _namespaces(query: PodQuery) -> str:
     return f"the namespace {names}"
 
 
-def _unseen_labels(census: Census, terms: Iterable[AffinityTerm]) -> Iterator[str]:
-    """A caveat where terms select namespaces by labels that the input does not show."""
-    keys = {requirement.key for term in terms for requirement in term.pods.namespace_selector or ()}
-    if keys - {"kubernetes.io/metadata.name"}:
-        lacking = {p.namespace for p in census.profiles} - census.snapshot.store.of(api.Namespace).keys()
+def _namespace_caveats(census: Census, terms: Iterable[AffinityTerm]) -> Iterator[str]:
+    selectors = {term.pods.namespace_selector for term in terms if term.pods.namespace_selector}
+    snapshot = census.snapshot
+    if any(requirement.key != _NAMESPACE_NAME for selector in selectors for requirement in selector):
+        lacking = {profile.namespace for profile in census.profiles} - snapshot.store.of(api.Namespace).keys()
         if lacking:
             yield (
-                f"Pod affinity selects namespaces by label, but the input has no Namespace {listed(sorted(lacking))}. "
-                "Add the output of `kubectl get namespaces -o json`."
+                "Pod affinity selects namespaces by label, but the input has no Namespace "
+                f"{listed(sorted(lacking))}. Add the output of `kubectl get namespaces -o json`."
             )
+    release = minor_release(snapshot) if any(selects(selector, {}) for selector in selectors) else None
+    if release is not None and release <= _LAST_RELEASE_WITH_NEGATION_FAULT:
+        yield (
+            f"The nodes run Kubernetes 1.{release}, which may take a namespaceSelector with only NotIn or "
+            "DoesNotExist for every namespace. podfit follows the newest release."
+        )
 
 
 def _has_terms(pod: Pod) -> bool:
@@ -85,8 +95,11 @@ class PodAntiAffinity(Rule):
             if count and term not in said and not self._is_skipped(pod, state):
                 said.add(term)
                 pods, place = counted(count, "pod"), place_name(term.topology_key, node)
-                whose, has = ("its", verb(count, "matches", "match")) if is_own else ("another pod's", "")
-                detail = f"{pods} {place} {has or verb(count, 'has that rule', 'have that rule')}"
+                whose = "its" if is_own else "another pod's"
+                does = (
+                    verb(count, "matches", "match") if is_own else f"{verb(count, 'has', 'have')} that rule"
+                )
+                detail = f"{pods} {place} {does}"
                 yield Obstacle(
                     self.name, f"{whose} anti-affinity to {describe(term.pods)} keeps it out", detail
                 )
@@ -142,7 +155,7 @@ class PodAntiAffinity(Rule):
             yield topology.likeness(np.zeros(len(topology.names), dtype=np.int64))
 
     def caveats(self, pods: Sequence[Pod]) -> Iterable[str]:
-        return _unseen_labels(self.census, self._carriers)
+        return _namespace_caveats(self.census, self._carriers)
 
     def _against(self, pod: Pod) -> list[_Repulsion]:
         profile = pod.profile
@@ -274,7 +287,7 @@ class PodAffinity(Rule):
                 yield topology.likeness(batch.start.tally(self._friends(pod), topology).counts)
 
     def caveats(self, pods: Sequence[Pod]) -> Iterable[str]:
-        return _unseen_labels(self.census, [term for pod in pods for term in pod.profile.affinity])
+        return _namespace_caveats(self.census, [term for pod in pods for term in pod.profile.affinity])
 
     def _is_first(self, pod: Pod, state: State) -> bool:
         friends = self._friends(pod)

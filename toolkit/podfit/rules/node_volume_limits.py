@@ -13,7 +13,7 @@ from podfit.rules import smt
 from podfit.rules.census import Measure
 from podfit.rules.rule import Batch, Limit, Obstacle, Rule, Turn
 from podfit.rules.state import State
-from podfit.rules.volume_binding import class_name
+from podfit.rules.volume_claims import class_name
 
 
 class _Driver(NamedTuple):

@@ -52,7 +52,7 @@ def suits(volume: api.PersistentVolume, claim: api.PersistentVolumeClaim) -> boo
     return wanted and set(want.access_modes) <= set(have.access_modes)
 
 
-def shelves(
+def shelves_for(
     census: Census, storage_class: str, claims: Mapping[str, Choices], reach: Callable[[str], Mask]
 ) -> list[Shelf]:
     """For the competing claims of one class, by key."""

@@ -1,51 +1,17 @@
 """VolumeBinding and VolumeZone: where a pod's volumes are, or can be made."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from podfit.model import api
-from podfit.model.selectors import format_node_selector
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import counted
 from podfit.rules import smt
-from podfit.rules.census import Mask, Measure, Topology
-from podfit.rules.node_affinity import not_nodes, selected_nodes, stale_names
+from podfit.rules.census import Mask, Measure
 from podfit.rules.rule import Batch, Limit, Obstacle, Rule, Turn, domain_limits
-from podfit.rules.spare_volumes import Choices, Shelf, by_reach, is_large_enough, new_users, shelves, suits
+from podfit.rules.spare_volumes import Shelf, new_users
 from podfit.rules.state import State
-
-_ZONE_LABELS = {
-    f"{prefix}/{level}": f"topology.kubernetes.io/{level}"
-    for prefix in ("topology.kubernetes.io", "failure-domain.beta.kubernetes.io")
-    for level in ("zone", "region")
-}
-_MAY_RUN_OUT = (
-    "podfit does not follow which claim takes which existing volume of the class `{}`, so they may run out "
-    "sooner than it counts."
-)
-
-
-@dataclass(frozen=True)
-class _Binding:
-    """Where one claim can be used."""
-
-    nodes: Mask
-    cause: str
-    rule: str = "VolumeBinding"
-    choices: Choices | None = None
-    """Where the claim competes with others for its class's existing volumes."""
-    follows: Topology | None = None
-    """Where pods share the claim: all go to the domain of the first."""
-    caveat: str = ""
-
-
-def class_name(claim: api.PersistentVolumeClaim) -> str:
-    annotated = claim.metadata.annotations.get("volume.beta.kubernetes.io/storage-class")
-    return annotated or claim.spec.storage_class_name or ""
+from podfit.rules.volume_claims import MAY_RUN_OUT, Binding, Bindings
 
 
 class VolumeBinding(Rule):
@@ -53,10 +19,8 @@ class VolumeBinding(Rule):
 
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
-        self._volumes = snapshot.store.of(api.PersistentVolume)
-        self._bindings: dict[str, list[_Binding]] = {}
+        self._bindings = snapshot.derive(Bindings)
         self._users: dict[str, Measure] = {}
-        self._reaches: dict[api.NodeSelector | None, Mask] = {}
 
     def concerns(self, pod: Pod) -> bool:
         return bool(pod.volumes)
@@ -66,7 +30,7 @@ class VolumeBinding(Rule):
             (
                 binding.nodes.tobytes(),
                 binding.choices,
-                (binding.follows or binding.choices) and self._is_shared(key) and key,
+                (binding.follows or binding.choices) and self._bindings.is_shared(key) and key,
             )
             for key, binding in self._of(pod)
         )
@@ -120,198 +84,31 @@ class VolumeBinding(Rule):
         return np.asarray(np.all([binding.nodes for _, binding in self._of(pod)], axis=0))
 
     def limits(self, batch: Batch) -> Iterable[Limit]:
-        for shelf in self._shelves:
+        for shelf in self._bindings.shelves:
             if demand := batch.weights(shelf.takers):
                 rooms = np.maximum(shelf.stock - batch.start.tally(shelf.takers, shelf.topology).counts, 0)
                 yield from domain_limits(shelf.takers.name, demand, shelf.topology, rooms)
 
     def node_likeness(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
-        for shelf in self._shelves:
-            yield shelf.topology.likeness(
-                shelf.stock - batch.start.tally(shelf.takers, shelf.topology).counts
-            )
+        for shelf in self._bindings.shelves:
+            yield shelf.topology.likeness(shelf.stock)
+            for measure in (shelf.takers, *shelf.shared):
+                yield shelf.topology.likeness(batch.start.tally(measure, shelf.topology).counts)
         for key, follows in {(key, b.follows) for pod in batch.pods for key, b in self._of(pod) if b.follows}:
             yield follows.likeness(batch.start.tally(self._users_of(key), follows).counts)
-        for shelf in self._shelves:
-            for users in shelf.shared:
-                yield shelf.topology.likeness(batch.start.tally(users, shelf.topology).counts)
 
     def caveats(self, pods: Sequence[Pod]) -> Iterable[str]:
         for pod in pods:
             yield from (binding.caveat for _, binding in self._of(pod) if binding.caveat)
-            yield from (_MAY_RUN_OUT.format(s.storage_class) for s in self._shelves_of(pod) if not s.is_exact)
+            yield from (MAY_RUN_OUT.format(s.storage_class) for s in self._shelves_of(pod) if not s.is_exact)
 
-    def _of(self, pod: Pod) -> Iterator[tuple[str, _Binding]]:
-        return ((key, binding) for key in dict.fromkeys(pod.volumes) for binding in self._of_claim(key))
-
-    def _of_claim(self, key: str) -> list[_Binding]:
-        if key not in self._bindings:
-            self._bindings[key] = self._work_out(key)
-        return self._bindings[key]
-
-    def _work_out(self, key: str) -> list[_Binding]:
-        claim = self.snapshot.volume_claims.get(key)
-        if claim is None:
-            return [self._nowhere(f"the volume claim `{key}` does not exist", api.PersistentVolumeClaim)]
-        if claim.metadata.deletion_timestamp:
-            return [self._nowhere(f"the volume claim `{key}` is being deleted")]
-        if claim.status.phase == "Lost":
-            return [self._nowhere(f"the volume claim `{key}` has lost its volume")]
-        completed = (
-            "pv.kubernetes.io/bind-completed" in claim.metadata.annotations or claim.status.phase == "Bound"
-        )
-        if not (claim.spec.volume_name and completed):
-            return [self._unbound(claim)]
-        volume = self._volumes.get(claim.spec.volume_name)
-        if volume is None:
-            cause = f"the volume `{claim.spec.volume_name}` of `{key}` does not exist"
-            return [self._nowhere(cause, api.PersistentVolume)]
-        return [self._bound(key, volume), self._zoned(key, volume)]
-
-    def _nowhere(self, cause: str, kind: type[api.Object] | None = None) -> _Binding:
-        lacking = kind is not None and not self.snapshot.store.of(kind)
-        caveat = (
-            f"The input has no {kind.__name__}s, so pods that need one fit nowhere."
-            if kind and lacking
-            else ""
-        )
-        return _Binding(~self.census.everywhere.covers, cause, caveat=caveat)
-
-    def _bound(self, key: str, volume: api.PersistentVolume) -> _Binding:
-        required = volume.spec.node_affinity.required if volume.spec.node_affinity else None
-        where = format_node_selector(required) if required else ""
-        stale = stale_names(self.census, required)
-        return _Binding(
-            self._reach(volume),
-            f"the volume `{volume.key}` of `{key}` can only be used where `{where}`",
-            caveat=stale and f"The node affinity of the volume `{volume.key}` names {stale}.",
-        )
-
-    def _reach(self, volume: api.PersistentVolume) -> Mask:
-        """The scheduler tests a volume's affinity against labels alone, so it skips `matchFields`."""
-        required = volume.spec.node_affinity.required if volume.spec.node_affinity else None
-        terms = required.node_selector_terms if required else ()
-        if required is None or any(term.match_fields and not term.match_expressions for term in terms):
-            return self.census.everywhere.covers
-        if required not in self._reaches:
-            by_labels = api.NodeSelector(tuple(api.NodeSelectorTerm(t.match_expressions) for t in terms))
-            self._reaches[required] = selected_nodes(self.census, by_labels)
-        return self._reaches[required]
-
-    def _zoned(self, key: str, volume: api.PersistentVolume) -> _Binding:
-        """The scheduler ignores a label with a blank among its zones."""
-        labels = volume.metadata.labels
-        zones = {k: value for k, value in labels.items() if k in _ZONE_LABELS and all(value.split("__"))}
-
-        def reaches(node: Node) -> bool:
-            return node.labels.keys().isdisjoint(_ZONE_LABELS) or all(
-                node.labels.get(label, node.labels.get(_ZONE_LABELS[label])) in value.split("__")
-                for label, value in zones.items()
-            )
-
-        cause = f"the volume `{volume.key}` of `{key}` is in `{', '.join(dict.fromkeys(zones.values()))}`"
-        return _Binding(self.census.nodes_where(_ZONE_LABELS, reaches), cause, rule="VolumeZone")
-
-    def _unbound(self, claim: api.PersistentVolumeClaim) -> _Binding:
-        storage_class = self.snapshot.store.of(api.StorageClass).get(class_name(claim))
-        if (
-            storage_class
-            and storage_class.volume_binding_mode == "WaitForFirstConsumer"
-            and not claim.spec.volume_name
-        ):
-            return self._waiting(claim, storage_class)
-        if claim.key in self.snapshot.store.of(api.PersistentVolumeClaim):
-            cause = f"the volume claim `{claim.key}` is not bound yet"
-            if class_name(claim) and not storage_class:
-                cause += f", and its class `{class_name(claim)}` does not exist"
-            return self._nowhere(cause, api.StorageClass)
-        return _Binding(
-            self._provisionable(storage_class) if storage_class else self.census.everywhere.covers,
-            f"the class of `{claim.key}` cannot make a volume here",
-            caveat="Volumes that are still to be made before their pods are scheduled are taken to suit any node.",
-        )
-
-    def _waiting(self, claim: api.PersistentVolumeClaim, storage_class: api.StorageClass) -> _Binding:
-        name, provisions = (
-            storage_class.key,
-            storage_class.provisioner not in ("", "kubernetes.io/no-provisioner"),
-        )
-        made_on = self._provisionable(storage_class) & provisions
-        if chosen := claim.metadata.annotations.get("volume.kubernetes.io/selected-node"):
-            stale = not_nodes({chosen} - self.snapshot.node_by_name.keys())
-            return _Binding(
-                made_on & np.array([node.name == chosen for node in self.snapshot.nodes], dtype=np.bool_),
-                f"the volume for `{claim.key}` is being made for the node `{chosen}`",
-                caveat=stale and f"The volume claim `{claim.key}` has selected {stale}.",
-            )
-        large = [volume for volume in self._spare.get(name, ()) if is_large_enough(volume, claim)]
-        suitable = [volume for volume in large if suits(volume, claim)]
-        cause = f"the class `{name}` has no volume for `{claim.key}` here, and cannot make one"
-        if provisions and (topologies := _allowed(storage_class)):
-            cause = f"the class `{name}` makes volumes only where `{format_node_selector(topologies)}`"
-        if promised := next((volume for volume in suitable if volume.spec.claim_ref), None):
-            return self._bound(claim.key, promised)
-        nodes = np.asarray(np.any([made_on, *map(self._reach, suitable)], axis=0))
-        # Where size is all that matters, the scheduler's smallest fit serves as many claims as any choice does.
-        is_picky = len(suitable) < sum(volume.spec.claim_ref is None for volume in large)
-        caveat = _MAY_RUN_OUT.format(name) if (nodes & ~made_on).any() and (provisions or is_picky) else ""
-        if not provisions:
-            choices = frozenset(volume.key for volume in suitable)
-            follows = by_reach(self.census, choices, self._reach_of) if self._is_shared(claim.key) else None
-            return _Binding(nodes, cause, choices=choices, follows=follows, caveat=caveat)
-        if not self._is_shared(claim.key):
-            return _Binding(nodes, cause, caveat=caveat)
-        is_exclusive = not {"ReadWriteMany", "ReadOnlyMany"} & set(claim.spec.access_modes)
-        caveat = (
-            f"Several pods share `{claim.key}`, which has no volume yet. They are taken to "
-            f"{'need one node' if is_exclusive else 'reach it from any node'}, though its volume will decide."
-        )
-        return _Binding(nodes, cause, follows=self.census.each_node if is_exclusive else None, caveat=caveat)
-
-    def _is_shared(self, key: str) -> bool:
-        return len(self.census.volume_users[key]) > 1
-
-    def _reach_of(self, volume: str) -> Mask:
-        return self._reach(self._volumes[volume])
-
-    def _provisionable(self, storage_class: api.StorageClass) -> Mask:
-        return selected_nodes(self.census, _allowed(storage_class))
-
-    @cached_property
-    def _spare(self) -> dict[str, list[api.PersistentVolume]]:
-        spare: dict[str, list[api.PersistentVolume]] = {}
-        for volume in self._volumes.values():
-            if volume.status.phase in ("", "Available") and not volume.metadata.deletion_timestamp:
-                spare.setdefault(volume.spec.storage_class_name, []).append(volume)
-        return spare
-
-    @cached_property
-    def _shelves(self) -> list[Shelf]:
-        competing: dict[str, dict[str, Choices]] = defaultdict(dict)
-        for key in list(self.census.volume_users) if self._spare else ():
-            claim = self.snapshot.volume_claims.get(key)
-            if claim and not claim.spec.volume_name and (choices := self._of_claim(key)[0].choices):
-                competing[class_name(claim)][key] = choices
-        return [
-            shelf
-            for name, claims in competing.items()
-            for shelf in shelves(self.census, name, claims, self._reach_of)
-        ]
+    def _of(self, pod: Pod) -> Iterator[tuple[str, Binding]]:
+        return ((key, binding) for key in dict.fromkeys(pod.volumes) for binding in self._bindings.of(key))
 
     def _shelves_of(self, pod: Pod) -> list[Shelf]:
-        return [shelf for shelf in self._shelves if shelf.concerns(pod)]
+        return [shelf for shelf in self._bindings.shelves if shelf.concerns(pod)]
 
     def _users_of(self, key: str) -> Measure:
         if key not in self._users:
             self._users[key] = new_users(self.census, f"new users of {key}", {key})
         return self._users[key]
-
-
-def _allowed(storage_class: api.StorageClass) -> api.NodeSelector | None:
-    terms = tuple(
-        api.NodeSelectorTerm(
-            tuple(api.Requirement(r.key, "In", r.values) for r in term.match_label_expressions)
-        )
-        for term in storage_class.allowed_topologies
-    )
-    return api.NodeSelector(terms) if terms else None

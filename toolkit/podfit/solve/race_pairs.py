@@ -16,7 +16,7 @@ from podfit.rules.inter_pod_affinity import PodAffinity, PodAntiAffinity
 from podfit.rules.pod_topology_spread import PodTopologySpread
 from podfit.rules.state import State
 from podfit.rules.taint_toleration import TaintToleration
-from podfit.rules.volume_binding import class_name
+from podfit.rules.volume_claims import class_name
 from podfit.solve.problem import Problem
 from podfit.solve.race_terms import Prebind, Situation
 

@@ -13,6 +13,7 @@ from podfit.rules.census import Census
 from podfit.rules.node_affinity import missing_nodes, not_nodes, stale_names
 
 _LAST_RELEASE_WITH_CAPACITY_FAULTS = 36
+_LAST_RELEASE_THAT_USES_ANY_POOL = 34
 
 
 class Caveats:
@@ -71,6 +72,11 @@ class Caveats:
         """For any answer about a pod that claims devices."""
         inventory = self._catalog.inventory
         found = sorted({f"Not used: {problem}." for problem in inventory.unusable.values()})
+        if found and self._release is not None and self._release <= _LAST_RELEASE_THAT_USES_ANY_POOL:
+            found.append(
+                f"The nodes run Kubernetes 1.{self._release}, which allocates from an incomplete pool, and gives up "
+                "on every node at an invalid one. podfit follows the newest release."
+            )
         odd = {t.spelling for d in inventory.devices for t in d.taints if t.effect not in DEVICE_EFFECTS}
         found += [
             f"The device taint `{spelling}` has an unknown effect. It keeps nothing off, like the effect None."

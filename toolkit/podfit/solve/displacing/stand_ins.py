@@ -18,7 +18,7 @@ from podfit.model.profile import AffinityTerm, PodQuery, Profile
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.census import Census
 from podfit.rules.filters import Filters
-from podfit.rules.volume_binding import class_name
+from podfit.rules.volume_claims import class_name
 from podfit.solve.displacing.trial import waiting_as
 
 _NEW = "#"
