@@ -2,13 +2,16 @@
 
 import os
 from collections import Counter
+from itertools import count
 from random import Random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import podfit as pf
 from podfit.cluster.displace import movable
+from podfit.model import clock
 from podfit.model.budgets import exceeded
 from podfit.questions.consolidate import _goal, _stand_ins
 from podfit.questions.staying import pins
@@ -98,3 +101,18 @@ def test_neither_the_cut_nor_the_formula_rules_out_a_set_that_can_go():
                 assert not can_go(cluster, [snapshot.nodes[index].name for index in chosen]), (seed, chosen)
                 ruled_out += 1
     assert ruled_out > COUNT // 5
+
+
+def test_running_out_of_time_at_any_point_claims_nothing_false(monkeypatch):
+    readings = count()
+    monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=lambda: next(readings)))
+    cut_short = 0
+    for seed in range(FIRST, FIRST + COUNT // 25):
+        best = pf.consolidate(running_cluster(seed), timeout=10**9).saving
+        for timeout in (0, 20 + seed, 100 + 7 * seed):
+            answer = pf.consolidate(cluster := running_cluster(seed), timeout=timeout)
+            assert answer.baseline_saving <= answer.saving <= best <= answer.upper_bound, seed
+            assert answer.optimal == (answer.saving == answer.upper_bound), seed
+            assert_moves_hold(answer, cluster, ())
+            cut_short += not answer.optimal
+    assert cut_short > COUNT // 25

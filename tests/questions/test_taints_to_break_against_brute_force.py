@@ -2,13 +2,15 @@
 
 import os
 from collections import Counter
-from itertools import combinations
+from itertools import combinations, count
+from types import SimpleNamespace
 
 import pytest
 
 import podfit as pf
 from podfit.cluster.displace import evict
 from podfit.devices.inventory import inventory
+from podfit.model import clock
 from podfit.model.resolve import resolve
 from podfit.model.taints import Taint, tolerates
 from podfit.questions.losses import DEFAULT_TAINT, Losses
@@ -105,3 +107,19 @@ def test_no_shortcut_hides_a_loss_that_breaks():
             assert {s in broken for s in tried} == {s in broken for s in every}, seed
             rehearsed, skipped = rehearsed + len(survived), skipped + len(every) - len(tried)
     assert min(rehearsed, skipped) > COUNT // 8
+
+
+def test_running_out_of_time_at_any_point_claims_nothing_false(monkeypatch):
+    readings = count()
+    monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=lambda: next(readings)))
+    cut_short = 0
+    for seed in range(FIRST, FIRST + COUNT // 25):
+        by = sort_for(seed, running_cluster(seed)._snapshot)
+        whole = pf.taints_to_break(running_cluster(seed), by=by, timeout=10**9)
+        for timeout in (0, 20 + seed, 100 + 7 * seed):
+            answer = pf.taints_to_break(running_cluster(seed), by=by, timeout=timeout)
+            assert answer.verdict in (whole.verdict, "unknown"), seed
+            assert answer.survives <= whole.survives, seed
+            assert not answer.optimal or len(answer.lost) == len(whole.lost), seed
+            cut_short += answer.verdict == "unknown"
+    assert cut_short > COUNT // 50

@@ -1,15 +1,17 @@
 """Nodes, zones and devices as things to lose: whom a NoExecute taint on each evicts, and the edit that adds it."""
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 
 from msgspec.structs import replace
 
+from podfit.cluster import kubectl, tainting
 from podfit.cluster.changes import Call, Change
 from podfit.cluster.cluster import Cluster
-from podfit.cluster.device_taints import _as_data, _chosen, rules_for
+from podfit.cluster.device_taints import _as_data, _chosen, rules_for, taint_devices
 from podfit.cluster.displace import evict
-from podfit.cluster.tainting import with_taints
 from podfit.devices.needs import Catalog
 from podfit.model import api
 from podfit.model.errors import InputError, suggestion
@@ -63,24 +65,32 @@ class Losses:
         return resolve(self._tainted(store, targets), self._snapshot)
 
     def edited(self, cluster: Cluster, targets: Sequence[Target]) -> tuple[Cluster, list[Taint]]:
-        """The same by edits that a user could make, and the taints that they add."""
-        spellings = [taint_from("node", "", entry).spelling for entry in self._entries]
+        """The same with the edits on record, and the NoExecute taints that they add."""
         names = [node.name for target in targets for node in target.nodes]
-        after = cluster.taint(names, spellings) if names else cluster
-        added = [taint_from("node", name, self._entries[0]) for name in names]
-        for spelling in () if names else reversed(spellings):
-            known = after._snapshot.store.of(api.DeviceTaintRule)
-            after = after.taint_devices([target.name for target in targets], spelling)
-            rules = after._snapshot.store.of(api.DeviceTaintRule)
-            added = [
-                taint_from("rule", name, rule.spec.taint) for name, rule in rules.items() if name not in known
-            ]
-        pods = [after._snapshot.pods[pod.name] for pod in dict.fromkeys(p for t in targets for p in t.evicts)]
-        change = Change(
+        if names:
+            changes = [tainting.taint(self._snapshot, names, list(map(_spelling, self._entries)))[1]]
+            added = [taint_from("node", name, self._entries[0]) for name in names]
+        else:
+            rules = self._rules(targets)
+            changes = [self._rule_change(targets, some) for some in rules]
+            added = [taint_from("rule", rule.key, rule.spec.taint) for rule in rules[0]]
+        pods = dict.fromkeys(pod for target in targets for pod in target.evicts)
+        eviction = Change(
             sentence=f"The taint evicts {counted(len(pods), 'pod')}.",
             call=Call("delete", tuple(pod.name.replace("/", "/pod/", 1) for pod in pods)),
         )
-        return after._edited(evict(after._snapshot, pods), change), added
+        store = self._tainted(evict(self._snapshot, pods), targets)
+        return cluster._edited(
+            store, *(dataclasses.replace(each, notes=()) for each in changes), eviction
+        ), added
+
+    def _rule_change(self, targets: Sequence[Target], rules: Sequence[api.DeviceTaintRule]) -> Change:
+        """The edit would cover a whole pool with one rule, and here each device has its own."""
+        names, manifests = [target.name for target in targets], tuple(map(kubectl.plain, rules))
+        _, change = taint_devices(
+            self._snapshot, names, _spelling(rules[0].spec.taint), api.TaintSelector(), None
+        )
+        return dataclasses.replace(change, commands=(kubectl.apply_inline(manifests),), manifests=manifests)
 
     def _groups(self, nodes: Sequence[Node]) -> list[Target]:
         groups: dict[str, list[Node]] = defaultdict(list)
@@ -92,17 +102,21 @@ class Losses:
             raise InputError(f"None of these nodes has a label for its {self.by}.")
         return [Target(name, tuple(groups[name]), None, ()) for name in sorted(groups)]
 
-    def _tainted(self, store: Store, targets: Sequence[Target]) -> Store:
-        devices = [target.device for target in targets if target.device]
-        if not devices:
-            return with_taints(
-                store, (node.name for target in targets for node in target.nodes), self._entries
-            )
+    def _rules(self, targets: Sequence[Target]) -> list[list[api.DeviceTaintRule]]:
+        """For each effect, one for each device."""
+        devices = (target.device for target in targets if target.device)
         selectors = [api.TaintSelector(device.driver, device.pool, device.name) for device in devices]
-        rules: list[api.DeviceTaintRule] = []
+        rules: list[list[api.DeviceTaintRule]] = []
         for entry in self._entries:
-            rules += rules_for(self._snapshot, entry, selectors, besides=rules)
-        return store.put(rules)
+            rules.append(rules_for(self._snapshot, entry, selectors, besides=chain(*rules)))
+        return rules
+
+    def _tainted(self, store: Store, targets: Sequence[Target]) -> Store:
+        if self.by == "device":
+            return store.put(chain(*self._rules(targets)))
+        return tainting.with_taints(
+            store, (node.name for each in targets for node in each.nodes), self._entries
+        )
 
     def _with_evictions(self, targets: Sequence[Target]) -> list[Target]:
         tainted = resolve(self._tainted(self._snapshot.store, targets), self._snapshot)
@@ -126,6 +140,10 @@ def _sort(snapshot: Snapshot, by: str) -> str:
         hint = suggestion(str(by), {*_SORTS, *labels})
         raise InputError(f"by= takes 'node', 'zone', 'device' or a label of nodes, not {by!r}.{hint}")
     return by
+
+
+def _spelling(entry: api.Taint) -> str:
+    return taint_from("node", "", entry).spelling
 
 
 def _entry(taint: str) -> api.Taint:

@@ -5,7 +5,7 @@ Losing more can help, by taking away a spread domain or a rival. So no size is e
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from podfit.model.clock import tick
 from podfit.model.snapshot import Pod, Snapshot
@@ -41,15 +41,20 @@ class Breaker:
         self.trial: Trial | None = None
         self.survives = 0
         """Any so many targets, or fewer, are proved to strand none."""
+        self._most = len(targets)
+        self._guessed: list[int] = []
         self._verdicts: dict[frozenset[int], Verdict] = {}
 
     def search(self, most: int) -> None:
         """Among sets of at most so many. Running out of time raises."""
+        self._most = most
         if not self._counted or self._rehearsal.survives_everything():
             self.survives = len(self._targets)
         while (size := self.survives + 1) <= most and size != len(self.chosen):
-            if size == 2 < most:
-                self._guess(most)
+            if size == 2 and most > 3:
+                self._guess()
+            elif size == 3:
+                self._shrink()
             if size != len(self.chosen) and self._survives_any(size):
                 self.survives = size
 
@@ -63,7 +68,7 @@ class Breaker:
             undecided += [chosen] * (verdict == "unknown")
         return all(self._decide(chosen, None) == "feasible" for chosen in undecided)
 
-    def _decide(self, chosen: Sequence[int], rounds: int | None, most: int | None = None) -> Verdict:
+    def _decide(self, chosen: Sequence[int], rounds: int | None) -> Verdict:
         if self._rehearsal.survives(chosen):
             return "feasible"
         if (key := frozenset(chosen)) not in self._verdicts:
@@ -78,28 +83,27 @@ class Breaker:
             if trial.verdict == "unknown":
                 return "unknown"
             self._verdicts[key] = trial.verdict
-            is_fewer = len(chosen) < (len(self.chosen) or len(self._targets) + 1)
-            if trial.verdict == "infeasible" and is_fewer and len(chosen) <= (most or len(chosen)):
+            if trial.verdict == "infeasible" and len(chosen) < (len(self.chosen) or self._most + 1):
                 self.chosen, self.trial = targets, trial
         return self._verdicts[key]
 
-    def _guess(self, most: int) -> None:
-        before = self._stand_ins.before
-        tries = _WORK_TO_SHRINK // (len(before.nodes) + len(before.pods))
+    def _breaks(self, chosen: Sequence[int]) -> bool:
+        return len(chosen) > self.survives and self._decide(chosen, 1) == "infeasible"
 
-        def breaks(chosen: Sequence[int]) -> bool:
-            return len(chosen) > self.survives and self._decide(chosen, 1, most) == "infeasible"
-
-        def still_breaks(chosen: Sequence[int]) -> bool:
-            nonlocal tries
-            tries -= 1
-            return tries > 0 and breaks(chosen)
-
+    def _guess(self) -> None:
+        """The shortest start of each order that breaks the cluster."""
         for hope, order in attacks(self._capacity, self._targets, self._counted)[:_ATTACKS]:
-            sizes = (hope, len(order)) if not self.chosen else (min(hope, len(self.chosen)),)
-            if size := next((size for size in sizes if size <= 4 * most and breaks(order[:size])), 0):
-                size = fewest_enough(size, lambda n, order=order: breaks(order[:n]), from_top=True)  # type: ignore[misc]
-                minimal_subset(order[:size], still_breaks)
+            sizes = (min(hope, len(self._guessed) - 1),) if self._guessed else (hope, len(order))
+            if size := next((size for size in sizes if self._breaks(order[:size])), 0):
+                self._guessed = order[: fewest_enough(size, partial(self._breaks_from, order), from_top=True)]
+
+    def _breaks_from(self, order: Sequence[int], size: int) -> bool:
+        return self._breaks(order[:size])
+
+    def _shrink(self) -> None:
+        before = self._stand_ins.before
+        tries = iter(range(_WORK_TO_SHRINK // (len(before.nodes) + len(before.pods)), 0, -1))
+        minimal_subset(self._guessed, lambda chosen: bool(next(tries, 0)) and self._breaks(chosen))
 
     @cached_property
     def _capacity(self) -> Capacity:

@@ -99,7 +99,8 @@ class Relaxation:
         self._most = np.minimum(most[self._group, self._kind], capacity.problem.sizes[self._kind])
         self._rows = [*map(self._supply_row, range(kinds)), *self._room_rows()]
         nothing = np.zeros(0, dtype=np.int64)
-        for _, use, room in goal.allowances:
+        # The last cannot bind. It keeps a program with no pods from having no rows.
+        for _, use, room in (*goal.allowances, ("", goal.free * 1, len(goal.free))):
             self._rows.append(_Row(nothing, nothing, np.flatnonzero(use), use[use > 0], room, 1))
         self._capped: set[int] = set()
 
