@@ -157,7 +157,7 @@ class Locked:
         for lock in sorted(self.locks, key=lambda lock: lock.cost):
             for node in lock.nodes:
                 found[node].append(lock)
-        return dict(sorted(found.items()))
+        return dict(found)
 
     def used_by(self, plan: Plan) -> frozenset[Lock]:
         """The locks that bar a node or a device of the plan's own pods."""
