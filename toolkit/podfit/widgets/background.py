@@ -36,9 +36,6 @@ class Worker:
         """The job that is running, or about to."""
         return next(iter(self._jobs.values()), None)
 
-    def has(self, name: str) -> bool:
-        return name in self._jobs
-
     def submit(self, name: str, job: Job[Any]) -> None:
         """In place of an unfinished job of that name, whose result nobody will see."""
         with self._lock:

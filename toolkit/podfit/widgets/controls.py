@@ -54,10 +54,6 @@ def set_shown(widget: Widget, is_shown: object) -> None:
     widget.layout.display = None if is_shown else "none"
 
 
-def is_shown(widget: Widget) -> bool:
-    return bool(widget.layout.display != "none")
-
-
 class Messaging(anywidget.AnyWidget):
     """Passes the page's messages to `receive`."""
 
@@ -113,9 +109,9 @@ class Rows(Messaging):
         self._act = act
         self.rows: list[Row] = []
 
-    def show(self, rows: Iterable[Row], *, afresh: bool = False) -> None:
+    def show(self, rows: Iterable[Row]) -> None:
         rows = list(rows)
-        if afresh or rows != self.rows:
+        if rows != self.rows:
             self.rows = rows
             shown = [
                 {**row._asdict(), "subject": None, "cells": list(map(printable, row.cells))} for row in rows

@@ -10,6 +10,8 @@ from podfit.model.clock import time_limit
 from podfit.model.errors import InputError
 from podfit.model.names import PodChoice, choices_in, select_pods
 from podfit.questions.asking import snapshot_of
+from podfit.questions.evictions import evictions
+from podfit.questions.simulate import simulate
 from podfit.read.save import write_atomically
 from podfit.widgets import saved
 from podfit.widgets.chart import library
@@ -21,7 +23,7 @@ from podfit.widgets.panels.header import Header, Status
 from podfit.widgets.panels.opening import Opening
 from podfit.widgets.panels.panel import Panel
 from podfit.widgets.panels.placement import Placement
-from podfit.widgets.panels.reading import Explanation, Moves
+from podfit.widgets.panels.reading import Explanation, Moves, Question
 from podfit.widgets.panels.scenarios import Scenarios
 from podfit.widgets.panels.taints import Taints
 from podfit.widgets.panels.verdict import Settings, Verdict
@@ -41,10 +43,24 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
             "Placement": Placement(session),
             "Explanation": Explanation(session),
             "What moved": Moves(session),
+            "kube-scheduler": Question(
+                session,
+                "The verdict says what is possible. This is what kube-scheduler would do, a pod at a time.",
+                "Simulating kube-scheduler",
+                lambda cluster, scope: simulate(cluster, pods=scope.pods, timeout=scope.timeout),
+            ),
+            "Evictions": Question(
+                session,
+                "The verdict leaves running pods where they are. These are the ones that NoExecute taints evict.",
+                "Looking for evictions",
+                lambda cluster, scope: evictions(cluster, timeout=scope.timeout),
+            ),
             "Taints": Taints(session),
             "Scenarios": Scenarios(session),
             "Export": Exporting(session),
         }
+        for page in self._pages.values():
+            page.widget.add_class("pf-page")
         self._tabs = ipywidgets.ToggleButtons(options=list(self._pages), _dom_classes=["pf-tabs", "pf-grow"])
         on_change(self._tabs, session.handler(lambda: None))
         self._below = box(

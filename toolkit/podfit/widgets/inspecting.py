@@ -37,7 +37,7 @@ def details_of(cluster: Cluster, answer: Check, name: str, timeout: float) -> De
             return Details(
                 f"`{name}` runs on `{pod.node}`.", [Text(f"It is a {kind} pod, and belongs to its node.")]
             )
-        return _pod_details(pod, fit(cluster, name, timeout=timeout), answer)
+        return _pod_details(pod, fit(cluster, name.replace("/", "/pod/", 1), timeout=timeout), answer)
     if node := snapshot.node_by_name.get(name):
         return _node_details(snapshot, node, answer)
     return Details(f"This what-if has no pod or node `{name}`.")
@@ -87,7 +87,8 @@ def _why_there(pod: Pod, node: str, alone: Fit) -> str:
     if node in alone.unknown_nodes:
         return f"{nominated}It passes every filter there at its turn."
     if node not in alone.feasible_nodes:
-        return f"{nominated}It fits there only after the pods that are placed before it. On its own, {_room(alone, 'fits')}"
+        later = "It fits there only after the pods that are placed before it."
+        return f"{nominated}{later} On its own, {_room(alone, 'fits')}"
     if len(alone.feasible_nodes) == 1 and not alone.unknown_nodes:
         return f"{nominated}That is the only node that takes it as things stand."
     return (
@@ -99,7 +100,9 @@ def _why_there(pod: Pod, node: str, alone: Fit) -> str:
 def _node_details(snapshot: Snapshot, node: Node, answer: Check) -> Details:
     arrivals = [snapshot.pods[name] for name in answer.placements.filter(node=node.name)["pod"]]
     residents = snapshot.residents[node.index]
-    home = listed(f"`{name}`" for name in (zone_of(node), pool_of(node)) if name)
+    home = ", ".join(
+        f"{what} `{name}`" for what, name in (("zone", zone_of(node)), ("pool", pool_of(node))) if name
+    )
     summary = f"`{node.name}` holds {counted(len(residents), 'pod')}"
     summary += (
         f", and {len(arrivals):,} more {verb(len(arrivals), 'is', 'are')} placed here." if arrivals else "."

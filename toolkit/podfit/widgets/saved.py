@@ -1,7 +1,9 @@
 """The file of scenarios: a baseline as a snapshot, and each what-if as the calls that make it."""
 
 import os
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
@@ -76,12 +78,10 @@ def _edits(what_if: WhatIf) -> list[_Edit]:
 
 
 def is_saved(path: str | os.PathLike[str]) -> bool:
-    """Whether the file begins as one of scenarios does."""
-    try:
-        with open(os.path.expanduser(path), "rb") as file:  # noqa: PTH111, PTH123
-            return f'"{FORMAT}"'.encode() in file.read(64)
-    except OSError:
-        return False
+    """Whether the file says that it has scenarios. It may still be damaged."""
+    with suppress(InputError), blaming(None):
+        return re.search(rf'"format"\s*:\s*"{FORMAT}"'.encode(), read_utf8(path)) is not None
+    return False
 
 
 def read_study(path: str | os.PathLike[str], onto: Cluster | None = None) -> Study:

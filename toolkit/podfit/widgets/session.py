@@ -13,6 +13,7 @@ from podfit.model.names import select_pods
 from podfit.model.snapshot import Snapshot
 from podfit.model.workloads import unused
 from podfit.questions.check import Check
+from podfit.questions.protecting import Protect
 from podfit.questions.taints_to_lift import Lift, taints_to_lift
 from podfit.widgets.background import Job, Worker
 from podfit.widgets.history import History, Study, WhatIf
@@ -47,12 +48,15 @@ class Session:
         self.notice: Notice | None = None
         self.is_cancelled = False
         """Whether the user has stopped the solver since the last change."""
+        self.epoch = object()
+        """A new one each time that the background's work is dropped and begun again."""
         self.solver = Solver()
         """For jobs of `solving` only."""
         self._show = show
+        self._is_nested = False
         # Apart, so that no verdict waits for an explanation, a chart or a file.
         self.solving, self.explaining, self.drawing, self.filing = self._workers = [
-            Worker(self.lock, show) for _ in range(4)
+            Worker(self.lock, self._changed) for _ in range(4)
         ]
 
     @property
@@ -81,12 +85,18 @@ class Session:
     def acting(self) -> Iterator[None]:
         """Around whatever the user does in the app. An error becomes the notice."""
         with self.lock:
-            self.notice = None
+            # A widget whose value a panel sets calls back too.
+            is_nested, self._is_nested = self._is_nested, True
+            if not is_nested:
+                self.notice = None
             try:
                 yield
             except Exception as error:  # noqa: BLE001
                 self.fail(error)
-            self._show()
+            finally:
+                self._is_nested = is_nested
+            if not is_nested:
+                self._changed()
 
     def handler(self, action: Callable[..., object]) -> Callable[..., None]:
         """`action` as a callback for a widget."""
@@ -141,7 +151,7 @@ class Session:
         """Forget the last answers, and ask again."""
         cluster, baseline, scope = self.cluster, self.what_if.baseline, self.scope
         self.check = self.outcome = self.fix = None
-        self.is_cancelled = False
+        self.is_cancelled, self.epoch = False, object()
         for worker in (self.solving, self.explaining, self.drawing):
             worker.cancel()
 
@@ -166,7 +176,7 @@ class Session:
         """Queue the reading or writing of a file."""
         self.filing.submit(label, Job(work, done, self.fail, label))
 
-    def find_fix(self) -> None:
+    def find_fix(self, protect: Protect = None) -> None:
         cluster, scope = self.cluster, self.scope
 
         def found(fix: Lift) -> None:
@@ -174,7 +184,9 @@ class Session:
 
         self.ask(
             "Looking for the fewest taints to lift",
-            lambda: taints_to_lift(self.solver.own(cluster), pods=scope.pods, timeout=scope.timeout),
+            lambda: taints_to_lift(
+                self.solver.own(cluster), pods=scope.pods, protect=protect, timeout=scope.timeout
+            ),
             found,
         )
 
@@ -206,3 +218,10 @@ class Session:
             self.scope = Scope(None, self.scope.timeout)
             self.notice = Notice("done", f"All pending pods are to be placed from here on. {error}")
         self.solve()
+
+    def _changed(self) -> None:
+        self._is_nested = True
+        try:
+            self._show()
+        finally:
+            self._is_nested = False

@@ -52,6 +52,16 @@ def taint_switches(what_if: WhatIf) -> dict[Taint, bool]:
     }
 
 
+def added_taints(what_if: WhatIf) -> list[Taint]:
+    """Those that the baseline lacks."""
+    given = _timeless(what_if.baseline._snapshot.derive(_taints))
+    return [
+        taint
+        for key, taint in _timeless(what_if.cluster._snapshot.derive(_taints)).items()
+        if key not in given
+    ]
+
+
 def with_taint(what_if: WhatIf, taint: Taint, *, on: bool) -> WhatIf:
     cluster = what_if.cluster
     if not on:

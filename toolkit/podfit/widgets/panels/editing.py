@@ -78,12 +78,12 @@ _FIELDS = {
     "node": Field("Node", "none, to clear the nomination", choices.nodes),
 }
 """In the order in which they are shown."""
-_STAY = "Running pods stay."
+_TAINTING = "Running pods stay: for NoExecute, see the tab Evictions. To lift a taint, see the tab Taints."
 _FORMS = {
     "Drain nodes": Form(
         "Drain", ("nodes",), Cluster.drain, "Cordons them. Their pods must find other nodes."
     ),
-    "Cordon nodes": Form("Cordon", ("nodes",), Cluster.cordon, f"Keeps new pods off. {_STAY}"),
+    "Cordon nodes": Form("Cordon", ("nodes",), Cluster.cordon, "Keeps new pods off. Running pods stay."),
     "Uncordon nodes": Form("Uncordon", ("cordoned",), Cluster.uncordon, "Lets new pods on again."),
     "Remove nodes": Form(
         "Remove", ("nodes",), Cluster.remove_nodes, "As if they were lost. Their pods must find other nodes."
@@ -92,10 +92,8 @@ _FORMS = {
     "Add a zone": Form(
         "Add", ("like zone", "new zone"), _add_zone, "An empty copy of each of the zone's nodes."
     ),
-    "Taint nodes": Form("Taint", ("nodes", "taint"), Cluster.taint, f"{_STAY} The tab Taints lifts a taint."),
-    "Taint devices": Form(
-        "Taint", ("devices", "taint"), Cluster.taint_devices, f"{_STAY} The tab Taints lifts a taint."
-    ),
+    "Taint nodes": Form("Taint", ("nodes", "taint"), Cluster.taint, _TAINTING),
+    "Taint devices": Form("Taint", ("devices", "taint"), Cluster.taint_devices, _TAINTING),
     "Scale a workload": Form(
         "Scale", ("scaled", "replicas"), Cluster.scale, "For a Job, this is its parallelism."
     ),

@@ -96,9 +96,12 @@ def _refuse(problem: str) -> None:
 
 
 def _read(paths: Sequence[Path], onto: Cluster | None, plain: Callable[[str], str] = str) -> Study:
-    if any(map(saved.is_saved, paths)):
+    try:
+        store = read_paths(*paths)
+    except InputError:
+        if not any(map(saved.is_saved, paths)):
+            raise
         if len(paths) > 1:
-            raise InputError("A file of scenarios has its own cluster. Open it alone.")
+            raise InputError("A file of scenarios has its own cluster. Open it alone.") from None
         return saved.read_study(paths[0], onto)
-    store = read_paths(*paths)
     return Study.of(Cluster._of(replace(store, sources=tuple(map(plain, store.sources)))))

@@ -51,8 +51,7 @@ class Placement(Panel):
         )
         if outcome is None:
             self.chart.is_stale = True
-            self.is_new("chart", None)
-        elif self._pictures and self.is_new("chart", outcome, self._titles.value, self._path):
+        elif self._pictures and self.is_new("chart", self.session.epoch, self._titles.value, self._path):
             self._draw(self._pictures[self._titles.value], self._path)
 
     def _list(self, pictures: dict[str, Picture]) -> None:
@@ -79,7 +78,7 @@ class Placement(Panel):
 
         def done(drawing: Drawing) -> None:
             self._path = drawing.path
-            self.is_new("chart", self.session.outcome, self._titles.value, self._path)
+            self.is_new("chart", self.session.epoch, self._titles.value, self._path)
             self.chart.show(drawing)
 
         self.chart.is_stale = True
@@ -133,7 +132,6 @@ class Details(Panel):
         if self.is_new("baseline", session.what_if.baseline):
             self.search.value = ""
         if outcome is None:
-            self.is_new("text", None)
             set_stale(self._text, is_stale=True)
             set_shown(self._node_edits, False)
             if not session.solving.current:
@@ -141,7 +139,7 @@ class Details(Panel):
             return
         answer = outcome.check
         self.subject = self.search.value or next(iter(answer.newly_unplaced or answer.unplaced), "")
-        if not self.is_new("text", outcome, self.subject):
+        if not self.is_new("text", session.epoch, self.subject):
             return
         self.search.offer(session.snapshot.derive(choices.pods_and_nodes))
         node = session.snapshot.node_by_name.get(self.subject)

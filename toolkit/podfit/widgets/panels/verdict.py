@@ -1,12 +1,16 @@
 """The verdict, what moved, and the fix."""
 
+from collections.abc import Sequence
+from itertools import takewhile
+
 import ipywidgets
 from markupsafe import Markup
 
 from podfit.model.words import counted
-from podfit.views.blocks import Commands, Table, Text
+from podfit.questions.taints_to_lift import Lift
+from podfit.views.blocks import Picture, Text
 from podfit.views.html import fragment
-from podfit.widgets import choices
+from podfit.widgets import choices, switches
 from podfit.widgets.controls import Picker, Widget, box, html, labelled, on_change, set_shown
 from podfit.widgets.panels.panel import Panel, set_stale, words
 from podfit.widgets.session import Session
@@ -25,8 +29,9 @@ class Verdict(Panel):
         self._find = self.button("Find the fewest taints to lift", session.find_fix, primary=True)
         self._fix = html()
         self._apply = self.button("Apply to the what-if", session.apply_fix, primary=True)
+        self._spare = self.button("Find one that leaves alone what I tainted or cordoned", self._find_sparing)
         dismiss = self.button("Close", lambda: setattr(session, "fix", None))
-        self._fix_card = box("column card fix", self._fix, box("row", self._apply, dismiss))
+        self._fix_card = box("column card fix", self._fix, box("row", self._apply, self._spare, dismiss))
         self.widget = box(
             "column", box("row middle card verdict", self._answer, self._solve, self._find), self._fix_card
         )
@@ -52,18 +57,17 @@ class Verdict(Panel):
         self._find.disabled = answer is None
         set_shown(self._fix_card, fix is not None)
         if fix is not None and self.is_new("fix", fix):
-            edits = len(fix.cluster.changes) - len(self.session.cluster.changes)
-            blocks = [
-                b
-                for b in fix._blocks()
-                if isinstance(b, Text | Commands) or (isinstance(b, Table) and b.title != "Placements")
-            ]
-            self._fix.value = words(
-                fix.summary,
-                blocks,
-                [each for each in fix.caveats if answer is None or each not in answer.caveats],
-            )
-            set_shown(self._apply, edits)
+            self._show_fix(fix, () if answer is None else answer.caveats)
+
+    def _show_fix(self, fix: Lift, said: Sequence[str]) -> None:
+        blocks = takewhile(lambda block: not isinstance(block, Picture), fix._blocks())
+        self._fix.value = words(fix.summary, blocks, [each for each in fix.caveats if each not in said])
+        set_shown(self._apply, len(fix.taints))
+        set_shown(self._spare, not set(switches.added_taints(self.session.what_if)).isdisjoint(fix._fix))
+
+    def _find_sparing(self) -> None:
+        targets = dict.fromkeys(taint.target for taint in switches.added_taints(self.session.what_if))
+        self.session.find_fix(["lifecycle", *targets])
 
     def _show_moves(self) -> None:
         outcome = self.session.outcome
@@ -86,22 +90,27 @@ class Settings(Panel):
             options=[(f"{seconds:g} s", seconds) for seconds in limits], value=session.scope.timeout
         )
         self._pods.value = _in_words(session.scope)
-        on_change(self._pods, self._narrow)
+        on_change(self._pods, session.handler(self._narrow))
         on_change(
             self._limit, session.handler(lambda: session.narrow(Scope(session.scope.pods, self._limit.value)))
         )
         self.widget = box(
-            "row", labelled("Pods to place", self._pods), labelled("Time limit", self._limit, "narrow")
+            "row settings",
+            labelled("Pods to place", self._pods),
+            labelled("Time limit", self._limit, "narrow"),
         )
 
     def refresh(self) -> None:
         self._pods.offer(self.session.snapshot.derive(choices.scopes))
-        self._pods.value = _in_words(self.session.scope)
+        if self.is_new("scope", self.session.scope):
+            self._pods.value = _in_words(self.session.scope)
 
     def _narrow(self) -> None:
-        if self._pods.value != _in_words(self.session.scope):
-            with self.session.acting():
+        try:
+            if self._pods.value != _in_words(self.session.scope):
                 self.session.narrow(Scope(self._pods.value or None, self.session.scope.timeout))
+        finally:
+            self._pods.value = _in_words(self.session.scope)
 
 
 def _in_words(scope: Scope) -> str:

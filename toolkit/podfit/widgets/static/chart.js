@@ -16,8 +16,9 @@ function render({ model, el }) {
   function highlight() {
     const selected = model.get("selected");
     for (const mark of holder.querySelectorAll(".mark-rect > [data-target]")) {
+      // A bar has a kind, and the lane behind it has none.
       const { pod, node } = mark.dataset;
-      mark.classList.toggle("pf-selected", (pod ?? node) === selected);
+      mark.classList.toggle("pf-selected", (mark.__data__.datum.kind ? pod : node) === selected);
     }
   }
 
