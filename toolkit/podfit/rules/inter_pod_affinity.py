@@ -15,7 +15,7 @@ from podfit.model.words import counted, listed, verb
 from podfit.rules import smt
 from podfit.rules.census import Census, Ints, Mask, Measure, Topology
 from podfit.rules.exclusion import exclusion_limits
-from podfit.rules.rule import Batch, Limit, Obstacle, Rule, Turn
+from podfit.rules.rule import Batch, Gathering, Limit, Obstacle, Rule, Turn
 from podfit.rules.state import State
 
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
@@ -277,6 +277,13 @@ class PodAffinity(Rule):
                 reach = self.followers(pod, batch.start, batch.most[kind])
                 if reach is not None:
                     yield Limit("pod affinity", {kind: 1}, np.arange(len(reach)), int(reach.max(initial=0)))
+
+    def gatherings(self, batch: Batch) -> Iterable[Gathering]:
+        for friends, pod in {self._friends(pod): pod for pod in batch.pods if self.concerns(pod)}.items():
+            kinds = list(batch.weights(friends))
+            alike = all(batch.kinds[kind][0].profile.affinity == pod.profile.affinity for kind in kinds)
+            if alike and self._is_first(pod, batch.start):
+                yield from (Gathering(topology, kinds) for topology in self._topologies(pod))
 
     def watches(self, pod: Pod) -> Sequence[Measure]:
         return [self._friends(pod)]

@@ -92,6 +92,13 @@ class Balance(NamedTuple):
     skew: int
 
 
+class Gathering(NamedTuple):
+    """In every true placement, the pods of these kinds are all in one domain."""
+
+    topology: Topology
+    kinds: list[int]
+
+
 class Turn(Protocol):
     """The cluster at the moment when a pod is scheduled, as terms."""
 
@@ -156,6 +163,9 @@ class Rule(ABC):
         return ()
 
     def balances(self, batch: Batch) -> Iterable[Balance]:
+        return ()
+
+    def gatherings(self, batch: Batch) -> Iterable[Gathering]:
         return ()
 
     def watches(self, pod: Pod) -> Sequence[Measure]:
