@@ -42,6 +42,11 @@ class Instance(NamedTuple):
     def pending(self):
         return [task for task in self.tasks if not task.on]
 
+    def counting_gpus(self):
+        """The same for solvers that count GPUs and name none. It is exact, since a node's GPUs are all alike."""
+        machines = [m._replace(room=(*m.room[:2], m.room[2] - len(m.tainted_gpus))) for m in self.machines]
+        return Instance([machine._replace(tainted_gpus=frozenset()) for machine in machines], self.tasks)
+
     def manifests(self):
         objects = [self._node(machine) for machine in self.machines]
         if self.as_devices:

@@ -3,18 +3,17 @@
 import time
 from collections import defaultdict
 from itertools import combinations
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from tests.benchmarks.instances import SLOTS
+from tests.support.control_plane import start_control_plane
 
 
 def _suits(task, machine):
     return (not task.models or machine.model in task.models) and all(
-        map(int.__le__, task.needs, _room(machine))
+        map(int.__le__, task.needs, machine.room)
     )
-
-
-def _room(machine):
-    return (*machine.room[:2], machine.room[2] - len(machine.tainted_gpus))
 
 
 def _are_rivals(first, second):
@@ -46,7 +45,7 @@ def cp_sat(instance, seconds, *, maximise):
     for task in instance.tasks:
         kinds[task._replace(name="")].append(task.name)
     for machine in instance.machines:
-        groups[_room(machine), machine.model].append(machine)
+        groups[machine.room, machine.model].append(machine)
     seats, totals, cliques = {}, defaultdict(list), list(_cliques(kinds))
     for (room, _), machines in groups.items():
         most = {
@@ -109,7 +108,7 @@ def naive_z3(instance, seconds):
             yield z3.PbEq([(seat, 1) for seat in on[task].values()], 1) if on[task] else z3.BoolVal(False)
         for machine in instance.machines:
             here = [(task, seats[machine.name]) for task, seats in on.items() if machine.name in seats]
-            for resource, amount in enumerate(_room(machine)):
+            for resource, amount in enumerate(machine.room):
                 yield z3.PbLe([(seat, task.needs[resource]) for task, seat in here], amount)
             yield z3.PbLe([(seat, 1) for _, seat in here], SLOTS)
             for (first, one), (second, other) in combinations([each for each in here if each[0].avoids], 2):
@@ -126,3 +125,23 @@ def naive_z3(instance, seconds):
     model = solver.model()
     chosen = [(task.name, name) for task, seats in on.items() for name, seat in seats.items() if model[seat]]
     return {"verdict": "feasible", "placements": chosen}
+
+
+def kube_scheduler(instance, seconds):
+    """Until every pod has had a turn, from the scheduler's start. It proves nothing, so it never says infeasible."""
+    with TemporaryDirectory() as folder, start_control_plane(Path(folder)) as plane:
+        plane.create(instance.manifests())
+        started = time.monotonic()
+        with plane.scheduler(percentageOfNodesToScore=0):
+            while time.monotonic() - started < seconds and not _all_tried(plane):
+                time.sleep(max(0.05, (time.monotonic() - started) / 12))
+            taken = time.monotonic() - started
+        pods = [(pod["metadata"]["name"], pod["spec"].get("nodeName")) for pod in plane.list("Pod")]
+    placements = [(name, node) for name, node in pods if node]
+    verdict = "feasible" if len(placements) == len(pods) else "unknown"
+    return {"verdict": verdict, "placements": placements, "seconds": taken}
+
+
+def _all_tried(plane):
+    waiting = plane.request("GET", "/api/v1/pods?fieldSelector=spec.nodeName=&resourceVersion=0")["items"]
+    return all(pod["status"].get("conditions") for pod in waiting)

@@ -10,15 +10,18 @@ import pytest
 
 import podfit as pf
 from podfit.model.taints import tolerated
+from podfit.rules import smt
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
 from podfit.solve.conflict import blocking_taints
 from podfit.solve.deciding import best_placement, decide
 from podfit.solve.encoding import Encoding
+from podfit.solve.grouping import Grouping
 from podfit.solve.neighbourhood import Neighbourhood
 from podfit.solve.packing import pack
 from podfit.solve.problem import Plan, Problem
-from podfit.solve.relaxation import Relaxation
+from podfit.solve.prover import Prover
+from podfit.solve.relaxation import relaxed_bound, sharpen
 from podfit.solve.scores import Floor, Score, preferences
 from tests.support import brute_force
 from tests.support.random_clusters import ALL, DEVICES, TOPOLOGY, random_cluster
@@ -127,15 +130,18 @@ def test_no_relaxation_cuts_off_a_true_placement(mix):
         score = Score(random.integers(1, 5, len(problem.kinds)))
         plans = [Plan(tuple(steps)) for steps in placements]
         assert all((problem.seats(plan) <= problem.most).all() for plan in plans), seed
-        balances = [each for rule in problem.filters.rules for each in rule.balances(problem.batch)]
         costly = Score(score.worth, random.integers(0, 3, problem.most.shape))
-        relaxation = Relaxation(problem, [costly.cost], balances)
-        relaxation.sharpen(score, (), cells=10_000)
+        grouping = Grouping(problem, [costly.cost], with_topology=True)
+        sharpen(grouping, score, (), cells=10_000)
         for each in (score, costly):
-            _, cut = relaxation.bound(each)
+            _, cut = relaxed_bound(grouping, each)
             for plan in plans:
                 cost = sum(each.cost_of(problem, step) for step in plan.steps)
                 assert cut.over(problem.counts(plan).tolist(), cost) is True, seed
+        prover = Prover(smt.Script())
+        placed = grouping.write(prover.script)
+        for counts in {tuple(problem.counts(plan).tolist()) for plan in plans}:
+            assert prover.check(smt.all_of(map(smt.equal, placed, counts))) == "feasible", seed
         unordered = Encoding(problem, "unordered")
         unordered.sort_equal_nodes([score])
         best = Floor(score, max(score.of(problem, plan) for plan in plans))

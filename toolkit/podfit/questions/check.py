@@ -13,7 +13,8 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, listed, verb
 from podfit.questions.asking import call_text, caveats_for, method_of, searching, snapshot_of
 from podfit.questions.backlog import before_edits, edit_sentence, newly_stranded, remembered
-from podfit.questions.waiting import waiting_sentence
+from podfit.questions.scheduler_hints import scheduler_hints
+from podfit.questions.waiting import held_sentence, waiting_sentence
 from podfit.rules.state import State
 from podfit.solve.checking import Checked, check_all
 from podfit.solve.conflict import Core, blocking_taints, find_conflict
@@ -87,6 +88,7 @@ def check(
     snapshot, method = snapshot_of(cluster), method_of(method)
     with time_limit(timeout):
         chosen, start = select_pods(snapshot, pods), State(snapshot)
+        caveats = caveats_for(snapshot, chosen)
         with searching(timeout):
             backlog, earlier = before_edits(cluster, chosen)
             found = check_all(start, chosen, method, backlog=backlog, earlier=earlier)
@@ -97,13 +99,14 @@ def check(
         is_infeasible = found.verdict == "infeasible"
         stranded = explain_stranded(start, chosen, found.plan, first=newly, is_proved=is_infeasible)
         waiting = waiting_sentence(snapshot, chosen, len(found.plan.placed)) if is_infeasible else ""
+        hints = tuple(scheduler_hints(snapshot, chosen, found.plan))
         core = _core(snapshot, chosen, found, newly or unplaced, timeout) if is_infeasible else None
-    sentences = [_sentence(snapshot, chosen, found), waiting]
+    sentences = [_sentence(chosen, found), waiting, held_sentence(snapshot) if pods is None else ""]
     if cluster.changes and unplaced:
         sentences.insert(0, edit_sentence(cluster, newly, is_proved=found.is_best))
     return Check(
         question=call_text("check", pods=pods, method=None if method == "auto" else method),
-        caveats=caveats_for(snapshot, chosen),
+        caveats=(*caveats, *hints),
         verdict=found.verdict,
         placements=placements_frame(found.plan.steps),
         devices=picks_frame(found.plan.steps),
@@ -129,25 +132,21 @@ def _core(
     return Core(list(pods), blocking_taints(snapshot), is_minimal=False)
 
 
-def _sentence(snapshot: Snapshot, pods: Sequence[Pod], found: Checked) -> str:
+def _sentence(pods: Sequence[Pod], found: Checked) -> str:
     placed, whole = len(found.plan.placed), counted(len(pods), "pending pod")
     if not pods:
-        held = len(snapshot.waiting) - len(snapshot.pending)
-        return (
-            "There is no pending pod to place."
-            + f" {counted(held, 'held pod')} {verb(held, 'is', 'are')} left out." * bool(held)
-        )
+        return "There is no pending pod to place."
     if found.verdict == "feasible":
         return "The pending pod fits." if len(pods) == 1 else f"All {whole} fit together."
     if found.verdict == "unknown":
         return f"The time ran out. {placed:,} of {whole} found a place, and the rest are neither placed nor ruled out."
     if not found.upper_bound:
-        return "The pending pod does not fit." if len(pods) == 1 else f"None of the {whole} fits."
+        return {1: "The pending pod does not fit.", 2: f"Neither of the {whole} fits."}.get(
+            len(pods), f"None of the {whole} fits."
+        )
     if placed == found.upper_bound:
         return f"The {whole} do not all fit: {placed:,} can be placed, and no more."
-    return (
-        f"The {whole} do not all fit: at most {found.upper_bound:,} can be placed, and {placed:,} are here."
-    )
+    return f"The {whole} do not all fit. At most {found.upper_bound:,} can, and {placed:,} are placed here."
 
 
 def _conflict_blocks(snapshot: Snapshot, core: Core) -> tuple[Block, ...]:

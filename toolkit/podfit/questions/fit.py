@@ -15,7 +15,7 @@ from podfit.model.errors import InputError, suggestion
 from podfit.model.names import find_pod
 from podfit.model.resolve import resolve
 from podfit.model.snapshot import Node, Pod, Snapshot
-from podfit.model.words import counted
+from podfit.model.words import counted, listed
 from podfit.questions.asking import call_text, caveats_for, snapshot_of
 from podfit.questions.waiting import without_terminating
 from podfit.rules.filters import Filters
@@ -24,7 +24,8 @@ from podfit.rules.state import State, Step
 from podfit.solve.prover import Verdict
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Table, Text
-from podfit.views.explaining import needs_sentence, nodes_in_words, way_out, why_not
+from podfit.views.explaining import needs_sentence, way_out, why_not
+from podfit.views.frames import frame_of
 from podfit.views.placements import picks_frame, reasons_frame, reasons_picture
 
 
@@ -62,7 +63,7 @@ class Fit(Answer):
             served = self.devices.group_by("node", "request", "rank", maintain_order=True).agg("device")
             blocks.append(Table("Devices that it would get", served))
         if len(self.reasons):
-            blocks.append(Table("Reasons", self.reasons.drop("pod")))
+            blocks.append(Table("Reasons", _by_reason(self.reasons)))
         if self._snapshot.nodes and not self.unknown_nodes:
             blocks.append(reasons_picture(self._snapshot, [self.pod], self.reasons))
         return blocks
@@ -105,6 +106,14 @@ def fit(cluster: Cluster, pod: str, *, timeout: float = DEFAULT_TIMEOUT) -> Fit:
     )
 
 
+def _by_reason(reasons: pl.DataFrame) -> pl.DataFrame:
+    groups = reasons.group_by("reason", maintain_order=True).agg(pl.col("node"), nodes=pl.len())
+    rows = groups.sort("nodes", descending=True, maintain_order=True).rows()
+    return frame_of(
+        ((why, n, listed(names, most=3)) for why, names, n in rows), reason=str, nodes=int, which=str
+    )
+
+
 def _as_waiting(snapshot: Snapshot, pod: Pod) -> tuple[Snapshot, Pod]:
     if pod.state in ("pending", "held"):
         return snapshot, pod
@@ -122,9 +131,8 @@ def _as_waiting(snapshot: Snapshot, pod: Pod) -> tuple[Snapshot, Pod]:
 
 
 def _sentence(pod: Pod, feasible: Sequence[Node], nodes: int, unknown: int) -> str:
-    sentence = (
-        f"`{pod.name}` fits on {len(feasible):,} of {counted(nodes, 'node')}: {nodes_in_words(feasible)}."
-    )
+    where = listed((f"`{node.name}`" for node in feasible), most=5)
+    sentence = f"`{pod.name}` fits on {len(feasible):,} of {counted(nodes, 'node')}: {where}."
     if not feasible:
         sentence = f"`{pod.name}` fits on no node{' that was tried' * bool(unknown)}."
     if unknown:

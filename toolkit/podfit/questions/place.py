@@ -14,7 +14,8 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted
 from podfit.questions.asking import call_text, caveats_for, method_of, searching, snapshot_of
 from podfit.questions.backlog import before_edits, edit_sentence, newly_stranded
-from podfit.questions.waiting import waiting_sentence
+from podfit.questions.scheduler_hints import scheduler_hints
+from podfit.questions.waiting import held_sentence, waiting_sentence
 from podfit.rules.dynamic_resources.wording import noun
 from podfit.rules.state import State
 from podfit.solve.deciding import Best, best_placement
@@ -82,6 +83,7 @@ def place(
     snapshot, method = snapshot_of(cluster), method_of(method)
     with time_limit(timeout):
         chosen, start = select_pods(snapshot, pods), State(snapshot)
+        caveats = caveats_for(snapshot, chosen)
         gangs, weigh = _gangs(snapshot, chosen, together), _weigher(snapshot, weight)
         with searching(timeout):
             before, _ = before_edits(cluster, chosen)
@@ -91,14 +93,15 @@ def place(
         stranded = explain_stranded(
             start, chosen, best.plan, first=newly, gangs=gangs, is_proved=best.optimal
         )
-        waiting = "" if gangs or weigh else waiting_sentence(snapshot, chosen, max(best.upper_bound, 0))
-    sentences = [_sentence(chosen, best, weight), waiting]
+        hints = tuple(scheduler_hints(snapshot, chosen, best.plan))
+        waiting = "" if gangs or weigh else waiting_sentence(snapshot, chosen, best.upper_bound)
+    sentences = [_sentence(chosen, best, weight), waiting, held_sentence(snapshot) if pods is None else ""]
     if cluster.changes and unplaced:
         sentences.insert(0, edit_sentence(cluster, newly, is_proved=best.optimal))
     options = {"weight": weigh and weight, "together": together if gangs else None}
     return Placement(
         question=call_text("place", pods=pods, **options, method=None if method == "auto" else method),
-        caveats=caveats_for(snapshot, chosen),
+        caveats=(*caveats, *hints),
         placements=placements_frame(best.plan.steps),
         devices=picks_frame(best.plan.steps),
         unplaced=[pod.name for pod in unplaced],

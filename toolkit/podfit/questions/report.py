@@ -9,7 +9,9 @@ from podfit.cluster.cluster import Cluster
 from podfit.model.clock import DEFAULT_TIMEOUT
 from podfit.model.errors import InputError, suggestion
 from podfit.model.names import PodChoice, choices_in
+from podfit.questions.check import check
 from podfit.questions.protecting import Protect, patterns_in, protected
+from podfit.questions.taints_to_lift import taints_to_lift
 from podfit.read.save import write_atomically
 from podfit.views.answer import Answer
 from podfit.views.document import FORMATS, Document, Input
@@ -107,12 +109,10 @@ def answers_about(
 
 
 def _ask(cluster: Cluster, pods: PodChoice | None, timeout: float, protect: Protect) -> list[Answer]:
-    import podfit as pf
-
-    checked = pf.check(cluster, pods=pods, timeout=timeout)
+    checked = check(cluster, pods=pods, timeout=timeout)
     if checked.verdict == "feasible":
         return [checked]
-    return [checked, pf.taints_to_lift(cluster, pods=pods, protect=protect, timeout=timeout)]
+    return [checked, taints_to_lift(cluster, pods=pods, protect=protect, timeout=timeout)]
 
 
 def _inputs(answers: Iterable[Answer]) -> list[Input]:

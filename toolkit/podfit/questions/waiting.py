@@ -1,4 +1,4 @@
-"""Whether waiting for the terminating pods would be enough."""
+"""Pods that time will change: those that are held, and those that are terminating."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -7,9 +7,14 @@ from podfit.cluster.displace import evict
 from podfit.model.clock import OutOfTimeError
 from podfit.model.resolve import resolve
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.model.words import counted, listed
+from podfit.model.words import counted, listed, verb
 from podfit.rules.state import State
 from podfit.solve.deciding import best_placement
+
+
+def held_sentence(snapshot: Snapshot) -> str:
+    held = len(snapshot.waiting) - len(snapshot.pending)
+    return f"{counted(held, 'held pod')} {verb(held, 'is', 'are')} left out." if held else ""
 
 
 def _terminating(snapshot: Snapshot) -> list[Pod]:

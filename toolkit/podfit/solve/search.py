@@ -10,9 +10,10 @@ from podfit.model.clock import tick
 from podfit.rules.census import Census, Topology
 from podfit.rules.smt import Script
 from podfit.solve.exact_rungs import ExactRungs
+from podfit.solve.grouping import Grouping
 from podfit.solve.packing import MANNERS, Quota, pack
 from podfit.solve.problem import Problem
-from podfit.solve.relaxation import Relaxation
+from podfit.solve.relaxation import advice, relaxed_bound, sharpen
 from podfit.solve.scores import Floor, Score
 from podfit.solve.shuffling import Shuffler
 from podfit.solve.standing import Standing
@@ -23,6 +24,7 @@ Method = Literal["auto", "exact"]
 _MANY_PODS = 2_000
 """From here on, the relaxation costs less than a packing."""
 _TIERS_AHEAD = 4
+_MOST_WHOLE_SEATS = 600
 _TRADES_PER_POD, _MOST_TRADES = 8, 1_000
 """Steps of local search for a first try. Each round has four times as many."""
 _CELLS = (1_000_000, 20_000_000)
@@ -43,7 +45,7 @@ class Search(Standing):
         self._method, self._seeds = method, count(1)
         self._exact = ExactRungs(self, self.cuts)
         self._costs = [score.cost for score in scores if score.cost is not None]
-        self._has_balances = False
+        self._has_topology = False
         self._relaxed_at: dict[int, list[int]] = {}
         self._advised_at: dict[int, list[int]] = {}
 
@@ -71,8 +73,8 @@ class Search(Standing):
             return
         if not (level or tier) and len(self.problem.kind_of) <= _MANY_PODS:
             self._pack(tier, None)
-        if level and not self._has_balances:
-            self._add_balances()
+        if level and not self._has_topology:
+            self._add_topology()
         self._pack_by_advice(tier)
         if not (level or tier) and len(self.problem.kind_of) > _MANY_PODS:
             self._pack(tier, None)
@@ -83,8 +85,8 @@ class Search(Standing):
         has_cost = self.scores[tier].cost is not None
         # Where even the limits alone defeat local search, weaker searches that know every rule will not help.
         needs_rules = has_cost or self._shuffle(tier, level)
-        if level <= len(_CELLS) and not (has_cost or self.is_settled(tier)):
-            self._sharpen(tier, _CELLS[level - 1])
+        if not (has_cost or self.is_settled(tier)):
+            self._sharpen(tier, level)
         if needs_rules:
             self._pack_at_random(tier)
         self._exact.solve_if_small(tier, level, lambda seats: self._pack(tier, Quota(self._each_node, seats)))
@@ -104,15 +106,17 @@ class Search(Standing):
                 tick()
 
     @cached_property
-    def _relaxation(self) -> Relaxation:
-        return Relaxation(self.problem, self._costs)
+    def _grouping(self) -> Grouping:
+        return Grouping(self.problem, self._costs)
 
-    def _add_balances(self) -> None:
-        """They split the groups of nodes, so they wait until the plain relaxation has had its turn."""
-        self._has_balances, problem = True, self.problem
-        if balances := [each for rule in problem.filters.rules for each in rule.balances(problem.batch)]:
-            self._relaxation = Relaxation(problem, self._costs, balances)
-            self._relaxed_at, self._advised_at = {}, {}
+    def _add_topology(self) -> None:
+        """It splits the groups of nodes, so it waits until the plain relaxation has had its turn."""
+        self._has_topology = True
+        if (
+            self.problem.watched
+            and not (finer := Grouping(self.problem, self._costs, with_topology=True)).is_coarse
+        ):
+            self._grouping, self._relaxed_at, self._advised_at = finer, {}, {}
 
     @property
     def _each_node(self) -> Topology:
@@ -129,11 +133,11 @@ class Search(Standing):
         """It looks ahead to the next few tiers, so that one packing can settle them all."""
         floors, score = self.floors(tier), self.scores[tier]
         for later in self.scores[tier + 1 : tier + _TIERS_AHEAD]:
-            if later.cost is not None or not (relaxed := self._relaxation.bound(score, floors)):
+            if later.cost is not None or not (relaxed := relaxed_bound(self._grouping, score, floors)):
                 break
             floors, score = [*floors, Floor(score, math.floor(relaxed[0] + 1e-6))], later
-        return self._relaxation.advice(score, floors) or self._relaxation.advice(
-            self.scores[tier], floors[:tier]
+        return advice(self._grouping, score, floors) or advice(
+            self._grouping, self.scores[tier], floors[:tier]
         )
 
     def relax(self, tier: int) -> None:
@@ -141,7 +145,7 @@ class Search(Standing):
         if self.is_settled(tier) or self._relaxed_at.get(tier) == self.values[:tier]:
             return
         self._relaxed_at[tier], score, floors = self.values[:tier], self.scores[tier], self.floors(tier)
-        if (relaxed := self._relaxation.bound(score, floors)) is None:
+        if (relaxed := relaxed_bound(self._grouping, score, floors)) is None:
             return
         value, cut = relaxed
         hope = math.floor(value + abs(value) * 1e-7 + 1e-4)
@@ -153,17 +157,19 @@ class Search(Standing):
             if self.problem.gangs or score.worth.max() > 1:
                 self._lower_by(totals, tier)
 
-    def _lower_by(self, totals: Totals, tier: int) -> None:
+    def _lower_by(self, totals: Totals, tier: int, level: int = 1) -> None:
         found = self.target - 1 if self.target else self.values[tier]
-        self.lower(tier, totals.least_bound(found, self.bounds[tier]))
+        self.lower(tier, totals.least_bound(found, self.bounds[tier], level))
 
-    def _sharpen(self, tier: int, cells: int) -> None:
+    def _sharpen(self, tier: int, level: int) -> None:
         score, floors, script = self.scores[tier], self.floors(tier), Script()
-        if self._relaxation.sharpen(score, floors, cells):
+        if level <= len(_CELLS) and sharpen(self._grouping, score, floors, _CELLS[level - 1]):
             self._relaxed_at.pop(tier, None)
             self.relax(tier)
-        if not self.is_settled(tier) and (placed := self._relaxation.in_whole_numbers(script)):
-            self._lower_by(Totals(self.problem, (), score, floors, (script, placed)), tier)
+        if not self.is_settled(tier) and len(self._grouping.most) <= _MOST_WHOLE_SEATS:
+            self._lower_by(
+                Totals(self.problem, (), score, floors, (script, self._grouping.write(script))), tier, level
+            )
 
     def _shuffle(self, tier: int, level: int) -> bool:
         """Says whether it stopped at something that the limits do not know."""

@@ -78,11 +78,13 @@ class Totals:
         """For a bound that holds in fractions too, which takes Z3 no search."""
         return self._prover.check(smt.at_most(bound + 1, self._value), effort=_EFFORT * 300) == "infeasible"
 
-    def least_bound(self, found: int, bound: int) -> int:
+    def least_bound(self, found: int, bound: int, level: int) -> int:
         """Whole numbers leave gaps that a linear program does not see. `bound` is proved already."""
         while found < bound:
             middle = (found + bound) // 2
-            verdict = self._prover.check(smt.at_most(middle + 1, self._value), effort=_EFFORT)
+            verdict = self._prover.check(
+                smt.at_most(middle + 1, self._value), effort=_EFFORT * 3 ** (level - 1)
+            )
             if verdict == "unknown":
                 break
             found, bound = (

@@ -96,7 +96,8 @@ def _group_sentences(nodes: Sequence[Node], blocked: Obstacles) -> Iterator[str]
     else:
         yield f"On {nodes_in_words(nodes)}, {listed(obstacle.cause for obstacle in nearest)}."
         if any(obstacle.shortfall for obstacle in nearest):
-            yield f"The nearest is `{nodes[0].name}`: {'; '.join(o.detail for o in nearest if o.detail)}."
+            numbers = nearest[0].detail if len(nearest) == 1 else "; ".join(map(str, nearest))
+            yield f"The nearest is `{nodes[0].name}`: {numbers}."
 
 
 def nodes_in_words(nodes: Sequence[Node]) -> str:

@@ -33,7 +33,8 @@ class Stranded:
     def words(self) -> list[Block]:
         if self.rest.is_empty():
             return list(self.paragraphs)
-        return [*self.paragraphs, Table("Also without a place (ask `fit` about any of them)", self.rest)]
+        title = "Also without" if self.paragraphs else "Without"
+        return [*self.paragraphs, Table(f"{title} a place (ask `fit` about any of them)", self.rest)]
 
     def pictures(self, snapshot: Snapshot) -> list[Block]:
         pods = self.reasons["pod"].unique(maintain_order=True).to_list()
@@ -67,10 +68,10 @@ def explain_stranded(
     paragraphs: list[Text] = []
     obstacles: dict[Pod, Obstacles] = {}
     with suppress(OutOfTimeError):
-        for family, left in cases[:most]:
+        for _, left in cases[:most]:
             gang = next((gang for gang in gangs if left[0] in gang), ())
             body = _body(left, gang, state, obstacles)
-            paragraphs.append(Text(body, _lead(family, left, is_proved)))
+            paragraphs.append(Text(body, _lead(start.snapshot, left, is_proved)))
     rest = (
         (
             workload_name(left[0]),
@@ -87,14 +88,21 @@ def explain_stranded(
     )
 
 
-def _lead(family: Sequence[Pod], left: Sequence[Pod], is_proved: bool) -> str:
-    if family[0].workload is None:
+def _live_pods(snapshot: Snapshot) -> Counter[str | None]:
+    return Counter(
+        pod.workload for pod in snapshot.pods.values() if pod.state in ("running", "pending", "held")
+    )
+
+
+def _lead(snapshot: Snapshot, left: Sequence[Pod], is_proved: bool) -> str:
+    if left[0].workload is None:
         names = listed((pod.name for pod in left), most=3)
-        return f"{names} {'cannot be placed' if is_proved else verb(len(left), 'has', 'have') + ' no place yet'}."
-    which = f"{len(left):,} of its {len(family):,} pending pods"
-    if len(left) == len(family):
-        which = "its pending pod" if len(left) == 1 else f"any of its {len(left):,} pending pods"
-    return f"{workload_name(family[0])} {'cannot place' if is_proved else 'has no place yet for'} {which}."
+        return f"{names} {verb(len(left), 'has', 'have')} no place{'' if is_proved else ' yet'}."
+    whole = snapshot.derive(_live_pods)[left[0].workload]
+    which = f"{len(left):,} of its {whole:,} pods"
+    if len(left) == whole:
+        which = "its pod" if whole == 1 else f"any of its {whole:,} pods"
+    return f"{workload_name(left[0])} {'cannot place' if is_proved else 'has no place yet for'} {which}."
 
 
 def _body(left: Sequence[Pod], gang: Sequence[Pod], state: State, obstacles: dict[Pod, Obstacles]) -> str:

@@ -1,0 +1,146 @@
+"""What is measured of podfit. Each function runs in a process of its own, and gives plain data."""
+
+import resource
+import signal
+import statistics
+import subprocess
+import sys
+import threading
+import time
+from random import Random
+
+import podfit as pf
+from tests.benchmarks import clusters
+from tests.benchmarks.instances import EXTENDED
+from tests.support import build
+from tests.support.spread_trace import spread_trace
+
+
+def timed(question, *arguments, **options):
+    started = time.monotonic()
+    return question(*arguments, **options), time.monotonic() - started
+
+
+def _plan(answer):
+    def short(rows):
+        return [(pod.removeprefix("default/"), *rest) for pod, *rest in rows]
+
+    return {
+        "placements": short(answer.placements.select("pod", "node").rows()),
+        "devices": short(answer.devices.select("pod", "pool", "device").rows()),
+    }
+
+
+def check(instance, seconds):
+    answer, taken = timed(pf.check, pf.from_objects(instance.manifests()), timeout=seconds)
+    return {"verdict": answer.verdict, "seconds": taken, **_plan(answer)}
+
+
+def place(instance, seconds):
+    answer, taken = timed(pf.place, pf.from_objects(instance.manifests()), timeout=seconds)
+    return {"bound": answer.upper_bound, "seconds": taken, **_plan(answer)}
+
+
+def lift(shared, replicas):
+    """200 of the trace's 8-GPU nodes are tainted, and a workload needs so many of them whole."""
+    instance = clusters.trace(shared, 2_000)
+    names = [machine.name for machine in instance.machines if machine.model == "G2"][:200]
+    objects = instance.manifests()
+    for manifest in objects:
+        if manifest["metadata"]["name"] in names:
+            manifest["metadata"]["labels"]["pool"] = "training"
+    objects.append(
+        build.workload("train", replicas, extra={EXTENDED: "8"}, nodeSelector={"pool": "training"})
+    )
+    cluster = pf.from_objects(objects).taint(names, "example.com/hold:NoSchedule")
+    cluster = cluster.delete(pf.place(cluster, pods=[f"default/{t.name}" for t in instance.tasks]).unplaced)
+    answer, taken = timed(pf.taints_to_lift, cluster)
+    assert len(answer.taints) == replicas
+    instance.validate([each for each in _plan(answer)["placements"] if not each[0].startswith("train")])
+    return {
+        "text": f"{len(answer.taints)} taints, {'proved' if answer.optimal else 'not proved'}",
+        "seconds": taken,
+    }
+
+
+def consolidate(shared):
+    cluster = spread_trace(shared)
+    answer, taken = timed(pf.consolidate, cluster, timeout=30)
+    homes = dict(cluster.pods.drop_nulls("node").select("pod", "node").rows())
+    after = homes | dict(answer.moves.select("pod", "node").rows())
+    removed = set(answer.removable_nodes)
+    assert removed.isdisjoint(after.values())
+    assert all(node == after[pod] or node in removed for pod, node in homes.items())
+    clusters.trace(shared, 4_000).validate(
+        [(pod.removeprefix("default/"), node) for pod, node in after.items()]
+    )
+    text = f"{len(removed):,} nodes, bound {answer.upper_bound:,}, prefix baseline {len(answer.baseline_nodes):,}"
+    return {"text": text, "seconds": taken}
+
+
+def at_size(dump):
+    load, fit, check = pf.load, pf.fit, pf.check
+    cluster, loading = timed(load, dump)
+    fits = [timed(fit, cluster, f"default/new-{number}")[1] for number in range(5)]
+    answer, checking = timed(check, cluster)
+    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return {
+        "load": loading,
+        "first fit": fits[0],
+        "later fit": statistics.median(fits[1:]),
+        "check": checking,
+        "memory": megabytes,
+        "verdict": answer.verdict,
+        **_plan(answer),
+    }
+
+
+def edit_and_check(shared):
+    """The median over seven nodes, each drained in turn after a first `check`. Without `shared`, 100 nodes."""
+    cluster = (
+        pf.from_objects(clusters.trace(shared).manifests()) if shared else pf.generate(nodes=100, pending=30)
+    )
+    pf.check(cluster)
+    nodes = Random(0).sample(cluster.nodes["node"].to_list(), 7)
+    times = [timed(lambda node: pf.check(cluster.drain(node)), node)[1] for node in nodes]
+    return {"text": f"slowest {max(times):.2f} s", "seconds": statistics.median(times)}
+
+
+def importing():
+    code = "import time; t = time.monotonic(); import podfit; {}print(time.monotonic() - t)"
+    alone, whole = (
+        statistics.median(
+            float(subprocess.check_output([sys.executable, "-c", code.format(more)])) for _ in range(5)
+        )
+        for more in ("", "podfit.load, podfit.check; ")
+    )
+    return {"text": f"{whole:.2f} s with what `load` and `check` import", "seconds": alone}
+
+
+def _endless(shared):
+    """Searches that are cut off while building a large formula, inside Z3, and in local search."""
+    trace, hard = (
+        pf.from_objects(i.manifests()) for i in (clusters.trace(shared), clusters.interlocking(80, 0))
+    )
+    return [(trace, "exact"), (hard, "exact"), (hard, "auto")]
+
+
+def overrun(shared):
+    shares = [
+        timed(pf.place, cluster, method=method, timeout=limit)[1] / limit
+        for cluster, method in _endless(shared)
+        for limit in (1, 5)
+    ]
+    return {"text": f"at most {max(shares):.0%} of the limit"}
+
+
+def stopping(shared):
+    delays = []
+    for cluster, method in _endless(shared):
+        threading.Timer(4, signal.raise_signal, [signal.SIGINT]).start()
+        started = time.monotonic()
+        try:
+            pf.place(cluster, method=method)
+        except KeyboardInterrupt:
+            delays.append(time.monotonic() - started - 4)
+    return {"text": f"the slowest of {len(delays)}", "seconds": max(delays)}

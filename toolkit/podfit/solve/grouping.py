@@ -1,0 +1,143 @@
+"""What every true placement meets, summed over groups of like nodes. A seat is one kind of pod on one group."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from podfit.model.clock import tick
+from podfit.rules import smt
+from podfit.rules.census import Ints, Topology
+from podfit.rules.rule import Balance, Gathering
+from podfit.solve.problem import Problem
+
+_MOST_SEATS = 25_000
+
+
+class Row(NamedTuple):
+    seats: Ints
+    demand: Ints
+    room: int
+    level: tuple[int, int] | None = None
+    """A balance, and what each step by which its lowest domain rises demands here."""
+
+
+class Grouping:
+    """Nodes are grouped by their limits and by these `costs`, and more coarsely if that leaves too many seats.
+
+    `with_topology` adds the rules' balances and gatherings, which split the groups further.
+    """
+
+    def __init__(self, problem: Problem, costs: Sequence[Ints] = (), *, with_topology: bool = False) -> None:
+        self.problem, rooms = problem, problem.rooms
+        rules = problem.filters.rules if with_topology else []
+        balances = [each for rule in rules for each in rule.balances(problem.batch)]
+        gatherings = [each for rule in rules for each in rule.gatherings(problem.batch)]
+        tables = [cost * (problem.most > 0) for cost in costs]
+        tables += [_cells(each)[None] for each in balances] + [
+            each.topology.domains[None] for each in gatherings
+        ]
+        alike = rooms.grouped(rooms.alike.domains[None], *tables) if tables else rooms.alike
+        self.groups = _coarsened(problem, alike)
+        self.is_coarse = self.groups is not alike
+        self._firsts = [members[0] for members in self.groups.members]
+        sums = [problem.most[:, members].sum(axis=1) for members in self.groups.members]
+        most = np.minimum(np.reshape(sums, (len(sums), len(problem.kinds))), problem.sizes)
+        self.group, self.kind = np.nonzero(most)
+        self.most: Ints = most[self.group, self.kind]
+        """By seat, like `group` and `kind`."""
+        self.rows = self._limit_rows()
+        self.rises: list[int] = []
+        """For each balance, how far its lowest domain can rise."""
+        self.choices: list[list[Ints]] = []
+        """For each gathering, sets of seats of which only one may be used."""
+        if not self.is_coarse:
+            for balance in balances:
+                self._add_balance(balance)
+            self.choices = list(map(self._choice, gatherings))
+
+    def _limit_rows(self) -> list[Row]:
+        rooms, rows = self.problem.rooms, []
+        edges = np.searchsorted(self.group, np.arange(len(self._firsts) + 1))
+        for group, members in enumerate(self.groups.members):
+            tick()
+            seats = np.arange(edges[group], edges[group + 1])
+            for row in np.flatnonzero(rooms.binds[:, members].any(axis=1)).tolist():
+                demand = rooms.demand[self.kind[seats], rooms.limit_at[row, members[0]]]
+                unit = max(int(np.gcd.reduce(demand)), 1)
+                room = sum((rooms.room[row, members] // unit).tolist())
+                rows.append(Row(seats[demand > 0], demand[demand > 0] // unit, room))
+        for limit in rooms.shared:
+            tick()
+            demand = np.zeros_like(self.problem.sizes)
+            demand[list(limit.demand)] = list(limit.demand.values())
+            inside = np.isin(self.group, self.groups.domains[limit.nodes]) & (demand[self.kind] > 0)
+            rows.append(Row(np.flatnonzero(inside), demand[self.kind[inside]], int(limit.room)))
+        return [row for row in rows if len(row.seats)]
+
+    def _add_balance(self, balance: Balance) -> None:
+        """No domain is under the lowest, and none is over it by more than the skew."""
+        topology, counts, problem = balance.topology, balance.counts, self.problem
+        weights, own = np.zeros_like(problem.sizes), np.zeros_like(problem.sizes)
+        weights[list(balance.weights)], own[balance.kinds] = list(balance.weights.values()), 1
+        lowest, number = int(counts.min()), len(self.rises)
+        self.rises.append(int((counts + topology.sums(weights @ problem.most)).min()) - lowest)
+        # A domain of many nodes gets its own rows, and domains of one node are summed by group.
+        domains = topology.domains[self._firsts][self.group]
+        keys = np.where(domains < 0, -1, self.group) if topology.is_per_node else domains
+        for key in np.unique(keys[keys >= 0]).tolist():
+            tick()
+            seats = np.flatnonzero(keys == key)
+            there = (
+                counts[topology.domains[self.groups.members[key]] if topology.is_per_node else [key]] - lowest
+            )
+            for demand, room, sign in ((-weights, there, 1), (own, np.maximum(balance.skew - there, 0), -1)):
+                if len(used := seats[demand[self.kind[seats]] != 0]):
+                    self.rows.append(
+                        Row(used, demand[self.kind[used]], int(room.sum()), (number, sign * len(there)))
+                    )
+
+    def _choice(self, gathering: Gathering) -> list[Ints]:
+        seats = np.flatnonzero(np.isin(self.kind, gathering.kinds))
+        domains = gathering.topology.domains[self._firsts][self.group[seats]]
+        return [seats[domains == domain] for domain in np.unique(domains)]
+
+    def least(self, cost: Ints) -> Ints:
+        """By seat, the least of a cost over the nodes that can take the kind."""
+        costs = np.where(self.problem.most > 0, cost, cost.max(initial=0))
+        least = [costs[:, members].min(axis=1) for members in self.groups.members]
+        return np.reshape(least, (len(least), len(cost)))[self.group, self.kind].astype(np.int64)
+
+    def write(self, script: smt.Script) -> list[smt.Int]:
+        """All of it, in whole numbers. Gives the number placed of each kind."""
+        seats = [script.number(f"seat {number}", most) for number, most in enumerate(self.most.tolist())]
+        rises = [script.number(f"rise {number}", most) for number, most in enumerate(self.rises)]
+        for row in self.rows:
+            terms = [*map(smt.times, row.demand.tolist(), (seats[seat] for seat in row.seats))]
+            terms += [smt.times(row.level[1], rises[row.level[0]])] if row.level else []
+            script.require(smt.at_most(smt.total(terms), row.room))
+        for choice in self.choices:
+            used = (smt.any_of(smt.positive(seats[seat]) for seat in each) for each in choice)
+            script.require(smt.at_most(smt.total(smt.choose(is_used, 1) for is_used in used), 1))
+        placed = []
+        for kind, most in enumerate(self.problem.ceilings.tolist()):
+            placed.append(smt.total(seats[seat] for seat in np.flatnonzero(self.kind == kind)))
+            script.require(smt.at_most(placed[-1], most))
+        return placed
+
+
+def _cells(balance: Balance) -> Ints:
+    """For each node, its domain or, where each node is a domain, its count. -1 for a node in none."""
+    topology = balance.topology
+    return np.append(balance.counts, -1)[topology.domains] if topology.is_per_node else topology.domains
+
+
+def _coarsened(problem: Problem, groups: Topology) -> Topology:
+    """As fine as a quick program allows. Any grouping that keeps each group under the same limits is sound."""
+    rooms, most = problem.rooms, problem.most
+    for steps in (8, 3, 0):
+        if np.count_nonzero(most[:, [members[0] for members in groups.members]]) <= _MOST_SEATS:
+            break
+        levels = (rooms.room * rooms.unit * steps).astype(np.int64)
+        groups = rooms.grouped(levels, rooms.limit_at, *([most > 0] if steps == 8 else []))
+    return groups
