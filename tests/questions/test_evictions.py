@@ -129,8 +129,10 @@ def test_what_becomes_of_each_kind_of_pod():
     objects += [*deployed("w", ["a", "a"]), budget("w", maxUnavailable=1)]
     answer = ask(*objects)
     assert column(answer, "outcome") == {
-        "agent-a": "not recreated", "bare": "not recreated",
-        "w-h1-0": "placed", "w-h1-1": "no place",
+        "agent-a": "not recreated",
+        "bare": "not recreated",
+        "w-h1-0": "placed",
+        "w-h1-1": "no place",
     }
     assert (answer.unplaced, answer.optimal) == (["default/w-h1-1"], True)
     assert "ignore the disruption budget default/w" in " ".join(answer.caveats)

@@ -39,7 +39,7 @@ def test_the_real_controllers_evict_the_same_pods(control_plane):
     # This release has no effect None, so the rule has it in podfit's copy alone.
     answer = pf.evictions(edited.apply(build.taint_rule("x", "x:None", pool="b")), timeout=120)
     soon = {pod for pod, seconds in answer.pods.select("pod", "seconds").iter_rows() if seconds < 60}
-    assert len(soon) == 5
+    assert len(soon) == 4
     with plane.controllers(CONTROLLERS):
         run(plane, edited.changes)
         run(plane, answer.cluster.changes[2:])

@@ -98,6 +98,16 @@ def test_each_member_of_a_stateful_set_attaches_a_volume():
     assert "cannot attach more volumes" in answer.limit
 
 
+def test_members_use_up_the_local_volumes():
+    local = DISKS | {"provisioner": "kubernetes.io/no-provisioner"}
+    where = {"matchExpressions": [{"key": build.HOST, "operator": "In", "values": ["a"]}]}
+    spec = {"capacity": {"storage": "1Gi"}, "accessModes": DISK["accessModes"], "storageClassName": "disk"}
+    spec |= {"nodeAffinity": {"required": {"nodeSelectorTerms": [where]}}}
+    status = {"phase": "Available"}
+    volumes = [build.manifest("PersistentVolume", f"v{n}", spec=spec, status=status) for n in range(3)]
+    assert proved(room(*NODES, local, *volumes, database(0))) == 3
+
+
 def test_members_come_in_order_so_a_kept_volume_stops_the_later_ones():
     lost = build.manifest(
         "PersistentVolumeClaim", "data-w-3", namespace="default", spec=DISK, status={"phase": "Lost"}

@@ -115,6 +115,14 @@ def test_every_kind_of_workload_and_its_edits_replayed(objects):
         assert getattr(replayed(answer), frame).equals(getattr(answer.cluster, frame))
 
 
+def test_held_and_drained_pods_get_room_too():
+    answer = reserve(*NODES, job("w", parallelism=6, suspend=True))
+    assert proved(answer) == ["c"]
+    assert "held, because Job default/w is suspended" in " ".join(answer.caveats)
+    drained = pf.from_objects([*NODES, owned(build.pod("w-0", on="a"), "PyTorchJob", "w")]).drain("a")
+    assert proved(pf.taints_to_reserve(drained, "default/w")) == ["b"]
+
+
 def test_the_key_is_always_new():
     nodes = [*NODES, build.node("d", taints=["dedicated=ci:NoSchedule"])]
     assert reserve(*nodes, build.workload("w", 1)).taints["key"].to_list() == ["dedicated-2"]

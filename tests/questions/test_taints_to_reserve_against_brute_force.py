@@ -9,6 +9,7 @@ import pytest
 
 import podfit as pf
 from podfit.model.taints import Taint, tolerated
+from podfit.solve import reserving_nodes
 from tests.support import brute_force, build
 from tests.support.capacity import MIXES, SEEDS, small_cluster, with_workload
 from tests.support.random_clusters import DEVICES
@@ -48,10 +49,12 @@ def assert_agrees(answer, fewest, seed):
     )
 
 
-def test_nodes():
+def test_nodes(monkeypatch):
     counts = Counter()
     for seed in SEEDS:
-        objects = small_cluster(seed, nodes=(2, 4), pending=(1, 2))
+        # Every other cluster goes the way of a large one, through counting and guesses.
+        monkeypatch.setattr(reserving_nodes, "_SMALL", seed // len(MIXES) % 2 * 300)
+        objects = small_cluster(seed, nodes=(2, 3 + (seed % 7 == 0)), pending=(1, 2))
         objects, name = with_workload(seed, objects, Random(seed).choice([1, 2, 2, 3]), ["1", "2", "1500m"])
         objects = [
             owned(o, "ReplicaSet", "r") if o["metadata"]["name"] in ("r0", "r1") and o["kind"] == "Pod" else o

@@ -87,8 +87,10 @@ class Reservation:
         objects: list[api.Object] = (
             [self._workload_anew(workload)] if workload else list(map(self._pod_anew, self.pods))
         )
-        if not isinstance(workload, api.Deployment | api.StatefulSet):
-            names = [full_name(workload)] if workload else [full_name(pod.source) for pod in self.pods]
+        names = (
+            [full_name(workload)] if workload else [full_name(p.source) for p in self.pods if not p.planned]
+        )
+        if names and not isinstance(workload, api.Deployment | api.StatefulSet):
             store, change = deleting.delete(cluster._snapshot, names)
             cluster = cluster._edited(
                 store, Change(sentence=f"Stop {self.name}, to make it anew.", call=change.call)

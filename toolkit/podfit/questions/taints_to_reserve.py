@@ -116,6 +116,7 @@ def taints_to_reserve(
         words = list(task.consequences() if is_found else task.hindrances(is_proved=search.is_proved))
     steps, spec = search.plan.steps if search.plan else (), reservation.template
     required = kubectl.plain(reservation.affinity(spec))
+    held = dict.fromkeys(pod.held_by for pod in task.own if pod.held_by and is_found)
     return Reserved(
         question=call_text(
             "taints_to_reserve",
@@ -128,6 +129,7 @@ def taints_to_reserve(
         caveats=(
             *caveats_for(after._snapshot, namesakes(after._snapshot, [*chosen, *task.own])),
             *task.caveats(),
+            *(f"Room is reserved for pods that are held, because {why}." for why in held),
         ),
         verdict=verdict,
         taints=taint_rows(after._snapshot, task.taints()),
