@@ -1,0 +1,1 @@
+"""The parts of `sweep`: its scenarios, their symmetry, their rows, and where they run."""
