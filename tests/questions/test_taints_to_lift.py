@@ -172,6 +172,20 @@ def test_counting_knows_of_rival_workloads_and_of_zones():
     )
 
 
+@pytest.mark.parametrize("replicas", [30, 31, 32])
+def test_counting_shares_out_the_remainder_over_zones(replicas):
+    nodes = [build.node(f"n{n:02}", 1, zone="xyz"[n // 30], taints=A) for n in range(90)]
+    web = build.workload("web", replicas, topologySpreadConstraints=[build.spread("web")])
+    assert len(lifted([*nodes, web])) == replicas
+
+
+def test_on_an_edited_cluster_it_leads_with_the_edit():
+    cluster = pf.from_objects([build.node("n"), build.pod("p")]).cordon("n")
+    answer = pf.taints_to_lift(cluster)
+    assert answer.summary.startswith("The edit newly strands 1 pod")
+    assert (answer.commands, len(answer.cluster.changes)) == (["kubectl uncordon n"], 2)
+
+
 def test_no_time_is_never_a_no():
     cluster = pf.from_objects([build.node("n", taints=A), build.pod("p")])
     for by in ("lifting", "tolerating"):

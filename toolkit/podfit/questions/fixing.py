@@ -9,6 +9,7 @@ from msgspec import structs
 from podfit.cluster.cluster import Cluster
 from podfit.devices.inventory import inventory
 from podfit.model import api
+from podfit.model.clock import seconds_left, time_limit
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint
 from podfit.rules.filters import Filters
@@ -111,7 +112,8 @@ def plan_for(aim: Aim, edited: Cluster, pods: Iterable[Pod]) -> Plan | None:
 def best_plan(aim: Aim, edited: Cluster) -> Plan:
     snapshot = aim.narrowed(edited._snapshot)
     pods = [*aim.pods_in(snapshot), *aim.created_in(snapshot)]
-    plan = best_placement(State(snapshot), pods, rounds=rounds_to_spare(pods), prefer=False).plan
+    with time_limit(seconds_left() / 4):
+        plan = best_placement(State(snapshot), pods, rounds=rounds_to_spare(pods), prefer=False).plan
     return (carried_over(plan.steps, edited._snapshot) or Plan()) if aim.first_choice else plan
 
 

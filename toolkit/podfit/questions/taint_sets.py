@@ -40,8 +40,9 @@ class TaintSets:
     def __repr__(self) -> str:
         parts = []
         for take, bundles in self._choices:
-            names = listed((" with ".join(map(taint_in_words, bundle)) for bundle in bundles), most=4)
-            parts.append(names if take == len(bundles) else f"any {take:,} of {names}")
+            names = [" with ".join(map(taint_in_words, bundle)) for bundle in bundles]
+            some = listed(names, joiner="or") if take == 1 else f"any {take:,} of {listed(names)}"
+            parts.append(listed(names) if take == len(bundles) else some)
         words = "; and ".join(parts).replace("`", "") or "nothing"
         return f"{counted(self.count, 'set')} of cost {self.cost:g}: {words}."
 

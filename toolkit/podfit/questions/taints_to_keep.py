@@ -105,9 +105,9 @@ def taints_to_keep(cluster: Cluster, *, protect: Protect = None, timeout: float 
         ),
         verdict="unknown" if clauses is None else "feasible",
         taints=taint_rows(snapshot, staying).with_columns(
-            pl.Series("protected", [*map(stays, staying)], bool)
+            pl.Series("protected", [*map(stays, staying)], pl.Boolean)
         ),
-        needless=taint_rows(snapshot, gone).with_columns(pl.Series("why", whys, str)),
+        needless=taint_rows(snapshot, gone).with_columns(pl.Series("why", whys, pl.String)),
         optimal=optimal,
         cluster=cluster._lifted(gone),
         commands=list(lift_commands(snapshot.store, gone)),

@@ -18,6 +18,7 @@ from podfit.model.names import PodChoice, select_pods
 from podfit.model.snapshot import Snapshot
 from podfit.model.taints import Taint, is_lifecycle
 from podfit.questions.asking import call_text, caveats_for, searching, snapshot_of
+from podfit.questions.backlog import backlog_of, before_edits, edit_sentence, newly_stranded
 from podfit.questions.fixing import Aim, Fix, Progress, carried_over
 from podfit.questions.lifts import Lifts
 from podfit.questions.protecting import Protect, idle_patterns, matcher, patterns_in, protected
@@ -130,6 +131,7 @@ def taints_to_lift(
             Lifts(aim, progress).find() if by == "lifting" else find_tolerations(aim, progress)
         fix = progress.fix or Fix(cluster, Plan())
         after, stranded, unplaced = fix.cluster._snapshot, *_left_out(aim, fix, progress)
+        lead = _edit_sentence(aim) if progress.fix and (fix.taints or unplaced) else ""
     verdict: Verdict = "infeasible" if progress.is_impossible else "feasible" if progress.fix else "unknown"
     lifted = () if fix.tolerations else fix.taints
     changes = fix.cluster.changes[len(cluster.changes) :]
@@ -168,7 +170,7 @@ def taints_to_lift(
         devices=picks_frame(fix.plan.steps),
         unplaced=unplaced,
         _cluster=cluster,
-        _sentence=outline.sentence(),
+        _sentence=f"{lead} {outline.sentence()}".lstrip(),
         _stranded=stranded,
         _notes=lifting.notes(
             [note for change in changes for note in change.notes],
@@ -179,6 +181,14 @@ def taints_to_lift(
         _aim=aim if by == "lifting" else None,
         _weights=weighed,
     )
+
+
+def _edit_sentence(aim: Aim) -> str:
+    cluster, pods = aim.cluster, aim.pods_in(aim.cluster._snapshot)
+    if not cluster.changes:
+        return ""
+    before, now = before_edits(cluster, pods)[0], backlog_of(cluster._snapshot, pods)
+    return edit_sentence(cluster, newly_stranded(now.pods, before), is_proved=now.is_proved)
 
 
 def _left_out(aim: Aim, fix: Fix, progress: Progress) -> tuple[Stranded, list[str]]:
@@ -193,14 +203,14 @@ def _left_out(aim: Aim, fix: Fix, progress: Progress) -> tuple[Stranded, list[st
 
 
 def _insisting(snapshot: Snapshot, chosen: frozenset[str], first_choice: bool | PodChoice) -> frozenset[str]:
-    if isinstance(first_choice, bool):
+    if isinstance(first_choice, bool | None):
         return chosen if first_choice else frozenset()
     names = frozenset(pod.name for pod in select_pods(snapshot, first_choice))
     if outside := names - chosen:
         raise InputError(
             f"first_choice= has {min(outside)}, which is held or left out by pods=. Name it there too."
         )
-    return names if first_choice is not None else frozenset()
+    return names
 
 
 def _weighed(taints: Sequence[Taint], weights: Mapping[str, float] | None) -> dict[Taint, float]:

@@ -38,7 +38,7 @@ class Grouping:
             each.topology.domains[None] for each in gatherings
         ]
         alike = rooms.grouped(rooms.alike.domains[None], *tables) if tables else rooms.alike
-        self.groups = _coarsened(problem, alike)
+        self.groups = coarsened(problem, alike)
         self.is_coarse = self.groups is not alike
         self._firsts = [members[0] for members in self.groups.members]
         sums = [problem.most[:, members].sum(axis=1) for members in self.groups.members]
@@ -132,7 +132,7 @@ def _cells(balance: Balance) -> Ints:
     return np.append(balance.counts, -1)[topology.domains] if topology.is_per_node else topology.domains
 
 
-def _coarsened(problem: Problem, groups: Topology) -> Topology:
+def coarsened(problem: Problem, groups: Topology) -> Topology:
     """As fine as a quick program allows. Any grouping that keeps each group under the same limits is sound."""
     rooms, most = problem.rooms, problem.most
     for steps in (8, 3, 0):

@@ -10,13 +10,15 @@ import numpy as np
 
 from podfit.model.clock import tick
 from podfit.rules.census import Ints, Mask
+from podfit.rules.rule import Balance
+from podfit.solve.grouping import coarsened
 from podfit.solve.lifting.locks import Locked
 from podfit.solve.lifting.sites import Site, Space
 from podfit.solve.linear import Program
-from podfit.solve.relaxation import _coarsened
 
 _FINE, _COARSE = 2**100, 2**76
 """Prices are scaled by the first, and a demand is divided by the second."""
+_FEW_DOMAINS = 12
 _SLIVER = 1e-5
 """The share of an option that is not chosen. With none, its room would get no meaningful price."""
 
@@ -54,20 +56,29 @@ def _seats_needed(locked: Locked) -> Iterator[tuple[list[int], Mask, int]]:
     for kind in np.flatnonzero(locked.needed).tolist():
         yield [kind], everywhere, int(locked.needed[kind])
     for rule in problem.filters.rules:
-        for topology, counts, weights, kinds, skew in rule.balances(problem.batch):
-            lowest = 0
-            while len(counts) and np.maximum(lowest + skew - counts, 0).sum() < locked.needed[kinds].sum():
-                lowest += 1
-            peers = [kind for kind, weight in weights.items() for _ in range(weight)]
-            for domain in np.flatnonzero(counts < lowest).tolist():
-                yield peers, topology.domains == domain, lowest - int(counts[domain])
+        for balance in rule.balances(problem.batch):
+            yield from _shares(balance, int(locked.needed[balance.kinds].sum()))
+
+
+def _shares(balance: Balance, pods: int) -> Iterator[tuple[list[int], Mask, int]]:
+    """The lowest domain must rise until the others, within the skew of it, hold the rest."""
+    topology, counts, weights, _, skew = balance
+    peers, lowest = [kind for kind, weight in weights.items() for _ in range(weight)], int(counts.min())
+    while np.maximum(lowest + skew - counts, 0).sum() - skew < pods:
+        lowest += 1
+    for domain in np.flatnonzero(counts < lowest).tolist():
+        yield peers, topology.domains == domain, lowest - int(counts[domain])
+    for domain in range(len(counts)) if len(counts) <= _FEW_DOMAINS else ():
+        if_higher = np.maximum(lowest + 1 - np.delete(counts, domain), 0).sum()
+        if_not = pods - max(lowest + skew - counts[domain], 0)
+        yield peers, topology.covers & (topology.domains != domain), int(min(if_higher, if_not))
 
 
 class Pricing:
     def __init__(self, locked: Locked, sites: Mapping[int, Site]) -> None:
         self._needed, problem = locked.needed, locked.problem
         rooms, self._spaces = problem.rooms, list[Space]()
-        for group in _coarsened(problem, rooms.alike).members:
+        for group in coarsened(problem, rooms.alike).members:
             if members := [node for node in group if node not in sites]:
                 rows = np.flatnonzero(rooms.binds[:, members].any(axis=1))
                 most = np.minimum(problem.most[:, members].sum(axis=1), self._needed)

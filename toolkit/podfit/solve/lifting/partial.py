@@ -1,7 +1,10 @@
 """Where no lifting places every pod: the best that lifting can place, and the cheapest lifting for that."""
 
+from contextlib import suppress
+
 import numpy as np
 
+from podfit.model.clock import OutOfTimeError, seconds_left, time_limit
 from podfit.rules import smt
 from podfit.rules.state import State
 from podfit.solve.deciding import rounds_to_spare
@@ -49,7 +52,8 @@ def _by_packing(locked: Locked, tiers: list[Score], unlifted: Plan, confirm: Con
     start = State(locked.snapshot, taints_of(locked.locks))
     problem = Problem(start, whole.kind_of, tag=whole.kind_of.__getitem__)
     search = Search(problem, [Score(1 - np.minimum(locked.needed, 1))] * bool(locked.daemons) + tiers)
-    search.improve(len(search.scores), rounds)
+    with time_limit(seconds_left() / 3), suppress(OutOfTimeError):
+        search.improve(len(search.scores), rounds)
     if [s.of(whole, search.best) for s in tiers] <= [s.of(whole, unlifted) for s in tiers]:
         return all(s.of(whole, unlifted) == s.ceiling(whole) for s in tiers) or (
             search.is_proved(len(search.scores)) and not (locked.daemons or locked.honouring.any())
