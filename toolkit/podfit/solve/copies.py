@@ -11,9 +11,10 @@ from podfit.model.clock import OutOfTimeError, tick
 from podfit.model.snapshot import Pod
 from podfit.rules.census import Ints
 from podfit.rules.state import State
+from podfit.solve import relaxation
+from podfit.solve.grouping import Grouping
 from podfit.solve.packing import Quota, matching, pack, tight
 from podfit.solve.problem import Plan, Problem
-from podfit.solve.relaxation import Relaxation
 from podfit.solve.scores import weighed
 from podfit.solve.search import Search
 
@@ -59,7 +60,7 @@ class Copies:
         best = self._filled(self._plan, most)
         if best.total >= most or not self._plan.placed:
             return best
-        advice = Relaxation(self._problem).advice(self._search.scores[1], self._search.floors(1))
+        advice = relaxation.advice(Grouping(self._problem), self._search.scores[1], self._search.floors(1))
         if advice is None:
             return best
         problem = Problem(self._start, self._others, tag=self._tag)
