@@ -375,10 +375,7 @@ CASES = {
         cluster(a=shareable("8Gi"), b=shareable("8Gi"), c=shareable("2Gi")),
         [share("a", "5Gi"), share("b", "4Gi"), *asking(memory("4Gi"))],
         fits="b",
-        why={
-            "a": "too few GPUs are free for `gpu`: it needs 1 of the 1 here, but 1 is short of `memory`, "
-            "which leaves none"
-        },
+        why={"a": "too few GPUs are free for `gpu`: the only one here is short of `memory`"},
     ),
     "two requests share one device": Case(
         cluster(a=shareable("8Gi"), b=shareable("7Gi")),

@@ -87,12 +87,10 @@ CASES = {
         asking(b.exactly("gpu", 2)),
         fits="b",
     ),
-    "a nominee under an empty spread selector": Case(
+    "only a nominee counts under an empty spread selector": Case(
         ZONES,
         NOMINEE,
         spreading(labelSelector={}),
-        fits="a b c",
-        caveat="kube-scheduler counts those that are nominated",
-        unchecked="podfit differs, and says so",
+        fits="b c",
     ),
 }

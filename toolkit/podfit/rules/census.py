@@ -62,7 +62,8 @@ class Measure:
         self.name = name
         self.weigh = weigh
         self.resident = resident
-        self.counts_nominees = counts_nominees
+        self.weigh_nominee: Callable[[Pod], int] = weigh if counts_nominees else lambda _: 0
+        """For a pod that is only nominated to the node."""
 
 
 class Census:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from podfit.devices.ledger import Pick
 from podfit.model.clock import tick
 from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.model.words import listed
 from podfit.rules.dynamic_resources.rule import DynamicResources
 from podfit.rules.inter_pod_affinity import PodAffinity, PodAntiAffinity
 from podfit.rules.node_affinity import NodeAffinity
@@ -94,7 +95,7 @@ class Filters:
         found = [obstacle for rule in rules for obstacle in rule.obstacles(pod, node, state)]
         if ahead := nominees_ahead(pod, node, state):
             causes = {obstacle.cause for obstacle in found}
-            names = ", ".join(f"`{nominee.name}`" for nominee in ahead)
+            names = listed((f"`{nominee.name}`" for nominee in ahead), most=3)
             with _counting(ahead, node, state):
                 more = [
                     o for rule in rules if rule is not self.devices for o in rule.obstacles(pod, node, state)

@@ -24,7 +24,7 @@ _LAST_RELEASE_WITH_NEGATION_FAULT = 36
 
 def describe(query: PodQuery) -> str:
     if query.selector is None:
-        return "no pod"
+        return "nothing (it has no labelSelector)"
     return f"`{format_selector(query.selector)}`" if query.selector else "any pod"
 
 

@@ -141,7 +141,8 @@ class PodTopologySpread(Rule):
                 highest += np.minimum(topology.sums(batch.most[kind]), len(batch.kinds[kind]))
             spare = (int(highest.min()) if bound.has_enough_domains else 0) + skew - counts
             size = sum(len(batch.kinds[kind]) for kind in kinds)
-            rooms = np.maximum(spare, 0) if bound.own else np.where(spare >= 0, size, 0)
+            is_counted = bound.own and bound.spread.pods.selector
+            rooms = np.maximum(spare, 0) if is_counted else np.where(spare >= 0, size, 0)
             name = f"spread over {bound.spread.topology_key}"
             yield from domain_limits(name, dict.fromkeys(kinds, 1), topology, rooms)
 
@@ -168,17 +169,8 @@ class PodTopologySpread(Rule):
         for bound in {bound for pod in batch.pods for bound in self._bound(pod, batch.start.lifted)}:
             yield bound.topology.likeness(batch.start.tally(bound.peers, bound.topology).counts)
 
-    def caveats(self, pods: Sequence[Pod]) -> Iterable[str]:
-        for pod in pods:
-            is_blank = any(spread.pods.selector == () for spread in pod.profile.spread)
-            if is_blank and any(other.nominated for other in self.snapshot.pending):
-                yield (
-                    f"A spread constraint of `{pod.workload or pod.name}` has an empty selector. podfit counts no pod "
-                    "for it, but kube-scheduler counts those that are nominated to the node."
-                )
-
     def peers(self, query: PodQuery) -> Measure:
-        """Terminating pods do not count, and neither does any pod under an empty selector."""
+        """Terminating pods do not count. Under an empty selector, only nominated pods do."""
         if query not in self._peers:
             name = f"pods that match {describe(query)}"
             matching = self.census.matching(
@@ -190,6 +182,7 @@ class PodTopologySpread(Rule):
             self._peers[query] = Measure(
                 name, lambda p: matching.weigh(p) * (p.state != "terminating"), resident
             )
+            self._peers[query].weigh_nominee = lambda p: int(self.snapshot.query_matches(query, p.profile))
         return self._peers[query]
 
     def _twins_of(self, bound: _Bound, lifted: frozenset[Taint]) -> Measure:
@@ -209,7 +202,7 @@ class PodTopologySpread(Rule):
         key = (pod.profile, lifted)
         if key not in self._bounds:
             self._bounds[key] = [
-                _Bound(spread, peers, self._domains(pod, spread, lifted), peers.weigh(pod))
+                _Bound(spread, peers, self._domains(pod, spread, lifted), peers.weigh_nominee(pod))
                 for spread in pod.profile.spread
                 for peers in [self.peers(spread.pods)]
             ]

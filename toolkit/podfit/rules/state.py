@@ -76,8 +76,7 @@ class State:
         if tally is None:
             tally = self._tallies[measure, topology] = Tally(measure, topology)
             for pod, node, sign, is_nominee in self._changes:
-                if measure.counts_nominees or not is_nominee:
-                    tally.add(node, sign * measure.weigh(pod))
+                tally.add(node, sign * (measure.weigh_nominee if is_nominee else measure.weigh)(pod))
         return tally
 
     def take(self, step: Step) -> None:
@@ -107,9 +106,8 @@ class State:
             self._changes.pop()
         else:
             self._changes.append((pod, node, sign, is_nominee))
-        for tally, weight in self._tallies_weighing(pod):
-            if tally.measure.counts_nominees or not is_nominee:
-                tally.add(node, sign * weight)
+        for tally, weight in self._tallies_weighing(pod, is_nominee):
+            tally.add(node, sign * weight)
 
     def nominate(self, pod: Pod, node: Node | None) -> None:
         if node is not None:
@@ -123,11 +121,12 @@ class State:
                 return True
         return False
 
-    def _tallies_weighing(self, pod: Pod) -> list[tuple[Tally, int]]:
-        key = pod if pod.volumes or pod.claims else (pod.profile, pod.state)
+    def _tallies_weighing(self, pod: Pod, is_nominee: bool) -> list[tuple[Tally, int]]:
+        key = (pod, is_nominee) if pod.volumes or pod.claims else (pod.profile, pod.state, is_nominee)
         seen, affected = self._affected.get(key) or (0, [])
         if seen < len(self._tallies):
             fresh = list(self._tallies.values())[seen:]
-            affected += [(tally, weight) for tally in fresh if (weight := tally.measure.weigh(pod))]
+            weights = (t.measure.weigh_nominee(pod) if is_nominee else t.measure.weigh(pod) for t in fresh)
+            affected += [(tally, weight) for tally, weight in zip(fresh, weights, strict=True) if weight]
             self._affected[key] = (len(self._tallies), affected)
         return affected

@@ -56,6 +56,5 @@ class VolumeRestrictions(Rule):
             among = self.census.volume_users[key]
             users = self.census.by_pod(f"users of {key}", lambda pod: int(key in pod.volumes), among)
             # kube-scheduler skips this filter if the claim is unused, before it adds the nominated pods.
-            users.counts_nominees = False
-            self._measures[key] = users
+            self._measures[key] = Measure(users.name, users.weigh, users.resident, counts_nominees=False)
         return self._measures[key]

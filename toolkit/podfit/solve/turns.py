@@ -58,6 +58,6 @@ class WithNominees(AtMoment):
 
     def count(self, measure: Measure, topology: Topology, domain: int) -> smt.Int:
         terms = [super().count(measure, topology, domain)]
-        if measure.counts_nominees and topology.domain_of[self._node.index] == domain:
-            terms += [smt.choose(holds, measure.weigh(pod)) for pod, holds in self._nominees.items()]
+        if topology.domain_of[self._node.index] == domain:
+            terms += [smt.choose(holds, measure.weigh_nominee(pod)) for pod, holds in self._nominees.items()]
         return smt.total(terms)

@@ -113,6 +113,8 @@ class Wording:
             )
         lost = listed(f"{n} {verb(n, 'is', 'are')} {why}" for why, n in losses.items())
         detail += f", but {lost}, which leaves {left or 'none'}"
+        if len(devices) == 1:
+            detail = f"the only one here is {next(iter(losses))}"
         return Obstacle(
             self._rule, f"too few {what}s are free for {name}", detail, needed - left, tuple(taints)
         )
@@ -147,8 +149,9 @@ class Wording:
                     f"{'different' if c.distinct else 'the same'} `{c.attribute}`"
                     for c in want.need.constraints
                 )
-                return Obstacle(self._rule, f"no set of free devices has {listed(rules)}")
-        names = listed(f"`{_request_name(r)}`" for want in wants for r in want.need.requests)
+                return Obstacle(self._rule, f"no set of free devices has {listed(dict.fromkeys(rules))}")
+        asked = [f"`{_request_name(request)}`" for want in wants for request in want.need.requests]
+        names = listed(asked) if len(set(asked)) == len(asked) else f"its {len(wants)} claims"
         devices = {
             d
             for w in wants
