@@ -47,6 +47,13 @@ def test_every_smallest_set_of_the_dump(shared, protect, sets):
     assert json.loads(json.dumps(answer.to_dict()))["commands"] == answer.commands
 
 
+def test_independent_choices_make_one_group():
+    nodes = [build.node(f"{zone}{cpu}", cpu, zone=zone, taints=A) for zone in "xy" for cpu in (1, 2, 3)]
+    pods = [build.workload(zone, 1, nodeSelector={build.ZONE: zone}) for zone in "xy"]
+    (group,) = pf.taints_to_lift(pf.from_objects([*nodes, *pods])).minimal_sets()
+    assert (group.count, sorted(group.choices["choice"])) == (9, [1, 1, 1, 2, 2, 2])
+
+
 def test_a_daemon_pod_takes_the_room_that_lifting_opens():
     nodes = [build.node("small", 2, taints=A), build.node("large", 4, taints=[*A, "b:NoSchedule"])]
     objects = [*nodes, build.pod("p", 2)]
@@ -135,6 +142,16 @@ def test_who_else_gets_in():
     answer = pf.taints_to_lift(pf.from_objects(objects))
     assert answer.lets_in.select("count", "others").rows() == [(1, ["default/idle"])]
     assert answer.chart("taints").to_dict()["title"]["text"].startswith("1 taint lifted")
+
+
+def test_who_else_gets_a_device():
+    objects = [build.node("n"), gpus("n", A), build.device_class(), build.claim_template("any")]
+    objects += [
+        build.claim_template("old", build.exactly("gpu", 1, "A100")),
+        build.pod("p", templates=["any"]),
+    ]
+    objects += [build.workload(name, 0, templates=[name]) for name in ("any", "old")]
+    assert pf.taints_to_lift(pf.from_objects(objects)).lets_in["others"].to_list() == [["default/any"]]
 
 
 def test_the_narrowest_toleration():

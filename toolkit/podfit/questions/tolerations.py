@@ -6,6 +6,7 @@ from functools import partial
 
 from podfit.devices.inventory import inventory
 from podfit.devices.needs import Catalog
+from podfit.model.clock import tick
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint, barring
 from podfit.model.workloads import full_name, workloads_of
@@ -24,6 +25,7 @@ def find_tolerations(aim: Aim, progress: Progress) -> None:
     opened: dict[Toleration, list[Taint]] = {}
     fickle = {}
     for pod in {(_holder(snapshot, p), p.profile): p for p in aim.pods_in(snapshot)}.values():
+        tick()
         # Tolerating can add a spread domain, have a DaemonSet make pods, or keep a nomination alive.
         can_harm = pod.is_daemon or pod.nominated or any(s.honours_taints for s in pod.profile.spread)
         for spelling in dict.fromkeys(map(_spelling, _in_the_way(snapshot, pod))):
@@ -56,7 +58,11 @@ def _in_the_way(snapshot: Snapshot, pod: Pod) -> Iterator[Taint]:
     for node, matches in zip(
         snapshot.nodes, snapshot.derive(NodeAffinity).matching(pod).tolist(), strict=True
     ):
-        yield from barring(node.taints, pod.profile.spec.tolerations) if matches or counts_all else ()
+        yield from (
+            barring(node.taints, pod.profile.spec.tolerations)
+            if node.taints and (matches or counts_all)
+            else ()
+        )
     alternatives = [each for want in catalog.own_wants(pod) for each in want.need.alternatives]
     for device in inventory(snapshot).devices if alternatives else ():
         for alternative in alternatives if device.taints else ():

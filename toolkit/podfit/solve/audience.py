@@ -66,9 +66,14 @@ def requests(snapshot: Snapshot) -> dict[Alternative, list[str]]:
     catalog, found = snapshot.derive(Catalog), defaultdict(list)
     users = {key: pod.workload or pod.name for pod in snapshot.pods.values() for key in pod.claims}
     specs = [(users.get(key) or full_name(claim), claim.spec) for key, claim in snapshot.claims.items()]
-    specs += [
-        (full_name(each), each.spec.spec) for each in snapshot.store.of(api.ResourceClaimTemplate).values()
-    ]
+    templates = snapshot.store.of(api.ResourceClaimTemplate)
+    specs += [(full_name(each), each.spec.spec) for each in templates.values()]
+    for name, pod in _templates(snapshot):
+        keys = (
+            f"{pod.profile.namespace}/{e.resource_claim_template_name}"
+            for e in pod.source.spec.resource_claims
+        )
+        specs += [(name, templates[key].spec.spec) for key in keys if key in templates]
     needs = [(name, catalog.need(spec)) for name, spec in specs]
     if catalog.classes:
         pods = [(pod.workload or pod.name, pod) for pod in snapshot.pods.values() if pod.state != "ended"]

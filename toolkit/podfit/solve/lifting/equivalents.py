@@ -67,7 +67,7 @@ def _device_likeness(locked: Locked, lock: Lock, node: int) -> Hashable:
 def choices_in(locks: frozenset[Lock], classes: Iterable[Sequence[Lock]]) -> list[Choice]:
     """The set and all its mirror images."""
     counted = ((sum(lock in locks for lock in same), same) for same in classes)
-    return [Choice(take, tuple(lock.taints for lock in same)) for take, same in counted if take]
+    return [Choice(take, tuple(sorted(lock.taints for lock in same))) for take, same in counted if take]
 
 
 def merged(groups: Iterable[Sequence[Choice]]) -> list[list[Choice]]:
@@ -78,7 +78,7 @@ def merged(groups: Iterable[Sequence[Choice]]) -> list[list[Choice]]:
             own, other = set(first) - set(second), set(second) - set(first)
             if [choice.take for choice in own] == [choice.take for choice in other] == [1]:
                 mine = own.pop()
-                first[first.index(mine)] = Choice(1, mine.bundles + other.pop().bundles)
+                first[first.index(mine)] = Choice(1, tuple(sorted(mine.bundles + other.pop().bundles)))
                 result.remove(second)
                 break
         else:

@@ -58,7 +58,7 @@ def taints_chart(
                 ]
             lanes.stack(0, width, bars, row.target)
         count = len({taint for row in rows for taint in parts(row)[0]})
-        return lanes.figure(f"{counted(count, 'taint')} {fate}, among those of {scope(group, rows)}")
+        return lanes.figure(f"{counted(count, 'taint')} {fate}, of those on {scope(group, rows)}")
 
     return chart_of(draw, group=None)
 
