@@ -1,9 +1,11 @@
 import json
+from random import Random
 
 import pytest
 
 import podfit as pf
 from podfit.solve.breaking import search
+from podfit.solve.breaking.margin import safe_margin
 from tests.support import build
 from tests.support.build import node
 from tests.support.workloads import allocated, deployed, member, owned, with_metadata
@@ -123,8 +125,30 @@ def test_hundreds_of_different_nodes_take_few_trials(monkeypatch):
     place_again = search.place_again
     monkeypatch.setattr(search, "place_again", lambda *a, **k: trials.append(a) or place_again(*a, **k))
     nodes = [node(f"n{n}", cpu=f"{4000 + n}m") for n in range(200)]
-    answer = broken(*nodes, *deployed("web", [f"n{n}" for n in range(200)]), up_to=2, timeout=300)
-    assert (answer.verdict, trials) == ("infeasible", [])
+    web = deployed("web", [f"n{n}" for n in range(200)])
+    spread = deployed("db", ["n0", "n1"], topologySpreadConstraints=[build.spread("db", build.HOST)])
+    assert broken(*nodes, *web, *spread, up_to=2, timeout=300).verdict == "infeasible"
+    assert broken(*nodes, *web, up_to=100, timeout=300).verdict == "infeasible"
+    assert not trials
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_margin_is_below_the_smallest_loss_that_breaks(seed, monkeypatch):
+    random, margins = Random(seed), []
+    monkeypatch.setattr(search, "safe_margin", lambda *given: margins.append(safe_margin(*given)) or 0)
+    nodes = [node(name, random.choice([6, 8]), random.choice(["8Gi", "12Gi"])) for name in "abcdef"]
+    apart = {"affinity": {"podAntiAffinity": build.pod_term("db")}}
+    pods = [
+        *deployed("web", random.sample("abcdef", 4), cpu=random.choice([1, 2]), memory="1Gi"),
+        *deployed(
+            "db",
+            random.sample("abcdef", 2),
+            memory=random.choice(["1Gi", "3Gi"]),
+            **apart if seed % 2 else {},
+        ),
+    ]
+    fewest = len(broken(*nodes, *pods).lost)
+    assert 0 < margins[0] < fewest
 
 
 def test_equal_nodes_are_tried_once_for_each_size():

@@ -14,6 +14,7 @@ from podfit.model import clock
 from podfit.model.resolve import resolve
 from podfit.model.taints import Taint, tolerates
 from podfit.questions.losses import DEFAULT_TAINT, Losses
+from podfit.solve.breaking.margin import safe_margin
 from podfit.solve.breaking.search import Breaker
 from podfit.solve.displacing.stand_ins import StandIns
 from podfit.solve.displacing.trial import returns
@@ -104,6 +105,7 @@ def test_no_shortcut_hides_a_loss_that_breaks():
             survived = set(filter(search._rehearsal.survives, every))
             tried = {tuple(sorted(chosen)) for chosen in search._choices.of_size(size)}
             assert not survived & broken, seed
+            assert not broken or safe_margin(search._capacity, losses.targets, stand_ins.of) < size, seed
             assert {s in broken for s in tried} == {s in broken for s in every}, seed
             rehearsed, skipped = rehearsed + len(survived), skipped + len(every) - len(tried)
     assert min(rehearsed, skipped) > COUNT // 8

@@ -80,7 +80,12 @@ class Consolidation(Answer):
             blocks.append(moves_picture(self._cluster._snapshot, self.cluster._snapshot, self.moves))
         if len(self.kept):
             blocks.append(Table("Nodes that stay", self.kept))
-        return [*blocks, *([Commands("To remove the nodes", tuple(self.commands))] if self.commands else [])]
+        if self.commands:
+            blocks += [
+                Commands("To remove the nodes", tuple(self.commands)),
+                *map(Text, self.cluster.changes[-1].notes),
+            ]
+        return blocks
 
 
 @dataclass(frozen=True)
@@ -129,7 +134,8 @@ def consolidate(
             search = Consolidator(stand_ins, goal, lambda nodes: resolve(removed(snapshot, nodes), snapshot))
             with suppress(OutOfTimeError):
                 search.improve()
-        stays |= reasons_to_stay(snapshot, goal, search)
+        with time_limit(seconds_left() / 3):
+            stays |= reasons_to_stay(snapshot, goal, search)
         best = search.best or Trial("feasible", snapshot, [], Plan())
         crowded_out = _crowded_out(backlog, best) if search.best else []
     names, prefix = (

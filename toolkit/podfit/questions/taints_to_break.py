@@ -186,10 +186,11 @@ def _broken(losses: Losses, search: Breaker, trial: Trial) -> str:
 
 def _unbroken(losses: Losses, search: Breaker, most: int, counting: Collection[Pod]) -> str:
     if not losses.targets:
-        return f"The cluster has no {losses.by} to lose."
+        which = "device in a ResourceSlice" if losses.by == "device" else "node"
+        return f"The cluster has no {which} to lose."
     if not counting:
         return f"No loss strands a pod: the taint `{losses.taint.spelling}` evicts none that counts."
-    if search.survives >= len(losses.targets):
+    if search.survives >= len(losses.targets) > 1:
         return f"Any of the {_things(losses, search.survives)}, or all, can be lost: {_ALL_PLACED}."
     if search.survives >= most:
         return f"{_any(losses, most)}: {_ALL_PLACED}."

@@ -8,7 +8,7 @@ import numpy as np
 from podfit.devices.inventory import inventory
 from podfit.model.clock import tick
 from podfit.model.snapshot import Pod
-from podfit.solve.breaking.targets import Target
+from podfit.solve.breaking.targets import Target, evictions, reach
 from podfit.solve.displacing.capacity import Capacity
 from podfit.solve.rooms import Floats
 
@@ -33,15 +33,8 @@ def _ledgers(
     capacity: Capacity, targets: Sequence[Target], counted: Collection[Pod]
 ) -> Iterator[tuple[Floats, Floats, float]]:
     """For each kind of pod and each resource: by target what is evicted and what room goes, and the other room."""
-    exhausted = inventory(capacity.stand_ins.before).exhausted
-    pairs = [
-        (place, capacity.number[pod]) for place, t in enumerate(targets) for pod in t.evicts if pod in counted
-    ]
-    evictor, pods = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
-    pairs = [(place, node.index) for place, target in enumerate(targets) for node in target.nodes]
-    for place, (_, _, device, _) in enumerate(targets):
-        pairs += [(place, node) for node in device.nodes] if device and device.id not in exhausted else []
-    taker, nodes = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
+    evictor, pods = evictions(capacity, targets, counted)
+    taker, nodes = reach(targets, but=inventory(capacity.stand_ins.before).exhausted)
     kinds, rooms = capacity.kind[pods], capacity.rooms
     by_kind = ((kinds == kind, most) for kind, most in enumerate(capacity.most))
     by_resource = (

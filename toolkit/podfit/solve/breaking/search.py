@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from podfit.model.clock import tick
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.solve.breaking.attacks import attacks
+from podfit.solve.breaking.margin import safe_margin
 from podfit.solve.breaking.rehearsal import Rehearsal
 from podfit.solve.breaking.targets import Choices, Target
 from podfit.solve.displacing.capacity import Capacity
@@ -50,13 +51,23 @@ class Breaker:
         self._most = most
         if not self._counted or self._rehearsal.survives_everything():
             self.survives = len(self._targets)
-        while (size := self.survives + 1) <= most and size != len(self.chosen):
-            if size == 2 and most > 3:
-                self._guess()
-            elif size == 3:
-                self._shrink()
-            if size != len(self.chosen) and self._survives_any(size):
-                self.survives = size
+        self._widen(1)
+        if self._is_open:
+            self.survives = max(self.survives, safe_margin(self._capacity, self._targets, self._counted))
+        if self._is_open and most > 3:
+            self._guess()
+        self._widen(2)
+        if self._is_open:
+            self._shrink()
+        self._widen(most)
+
+    @property
+    def _is_open(self) -> bool:
+        return self.survives < (len(self.chosen) - 1 if self.chosen else self._most)
+
+    def _widen(self, size: int) -> None:
+        while self._is_open and self.survives < size and self._survives_any(self.survives + 1):
+            self.survives += 1
 
     def _survives_any(self, size: int) -> bool:
         undecided = []

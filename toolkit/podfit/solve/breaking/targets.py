@@ -1,12 +1,16 @@
 """What can be lost, and the sets of it that differ."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Container, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from podfit.devices.inventory import Device
 from podfit.model.clock import tick
 from podfit.model.snapshot import Node, Pod
+from podfit.rules.census import Ints
+from podfit.solve.displacing.capacity import Capacity
 from podfit.solve.displacing.likeness import Likeness
 
 
@@ -18,6 +22,23 @@ class Target(NamedTuple):
     device: Device | None
     evicts: tuple[Pod, ...]
     """Every pod that its taint takes off a node, whether or not it counts."""
+
+
+def evictions(capacity: Capacity, targets: Sequence[Target], counted: Collection[Pod]) -> tuple[Ints, Ints]:
+    """Pairs of a target's number and that of a pod which it evicts."""
+    pods = (filter(counted.__contains__, target.evicts) for target in targets)
+    return _pairs(map(capacity.number.__getitem__, some) for some in pods)
+
+
+def reach(targets: Sequence[Target], but: Container[str] = ()) -> tuple[Ints, Ints]:
+    """Pairs of a target's number and a node that loses room with it. `but` names targets to leave out."""
+    nodes = (t.device.nodes if t.device else [node.index for node in t.nodes] for t in targets)
+    return _pairs(() if target.name in but else some for target, some in zip(targets, nodes, strict=True))
+
+
+def _pairs(rows: Iterable[Iterable[int]]) -> tuple[Ints, Ints]:
+    pairs = np.array([(number, item) for number, row in enumerate(rows) for item in row], dtype=np.int64)
+    return pairs.reshape(-1, 2)[:, 0], pairs.reshape(-1, 2)[:, 1]
 
 
 class Choices:

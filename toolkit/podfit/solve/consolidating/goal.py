@@ -1,6 +1,6 @@
 """What may be removed, what that gains, and the allowances that it draws on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -37,6 +37,15 @@ class Goal:
         """The nodes that could each go too, as far as the allowances are concerned."""
         left = self._room - self._use[:, removed].sum(axis=1)
         return np.asarray(self.free & ~removed & (self._use <= left[:, None]).all(axis=0))
+
+    def allowed_of(self, nodes: Iterable[int]) -> list[int]:
+        """Each in turn, if the earlier ones leave it enough of the allowances."""
+        left, allowed = self._room, []
+        for node in nodes:
+            if self.free[node] and (self._use[:, node] <= left).all():
+                left = left - self._use[:, node]
+                allowed.append(node)
+        return allowed
 
     @cached_property
     def _use(self) -> Ints:

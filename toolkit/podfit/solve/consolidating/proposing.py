@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from podfit.model.clock import tick
 from podfit.solve.consolidating.goal import Goal, with_node
 from podfit.solve.consolidating.program import Advice, Cut
 from podfit.solve.consolidating.seating import Seating
@@ -21,11 +22,8 @@ class Proposer:
     def rounded(self, advice: Advice, bound: int, effort: int) -> Seating | None:
         """Removes what the advice mostly removes, keeps nodes until every pod has a place, and then tries others."""
         goal, seating = self._goal, Seating(self._capacity, advice, seed=effort)
-        is_open = goal.open_to(seating.removed)
-        for node in np.lexsort((-advice.merit, -advice.removed.round(3))).tolist():
-            if advice.removed[node] > 0.5 and is_open[node]:
-                seating.remove([node])
-                is_open = goal.open_to(seating.removed) if goal.allowances else is_open
+        order = np.lexsort((-advice.merit, -advice.removed.round(3)))
+        seating.remove(goal.allowed_of(order[advice.removed[order] > 0.5].tolist()))
         merit = advice.merit + 0.05 * advice.removed
         seating.settle(_EJECTIONS_FOR_A_POD * len(seating.pool) * effort)
         while seating.pool:
@@ -59,6 +57,7 @@ class Proposer:
     def _grown(self, seating: Seating, merit: Floats, bound: int, effort: int, patience: int) -> Seating:
         is_open, failures = self._goal.open_to(seating.removed), 0
         for node in np.argsort(-merit, kind="stable").tolist():
+            tick()
             if failures >= patience or self._goal.value(seating.removed) >= bound:
                 break
             if not is_open[node] or (self._cut and self._cut.refutes(with_node(seating.removed, node))):

@@ -172,17 +172,19 @@ class Consolidator:
             return
         merit = self._advice.merit if self._advice else self._goal.gain / self._goal.gain.max()
         merit = merit + np.random.default_rng(level).normal(0, 0.1 * min(level, 3), len(merit))
-        queue, stride, failures = np.argsort(-merit, kind="stable").tolist(), 1, 0
+        order = np.argsort(-merit, kind="stable")
+        queue, stride, failures = order[self._goal.open_to(self.removed)[order]].tolist(), 1, 0
         failed: set[int] = set()
         while queue and failures < 20 * 2**level and not self.is_proved:
             removed, batch = self.removed, list[int]()
             while queue and len(batch) < stride:
+                tick()
                 node = queue.pop(0)
                 more = with_node(removed, node)
                 is_hopeless = self._alike.domain_of[node] in failed or (
                     self._advice and self._advice.cut.refutes(more)
                 )
-                if self._goal.open_to(removed)[node] and not is_hopeless:
+                if not (is_hopeless or self._goal.exceeded(more)):
                     removed, batch = more, [*batch, node]
             if (
                 not batch

@@ -92,6 +92,7 @@ class StandIns:
         held = inventory(self.before).holders
         return not (
             self.inexact
+            or any(pod.nominated for pod in self.of)
             or any(map(self.far_queries, profiles))
             or any(device.rpartition("/")[0] not in self.pool_nodes for device in held)
         )
@@ -102,6 +103,10 @@ class StandIns:
         return {
             pool: min(names) for pool, names in self._pool_places.items() if len(names) == 1 and all(names)
         }
+
+    @property
+    def has_spanning_devices(self) -> bool:
+        return len(self.pool_nodes) < len(self._pool_places)
 
     @cached_property
     def has_split_pools(self) -> bool:
