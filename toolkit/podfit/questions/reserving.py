@@ -11,7 +11,7 @@ from podfit.cluster.displace import evict
 from podfit.devices.inventory import inventory
 from podfit.model.budgets import do_not_disrupt, exceeded
 from podfit.model.resolve import resolve
-from podfit.model.snapshot import Pod, Snapshot
+from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint, tolerated
 from podfit.model.words import counted, listed, verb
 from podfit.questions.aside import helpful, namesakes
@@ -113,7 +113,7 @@ class ForNodes(Task):
         required, optional = self._pods(snapshot)
         homes = {pod.node for pod in reservation.pods}
         nuisance = [
-            2 * len(self._strangers(residents)) + (node.name not in homes)
+            2 * sum(_bulk(pod, node) for pod in self._strangers(residents)) + (node.name not in homes)
             for node, residents in zip(before.nodes, before.residents, strict=True)
         ]
         self.search = NodeSearch(
@@ -205,6 +205,12 @@ class ForNodes(Task):
         if marked := [pod for pod in self.moved if do_not_disrupt(pod.source)]:
             yield f"The commands delete {workloads_in_words(marked)} in spite of a do-not-disrupt annotation."
         yield from self._reservation.spread_caveats(self._snapshot, self.reserved)
+
+
+def _bulk(pod: Pod, node: Node) -> int:
+    """From 1 to about 1,000. It grows faster than the pod's share of the node, since large pods are hard to move."""
+    shares = (n / whole for name, n in pod.profile.requests.items() if (whole := node.allocatable.get(name)))
+    return 1 + round(1_000 * min(max(shares, default=0), 1) ** 2)
 
 
 class ForDevices(Task):
