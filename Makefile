@@ -37,4 +37,16 @@ SEEDS ?= 300
 FIRST_SEED ?= 1000
 
 conformance: .venv/installed control-plane
+	$(BIN)/python -m tests.conformance.run table
 	$(BIN)/python -m tests.conformance.run compare --seeds $(SEEDS) --first $(FIRST_SEED)
+
+.PHONY: conformance-scores
+
+conformance-scores: .venv/installed control-plane
+	$(BIN)/python -m tests.conformance.scores --first $(FIRST_SEED)
+
+.PHONY: bench
+
+bench: .venv/installed control-plane
+	$(BIN)/python -m pip install --quiet --editable ".[bench]"
+	$(BIN)/python -m tests.benchmarks.run $(SECTIONS)

@@ -159,6 +159,13 @@ def test_an_order_that_avoids_stranding():
     ]
 
 
+def test_an_order_that_does_harm_is_advised_against():
+    objects = b.node("big", 4), b.node("small", 2), b.pod("a", 4), b.pod("b", 1)
+    answer = simulate(*objects, order="default/b")
+    assert (answer.avoidable, answer.way_out.order) == (["default/a"], [])
+    assert "Leave the order" in repr(answer)
+
+
 def test_a_choice_of_node_where_no_order_helps():
     """`q` must follow `p`, which is drawn to the node that is too small for both."""
     together = b.pod("q", 2, affinity={"podAffinity": b.pod_term("p")})

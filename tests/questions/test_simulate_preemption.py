@@ -128,6 +128,14 @@ def test_a_pod_that_was_just_placed_can_be_a_victim_and_its_shared_claim_stays()
     assert answer.devices["pod", "device"].rows() == [("default/second", "gpu-0")]
 
 
+def test_a_victims_replacement_does_not_inherit_its_place_in_the_order():
+    """Going first again, it would take the zone's other node, and keep the preemptor out for ever."""
+    high = b.pod("high", priority=9, affinity={"podAntiAffinity": b.pod_term("batch", b.ZONE)})
+    nodes = b.node("a", zone="z"), b.node("b", zone="z")
+    answer = simulate(*nodes, owned(b.pod("low")), high, order="default/low")
+    assert (len(answer.preemptions), answer.unplaced) == (1, ["default/low"])
+
+
 def test_a_preemption_that_another_order_avoids():
     running = b.pod("low", 2, on="big")
     objects = (

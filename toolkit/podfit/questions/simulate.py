@@ -85,11 +85,13 @@ class Simulation(Answer):
     def _blocks(self) -> Sequence[Block]:
         tables = {"Preempted": self.preemptions, "Nominations": self.nominations}
         scores = simulating.telling_scores(self.scores)
+        waiting = {pod.name for pod in self._end.waiting}.difference(self._arrivals[0]["pod"])
+        left = [name for name in dict.fromkeys([*self.unplaced, *self.preempted]) if name in waiting]
         return [
             *self._advice,
             *self._stranded.words(),
             *(Table(title, frame) for title, frame in tables.items() if len(frame)),
-            *placement_blocks(self._end, *self._arrivals, [p for p in self.unplaced if p in self._end.pods]),
+            *placement_blocks(self._end, *self._arrivals, left),
             *([Table("Scores of each pod's best nodes", scores)] if len(scores) else []),
             *self._stranded.pictures(self._end),
             *([utilisation_picture(self._end, *self._arrivals)] if self._end.nodes else []),

@@ -119,7 +119,8 @@ def taint_study(
                     outcomes += found
             finished = True
     results = _results(outcomes, stock.new_pods)
-    options = {"candidates": candidates, "pods": pods, "levels": None if levels is _LEVELS else rising}
+    options: dict[str, object] = {"candidates": candidates, "pods": pods}
+    options |= {"levels": None if levels is _LEVELS else rising}
     options |= {"new_pods": new_pods, "trials": trials, "resources": resources, "release": release}
     return TaintStudy(
         question=call_text(
@@ -186,7 +187,8 @@ def _trial(
 
 def _landings(cycle: Cycle, snapshot: Snapshot, arrivals: Sequence[str]) -> list[int]:
     """In the order of their coming. Those that fail try again for as long as others succeed."""
-    waiting, landed = [snapshot.pods[name] for name in arrivals], []
+    waiting = [snapshot.pods[name] for name in arrivals]
+    landed: list[int] = []
     while True:
         turns = [(pod, cycle.place(pod)) for pod in waiting]
         found = [placed.step.node.index for _, placed in turns if placed and placed.step.node]

@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import datetime
 from functools import cache, cached_property
 from random import Random
 from typing import NamedTuple
@@ -15,6 +14,7 @@ import numpy as np
 from podfit.model import api
 from podfit.model.budgets import Budget, budgets
 from podfit.model.clock import tick
+from podfit.model.moments import moment
 from podfit.model.selectors import selector_of
 from podfit.model.snapshot import Node, Pod
 from podfit.rules.census import Census, Mask, Measure
@@ -182,7 +182,7 @@ def _absences(state: State, node: Node) -> Iterator[_Absence]:
 
 def seconds_of(timestamp: str | None) -> float:
     """What has no timestamp yet comes after all that has."""
-    return datetime.fromisoformat(timestamp).timestamp() if timestamp else math.inf
+    return moment(timestamp).timestamp() if timestamp else math.inf
 
 
 def _unimportance(pod: Pod) -> tuple[int, float]:

@@ -1,5 +1,6 @@
 """kube-scheduler's queue: every pod has its turn, and those that fail try again until nothing changes."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -63,10 +64,12 @@ class Run:
         """A pod that fails backs off, so the rest of the queue goes first. Victims take longer still to go."""
         cycle, before = self.cycle, (len(self.placed), len(self.cycle.events))
         waiting = [pod for pod in cycle.snapshot.waiting if pod.name in self._waiting]
-        for pod in sorted(queue_order(waiting), key=lambda pod: self._first.get(pod.name, len(self._first))):
+        for pod in sorted(queue_order(waiting), key=lambda pod: self._first.get(pod.name, math.inf)):
             if placed := cycle.place(pod):
                 self.placed[pod.name] = placed
                 self._waiting.remove(pod.name)
+                # If it is preempted, its replacement queues like any other pod.
+                self._first.pop(pod.name, None)
             elif found := cycle.after_failure(pod, may_preempt=self._preempted[pod.name] < MOST_PREEMPTIONS):
                 self.preemptions.append(found)
                 self._preempted[pod.name] += 1

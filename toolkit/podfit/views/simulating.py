@@ -142,7 +142,7 @@ def advice(steering: Steering) -> tuple[Block, ...]:
         deeds.append(f"send {counted(len(choices), 'pod')} to the nodes below")
     elif choices:
         deeds.append(f"send {listed(f'`{pod}` to `{node}`' for pod, node in choices.items())}")
-    body = f"{', and '.join(deeds)}."
+    body = f"{', and '.join(deeds) or 'leave the order and the nodes to the scheduler'}."
     blocks: list[Block] = [Text(body[0].upper() + body[1:] + _proviso(steering), "To avoid it.")]
     if max(len(order), len(choices)) > 4:
         places = {name: place for place, name in enumerate(order, 1)}

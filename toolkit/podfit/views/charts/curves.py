@@ -19,7 +19,7 @@ def curves_chart(results: pl.DataFrame, column: str, *, axis: str, is_share: boo
     """`results` has `utilisation`, `effect`, `trials` and the column."""
     effects, number = results["effect"].unique(maintain_order=True).to_list(), ".0%" if is_share else ",.1~f"
     nobody = dict.fromkeys(("pod", "node", "group"))
-    values = [row | nobody for row in results.drop_nulls(column).to_dicts()]
+    values: list[dict[str, Any]] = [row | nobody for row in results.drop_nulls(column).to_dicts()]
 
     def by_effect(choices: tuple[Any, ...], **rest: Any) -> dict[str, Any]:
         return {"field": "effect", "type": "nominal", "scale": {"domain": effects, "range": choices}, **rest}
