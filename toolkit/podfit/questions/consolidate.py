@@ -33,7 +33,7 @@ from podfit.solve.displacing.trial import Trial, returns, waiting_as
 from podfit.solve.problem import Plan
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Commands, Table, Text
-from podfit.views.displaced import moves_frame, moves_picture
+from podfit.views.displaced import moves_frame, moves_pictures
 from podfit.views.frames import frame_of
 from podfit.views.placements import picks_frame
 from podfit.views.stranded import workloads_in_words
@@ -76,8 +76,7 @@ class Consolidation(Answer):
         blocks = list(self._words)
         if len(self.moves):
             blocks.append(Table("Moves", self.moves.select("order", "pod", "from_node", "node")))
-        if self.removable_nodes:
-            blocks.append(moves_picture(self._cluster._snapshot, self.cluster._snapshot, self.moves))
+        blocks += moves_pictures(self._cluster._snapshot, self.cluster._snapshot, self.moves)
         if len(self.kept):
             blocks.append(Table("Nodes that stay", self.kept))
         if self.commands:

@@ -27,9 +27,8 @@ from podfit.solve.problem import Plan
 from podfit.solve.prover import Verdict
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Commands, Table
-from podfit.views.displaced import moves_frame, moves_picture
+from podfit.views.displaced import moves_frame, moves_pictures
 from podfit.views.frames import taint_rows
-from podfit.views.placements import picks_frame, placement_blocks, placements_frame
 from podfit.views.stranded import Stranded, explain_stranded, workloads_in_words
 
 _MOST = 10**9
@@ -71,13 +70,13 @@ class Breaking(Answer):
     def _blocks(self) -> Sequence[Block]:
         before, after = self._cluster._snapshot, self.cluster._snapshot
         if not self.lost:
-            return [*self._words, *placement_blocks(before, placements_frame([]), picks_frame([]))]
+            return [*self._words, *moves_pictures(before, after, self.moves)]
         return [
             *self._stranded.words(),
             *self._words,
             Table("Taints", self.taints),
             Table("Evicted pods", self.moves.select("pod", "from_node", "node")),
-            moves_picture(before, after, self.moves),
+            *moves_pictures(before, after, self.moves),
             *self._stranded.pictures(after),
             Commands("To rehearse it: these commands evict pods", tuple(self.commands)),
         ]

@@ -6,8 +6,9 @@ import polars as pl
 
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.solve.problem import Plan
-from podfit.views.blocks import AnyChart, Picture
+from podfit.views.blocks import AnyChart, Block, Picture
 from podfit.views.frames import frame_of
+from podfit.views.placements import picks_frame, placement_blocks, placements_frame
 
 
 def moves_frame(before: Snapshot, plan: Plan, stranded: Sequence[Pod] = ()) -> pl.DataFrame:
@@ -20,7 +21,11 @@ def moves_frame(before: Snapshot, plan: Plan, stranded: Sequence[Pod] = ()) -> p
     return frame_of(rows, pod=str, from_node=str, node=str, order=int, workload=str)
 
 
-def moves_picture(before: Snapshot, after: Snapshot, moves: pl.DataFrame) -> Picture:
+def moves_pictures(before: Snapshot, after: Snapshot, moves: pl.DataFrame) -> list[Block]:
+    """Where no pod moves, the pods on their nodes as they were."""
+    if moves.is_empty():
+        return placement_blocks(before, placements_frame([]), picks_frame([]))
+
     def draw() -> AnyChart:
         from podfit.views.charts import diff_chart
 
@@ -33,4 +38,4 @@ def moves_picture(before: Snapshot, after: Snapshot, moves: pl.DataFrame) -> Pic
         )
         return diff_chart(before, after, moves.select("pod", change=change, before="from_node", after="node"))
 
-    return Picture("Before and after", draw)
+    return [Picture("Before and after", draw)]
