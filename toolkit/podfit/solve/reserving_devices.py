@@ -20,7 +20,7 @@ from podfit.solve.encoding import Encoding, size_of
 from podfit.solve.packing import MANNERS, pack
 from podfit.solve.problem import Plan, Problem
 from podfit.solve.reserving_nodes import without_nominations
-from podfit.solve.scores import preferences, weighed
+from podfit.solve.scores import Score, preferences, weighed
 from podfit.solve.search import Search
 
 Devices = frozenset[str]
@@ -76,18 +76,27 @@ class DeviceSearch:
         scores = [weighed(problem, lambda pod: pod.name in needed)]
         # The workload's own pods choose first, so that the others do not take the devices that serve it best.
         first = [weighed(problem, lambda pod: pod.name in needed and self._is_own(pod)), *scores]
-        for manner in MANNERS:
+        for manner in MANNERS[:2]:
             if not self.is_proved:
-                self._try(pack(problem, [*first, *preferences(problem)[:1]], manner=manner))
-        if self.best is None:
-            search = Search(problem, scores)
+                self._try(pack(problem, [*first, *self._ranks(problem)], manner=manner))
+        if not self.is_proved:
+            search = Search(problem, [*scores, *self._ranks(problem)])
             search.reach(len(needed), 2)
             self._try(search.best)
+            if search.values[0] == len(needed) and not self.is_proved:
+                search.improve(len(search.scores), 1)
+                self._try(search.best)
             if search.bounds[0] < len(needed) and loose is self._snapshot:
                 self.floor = self._too_many
         for snapshot in dict.fromkeys((loose, self._snapshot)):
             if not self.is_proved:
                 self._prove(self._problem(snapshot), is_loose=snapshot is loose)
+
+    def _ranks(self, problem: Problem) -> list[Score]:
+        """The workload's alone. Once the smallest alternative comes first, a better rank takes fewer devices."""
+        own = np.array(list(map(self._is_own, problem.batch.pods)), dtype=np.bool_)[:, None]
+        ranks = (score for score in preferences(problem) if score.is_rank)
+        return [Score(score.worth, score.cost * own) for score in ranks if score.cost is not None]
 
     def _is_own(self, pod: Pod) -> bool:
         return any(key in self._claims for key in pod.claims)

@@ -189,7 +189,7 @@ class NodeSearch:
                 yield from (way.nodes for way in ways[:2])
         counting, place = Counting(sides), np.argsort(np.lexsort((self._nuisance, -seats)))
         self.floor = max(self.floor, counting.floor)
-        for spare in (0, 0.02, 0.1) if not self.is_proved else ():
+        for spare in (0, 0.05) if not self.is_proved else ():
             advised = [
                 n for group, count in counting.advice(spare) for n in sorted(group, key=place.item)[:count]
             ]
@@ -213,7 +213,7 @@ class NodeSearch:
 
     def _counts(self, most: int) -> Iterator[int]:
         """From the floor upwards in growing strides, until a reservation is found."""
-        count, stride = self.floor, 1
+        count, stride = self.floor, 1 + self.floor // 8
         while count <= most and count < self._ceiling:
             yield count
             count, stride = count + stride, stride * 2
