@@ -13,6 +13,7 @@ from podfit.solve.lifting.equivalents import equivalent_locks
 from podfit.solve.lifting.locks import Locked, cost_of, taints_of
 from podfit.solve.lifting.search import EFFORT, SMALL, Confirm, Lifting
 from podfit.solve.lifting.switches import Switches
+from podfit.solve.packing import pack
 from podfit.solve.problem import Plan, Problem
 from podfit.solve.scores import Floor, Score, by_priority
 from podfit.solve.search import Search
@@ -52,6 +53,9 @@ def _by_packing(locked: Locked, tiers: list[Score], unlifted: Plan, confirm: Con
     start = State(locked.snapshot, taints_of(locked.locks))
     problem = Problem(start, whole.kind_of, tag=whole.kind_of.__getitem__)
     search = Search(problem, [Score(1 - np.minimum(locked.needed, 1))] * bool(locked.daemons) + tiers)
+    # Filling what lifting opens is quick, and gives a gain to show even where the search has too little time.
+    if problem.filters.replay(unlifted.steps, start.after()) is None:
+        search.offer(pack(problem, search.scores, after=Plan(unlifted.steps, start.lifted)))
     with time_limit(seconds_left() / 3), suppress(OutOfTimeError):
         search.improve(len(search.scores), rounds)
     if [s.of(whole, search.best) for s in tiers] <= [s.of(whole, unlifted) for s in tiers]:
