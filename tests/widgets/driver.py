@@ -89,11 +89,14 @@ class Driver:
         submit.click()
         self.settle()
 
+    def list_of(self, style):
+        return next(rows for rows in self.all(Rows) if self.all(style=style, within=rows))
+
     def rows(self, style):
-        return self.all(Rows, style)[0].content["rows"]
+        return self.list_of(style).content["rows"]
 
     def act(self, style, words, action):
-        [rows] = self.all(Rows, style)
+        rows = self.list_of(style)
         index = next(at for at, row in enumerate(rows.rows) if words in " ".join(row.cells))
         rows.receive({"edition": rows.content["edition"], "row": index, "action": action})
         self.settle()

@@ -128,7 +128,7 @@ def test_a_double_click_takes_out_one_edit(explore):
     app = explore("gpu-cluster")
     app.edit("Drain nodes", "l4-a1")
     app.edit("Drain nodes", "l4-b1")
-    [chips] = app.all(style="chips")
+    chips = app.list_of("chips")
     click = {"edition": chips.content["edition"], "row": 0, "action": "Take this edit out"}
     chips.receive(click)
     chips.receive(click)

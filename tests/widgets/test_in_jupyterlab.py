@@ -47,7 +47,7 @@ def explain_the_example(app):
     app.click_label("h100-a1")
     expect(app.details.get_by_role("row").filter(has_text="gpu-7")).to_contain_text("ecc-errors")
     expect(app.chart.locator(".pf-selected")).to_have_attribute("data-node", "h100-a1")
-    ink = app.chart.locator("text[data-node]").first.evaluate("label => getComputedStyle(label).fill")
+    ink = app.chart.get_by_text("h100-a1", exact=True).evaluate("label => getComputedStyle(label).fill")
     assert min(map(float, re.findall(r"[\d.]+", ink)[:3])) > 200
 
 

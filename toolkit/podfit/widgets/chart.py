@@ -12,7 +12,7 @@ import traitlets
 
 from podfit.model.errors import InputError
 from podfit.views.blocks import Picture
-from podfit.widgets.controls import STATIC, Messaging
+from podfit.widgets.controls import Scripted
 
 _BUNDLER = (
     "import sys, vl_convert; sys.stdout.buffer.write(vl_convert.javascript_bundle(sys.argv[1]).encode())"
@@ -49,10 +49,9 @@ def drawing_of(picture: Picture, path: Sequence[str]) -> Drawing:
         return drawing_of(picture, path[:-1])
 
 
-class Chart(Messaging):
+class Chart(Scripted):
     """`clicked` gets the `pod`, `node` and `group` of a mark, or the `depth` in the path to go back to."""
 
-    _esm = STATIC / "chart.js"
     library = traitlets.Unicode().tag(sync=True)
     spec = traitlets.Unicode().tag(sync=True)
     path: Any = traitlets.Any(()).tag(sync=True)
@@ -60,7 +59,7 @@ class Chart(Messaging):
     is_stale = traitlets.Bool(default_value=True).tag(sync=True)
 
     def __init__(self, clicked: Callable[[dict[str, Any]], None]) -> None:
-        super().__init__(_dom_classes=["pf-chart"])
+        super().__init__("chart")
         self._clicked = clicked
 
     def show(self, drawing: Drawing) -> None:

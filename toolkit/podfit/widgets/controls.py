@@ -18,13 +18,17 @@ Widget = Any
 """ipywidgets has no type annotations."""
 
 
+def _classes(style: str) -> list[str]:
+    return [f"pf-{word}" for word in style.split()]
+
+
 def box(style: str, *children: Widget) -> Widget:
     """Laid out by the classes `pf-STYLE` of explorer.css."""
-    return ipywidgets.Box(children, _dom_classes=[f"pf-{word}" for word in style.split()])
+    return ipywidgets.Box(children, _dom_classes=_classes(style))
 
 
 def html(style: str = "text", value: str = "") -> Widget:
-    return ipywidgets.HTML(value, _dom_classes=[f"pf-{word}" for word in style.split()])
+    return ipywidgets.HTML(value, _dom_classes=_classes(style))
 
 
 def hint(text: str) -> Widget:
@@ -54,28 +58,38 @@ def set_shown(widget: Widget, is_shown: object) -> None:
     widget.layout.display = None if is_shown else "none"
 
 
-class Messaging(anywidget.AnyWidget):
-    """Passes the page's messages to `receive`."""
+class _View(anywidget.AnyWidget):
+    _esm = traitlets.Unicode().tag(sync=True)
+    owner = traitlets.Unicode().tag(sync=True)
 
-    def __init__(self, **traits: Any) -> None:
-        super().__init__(**traits)
+
+class Scripted(ipywidgets.Box):  # type: ignore[misc]
+    """A widget that a script of static/ draws. The page's messages go to `receive`.
+
+    Its state is in a plain box, and the anywidget inside only draws it: an anywidget that takes a busy browser
+    over two seconds to load never hears from the kernel again.
+    """
+
+    def __init__(self, script: str, style: str = "", **traits: Any) -> None:
+        super().__init__(_dom_classes=["pf-scripted"], **traits)
+        source = "\n".join((STATIC / f"{name}.js").read_text(encoding="utf-8") for name in (script, "mount"))
+        self.children = [_View(_esm=source, owner=self.model_id, _dom_classes=_classes(f"{script} {style}"))]
         self.on_msg(lambda _, message, buffers: self.receive(message, buffers))
 
     def receive(self, message: Any, buffers: Sequence[memoryview] = ()) -> None:
-        raise NotImplementedError
+        """Most scripts send some."""
 
 
-class Picker(anywidget.AnyWidget):
+class Picker(Scripted):
     """A text box that searches its choices as you type. It takes other text too, such as a selector."""
 
-    _esm = STATIC / "picker.js"
     value = traitlets.Unicode().tag(sync=True)
     label = traitlets.Unicode().tag(sync=True)
     placeholder = traitlets.Unicode().tag(sync=True)
     choices: Any = traitlets.Any(()).tag(sync=True)
 
     def __init__(self, label: str, placeholder: str = "") -> None:
-        super().__init__(label=label, placeholder=placeholder)
+        super().__init__("picker", label=label, placeholder=placeholder)
 
     def offer(self, choices: Sequence[Choice]) -> None:
         if choices is not self.choices:
@@ -98,14 +112,13 @@ class Row(NamedTuple):
     """Gives the row a checkbox, whose action is `switch`."""
 
 
-class Rows(Messaging):
+class Rows(Scripted):
     """A list with buttons and checkboxes. `act` gets the action's name and the row's subject."""
 
-    _esm = STATIC / "rows.js"
     content: Any = traitlets.Any({"edition": 0, "rows": []}).tag(sync=True)
 
     def __init__(self, style: str, act: Callable[[str, Any], None]) -> None:
-        super().__init__(_dom_classes=["pf-rows", f"pf-{style}"])
+        super().__init__("rows", style)
         self._act = act
         self.rows: list[Row] = []
 

@@ -66,7 +66,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         self._below = box(
             "column",
             verdict.widget,
-            box("row", self._tabs, settings.widget),
+            box("row bar-of-tabs", self._tabs, settings.widget),
             *(page.widget for page in self._pages.values()),
         )
         self._editing = editing.widget

@@ -10,7 +10,7 @@ import traitlets
 
 from podfit.model.errors import InputError
 from podfit.read import limits
-from podfit.widgets.controls import STATIC, Messaging
+from podfit.widgets.controls import Scripted
 
 Result = TypeVar("Result")
 
@@ -47,16 +47,15 @@ class Received:
         self._folder.cleanup()
 
 
-class Upload(Messaging):
+class Upload(Scripted):
     """A button that sends files in pieces: Jupyter's server drops a connection that carries over 10 MB at once."""
 
-    _esm = STATIC / "upload.js"
     description = traitlets.Unicode().tag(sync=True)
 
     def __init__(
         self, description: str, take: Callable[[Received], None], fail: Callable[[str], None]
     ) -> None:
-        super().__init__(description=description)
+        super().__init__("upload", description=description)
         self._take, self._fail = take, fail
         self._received: Received | None = None
 
@@ -85,14 +84,13 @@ Deliver = Callable[[str, bytes], None]
 """Takes a file's name and its content."""
 
 
-class Download(Messaging):
+class Download(Scripted):
     """A button. `make` is called on a click, and passes the file to its argument when it has it."""
 
-    _esm = STATIC / "download.js"
     description = traitlets.Unicode().tag(sync=True)
 
     def __init__(self, description: str, make: Callable[[Deliver], None]) -> None:
-        super().__init__(description=description)
+        super().__init__("download", description=description)
         self._make = make
 
     def receive(self, message: Any, buffers: Sequence[memoryview] = ()) -> None:

@@ -37,7 +37,11 @@ class Opening(Panel):
             description="Try saved scenarios on the cluster that is open", indent=False
         )
         examples = [
-            box("row middle", self.button(name, partial(self._example, name)), hint(_STORIES.get(name, "")))
+            box(
+                "row middle example",
+                self.button(name, partial(self._example, name)),
+                hint(_STORIES.get(name, "")),
+            )
             for name in sorted(example_names(), key=lambda name: name != "gpu-cluster")
         ]
         own = box(

@@ -79,5 +79,3 @@ function render({ model, el }) {
   draw();
   return () => drawn?.finalize();
 }
-
-export default { render };

@@ -12,5 +12,3 @@ function render({ model, el }) {
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
   });
 }
-
-export default { render };

@@ -13,7 +13,6 @@ function render({ model, el }) {
   });
   // A popover is not clipped by the boxes around it.
   const list = element("div", { className: "pf-options", role: "listbox", popover: "manual" });
-  el.classList.add("pf-picker");
   el.dataset.lmSuppressShortcuts = "true";
   el.append(input, list);
   let found = [];
@@ -88,5 +87,3 @@ function render({ model, el }) {
   addEventListener("scroll", scrolled, true);
   return () => removeEventListener("scroll", scrolled, true);
 }
-
-export default { render };

@@ -22,5 +22,3 @@ function render({ model, el }) {
   draw();
   model.on("change:content", draw);
 }
-
-export default { render };

@@ -41,5 +41,3 @@ function render({ model, el }) {
     input.value = "";
   };
 }
-
-export default { render };
