@@ -12,16 +12,24 @@ from functools import partial
 import nbformat
 import psutil
 import pytest
+from dask import config
 from distributed import Client, LocalCluster
 from nbclient import NotebookClient
 
 import podfit as pf
 from podfit.model.clock import tick
-from podfit.questions.sweeping import job, local
+from podfit.questions.sweeping import job, local, remote
 from tests.support.build import node, pod
 from tests.support.processes import wait_for
 
 sweep = partial(pf.sweep, progress=False)
+LOOPBACK = {
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    # Without a dashboard the scheduler still serves a health page, which must not need port 8787.
+    "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    "silence_logs": logging.CRITICAL,
+}
 
 
 @pytest.fixture(scope="module")
@@ -33,12 +41,10 @@ def cluster():
 
 @pytest.fixture(scope="module")
 def client():
-    # Without a dashboard the scheduler still serves a health page, which must not need port 8787.
-    quiet = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
     with (
-        LocalCluster(
-            n_workers=1, threads_per_worker=2, host="127.0.0.1", silence_logs=logging.CRITICAL, **quiet
-        ) as dask,
+        # Otherwise a worker that is down at the wrong moment is closed for good.
+        config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
+        LocalCluster(n_workers=1, threads_per_worker=2, **LOOPBACK) as dask,
         Client(dask) as client,
     ):
         yield client
@@ -128,6 +134,13 @@ def test_ctrl_c_stops_the_scenarios_on_dask(cluster, client, tmp_path):
     wait_for(stopped.exists, "the scenario to stop")
     plugins = client.run(lambda dask_worker: list(dask_worker.plugins))
     assert "podfit" not in str(plugins)
+
+
+def test_a_dask_cluster_without_workers_is_not_awaited_for_ever(cluster, monkeypatch):
+    monkeypatch.setattr(remote, "_WAIT_FOR_A_WORKER", 0.1)
+    with LocalCluster(n_workers=0, **LOOPBACK) as dask, Client(dask, set_as_default=False) as client:
+        frame = sweep(cluster, lose="node", client=client)
+    assert frame["error"].to_list() == ["The Dask cluster has no worker."] * 3
 
 
 SCRIPT = """

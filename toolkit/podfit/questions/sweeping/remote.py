@@ -21,7 +21,7 @@ from podfit.questions.sweeping.job import Job, Tasks, failure, packed_steps
 from podfit.questions.sweeping.rows import Result
 
 _POLL = 0.2
-_WAIT_FOR_RESTART = 60.0
+_WAIT_FOR_A_WORKER = 60.0
 
 
 class _Delivery(WorkerPlugin):
@@ -77,7 +77,7 @@ class Remote:
         self._packed: bytes | None = job.packed()
         self._running: list[_Task] = []
         self._wake = threading.Event()
-        self._has_lost_a_worker = False
+        self._last_seen = time.monotonic()
 
     def run(self, tasks: Tasks) -> Iterator[tuple[int, Result]]:
         waiting: deque[_Task] = deque()
@@ -89,7 +89,8 @@ class Remote:
         if self._packed and waiting:
             packed, self._packed = self._packed, None
             self._client.register_plugin(_Delivery(packed), name=self._name)
-        last_seen, demand = time.monotonic(), None
+            self._last_seen = time.monotonic()
+        demand = None
         while waiting or self._running:
             tick()
             self._wake.clear()
@@ -97,9 +98,9 @@ class Remote:
             yield from self._collect(threads, waiting)
             self._send(threads, waiting)
             if threads:
-                last_seen = time.monotonic()
-            elif self._has_lost_a_worker and time.monotonic() - last_seen > _WAIT_FOR_RESTART:
-                yield from ((task.index, "The Dask cluster has no worker left.") for task in waiting)
+                self._last_seen = time.monotonic()
+            elif time.monotonic() - self._last_seen > _WAIT_FOR_A_WORKER:
+                yield from ((task.index, "The Dask cluster has no worker.") for task in waiting)
                 return
             elif demand is None or demand.done():
                 # An adaptive cluster starts workers only when a task waits.
@@ -112,7 +113,6 @@ class Remote:
             result = _result(task.future)
             self._running.remove(task)
             task.future.cancel()
-            self._has_lost_a_worker |= result is None
             if result is None and task.had_company:
                 waiting.append(_Task(task.index, task.steps, needs_solitude=True))
             else:
@@ -143,7 +143,7 @@ class Remote:
 
 def _result(future: Any) -> Result | None:
     """None if the worker died first. A result that went down with its worker never arrives."""
-    deadline = time.monotonic() + _WAIT_FOR_RESTART
+    deadline = time.monotonic() + _WAIT_FOR_A_WORKER
     while future.done() and time.monotonic() < deadline:
         try:
             result: Result = future.result(timeout=_POLL)
