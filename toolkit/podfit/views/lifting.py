@@ -54,7 +54,7 @@ class Outline(NamedTuple):
         if self.verdict == "infeasible":
             if self.steps:
                 return f"{none} places {whole}{how}. {fix} places {self.placed:,}{self._proof('the best')}"
-            rest = "none places more" if self.optimal else "none that places more was found in the time"
+            rest = "none places more" if self.optimal else "none that places more was found"
             some = f" {self.placed:,} {verb(self.placed, 'fits', 'fit')} as things are, and {rest}."
             return f"{none} places {whole}{how}.{some * (self.pods > 1)}"
         if not self.steps:

@@ -56,8 +56,10 @@ def _by_packing(locked: Locked, tiers: list[Score], unlifted: Plan, confirm: Con
     # Filling what lifting opens is quick, and gives a gain to show even where the search has too little time.
     if problem.filters.replay(unlifted.steps, start.after()) is None:
         search.offer(pack(problem, search.scores, after=Plan(unlifted.steps, start.lifted)))
-    with time_limit(seconds_left() / 3), suppress(OutOfTimeError):
+    with time_limit(seconds_left() / 2), suppress(OutOfTimeError):
         search.improve(len(search.scores), rounds)
+        if len(search.best.placed) <= len(unlifted.placed):
+            search.improve(len(search.scores), rounds + 1)
     if [s.of(whole, search.best) for s in tiers] <= [s.of(whole, unlifted) for s in tiers]:
         return all(s.of(whole, unlifted) == s.ceiling(whole) for s in tiers) or (
             search.is_proved(len(search.scores)) and not (locked.daemons or locked.honouring.any())
