@@ -34,7 +34,8 @@ def record(plane, seeds):
     cases += [observe(plane, f"seed-{seed}", mixed_cluster(seed)) for seed in progress(seeds)]
     lines = "".join(json.dumps(case, separators=(",", ":")) + "\n" for case in cases)
     RECORDED.write_bytes(gzip.compress(lines.encode(), mtime=0))
-    yield [], {"clusters": len(cases), "pods": sum(len(case["fits"]) for case in cases)}
+    for case in cases:
+        yield fit_disagreements(case), {"clusters": 1, "pods": len(case["fits"])}
 
 
 def compare(plane, seeds):

@@ -6,6 +6,7 @@ import pytest
 
 import podfit as pf
 from tests.support.agreement import RECORDED, fit_disagreements, formula_disagreements, read_cases
+from tests.support.corner_clusters import CORNERS
 
 TOPICS = ("devices", "nodes", "nominations", "partitions", "topology", "volumes")
 COMPARISONS = (fit_disagreements, formula_disagreements)
@@ -44,9 +45,14 @@ def test_own_verdicts_have_both_outcomes_and_later_choices():
     assert chosen == {"choice0", "choice1", "choice2"}
 
 
+def test_the_record_has_todays_corner_clusters():
+    recorded = {case["name"]: case["objects"] for case in read_cases(RECORDED)}
+    assert [name for name, make in CORNERS.items() if recorded.get(name) != make()] == []
+
+
 @pytest.mark.parametrize("compare", COMPARISONS)
 def test_a_wrong_verdict_is_noticed(compare):
-    case = read_cases(RECORDED)[0]
+    case = read_cases(RECORDED)[-1]
     pod, nodes = next(iter(case["fits"].items()))
     case["fits"][pod] = sorted(set(nodes) ^ {"n0"})
     assert len(compare(case)) == 1
