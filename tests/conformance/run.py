@@ -6,6 +6,7 @@ import json
 import sys
 import tempfile
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 from tqdm import tqdm
@@ -76,7 +77,11 @@ def main():
     parser.add_argument("--seeds", type=int, default=100, help="how many clusters")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     given, totals = parser.parse_args(), Counter()
-    with tempfile.TemporaryDirectory() as folder, start_control_plane(Path(folder)) as plane:
+    with (
+        suppress(KeyboardInterrupt),  # A run that is stopped still gives its totals.
+        tempfile.TemporaryDirectory() as folder,
+        start_control_plane(Path(folder)) as plane,
+    ):
         for faults, counts in actions[given.action](plane, range(given.first, given.first + given.seeds)):
             for fault in faults:
                 tqdm.write(fault)

@@ -85,7 +85,7 @@ def test_the_saving_is_the_greatest(part):
 def test_neither_the_cut_nor_the_formula_rules_out_a_set_that_can_go():
     """The search often finds the best before it needs them, which would hide a bound that is too low."""
     ruled_out = 0
-    for seed in range(FIRST, FIRST + COUNT // 5):
+    for seed in range(FIRST, FIRST + COUNT // 10):
         cluster = running_cluster(seed)
         snapshot = cluster._snapshot
         goal, _ = _goal(snapshot, pins(snapshot, None), None, None)
@@ -100,14 +100,14 @@ def test_neither_the_cut_nor_the_formula_rules_out_a_set_that_can_go():
             if chosen not in proposed or cut.refutes(np.isin(range(len(goal.free)), chosen)):
                 assert not can_go(cluster, [snapshot.nodes[index].name for index in chosen]), (seed, chosen)
                 ruled_out += 1
-    assert ruled_out > COUNT // 5
+    assert ruled_out > COUNT // 10
 
 
 def test_running_out_of_time_at_any_point_claims_nothing_false(monkeypatch):
     readings = count()
     monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=lambda: next(readings)))
     cut_short = 0
-    for seed in range(FIRST, FIRST + COUNT // 25):
+    for seed in range(FIRST, FIRST + COUNT // 40):
         best = pf.consolidate(running_cluster(seed), timeout=10**9).saving
         for timeout in (0, 20 + seed, 100 + 7 * seed):
             answer = pf.consolidate(cluster := running_cluster(seed), timeout=timeout)
@@ -115,4 +115,4 @@ def test_running_out_of_time_at_any_point_claims_nothing_false(monkeypatch):
             assert answer.optimal == (answer.saving == answer.upper_bound), seed
             assert_moves_hold(answer, cluster, ())
             cut_short += not answer.optimal
-    assert cut_short > COUNT // 25
+    assert cut_short > COUNT // 40

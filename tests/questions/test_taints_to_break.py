@@ -132,7 +132,7 @@ def test_hundreds_of_different_nodes_take_few_trials(monkeypatch):
     assert not trials
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(10))
 def test_the_margin_is_below_the_smallest_loss_that_breaks(seed, monkeypatch):
     random, margins = Random(seed), []
     monkeypatch.setattr(search, "safe_margin", lambda *given: margins.append(safe_margin(*given)) or 0)

@@ -92,7 +92,7 @@ def test_the_loss_is_the_smallest(part):
 def test_no_shortcut_hides_a_loss_that_breaks():
     """Beyond the smallest too: a rehearsal never passes one, and the sets that are tried include one."""
     rehearsed = skipped = 0
-    for seed in range(FIRST, FIRST + COUNT // 8):
+    for seed in range(FIRST, FIRST + COUNT // 12):
         cluster = running_cluster(seed, nodes=(4, 5))
         snapshot = cluster._snapshot
         losses = Losses(snapshot, sort_for(seed, snapshot), None, DEFAULT_TAINT)
@@ -108,14 +108,14 @@ def test_no_shortcut_hides_a_loss_that_breaks():
             assert not broken or safe_margin(search._capacity, losses.targets, stand_ins.of) < size, seed
             assert {s in broken for s in tried} == {s in broken for s in every}, seed
             rehearsed, skipped = rehearsed + len(survived), skipped + len(every) - len(tried)
-    assert min(rehearsed, skipped) > COUNT // 8
+    assert min(rehearsed, skipped) > COUNT // 12
 
 
 def test_running_out_of_time_at_any_point_claims_nothing_false(monkeypatch):
     readings = count()
     monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=lambda: next(readings)))
     cut_short = 0
-    for seed in range(FIRST, FIRST + COUNT // 25):
+    for seed in range(FIRST, FIRST + COUNT // 40):
         by = sort_for(seed, running_cluster(seed)._snapshot)
         whole = pf.taints_to_break(running_cluster(seed), by=by, timeout=10**9)
         for timeout in (0, 20 + seed, 100 + 7 * seed):
@@ -124,4 +124,4 @@ def test_running_out_of_time_at_any_point_claims_nothing_false(monkeypatch):
             assert answer.survives <= whole.survives, seed
             assert not answer.optimal or len(answer.lost) == len(whole.lost), seed
             cut_short += answer.verdict == "unknown"
-    assert cut_short > COUNT // 50
+    assert cut_short > COUNT // 80

@@ -3,6 +3,8 @@
 import gzip
 import json
 
+import z3
+
 import podfit as pf
 from tests.support.needs import ROOT
 from tests.support.random_clusters import ALL, DEVICES, TOPOLOGY, random_cluster
@@ -50,15 +52,15 @@ def fit_disagreements(case):
 
 
 def formula_disagreements(case):
-    """Pins each pod to each node in the exact encoding."""
+    """Pins each pod to each node that it passed in the exact encoding, and then to any of the others."""
     cluster, found = pf.from_objects(case["objects"]), []
-    names = [o["metadata"]["name"] for o in case["objects"] if o["kind"] == "Node"]
     for pod, nodes in case["fits"].items():
         formula = pf.formula(cluster, pods=[pod])
-        for node in names:
-            verdict = formula.check(formula.on(pod, node)).verdict
-            if verdict != ("feasible" if node in nodes else "infeasible"):
-                found.append(f"{case['name']}: {pod} on {node} is {verdict}; the scheduler passes {nodes}")
+        others = [node for node in formula.nodes if node not in nodes]
+        for among, expected in (*(([node], "feasible") for node in nodes), (others, "infeasible")):
+            verdict = formula.check(z3.Or([formula.on(pod, node) for node in among])).verdict
+            if verdict != expected:
+                found.append(f"{case['name']}: {pod} on {among} is {verdict}; the scheduler passes {nodes}")
     return found
 
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from podfit.cluster.cluster import Cluster
 from podfit.devices.inventory import inventory
+from podfit.model.errors import InputError
 from podfit.model.quantity import format_amount
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import counted, listed, verb
@@ -15,6 +16,7 @@ from podfit.questions.check import Check
 from podfit.questions.fit import Fit, fit
 from podfit.views.blocks import Block, Table, Text
 from podfit.views.frames import frame_of, model_of, requests_in_words
+from podfit.views.gpus import gpus_in
 from podfit.views.pools import pool_of, zone_of
 from podfit.views.usage import usage_of
 
@@ -37,7 +39,11 @@ def details_of(cluster: Cluster, answer: Check, name: str, timeout: float) -> De
             return Details(
                 f"`{name}` runs on `{pod.node}`.", [Text(f"It is a {kind} pod, and belongs to its node.")]
             )
-        return _pod_details(pod, fit(cluster, name.replace("/", "/pod/", 1), timeout=timeout), answer)
+        try:
+            alone = fit(cluster, name.replace("/", "/pod/", 1), timeout=timeout)
+        except InputError as error:
+            return Details(f"`{name}` is {pod.state}.", [Text(str(error))])
+        return _pod_details(pod, alone, answer)
     if node := snapshot.node_by_name.get(name):
         return _node_details(snapshot, node, answer)
     return Details(f"This what-if has no pod or node `{name}`.")
@@ -111,7 +117,10 @@ def _node_details(snapshot: Snapshot, node: Node, answer: Check) -> Details:
     facts = [f"It is in {home}.", "It is cordoned." * (len(marks) < len(node.taints))]
     facts.append(f"It is tainted {listed(marks, most=8)}." * bool(marks))
     devices = _devices(snapshot, node, answer)
-    facts.append("It has no DRA devices." * devices.is_empty())
+    if devices.is_empty():
+        gpus = gpus_in(node.allocatable)
+        facts.append(f"It has {counted(gpus, 'GPU')} as an extended resource, and" if gpus else "It has")
+        facts.append("no DRA devices.")
     pods = [(pod.name, "placed", requests_in_words(pod.profile.requests)) for pod in arrivals]
     pods += [(pod.name, pod.state, requests_in_words(pod.profile.requests)) for pod in residents]
     return Details(

@@ -49,13 +49,14 @@ def _edits(edits: Changes) -> Markup:
 def figures_of(outcome: Outcome) -> dict[str, str]:
     answer, moves = outcome
     nodes = answer._cluster.nodes
+    usable = nodes.filter(cordoned=False)
     is_proved = len(answer.placements) == answer.upper_bound
     return {
         "Pods placed": f"{'' if is_proved else 'at least '}{len(answer.placements):,}",
         "Pods with no place": f"{'' if is_proved else 'at most '}{len(answer.unplaced):,}",
         "Newly stranded": "" if moves is None else f"{len(moves.stranded):,}",
         "Pods that move": "" if moves is None else f"{len(moves.moved):,}",
-        "Nodes not cordoned": f"{len(nodes) - nodes['cordoned'].sum():,} of {len(nodes):,}",
-        "GPUs": f"{nodes['gpus'].sum():,}",
+        "Nodes not cordoned": f"{len(usable):,} of {len(nodes):,}",
+        "GPUs on them": f"{usable['gpus'].sum():,}",
         "Caveats": f"{len(answer.caveats):,}",
     }

@@ -1,0 +1,254 @@
+"""Every notebook runs in a real kernel, and its finding rests on facts that are checked in that kernel."""
+
+import inspect
+import json
+import os
+import re
+import secrets
+import subprocess
+import sys
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import nbformat
+import polars as pl
+import pytest
+from nbclient import NotebookClient
+
+from podfit.cli import NOTEBOOKS
+from tests.support import pages
+from tests.support.jupyter import PATIENCE_MS, watch
+from tests.support.needs import ROOT
+from tests.support.processes import Process, free_ports
+
+NAMES = sorted(file.name for file in (ROOT / "notebooks").glob("*.ipynb"))
+UNDECIDED = re.compile(r"\bunknown\b|time ran out|not proved", re.IGNORECASE)
+
+
+# Each of these is sent to the notebook's kernel, and takes its variables by name.
+def tour(today, fix, change, explorer, cluster, **_):
+    assert (today.verdict, len(today.unplaced)) == ("infeasible", 2)
+    assert (fix.verdict, len(fix.taints), fix.optimal) == ("feasible", 2, True)
+    assert change.stranded.select("pod", "before").rows() == [("serving/inference-6d9f7-h2kxp", "l4-a1")]
+    assert explorer.cluster.pods.equals(cluster.pods)
+
+
+def pending_pod(now, near_misses, scheduler, fix, purchases, **_):
+    assert now.feasible_nodes == []
+    assert set(near_misses["node"]) == {"a100-c1", "h100-a1", "h100-b1"}
+    assert scheduler.finished
+    assert "ml/train-2" in scheduler.unplaced
+    assert (fix.verdict, len(fix.taints), fix.optimal) == ("feasible", 1, True)
+    assert dict(purchases.select("scenario", "verdict").rows()) == {
+        "a100": "feasible",
+        "h100": "feasible",
+        "cpu": "infeasible",
+        "l4": "infeasible",
+    }
+
+
+def alternatives(best, scheduler, trials, **_):
+    assert (best.unplaced, best.optimal) == ([], True)
+    assert scheduler.avoidable == ["ml/pretrain-new-1"]
+    # The prose says that spreading can outweigh the rank.
+    won, lost = scheduler.scores.filter(pod="ml/embed-new-2").sort("chosen", descending=True).rows(named=True)
+    assert won["devices"] < lost["devices"]
+    assert won["spread"] > lost["spread"]
+    assert trials["placed"].to_list() == [3, 3, 4]
+
+
+def taints(fewest, groups, cheapest, keep, at_once, singly, **_):
+    assert (len(fewest.taints), fewest.optimal) == (2, True)
+    assert sorted(len(each) for group in groups for each in group.sets()) == [2, 2, 2, 2, 3, 3]
+    assert (cheapest.cost, cheapest.optimal) == (2, True)
+    assert keep.needless.is_empty()
+    assert at_once.pods.select("preview", "outcome").rows() == [(True, "no place")]
+    assert singly.select("pods", "placed").rows() == [(1, 1), (0, 0)]
+
+
+def losses(drains, zones, outage, plan, scheduler, zones_after, **_):
+    assert drains.filter(verdict="infeasible")["node"].to_list() == ["medium-4"]
+    assert zones["newly_unplaced"].to_list() == [["shop/db-0"], [], []]
+    # The prose says that a zone that stays listed holds back replicas for which there is room.
+    assert any(pod.startswith("shop/web") for pod in outage.unplaced)
+    assert (len(plan.removable_nodes), plan.optimal, len(plan.baseline_nodes)) == (7, True, 4)
+    assert scheduler.unplaced == []
+    assert set(zones_after["verdict"]) == {"infeasible"}
+
+
+def soft_taints(plain, steered, pod, favourite, study, **_):
+    before, after = (
+        run.scores.filter(pod=pod, node=favourite).row(0, named=True) for run in (plain, steered)
+    )
+    assert (before["chosen"], after["chosen"]) == (True, False)
+    assert after["taints"] < before["taints"]
+    assert study.finished
+    none, soft, _ = study.results.filter(level=0.3).rows(named=True)
+    assert soft["share"] < none["share"] / 4
+    none, soft, hard = study.results.filter(level=0.9).rows(named=True)
+    assert none["share"] / 2 < soft["share"] < none["share"]
+    assert abs(soft["pending"] - none["pending"]) < 0.5 < hard["pending"] - soft["pending"]
+
+
+def nominations(now, scheduler, stale, today, answers, **_):
+    assert now.feasible_nodes == []
+    assert "nominated" in now.reasons.filter(node="ssd-1")["reason"][0]
+    assert scheduler.unplaced == []
+    assert scheduler.nominations.filter(pod="batch/etl")["event"].to_list() == ["cleared"]
+    assert stale.select("pod", "nominated", "node").rows() == [("batch/report", "general-0", "general-1")]
+    assert set(today.traces["race"]) == {"slow binding", "late choice"}
+    assert set(answers["heeding nominations"].traces["race"]) == {"late choice"}
+    assert set(answers["tainting first"].traces["race"]) == {"slow binding"}
+    assert (answers["both"].verdict, answers["both"].exhaustive) == ("safe", True)
+
+
+def own_constraints(pf, cluster, as_it_is, free, ruled, elsewhere, risky, **_):
+    assert as_it_is.verdict == pf.check(cluster).verdict == "infeasible"
+    assert len(free.taints) == len(pf.taints_to_lift(cluster).taints) == 2
+    assert len(ruled.taints) == len(pf.taints_to_lift(cluster, protect=risky, first_choice=True).taints) == 3
+    assert risky not in ruled.taints["target"]
+    assert "gpu/hopper" in ruled.devices["request"]
+    assert elsewhere.verdict == "infeasible"
+
+
+# By the notebook's number: its facts, and what its finding must say.
+FINDINGS = {
+    "01": (tour, ["Neither of the 2", "Lifting 2 taints", "h2kxp` is newly stranded"]),
+    "02": (pending_pod, ["leaves it pending", "To lift: `repair-", "in the pool `a100` or `h100`"]),
+    "03": (
+        alternatives,
+        [
+            "`gpu/ampere` for `ml/finetune",
+            "best:** all together.",
+            "short:** ml/finetune alone; ml/embed alone.",
+        ],
+    ),
+    "04": (taints, ["above: 6", "`cpu-c2`, `repair-h100-a1-gpu-7`", "cannot be placed again", "2 of the 2"]),
+    "05": (losses, ["1 of 14 drains and 1 of 3 zone", "method removes 4", "consolidation,** 3 of 3 zone"]),
+    "06": (soft_taints, ["taint prevents most", "taint does not prevent most"]),
+    "07": (
+        nominations,
+        ["gone:** 1. Placed elsewhere: 1.", "safe:** both.", "soft taint; both, but with 10 s"],
+    ),
+    "08": (own_constraints, ["lift is 2.", "lift is 3.", "`h100-b1`. No other node can"]),
+}
+
+
+def read(name):
+    return nbformat.read(ROOT / "notebooks" / name, as_version=4)
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """Jupyter and IPython then read no settings or kernels of the user's, and leave nothing behind."""
+    for name in [name for name in os.environ if name.startswith(("JUPYTER", "IPYTHON", "XDG_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    return tmp_path
+
+
+def test_the_package_has_each_notebook_and_each_has_a_finding():
+    assert sorted(file.name for file in NOTEBOOKS.glob("*.ipynb")) == NAMES
+    assert [name[:2] for name in NAMES] == list(FINDINGS)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_notebook_is_saved_without_outputs_and_its_links_lead_somewhere(name):
+    notebook = read(name)
+    nbformat.validate(notebook)
+    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
+    links = {link for cell in notebook.cells for link in re.findall(r"\]\((.+?\.ipynb)\)", cell.source)}
+    assert links <= set(NAMES)
+    if name == NAMES[0]:
+        assert links == set(NAMES[1:])
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_notebook_runs_and_its_output_supports_its_finding(name, home):
+    facts, phrases = FINDINGS[name[:2]]
+    notebook = read(name)
+    finding = notebook.cells[-1]
+    notebook.cells.append(
+        nbformat.v4.new_code_cell(f"{inspect.getsource(facts)}\n{facts.__name__}(**globals())")
+    )
+
+    NotebookClient(notebook, timeout=300, resources={"metadata": {"path": home}}).execute()
+
+    for output in (output for cell in notebook.cells for output in cell.get("outputs", ())):
+        assert output.get("name") != "stderr", output.text
+        data = output.get("data", {})
+        text = output.get("text", "") + data.get("text/plain", "") + data.get("text/markdown", "")
+        assert not UNDECIDED.search(text), text
+        assert not re.search(r"""(src|href)=["']?(https?:)?//""", data.get("text/html", ""))
+    [shown] = finding.outputs
+    assert [phrase for phrase in phrases if phrase not in shown.data["text/markdown"]] == []
+    assert (home / "podfit-report.html").exists() == (facts is tour)
+
+
+# What a reader would write in the first cell, for the dump of a real control plane.
+OWN_NAMES = {
+    "01": {"node": "gpu-node-1"},
+    "02": {"pod": "ml/train"},
+    "03": {"workload": "ml/train", "proposals": {"ml/train": ["hopper"]}},
+    "04": {"node": "gpu-node-1"},
+    "05": {"node": "gpu-node-1"},
+    "06": {"workload": "default/web", "replicas": 12},
+    "07": {"pod": "ml/train"},
+    "08": {"pod": "ml/train", "alternative": "hopper", "risky": "repair-gpu-node-1-gpu-6"},
+}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_notebook_takes_another_dump_with_only_its_first_cell_changed(name, shared, tmp_path, monkeypatch):
+    (tmp_path / "cluster.json").symlink_to(shared / "dumps/gpu-cluster.json")
+    monkeypatch.chdir(tmp_path)
+    first, *middle, last = (cell.source for cell in read(name).cells if cell.cell_type == "code")
+    first, changed = re.subn(r"pf\.example\(.*# Yours: ", "", first)
+    assert changed == 1
+    variables = {}
+    with pl.Config():
+        exec(first, variables)
+        variables |= OWN_NAMES[name[:2]]
+        for source in middle:
+            exec(source, variables)
+        exec(last.replace("\nMarkdown(", "\nfinding = Markdown("), variables)
+    assert variables["finding"].data.count("- **") >= 2
+    assert not UNDECIDED.search(variables["finding"].data)
+
+
+@contextmanager
+def podfit_lab(home):
+    [port], token, log = free_ports(1), secrets.token_hex(16), home / "lab.log"
+    with log.open("w") as output:
+        server = subprocess.Popen(
+            [sys.executable, "-m", "podfit", "lab", "--no-browser", f"--port={port}"],
+            cwd=home,
+            env=os.environ | {"JUPYTER_TOKEN": token},
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+        )
+    try:
+        Process(server, log).wait_for(lambda: "is running at" in log.read_text(), "JupyterLab", 120)
+        [running] = home.rglob(f"jpserver-{server.pid}.json")
+        yield SimpleNamespace(**json.loads(running.read_text()))
+    finally:
+        # Not killed, so that it ends its kernels.
+        server.terminate()
+        server.wait()
+
+
+def test_podfit_lab_copies_the_notebooks_and_opens_the_tour_on_loopback(home):
+    with pages.browser() as browser, podfit_lab(home) as lab:
+        assert lab.hostname == "127.0.0.1"
+        for name in NAMES:
+            assert (home / "podfit-notebooks" / name).read_bytes() == (ROOT / "notebooks" / name).read_bytes()
+        page = browser.new_page()
+        page.set_default_timeout(PATIENCE_MS)
+        problems = watch(page)
+        assert page.request.get(f"{lab.url}api/contents").status == 403
+
+        page.goto(f"{lab.url}?token={lab.token}")
+        page.get_by_role("heading", name="A tour of podfit").wait_for()
+        assert page.locator(".jp-DirListing-itemText").all_inner_texts() == NAMES
+        assert not problems
