@@ -116,7 +116,7 @@ def _same_eviction(
         for subset in combinations(timed, size):
             tick()
             then = min(
-                (cause.due for cause in timetable._by_node(pod, replace(node, taints=subset))),
+                (cause.due for cause in timetable.by_node(pod, replace(node, taints=subset))),
                 default=math.inf,
             )
             if then != due:

@@ -52,13 +52,13 @@ class Timetable:
     def causes(self, pod: Pod) -> list[Cause]:
         """For a running pod, the soonest first. A mirror pod's deletion does not stop its containers."""
         node = self._snapshot.node_by_name.get(pod.node or "")
-        found = [*self._by_node(pod, node), *self._by_devices(pod)] if not pod.is_mirror else []
+        found = [*self.by_node(pod, node), *self._by_devices(pod)] if not pod.is_mirror else []
         return sorted(found, key=lambda cause: cause.due)
 
     def _since(self, timestamp: str | None) -> float:
         return (moment(timestamp) - self._now).total_seconds() if timestamp and self._now else 0
 
-    def _by_node(self, pod: Pod, node: Node | None) -> Iterator[Cause]:
+    def by_node(self, pod: Pod, node: Node | None) -> Iterator[Cause]:
         """The timer starts once both the pod and the taint are there, and a later taint does not reset it."""
         timed, tolerations = [], pod.profile.spec.tolerations
         for taint in _evicting(node.taints if node else ()):

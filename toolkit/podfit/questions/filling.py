@@ -54,7 +54,7 @@ class Stockpile:
         """The nodes that could take one of the pods. Utilisation is theirs alone."""
         self.whole = np.array([_whole(snapshot, node) for node in snapshot.nodes], dtype=np.float64)
         typical = np.mean([_demand(snapshot, pod) for pod in sample], axis=0)
-        room = int(1 / max(fullest(typical, self.whole[self.is_open].sum(axis=0)), 1e-6))
+        room = int(1 / max(float(fullest(typical, self.whole[self.is_open].sum(axis=0))), 1e-6))
         self.new_pods = new_pods or max(round(min(room, MOST_REPLICAS) / 10), 5)
         movable = [
             pod

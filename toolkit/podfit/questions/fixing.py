@@ -132,7 +132,7 @@ def fixes_by_trial(
             fix = edit([item for item in costs if item in items])
             after = fix.cluster._snapshot
             plan = plan_for(aim, fix.cluster, [*aim.pods_in(after), *aim.created_in(after)])
-            known[items] = plan and fix._replace(plan=plan)
+            known[items] = fix._replace(plan=plan) if plan else None
             working = (each for each in known if known[each])
             progress.fix = (
                 known[min(working, key=lambda each: sum(costs[i] for i in each))] if plan else progress.fix

@@ -23,7 +23,7 @@ def find_tolerations(aim: Aim, progress: Progress) -> None:
     for taint in blocking_taints(snapshot):
         matched[_spelling(taint)].append(taint)
     opened: dict[Toleration, list[Taint]] = {}
-    fickle = {}
+    fickle: dict[Toleration, None] = {}
     for pod in {(_holder(snapshot, p), p.profile): p for p in aim.pods_in(snapshot)}.values():
         tick()
         # Tolerating can add a spread domain, have a DaemonSet make pods, or keep a nomination alive.

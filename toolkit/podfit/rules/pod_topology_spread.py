@@ -94,7 +94,7 @@ class PodTopologySpread(Rule):
         for domain, members in enumerate(bound.topology.members):
             terms, included = [turn.count(bound.peers, bound.topology, domain)], []
             for index in members if self._switches(bound, turn.batch) else ():
-                is_in = smt.all_of(map(turn.lifted, _honoured(turn.pod, self.snapshot.nodes[index])))
+                is_in = smt.all_of(map(turn.lifted, honoured_taints(turn.pod, self.snapshot.nodes[index])))
                 included.append(is_in)
                 if is_in is not True:
                     there = turn.count(bound.peers, self.census.each_node, index)
@@ -223,14 +223,14 @@ class PodTopologySpread(Rule):
                 eligible = eligible & self._affinity.matching(pod)
             self._topologies[key] = Topology(
                 node.labels[spread.topology_key]
-                if counts and (not spread.honours_taints or lifted.issuperset(_honoured(pod, node)))
+                if counts and (not spread.honours_taints or lifted.issuperset(honoured_taints(pod, node)))
                 else None
                 for node, counts in zip(self.snapshot.nodes, eligible.tolist(), strict=True)
             )
         return self._topologies[key]
 
 
-def _honoured(pod: Pod, node: Node) -> list[Taint]:
+def honoured_taints(pod: Pod, node: Node) -> list[Taint]:
     """The policy reads the node's list of taints, where a cordon shows only once its controller has added it."""
     taints = barring(node.taints, pod.profile.spec.tolerations)
     return [t for t in taints if t.origin != "cordon" or any(map(is_cordon, node.source.spec.taints))]

@@ -65,7 +65,7 @@ class Landings:
     def waiting_for_others(self, nodes: Mask) -> list[Pod]:
         """The pods for which other pending pods might open one of these nodes."""
         problem = self._problem
-        closed = ((problem.most > 0) & ~self._fits & nodes).any(axis=1)
+        closed = np.asarray(((problem.most > 0) & ~self._fits & nodes).any(axis=1))
         kinds = (problem.kinds[kind] for kind in problem.watched if closed[kind])
         return [pod for pods in kinds for pod in pods if pod in self._asked and pod not in self._firm]
 
@@ -165,7 +165,7 @@ class Landings:
         refuges = self._fits[kind] & ~self._snapshot.derive(TaintToleration).discouraged(pod)
         others = self._problem.sizes - (np.arange(len(reach)) == kind)
         if _has_preferences(pod) or (others.any() and self._is_entangled(pod)):
-            return np.zeros_like(refuges)
+            return np.zeros(len(refuges), dtype=np.bool_)
         # Each rival spoils one node at most.
         found: Mask = refuges.sum() - refuges > others[(reach & refuges).any(axis=1)].sum()
         if found.all():

@@ -49,7 +49,7 @@ class Shuffler:
         self._seats[:-1, :-1] = seats[:, self._nodes]
         self._load: Floats = self._seats.T @ self._demand
         self.is_hopeless = min(slack) < 0 or not all(
-            map(self._seat, np.repeat(np.arange(len(sizes)), sizes - seats.sum(axis=1)))
+            map(self._seat, np.repeat(np.arange(len(sizes)), sizes - seats.sum(axis=1)).tolist())
         )
         self._is_overfull = (self._load > self._room).any(axis=1)
         self._touched = [np.flatnonzero(demand) for demand in self._demand]

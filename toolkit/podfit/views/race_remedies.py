@@ -62,7 +62,7 @@ class Remedies(NamedTuple):
             {
                 "taint": [_taint(design) for design in self.designs],
                 "nominations": [_nominations(design) for design in self.designs],
-                **{race: [self._assumption(design, race) for design in self.designs] for race in RACES},
+                **{str(race): [self._assumption(design, race) for design in self.designs] for race in RACES},
                 "note": ["as asked", *[""] * len(self.designs[1:])],
             }
         )

@@ -165,7 +165,7 @@ def caveats(snapshot: Snapshot, run: Run, options: Options) -> Iterator[str]:
     contested = [each for each in run.placed.values() if each.feasible > 1]
     if contested:
         yield from scoring_caveats(snapshot, options.scoring)
-    if ties := sum(each.ties > 1 for each in (*contested, *run.preemptions)):
+    if ties := sum(each.ties > 1 for each in contested) + sum(each.ties > 1 for each in run.preemptions):
         yield (
             f"{counted(ties, 'choice')} of node {verb(ties, 'was a tie', 'were ties')}, which kube-scheduler "
             "breaks at random. Another `seed` shows another outcome."

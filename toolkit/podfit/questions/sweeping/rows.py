@@ -37,7 +37,7 @@ _LEFT_OUT = ("question", "commands")
 def columns_of(answer: type[Answer]) -> dict[str, Any]:
     """With their types."""
     hints = get_type_hints(answer)
-    columns = {}
+    columns: dict[str, Any] = {}
     for name in (field.name for field in dataclasses.fields(answer)):
         if hints[name] is pl.DataFrame and name in _COUNTED:
             columns[_COUNTED[name]] = pl.Int64

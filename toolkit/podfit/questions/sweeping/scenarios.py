@@ -22,7 +22,8 @@ Step = Callable[[Cluster], Cluster]
 WhatIfs = Mapping[str, Cluster | Step] | Iterable[Cluster | Step]
 
 
-class Loss(NamedTuple):
+@dataclass(frozen=True)
+class Loss:
     """Removes or drains the nodes that have one name, zone, pool or label value."""
 
     method: str
@@ -36,7 +37,8 @@ class Loss(NamedTuple):
         return cluster.drain(names) if self.method == "drain" else cluster.remove_nodes(names)
 
 
-class Scale(NamedTuple):
+@dataclass(frozen=True)
+class Scale:
     workload: str
     replicas: int
 

@@ -94,7 +94,8 @@ class _Reading:
             readers += (profile.spec for profile in {pod.profile for pod in snapshot.pods.values()})
             readers += (o for o in store if not isinstance(o, api.Node | api.Pod | api.ResourceSlice))
             for piece in store.of(api.ResourceSlice).values():
-                readers += filter(None, (each.node_selector for each in (piece.spec, *piece.spec.devices)))
+                selectors = [piece.spec.node_selector, *(each.node_selector for each in piece.spec.devices)]
+                readers += filter(None, selectors)
             for node in snapshot.nodes:
                 for label in node.labels.items():
                     self._carriers[label].add(homes[node.name])

@@ -125,7 +125,8 @@ class DynamicResources(Rule):
                 mask &= selected_nodes(self.census, allocation.node_selector)
             elif made := batch.start.ledger.allocations.get(key):
                 mask &= np.array([_reaches(node, *made) for node in self.snapshot.nodes], dtype=np.bool_)
-        return np.logical_and(mask, self.best_ranks(pod, batch) >= 0)
+        mask &= self.best_ranks(pod, batch) >= 0
+        return mask
 
     def best_ranks(self, pod: Pod, batch: Batch) -> Ints:
         """For each node, a floor on the sum of the ranks that the pod gets there, or -1 where it gets no devices."""

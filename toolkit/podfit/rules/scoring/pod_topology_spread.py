@@ -13,7 +13,7 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.workloads import HASH_LABEL, full_name, workloads_of
 from podfit.rules.census import Ints, Mask, Topology
 from podfit.rules.node_affinity import NodeAffinity
-from podfit.rules.pod_topology_spread import PodTopologySpread, _honoured
+from podfit.rules.pod_topology_spread import PodTopologySpread, honoured_taints
 from podfit.rules.scoring.plugin import TOP_SCORE, Field, Scorer, Scoring
 from podfit.rules.state import State
 
@@ -88,7 +88,7 @@ class SoftSpread(Scorer):
         if spread.honours_affinity:
             mask = self.snapshot.derive(NodeAffinity).matching(pod)
         if spread.honours_taints:
-            mask = mask & np.array([not _honoured(pod, node) for node in self.snapshot.nodes])
+            mask = mask & np.array([not honoured_taints(pod, node) for node in self.snapshot.nodes])
         return mask
 
     def _spreads(self, pod: Pod) -> list[Spread]:

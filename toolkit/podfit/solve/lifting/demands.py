@@ -130,8 +130,8 @@ class Pricing:
             for row, (demand, _, _) in zip(shared, self._shared, strict=True)
         ]
         rents = [_whole(solution.prices[own] / units) for own, units in rows]
-        demand = self._demand(_whole(solution.prices[links]), _whole(tolls), rents)
-        return None if demand.is_met(choice) else demand
+        priced = self._demand(_whole(solution.prices[links]), _whole(tolls), rents)
+        return None if priced.is_met(choice) else priced
 
     def _demand(self, prices: list[int], tolls: list[int], rents: list[list[int]]) -> Demand:
         """What the pods are worth can be no more than the rent of all room, plus what each seat gains over it."""

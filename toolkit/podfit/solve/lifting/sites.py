@@ -75,10 +75,12 @@ class _Holding:
         for kinds, wants in locked.wants_on(node) if any(lock.devices for lock in self._locks) else ():
             private = [want for want in wants if not rule.is_shared(want.claim)]
             usable = Allocator(rule.catalog, problem.start.ledger, private, node, problem.start.lifted).usable
-            requests = (request for want in private for request in want.need.requests)
-            self._asked[tuple(tuple((a, tuple(usable(a))) for a in r if usable(a)) for r in requests)] += (
-                kinds
+            asked = tuple(
+                tuple((a, tuple(usable(a))) for a in request if usable(a))
+                for want in private
+                for request in want.need.requests
             )
+            self._asked[asked] += kinds
         self._usable = dict(pair for requests in self._asked for request in requests for pair in request)
         taken = np.zeros_like(self._most)
         for requests, kinds in self._asked.items():
