@@ -14,7 +14,7 @@ from podfit.cluster.displace import movable
 from podfit.model import clock
 from podfit.model.budgets import exceeded
 from podfit.questions.consolidate import _goal, _stand_ins
-from podfit.questions.staying import pins
+from podfit.questions.consolidating.staying import pins
 from podfit.rules.census import Census
 from podfit.rules.filters import Filters
 from podfit.rules.state import State

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import podfit as pf
-from podfit.solve.race_checker import RaceChecker
-from podfit.solve.race_pairs import Landings
-from podfit.solve.race_terms import RACES, Design, Situation, Timing
+from podfit.solve.racing.checker import RaceChecker
+from podfit.solve.racing.pairs import Landings
+from podfit.solve.racing.terms import RACES, Design, Situation, Timing
 from tests.support.race_facts import Facts
 from tests.support.race_search import World, replay, shortest_races
 from tests.support.random_clusters import random_cluster

@@ -13,7 +13,7 @@ from podfit.devices.inventory import inventory
 from podfit.model import clock
 from podfit.model.resolve import resolve
 from podfit.model.taints import Taint, tolerates
-from podfit.questions.losses import DEFAULT_TAINT, Losses
+from podfit.questions.evicting.losses import DEFAULT_TAINT, Losses
 from podfit.solve.breaking.margin import safe_margin
 from podfit.solve.breaking.search import Breaker
 from podfit.solve.displacing.stand_ins import StandIns

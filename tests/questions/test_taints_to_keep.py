@@ -10,7 +10,7 @@ from podfit.model.moments import newest_moment
 from podfit.model.resolve.daemons import daemon_spec
 from podfit.model.taints import is_lifecycle, tolerated, tolerates
 from podfit.model.workloads import workloads_of
-from podfit.questions.eviction_times import Timetable
+from podfit.questions.evicting.times import Timetable
 from podfit.solve.audience import every_taint
 from tests.support import brute_force, build
 from tests.support.tainted_clusters import tainted_cluster

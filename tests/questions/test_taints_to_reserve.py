@@ -132,7 +132,7 @@ def test_the_key_is_always_new():
 
 @pytest.mark.parametrize(
     "options",
-    [{"by": "zones"}, {"taint": "a:NoExecute"}, {"by": "devices"}, {"evict": 1}, {"name": "default/none"}],
+    [{"by": "zone"}, {"taint": "a:NoExecute"}, {"by": "device"}, {"evict": 1}, {"name": "default/none"}],
 )
 def test_bad_arguments(options):
     with pytest.raises(pf.InputError):
@@ -149,8 +149,8 @@ def test_devices_by_the_smallest_alternative_that_the_others_can_spare():
         build.claim_template("gpu", choices),
     ]
     objects += [build.workload("w", 2, templates=["gpu"]), build.claim("one", build.exactly(model="H100"))]
-    assert [each[-3:] for each in proved(reserve(*objects, by="devices"))] == ["h-0", "h-1"]
-    answer = reserve(*objects, build.pod("other", claims=["one"]), by="devices")
+    assert [each[-3:] for each in proved(reserve(*objects, by="device"))] == ["h-0", "h-1"]
+    answer = reserve(*objects, build.pod("other", claims=["one"]), by="device")
     assert (len(proved(answer)), answer.affinity) == (3, None)
     assert replayed(answer).devices.equals(answer.cluster.devices)
 
@@ -158,7 +158,7 @@ def test_devices_by_the_smallest_alternative_that_the_others_can_spare():
 def test_the_devices_that_it_holds_are_reserved_too():
     claim = allocated(build.claim("held"), "a", ["gpu-1"], ["w"])
     objects = [NODES[0], build.device_class(), build.resource_slice("a", 2), claim]
-    answer = reserve(*objects, build.pod("w", on="a", claims=["held"]), by="devices")
+    answer = reserve(*objects, build.pod("w", on="a", claims=["held"]), by="device")
     assert (answer.reserved, answer.optimal) == ([f"{build.GPU}/a/gpu-1"], True)
 
 

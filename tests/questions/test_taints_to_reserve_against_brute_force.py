@@ -9,7 +9,7 @@ import pytest
 
 import podfit as pf
 from podfit.model.taints import Taint, tolerated
-from podfit.solve import reserving_nodes
+from podfit.solve.reserving import nodes as reserving_nodes
 from tests.support import brute_force, build
 from tests.support.capacity import MIXES, SEEDS, small_cluster, with_workload
 from tests.support.random_clusters import DEVICES
@@ -101,9 +101,9 @@ def test_devices():
         cluster = pf.from_objects(objects)
         if "resourceClaims" not in objects[-1]["spec"]["template"]["spec"]:
             with pytest.raises(pf.InputError, match="no ResourceClaim"):
-                pf.taints_to_reserve(cluster, name, by="devices")
+                pf.taints_to_reserve(cluster, name, by="device")
             continue
-        answer = pf.taints_to_reserve(cluster, name, by="devices", taint=TAINT.spelling)
+        answer = pf.taints_to_reserve(cluster, name, by="device", taint=TAINT.spelling)
         snapshot = cluster._snapshot
         required, _ = split(snapshot, answer)
         placements = brute_force.placements(snapshot, snapshot.pending)

@@ -71,7 +71,7 @@ def test_a_reserved_device_goes_to_the_workload_and_not_to_an_earlier_pod(plane)
     ]
     plane.create([*objects, build.workload("w", 1, kind="ReplicaSet", templates=["gpu"], **BRIEF)])
     wait_for(lambda: plane.list("ResourceClaim", build.DRA), "the claim", timeout=90)
-    answer = pf.taints_to_reserve(dump(plane), "default/replicaset/w", by="devices", timeout=120)
+    answer = pf.taints_to_reserve(dump(plane), "default/replicaset/w", by="device", timeout=120)
     run(plane, answer.cluster.changes)
     plane.create([build.claim("both", build.exactly(count=2)), build.pod("greedy", claims=["both"])])
     assert pf.fit(dump(plane), "default/greedy").feasible_nodes == []

@@ -243,7 +243,7 @@ def test_a_new_field_on_every_pod_is_one_caveat_and_hides_no_mistake():
     pods = [build.pod(f"p{i}", thermalBudget=3) for i in range(50)]
     store = read_text(json.dumps(pods))
     assert len(list(store)) == 50
-    assert ["Pod default/p0 and many more" in gap.text for gap in store.gaps] == [True]
+    assert ["Pod default/p0 and many more" in gap for gap in store.gaps] == [True]
     with pytest.raises(pf.InputError, match="nodeSelecter"):
         read_text(json.dumps([*pods, build.pod("bad", thermalBudget=3, nodeSelecter={})]))
 

@@ -245,7 +245,7 @@ def test_real_fields_that_scheduling_does_not_read_are_silent():
 
 def test_one_page_of_a_list_is_a_caveat():
     (gap,) = read_text(json.dumps(TYPED[0] | {"metadata": {"continue": "abc"}})).gaps
-    assert "one page of several" in gap.text
+    assert "one page of several" in gap
 
 
 def test_the_input_says_what_it_lacks():

@@ -127,7 +127,7 @@ def test_a_snapshot_of_a_limited_user(plane, tmp_path):
     assert "hush" not in path.read_text()
     saved = read_paths(path)
     assert by_name(saved) == by_name(read(kubeconfig))
-    assert [gap.about for gap in saved.gaps] == ["ResourceQuota", "ResourceSlice"]
+    assert re.findall(r"forbade listing (\w+)", " ".join(saved.gaps)) == ["resourcequotas", "resourceslices"]
     assert "pod/loud" in plane.kubectl("get", "-f", path, "-o", "name")
 
 
@@ -157,8 +157,8 @@ def test_a_server_with_no_dra(tmp_path, monkeypatch):
         plane.create([build.node("n")])
         store = read(plane.kubeconfig)
     assert list(store.of(api.Node)) == ["n"]
-    assert [gap.about for gap in store.gaps] == [
-        k.__name__ for k in kinds.PLURALS if issubclass(k, api.ResourceObject)
+    assert re.findall(r"does not serve (\w+)", " ".join(store.gaps)) == [
+        plural for k, plural in kinds.PLURALS.items() if issubclass(k, api.ResourceObject)
     ]
 
 

@@ -101,7 +101,7 @@ def test_a_snapshot_keeps_its_caveats(tmp_path):
 
 
 def test_format_1_loads_and_a_later_format_is_refused(write, refusal):
-    saved = '{"apiVersion":"v1","kind":"List","podfit":{"format":1,"gaps":[{"text":"No.","about":"Job"}]},"items":[]}'
+    saved = '{"apiVersion":"v1","kind":"List","podfit":{"format":1,"caveats":["No."]},"items":[]}'
     assert pf.load(write(saved)).caveats == ("No.",)
     assert "Upgrade podfit" in refusal(saved.replace(":1,", ":2,")).problem
     assert "damaged" in refusal(saved.replace('"No."', "3")).problem

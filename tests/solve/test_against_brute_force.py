@@ -13,15 +13,15 @@ from podfit.model.taints import tolerated
 from podfit.rules import smt
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
+from podfit.solve.bounds.grouping import Grouping
+from podfit.solve.bounds.relaxation import relaxed_bound, sharpen
 from podfit.solve.conflict import blocking_taints
 from podfit.solve.deciding import best_placement, decide
-from podfit.solve.encoding import Encoding
-from podfit.solve.grouping import Grouping
-from podfit.solve.neighbourhood import Neighbourhood
+from podfit.solve.exact.encoding import Encoding
+from podfit.solve.exact.neighbourhood import Neighbourhood
 from podfit.solve.packing import pack
 from podfit.solve.problem import Plan, Problem
 from podfit.solve.prover import Prover
-from podfit.solve.relaxation import relaxed_bound, sharpen
 from podfit.solve.scores import Floor, Score, preferences
 from tests.support import brute_force
 from tests.support.random_clusters import ALL, DEVICES, TOPOLOGY, random_cluster

@@ -8,11 +8,11 @@ import pytest
 
 import podfit as pf
 from podfit.rules.state import State
-from podfit.solve.grouping import Grouping
+from podfit.solve.bounds.grouping import Grouping
+from podfit.solve.bounds.patterns import fillings
+from podfit.solve.bounds.relaxation import relaxed_bound, sharpen
 from podfit.solve.packing import pack
-from podfit.solve.patterns import fillings
 from podfit.solve.problem import Problem
-from podfit.solve.relaxation import relaxed_bound, sharpen
 from podfit.solve.scores import Floor, Score
 from podfit.solve.shuffling import Shuffler
 from tests.benchmarks import clusters

@@ -27,7 +27,7 @@ from podfit.model.errors import InputError, suggestion
 from podfit.model.names import NodeChoice, PodChoice
 from podfit.model.resolve import resolve
 from podfit.model.snapshot import Snapshot
-from podfit.model.store import Gap, Store
+from podfit.model.store import Store
 from podfit.model.taints import Taint
 from podfit.read.save import save_store
 from podfit.views import frames, overview
@@ -76,7 +76,7 @@ class Cluster:
     @property
     def caveats(self) -> tuple[str, ...]:
         """What the input lacks, what is not modelled, and what the edits so far would disrupt."""
-        return tuple(dict.fromkeys(gap.text for gap in self._snapshot.gaps))
+        return tuple(dict.fromkeys(self._snapshot.gaps))
 
     def taint(self, nodes: NodeChoice, taint: str | Iterable[str]) -> "Cluster":
         """Add `key=value:effect` to nodes, in place of a taint with the same key and effect.
@@ -236,7 +236,7 @@ class Cluster:
         return cls(snapshot, snapshot)
 
     def _edited(self, store: Store, *changes: Change) -> "Cluster":
-        caveats = (Gap(text) for change in changes for text in change.caveats)
+        caveats = (caveat for change in changes for caveat in change.caveats)
         store = replace(store, gaps=(*store.gaps, *caveats))
         return Cluster(resolve(store, self._snapshot), self._baseline, Changes((*self.changes, *changes)))
 

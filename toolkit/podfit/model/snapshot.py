@@ -1,7 +1,7 @@
 """A cluster as the scheduler sees it: workloads have become pods, and templates have become claims."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeVar, cast
@@ -10,7 +10,7 @@ from podfit.model import api
 from podfit.model.profile import PodQuery, Profile
 from podfit.model.requests import node_allocatable
 from podfit.model.selectors import selects
-from podfit.model.store import Gap, Store
+from podfit.model.store import Store
 from podfit.model.taints import Taint, node_taints
 
 PodState = Literal["running", "pending", "held", "terminating", "ended"]
@@ -80,7 +80,7 @@ class Snapshot:
     claims: Mapping[str, api.ResourceClaim]
     """Those of the input and those that templates will make."""
     volume_claims: Mapping[str, api.PersistentVolumeClaim]
-    gaps: tuple[Gap, ...] = ()
+    gaps: tuple[str, ...] = ()
     """The store's, and those found while making the pods."""
     _derived: dict[Callable[..., Any], Any] = field(default_factory=dict, init=False, repr=False)
 
@@ -127,7 +127,3 @@ class Snapshot:
             query.namespace_selector is not None
             and selects(query.namespace_selector, self.namespace_labels(profile.namespace))
         )
-
-    def gaps_about(self, subjects: Iterable[str]) -> list[str]:
-        wanted = {"", *subjects}
-        return [gap.text for gap in self.gaps if gap.about in wanted]

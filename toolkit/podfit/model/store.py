@@ -9,21 +9,13 @@ from podfit.model import api
 Kind = TypeVar("Kind", bound=api.Object)
 
 
-@dataclass(frozen=True)
-class Gap:
-    """Something that the input lacks or that podfit does not read."""
-
-    text: str
-    about: str = ""
-    """The missing kind, or an object as `Kind namespace/name`. Empty where any answer could change."""
-
-
 @dataclass(frozen=True, eq=False)
 class Store:
     """Immutable. A changed store shares the tables of the kinds that did not change."""
 
     tables: Mapping[type[api.Object], Mapping[str, api.Object]] = field(default_factory=dict)
-    gaps: tuple[Gap, ...] = ()
+    gaps: tuple[str, ...] = ()
+    """What the input lacks or podfit does not read, as caveats."""
     sources: tuple[str, ...] = ()
     """Where the objects came from, for reports."""
 

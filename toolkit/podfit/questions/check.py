@@ -11,10 +11,10 @@ from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, seconds_left, ti
 from podfit.model.names import PodChoice, select_pods
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, listed, verb
-from podfit.questions.asking import call_text, caveats_for, method_of, searching, snapshot_of
-from podfit.questions.backlog import before_edits, edit_sentence, newly_stranded, remembered
-from podfit.questions.scheduler_hints import scheduler_hints
-from podfit.questions.waiting import held_sentence, waiting_sentence
+from podfit.questions.common.asking import call_text, caveats_for, method_of, searching, snapshot_of
+from podfit.questions.common.backlog import before_edits, edit_sentence, newly_stranded, remembered
+from podfit.questions.common.scheduler_hints import scheduler_hints
+from podfit.questions.common.waiting import held_sentence, waiting_sentence
 from podfit.rules.state import State
 from podfit.solve.checking import Checked, check_all
 from podfit.solve.conflict import Core, blocking_taints, find_conflict

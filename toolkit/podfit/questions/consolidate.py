@@ -19,11 +19,11 @@ from podfit.model.names import NodeChoice, PodChoice, select_nodes, select_pods
 from podfit.model.resolve import resolve
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import counted, listed, verb
-from podfit.questions.aside import aside_blocks
-from podfit.questions.asking import call_text, caveats_for, searching, snapshot_of
-from podfit.questions.backlog import Backlog, backlog_of
-from podfit.questions.node_costs import Cost, costs_of, whole_unit
-from podfit.questions.staying import LIMIT, Stay, pins, reasons_to_stay
+from podfit.questions.common.aside import aside_blocks
+from podfit.questions.common.asking import call_text, caveats_for, searching, snapshot_of
+from podfit.questions.common.backlog import Backlog, backlog_of
+from podfit.questions.consolidating.node_costs import Cost, costs_of, whole_unit
+from podfit.questions.consolidating.staying import LIMIT, Stay, pins, reasons_to_stay
 from podfit.rules.state import State
 from podfit.solve.consolidating.goal import Allowance, Goal
 from podfit.solve.consolidating.search import Consolidator

@@ -13,8 +13,8 @@ from podfit.model.errors import InputError
 from podfit.model.names import PodChoice, choices_in, select_pods
 from podfit.model.snapshot import Pod
 from podfit.model.words import counted, listed, verb
-from podfit.questions.asking import call_text, caveats_for, searching
-from podfit.questions.sides import Seat, Side, answered_side, cluster_in, solved_side, steadied
+from podfit.questions.common.asking import call_text, caveats_for, searching
+from podfit.questions.common.sides import Seat, Side, answered_side, cluster_in, solved_side, steadied
 from podfit.views.answer import Answer
 from podfit.views.blocks import AnyChart, Block, Picture, Table, Text
 from podfit.views.differences import device_changes, node_changes, taint_changes

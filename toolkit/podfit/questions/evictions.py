@@ -24,11 +24,11 @@ from podfit.model.names import PodChoice, select_pods
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import is_lifecycle
 from podfit.model.words import counted, listed, verb
-from podfit.questions.aside import namesakes
-from podfit.questions.asking import call_text, caveats_for, searching, snapshot_of
-from podfit.questions.backlog import backlog_of
-from podfit.questions.eviction_times import NO_START, NOT_COPIED, Cause, Timetable, will_be_evicted
-from podfit.questions.successors import Rehoming, rehome
+from podfit.questions.common.aside import namesakes
+from podfit.questions.common.asking import call_text, caveats_for, searching, snapshot_of
+from podfit.questions.common.backlog import backlog_of
+from podfit.questions.evicting.successors import Rehoming, rehome
+from podfit.questions.evicting.times import NO_START, NOT_COPIED, Cause, Timetable, will_be_evicted
 from podfit.rules.state import State
 from podfit.solve.problem import Plan
 from podfit.views.answer import Answer

@@ -16,8 +16,8 @@ from podfit.model.names import find_pod
 from podfit.model.resolve import resolve
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import counted, listed
-from podfit.questions.asking import call_text, caveats_for, snapshot_of
-from podfit.questions.waiting import without_terminating
+from podfit.questions.common.asking import call_text, caveats_for, snapshot_of
+from podfit.questions.common.waiting import without_terminating
 from podfit.rules.filters import Filters
 from podfit.rules.rule import Obstacle
 from podfit.rules.state import State, Step

@@ -15,13 +15,13 @@ from podfit.model.errors import InputError, suggestion
 from podfit.model.names import PodChoice, find, select_pods
 from podfit.model.snapshot import Pod
 from podfit.model.words import counted, listed
-from podfit.questions.asking import call_text, caveats_for, snapshot_of
+from podfit.questions.common.asking import call_text, caveats_for, snapshot_of
 from podfit.read.save import write_atomically
 from podfit.rules import smt
 from podfit.rules.dynamic_resources.formula import Unit
 from podfit.rules.state import State
 from podfit.solve.conflict import blocking_taints
-from podfit.solve.encoding import Encoding, Outcome, size_of
+from podfit.solve.exact.encoding import Encoding, Outcome, size_of
 from podfit.solve.problem import Plan, Problem
 from podfit.solve.prover import Verdict
 from podfit.views.answer import Answer

@@ -15,10 +15,10 @@ from podfit.model.errors import InputError
 from podfit.model.names import PodChoice, select_pods
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, verb
-from podfit.questions.aside import aside_blocks, helpful, namesakes
-from podfit.questions.asking import call_text, caveats_for, searching, snapshot_of
-from podfit.questions.backlog import Backlog, backlog_of
-from podfit.questions.replicas import Replicas
+from podfit.questions.common.aside import aside_blocks, helpful, namesakes
+from podfit.questions.common.asking import call_text, caveats_for, searching, snapshot_of
+from podfit.questions.common.backlog import Backlog, backlog_of
+from podfit.questions.common.replicas import Replicas
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
 from podfit.solve.carrying import carried

@@ -12,10 +12,10 @@ from podfit.model.errors import InputError, suggestion
 from podfit.model.names import PodChoice, choices_in, select_pods
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted
-from podfit.questions.asking import call_text, caveats_for, method_of, searching, snapshot_of
-from podfit.questions.backlog import before_edits, edit_sentence, newly_stranded
-from podfit.questions.scheduler_hints import scheduler_hints
-from podfit.questions.waiting import held_sentence, waiting_sentence
+from podfit.questions.common.asking import call_text, caveats_for, method_of, searching, snapshot_of
+from podfit.questions.common.backlog import before_edits, edit_sentence, newly_stranded
+from podfit.questions.common.scheduler_hints import scheduler_hints
+from podfit.questions.common.waiting import held_sentence, waiting_sentence
 from podfit.rules.dynamic_resources.wording import noun
 from podfit.rules.state import State
 from podfit.solve.deciding import Best, best_placement

@@ -19,13 +19,13 @@ from podfit.model.resolve.gaps import minor_release, some
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint
 from podfit.model.words import counted, verb
-from podfit.questions.asking import caveats_for, searching, snapshot_of
-from podfit.questions.race_options import When, design_of, kept_nodes, key_and_value, timing_of
-from podfit.questions.waiting import without_terminating
+from podfit.questions.common.asking import caveats_for, searching, snapshot_of
+from podfit.questions.common.waiting import without_terminating
+from podfit.questions.parts.race_options import When, design_of, kept_nodes, key_and_value, timing_of
 from podfit.rules.census import Mask
-from podfit.solve.race_checker import RaceChecker
-from podfit.solve.race_pairs import Landings, Pairs
-from podfit.solve.race_terms import RACES, Design, Effect, Race, Run, Timing
+from podfit.solve.racing.checker import RaceChecker
+from podfit.solve.racing.pairs import Landings, Pairs
+from podfit.solve.racing.terms import RACES, Design, Effect, Race, Run, Timing
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Table
 from podfit.views.race_remedies import RaceVerdict, Remedies

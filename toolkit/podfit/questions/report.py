@@ -10,7 +10,7 @@ from podfit.model.clock import DEFAULT_TIMEOUT
 from podfit.model.errors import InputError, suggestion
 from podfit.model.names import PodChoice, choices_in
 from podfit.questions.check import check
-from podfit.questions.protecting import Protect, patterns_in, protected
+from podfit.questions.common.protecting import Protect, patterns_in, protected
 from podfit.questions.taints_to_lift import taints_to_lift
 from podfit.read.save import write_atomically
 from podfit.views.answer import Answer

@@ -15,14 +15,14 @@ from podfit.model.errors import InputError, suggestion
 from podfit.model.names import PodChoice, choices_in, select_nodes, select_pods
 from podfit.model.resolve import resolve
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.questions.asking import call_text, caveats_for, searching, snapshot_of
-from podfit.questions.waiting import waiting_sentence
+from podfit.questions.common.asking import call_text, caveats_for, searching, snapshot_of
+from podfit.questions.common.waiting import waiting_sentence
 from podfit.rules.scoring.plugin import Scoring, Strategy
 from podfit.rules.state import State, Step
-from podfit.solve.cycle import Options
 from podfit.solve.problem import Plan
-from podfit.solve.simulation import Run, queue_order
-from podfit.solve.steering import Steering, better_plan, steer
+from podfit.solve.simulating.cycle import Options
+from podfit.solve.simulating.simulation import Run, queue_order
+from podfit.solve.simulating.steering import Steering, better_plan, steer
 from podfit.views import simulating
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Table

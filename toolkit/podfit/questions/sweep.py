@@ -13,8 +13,8 @@ from podfit.cluster.cluster import Cluster
 from podfit.model.clock import DEFAULT_TIMEOUT, tick, time_limit
 from podfit.model.errors import InputError, suggestion
 from podfit.model.names import NodeChoice
-from podfit.questions.asking import snapshot_of
 from podfit.questions.check import check
+from podfit.questions.common.asking import snapshot_of
 from podfit.questions.sweeping import rows, scenarios
 from podfit.questions.sweeping.job import Job, Tasks
 from podfit.questions.sweeping.local import Local

@@ -16,12 +16,12 @@ from podfit.model.errors import InputError
 from podfit.model.names import NodeChoice, PodChoice, select_nodes
 from podfit.model.snapshot import Node, Snapshot
 from podfit.model.words import counted, listed
-from podfit.questions.asking import call_text, caveats_for, snapshot_of
-from podfit.questions.filling import Filling, Stockpile
+from podfit.questions.common.asking import call_text, caveats_for, snapshot_of
+from podfit.questions.parts.filling import Filling, Stockpile
 from podfit.questions.simulate import scoring_of
 from podfit.rules.scoring.plugin import Scoring, Strategy
-from podfit.solve.cycle import Cycle, Options
-from podfit.solve.simulation import carried_over
+from podfit.solve.simulating.cycle import Cycle, Options
+from podfit.solve.simulating.simulation import carried_over
 from podfit.views.answer import Answer
 from podfit.views.blocks import AnyChart, Block, Picture, Table, Text
 from podfit.views.frames import frame_of

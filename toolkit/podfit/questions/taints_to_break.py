@@ -14,10 +14,10 @@ from podfit.model.names import NodeChoice, PodChoice, select_pods
 from podfit.model.resolve import resolve
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, listed, verb
-from podfit.questions.aside import aside_blocks
-from podfit.questions.asking import call_text, caveats_for, searching, snapshot_of
-from podfit.questions.backlog import backlog_of
-from podfit.questions.losses import DEFAULT_TAINT, Losses
+from podfit.questions.common.aside import aside_blocks
+from podfit.questions.common.asking import call_text, caveats_for, searching, snapshot_of
+from podfit.questions.common.backlog import backlog_of
+from podfit.questions.evicting.losses import DEFAULT_TAINT, Losses
 from podfit.rules.state import State
 from podfit.solve.breaking.search import Breaker
 from podfit.solve.deciding import best_placement

@@ -11,9 +11,9 @@ from podfit.cluster.tainting import lift_commands
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.taints import Taint
 from podfit.model.words import counted
-from podfit.questions.asking import call_text, searching, snapshot_of
-from podfit.questions.duties import duties
-from podfit.questions.protecting import Protect, idle_patterns, patterns_in, protected
+from podfit.questions.common.asking import call_text, searching, snapshot_of
+from podfit.questions.common.protecting import Protect, idle_patterns, patterns_in, protected
+from podfit.questions.parts.duties import duties
 from podfit.solve.audience import every_taint
 from podfit.solve.keeping import Clause, fewest_to_keep
 from podfit.solve.prover import Verdict

@@ -17,13 +17,13 @@ from podfit.model.errors import InputError, suggestion
 from podfit.model.names import PodChoice, select_pods
 from podfit.model.snapshot import Snapshot
 from podfit.model.taints import Taint, is_lifecycle
-from podfit.questions.asking import call_text, caveats_for, searching, snapshot_of
-from podfit.questions.backlog import backlog_of, before_edits, edit_sentence, newly_stranded
-from podfit.questions.fixing import Aim, Fix, Progress, carried_over
-from podfit.questions.lifts import Lifts
-from podfit.questions.protecting import Protect, idle_patterns, matcher, patterns_in, protected
-from podfit.questions.taint_sets import TaintSets, grouped_sets
-from podfit.questions.tolerations import find_tolerations
+from podfit.questions.common.asking import call_text, caveats_for, searching, snapshot_of
+from podfit.questions.common.backlog import backlog_of, before_edits, edit_sentence, newly_stranded
+from podfit.questions.common.protecting import Protect, idle_patterns, matcher, patterns_in, protected
+from podfit.questions.lifting.fixing import Aim, Fix, Progress, carried_over
+from podfit.questions.lifting.lifts import Lifts
+from podfit.questions.lifting.taint_sets import TaintSets, grouped_sets
+from podfit.questions.lifting.tolerations import find_tolerations
 from podfit.rules.state import State
 from podfit.solve.audience import every_taint
 from podfit.solve.conflict import blocking_taints

@@ -13,11 +13,11 @@ from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.errors import InputError, suggestion
 from podfit.model.names import PodChoice, select_pods
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.questions.aside import aside_blocks, helpful, namesakes
-from podfit.questions.asking import call_text, caveats_for, searching, snapshot_of
-from podfit.questions.backlog import Backlog, backlog_of
-from podfit.questions.reservation import Reservation
-from podfit.questions.reserving import ForDevices, ForNodes
+from podfit.questions.common.aside import aside_blocks, helpful, namesakes
+from podfit.questions.common.asking import call_text, caveats_for, searching, snapshot_of
+from podfit.questions.common.backlog import Backlog, backlog_of
+from podfit.questions.reserving.reservation import Reservation
+from podfit.questions.reserving.tasks import ForDevices, ForNodes
 from podfit.solve.problem import Plan
 from podfit.solve.prover import Verdict
 from podfit.views.answer import Answer
@@ -25,7 +25,7 @@ from podfit.views.blocks import Block, Commands, Table
 from podfit.views.frames import taint_rows
 from podfit.views.placements import picks_frame, placement_blocks, placements_frame
 
-By = Literal["nodes", "devices"]
+By = Literal["node", "device"]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -80,7 +80,7 @@ def taints_to_reserve(
     cluster: Cluster,
     workload: str,
     *,
-    by: By = "nodes",
+    by: By = "node",
     taint: str | None = None,
     evict: bool = False,
     pods: PodChoice | None = None,
@@ -94,10 +94,8 @@ def taints_to_reserve(
     """
     snapshot = snapshot_of(cluster)
     if by not in get_args(By):
-        raise InputError(
-            f"podfit reserves 'nodes' or 'devices', not {by!r}.{suggestion(str(by), get_args(By))}"
-        )
-    if not isinstance(evict, bool) or (evict and by == "devices"):
+        raise InputError(f"by must be 'node' or 'device', not {by!r}.{suggestion(str(by), get_args(By))}")
+    if not isinstance(evict, bool) or (evict and by == "device"):
         raise InputError(f"evict must be False, or True where nodes are reserved, not {evict!r}.")
     with time_limit(timeout):
         reservation, chosen = Reservation(cluster, workload, taint), select_pods(snapshot, pods)
@@ -105,7 +103,7 @@ def taints_to_reserve(
             backlog = _backlog(snapshot, chosen, reservation.pods)
             task = (
                 ForNodes(reservation, backlog, evicts=evict)
-                if by == "nodes"
+                if by == "node"
                 else ForDevices(reservation, backlog)
             )
             with suppress(OutOfTimeError):
@@ -121,7 +119,7 @@ def taints_to_reserve(
         question=call_text(
             "taints_to_reserve",
             workload,
-            by=None if by == "nodes" else by,
+            by=None if by == "node" else by,
             taint=taint,
             evict=evict or None,
             pods=pods,
@@ -138,7 +136,7 @@ def taints_to_reserve(
         lower_bound=None if verdict == "infeasible" else search.floor,
         tolerations=[{"operator": "Equal", **kubectl.plain(reservation.toleration)}],
         affinity={"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}
-        if by == "nodes"
+        if by == "node"
         else None,
         placements=placements_frame(steps),
         devices=picks_frame(steps),

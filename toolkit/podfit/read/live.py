@@ -19,7 +19,7 @@ from tqdm.auto import tqdm
 from podfit.model import api
 from podfit.model.clock import OutOfTimeError, seconds_left, tick, time_limit
 from podfit.model.errors import InputError, suggestion
-from podfit.model.store import Gap, Store
+from podfit.model.store import Store
 from podfit.read import kinds, limits
 from podfit.read.reader import Reader, TypeMeta
 from podfit.read.text import blaming
@@ -123,7 +123,6 @@ class _Lister:
         self.now_reading = plural = kinds.PLURALS[kind]
         self._bar.set_description_str(plural)
         group = kinds.group_of(kind.default_api_version)
-        about = "" if kind in (api.Node, api.Pod) else kind.__name__
         for version in kinds.versions_of(kind):
             if f"{group}/{version}".lstrip("/") not in served:
                 continue
@@ -135,11 +134,11 @@ class _Lister:
                 if error.status != HTTPStatus.FORBIDDEN:
                     raise
                 text = f"The cluster forbade listing {plural}, so podfit answers as if there were none."
-                self._reader.gaps.append(Gap(text, about))
+                self._reader.gaps.append(text)
                 return False
             return True
         text = f"The cluster does not serve {plural} in a version that podfit reads, so it counts none."
-        self._reader.gaps.append(Gap(text, about))
+        self._reader.gaps.append(text)
         return True
 
     def _read_pages(self, kind: type[api.Object], group: str, version: str) -> None:

@@ -10,7 +10,7 @@ import msgspec
 
 from podfit.model import api
 from podfit.model.errors import InputError
-from podfit.model.store import Gap, Store
+from podfit.model.store import Store
 from podfit.model.words import listed, verb
 from podfit.read import fields, kinds, limits
 from podfit.read.json_text import Head, MalformedError, head_of, json_documents, looks_like_json
@@ -50,7 +50,7 @@ class Reader:
 
     def __init__(self, *, strict_kinds: bool = False, served: bool = False) -> None:
         self.objects: list[api.Object] = []
-        self.gaps: list[Gap] = []
+        self.gaps: list[str] = []
         self.lists = 0
         self._strict_kinds = strict_kinds
         self._served = served
@@ -158,9 +158,7 @@ class Reader:
         self.gaps += saved_gaps(saved)
         self._in_snapshot = saved is not None
         if isinstance(metadata, Mapping) and metadata.get("continue"):
-            self.gaps.append(
-                Gap(f"The {own.kind} in the input is one page of several, so objects are missing.")
-            )
+            self.gaps.append(f"The {own.kind} in the input is one page of several, so objects are missing.")
         return _UNTYPED if own.kind == "List" else TypeMeta(own.kind.removesuffix("List"), own.api_version)
 
     def _add_quickly(
@@ -214,7 +212,7 @@ class Reader:
         self.objects.append(msgspec.structs.replace(obj, api_version=version, metadata=metadata))
         for problem in walk.cel_problems:
             text = f"podfit cannot run a selector of {own.kind} {self.objects[-1].key}: {problem}"
-            self.gaps.append(Gap(text))
+            self.gaps.append(text)
         for stranger in walk.strangers:
             self._strangers[stranger][f"{own.kind} {self.objects[-1].key}"] = None
             if len(self._strangers[stranger]) == _ENOUGH_SIGHTINGS:
@@ -228,7 +226,7 @@ class Reader:
 
     def _add_other(self, data: Mapping[str, Any], own: TypeMeta) -> None:
         if own.kind in _UNMODELLED_KINDS:
-            self.gaps.append(Gap(f"The input has a {own.kind}. {_UNMODELLED_KINDS[own.kind]}"))
+            self.gaps.append(f"The input has a {own.kind}. {_UNMODELLED_KINDS[own.kind]}")
         elif own.kind not in _HISTORY and (path := _pod_template_in(data)) is not None:
             if self._strict_kinds:
                 raise InputError(
@@ -242,21 +240,21 @@ class Reader:
         if not self._among_others:
             raise InputError(f"{place} {problem} Save with `kubectl get ... -o json` or `-o yaml`.".lstrip())
 
-    def _template_gaps(self) -> Iterator[Gap]:
+    def _template_gaps(self) -> Iterator[str]:
         for kind, names in self._templates.items():
-            yield Gap(
+            yield (
                 f"{kind} {listed(names)} {verb(len(names), 'has', 'have')} a pod template, but podfit does "
                 "not know what that kind makes. Only pods that are in the input count."
             )
 
-    def _field_gaps(self) -> Iterator[Gap]:
+    def _field_gaps(self) -> Iterator[str]:
         for (part, name, path), holders in self._strangers.items():
             if part in fields.QUIET:
                 continue
             many = (part, name) in self._tolerated
             who = f"{next(iter(holders))} and many more" if many else listed(holders, most=3)
             does = "model" if name in fields.unmodelled_fields(part) else "know"
-            yield Gap(f"podfit does not {does} the field {path} of {who}, and answers as if it were not set.")
+            yield (f"podfit does not {does} the field {path} of {who}, and answers as if it were not set.")
 
 
 def _type_of(kind: Any, api_version: Any, outer: TypeMeta, place: str) -> TypeMeta:

@@ -12,7 +12,7 @@ import msgspec
 
 from podfit.model import api
 from podfit.model.errors import InputError
-from podfit.model.store import Gap, Store
+from podfit.model.store import Store
 from podfit.read.kinds import V1BETA1, to_v1beta1
 
 FORMAT = 1
@@ -22,7 +22,7 @@ class _Saved(msgspec.Struct):
     """What a snapshot holds beside its objects, under the key `podfit`."""
 
     format: int
-    gaps: tuple[Gap, ...] = ()
+    caveats: tuple[str, ...] = ()
 
 
 def save_store(store: Store, path: str | os.PathLike[str]) -> None:
@@ -47,14 +47,14 @@ def _encoded(obj: api.Object) -> bytes:
     )
 
 
-def saved_gaps(saved: Any) -> tuple[Gap, ...]:
+def saved_gaps(saved: Any) -> tuple[str, ...]:
     """The caveats in a List's `podfit` key, if it has one."""
     if saved is None:
         return ()
     if isinstance(saved, dict) and isinstance(found := saved.get("format"), int) and found > FORMAT:
         raise InputError(f"is a snapshot in format {found}, and this podfit reads {FORMAT}. Upgrade podfit.")
     try:
-        return msgspec.convert(saved, _Saved).gaps
+        return msgspec.convert(saved, _Saved).caveats
     except msgspec.ValidationError as error:
         raise InputError(f"is damaged: {error}.", field="podfit") from None
 

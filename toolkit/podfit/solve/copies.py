@@ -11,8 +11,8 @@ from podfit.model.clock import OutOfTimeError, tick
 from podfit.model.snapshot import Pod
 from podfit.rules.census import Ints
 from podfit.rules.state import State
-from podfit.solve import relaxation
-from podfit.solve.grouping import Grouping
+from podfit.solve.bounds import relaxation
+from podfit.solve.bounds.grouping import Grouping
 from podfit.solve.packing import Quota, matching, pack, tight
 from podfit.solve.problem import Plan, Problem
 from podfit.solve.scores import weighed

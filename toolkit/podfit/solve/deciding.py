@@ -11,7 +11,7 @@ from podfit.model.snapshot import Pod
 from podfit.model.taints import Taint
 from podfit.rules.census import Mask
 from podfit.rules.state import State
-from podfit.solve.encoding import Outcome
+from podfit.solve.exact.encoding import Outcome
 from podfit.solve.problem import Plan, Problem
 from podfit.solve.scores import Score, by_priority, preferences, weighed
 from podfit.solve.search import Method, Search

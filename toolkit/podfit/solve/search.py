@@ -9,15 +9,15 @@ from typing import Literal
 from podfit.model.clock import tick
 from podfit.rules.census import Census, Topology
 from podfit.rules.smt import Script
-from podfit.solve.exact_rungs import ExactRungs
-from podfit.solve.grouping import Grouping
+from podfit.solve.bounds.grouping import Grouping
+from podfit.solve.bounds.relaxation import advice, relaxed_bound, sharpen
+from podfit.solve.bounds.totals import Cut, Totals
+from podfit.solve.exact.rungs import ExactRungs
 from podfit.solve.packing import MANNERS, Quota, pack
 from podfit.solve.problem import Problem
-from podfit.solve.relaxation import advice, relaxed_bound, sharpen
 from podfit.solve.scores import Floor, Score
 from podfit.solve.shuffling import Shuffler
 from podfit.solve.standing import Standing
-from podfit.solve.totals import Cut, Totals
 
 Method = Literal["auto", "exact"]
 

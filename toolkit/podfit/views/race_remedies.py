@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import polars as pl
 
-from podfit.solve.race_terms import RACES, Design, Race, Timing
+from podfit.solve.racing.terms import RACES, Design, Race, Timing
 from podfit.views.blocks import Block, Table, Text
 from podfit.views.race_story import seconds
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from podfit.model.budgets import do_not_disrupt
 from podfit.model.snapshot import Pod
-from podfit.solve.race_terms import Action, Design, Race, Run, Situation
+from podfit.solve.racing.terms import Action, Design, Race, Run, Situation
 from podfit.views.blocks import AnyChart, Block, Picture, Table, Text
 
 _TRACE = pl.Schema(

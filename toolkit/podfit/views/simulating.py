@@ -14,10 +14,10 @@ from podfit.rules.scoring.balanced_allocation import SCORES_THE_CHANGE
 from podfit.rules.scoring.dynamic_resources import SCORES_RANKS
 from podfit.rules.scoring.plugin import Scoring
 from podfit.rules.scoring.plugins import SCORERS
-from podfit.solve.cycle import Options, Placed
-from podfit.solve.preemption import FEWEST_CANDIDATES
-from podfit.solve.simulation import MOST_PREEMPTIONS, Run
-from podfit.solve.steering import Steering
+from podfit.solve.simulating.cycle import Options, Placed
+from podfit.solve.simulating.preemption import FEWEST_CANDIDATES
+from podfit.solve.simulating.simulation import MOST_PREEMPTIONS, Run
+from podfit.solve.simulating.steering import Steering
 from podfit.views.blocks import Block, Table, Text
 from podfit.views.frames import frame_of
 from podfit.views.placements import picks_frame, placements_frame

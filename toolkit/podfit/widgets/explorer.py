@@ -9,7 +9,7 @@ from podfit.cluster.cluster import Cluster
 from podfit.model.clock import time_limit
 from podfit.model.errors import InputError
 from podfit.model.names import PodChoice, choices_in, select_pods
-from podfit.questions.asking import snapshot_of
+from podfit.questions.common.asking import snapshot_of
 from podfit.questions.evictions import evictions
 from podfit.questions.simulate import simulate
 from podfit.read.save import write_atomically

@@ -13,7 +13,7 @@ from podfit.model.names import select_pods
 from podfit.model.snapshot import Snapshot
 from podfit.model.workloads import unused
 from podfit.questions.check import Check
-from podfit.questions.protecting import Protect
+from podfit.questions.common.protecting import Protect
 from podfit.questions.taints_to_lift import Lift, taints_to_lift
 from podfit.widgets.background import Job, Worker
 from podfit.widgets.history import History, Study, WhatIf

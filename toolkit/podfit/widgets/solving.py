@@ -11,8 +11,8 @@ from podfit.model.errors import InputError
 from podfit.model.names import PodChoice, choices_in, select_pods
 from podfit.model.snapshot import Snapshot
 from podfit.questions.check import Check, check
+from podfit.questions.common.sides import _step, answered_side
 from podfit.questions.diff import Diff, diff
-from podfit.questions.sides import _step, answered_side
 from podfit.rules.state import State
 from podfit.solve.problem import Plan
 from podfit.views.stranded import explain_stranded

@@ -11,7 +11,6 @@ from podfit.model.requests import pod_requests
 from podfit.model.resolve.owners import ordinal_in
 from podfit.model.resolve.replicas import current_set, is_active, ordinals, pods_wanted, surge
 from podfit.model.snapshot import Pod
-from podfit.model.store import Gap
 from podfit.model.words import listed
 from podfit.model.workloads import AnyWorkload, replicas_asked
 
@@ -47,9 +46,9 @@ class Doubts:
         for cause in _causes(workload, sets, pods, added):
             self._workloads[cause].append(workload.key)
 
-    def gaps(self, *, has_pods: bool) -> list[Gap]:
+    def gaps(self, *, has_pods: bool) -> list[str]:
         return [
-            Gap(cause.format(listed(workloads)))
+            (cause.format(listed(workloads)))
             for cause, workloads in self._workloads.items()
             if not (cause == _NO_PODS and has_pods)
         ]

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 
 from podfit.model import api
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.model.store import Gap
 from podfit.model.words import counted, listed, verb
 
 _AUTOSCALERS = {
@@ -16,7 +15,7 @@ _AUTOSCALERS = {
 _LAST_RELEASE_KNOWN_TO_DIFFER = 34
 
 
-def gaps_in(snapshot: Snapshot) -> Iterator[Gap]:
+def gaps_in(snapshot: Snapshot) -> Iterator[str]:
     yield from _stale_nodes(snapshot)
     yield from _schedulers(snapshot)
     yield from _missing_classes(snapshot)
@@ -31,59 +30,57 @@ def some(pods: Iterable[Pod], noun: str = "pod") -> str:
     return f"{counted(len(names), noun)} ({listed(names, most=3)})"
 
 
-def _stale_nodes(snapshot: Snapshot) -> Iterator[Gap]:
+def _stale_nodes(snapshot: Snapshot) -> Iterator[str]:
     known = snapshot.node_by_name
     if not known:
         if snapshot.pods:
-            yield Gap("The input has pods but no nodes. Add the output of `kubectl get nodes -o json`.")
+            yield ("The input has pods but no nodes. Add the output of `kubectl get nodes -o json`.")
         return
     if bound := [pod for pod in snapshot.pods.values() if pod.node not in known and pod.holds_room]:
         nodes = listed(sorted({pod.node or "" for pod in bound}))
-        yield Gap(
+        yield (
             f"The nodeName of {some(bound)} names a node that does not exist: {nodes}. No room is held there."
         )
     if nominated := [pod for pod in snapshot.waiting if pod.nominated and pod.nominated not in known]:
         nodes = listed(sorted({pod.nominated or "" for pod in nominated}))
-        yield Gap(
+        yield (
             f"The nomination of {some(nominated)} names a node that does not exist: {nodes}. "
             "The other nodes are tried."
         )
 
 
-def _schedulers(snapshot: Snapshot) -> Iterator[Gap]:
+def _schedulers(snapshot: Snapshot) -> Iterator[str]:
     foreign = defaultdict(list)
     for pod in snapshot.waiting:
         if pod.profile.spec.scheduler_name not in ("default-scheduler", ""):
             foreign[pod.profile.spec.scheduler_name].append(pod)
     for name, pods in sorted(foreign.items()):
-        yield Gap(
+        yield (
             f"Another scheduler, {name}, is to place {some(pods)}. "
             "podfit applies kube-scheduler's rules, and that scheduler's may differ."
         )
 
 
-def _missing_classes(snapshot: Snapshot) -> Iterator[Gap]:
+def _missing_classes(snapshot: Snapshot) -> Iterator[str]:
     new = [pod for pod in snapshot.pending if not pod.source.metadata.uid]
     if unranked := [pod for pod in snapshot.pending if pod.profile.spec.priority is None]:
         names = listed(sorted({pod.profile.spec.priority_class_name for pod in unranked}))
-        yield Gap(
-            f"The input lacks the PriorityClass {names}, so priority 0 is assumed for {some(unranked)}."
-        )
+        yield (f"The input lacks the PriorityClass {names}, so priority 0 is assumed for {some(unranked)}.")
     known = {None, "", *snapshot.store.of(api.RuntimeClass)}
     if bare := [pod for pod in new if pod.profile.spec.runtime_class_name not in known]:
         names = listed(sorted({pod.profile.spec.runtime_class_name or "" for pod in bare}))
-        yield Gap(
+        yield (
             f"The input lacks the RuntimeClass {names}, which may add overhead or a selector to {some(bare)}."
         )
 
 
-def _missing_devices(snapshot: Snapshot) -> Iterator[Gap]:
+def _missing_devices(snapshot: Snapshot) -> Iterator[str]:
     store, claims = snapshot.store, snapshot.claims
     if any(pod.claims for pod in snapshot.waiting):
         for kind in (api.ResourceSlice, api.DeviceClass):
             if not store.of(kind):
                 plural = "resourceslices" if kind is api.ResourceSlice else "deviceclasses"
-                yield Gap(
+                yield (
                     f"Pods claim devices, but the input has no {kind.__name__}. "
                     f"If the cluster has any, add the output of `kubectl get {plural} -o json`."
                 )
@@ -95,21 +92,21 @@ def _missing_devices(snapshot: Snapshot) -> Iterator[Gap]:
         and any(key not in claims or claims[key].status.allocation is None for key in pod.claims)
     ]
     if unknown:
-        yield Gap(
+        yield (
             f"The input does not say which devices {some(unknown, 'running pod')} "
             f"{verb(len(unknown), 'holds', 'hold')}, so those devices count as free. "
             "Add the output of `kubectl get resourceclaims -A -o json`."
         )
 
 
-def _autoscalers(snapshot: Snapshot) -> Iterator[Gap]:
+def _autoscalers(snapshot: Snapshot) -> Iterator[str]:
     keys: set[str] = set()
     for node in snapshot.nodes:
         keys.update(node.labels, node.source.metadata.annotations, (taint.key for taint in node.taints))
     keys.update(each.metadata.name for each in snapshot.store.of(api.Deployment).values())
     for name, marks in _AUTOSCALERS.items():
         if signs := [key for key in keys if any(mark in key for mark in marks)]:
-            yield Gap(
+            yield (
                 f"The cluster seems to run {name} (it has {min(signs)}). An autoscaler may add nodes "
                 "for pods that do not fit; podfit counts only the nodes in the input."
             )
@@ -122,14 +119,12 @@ def minor_release(snapshot: Snapshot) -> int | None:
     return max(minors, default=None)
 
 
-def _release(snapshot: Snapshot) -> Iterator[Gap]:
+def _release(snapshot: Snapshot) -> Iterator[str]:
     minor = minor_release(snapshot)
     if minor is None or minor > _LAST_RELEASE_KNOWN_TO_DIFFER:
         return
     for difference in _differences(snapshot):
-        yield Gap(
-            f"The nodes run Kubernetes 1.{minor}, which {difference}. podfit follows the newest release."
-        )
+        yield (f"The nodes run Kubernetes 1.{minor}, which {difference}. podfit follows the newest release.")
 
 
 def _differences(snapshot: Snapshot) -> Iterator[str]:

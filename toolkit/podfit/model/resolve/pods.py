@@ -22,7 +22,7 @@ from podfit.model.resolve.replicas import (
     pod_from,
 )
 from podfit.model.snapshot import Node, Pod, PodState
-from podfit.model.store import Gap, Store
+from podfit.model.store import Store
 from podfit.model.words import listed
 from podfit.model.workloads import AnyWorkload
 
@@ -46,7 +46,7 @@ class PodResolver:
         self.pods: dict[str, Pod] = {}
         self.devices = DeviceClaims(store)
         self.volumes = VolumeClaims(store)
-        self.gaps: list[Gap] = []
+        self.gaps: list[str] = []
         self.memo = Memo(earlier.profiles)
         self._earlier = earlier
         self._store = store

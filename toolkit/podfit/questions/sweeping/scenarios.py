@@ -14,7 +14,6 @@ from podfit.model.errors import InputError, suggestion
 from podfit.model.names import NodeChoice, find_workload, select_nodes
 from podfit.model.resolve import resolve
 from podfit.model.snapshot import Snapshot
-from podfit.model.store import Gap
 from podfit.model.workloads import MOST_REPLICAS
 from podfit.views.pools import pool_of, zone_of
 
@@ -52,7 +51,7 @@ class Patch:
 
     put: list[api.Object]
     dropped: list[api.Object]
-    gaps: tuple[Gap, ...]
+    gaps: tuple[str, ...]
     changes: Changes
 
     @classmethod

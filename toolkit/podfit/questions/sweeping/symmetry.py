@@ -173,7 +173,7 @@ class _Parts:
             *self._loose,
             *(obj for obj in snapshot.store if not isinstance(obj, tied)),
             *(claim for key, claim in snapshot.claims.items() if key not in self.own_claims),
-            *(gap.text for gap in snapshot.store.gaps),
+            *snapshot.store.gaps,
         ]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from podfit.model.clock import tick
 from podfit.rules.census import Ints, Mask
 from podfit.rules.rule import Balance
-from podfit.solve.grouping import coarsened
+from podfit.solve.bounds.grouping import coarsened
 from podfit.solve.lifting.locks import Locked
 from podfit.solve.lifting.sites import Site, Space
 from podfit.solve.linear import Program

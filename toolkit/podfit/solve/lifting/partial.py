@@ -8,7 +8,7 @@ from podfit.model.clock import OutOfTimeError, seconds_left, time_limit
 from podfit.rules import smt
 from podfit.rules.state import State
 from podfit.solve.deciding import rounds_to_spare
-from podfit.solve.encoding import size_of
+from podfit.solve.exact.encoding import size_of
 from podfit.solve.lifting.equivalents import equivalent_locks
 from podfit.solve.lifting.locks import Locked, cost_of, taints_of
 from podfit.solve.lifting.search import EFFORT, SMALL, Confirm, Lifting

@@ -7,7 +7,7 @@ from itertools import count
 from podfit.model.clock import tick
 from podfit.rules.state import State
 from podfit.solve.deciding import decide
-from podfit.solve.encoding import size_of
+from podfit.solve.exact.encoding import size_of
 from podfit.solve.lifting.covering import Covering
 from podfit.solve.lifting.demands import Demand, Pricing, seat_demands
 from podfit.solve.lifting.equivalents import equivalent_locks

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from podfit.rules import smt
-from podfit.solve.encoding import Encoding, Outcome
+from podfit.solve.exact.encoding import Encoding, Outcome
 from podfit.solve.lifting.locks import Lock, Locked, taints_of
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import ipywidgets
 
 from podfit.model.errors import InputError
-from podfit.questions.asking import call_text
+from podfit.questions.common.asking import call_text
 from podfit.questions.report import format_for, report
 from podfit.questions.taints_to_lift import taints_to_lift
 from podfit.views.answer import Answer

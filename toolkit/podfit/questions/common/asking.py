@@ -1,0 +1,65 @@
+"""What every question does with its arguments, and the caveats that every answer carries."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, get_args
+
+from podfit.cluster.cluster import Cluster
+from podfit.model.clock import time_limit
+from podfit.model.errors import InputError, suggestion
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.model.taints import barring
+from podfit.model.words import counted, listed, verb
+from podfit.rules.filters import Filters
+from podfit.solve.search import Method
+
+_SEARCH_SHARE = 0.9
+
+
+def snapshot_of(cluster: Cluster) -> Snapshot:
+    if not isinstance(cluster, Cluster):
+        raise InputError(f"Give a cluster, as from load('dump.yaml'), not a {type(cluster).__name__}.")
+    return cluster._snapshot
+
+
+def method_of(method: Method) -> Method:
+    if method not in get_args(Method):
+        raise InputError(f"There is no method {method!r}.{suggestion(str(method), get_args(Method))}")
+    return method
+
+
+def call_text(name: str, *arguments: object, **options: Any) -> str:
+    """For `Answer.question`. Options that are None are left out."""
+    parts = [*map(repr, arguments), *(f"{k}={v!r}" for k, v in options.items() if v is not None)]
+    return f"{name}({', '.join(parts)})"
+
+
+@contextmanager
+def searching(timeout: float) -> Iterator[None]:
+    """Inside `time_limit(timeout)`: leaves a little of the time for putting the answer into words."""
+    with time_limit(timeout * _SEARCH_SHARE):
+        yield
+
+
+def caveats_for(snapshot: Snapshot, pods: Sequence[Pod]) -> tuple[str, ...]:
+    """For an answer about placing these pods."""
+    found = list(snapshot.gaps)
+    filters = snapshot.derive(Filters)
+    samples = {(pod.workload, pod.volumes, filters.kind_of(pod)): pod for pod in reversed(pods)}
+    found += filters.caveats(reversed(samples.values()))
+    return tuple(dict.fromkeys([*found, *_doomed(snapshot)]))
+
+
+def _doomed(snapshot: Snapshot) -> Iterator[str]:
+    names = [
+        f"`{pod.name}`"
+        for node, residents in zip(snapshot.nodes, snapshot.residents, strict=True)
+        if (evicting := [taint for taint in node.taints if taint.effect == "NoExecute"])
+        for pod in residents
+        if pod.state == "running" and barring(evicting, pod.profile.spec.tolerations)
+    ]
+    if names:
+        yield (
+            f"{counted(len(names), 'running pod')} ({listed(names, most=3)}) {verb(len(names), 'does', 'do')} "
+            "not tolerate a NoExecute taint on the node, and still hold room here. `evictions` has the rest."
+        )

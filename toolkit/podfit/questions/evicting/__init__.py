@@ -1,0 +1,1 @@
+"""Whom NoExecute taints evict, for the questions about them."""

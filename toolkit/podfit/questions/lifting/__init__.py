@@ -1,0 +1,1 @@
+"""The parts of `taints_to_lift`."""

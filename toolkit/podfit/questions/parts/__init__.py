@@ -1,0 +1,1 @@
+"""Helpers that one question each uses."""

@@ -1,0 +1,1 @@
+"""Relaxations, which hold only what every true placement meets."""

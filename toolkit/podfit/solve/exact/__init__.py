@@ -1,0 +1,1 @@
+"""The exact Z3 encoding, and the rungs that search with it."""

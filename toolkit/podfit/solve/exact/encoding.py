@@ -1,0 +1,205 @@
+"""The exact encoding: its models are the true placements. Also its relaxation, which knows no order."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from math import gcd
+from typing import Literal, NamedTuple
+
+import numpy as np
+import z3
+
+from podfit.model.clock import tick
+from podfit.model.snapshot import Pod
+from podfit.rules import smt
+from podfit.rules.census import Ints, Topology
+from podfit.rules.dynamic_resources.formula import DeviceFormula, Unit, needs_own_variables
+from podfit.rules.rule import Rule
+from podfit.rules.state import Step
+from podfit.solve.exact.board import Board
+from podfit.solve.exact.nominations import Nominations
+from podfit.solve.exact.turns import AtMoment, AtTheEnd, ComingLast
+from podfit.solve.problem import Plan, Problem
+from podfit.solve.prover import Prover, Verdict
+from podfit.solve.scores import Floor, Score
+
+Form = Literal["exact", "named", "unordered"]
+""""named" gives every pod its own variables, so that constraints can tell equal pods apart."""
+
+
+class Outcome(NamedTuple):
+    verdict: Verdict
+    plan: Plan | None = None
+
+
+def size_of(problem: Problem, form: Form) -> int:
+    """Roughly how many terms the encoding has."""
+    seats = (problem.most > 0).sum(axis=1)
+    timed = [] if form == "unordered" else sorted(problem.ordered_kinds)
+    turns = int(problem.sizes[timed].sum())
+    return int(seats.sum()) + int(problem.sizes[timed] @ seats[timed]) * (1 + turns // 8)
+
+
+class Encoding:
+    def __init__(self, problem: Problem, form: Form = "exact") -> None:
+        self.problem, self._form = problem, form
+        rule, pods = problem.filters.devices, problem.batch.pods
+        alone = {k for k, pod in enumerate(pods) if rule.concerns(pod) and needs_own_variables(rule, pod)}
+        self.board = board = Board(
+            problem,
+            separate={"exact": alone, "named": set(range(len(pods))), "unordered": set[int]()}[form],
+            timed=set() if form == "unordered" else problem.ordered_kinds,
+            sort_equals=form != "named",
+        )
+        self.script = board.script
+        self.script.comment("What the nodes have room for.")
+        self._require_limits()
+        self.script.comment("The filters, for each pod at its turn.")
+        for kind, pod in enumerate(pods):
+            for each in problem.filters.concerning(pod):
+                if not each.limits_suffice:
+                    self._require_rule(each, kind)
+        self.script.comment("Devices.")
+        units = [unit for unit in board.units if rule.concerns(unit.pods[0])]
+        if form == "unordered":
+            units = [unit for unit in units if unit.kind not in alone and not rule.watches(unit.pods[0])]
+        self.devices = DeviceFormula(rule, board, units)
+        self.script.comment("Nominations.")
+        self._nominations = Nominations(board) if problem.has_nominations and form != "unordered" else None
+        require_whole_gangs(problem, self.script, board.placed)
+        self._prover: Prover | None = None
+
+    def _require_limits(self) -> None:
+        rooms, seats = self.problem.rooms, self.board.seats
+        kinds_on = [np.flatnonzero(column).tolist() for column in self.problem.most.T]
+        for row, node in np.argwhere(rooms.binds).tolist():
+            demand = rooms.demand[kinds_on[node], rooms.limit_at[row, node]].tolist()
+            self._require_within(
+                zip(demand, (seats[k][node] for k in kinds_on[node]), strict=True), rooms.room.item(row, node)
+            )
+        for limit in rooms.shared:
+            nodes = limit.nodes.tolist()
+            terms = ((amount, seats[k].get(node, 0)) for k, amount in limit.demand.items() for node in nodes)
+            self._require_within(terms, int(limit.room))
+
+    def _require_within(self, terms: Iterable[tuple[int, smt.Int]], room: int) -> None:
+        tick()
+        used = [(amount, count) for amount, count in terms if amount and count != 0]
+        unit = gcd(*(amount for amount, _ in used)) or 1
+        self.script.require(smt.at_most(smt.total(smt.times(a // unit, n) for a, n in used), room // unit))
+
+    def _require_rule(self, rule: Rule, kind: int) -> None:
+        board, pod, nodes = self.board, self.problem.kinds[kind][0], self.problem.snapshot.nodes
+        watches = bool(rule.watches(pod))
+        last = AtTheEnd(board, pod) if watches else ComingLast(board, pod)
+        for node, count in board.seats[kind].items():
+            holds = rule.afterwards(last, nodes[node]) if watches else rule.formula(last, nodes[node])
+            self.script.require(smt.implies(smt.positive(count), holds))
+        for unit in board.units_of[kind] if watches and self._form != "unordered" else ():
+            turn = AtMoment(board, unit.pods[0], board.turn_of[unit])
+            for node, count in unit.on.items():
+                self.script.require(smt.implies(smt.positive(count), rule.formula(turn, nodes[node])))
+        tick()
+
+    def sort_equal_nodes(self, scores: Sequence[Score]) -> None:
+        """Of nodes that could swap their pods without changing these scores, the earlier get the larger loads."""
+        problem = self.problem
+        traits = [t for rule in problem.filters.rules for t in rule.node_likeness(problem.batch)]
+        traits += [[column.tobytes() for column in s.cost.T] for s in scores if s.cost is not None]
+        groups = Topology(
+            None if group < 0 or problem.start.nominees.get(node) else (group, *(t[node] for t in traits))
+            for node, group in enumerate(problem.rooms.alike.domain_of)
+        )
+        for members in groups.members:
+            kinds = np.flatnonzero(problem.most[:, members[0]])
+            bulkiest = kinds[
+                np.argsort(problem.most[kinds, members[0]] / problem.sizes[kinds], kind="stable")
+            ][0]
+            for first, second in pairwise(members):
+                seats = self.board.seats[bulkiest]
+                self.script.require(smt.at_most(seats[second], seats[first]))
+
+    def term(self, score: Score) -> smt.Int:
+        terms = [
+            smt.times(w, placed) for w, placed in zip(score.worth.tolist(), self.board.placed, strict=True)
+        ]
+        if score.is_rank:
+            terms += [smt.times(-a.rank, n) for uses in self.devices.uses.values() for a, n in uses.items()]
+        elif score.cost is not None:
+            for costs, seats in zip(score.cost.tolist(), self.board.seats, strict=True):
+                terms += [smt.times(-costs[node], count) for node, count in seats.items()]
+        return smt.total(terms)
+
+    def reaches(self, floors: Iterable[Floor]) -> list[smt.Bool]:
+        """Conditions for `solve`."""
+        conditions = []
+        for score, least in floors:
+            if score.cost is None and least == score.ceiling(self.problem):
+                # Saying it for each kind lets Z3 propagate where a sum would make it search.
+                kinds = np.flatnonzero(score.worth).tolist()
+                ceilings = self.problem.ceilings.tolist()
+                conditions.append(smt.all_of(smt.at_most(ceilings[k], self.board.placed[k]) for k in kinds))
+            else:
+                conditions.append(smt.at_most(least, self.term(score)))
+        return conditions
+
+    @property
+    def prover(self) -> Prover:
+        if self._prover is None:
+            self._prover = Prover(self.script)
+        return self._prover
+
+    def solve(
+        self, *conditions: smt.Bool, effort: int | None = None, foreign: Sequence[z3.BoolRef] = ()
+    ) -> Outcome:
+        """A plan that meets the conditions, replayed through the plain tests. Not for the unordered form."""
+        while (verdict := self.prover.check(*conditions, effort=effort, foreign=foreign)) == "feasible":
+            plan, filters = self._plan(), self.problem.filters
+            state = self.problem.start.after(lifted=plan.lifted)
+            failed = filters.replay(plan.steps, state)
+            if failed is None:
+                return Outcome(verdict, plan)
+            possible = None if failed.node else filters.first_step(failed.pod, state)
+            if not (
+                possible and possible.node and self._nominations and filters.devices.concerns(failed.pod)
+            ):
+                raise RuntimeError(f"The formula and the plain tests disagree about {failed.pod.name}.")
+            self._nominations.correct(failed.pod, possible.node, self.devices, self.prover.value)
+        return Outcome(verdict)
+
+    def seats(self) -> Ints:
+        """The last model's pods, by kind and node."""
+        seats = np.zeros_like(self.problem.most)
+        for (unit, node), pods in self._seated().items():
+            seats[unit.kind, node] += len(pods)
+        return seats
+
+    def _seated(self) -> dict[tuple[Unit, int], Sequence[Pod]]:
+        seated = {}
+        for unit in self.board.units:
+            taken = 0
+            for node, term in unit.on.items() if self.prover.value(unit.placed) else ():
+                if count := self.prover.value(term):
+                    seated[unit, node] = unit.pods[taken : taken + count]
+                    taken += count
+        return seated
+
+    def _plan(self) -> Plan:
+        value, seated, nodes = self.prover.value, self._seated(), self.problem.snapshot.nodes
+        picks = self.devices.picks(seated, value)
+        events = [
+            (self.board.turn_of.get(unit), Step(pod, nodes[node], tuple(picks.get(pod, ()))))
+            for (unit, node), pods in seated.items()
+            for pod in pods
+        ]
+        losses = self._nominations.losses if self._nominations else {}
+        events += [(loss.moment, Step(pod, None)) for pod, loss in losses.items() if value(loss.happens)]
+        events.sort(key=lambda e: (0, value(e[0].time), e[0].number) if e[0] else (1, 0, 0))
+        kept = {taint for taint, switch in self.board.switches.items() if not value(switch)}
+        return Plan(tuple(step for _, step in events), self.problem.start.lifted - kept)
+
+
+def require_whole_gangs(problem: Problem, script: smt.Script, placed: Sequence[smt.Int]) -> None:
+    for gang in problem.gangs:
+        whole = script.boolean(f"the gang of {problem.kinds[gang[0]][0].name} is placed")
+        for kind in gang:
+            script.require(smt.equal(placed[kind], smt.choose(whole, len(problem.kinds[kind]))))

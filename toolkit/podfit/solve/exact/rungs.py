@@ -1,0 +1,98 @@
+"""The rungs of the ladder that search with Z3: on the whole problem, on it without order, and on parts."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import count
+
+from podfit.rules.census import Ints
+from podfit.solve.bounds.totals import Cut
+from podfit.solve.exact.encoding import Encoding, Form, size_of
+from podfit.solve.exact.neighbourhood import Neighbourhood
+from podfit.solve.packing import pack
+from podfit.solve.scores import Floor
+from podfit.solve.standing import Standing
+
+_EFFORT = 50_000
+"""Z3's steps at level 0. Each level triples them."""
+_TINY, _SMALL, _LARGEST = 100, 2_500, 400_000
+"""Terms in an encoding that is tried before all else, at level 1, and at any level."""
+_LARGEST_PART = 40_000
+
+
+class ExactRungs:
+    def __init__(self, standing: Standing, cuts: Sequence[Cut]) -> None:
+        self._standing, self._problem, self._cuts = standing, standing.problem, cuts
+        self._encodings: dict[Form, tuple[Encoding, int]] = {}
+        self._seeds = count(1)
+
+    @cached_property
+    def is_tiny(self) -> bool:
+        return size_of(self._problem, "exact") < _TINY
+
+    def _encoding(self, form: Form) -> Encoding:
+        if form not in self._encodings:
+            encoding = Encoding(self._problem, form)
+            encoding.sort_equal_nodes(self._standing.scores)
+            self._encodings[form] = encoding, 0
+        encoding, known = self._encodings[form]
+        for cut in self._cuts[known:]:
+            encoding.script.require(cut.over(encoding.board.placed))
+        self._encodings[form] = encoding, len(self._cuts)
+        return encoding
+
+    def solve_if_small(self, tier: int, level: int, realise: Callable[[Ints], None]) -> None:
+        """`realise` looks for an order in which so many pods of each kind can go to each node."""
+        most = min(_SMALL * 3 ** (level - 1), _LARGEST)
+        exact, unordered = size_of(self._problem, "exact"), size_of(self._problem, "unordered")
+        if (
+            unordered <= most
+            and exact > max(unordered, 3 * _TINY)
+            and self._standing.scores[tier].cost is None
+        ):
+            self._solve_unordered(tier, level, realise)
+        if exact <= most:
+            self.solve(tier, level)
+
+    def _solve_unordered(self, tier: int, level: int, realise: Callable[[Ints], None]) -> None:
+        standing = self._standing
+        while not standing.is_settled(tier):
+            encoding, goal = self._encoding("unordered"), standing.goal(tier)
+            verdict = encoding.prover.check(*encoding.reaches(goal), effort=_EFFORT * 3**level)
+            if verdict == "infeasible":
+                standing.lower(tier, goal[-1].least - 1)
+            elif verdict == "feasible":
+                realise(encoding.seats())
+            if standing.values[tier] < goal[-1].least:
+                return
+
+    def solve(self, tier: int, level: int, *, fills: bool = True) -> None:
+        """With `fills`, packing adds what it can to each model."""
+        standing = self._standing
+        # The bound is often reached, and asking for all of it constrains Z3 the most.
+        stride = 1 if standing.target else standing.bounds[tier] - standing.values[tier]
+        while not standing.is_settled(tier):
+            encoding, goal = self._encoding("exact"), standing.goal(tier, stride)
+            verdict, plan = encoding.solve(*encoding.reaches(goal), effort=_EFFORT * 3**level)
+            if plan is not None:
+                standing.offer(pack(self._problem, standing.scores, after=plan) if fills else plan)
+            elif verdict == "infeasible":
+                standing.lower(tier, goal[-1].least - 1)
+            elif stride == 1:
+                return
+            gap = standing.bounds[tier] - standing.values[tier]
+            stride = 1 if verdict == "unknown" else max(min(stride, gap // 2), 1)
+
+    def solve_parts(self, tier: int, level: int) -> None:
+        standing, problem = self._standing, self._problem
+        usable, failures = int(problem.most.any(axis=0).sum()), 0
+        while failures < 3 * 2 ** min(level, 8) and usable > 3 and not standing.is_settled(tier):
+            seed = next(self._seeds)
+            width = min(2 + seed % (2 + 2 * level), usable - 1)
+            part = Neighbourhood(problem, standing.best, standing.scores[: tier + 1], width, seed)
+            score, before = part.floors[-1]
+            goal, plan = [*part.duties, *part.floors[:-1], Floor(score, before + 1)], None
+            if before < score.ceiling(part.problem) and size_of(part.problem, "exact") < _LARGEST_PART:
+                encoding = Encoding(part.problem)
+                plan = encoding.solve(*encoding.reaches(goal), effort=_EFFORT * 3).plan
+            if plan is None or not standing.offer(pack(problem, standing.scores, after=part.joined(plan))):
+                failures += 1

@@ -1,0 +1,1 @@
+"""The fewest nodes or devices to set apart for a workload."""

@@ -1,0 +1,1 @@
+"""kube-scheduler's own way of placing pods, one at a time."""
