@@ -49,6 +49,7 @@ class Placement(Answer):
     reasons: pl.DataFrame
     """Why not on each node, for one pod of each workload that is explained."""
     _cluster: Cluster
+    _by_count: bool
     _sentence: str
     _stranded: Stranded
 
@@ -111,6 +112,7 @@ def place(
         preferred=best.preferred,
         reasons=stranded.reasons,
         _cluster=cluster,
+        _by_count=not (weigh or gangs),
         _sentence=" ".join(filter(None, sentences)),
         _stranded=stranded,
     )

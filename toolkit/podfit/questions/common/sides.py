@@ -101,7 +101,7 @@ def answered_side(answer: Answer) -> Side:
         caveats=answer.caveats,
         is_proved=bool(is_proved),
         is_free=is_solved,
-        by_count="weight=" not in answer.question and "together=" not in answer.question,
+        by_count=fields.get("_by_count", True),
         evicted=frozenset(fields.get("preempted", ())),
     )
 
