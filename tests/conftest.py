@@ -1,7 +1,15 @@
+import signal
+
 import pytest
 
 from tests.support.control_plane import start_control_plane
 from tests.support.needs import shared_folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ctrl_c_is_heard():
+    """A shell starts background jobs with SIGINT ignored, and the tests of Ctrl-C would wait in vain."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -135,12 +135,13 @@ def overrun(shared):
 
 
 def stopping(shared):
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     delays = []
     for cluster, method in _endless(shared):
         threading.Timer(4, signal.raise_signal, [signal.SIGINT]).start()
         started = time.monotonic()
         try:
-            pf.place(cluster, method=method)
+            pf.place(cluster, method=method, timeout=30)
         except KeyboardInterrupt:
             delays.append(time.monotonic() - started - 4)
     return {"text": f"the slowest of {len(delays)}", "seconds": max(delays)}

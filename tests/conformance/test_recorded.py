@@ -40,9 +40,9 @@ def test_own_verdicts(compare):
 def test_own_verdicts_have_both_outcomes_and_later_choices():
     cases = read_cases(RECORDED)
     fits = [bool(nodes) for case in cases for nodes in case["fits"].values()]
-    chosen = {name.split("/")[1] for case in cases for one in case["chosen"] for name in one["requests"]}
+    chosen = [name.split("/")[1] for case in cases for one in case["chosen"] for name in one["requests"]]
     assert 0.4 < sum(fits) / len(fits) < 0.8
-    assert chosen == {"choice0", "choice1", "choice2"}
+    assert min(chosen.count("choice0"), chosen.count("choice1")) >= 10
 
 
 def test_the_record_has_todays_corner_clusters():

@@ -36,10 +36,10 @@ def test_a_time_limit_a_cancel_and_ctrl_c_each_end_a_check():
     with pytest.raises(clock.OutOfTimeError), clock.time_limit(0.1):
         prover.check()
     threading.Timer(0.1, stop.set).start()
-    with pytest.raises(clock.CancelledError), clock.cancelled_by(stop):
+    with pytest.raises(clock.CancelledError), clock.time_limit(60), clock.cancelled_by(stop):
         prover.check()
     threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt), clock.time_limit(60):
         prover.check()
     for thread in solvers_running():
         thread.join(30)
