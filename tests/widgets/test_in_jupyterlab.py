@@ -135,7 +135,7 @@ def upload_a_large_dump_with_nasty_names(app):
     app.click("Whole cluster")
     expect(app.mark(group=f"{NASTY} / b")).to_be_visible()
     app.root.get_by_role("combobox", name="Find a pod or a node").fill("</scr")
-    expect(app.root.get_by_role("option").first).to_contain_text(NASTY)
+    expect(app.root.get_by_role("listbox").get_by_role("option").first).to_contain_text(NASTY)
     app.page.keyboard.press("Escape")
     for tab, words in (
         ("Explanation", "<script><b>"),

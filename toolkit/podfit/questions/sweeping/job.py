@@ -33,9 +33,9 @@ class Job:
     @property
     def builtin(self) -> str | None:
         """The question's name, if it is one of podfit's."""
-        is_ours = inspect.isfunction(self.question) and self.question.__module__.startswith(
-            "podfit.questions."
-        )
+        # A function made by `exec` has no module.
+        module = self.question.__module__ if inspect.isfunction(self.question) else None
+        is_ours = module is not None and module.startswith("podfit.questions.")
         return self.question.__name__ if is_ours else None
 
     @cached_property
