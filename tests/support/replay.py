@@ -41,8 +41,8 @@ def replay(plane, objects, placements, devices):
         for step in sorted(placements, key=lambda row: row["order"]):
             _lapse_nominations(scheduler, nominees)
             pod = pods[step["pod"]]
-            if nominees.pop(step["pod"], None):
-                plane.delete(pod)
+            if step["pod"] in nominees:
+                pod = _renewed(scheduler, nominees.pop(step["pod"]))
             now = scheduler.offer(pod, step["node"])
             if now["spec"].get("nodeName") != step["node"]:
                 return [
@@ -55,13 +55,19 @@ def replay(plane, objects, placements, devices):
 
 def _lapse_nominations(scheduler, nominees):
     """Give each nominated pod a turn. One that fits nowhere loses its nomination, which may free another."""
-    for name, pod in list(nominees.items()):
-        scheduler.plane.delete(pod)
+    for name in list(nominees):
+        pod = nominees[name] = _renewed(scheduler, nominees[name])
         scheduler.offer(pod, None)
         if scheduler.feasible_nodes(pod):
             scheduler.plane.patch(pod, {"status": pod["status"]}, "/status")
         else:
             scheduler.plane.delete(nominees.pop(name))
+
+
+def _renewed(scheduler, pod):
+    """Delete it, and give a copy with a new name: an attempt on the old pod may still be under way."""
+    scheduler.plane.delete(pod)
+    return pod | {"metadata": pod["metadata"] | {"name": pod["metadata"]["name"] + "-again"}}
 
 
 def _other_devices(scheduler, pod, claims, planned, extended):
