@@ -163,3 +163,9 @@ def test_no_time_is_unknown_and_never_no():
 def test_bad_arguments(options, words):
     with pytest.raises(pf.InputError, match=words):
         pf.check(pf.example(), **options)
+
+
+def test_bare_pods_past_the_paragraphs_are_not_passed_off_as_one_workload():
+    pods = [pod(f"p{size}-{copy}", size) for size in range(10, 36) for copy in range(2)]
+    answer = pf.check(pf.from_objects([node("a", 4), *pods]))
+    assert "default/p35-0 and pods like it" in pf.report(answer, format="markdown").replace("\\", "")

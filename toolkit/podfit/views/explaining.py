@@ -61,7 +61,7 @@ def why_not(obstacles: Obstacles) -> str:
     sentences = [s for nodes in ordered[:_MOST_GROUPS] for s in _group_sentences(nodes, blocked)]
     if rest := [node for nodes in ordered[_MOST_GROUPS:] for node in nodes]:
         causes = Counter(obstacle.cause for node in rest for obstacle in blocked[node])
-        counts = listed(f"{cause} ({count:,})" for cause, count in causes.most_common(3))
+        counts = listed(cause + f" ({n:,})" * (n != len(rest)) for cause, n in causes.most_common(3))
         sentences.append(
             f"On {counted(len(rest), 'other node')}, {counts}{', and more' * (len(causes) > 3)}."
         )

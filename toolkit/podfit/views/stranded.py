@@ -74,7 +74,7 @@ def explain_stranded(
             paragraphs.append(Text(body, _lead(start.snapshot, left, is_proved)))
     rest = (
         (
-            workload_name(left[0]),
+            workload_name(left[0]) + " and pods like it" * (left[0].workload is None and len(family) > 1),
             len(left),
             len(family),
             needs_sentence(left[0], state, several=len(left) > 1),
