@@ -269,7 +269,7 @@ _FIELDS: Mapping[type, Mapping[str, Check]] = {
         "startTime": _time,
     },
     api.ReplicasSpec: {"replicas": _between(0, MOST_REPLICAS)},
-    api.RollingUpdate: {"maxSurge": _share},
+    api.RollingUpdate: {"maxSurge": _share, "maxUnavailable": _share},
     api.Strategy: {"type": _one_of("RollingUpdate", "Recreate")},
     api.Ordinals: {"start": _between(0)},
     api.StatefulSetSpec: {"podManagementPolicy": _one_of("OrderedReady", "Parallel")},

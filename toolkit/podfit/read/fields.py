@@ -45,12 +45,11 @@ _UNREAD: Mapping[type, str] = {
         podIP podIPs qosClass reason resize resources volumeHealth""",
     api.ExtendedClaimStatus: "requestMappings",
     api.ReplicasSpec: "minReadySeconds",
-    api.DeploymentSpec: "paused progressDeadlineSeconds revisionHistoryLimit",
-    api.RollingUpdate: "maxUnavailable",
-    api.StatefulSetSpec: """persistentVolumeClaimRetentionPolicy revisionHistoryLimit serviceName
-        updateStrategy""",
+    api.DeploymentSpec: "progressDeadlineSeconds revisionHistoryLimit",
+    api.Partition: "maxUnavailable",
+    api.StatefulSetSpec: "persistentVolumeClaimRetentionPolicy revisionHistoryLimit serviceName",
     api.DaemonSetSpec: "minReadySeconds revisionHistoryLimit updateStrategy",
-    api.JobSpec: """activeDeadlineSeconds backoffLimit backoffLimitPerIndex managedBy manualSelector
+    api.JobSpec: """activeDeadlineSeconds backoffLimitPerIndex managedBy manualSelector
         maxFailedIndexes podFailurePolicy podReplacementPolicy successPolicy ttlSecondsAfterFinished""",
     api.VolumeClaimTemplate: "apiVersion kind status",
     api.VolumeClaimSpec: "dataSource dataSourceRef volumeAttributesClassName",

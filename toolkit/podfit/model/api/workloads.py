@@ -20,6 +20,7 @@ class ReplicasSpec(Part, frozen=True):
 
 class RollingUpdate(Part, frozen=True):
     max_surge: int | str = "25%"
+    max_unavailable: int | str = "25%"
 
 
 class Strategy(Part, frozen=True):
@@ -29,6 +30,7 @@ class Strategy(Part, frozen=True):
 
 class DeploymentSpec(ReplicasSpec, frozen=True):
     strategy: Strategy = Strategy()
+    paused: bool = False
 
 
 class Deployment(Workload, frozen=True, kw_only=True):
@@ -43,10 +45,20 @@ class Ordinals(Part, frozen=True):
     start: int = 0
 
 
+class Partition(Part, frozen=True):
+    partition: int = 0
+
+
+class UpdateStrategy(Part, frozen=True):
+    type: str = "RollingUpdate"
+    rolling_update: Partition = Partition()
+
+
 class StatefulSetSpec(ReplicasSpec, frozen=True):
     volume_claim_templates: tuple[VolumeClaimTemplate, ...] = ()
     ordinals: Ordinals = Ordinals()
     pod_management_policy: str = "OrderedReady"
+    update_strategy: UpdateStrategy = UpdateStrategy()
 
 
 class StatefulSet(Workload, frozen=True, kw_only=True):
@@ -69,6 +81,7 @@ class JobSpec(Part, frozen=True):
     completions: int | None = None
     completion_mode: str = "NonIndexed"
     suspend: bool = False
+    backoff_limit: int | None = None
 
 
 class JobStatus(Part, frozen=True):
