@@ -122,8 +122,10 @@ def verdicts(plane, objects):
     """`fits`: each pending pod's feasible nodes. `chosen`: the alternatives that it gets on one."""
     objects = prepared(objects)
     pods, claims = pending_pods(objects), by_name(objects, "ResourceClaim")
+    first = _first_look(plane, objects, pods)
     with bench(plane, objects) as scheduler:
         fits = {name: scheduler.feasible_nodes(pod) for name, pod in pods.items()}
+        fits |= {name: sorted({*nodes} & {*fits[name]}) for name, nodes in first.items()}
         for name, pod in pods.items():
             if nominated := pod.get("status", {}).get("nominatedNodeName"):
                 kept = plane.get(pod)["status"].get("nominatedNodeName")
@@ -137,6 +139,18 @@ def verdicts(plane, objects):
             requests = _choices(scheduler, pods[name], claims, node, f"probe{number}")
             chosen.append({"pod": name, "node": node, "requests": requests})
     return {"fits": fits, "chosen": chosen}
+
+
+def _first_look(plane, objects, pods):
+    """A scheduler that starts may try a pod before it has queued a nominee that waits for its claims.
+
+    That rare miss can only add nodes, so such a cluster is asked twice.
+    """
+    nominees = (pod for pod in pods.values() if pod.get("status", {}).get("nominatedNodeName"))
+    if not any(pod["spec"].get("resourceClaims") for pod in nominees):
+        return {}
+    with bench(plane, objects) as scheduler:
+        return {name: scheduler.feasible_nodes(pod) for name, pod in pods.items()}
 
 
 def _only_ranks(pod, claims):
