@@ -199,3 +199,13 @@ def test_make_demo_answers_and_writes_a_report(tmp_path):
     assert "ml/train cannot place" in out
     assert "kubectl delete devicetaintrule repair-" in out
     assert "<figure" in (tmp_path / "podfit-report.html").read_text()
+
+
+def test_apply_follows_a_rollout_that_cannot_end(run):
+    database = build.workload("db", 1, kind="StatefulSet")
+    member = build.pod("db-0", on="a", labels={"app": "db"})
+    Path("dump.json").write_text(json.dumps({"kind": "List", "items": [build.node("a"), database, member]}))
+    Path("new.json").write_text(json.dumps(build.workload("db", 1, cpu=100, kind="StatefulSet")))
+    assert run("check", "dump.json").status == 0
+    assert run("check", "dump.json", "--apply", "new.json").status == 1
+    assert run("report", "dump.json", "--apply", "new.json", "-o", "new.json").status == 2

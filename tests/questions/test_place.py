@@ -103,3 +103,17 @@ def test_preferences_come_in_their_order():
 def test_bad_arguments(options, words):
     with pytest.raises(pf.InputError, match=words):
         pf.place(pf.example(), **options)
+
+
+@pytest.mark.parametrize("together", ["default/train", "app=train", "default"])
+def test_a_group_with_a_held_member_is_not_placed(together):
+    quota = build.manifest("ResourceQuota", "q", spec={"hard": {"pods": "3"}})
+    cluster = pf.from_objects([node("a", 9), quota, workload("train", 4), pod("other", namespace="x")])
+    answer = pf.place(cluster, together=together)
+    assert (answer.placements["pod"].to_list(), len(answer.unplaced), answer.optimal) == (
+        ["x/other"],
+        3,
+        True,
+    )
+    assert "3 pods wait for a held member" in answer.summary
+    assert "ResourceQuota default/q allows 3 pods" in answer.summary

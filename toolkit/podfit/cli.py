@@ -49,6 +49,10 @@ Pods = Annotated[
     list[str] | None,
     typer.Option(metavar="WHICH", help="Only this pod, workload, namespace or label selector. Repeatable."),
 ]
+Apply = Annotated[
+    list[str] | None,
+    typer.Option(metavar="FILE", help="Ask as if these manifests were applied and rolled out. Repeatable."),
+]
 Drain = Annotated[
     list[str] | None,
     typer.Option(
@@ -89,12 +93,13 @@ def check(
     files: Files = None,
     example: Example = None,
     pods: Pods = None,
+    apply: Apply = None,
     drain: Drain = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
     as_json: AsJson = False,
 ) -> None:
     """Can all pending pods be placed together?"""
-    answer = pf.check(_cluster(files, example, drain), pods=pods or None, timeout=timeout)
+    answer = pf.check(_cluster(files, example, apply, drain), pods=pods or None, timeout=timeout)
     _finish(answer, answer.verdict, as_json)
 
 
@@ -108,6 +113,7 @@ def fit(
         str | None, typer.Option(metavar="NAME", help="The pod, in place of the last argument.")
     ] = None,
     example: Example = None,
+    apply: Apply = None,
     drain: Drain = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
     as_json: AsJson = False,
@@ -117,7 +123,7 @@ def fit(
     if pod is None:
         pod = _pod_among(files, needs_file=example is None)
         files.remove(pod)
-    answer = pf.fit(_cluster(files, example, drain), pod, timeout=timeout)
+    answer = pf.fit(_cluster(files, example, apply, drain), pod, timeout=timeout)
     _finish(answer, answer.verdict, as_json)
 
 
@@ -126,6 +132,7 @@ def lift(
     files: Files = None,
     example: Example = None,
     pods: Pods = None,
+    apply: Apply = None,
     drain: Drain = None,
     protect: Protect = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
@@ -135,7 +142,7 @@ def lift(
 
     It prints the kubectl commands and runs none. The exit status is 0 if there is a fix or none is needed.
     """
-    cluster = _cluster(files, example, drain)
+    cluster = _cluster(files, example, apply, drain)
     answer = pf.taints_to_lift(cluster, pods=pods or None, protect=_patterns(protect), timeout=timeout)
     _finish(answer, answer.verdict, as_json)
 
@@ -158,6 +165,7 @@ def report(
     ] = None,
     example: Example = None,
     pods: Pods = None,
+    apply: Apply = None,
     drain: Drain = None,
     protect: Protect = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
@@ -170,8 +178,8 @@ def report(
     printed = output == "-" or (as_json and output is None)
     path = None if printed else output or f"podfit-report.{format_for(None, kind).replace('markdown', 'md')}"
     kind = format_for(path, kind or ("json" if printed and as_json else None))
-    _refuse_to_overwrite(path, files or ())
-    answers = answers_about(_cluster(files, example, drain), pods or None, timeout, _patterns(protect))
+    _refuse_to_overwrite(path, [*(files or ()), *(apply or ())])
+    answers = answers_about(_cluster(files, example, apply, drain), pods or None, timeout, _patterns(protect))
     if path is None:
         _print(pf.report(answers, format=kind))
     else:
@@ -240,12 +248,16 @@ def lab(
         os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", *options])
 
 
-def _cluster(files: Sequence[str] | None, example: str | None, drain: Sequence[str] | None) -> "pf.Cluster":
+def _cluster(
+    files: Sequence[str] | None, example: str | None, apply: Sequence[str] | None, drain: Sequence[str] | None
+) -> "pf.Cluster":
     if example is None and not files:
         raise InputError("Give a file, a folder or - for standard input, or try --example gpu-cluster.")
     if example is not None and files:
         raise InputError("Give files or --example, not both.")
     cluster = pf.load(*files) if files else pf.example(str(example))
+    if apply:
+        cluster = cluster.apply(*map(Path, apply))
     for nodes in drain or ():
         cluster = cluster.drain(nodes)
     return cluster

@@ -118,7 +118,22 @@ def _reconciled(snapshot: Snapshot, store: Store, objects: Sequence[api.Object])
         sets += resized
     if doomed:
         store = applied(evict(snapshot, (), delete=doomed), Store().put(objects))
-    return store.put(sets), list(_caveats(rolled, refused))
+    return store.put(sets), [*_caveats(rolled, refused), *_changed_claims(snapshot.store, objects)]
+
+
+def _changed_claims(store: Store, objects: Sequence[api.Object]) -> Iterator[str]:
+    changed = [
+        title(new)
+        for new in objects
+        if isinstance(new, api.ResourceClaimTemplate | api.ResourceClaim)
+        and (old := store.of(type(new)).get(new.key))
+        and old.spec != new.spec
+    ]
+    if changed:
+        yield (
+            f"Kubernetes would refuse to change {listed(changed)}: delete it first. Claims that were made or "
+            "allocated before stay as they are here, until their pods are replaced."
+        )
 
 
 def _caveats(rolled: Sequence[str], refused: Sequence[str]) -> Iterator[str]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from podfit.cluster.cluster import Cluster
 from podfit.model.errors import InputError, suggestion
+from podfit.model.resolve.partial import missing_pods
 from podfit.read.files import read_paths
 from podfit.read.objects import read_objects
 
@@ -24,7 +25,8 @@ def load(*paths: FilePath | Iterable[FilePath]) -> Cluster:
     flat = [one for each in paths for one in _several(each)]
     if not flat:
         raise InputError("Give at least one file or folder, as in load('dump.yaml').")
-    return Cluster._of(read_paths(*flat))
+    store = read_paths(*flat)
+    return Cluster._of(replace(store, gaps=tuple(dict.fromkeys([*store.gaps, *missing_pods(store)]))))
 
 
 def _several(paths: FilePath | Iterable[FilePath]) -> list[FilePath]:

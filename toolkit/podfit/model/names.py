@@ -162,11 +162,12 @@ def find_workload(snapshot: Snapshot, name: str) -> AnyWorkload:
     return named.workload
 
 
-def select_pods(snapshot: Snapshot, pods: PodChoice | None) -> tuple[Pod, ...]:
-    """The waiting pods that `pods=` means, in the snapshot's order. A held pod counts only if it is named."""
+def select_pods(snapshot: Snapshot, pods: PodChoice | None, *, held: bool = False) -> tuple[Pod, ...]:
+    """The waiting pods that `pods=` means, in the snapshot's order. Without `held`, those count only by name."""
+    among = snapshot.waiting if held else snapshot.pending
     if pods is None:
-        return snapshot.pending
-    chosen = {pod.name for choice in choices_in(pods, "pods") for pod in _pods_meant(snapshot, choice)}
+        return among
+    chosen = {pod.name for choice in choices_in(pods, "pods") for pod in _pods_meant(snapshot, choice, among)}
     return tuple(pod for pod in snapshot.waiting if pod.name in chosen)
 
 
@@ -191,12 +192,12 @@ def _as_namespace(choice: str) -> str:
     return choice.strip().removesuffix("/*").removesuffix("/")
 
 
-def _pods_meant(snapshot: Snapshot, choice: str | Mapping[str, str]) -> Sequence[Pod]:
+def _pods_meant(snapshot: Snapshot, choice: str | Mapping[str, str], among: Sequence[Pod]) -> Sequence[Pod]:
     if not isinstance(choice, str) or looks_like_selector(choice):
         selector = parse_selector(choice)
         if not any(selects(selector, pod.profile.labels) for pod in snapshot.pods.values()):
             raise InputError(f"No pod has labels that match {choice!r}.")
-        return [pod for pod in snapshot.pending if selects(selector, pod.profile.labels)]
+        return [pod for pod in among if selects(selector, pod.profile.labels)]
     namespace = _as_namespace(choice)
     if "/" in namespace:
         return find(snapshot, choice).pods
@@ -205,7 +206,7 @@ def _pods_meant(snapshot: Snapshot, choice: str | Mapping[str, str]) -> Sequence
     if namespace not in known:
         hint = _hint(namespace, [*known, *snapshot.derive(_by_short_name), *snapshot.pods])
         raise InputError(f"There is no namespace {namespace!r}.{hint}")
-    return [pod for pod in snapshot.pending if pod.profile.namespace == namespace]
+    return [pod for pod in among if pod.profile.namespace == namespace]
 
 
 def select_nodes(snapshot: Snapshot, nodes: NodeChoice) -> tuple[Node, ...]:

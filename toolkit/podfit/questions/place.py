@@ -11,7 +11,7 @@ from podfit.model.clock import DEFAULT_TIMEOUT, time_limit
 from podfit.model.errors import InputError, suggestion
 from podfit.model.names import PodChoice, choices_in, select_pods
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.model.words import counted
+from podfit.model.words import counted, verb
 from podfit.questions.common.asking import call_text, caveats_for, method_of, searching, snapshot_of
 from podfit.questions.common.backlog import before_edits, edit_sentence, newly_stranded
 from podfit.questions.common.scheduler_hints import scheduler_hints
@@ -85,21 +85,21 @@ def place(
     with time_limit(timeout):
         chosen, start = select_pods(snapshot, pods), State(snapshot)
         caveats = caveats_for(snapshot, chosen)
-        gangs, weigh = _gangs(snapshot, chosen, together), _weigher(snapshot, weight)
+        (gangs, stalled), weigh = _gangs(snapshot, chosen, together), _weigher(snapshot, weight)
+        free = [pod for pod in chosen if pod not in stalled]
         with searching(timeout):
             before, _ = before_edits(cluster, chosen)
-            best = best_placement(start, chosen, weight=weigh, gangs=gangs, method=method)
+            best = best_placement(start, free, weight=weigh, gangs=gangs, method=method)
         unplaced = [pod for pod in chosen if pod not in best.plan.placed]
         newly = newly_stranded(unplaced, before) if cluster.changes else []
-        stranded = explain_stranded(
-            start, chosen, best.plan, first=newly, gangs=gangs, is_proved=best.optimal
-        )
-        hints = tuple(scheduler_hints(snapshot, chosen, best.plan))
-        waiting = "" if gangs or weigh else waiting_sentence(snapshot, chosen, best.upper_bound)
-    sentences = [_sentence(chosen, best, weight), waiting, held_sentence(snapshot) if pods is None else ""]
+        stranded = explain_stranded(start, free, best.plan, first=newly, gangs=gangs, is_proved=best.optimal)
+        hints = tuple(scheduler_hints(snapshot, free, best.plan))
+        waiting = "" if gangs or stalled or weigh else waiting_sentence(snapshot, chosen, best.upper_bound)
+    sentences = [_sentence(chosen, best, weight), waiting, _stalled_sentence(stalled)]
+    sentences.append(held_sentence(snapshot) if pods is None and not stalled else "")
     if cluster.changes and unplaced:
         sentences.insert(0, edit_sentence(cluster, newly, is_proved=best.optimal))
-    options = {"weight": weigh and weight, "together": together if gangs else None}
+    options = {"weight": weigh and weight, "together": together if gangs or stalled else None}
     return Placement(
         question=call_text("place", pods=pods, **options, method=None if method == "auto" else method),
         caveats=(*caveats, *hints),
@@ -112,7 +112,7 @@ def place(
         preferred=best.preferred,
         reasons=stranded.reasons,
         _cluster=cluster,
-        _by_count=not (weigh or gangs),
+        _by_count=not (weigh or gangs or stalled),
         _sentence=" ".join(filter(None, sentences)),
         _stranded=stranded,
     )
@@ -134,22 +134,36 @@ def _sentence(pods: Sequence[Pod], best: Best, weight: Weight) -> str:
     return f"{sentence}, which is proved the best with higher priorities first."
 
 
-def _gangs(snapshot: Snapshot, chosen: Sequence[Pod], together: Groups) -> list[list[Pod]]:
-    """Groups that share a pod stand or fall together, so they become one."""
+def _stalled_sentence(stalled: Mapping[Pod, Pod]) -> str:
+    member = next(iter(stalled.values()), None)
+    if member is None:
+        return ""
+    waits = f"{counted(len(stalled), 'pod')} {verb(len(stalled), 'waits', 'wait')}"
+    return f"{waits} for a held member of the group, such as `{member.name}`: {member.held_by}."
+
+
+def _gangs(
+    snapshot: Snapshot, chosen: Sequence[Pod], together: Groups
+) -> tuple[list[list[Pod]], dict[Pod, Pod]]:
+    """The groups that can be whole, and for each pod of the others a held member. Overlapping groups are one."""
     if together is None:
-        return []
+        return [], {}
     is_one = isinstance(together, str | Mapping) or not isinstance(together, Iterable)
     gangs: list[set[Pod]] = []
     for group in [together] if is_one else together:
-        members = set(select_pods(snapshot, choices_in(group, "a group")))  # type: ignore[arg-type]
-        if outside := members.difference(chosen):
-            name = min(pod.name for pod in outside)
-            raise InputError(
-                f"together= has {name}, which is held or left out by pods=. Name it in pods= too."
-            )
+        members = set(select_pods(snapshot, choices_in(group, "a group"), held=True))  # type: ignore[arg-type]
+        if outside := [pod.name for pod in members.difference(chosen) if pod.state != "held"]:
+            raise InputError(f"together= has {min(outside)}, which is left out by pods=. Name it there too.")
         joined = [gang for gang in gangs if gang & members]
         gangs = [gang for gang in gangs if gang not in joined] + [members.union(*joined)]
-    return [[pod for pod in chosen if pod in gang] for gang in gangs if gang]
+    whole, stalled = [], dict[Pod, Pod]()
+    for gang in filter(None, gangs):
+        present = [pod for pod in chosen if pod in gang]
+        if absent := gang.difference(present):
+            stalled |= dict.fromkeys(present, min(absent, key=lambda pod: pod.name))
+        else:
+            whole.append(present)
+    return whole, stalled
 
 
 def _weigher(snapshot: Snapshot, weight: Weight) -> Callable[[Pod], int] | None:

@@ -10,10 +10,11 @@ from podfit.cluster.cluster import Cluster
 from podfit.cluster.tainting import lift_commands
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.taints import Taint
-from podfit.model.words import counted
+from podfit.model.words import counted, verb
 from podfit.questions.common.asking import call_text, searching, snapshot_of
 from podfit.questions.common.protecting import Protect, idle_patterns, patterns_in, protected
 from podfit.questions.parts.duties import duties
+from podfit.questions.parts.passing import covered_for_now, covers_in_words, is_passing, passing_caveats
 from podfit.solve.audience import every_taint
 from podfit.solve.keeping import Clause, fewest_to_keep
 from podfit.solve.prover import Verdict
@@ -46,6 +47,7 @@ class Keep(Answer):
     commands: list[str]
     _cluster: Cluster
     _gone: tuple[Taint, ...]
+    _covered_for_now: int
 
     @property
     def summary(self) -> str:
@@ -57,6 +59,11 @@ class Keep(Answer):
         proof = "That is proved the fewest." if self.optimal else "The time ran out, so fewer may do."
         if not gone:
             return f"For today's workloads, no taint can go: {counted(kept, 'taint')} must stay. {proof}"
+        if risky := self._covered_for_now:
+            proof += (
+                f" But {counted(risky, 'taint')} {verb(risky, 'is', 'are')} needed again once a cordon or a "
+                "lifecycle taint passes: see the first caveat."
+            )
         return (
             f"For today's workloads, {gone:,} of {counted(kept + gone, 'taint')} can go and {kept or 'none'} must "
             f"stay: the same nodes and devices are barred, with the same evictions and spread domains. {proof}"
@@ -86,18 +93,24 @@ def taints_to_keep(cluster: Cluster, *, protect: Protect = None, timeout: float 
     protect = None if protect is None else patterns_in(protect)
     taints, stays = every_taint(snapshot), protected(protect)
     kept, clauses, optimal = set(taints), None, False
-    with time_limit(timeout), searching(timeout), suppress(OutOfTimeError):
-        clauses = duties(snapshot)
-        # A driver would put back the taints in its slices, and NoExecute does more than NoSchedule.
-        favoured = sorted(taints, key=lambda taint: (taint.origin != "device", taint.effect != "NoExecute"))
-        fixed = (Clause(frozenset([taint])) for taint in filter(stays, taints))
-        kept, optimal = fewest_to_keep([*clauses, *fixed], favoured)
-    staying, gone = [t for t in taints if t in kept], tuple(t for t in taints if t not in kept)
-    active = {taint for clause in clauses or () for taint in clause.one_of}
-    whys = ["others do the same" if taint in active else "it changes nothing" for taint in gone]
+    with time_limit(timeout), searching(timeout):
+        with suppress(OutOfTimeError):
+            clauses = duties(snapshot)
+            # A driver would put back the taints in its slices, and NoExecute does more than NoSchedule.
+            favoured = sorted(
+                taints, key=lambda t: (is_passing(t), t.origin != "device", t.effect != "NoExecute")
+            )
+            fixed = (Clause(frozenset([taint])) for taint in filter(stays, taints))
+            kept, optimal = fewest_to_keep([*clauses, *fixed], favoured)
+        staying, gone = [t for t in taints if t in kept], tuple(t for t in taints if t not in kept)
+        covered = covered_for_now(cluster, clauses or (), kept, gone)
+    why = {taint: "others do the same" for clause in clauses or () for taint in clause.one_of}
+    why |= {taint: f"covered for now by {covers_in_words(covers)}" for taint, covers in covered.items()}
+    whys = [why.get(taint, "it changes nothing") for taint in gone]
     return Keep(
         question=call_text("taints_to_keep", protect=protect),
         caveats=(
+            *passing_caveats(covered, ["lifecycle"] if protect is None else protect),
             _TODAY_ONLY,
             *[_SOFT] * any(taint.effect == "PreferNoSchedule" for taint in gone),
             *cluster.caveats,
@@ -113,4 +126,5 @@ def taints_to_keep(cluster: Cluster, *, protect: Protect = None, timeout: float 
         commands=list(lift_commands(snapshot.store, gone)),
         _cluster=cluster,
         _gone=gone,
+        _covered_for_now=len(covered),
     )

@@ -12,13 +12,13 @@ import polars as pl
 
 from podfit.cluster.cluster import Cluster
 from podfit.cluster.tainting import lift_commands
-from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
+from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, seconds_left, time_limit
 from podfit.model.errors import InputError, suggestion
 from podfit.model.names import PodChoice, select_pods
-from podfit.model.snapshot import Snapshot
+from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint, is_lifecycle
 from podfit.questions.common.asking import call_text, caveats_for, searching, snapshot_of
-from podfit.questions.common.backlog import backlog_of, before_edits, edit_sentence, newly_stranded
+from podfit.questions.common.backlog import before_edits, edit_sentence, newly_stranded
 from podfit.questions.common.protecting import Protect, idle_patterns, matcher, patterns_in, protected
 from podfit.questions.lifting.fixing import Aim, Fix, Progress, carried_over
 from podfit.questions.lifting.lifts import Lifts
@@ -26,7 +26,9 @@ from podfit.questions.lifting.taint_sets import TaintSets, grouped_sets
 from podfit.questions.lifting.tolerations import find_tolerations
 from podfit.rules.state import State
 from podfit.solve.audience import every_taint
+from podfit.solve.checking import check_all
 from podfit.solve.conflict import blocking_taints
+from podfit.solve.deciding import rounds_to_spare
 from podfit.solve.problem import Plan
 from podfit.solve.prover import Verdict
 from podfit.views import lifting
@@ -118,7 +120,8 @@ def taints_to_lift(
         raise InputError(f"by cannot be {by!r}.{suggestion(str(by), get_args(Means))}")
     with time_limit(timeout):
         protect = None if protect is None else patterns_in(protect)
-        chosen, stays = frozenset(pod.name for pod in select_pods(snapshot, pods)), protected(protect)
+        selected, stays = select_pods(snapshot, pods), protected(protect)
+        chosen = frozenset(pod.name for pod in selected)
         blocking = blocking_taints(snapshot)
         # Where it makes no difference, a taint that will be put back is the last to be named.
         liftable = sorted(
@@ -131,7 +134,7 @@ def taints_to_lift(
             Lifts(aim, progress).find() if by == "lifting" else find_tolerations(aim, progress)
         fix = progress.fix or Fix(cluster, Plan())
         after, stranded, unplaced = fix.cluster._snapshot, *_left_out(aim, fix, progress)
-        lead = _edit_sentence(aim) if progress.fix and (fix.taints or unplaced) else ""
+        lead = _edit_sentence(cluster, selected) if progress.fix and (fix.taints or unplaced) else ""
     verdict: Verdict = "infeasible" if progress.is_impossible else "feasible" if progress.fix else "unknown"
     lifted = () if fix.tolerations else fix.taints
     changes = fix.cluster.changes[len(cluster.changes) :]
@@ -183,12 +186,18 @@ def taints_to_lift(
     )
 
 
-def _edit_sentence(aim: Aim) -> str:
-    cluster, pods = aim.cluster, aim.pods_in(aim.cluster._snapshot)
-    if not cluster.changes:
+def _edit_sentence(cluster: Cluster, pods: Sequence[Pod]) -> str:
+    """By the same search as in `check`, so that both name the same pods. Empty where it knows nothing."""
+    if not cluster.changes or not seconds_left():
         return ""
-    before, now = before_edits(cluster, pods)[0], backlog_of(cluster._snapshot, pods)
-    return edit_sentence(cluster, newly_stranded(now.pods, before), is_proved=now.is_proved)
+    backlog, earlier = before_edits(cluster, pods)
+    with time_limit(seconds_left() / 3):
+        start, rounds = State(cluster._snapshot), rounds_to_spare(pods)
+        found = check_all(start, pods, backlog=backlog, earlier=earlier, rounds=rounds)
+        if not (found.is_best or seconds_left()):
+            return ""
+    newly = newly_stranded([pod for pod in pods if pod not in found.plan.placed], backlog)
+    return edit_sentence(cluster, newly, is_proved=found.is_best)
 
 
 def _left_out(aim: Aim, fix: Fix, progress: Progress) -> tuple[Stranded, list[str]]:
@@ -199,7 +208,8 @@ def _left_out(aim: Aim, fix: Fix, progress: Progress) -> tuple[Stranded, list[st
     with suppress(OutOfTimeError):
         if unplaced and aim.first_choice and (same := carried_over(plan.steps, narrowed)):
             snapshot, plan = narrowed, same
-    return explain_stranded(State(snapshot), pods, plan, is_proved=progress.is_impossible), unplaced
+    is_proved = progress.is_impossible and (progress.is_optimal or len(unplaced) == 1)
+    return explain_stranded(State(snapshot), pods, plan, is_proved=is_proved), unplaced
 
 
 def _insisting(snapshot: Snapshot, chosen: frozenset[str], first_choice: bool | PodChoice) -> frozenset[str]:

@@ -1,7 +1,6 @@
 """Which fewest nodes or devices must be tainted to give a workload a place of its own?"""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
@@ -9,7 +8,7 @@ import polars as pl
 
 from podfit.cluster import kubectl
 from podfit.cluster.cluster import Cluster
-from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
+from podfit.model.clock import DEFAULT_TIMEOUT, time_limit
 from podfit.model.errors import InputError, suggestion
 from podfit.model.names import PodChoice, select_pods
 from podfit.model.snapshot import Pod, Snapshot
@@ -106,8 +105,7 @@ def taints_to_reserve(
                 if by == "node"
                 else ForDevices(reservation, backlog)
             )
-            with suppress(OutOfTimeError):
-                task.search.run()
+            task.run()
         search, after = task.search, task.cluster or cluster
         is_found = search.best is not None
         verdict: Verdict = "feasible" if is_found else "infeasible" if search.is_proved else "unknown"

@@ -1,7 +1,7 @@
 """Where each PersistentVolumeClaim can be used, whoever uses it."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -135,11 +135,18 @@ class Bindings:
             and not claim.spec.volume_name
         ):
             return self._waiting(claim, storage_class)
-        if claim.key in self.snapshot.store.of(api.PersistentVolumeClaim):
-            cause = f"the volume claim `{claim.key}` is not bound yet"
-            if class_name(claim) and not storage_class:
-                cause += f", and its class `{class_name(claim)}` does not exist"
-            return self._nowhere(cause, api.StorageClass)
+        store, name = self.snapshot.store, class_name(claim)
+        cause = f"the volume claim `{claim.key}` is not bound yet"
+        is_hopeless = not (storage_class or self._spare.get(name) or claim.spec.volume_name)
+        if is_hopeless:
+            cause += f", and its class `{name}` does not exist" if name else ", and no class is the default"
+        if claim.key in store.of(api.PersistentVolumeClaim) or (is_hopeless and store.of(api.StorageClass)):
+            if is_hopeless:
+                return self._nowhere(cause, api.StorageClass)
+            caveat = (
+                f"`{claim.key}` is bound before its pods are scheduled. They may fit once that has happened."
+            )
+            return replace(self._nowhere(cause), caveat=caveat)
         return Binding(
             self._provisionable(storage_class) if storage_class else self.census.everywhere.covers,
             f"the class of `{claim.key}` cannot make a volume here",

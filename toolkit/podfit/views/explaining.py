@@ -5,19 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from podfit.model.clock import tick
 from podfit.model.snapshot import Node, Pod
-from podfit.model.taints import Taint, is_lifecycle
 from podfit.model.words import counted, listed
 from podfit.rules.filters import Filters
 from podfit.rules.rule import Obstacle
 from podfit.rules.state import State
-from podfit.solve.subsets import minimal_subset
 from podfit.views.pools import pool_of
 
 Obstacles = Mapping[Node, Sequence[Obstacle]]
 
 _MOST_GROUPS = 4
 _MOST_NAMED = 2
-_MOST_TRIED = 20
 
 
 def obstacles_of(pod: Pod, state: State) -> dict[Node, list[Obstacle]]:
@@ -106,49 +103,3 @@ def nodes_in_words(nodes: Sequence[Node]) -> str:
     pools = Counter(map(pool_of, nodes))
     names = listed((f"`{pool}`" for pool, _ in pools.most_common()), most=3)
     return f"{counted(len(nodes), 'node')} in the {'pool' if len(pools) == 1 else 'pools'} {names}"
-
-
-def way_out(pod: Pod, state: State, obstacles: Obstacles, *, several: bool) -> str:
-    """The fewest taints on one node whose lifting lets the pod in, preferring those that no controller owns."""
-    filters, lifted = state.snapshot.derive(Filters), state.lifted
-
-    def admits(node: Node, taints: Sequence[Taint]) -> bool:
-        state.lifted = lifted.union(taints)
-        try:
-            return filters.admit(pod, node, state) is not None
-        finally:
-            state.lifted = lifted
-
-    hopes = {
-        node: sorted({taint for obstacle in found for taint in obstacle.taints})
-        for node, found in obstacles.items()
-        if found and all(obstacle.taints or obstacle.request for obstacle in found)
-    }
-    tried = sorted(filter(hopes.get, hopes), key=lambda node: _expense(hopes[node]))[:_MOST_TRIED]
-    fixes = [
-        minimal_subset(hopes[node], lambda taints, node=node: admits(node, taints))  # type: ignore[misc]
-        for node in tried
-        if admits(node, hopes[node])
-    ]
-    if not fixes:
-        return ""
-    fix = min(fixes, key=_expense)
-    deeds = listed(map(lifting_words, fix))
-    sentence = f"{deeds[0].upper()}{deeds[1:]} would let {'one more' if several else 'it'} in"
-    if any(map(is_lifecycle, fix)):
-        return f"{sentence}, but a controller owns that taint and may put it back."
-    if any(taint.origin in ("device", "rule") for taint in fix):
-        return f"{sentence}, once what is tainted is fit for use."
-    return f"{sentence}."
-
-
-def _expense(taints: Sequence[Taint]) -> tuple[bool, int]:
-    return any(map(is_lifecycle, taints)), len(taints)
-
-
-def lifting_words(taint: Taint) -> str:
-    if taint.origin == "cordon":
-        return f"uncordoning `{taint.target}`"
-    if taint.origin == "rule":
-        return f"deleting the rule `{taint.target}`"
-    return f"lifting `{taint.spelling}` from `{taint.target}`"

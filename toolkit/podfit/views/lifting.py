@@ -54,15 +54,21 @@ class Outline(NamedTuple):
         if self.verdict == "infeasible":
             if self.steps:
                 return f"{none} places {whole}{how}. {fix} places {self.placed:,}{self._proof('the best')}"
-            rest = "none places more" if self.optimal else "none that places more was found"
-            some = f" {self.placed:,} {verb(self.placed, 'fits', 'fit')} as things are, and {rest}."
-            return f"{none} places {whole}{how}.{some * (self.pods > 1)}"
+            return f"{none} places {whole}{how}.{self._without_a_fix() * (self.pods > 1)}"
         if not self.steps:
             needless = "No taint needs to go" if is_lifting else "No toleration is needed"
             return f"{needless}: {whole} {verb(self.pods, 'fits', 'fit')}{how}."
         if self.cost is not None:
             return f"{fix}, at a cost of {self.cost:g}, places {whole}{how}{self._proof('the cheapest')}"
         return f"{fix} places {whole}{how}{self._proof('the fewest')}"
+
+    def _without_a_fix(self) -> str:
+        if self.optimal:
+            return f" {self.placed:,} {verb(self.placed, 'fits', 'fit')} as things are, and none places more."
+        if not self.placed:
+            return " The search ended before it placed any of them, so some may still fit."
+        fit = verb(self.placed, "fits", "fit")
+        return f" At least {self.placed:,} {fit} as things are, and none that places more was found."
 
     def _proof(self, best: str) -> str:
         if self.optimal:

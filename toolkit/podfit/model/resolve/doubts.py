@@ -15,8 +15,8 @@ from podfit.model.words import listed
 from podfit.model.workloads import AnyWorkload, replicas_asked
 
 _CHANGED = (
-    "The template of {} has not been rolled out. The pods that exist count as they are. "
-    "To ask about the rollout's end, give the new manifest to `cluster.apply`."
+    "The template of {} has not been rolled out, or a webhook changed its pods. The pods that exist count as "
+    "they are. To ask about the rollout's end, give the new manifest to `cluster.apply` or `--apply`."
 )
 _OVERSIZED = "There are more pods of {} than asked for. All count, though some will be deleted."
 _SUCCESSOR = (
@@ -91,10 +91,34 @@ def _outgrown(workload: AnyWorkload, pods: Sequence[Pod]) -> bool:
         return (
             any(amount > pod.profile.requests.get(name, 0) for name, amount in asked)
             or not spec.node_selector.items() <= pod.profile.spec.node_selector.items()
-            or len(spec.resource_claims) > len(pod.source.spec.resource_claims)
+            or not set(spec.resource_claims) <= set(pod.source.spec.resource_claims)
+            or _is_stricter(spec, pod.source.spec, is_pinned=isinstance(workload, api.DaemonSet))
+            or _tolerates_less(spec, pod)
         )
 
     return any(map(is_active, pods)) and all(map(lags, filter(is_active, pods)))
+
+
+def _is_stricter(new: api.PodSpec, old: api.PodSpec, *, is_pinned: bool) -> bool:
+    """By topology keys, since the API server rewrites a term's selector for `matchLabelKeys`."""
+
+    def rules(spec: api.PodSpec) -> set[object]:
+        affinity = spec.affinity
+        return {
+            *(("near", term.topology_key) for term in affinity.pod_affinity.required),
+            *(("apart", term.topology_key) for term in affinity.pod_anti_affinity.required),
+            *((c.topology_key, c.max_skew, c.when_unsatisfiable) for c in spec.topology_spread_constraints),
+            None if is_pinned else affinity.node_affinity.required,
+        }
+
+    return not rules(new) <= rules(old) | {None}
+
+
+def _tolerates_less(new: api.PodSpec, pod: Pod) -> bool:
+    """Apart from what Kubernetes adds: for a node's conditions, an extended resource or a RuntimeClass."""
+    kept = {each.key for each in new.tolerations} | set(pod.profile.requests)
+    lost = (each for each in pod.profile.spec.tolerations if each.key not in kept)
+    return not new.runtime_class_name and any(not t.key.startswith("node.kubernetes.io/") for t in lost)
 
 
 def _mutated(new: Pod, pods: Sequence[Pod]) -> bool:

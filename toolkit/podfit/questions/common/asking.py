@@ -8,8 +8,7 @@ from podfit.cluster.cluster import Cluster
 from podfit.model.clock import time_limit
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.model.taints import barring
-from podfit.model.words import counted, listed, verb
+from podfit.questions.common import hazards
 from podfit.rules.filters import Filters
 from podfit.solve.search import Method
 
@@ -47,19 +46,5 @@ def caveats_for(snapshot: Snapshot, pods: Sequence[Pod]) -> tuple[str, ...]:
     filters = snapshot.derive(Filters)
     samples = {(pod.workload, pod.volumes, filters.kind_of(pod)): pod for pod in reversed(pods)}
     found += filters.caveats(reversed(samples.values()))
-    return tuple(dict.fromkeys([*found, *_doomed(snapshot)]))
-
-
-def _doomed(snapshot: Snapshot) -> Iterator[str]:
-    names = [
-        f"`{pod.name}`"
-        for node, residents in zip(snapshot.nodes, snapshot.residents, strict=True)
-        if (evicting := [taint for taint in node.taints if taint.effect == "NoExecute"])
-        for pod in residents
-        if pod.state == "running" and barring(evicting, pod.profile.spec.tolerations)
-    ]
-    if names:
-        yield (
-            f"{counted(len(names), 'running pod')} ({listed(names, most=3)}) {verb(len(names), 'does', 'do')} "
-            "not tolerate a NoExecute taint on the node, and still hold room here. `evictions` has the rest."
-        )
+    found += [*hazards.held(pods), *hazards.short_stays(snapshot, samples.values())]
+    return tuple(dict.fromkeys([*found, *snapshot.derive(hazards.about_residents)]))

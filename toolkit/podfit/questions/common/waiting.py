@@ -13,8 +13,11 @@ from podfit.solve.deciding import best_placement
 
 
 def held_sentence(snapshot: Snapshot) -> str:
-    held = len(snapshot.waiting) - len(snapshot.pending)
-    return f"{counted(held, 'held pod')} {verb(held, 'is', 'are')} left out." if held else ""
+    held = [pod for pod in snapshot.waiting if pod.state == "held"]
+    if not held:
+        return ""
+    which = f"`{held[0].name}`" if len(held) == 1 else f"such as `{held[0].name}`"
+    return f"{counted(len(held), 'held pod')} {verb(len(held), 'is', 'are')} left out ({which}: {held[0].held_by})."
 
 
 def _terminating(snapshot: Snapshot) -> list[Pod]:

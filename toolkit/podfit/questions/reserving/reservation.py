@@ -23,6 +23,7 @@ from podfit.model.taints import taint_from
 from podfit.model.words import counted, listed
 from podfit.model.workloads import AnyWorkload, full_name, title, unused, with_template
 from podfit.questions.common.replicas import subject_of
+from podfit.questions.reserving.rollout import replacement_notes
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _JOB_IDENTITY = ("controller-uid", "batch.kubernetes.io/controller-uid")
@@ -33,6 +34,7 @@ class Reservation:
 
     def __init__(self, cluster: Cluster, name: str, taint: str | None) -> None:
         self._cluster, snapshot = cluster, cluster._snapshot
+        self.before = snapshot
         self.workload, pods = subject_of(snapshot, name)
         self.name = self.workload.key if self.workload else name.strip()
         self._argument = full_name(self.workload) if self.workload else name
@@ -156,7 +158,16 @@ class Reservation:
         deletions = (
             [] if isinstance(workload, api.Deployment) else [kubectl.about("delete", p.source) for p in stuck]
         )
-        return (kubectl.patch(workload, {"spec": {"template": template}}), *deletions), ()
+        return (kubectl.patch(workload, {"spec": {"template": template}}), *deletions), replacement_notes(
+            workload, real
+        )
+
+    def stopped(self) -> list[Pod]:
+        """The running pods that the commands delete themselves, with no rollout to pace them."""
+        if self.workload is None:
+            return [pod for pod in self.pods if pod.node and not pod.owners]
+        is_rolled = isinstance(self.workload, api.Deployment | api.StatefulSet)
+        return [pod for pod in self.pods if pod.node and not is_rolled]
 
     def labelled(self, snapshot: Snapshot, nodes: Iterable[int]) -> list[api.Node]:
         label, sources = (

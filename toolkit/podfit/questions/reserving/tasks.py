@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from podfit.cluster.cluster import Cluster
 from podfit.cluster.displace import evict
 from podfit.devices.inventory import inventory
-from podfit.model.budgets import do_not_disrupt, exceeded
+from podfit.model.clock import OutOfTimeError, tick
 from podfit.model.resolve import resolve
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint, tolerated
@@ -17,7 +18,8 @@ from podfit.model.words import counted, listed, verb
 from podfit.questions.common.aside import helpful, namesakes
 from podfit.questions.common.backlog import Backlog
 from podfit.questions.reserving.reservation import Reservation
-from podfit.rules.state import State
+from podfit.questions.reserving.rollout import deletion_caveats, may_stall, stall_caveat
+from podfit.rules.state import State, Step
 from podfit.solve.carrying import carried
 from podfit.solve.deciding import best_placement, decide
 from podfit.solve.exact.encoding import Outcome
@@ -57,6 +59,13 @@ class Task(ABC):
             dict.fromkeys(t for taints in lists for t in taints if t.key == self._reservation.entry.key)
         )
 
+    def run(self) -> None:
+        with suppress(OutOfTimeError):
+            self.search.run()
+
+    @abstractmethod
+    def _is_on_reserved(self, step: Step) -> bool: ...
+
     @abstractmethod
     def remaining(self) -> list[Pod]: ...
 
@@ -66,12 +75,23 @@ class Task(ABC):
     @abstractmethod
     def caveats(self) -> Iterator[str]: ...
 
+    def _others_in_words(self) -> str:
+        names = {pod.name for pod in self._backlog.plan.placed}
+        steps = self.search.plan.steps if self.search.plan else ()
+        inside = sum(step.pod.name in names and self._is_on_reserved(step) for step in steps)
+        places = {
+            "on the rest": len(names) - inside,
+            f"on the reserved {verb(len(self.reserved), self.noun, self.noun + 's')} by tolerating the taint": inside,
+        }
+        parts = [
+            f"{counted(count, 'other pending pod')} {verb(count, 'fits', 'fit')} {where}"
+            for where, count in places.items()
+            if count
+        ]
+        return f", while {listed(parts)}" * bool(parts)
+
     def sentence(self) -> str:
-        search, name, others = self.search, f"`{self._reservation.name}`", len(self._backlog.plan.placed)
-        rest = (
-            f", while {counted(others, 'other pending pod')} {verb(others, 'fits', 'fit')} on the rest"
-            * bool(others)
-        )
+        search, name, rest = self.search, f"`{self._reservation.name}`", self._others_in_words()
         if search.best is None and search.is_proved:
             return f"No set of {self.noun}s can be reserved for {name}{rest}."
         if search.best is None:
@@ -102,9 +122,10 @@ class Task(ABC):
 
 class ForNodes(Task):
     noun = "node"
+    search: NodeSearch
 
     def __init__(self, reservation: Reservation, backlog: Backlog, *, evicts: bool) -> None:
-        base = reservation.confined()
+        base, self._evicts, self._may_stall = reservation.confined(), evicts, False
         before = base._snapshot
         self._movers = [p for pods in before.residents for p in self._strangers(pods) if p.owners and evicts]
         self._movers_on = {node: list(pods) for node, pods in groupby(self._movers, key=lambda pod: pod.node)}
@@ -121,15 +142,51 @@ class ForNodes(Task):
             self.own,
             required[len(self.own) :],
             optional,
-            is_barred=lambda pod: not tolerated(pod.profile.spec.tolerations, reservation.taint),
+            is_barred=self._is_barred,
             judge=self._judge,
             nuisance=np.array(nuisance, dtype=np.int64),
             movers=self._movers,
         )
 
+    def run(self) -> None:
+        super().run()
+        self._may_stall = self._stalls()
+        homes = {pod.node for pod in self._reservation.pods}
+        occupied = frozenset(node.index for node in self._snapshot.nodes if node.name in homes)
+        with suppress(OutOfTimeError):
+            # The slack is what a node gains by being the workload's home.
+            if self._may_stall and self.search.avoid(occupied, slack=1):
+                self._may_stall = self._stalls()
+
+    def _stalls(self) -> bool:
+        if not (self.cluster and self.search.plan):
+            return False
+        workload, old = self._reservation.workload, self._reservation.pods
+        return may_stall(workload, old, set(self.reserved), self.cluster._snapshot, self.search.plan)
+
+    def _is_barred(self, pod: Pod) -> bool:
+        return not tolerated(pod.profile.spec.tolerations, self._reservation.taint)
+
+    def _is_on_reserved(self, step: Step) -> bool:
+        return step.node is not None and step.node.index in (self.search.best or ())
+
     def _judge(self, nodes: Nodes, rounds: int | None) -> Outcome:
+        """A pod that tolerates the taint could come straight back, so it is deleted only for its room."""
+        leaving = [p for n in sorted(nodes) for p in self._movers_on.get(self._snapshot.nodes[n].name, ())]
+        outcome = self._judge_without(leaving, nodes, rounds)
+        if outcome.plan and (tolerant := [pod for pod in leaving if not self._is_barred(pod)]):
+            homes = {(step.pod.name, step.node.name) for step in outcome.plan.steps if step.node}
+            returning = [pod for pod in tolerant if (pod.name, pod.node) in homes]
+            with suppress(OutOfTimeError):
+                for spared in filter(None, dict.fromkeys(map(frozenset, (tolerant, returning)))):
+                    gentler = self._judge_without([pod for pod in leaving if pod not in spared], nodes, 2)
+                    if gentler.plan:
+                        return gentler
+        return outcome
+
+    def _judge_without(self, leaving: list[Pod], nodes: Nodes, rounds: int | None) -> Outcome:
+        tick()
         names = [self._snapshot.nodes[node].name for node in sorted(nodes)]
-        leaving = [pod for name in names for pod in self._movers_on.get(name, ())]
         cluster = self._reservation.with_nodes(self._base, nodes, leaving)
         required, optional = self._pods(cluster._snapshot, leaving)
         rounds = rounds and (1 if len(required) > _MANY_PODS else rounds)
@@ -143,8 +200,9 @@ class ForNodes(Task):
         return [pod for pod in residents if pod.state == "running" and not (pod.is_daemon or pod.is_mirror)]
 
     def remaining(self) -> list[Pod]:
-        nodes = (self._snapshot.node_by_name[name] for name in self.reserved)
-        return [pod for node in nodes for pod in self._strangers(self._snapshot.residents[node.index])]
+        after = (self.cluster or self._base)._snapshot
+        nodes = (after.node_by_name[name] for name in self.reserved)
+        return [pod for node in nodes for pod in self._strangers(after.residents[node.index])]
 
     def consequences(self) -> Iterator[Block]:
         reservation, label = self._reservation, self._reservation.taint.spelling.removesuffix(":NoSchedule")
@@ -164,9 +222,12 @@ class ForNodes(Task):
                 f"{workloads_in_words(staying)} {verb(len(staying), 'keeps', 'keep')} running on the reserved "
                 f"{verb(len(self.reserved), 'node', 'nodes')}, and that room is not counted on."
             )
-            sentences += ["`evict=True` moves those that have a controller."] * any(
-                pod.owners for pod in staying
-            )
+            if any(pod.owners for pod in staying):
+                sentences.append(
+                    "Those that tolerate the taint are not deleted, since their successors could come straight back."
+                    if self._evicts
+                    else "`evict=True` moves those that have a controller."
+                )
         if running:
             away = sum(pod.node not in self.reserved for pod in running)
             sentences.append(
@@ -178,6 +239,8 @@ class ForNodes(Task):
     def caveats(self) -> Iterator[str]:
         if not self.reserved:
             return
+        if self._may_stall and self._reservation.workload:
+            yield stall_caveat(self._reservation.workload)
         own, taint = set(self.own), self._reservation.taint
         others = [
             pod
@@ -197,13 +260,12 @@ class ForNodes(Task):
                 f"The pods of {listed(names)} on the reserved nodes do not tolerate the taint. They keep running, "
                 "but are not replaced once they stop: give them the toleration too."
             )
-        for budget, count in exceeded(self._base._snapshot, self.moved):
+        if returning := [pod for pod in self.moved if not self._is_barred(pod)]:
             yield (
-                f"Deleting {counted(count, 'pod')} at once exceeds the disruption budget {budget.name}, "
-                f"which allows {budget.allowed}. Run those commands one by one."
+                f"The successors of {workloads_in_words(returning)} tolerate the taint, and may take back the room "
+                "that the workload needs. If they do, delete them again once its pods are pending."
             )
-        if marked := [pod for pod in self.moved if do_not_disrupt(pod.source)]:
-            yield f"The commands delete {workloads_in_words(marked)} in spite of a do-not-disrupt annotation."
+        yield from deletion_caveats(self._reservation.before, [*self.moved, *self._reservation.stopped()])
         yield from self._reservation.spread_caveats(self._snapshot, self.reserved)
 
 
@@ -237,6 +299,9 @@ class ForDevices(Task):
             return None
         self.cluster, self.reserved = cluster, sorted(devices)
         return plan
+
+    def _is_on_reserved(self, step: Step) -> bool:
+        return any(pick.device.id in (self.search.best or ()) for pick in step.picks)
 
     def remaining(self) -> list[Pod]:
         holders = inventory(self._snapshot).holders

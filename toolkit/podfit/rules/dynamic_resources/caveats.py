@@ -5,7 +5,8 @@ from functools import cached_property
 
 from podfit.devices.needs import Catalog, Need
 from podfit.model import api
-from podfit.model.resolve.gaps import minor_release
+from podfit.model.requests import container_requests
+from podfit.model.resolve.gaps import minor_release, some
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import DEVICE_EFFECTS
 from podfit.model.words import listed
@@ -14,6 +15,7 @@ from podfit.rules.node_affinity import missing_nodes, not_nodes, stale_names
 
 _LAST_RELEASE_WITH_CAPACITY_FAULTS = 36
 _LAST_RELEASE_THAT_USES_ANY_POOL = 34
+_LAST_RELEASE_THAT_ADDS_INIT_DEVICES = 34
 
 
 class Caveats:
@@ -56,6 +58,19 @@ class Caveats:
         if selections and any(self._catalog.verdict(s, d) is True for d in shareable for s in selections):
             yield "leaves shared devices with too little capacity out of `All`"
 
+    def of_backed(self, pod: Pod) -> Iterator[str]:
+        if self._release is None or self._release > _LAST_RELEASE_THAT_ADDS_INIT_DEVICES:
+            return
+        starters = (
+            container_requests(c) for c in pod.profile.spec.init_containers if c.restart_policy != "Always"
+        )
+        if any(name in self._catalog.class_of_resource for requests in starters for name in requests):
+            yield (
+                f"The nodes run Kubernetes 1.{self._release}, which gives an init container of "
+                f"`{pod.workload or pod.name}` devices of its own. podfit follows the newest release, "
+                "which reuses them."
+            )
+
     def of_allocations(self, pod: Pod) -> Iterator[str]:
         for key in filter(self._snapshot.claims.__contains__, pod.claims):
             status = self._snapshot.claims[key].status
@@ -82,7 +97,24 @@ class Caveats:
             f"The device taint `{spelling}` has an unknown effect. It keeps nothing off, like the effect None."
             for spelling in sorted(odd)
         ]
-        return [*found, *self._stale_slices()]
+        return [*found, *self._stale_slices(), *self._unclaimed()]
+
+    def _unclaimed(self) -> Iterator[str]:
+        catalog, snapshot = self._catalog, self._snapshot
+        names = catalog.class_of_resource.keys()
+        users = {profile for profile in self._census.nodes_of if not names.isdisjoint(profile.requests)}
+        pods = [
+            pod
+            for node, residents in zip(snapshot.nodes, snapshot.residents, strict=True)
+            for pod in (residents if users and catalog.inventory.on_node[node.index] else ())
+            if pod.profile in users and not pod.source.status.extended_resource_claim_status
+            if any(catalog.backs(name, node) for name in pod.profile.requests)
+        ]
+        if pods:
+            yield (
+                f"The input does not say which devices serve the extended resources of {some(pods, 'running pod')}, "
+                "so those devices count as free."
+            )
 
     def _stale_slices(self) -> Iterator[str]:
         slices, names = [], []

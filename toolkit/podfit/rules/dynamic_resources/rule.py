@@ -186,6 +186,7 @@ class DynamicResources(Rule):
         for pod in pods:
             for want in self.every_want(pod):
                 yield from caveats.of_need(pod, want.need)
+            yield from caveats.of_backed(pod)
             yield from caveats.of_allocations(pod)
         if pods:
             yield from caveats.of_devices

@@ -76,6 +76,7 @@ class NodeSearch:
         self._is_barred, self._judge, self._nuisance = is_barred, judge, nuisance
         self._movers = movers
         self._tried: set[Nodes] = set()
+        self._seats = np.zeros_like(nuisance)
 
     @property
     def is_proved(self) -> bool:
@@ -90,7 +91,7 @@ class NodeSearch:
         if self.is_proved:
             return
         sides = self._loosened()
-        self.floor = floor_by_seats(sides)
+        self.floor, self._seats = floor_by_seats(sides), np.minimum(sides.seats, sides.size)
         size = size_of(sides.problem, "unordered")
         for guess in self._guesses(sides, is_small=size <= _SMALL):
             self._try(guess)
@@ -107,6 +108,22 @@ class NodeSearch:
             self._trim()
         if not self.is_proved and size <= _LARGEST:
             self._prove(sides)
+
+    def avoid(self, unwanted: Nodes, *, slack: int) -> bool:
+        """Trades those nodes in `best` for others with as many seats and at most `slack` more nuisance, if all fit."""
+        best = self.best or frozenset()
+        nodes, is_free = set(best - unwanted), np.ones(len(self._seats), dtype=np.bool_)
+        is_free[list(best | unwanted)] = False
+        for old in sorted(best & unwanted, key=lambda node: (-self._seats.item(node), node)):
+            is_equal = (self._seats >= self._seats[old]) & (self._nuisance <= self._nuisance[old] + slack)
+            if not len(equals := np.flatnonzero(is_free & is_equal)):
+                return False
+            nodes.add(new := equals.item(np.argmin(self._nuisance[equals])))
+            is_free[new] = False
+        if nodes == best or not (plan := self._judge(frozenset(nodes), 2).plan):
+            return False
+        self.best, self.plan = frozenset(nodes), plan
+        return True
 
     def _loosened(self) -> Sides:
         own, profiles = {pod.name for pod in self._own}, dict[tuple[Profile, bool], Profile]()
@@ -154,7 +171,7 @@ class NodeSearch:
         return plan is not None
 
     def _guesses(self, sides: Sides, *, is_small: bool) -> Iterator[Nodes]:
-        problem, seats = sides.problem, np.minimum(sides.seats, sides.size)
+        problem, seats = sides.problem, self._seats
         wanted = (problem.most > 0) * (
             problem.sizes * sides.barred / np.maximum(problem.most.sum(axis=1), 1)
         )[:, None]

@@ -1,0 +1,82 @@
+"""What can keep the commands of a reservation from reaching the state that the answer shows."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+
+from podfit.cluster import kubectl
+from podfit.model import api
+from podfit.model.budgets import do_not_disrupt, exceeded
+from podfit.model.clock import OutOfTimeError, tick
+from podfit.model.resolve.replicas import surge
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.model.words import counted
+from podfit.model.workloads import AnyWorkload, full_name
+from podfit.questions.common.replicas import Replicas
+from podfit.rules.census import Census
+from podfit.rules.filters import Filters
+from podfit.rules.state import State
+from podfit.solve.carrying import carried
+from podfit.solve.problem import Plan
+from podfit.views.stranded import workloads_in_words
+
+
+def may_stall(
+    workload: AnyWorkload | None, old: Sequence[Pod], nodes: Collection[str], after: Snapshot, plan: Plan
+) -> bool:
+    """Whether a rollout that stops an old pod only once a new one is ready can find no place for the new one.
+
+    The old pods that are in the way may be the last to go, so it takes room for one more than the replicas.
+    """
+    if not isinstance(workload, api.Deployment) or not surge(workload):
+        return False
+    census = after.derive(Census)
+    if not any(
+        pod.node in nodes
+        or any(not census.topology(term.topology_key).is_per_node for term in pod.profile.anti_affinity)
+        for pod in old
+        if pod.node
+    ):
+        return False
+    with suppress(OutOfTimeError):
+        tick()
+        grown, extra = Replicas(after, full_name(workload)).grown(1)
+        state = State(grown).after(carried(plan, grown).steps)
+        return not (extra and grown.derive(Filters).first_step(extra[0], state))
+    return True
+
+
+def stall_caveat(deployment: AnyWorkload) -> str:
+    command = kubectl.patch(deployment, {"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}})
+    return (
+        f"The rollout of `{deployment.key}` can stall for good if its maxUnavailable comes to 0, as the default "
+        "does below 4 replicas: an old pod stops only once a new one is ready, and no place for an extra pod "
+        f"was found on the reserved nodes. Then let one pod stop first: `{command}`."
+    )
+
+
+def replacement_notes(workload: AnyWorkload, existing: Sequence[Pod]) -> tuple[str, ...]:
+    """podfit reads neither `paused` nor `updateStrategy`, so these hold for any such workload."""
+    if isinstance(workload, api.Deployment) and existing:
+        scope = ("-n", workload.metadata.namespace)
+        resume = kubectl.command("rollout", "resume", "deployment", workload.metadata.name, flags=scope)
+        return (f"If the Deployment is paused, the patch replaces no pod until `{resume}`.",)
+    if isinstance(workload, api.StatefulSet) and any(pod.node for pod in existing):
+        return (
+            "If the StatefulSet's updateStrategy is OnDelete, the patch replaces no running pod: delete them one "
+            "by one. If it has a partition, set that to 0.",
+        )
+    return ()
+
+
+def deletion_caveats(before: Snapshot, deleted: Sequence[Pod]) -> Iterator[str]:
+    for budget, count in exceeded(before, deleted):
+        advice = (
+            f"which allows {budget.allowed:,}. Delete no more than that at a time, and wait until their "
+            "successors are ready."
+            if budget.allowed
+            else "which allows none, even one by one. They do not ask it, so first relax the budget or give it "
+            "more ready pods."
+        )
+        yield f"The commands delete {counted(count, 'pod')} under the disruption budget {budget.name}, {advice}"
+    if marked := [pod for pod in deleted if do_not_disrupt(pod.source)]:
+        yield f"The commands delete {workloads_in_words(marked)} in spite of a do-not-disrupt annotation."

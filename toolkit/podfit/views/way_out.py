@@ -1,0 +1,113 @@
+"""The taints whose lifting would let a pod in, and what would spoil that."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+from podfit.model import api
+from podfit.model.profile import Profiles
+from podfit.model.resolve.admission import Admission
+from podfit.model.resolve.daemons import daemon_spec, pinned, should_start
+from podfit.model.resolve.replicas import pod_from
+from podfit.model.snapshot import Node, Pod
+from podfit.model.taints import Taint, is_lifecycle, tolerates
+from podfit.model.words import counted, listed, verb
+from podfit.model.workloads import full_name
+from podfit.rules.filters import Filters
+from podfit.rules.rule import Obstacle
+from podfit.rules.state import State
+from podfit.solve.subsets import minimal_subset
+
+_MOST_TRIED = 20
+
+
+def way_out(pod: Pod, state: State, obstacles: Mapping[Node, Sequence[Obstacle]], *, several: bool) -> str:
+    """The fewest taints on one node whose lifting lets the pod in, preferring those that no controller owns."""
+    hopes = {
+        node: sorted({taint for obstacle in found for taint in obstacle.taints})
+        for node, found in obstacles.items()
+        if found and all(obstacle.taints or obstacle.request for obstacle in found)
+    }
+    tried = sorted(filter(hopes.get, hopes), key=lambda node: _expense(hopes[node]))[:_MOST_TRIED]
+    fixes = {
+        node: minimal_subset(hopes[node], lambda taints, node=node: _admits(pod, node, state, taints))  # type: ignore[misc]
+        for node in tried
+        if _admits(pod, node, state, hopes[node])
+    }
+    whom, spoilt = "one more" if several else "it", ""
+    for node, fix in sorted(fixes.items(), key=lambda each: _expense(each[1])):
+        deeds, daemons = listed(map(_lifting_words, fix)), list(_daemons_started(node, state, fix))
+        deeds = f"{deeds[0].upper()}{deeds[1:]}"
+        if not daemons or _admits(pod, node, state, fix, after=daemons):
+            catches = " ".join(_catches(pod, node, state.lifted.union(fix), daemons))
+            return f"{deeds} would let {whom} in{_proviso(fix)}. {catches}".rstrip()
+        spoilt = spoilt or (
+            f"{deeds} would not be enough: that also starts {_daemons_in_words(daemons)} there, "
+            f"which {verb(len(daemons), 'leaves', 'leave')} no place for {whom}."
+        )
+    return spoilt
+
+
+def _admits(pod: Pod, node: Node, state: State, taints: Sequence[Taint], after: Sequence[Pod] = ()) -> bool:
+    """With the taints lifted, and those of `after` on the node that fit there."""
+    filters = state.snapshot.derive(Filters)
+    with ExitStack() as undoing:
+        undoing.callback(setattr, state, "lifted", state.lifted)
+        state.lifted = state.lifted.union(taints)
+        for other in after:
+            if filters.admit(other, node, state):
+                state.shift(other, node.index, +1)
+                undoing.callback(state.shift, other, node.index, -1)
+        return filters.admit(pod, node, state) is not None
+
+
+def _daemons_started(node: Node, state: State, fix: Sequence[Taint]) -> Iterator[Pod]:
+    """Without their claims, which only a new snapshot could hold."""
+    snapshot = state.snapshot
+    before = replace(node, taints=tuple(taint for taint in node.taints if taint not in state.lifted))
+    after = replace(node, taints=tuple(taint for taint in before.taints if taint not in fix))
+    present = {pod.owners[0] for pod in snapshot.residents[node.index] if pod.is_daemon}
+    for _, daemons in sorted(snapshot.store.of(api.DaemonSet).items()):
+        name, template = full_name(daemons), daemons.spec.template
+        spec = daemon_spec(template.spec)
+        if name not in present and should_start(spec, after) and not should_start(spec, before):
+            own = api.PodTemplate(metadata=template.metadata, spec=pinned(spec, node.name))
+            source = Admission(snapshot.store).admit(pod_from(daemons, own, daemons.metadata.name))
+            yield Pod(source.key, "pending", Profiles().of(source), source, workload=name, owners=(name,))
+
+
+def _daemons_in_words(daemons: Sequence[Pod]) -> str:
+    names = listed(f"`{pod.name}`" for pod in daemons)
+    return f"{verb(len(daemons), 'a pod of the DaemonSet', 'pods of the DaemonSets')} {names}"
+
+
+def _proviso(fix: Sequence[Taint]) -> str:
+    if any(map(is_lifecycle, fix)):
+        return ", but a controller owns that taint and may put it back"
+    return ", once what is tainted is fit for use" * any(t.origin in ("device", "rule") for t in fix)
+
+
+def _catches(pod: Pod, node: Node, lifted: frozenset[Taint], daemons: Sequence[Pod]) -> Iterator[str]:
+    if pod.claims and (rivals := [each for each in daemons if each.source.spec.resource_claims]):
+        yield f"That also starts {_daemons_in_words(rivals)} there, which may take the devices."
+    stays = []
+    for taint in (t for t in node.taints if t.effect == "NoExecute" and t not in lifted):
+        matching = (each for each in pod.profile.spec.tolerations if tolerates(each, taint))
+        if (seconds := next((each.toleration_seconds for each in matching), None)) is not None:
+            stays.append((seconds, taint.spelling))
+    if stays:
+        seconds, spelling = min(stays)
+        when = f"after {counted(seconds, 'second')}" if seconds > 0 else "at once"
+        yield f"`{spelling}` would then evict it {when}."
+
+
+def _expense(taints: Sequence[Taint]) -> tuple[bool, int]:
+    return any(map(is_lifecycle, taints)), len(taints)
+
+
+def _lifting_words(taint: Taint) -> str:
+    if taint.origin == "cordon":
+        return f"uncordoning `{taint.target}`"
+    if taint.origin == "rule":
+        return f"deleting the rule `{taint.target}`"
+    return f"lifting `{taint.spelling}` from `{taint.target}`"
