@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from podfit.model import api
 from podfit.model.names import owner_of
+from podfit.model.resolve.admission import as_successor
 from podfit.model.resolve.claims import released
 from podfit.model.resolve.daemons import pinned
 from podfit.model.resolve.pods import PLANNED_MARK
@@ -66,7 +67,8 @@ def _successor(snapshot: Snapshot, pod: Pod) -> api.Pod:
         if f"{source.metadata.namespace}/{entry.resource_claim_template_name}" not in templates
     }
     statuses = tuple(each for each in source.status.resource_claim_statuses if each.name in unknown)
-    new = replace(source, spec=spec, status=api.PodStatus(phase="Pending", resource_claim_statuses=statuses))
+    status = api.PodStatus(phase="Pending", resource_claim_statuses=statuses)
+    new = as_successor(replace(source, spec=spec, status=status))
     # Only a StatefulSet gives the real successor the same name, for a later command to use.
     return new if pod.owners[0].split("/")[1] == "statefulset" else _marked(new)
 

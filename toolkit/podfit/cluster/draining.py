@@ -6,9 +6,10 @@ from podfit.cluster import kubectl
 from podfit.cluster.arguments import ChosenNodes, nodes_in_words
 from podfit.cluster.changes import Call, Change, Edit
 from podfit.cluster.displace import evict, movable
+from podfit.cluster.succession import successor_doubts
 from podfit.cluster.tainting import cordoned
 from podfit.model import api
-from podfit.model.budgets import do_not_disrupt, exceeded
+from podfit.model.budgets import do_not_disrupt, doubly_covered, exceeded
 from podfit.model.names import NodeChoice
 from podfit.model.resolve.daemons import target_node
 from podfit.model.resolve.gaps import some
@@ -71,7 +72,9 @@ def _change(
 def disruptions(snapshot: Snapshot, nodes: Sequence[Node]) -> tuple[str, ...]:
     """A sentence for each harm that emptying these nodes does."""
     where = nodes_in_words([node.name for node in nodes])
-    return tuple(f"Emptying {where} {harm}." for harm in _harms(snapshot, nodes, _evicted(snapshot, nodes)))
+    pods = _evicted(snapshot, nodes)
+    harms = (f"Emptying {where} {harm}." for harm in _harms(snapshot, nodes, pods))
+    return (*harms, *successor_doubts(snapshot, pods))
 
 
 def _evicted(snapshot: Snapshot, nodes: Sequence[Node]) -> list[Pod]:
@@ -86,6 +89,8 @@ def _harms(snapshot: Snapshot, nodes: Sequence[Node], pods: Sequence[Pod]) -> It
             f"exceeds the disruption budget {budget.name}: it evicts {counted(evictions, 'pod')} and the "
             f"budget allows {budget.allowed}, so a real drain waits until the budget has room"
         )
+    if stuck := [pod for pod in pods if pod.name in snapshot.derive(doubly_covered)]:
+        yield f"never ends: the API server refuses to evict {some(stuck)} under more than one disruption budget"
     marked = [obj for obj in (*(n.source for n in nodes), *(p.source for p in pods)) if do_not_disrupt(obj)]
     if marked:
         marks = listed(sorted({do_not_disrupt(obj) or "" for obj in marked}))

@@ -27,7 +27,7 @@ def with_taints(store: Store, nodes: Iterable[str], taints: Sequence[api.Taint])
 
     def tainted(node: api.Node) -> api.Node:
         entries = {(each.key, each.effect): each for each in node.spec.taints} | new
-        return replace(node, spec=replace(node.spec, taints=tuple(entries.values())))
+        return replace(node, spec=replace(node.spec, given_taints=tuple(entries.values())))
 
     return store.put(tainted(store.of(api.Node)[name]) for name in nodes)
 
@@ -60,9 +60,7 @@ def _node_without(node: api.Node, lifted: set[Taint]) -> api.Node:
         for entry in node.spec.taints
         if not (opened if is_cordon(entry) else taint_from("node", node.key, entry) in lifted)
     )
-    return replace(
-        node, spec=replace(node.spec, taints=kept, unschedulable=node.spec.unschedulable and not opened)
-    )
+    return replace(node, spec=api.NodeSpec(kept, None if opened else node.spec.unschedulable))
 
 
 def _entries(piece: api.ResourceSlice, device: api.Device) -> list[Taint]:

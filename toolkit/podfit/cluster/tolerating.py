@@ -1,6 +1,7 @@
 """Adding tolerations to pods, workloads and their claims."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import takewhile
 from typing import Any, TypeVar
 
 import msgspec
@@ -70,10 +71,11 @@ def add_tolerations(
         return replace(claim, requests=requests)
 
     def patch(spec: api.PodSpec, at: str) -> kubectl.JsonPatch:
-        new = [each for each in dict.fromkeys(for_nodes) if each not in spec.tolerations]
+        first, new = _additions(spec, for_nodes)
         if not spec.tolerations:
             return [{"op": "add", "path": f"{at}/tolerations", "value": new}]
-        return [{"op": "add", "path": f"{at}/tolerations/-", "value": each} for each in new]
+        places = [*enumerate(first), *(("-", each) for each in new)]
+        return [{"op": "add", "path": f"{at}/tolerations/{place}", "value": each} for place, each in places]
 
     if for_devices:
         targets.edit_claims(in_claim, "tolerant")
@@ -83,8 +85,32 @@ def add_tolerations(
 
 
 def _tolerating(holder: Tolerant, wanted: Sequence[api.Toleration]) -> Tolerant:
-    new = tuple(each for each in dict.fromkeys(wanted) if each not in holder.tolerations)
-    return replace(holder, tolerations=holder.tolerations + new)
+    return replace(holder, tolerations=_merged(holder, wanted))
+
+
+def _merged(
+    holder: api.PodSpec | api.DeviceNeed, wanted: Sequence[api.Toleration]
+) -> tuple[api.Toleration, ...]:
+    first, last = _additions(holder, wanted)
+    return (*first, *holder.tolerations, *last)
+
+
+def _additions(
+    holder: api.PodSpec | api.DeviceNeed, wanted: Sequence[api.Toleration]
+) -> tuple[list[api.Toleration], list[api.Toleration]]:
+    """Those to put first and last. On a pod, the first toleration that matches sets the time to stay."""
+    existing, is_ordered = holder.tolerations, isinstance(holder, api.PodSpec)
+    first = [each for each in dict.fromkeys(wanted) if is_ordered and _is_overruled(each, existing)]
+    return first, [each for each in dict.fromkeys(wanted) if each not in (*first, *existing)]
+
+
+def _is_overruled(new: api.Toleration, existing: Sequence[api.Toleration]) -> bool:
+    return any(
+        old.toleration_seconds != new.toleration_seconds
+        and {old.effect, new.effect} <= {"", "NoExecute"}
+        and (old.key == new.key or not (old.key and new.key))
+        for old in takewhile(lambda old: old != new, existing)
+    )
 
 
 def _on_node(snapshot: Snapshot, toleration: api.Toleration) -> bool:

@@ -43,8 +43,8 @@ _REWRITTEN = re.compile(
 class Selector:
     """One compiled expression."""
 
-    def __init__(self, expression: str) -> None:
-        self.expression = expression
+    def __init__(self, written: str) -> None:
+        self.expression, expression = written, _uncommented(written)
         self._program = _compile(_rewritten(expression))
         self._domains = {indexed or selected for indexed, selected in _DOMAIN.findall(expression)}
         rest = _LOOKUP.sub("", expression).replace("device.driver", "")
@@ -122,7 +122,7 @@ def compiled(expression: str) -> Selector:
     """Raises InputError for what the API server would refuse."""
     if len(expression) > MAX_LENGTH:
         raise InputError(f"the CEL expression is longer than {MAX_LENGTH:,} characters.")
-    code = _STRING.sub('""', expression)
+    code = _STRING.sub('""', _uncommented(expression))
     if lacking := _NOT_RUN.search(code):
         name = next(filter(None, lacking.groups()))
         raise InputError(f"the CEL expression `{expression}` uses `{name}` in a way that podfit cannot run.")
@@ -146,6 +146,10 @@ def compiled(expression: str) -> Selector:
 
 def check_expression(expression: str) -> None:
     compiled(expression)
+
+
+def _uncommented(expression: str) -> str:
+    return re.sub(rf"({_STRING.pattern})|//.*", lambda found: found[1] or "", expression)
 
 
 def _rewritten(expression: str) -> str:

@@ -44,6 +44,15 @@ def exceeded(snapshot: Snapshot, evicted: Iterable[Pod]) -> list[tuple[Budget, i
     return [(budget, evictions) for budget, evictions in counts if evictions > budget.allowed]
 
 
+def doubly_covered(snapshot: Snapshot) -> Mapping[str, list[str]]:
+    """The budgets of each pod that has several. The eviction API refuses such a pod whatever they allow."""
+    covering = defaultdict(list)
+    for budget in budgets(snapshot):
+        for name in budget.pods:
+            covering[name].append(budget.name)
+    return {name: own for name, own in covering.items() if len(own) > 1}
+
+
 def do_not_disrupt(obj: api.Object) -> str | None:
     """The annotation by which a pod or a node asks autoscalers to leave it alone, if it has one."""
     annotations = obj.metadata.annotations

@@ -13,6 +13,7 @@ from podfit.cluster.arguments import whole_number
 from podfit.cluster.cluster import Cluster
 from podfit.cluster.displace import evict, movable
 from podfit.cluster.draining import removed
+from podfit.cluster.succession import successor_doubts
 from podfit.model.budgets import budgets
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, seconds_left, time_limit
 from podfit.model.names import NodeChoice, PodChoice, select_nodes, select_pods
@@ -22,6 +23,7 @@ from podfit.model.words import counted, listed, verb
 from podfit.questions.common.aside import aside_blocks
 from podfit.questions.common.asking import call_text, caveats_for, searching, snapshot_of
 from podfit.questions.common.backlog import Backlog, backlog_of
+from podfit.questions.common.hazards import short_stays
 from podfit.questions.consolidating.node_costs import Cost, costs_of, whole_unit
 from podfit.questions.consolidating.staying import LIMIT, Stay, pins, reasons_to_stay
 from podfit.rules.state import State
@@ -219,6 +221,8 @@ def _caveats(
     snapshot: Snapshot, search: Consolidator, moved: Sequence[Pod], crowded_out: Sequence[Pod]
 ) -> Iterator[str]:
     yield from dict.fromkeys([*caveats_for(snapshot, []), *search.stand_ins.caveats()])
+    yield from successor_doubts(snapshot, moved)
+    yield from short_stays(snapshot, moved)
     if crowded_out:
         yield (
             f"Of the pods that are pending and have a place today, {workloads_in_words(crowded_out)} found none "

@@ -3,6 +3,7 @@
 import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -13,6 +14,7 @@ from podfit.cluster import kubectl
 from podfit.cluster.changes import Call, Change
 from podfit.cluster.cluster import Cluster
 from podfit.cluster.displace import evict
+from podfit.cluster.succession import successor_doubts
 from podfit.cluster.tainting import lift_commands
 from podfit.devices.inventory import inventory
 from podfit.model import api
@@ -197,13 +199,15 @@ def _frame(
     def row(pod: Pod, cause: Cause) -> tuple[object, ...]:
         taint, successor = cause.taint, next(iter(namesakes(after, [pod])), None)
         step = homes.plan.placed.get(successor) if successor else None
-        if step:
+        if successor and successor.state == "held":
+            outcome = "held"
+        elif step:
             outcome = "evicted again" if will_be_evicted(step) else "placed"
         else:
             outcome = "not recreated" if successor is None else "no place" if homes.is_proved else "unknown"
         return (
             *(pod.name, pod.node, pod.workload, max(float(cause.due), 0.0)),
-            now + timedelta(seconds=cause.due) if now and cause.due < _LONGEST else None,
+            _date(now, cause.due),
             *(taint.spelling, taint.origin, taint.target, cause.device, cause.claim, cause.grace),
             _is_preview(snapshot, cause),
             outcome,
@@ -229,6 +233,13 @@ def _frame(
     )
 
 
+def _date(now: datetime | None, seconds: float) -> datetime | None:
+    with suppress(OverflowError):
+        if now and seconds < _LONGEST:
+            return now + timedelta(seconds=seconds)
+    return None
+
+
 def _is_preview(snapshot: Snapshot, cause: Cause) -> bool:
     rules = snapshot.store.of(api.DeviceTaintRule)
     return cause.taint.origin == "rule" and rules[cause.taint.target].spec.taint.effect == "None"
@@ -243,6 +254,7 @@ def _sentence(pods: pl.DataFrame, now: datetime | None, *, is_previewing: bool) 
     words = {
         "placed": "can be placed again",
         "evicted again": "can only go where a taint would evict it again",
+        "held": "would be held back before the scheduler sees it",
         "no place": "cannot be placed again",
         "unknown": "found no place in the time",
         "not recreated": "will not be recreated",
@@ -252,7 +264,7 @@ def _sentence(pods: pl.DataFrame, now: datetime | None, *, is_previewing: bool) 
         sentences.append(f"{verb(len(pods), 'It', 'Each')} {words[next(iter(counts))]}.")
     elif counts:
         parts = (f"{counts[key]:,} {text}" for key, text in words.items() if counts[key])
-        sentences.append(f"Of them, {listed(parts, most=5)}.")
+        sentences.append(f"Of them, {listed(parts, most=6)}.")
     if now and pods["seconds"].sum():
         sentences.append(f"Times count from {now:%Y-%m-%d %H:%M:%S} UTC.")
     return " ".join(sentences)
@@ -292,6 +304,7 @@ def _doubts(snapshot: Snapshot, causes: Mapping[Pod, Sequence[Cause]], by_reques
             f"The time of {workloads_in_words(overdue)} passed over a minute before now. If the input is that "
             "recent, see that the eviction controller runs: a restart starts its timers for nodes afresh."
         )
+    yield from successor_doubts(snapshot, causes)
     for budget, count in exceeded(snapshot, list(causes)):
         yield (
             f"Taints ignore the disruption budget {budget.name}: they evict {counted(count, 'pod')}, "

@@ -24,9 +24,10 @@ from podfit.rules.state import State, Step
 from podfit.solve.prover import Verdict
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Table, Text
-from podfit.views.explaining import needs_sentence, way_out, why_not
+from podfit.views.explaining import needs_sentence, why_not
 from podfit.views.frames import frame_of
 from podfit.views.placements import picks_frame, reasons_frame, reasons_picture
+from podfit.views.way_out import way_out
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -29,10 +29,11 @@ from podfit.solve.scores import weighed
 from podfit.solve.search import Search
 from podfit.views.answer import Answer
 from podfit.views.blocks import AnyChart, Block, Commands, Picture, Table, Text
-from podfit.views.explaining import needs_sentence, obstacles_of, way_out, why_not
+from podfit.views.explaining import needs_sentence, obstacles_of, why_not
 from podfit.views.frames import frame_of
 from podfit.views.placements import reasons_frame
 from podfit.views.pools import pool_of, zone_of
+from podfit.views.way_out import way_out
 
 _FEW_PODS, _MANY_PODS = 500, 5_000
 """Up to the first, the search ends only with a proof. Past the second, it goes on only for a longer timeout."""

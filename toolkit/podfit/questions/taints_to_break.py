@@ -9,6 +9,7 @@ import polars as pl
 from podfit.cluster.arguments import whole_number
 from podfit.cluster.cluster import Cluster
 from podfit.cluster.displace import evict
+from podfit.cluster.succession import successor_doubts
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, seconds_left, time_limit
 from podfit.model.names import NodeChoice, PodChoice, select_pods
 from podfit.model.resolve import resolve
@@ -17,6 +18,7 @@ from podfit.model.words import counted, listed, verb
 from podfit.questions.common.aside import aside_blocks
 from podfit.questions.common.asking import call_text, caveats_for, searching, snapshot_of
 from podfit.questions.common.backlog import backlog_of
+from podfit.questions.common.hazards import short_stays
 from podfit.questions.evicting.losses import DEFAULT_TAINT, Losses
 from podfit.rules.state import State
 from podfit.solve.breaking.search import Breaker
@@ -186,7 +188,7 @@ def _broken(losses: Losses, search: Breaker, trial: Trial) -> str:
 def _unbroken(losses: Losses, search: Breaker, most: int, counting: Collection[Pod]) -> str:
     if not losses.targets:
         which = "device in a ResourceSlice" if losses.by == "device" else "node"
-        return f"The cluster has no {which} to lose."
+        return f"There is no {which} to lose."
     if not counting:
         return f"No loss strands a pod: the taint `{losses.taint.spelling}` evicts none that counts."
     if search.survives >= len(losses.targets) > 1:
@@ -211,6 +213,8 @@ def _caveats(snapshot: Snapshot, losses: Losses, named: Sequence[Pod]) -> Iterat
             f"{workloads_in_words(circling)} may be evicted and then given what is tainted again, through a "
             "toleration with no effect. That counts as placed here."
         )
+    yield from successor_doubts(snapshot, filter(returns, running))
+    yield from short_stays(snapshot, filter(returns, running))
     if losses.by not in ("node", "device"):
         inside = {node for target in losses.targets for node in target.nodes}
         if outside := [f"`{node.name}`" for node in snapshot.nodes if node not in inside]:

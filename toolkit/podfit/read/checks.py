@@ -54,6 +54,42 @@ def _asked(amounts: Mapping[str, Quantity]) -> None:
             raise InputError(f"is not a resource that a pod can ask for. {hint}", field=name)
 
 
+def check_whole(name: str, quantity: Quantity) -> None:
+    if _is_extended(name) and parse_quantity(quantity) % 1:
+        raise InputError(
+            f"{quantity} is a fraction, and an extended resource comes in whole units.", field=name
+        )
+
+
+def _is_extended(name: str) -> bool:
+    return "/" in name and "kubernetes.io/" not in name
+
+
+def _extended(resources: api.Resources) -> None:
+    for side, amounts in (("requests", resources.requests), ("limits", resources.limits)):
+        for name in filter(_is_extended, amounts):
+            try:
+                check_whole(name, amounts[name])
+                limit = resources.limits.get(name, amounts[name])
+                if parse_quantity(limit) != parse_quantity(amounts[name]):
+                    raise InputError(f"must equal its limit of {limit}, as for any extended resource.")
+            except InputError as error:
+                error.field = f"{side}.{name}"
+                raise
+
+
+def _claims_used(spec: api.PodSpec) -> None:
+    for field, containers in (("containers", spec.containers), ("initContainers", spec.init_containers)):
+        for index, container in enumerate(containers):
+            for use in container.resources.claims:
+                if use.name not in (names := [entry.name for entry in spec.resource_claims]):
+                    hint = suggestion(use.name, names) if names else ""
+                    raise InputError(
+                        f"the pod's resourceClaims has no entry {use.name!r}.{hint}",
+                        field=f"{field}[{index}].resources.claims",
+                    )
+
+
 def _offered(amounts: Mapping[str, Quantity]) -> None:
     for name in amounts:
         if name != "pods" and not is_resource_name(name):
@@ -149,7 +185,7 @@ def _in_entries(field: str, check: Check) -> Check:
 
 def _node_selector(labels: Mapping[str, str]) -> None:
     for key in labels:
-        if key in TELLTALES and key.endswith("Name"):
+        if key in TELLTALES and key.endswith("Name") and key != "nodeName":
             raise InputError("is indented too far: it belongs beside nodeSelector.", field=key)
 
 
@@ -296,6 +332,8 @@ _FIELDS: Mapping[type, Mapping[str, Check]] = {
 
 _WHOLE: Mapping[type, Check] = {
     api.Toleration: _toleration,
+    api.Resources: _extended,
+    api.PodSpec: _claims_used,
     api.PodTemplate: _template,
     api.Requirement: _requirement,
     api.Attribute: _attribute,

@@ -8,6 +8,7 @@ from typing import Any, get_args, get_origin
 import msgspec
 
 from podfit.model import api
+from podfit.model.resolve.gaps import NAMESPACE_DEFAULTS
 
 _DISKS = "awsElasticBlockStore azureDisk cinder gcePersistentDisk portworxVolume vsphereVolume"
 _OTHER_VOLUMES = (
@@ -37,7 +38,7 @@ _UNREAD: Mapping[type, str] = {
     api.Container: """args command env envFrom image imagePullPolicy lifecycle livenessProbe readinessProbe
         resizePolicy restartPolicyRules securityContext startupProbe stdin stdinOnce terminationMessagePath
         terminationMessagePolicy tty volumeDevices volumeMounts workingDir""",
-    api.Resources: "claims",
+    api.ClaimUse: "request",
     api.Port: "name",
     api.Volume: f"configMap csi downwardAPI gitRepo image projected secret {_OTHER_VOLUMES}",
     api.VolumeClaimSource: "readOnly",
@@ -49,8 +50,8 @@ _UNREAD: Mapping[type, str] = {
     api.Partition: "maxUnavailable",
     api.StatefulSetSpec: "persistentVolumeClaimRetentionPolicy revisionHistoryLimit serviceName",
     api.DaemonSetSpec: "minReadySeconds revisionHistoryLimit updateStrategy",
-    api.JobSpec: """activeDeadlineSeconds backoffLimitPerIndex managedBy manualSelector
-        maxFailedIndexes podFailurePolicy podReplacementPolicy successPolicy ttlSecondsAfterFinished""",
+    api.JobSpec: """activeDeadlineSeconds manualSelector maxFailedIndexes podFailurePolicy
+        podReplacementPolicy successPolicy ttlSecondsAfterFinished""",
     api.VolumeClaimTemplate: "apiVersion kind status",
     api.VolumeClaimSpec: "dataSource dataSourceRef volumeAttributesClassName",
     api.VolumeResources: "limits",
@@ -73,7 +74,7 @@ _UNREAD: Mapping[type, str] = {
         operatingSystem osImage runningInUserNamespace swap systemUUID""",
     api.ContainerStatus: """allocatedResourcesStatus containerID image imageID lastState ready restartCount
         started state stopSignal user volumeMounts""",
-    api.JobStatus: """active completedIndexes completionTime failed failedIndexes ready startTime terminating
+    api.JobStatus: """active completedIndexes completionTime ready startTime terminating
         uncountedTerminatedPods""",
     api.CSISource: """controllerExpandSecretRef controllerPublishSecretRef fsType nodeExpandSecretRef
         nodePublishSecretRef nodeStageSecretRef readOnly volumeAttributes""",
@@ -137,11 +138,16 @@ TELLTALES = frozenset(
         ),
         *("topologySpreadConstraints", "resourceClaims", "resources", "requests", "limits", "initContainers"),
         *("priorityClassName", "runtimeClassName", "schedulerName", "schedulingGates", "parallelism"),
+        *("completions", "constraints", "hostNetwork", "nodeName", "ports", "restartPolicy", "volumes"),
     }
 )
 """Scheduling fields that no unread field holds. One that is found there was indented too far."""
 
+OWN_TELLTALES = {"resizePolicy": {"restartPolicy"}}
+"""The exceptions, by the unread field that does hold them."""
+
 _ANNOTATION_PREFIXES = (
+    *NAMESPACE_DEFAULTS,
     "cluster-autoscaler.kubernetes.io/",
     "controller.kubernetes.io/pod-deletion-cost",
     "karpenter.sh/",

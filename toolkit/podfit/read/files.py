@@ -9,9 +9,12 @@ from podfit.model.errors import InputError
 from podfit.model.store import Store
 from podfit.model.words import listed
 from podfit.read.reader import Reader
-from podfit.read.text import STANDARD_INPUT, blaming, label, read_utf8
+from podfit.read.text import STANDARD_INPUT, Text, blaming, label, read_utf8
 
 _SUFFIXES = (".json", ".jsonl", ".yaml", ".yml")
+_KUBECTL_FAILURE = re.compile(
+    rb"(error: \w+ |Error from server|Unable to connect to the server|The connection to the server).{0,200}"
+)
 
 
 def read_paths(*paths: str | os.PathLike[str], strict_kinds: bool = False) -> Store:
@@ -33,8 +36,17 @@ def read_paths(*paths: str | os.PathLike[str], strict_kinds: bool = False) -> St
     return store
 
 
-def _add_file(reader: Reader, path: str | os.PathLike[str]) -> None:
+def _text_of(path: str | os.PathLike[str]) -> Text:
     data = read_utf8(path)
+    if failure := _KUBECTL_FAILURE.match(data):
+        raise InputError(
+            f"holds an error message from kubectl: {failure[0].decode(errors='replace').strip()}"
+        )
+    return data
+
+
+def _add_file(reader: Reader, path: str | os.PathLike[str]) -> None:
+    data = _text_of(path)
     if not re.search(rb"\S", data):
         raise InputError("is empty. Did the command that wrote it fail?")
     reader.add_text(data)
@@ -46,7 +58,10 @@ def _add_folder(reader: Reader, folder: Path) -> None:
         raise InputError(f"has no file that ends in {listed(_SUFFIXES, joiner='or')}.")
     for file in files:
         with blaming(str(file)):
-            reader.add_text(read_utf8(file), among_others=True)
+            if data := _text_of(file):
+                reader.add_text(data, among_others=True)
+            else:
+                reader.gaps.append(f"{file.name} is empty. If its command failed, objects are missing.")
 
 
 def _manifests_in(folder: Path, seen: set[Path]) -> Iterator[Path]:

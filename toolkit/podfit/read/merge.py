@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from podfit.model import api
 from podfit.model.store import Store
+from podfit.model.taints import is_cordon
 from podfit.read.fields import read_fields
 
 _ASSIGNED: Mapping[type, tuple[str, ...]] = {
@@ -78,6 +79,12 @@ def _spec(kind: type, old: Any, new: Any, stored: bool) -> Any:
     if kind is api.Pod:
         # A pod's tolerations can only be added to.
         new = replace(new, tolerations=tuple(dict.fromkeys(old.tolerations + new.tolerations)))
+    if kind is api.Node:
+        kept = tuple(each for each in old.taints if new.unschedulable is not False or not is_cordon(each))
+        return api.NodeSpec(
+            kept if new.given_taints is None else new.taints,
+            old.unschedulable if new.unschedulable is None else new.unschedulable,
+        )
     if kind is api.Job:
         labels = old.template.metadata.labels | new.template.metadata.labels
         template = replace(new.template, metadata=replace(new.template.metadata, labels=labels))

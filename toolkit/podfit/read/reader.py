@@ -23,10 +23,11 @@ from podfit.read.yaml_text import PLACEHOLDER, Repeated, yaml_documents
 
 _ENOUGH_SIGHTINGS = 20
 """After so many objects with the same unknown field, the rest that have it are decoded the quick way."""
-_MAYBE_A_TEMPLATE = re.compile(rb"[{$][{%(]")
+_MAYBE_A_SLIP = re.compile(rb'[{$][{%(]|\$[A-Z_]|<no value>|"values":\[[^\]]*[^"],')
 _HISTORY = ("ControllerRevision", "Event", "PodMetrics")
 _UNMODELLED_KINDS = {
     "CSIStorageCapacity": "podfit does not model storage capacity, so it assumes room for every new volume.",
+    "KubeSchedulerConfiguration": "podfit does not read it, and applies the default profile.",
     "Kustomization": "podfit does not run Kustomize, so no patch is applied. Give it the output of "
     "`kubectl kustomize`.",
 }
@@ -103,6 +104,7 @@ class Reader:
             if not _is_list(own, "items" in data, data.get("metadata")):
                 self._add_manifest(data, own, place, indented)
                 return
+            _require_items("items" in data)
             outer, items = self._open_list(own, data.get("metadata"), data.get("podfit")), data.get("items")
         if isinstance(items, Repeated):
             raise InputError(f"{items} Put a line of --- between two dumps.", field="items")
@@ -134,6 +136,7 @@ class Reader:
             return _UNTYPED
         own = _type_of(head.kind, head.api_version, outer, place) if head else _UNTYPED
         if head and _is_list(own, head.items is not msgspec.UNSET, head.metadata):
+            _require_items(head.items is not msgspec.UNSET)
             self.add_items(head.items or (), self._open_list(own, head.metadata, head.podfit))
             return _UNTYPED
         kind = None
@@ -173,7 +176,7 @@ class Reader:
         metadata.namespace = (metadata.namespace or "default") if kind.namespaced else ""
         twin.kind, twin.api_version = own.kind, own.api_version or kind.default_api_version
         obj = msgspec.convert(twin, kind, from_attributes=True)
-        if not metadata.uid and _MAYBE_A_TEMPLATE.search(msgspec.json.encode(obj)):
+        if not metadata.uid and _MAYBE_A_SLIP.search(msgspec.json.encode(obj)):
             return False
         self.objects.append(obj)
         return True
@@ -201,7 +204,7 @@ class Reader:
             raise
 
     def _add_carefully(self, kind: type[api.Object], data: Mapping[str, Any], own: TypeMeta) -> None:
-        walk = Walk(kind, served=self._served, any_cel=self._served or self._in_snapshot)
+        walk = Walk(kind, served=self._served, accepted=self._served or self._in_snapshot)
         obj = walk.build(kinds.from_v1beta1(kind, data) if own.api_version == kinds.V1BETA1 else data)
         metadata = msgspec.structs.replace(
             obj.metadata,
@@ -225,7 +228,13 @@ class Reader:
         return f"{prefix}{self._generated[prefix]:05}"
 
     def _add_other(self, data: Mapping[str, Any], own: TypeMeta) -> None:
-        if own.kind in _UNMODELLED_KINDS:
+        if own.kind == "Status" and data.get("status") == "Failure":
+            raise InputError(f"the API server answered with an error: {str(data.get('message'))[:300]}")
+        if own.kind == "HorizontalPodAutoscaler" and "status" not in data:
+            self.gaps.append(
+                "A HorizontalPodAutoscaler among the manifests may change a workload's replicas."
+            )
+        elif own.kind in _UNMODELLED_KINDS:
             self.gaps.append(f"The input has a {own.kind}. {_UNMODELLED_KINDS[own.kind]}")
         elif own.kind not in _HISTORY and (path := _pod_template_in(data)) is not None:
             if self._strict_kinds:
@@ -271,6 +280,11 @@ def _is_list(own: TypeMeta, has_items: bool, metadata: Any) -> bool:
     return own.kind == "List" or (has_items and not named and bool(own.kind or own.api_version))
 
 
+def _require_items(has_items: bool) -> None:
+    if not has_items:
+        raise InputError("is missing. A List holds its objects under that exact name.", field="items")
+
+
 def _name_in(data: Mapping[str, Any], kind: type[api.Object] | None) -> str:
     metadata = data.get("metadata")
     if not isinstance(metadata, Mapping) or not isinstance(name := metadata.get("name"), str):
@@ -285,5 +299,11 @@ def _pod_template_in(data: Mapping[str, Any]) -> str | None:
     for path, inner in mappings_in(data, skipping=frozenset({"status", "managedFields"})):
         containers = inner.get("containers")
         if isinstance(containers, list | tuple) and any(isinstance(each, Mapping) for each in containers):
+            return path
+        if isinstance(inner.get("container"), Mapping) and "image" in inner["container"]:
+            return path
+        if path.endswith((".resources.requests", ".resources.limits")) and any(
+            name in ("cpu", "memory") or "/" in str(name) for name in inner
+        ):
             return path
     return None

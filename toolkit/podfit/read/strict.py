@@ -90,7 +90,8 @@ def _twin_struct(part: type, anything: Any, tolerated: Tolerated) -> type:
 def _other_fields(part: type, anything: Any, tolerated: Tolerated) -> dict[str, Any]:
     unread = _Unread | list[_Unread | str] | _SCALAR
     others = {
-        n: anything if fields.may_hold_anything(part, n) else unread for n in fields.unread_fields(part)
+        n: anything if n in fields.OWN_TELLTALES or fields.may_hold_anything(part, n) else unread
+        for n in fields.unread_fields(part)
     }
     others |= {name: anything for where, name in tolerated if where is part}
     return others | dict.fromkeys(fields.TELLTALES) if part is api.PathSource else others

@@ -5,6 +5,7 @@ import io
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from difflib import get_close_matches
 from typing import Any, TypeVar
 
 import polars as pl
@@ -15,7 +16,7 @@ from podfit.model.quantity import parse_quantity
 from podfit.model.spelling import parse_taint, parse_taint_pattern
 from podfit.model.store import Store
 from podfit.model.taints import NODE_EFFECTS
-from podfit.read.checks import check_amount, is_resource_name
+from podfit.read.checks import check_amount, check_whole, is_resource_name
 from podfit.read.text import blaming, label, read_utf8
 
 Table = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame
@@ -41,13 +42,14 @@ def read_tables(
     pod_columns: Columns | None = None,
 ) -> Store:
     """See `from_tables`."""
-    objects = _objects(nodes, "nodes", node_columns, _NODE_FIELDS, _node)
+    objects, gaps = _objects(nodes, "nodes", node_columns, _NODE_FIELDS, _node)
     if pods is not None:
-        objects += _objects(pods, "pods", pod_columns, _POD_FIELDS, _pod)
+        more_objects, more_gaps = _objects(pods, "pods", pod_columns, _POD_FIELDS, _pod)
+        objects, gaps = objects + more_objects, gaps + more_gaps
     sources = (
         _source(table, what) for table, what in ((nodes, "nodes"), (pods, "pods")) if table is not None
     )
-    return Store(sources=tuple(sources)).put(objects)
+    return Store(gaps=tuple(gaps), sources=tuple(sources)).put(objects)
 
 
 class _Layout:
@@ -69,8 +71,11 @@ class _Layout:
         taken = {*self.columns.values(), *(index for keys in self.keyed.values() for index in keys.values())}
         for index, name in enumerate(header):
             field = name.lower()
-            if (field in fields or is_resource_name(field)) and field not in given and index not in taken:
+            is_known = field in fields or (is_resource_name(field) and not re.match(r"[^.]*/", field))
+            if is_known and field not in given and index not in taken:
                 self.columns[field] = self._index(name)
+        self._unread = [n for i, n in enumerate(header) if i not in {*taken, *self.columns.values()}]
+        self._unmapped = [field for field in fields if field not in self.columns | self.keyed]
         self.resources = [field for field in self.columns if field == "pods" or is_resource_name(field)]
         if "name" not in self.columns or not self.resources:
             lacking = "the name" if "name" not in self.columns else "cpu, memory or any other resource"
@@ -103,6 +108,16 @@ class _Layout:
             hint = hint if hint.endswith("?") else f" That row must name the columns, and has: {self._named}."
             raise InputError(f"has no column {column!r} in its first row.{hint}")
         return found[0]
+
+    def near_misses(self) -> Iterator[tuple[str, str]]:
+        """The columns that are not read, each with the field that it may have been meant for."""
+        has_extended = any("/" in name for name in self.resources)
+        for name in self._unread:
+            word = name.lower()
+            starts = [each for each in self._unmapped if word.startswith(each) or word == each[:3]]
+            gpus = ["nvidia.com/gpu"] * ("gpu" in word and not has_extended)
+            if near := get_close_matches(word, self._unmapped, 1, 0.8) or starts or gpus:
+                yield name, near[0]
 
     def title(self, field: str) -> str:
         return f"column {self._header[self.columns[field]]}"
@@ -146,7 +161,8 @@ def _objects(
     columns: Columns | None,
     fields: Sequence[str],
     build: Callable[[_Row], api.Object],
-) -> list[api.Object]:
+) -> tuple[list[api.Object], list[str]]:
+    """With the caveats."""
     if not isinstance(table, str | os.PathLike | pl.DataFrame | pl.LazyFrame):
         raise InputError(
             f"Give the {what} as a polars frame or a CSV file's path, not a {type(table).__name__}."
@@ -172,7 +188,11 @@ def _objects(
                 error.obj = place
                 raise
             found[obj.key] = (place, obj)
-    return [obj for _, obj in found.values()]
+    gaps = [
+        f"The column {column!r} of the {what} is not read. If it holds {field}, map it: {{{field!r}: {column!r}}}."
+        for column, field in layout.near_misses()
+    ]
+    return [obj for _, obj in found.values()], gaps
 
 
 def _csv_rows(path: str | os.PathLike[str]) -> Iterator[tuple[str, Sequence[str]]]:
@@ -213,6 +233,7 @@ def _amount(resource: str, text: str, unit: str | None) -> str:
         raise InputError(f"{text!r} is not a plain number, to which the mapping could add the unit {unit}.")
     amount = text + (unit or "")
     check_amount(amount)
+    check_whole(resource, amount)
     if (
         resource == "memory"
         and unit is None

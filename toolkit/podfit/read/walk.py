@@ -28,12 +28,13 @@ class Stranger(NamedTuple):
 class Walk:
     """Builds one object. A field that an API server `served` is never taken for a mistake.
 
-    `any_cel` is for expressions that a server accepted: it may have functions that podfit lacks.
+    `accepted` is for what a server or podfit itself wrote: its text is no template, and its CEL may have
+    functions that podfit lacks.
     """
 
-    def __init__(self, kind: type[api.Object], *, served: bool = False, any_cel: bool = False) -> None:
+    def __init__(self, kind: type[api.Object], *, served: bool = False, accepted: bool = False) -> None:
         self.cel_problems: list[str] = []
-        self._any_cel = any_cel
+        self._accepted = accepted
         self.strangers: list[Stranger] = []
         self._kind = kind
         self._served = served
@@ -61,9 +62,13 @@ class Walk:
         else:
             scalar = _scalar(options, value)
             if isinstance(value, str) and (
-                scalar is None or not (self._stored or path.endswith(".expression"))
+                scalar is None or not (self._stored or self._accepted or path.endswith(".expression"))
             ):
                 _refuse_placeholder(value, path)
+                if "," in value and re.search(r"\.match(Expressions|Fields)\[\d+\]\.values\[", path):
+                    raise InputError(
+                        f"{value!r} is one value, which nothing can have. List each.", field=path
+                    )
             if scalar is not None:
                 return scalar
         raise InputError(_mismatch(options, value), field=path)
@@ -72,7 +77,8 @@ class Walk:
         for key, value in data.items():
             if not isinstance(key, str):
                 raise InputError(f"the key {key!r} must be text.", field=path)
-            _refuse_placeholder(key, path)
+            if not self._accepted:
+                _refuse_placeholder(key, path)
             nested = isinstance(value, Mapping | list) and not fields.is_part(annotation)
             if nested and key in fields.homes(self._kind):
                 self._refuse_as_misplaced(key, path)
@@ -99,7 +105,7 @@ class Walk:
                 check(built)
         except InputError as error:
             error.field = joined(path, error.field)
-            if not (part is api.Expression and self._any_cel):
+            if not (part is api.Expression and self._accepted):
                 raise
             self.cel_problems.append(error.problem)
         return built
@@ -109,6 +115,10 @@ class Walk:
         if name in fields.unread_fields(part):
             if not (self._served or fields.may_hold_anything(part, name)):
                 self._search_unread(value, joined(path, name))
+            elif part is api.DeviceClaim:
+                for where, inner in mappings_in(value, joined(path, name), skipping=fields.FREE_FORM):
+                    if "constraints" in inner:
+                        self._refuse_as_misplaced("constraints", where)
         elif part in fields.OPEN:
             if part is api.PathSource and name in fields.TELLTALES:
                 self._refuse_as_misplaced(name, path)
@@ -119,8 +129,9 @@ class Walk:
                 self.strangers.append(Stranger(part, name, _general(joined(path, name))))
 
     def _search_unread(self, value: Any, path: str) -> None:
+        telltales = fields.TELLTALES.difference(fields.OWN_TELLTALES.get(path.rpartition(".")[2], ()))
         for where, inner in mappings_in(value, path, skipping=fields.FREE_FORM):
-            for name in fields.TELLTALES.intersection(inner):
+            for name in sorted(telltales.intersection(inner)):
                 self._refuse_as_misplaced(name, where)
 
     def _refuse_a_mistake(self, part: type, name: str, data: Mapping[str, Any], path: str) -> None:
@@ -129,7 +140,7 @@ class Walk:
         _refuse_placeholder(name, path)
         homes = fields.homes(self._kind)
         reported = self._stored and path.startswith("status")
-        if name in homes and not reported:
+        if name in homes and not reported and f"{name}s" not in read:
             self._refuse_as_misplaced(name, path)
         near = _nearest(name, (*read, *fields.unread_fields(part)), 0.9 if reported else 0.75)
         if near and (near in read or not self._stored):

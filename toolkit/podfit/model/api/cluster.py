@@ -2,13 +2,21 @@
 
 from typing import ClassVar
 
+from msgspec import field
+
 from podfit.model.api.meta import Condition, LabelSelector, Object, Part, Taint, Toleration
 from podfit.model.quantity import Quantity
 
 
 class NodeSpec(Part, frozen=True):
-    taints: tuple[Taint, ...] = ()
-    unschedulable: bool = False
+    """None is what a manifest leaves out, and so leaves as it is."""
+
+    given_taints: tuple[Taint, ...] | None = field(default=None, name="taints")
+    unschedulable: bool | None = None
+
+    @property
+    def taints(self) -> tuple[Taint, ...]:
+        return self.given_taints or ()
 
 
 class NodeInfo(Part, frozen=True):

@@ -21,9 +21,14 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
+class ClaimUse(Part, frozen=True):
+    name: str
+
+
 class Resources(Part, frozen=True):
     requests: dict[str, Quantity] = {}
     limits: dict[str, Quantity] = {}
+    claims: tuple[ClaimUse, ...] = ()
 
 
 class Port(Part, frozen=True):

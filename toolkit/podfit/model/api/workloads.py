@@ -82,10 +82,14 @@ class JobSpec(Part, frozen=True):
     completion_mode: str = "NonIndexed"
     suspend: bool = False
     backoff_limit: int | None = None
+    backoff_limit_per_index: int | None = None
+    managed_by: str = ""
 
 
 class JobStatus(Part, frozen=True):
     succeeded: int = 0
+    failed: int = 0
+    failed_indexes: str = ""
     conditions: tuple[Condition, ...] = ()
 
 

@@ -13,18 +13,34 @@ from podfit.model.store import Store
 
 ADMISSION_KINDS = (api.PriorityClass, api.RuntimeClass, api.LimitRange)
 SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+_SUCCESSOR_MARK = "podfit/successor"
 _DEFAULT_TOLERATIONS = tuple(
     api.Toleration(f"node.kubernetes.io/{key}", "Exists", "", "NoExecute", 300)
     for key in ("not-ready", "unreachable")
 )
 
 
+def as_successor(pod: api.Pod) -> api.Pod:
+    """Marked as standing for the pod that will replace it, which the API server has yet to admit."""
+    annotations = pod.metadata.annotations | {_SUCCESSOR_MARK: "true"}
+    return replace(pod, metadata=replace(pod.metadata, annotations=annotations))
+
+
+def is_successor(pod: api.Pod) -> bool:
+    return _SUCCESSOR_MARK in pod.metadata.annotations
+
+
+def _is_admitted(pod: api.Pod) -> bool:
+    return bool(pod.metadata.uid) and not is_successor(pod)
+
+
 class Admission:
-    """Admitting a pod twice changes nothing more. A pod with a uid has been through the API server."""
+    """Admitting a pod twice changes nothing more."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._classes = store.of(api.PriorityClass)
+        self._class_names = {"", *SYSTEM_PRIORITIES, *self._classes}
         defaults = [each for each in self._classes.values() if each.global_default]
         self._default_class = min(defaults, key=lambda each: each.value, default=None)
         self._limits: dict[str, list[tuple[str, api.LimitRangeItem]]] = defaultdict(list)
@@ -32,20 +48,23 @@ class Admission:
             self._limits[limits.metadata.namespace] += [(key, item) for item in limits.spec.limits]
 
     def admit(self, pod: api.Pod) -> api.Pod:
-        if pod.metadata.uid and pod.spec.priority is not None:
+        if _is_admitted(pod) and pod.spec.priority is not None:
             return pod
         spec = self._with_runtime(replace(pod.spec, **self._priority(pod.spec)))
+        if not _is_admitted(pod):
+            spec = self._with_limits(spec, pod.metadata.namespace)
         if not pod.metadata.uid:
-            spec = _with_default_tolerations(self._with_limits(spec, pod.metadata.namespace))
+            spec = _with_default_tolerations(spec)
         return replace(pod, spec=spec)
 
     def refusal(self, pod: api.Pod) -> str:
         """Why the API server would not create this admitted pod, or nothing."""
-        if pod.metadata.uid:
+        if _is_admitted(pod):
             return ""
         spec = pod.spec
+        is_deleted = is_successor(pod) and spec.priority_class_name not in self._class_names
         # An input with no PriorityClass at all has more likely left them out.
-        if spec.priority is None and self._classes:
+        if (spec.priority is None or is_deleted) and self._classes:
             return f"PriorityClass {spec.priority_class_name} does not exist"
         for key, item in self._limits.get(pod.metadata.namespace, ()):
             if breach := _breach(item, spec):

@@ -83,20 +83,19 @@ def _awaits_successor(workload: AnyWorkload, pods: Sequence[Pod]) -> bool:
 
 
 def _outgrown(workload: AnyWorkload, pods: Sequence[Pod]) -> bool:
-    """Whether the template asks for what none of its pods has. Admission only ever adds to a pod."""
+    return any(map(is_active, pods)) and all(lags(pod, workload) for pod in pods if is_active(pod))
+
+
+def lags(pod: Pod, workload: AnyWorkload) -> bool:
+    """Whether the template asks for what the pod lacks. Admission only ever adds to a pod."""
     spec = workload.spec.template.spec
-    asked = pod_requests(spec).items()
-
-    def lags(pod: Pod) -> bool:
-        return (
-            any(amount > pod.profile.requests.get(name, 0) for name, amount in asked)
-            or not spec.node_selector.items() <= pod.profile.spec.node_selector.items()
-            or not set(spec.resource_claims) <= set(pod.source.spec.resource_claims)
-            or _is_stricter(spec, pod.source.spec, is_pinned=isinstance(workload, api.DaemonSet))
-            or _tolerates_less(spec, pod)
-        )
-
-    return any(map(is_active, pods)) and all(map(lags, filter(is_active, pods)))
+    return (
+        any(amount > pod.profile.requests.get(name, 0) for name, amount in pod_requests(spec).items())
+        or not spec.node_selector.items() <= pod.profile.spec.node_selector.items()
+        or not set(spec.resource_claims) <= set(pod.source.spec.resource_claims)
+        or _is_stricter(spec, pod.source.spec, is_pinned=isinstance(workload, api.DaemonSet))
+        or _tolerates_less(spec, pod)
+    )
 
 
 def _is_stricter(new: api.PodSpec, old: api.PodSpec, *, is_pinned: bool) -> bool:

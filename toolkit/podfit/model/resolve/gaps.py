@@ -13,12 +13,19 @@ _AUTOSCALERS = {
     "cluster-autoscaler": ("ByClusterAutoscaler", "OfClusterAutoscaler", "cluster-autoscaler"),
 }
 _LAST_RELEASE_KNOWN_TO_DIFFER = 34
+NAMESPACE_DEFAULTS = (
+    "openshift.io/node-selector",
+    "scheduler.alpha.kubernetes.io/defaultTolerations",
+    "scheduler.alpha.kubernetes.io/node-selector",
+)
+"""Annotations that optional admission plugins add to every pod of a namespace."""
 
 
 def gaps_in(snapshot: Snapshot) -> Iterator[str]:
     yield from _stale_nodes(snapshot)
     yield from _schedulers(snapshot)
     yield from _missing_classes(snapshot)
+    yield from _namespace_defaults(snapshot)
     yield from _missing_devices(snapshot)
     yield from _autoscalers(snapshot)
     yield from _release(snapshot)
@@ -72,6 +79,15 @@ def _missing_classes(snapshot: Snapshot) -> Iterator[str]:
         yield (
             f"The input lacks the RuntimeClass {names}, which may add overhead or a selector to {some(bare)}."
         )
+
+
+def _namespace_defaults(snapshot: Snapshot) -> Iterator[str]:
+    namespaces = snapshot.store.of(api.Namespace)
+    for key in NAMESPACE_DEFAULTS:
+        marked = {name for name, each in namespaces.items() if each.metadata.annotations.get(key)}
+        pods = (pod for pod in snapshot.pending if pod.profile.namespace in marked)
+        if new := [pod for pod in pods if not pod.source.metadata.uid]:
+            yield f"An admission plugin may add the namespace's `{key}` to {some(new)}. podfit does not."
 
 
 def _missing_devices(snapshot: Snapshot) -> Iterator[str]:

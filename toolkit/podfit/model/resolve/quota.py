@@ -9,6 +9,7 @@ from podfit.model import api
 from podfit.model.profile import Profile
 from podfit.model.quantity import format_amount, millis, scheduler_units
 from podfit.model.requests import container_requests, pod_requests
+from podfit.model.resolve.admission import is_successor
 from podfit.model.selectors import meets
 from podfit.model.snapshot import Pod
 from podfit.model.store import Store
@@ -17,6 +18,7 @@ GATED = "it has the scheduling gate"
 """Alone among the pods that are held, a gated one is created, and so uses quota."""
 _MOST_DEVICES = 32
 _MUST_BE_STATED = ("cpu", "memory")
+_LIMITED = (*_MUST_BE_STATED, "ephemeral-storage")
 
 
 def refused_by_quota(
@@ -25,43 +27,64 @@ def refused_by_quota(
     claims: Mapping[str, api.ResourceClaim],
     volumes: Mapping[str, api.PersistentVolumeClaim],
 ) -> dict[str, str]:
-    """The reason by pod. Pods that exist use up the quota first, then the others in the order given."""
-    ledgers: dict[str, list[_Ledger]] = defaultdict(list)
-    for _, quota in sorted(store.of(api.ResourceQuota).items()):
-        ledgers[quota.metadata.namespace].append(_Ledger(quota))
-    if not ledgers:
+    """The reason by pod. Pods that exist use up the quota first, then successors, then the others in order."""
+    if not store.of(api.ResourceQuota):
         return {}
+    quotas = Quotas(store, pods)
     real_claims, real_volumes = store.of(api.ResourceClaim), store.of(api.PersistentVolumeClaim)
-    for obj in (*real_claims.values(), *real_volumes.values()):
-        for ledger in ledgers.get(obj.metadata.namespace, ()):
-            ledger.used.update(ledger.object_cost(obj))
-    new: list[Pod] = []
-    for pod in pods:
-        if pod.state != "ended" and pod.profile.namespace in ledgers:
-            if pod.node or pod.source.metadata.uid or pod.source.status.phase:
-                for ledger in ledgers[pod.profile.namespace]:
-                    ledger.used.update(ledger.pod_cost(pod.profile))
-            elif pod.state == "pending" or pod.held_by.startswith(GATED):
-                new.append(pod)
     refused = {}
-    for pod in new:
+    for pod in sorted(quotas.new, key=lambda pod: not is_successor(pod.source)):
         made: list[api.Object] = [
             claims[key] for key in pod.claims if key in claims and key not in real_claims
         ]
         made += [volumes[key] for key in pod.volumes if key in volumes and key not in real_volumes]
-        if reason := _charge(ledgers[pod.profile.namespace], pod.profile, made):
+        if reason := quotas.charge(pod.profile, made):
             refused[pod.name] = reason
     return refused
 
 
-def _charge(ledgers: list["_Ledger"], profile: Profile, made: list[api.Object]) -> str:
-    costs = [sum(map(ledger.object_cost, made), ledger.pod_cost(profile)) for ledger in ledgers]
-    for ledger, cost in zip(ledgers, costs, strict=True):
-        if reason := ledger.unstated(profile) or ledger.excess(cost):
-            return f"ResourceQuota {ledger.quota.key} {reason}"
-    for ledger, cost in zip(ledgers, costs, strict=True):
-        ledger.used.update(cost)
-    return ""
+class Quotas:
+    """Charged with what exists. `new` has the pods that they have yet to admit."""
+
+    def __init__(self, store: Store, pods: Iterable[Pod]) -> None:
+        self._ledgers: dict[str, list[_Ledger]] = defaultdict(list)
+        self.new: list[Pod] = []
+        for _, quota in sorted(store.of(api.ResourceQuota).items()):
+            self._ledgers[quota.metadata.namespace].append(_Ledger(quota))
+        if not self._ledgers:
+            return
+        for obj in (*store.of(api.ResourceClaim).values(), *store.of(api.PersistentVolumeClaim).values()):
+            for ledger in self._ledgers.get(obj.metadata.namespace, ()):
+                ledger.used.update(ledger.object_cost(obj))
+        for pod in pods:
+            if pod.state != "ended" and pod.profile.namespace in self._ledgers:
+                if _exists(pod):
+                    for ledger in self._ledgers[pod.profile.namespace]:
+                        ledger.used.update(ledger.pod_cost(pod.profile))
+                elif pod.state == "pending" or pod.held_by.startswith(GATED):
+                    self.new.append(pod)
+
+    def charge(self, profile: Profile, made: list[api.Object]) -> str:
+        """Why a new pod is refused. If it is not, it now uses its share."""
+        ledgers = self._ledgers[profile.namespace]
+        costs = [sum(map(ledger.object_cost, made), ledger.pod_cost(profile)) for ledger in ledgers]
+        for ledger, cost in zip(ledgers, costs, strict=True):
+            if reason := ledger.refusal(profile, cost, ledger.used):
+                return reason
+        for ledger, cost in zip(ledgers, costs, strict=True):
+            ledger.used.update(cost)
+        return ""
+
+    def swap(self, old: Profile, new: Profile) -> str:
+        """Why a new pod would be refused in the place of one that exists."""
+        ledgers = self._ledgers.get(old.namespace, ())
+        reasons = (each.refusal(new, each.pod_cost(new), each.used - each.pod_cost(old)) for each in ledgers)
+        return next(filter(None, reasons), "")
+
+
+def _exists(pod: Pod) -> bool:
+    source = pod.source
+    return bool(pod.node or ((source.metadata.uid or source.status.phase) and not is_successor(source)))
 
 
 def _resource(entry: str) -> str:
@@ -104,7 +127,11 @@ class _Ledger:
         }
         return Counter(usage | by_class | {"count/persistentvolumeclaims": 1})
 
-    def unstated(self, profile: Profile) -> str:
+    def refusal(self, profile: Profile, cost: Counter[str], used: Counter[str]) -> str:
+        reason = self._unstated(profile) or self._excess(cost, used)
+        return reason and f"ResourceQuota {self.quota.key} {reason}"
+
+    def _unstated(self, profile: Profile) -> str:
         spec = profile.spec
         if spec.resources or not self._covers(profile):
             return ""
@@ -119,12 +146,12 @@ class _Ledger:
                     return f"requires every container to state {name}"
         return ""
 
-    def excess(self, cost: Counter[str]) -> str:
+    def _excess(self, cost: Counter[str], used: Counter[str]) -> str:
         for name, hard in self._hard.items():
-            if cost[name] and self.used[name] + cost[name] > hard:
+            if cost[name] and used[name] + cost[name] > hard:
                 unit = "memory" if name.endswith("storage") else _resource(name)
-                allowed, used, asked = (format_amount(unit, n) for n in (hard, self.used[name], cost[name]))
-                return f"allows {allowed} {name}, with {used} in use and {asked} more needed"
+                allowed, taken, asked = (format_amount(unit, n) for n in (hard, used[name], cost[name]))
+                return f"allows {allowed} {name}, with {taken} in use and {asked} more needed"
         return ""
 
 
@@ -141,10 +168,11 @@ def _pod_usage(profile: Profile) -> dict[str, int]:
             resources=spec.resources and api.Resources(spec.resources.limits),
         )
     )
+    # Kubernetes accepts an extended resource in a quota under any prefix, but enforces `requests.` alone.
     return {
-        **profile.requests,
+        **{name: amount for name, amount in profile.requests.items() if "/" not in name},
         **{f"requests.{name}": amount for name, amount in profile.requests.items()},
-        **{f"limits.{name}": amount for name, amount in limits.items()},
+        **{f"limits.{name}": amount for name, amount in limits.items() if name in _LIMITED},
         "count/pods": 1,
     }
 

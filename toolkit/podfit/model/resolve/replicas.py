@@ -1,6 +1,7 @@
 """The pods that each kind of workload lacks, as its controller would make them."""
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from itertools import count, islice
@@ -27,6 +28,8 @@ from podfit.model.workloads import (
 )
 
 _INDEX_LABEL = "batch.kubernetes.io/job-completion-index"
+_REVISION_LABEL = "controller-revision-hash"
+_JOB_CONTROLLER = "kubernetes.io/job-controller"
 _FINISHED = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
 
 
@@ -68,15 +71,38 @@ def surge(deployment: api.Deployment) -> int:
     return share_of(strategy.rolling_update.max_surge, asked, deployment)
 
 
+def unavailable(deployment: api.Deployment) -> int:
+    """How many of its replicas a rollout may do without. Unlike the surge, a percentage rounds down."""
+    amount = deployment.spec.strategy.rolling_update.max_unavailable
+    return amount if isinstance(amount, int) else int(amount[:-1]) * replicas_asked(deployment) // 100
+
+
 def _job_pods_wanted(job: api.Job, pods: Sequence[Pod]) -> int:
     if is_finished(job):
         return 0
+    if job.spec.managed_by not in ("", _JOB_CONTROLLER):
+        # Such as MultiKueue's, whose pods run in another cluster.
+        return sum(map(is_active, pods))
     parallelism = 1 if job.spec.parallelism is None else job.spec.parallelism
     succeeded = max(job.status.succeeded, sum(pod.source.status.phase == "Succeeded" for pod in pods))
     if job.spec.completions is None:
         # In a work queue, the first success means that no more pods start.
         return min(parallelism, sum(map(is_active, pods))) if succeeded else parallelism
-    return max(0, min(parallelism, job.spec.completions - succeeded))
+    return max(0, min(parallelism, job.spec.completions - succeeded - sum(map(len, _failed_indexes(job)))))
+
+
+def _failed_indexes(job: api.Job) -> list[range]:
+    """Written like `1,3-5`. They have used up their retries, and get no more pods."""
+    spans = re.findall(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", job.status.failed_indexes)
+    return [range(int(first), int(last or first) + 1) for first, last in spans]
+
+
+def _open_indexes(job: api.Job) -> Iterator[int]:
+    start = 0
+    for failed in _failed_indexes(job):
+        yield from range(start, failed.start)
+        start = max(start, failed.stop)
+    yield from count(start)
 
 
 def current_set(deployment: api.Deployment, sets: Sequence[api.ReplicaSet]) -> api.ReplicaSet | None:
@@ -160,7 +186,7 @@ class Planner:
             return
         done = (pod for pod in pods if is_active(pod) or pod.source.status.phase == "Succeeded")
         used = {pod.profile.labels.get(_INDEX_LABEL) for pod in done}
-        for index in islice((text for text in map(str, count()) if text not in used), missing):
+        for index in islice((text for text in map(str, _open_indexes(job)) if text not in used), missing):
             yield Batch(job, _labelled(template, {_INDEX_LABEL: index}), [self._name(job, index)])
 
     def _daemons(self, daemons: api.DaemonSet, pods: Sequence[Pod]) -> Iterator[Batch]:
@@ -184,6 +210,7 @@ def _members(workload: api.StatefulSet, pods: Sequence[Pod]) -> Iterator[Batch]:
     template, stores = workload.spec.template, workload.spec.volume_claim_templates
     shadowed = {each.metadata.name for each in stores}
     others = tuple(volume for volume in template.spec.volumes if volume.name not in shadowed)
+    revision = {_REVISION_LABEL: _template_hash(template, pods, _REVISION_LABEL)}
     for ordinal in ordinals(workload):
         name = f"{workload.metadata.name}-{ordinal}"
         if name in present:
@@ -193,15 +220,17 @@ def _members(workload: api.StatefulSet, pods: Sequence[Pod]) -> Iterator[Batch]:
             for each in stores
         )
         labels = {"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": str(ordinal)}
-        member = replace(_labelled(template, labels), spec=replace(template.spec, volumes=own + others))
+        member = replace(
+            _labelled(template, labels | revision), spec=replace(template.spec, volumes=own + others)
+        )
         yield Batch(workload, member, [name])
 
 
-def _template_hash(template: api.PodTemplate, pods: Sequence[Pod]) -> str:
+def _template_hash(template: api.PodTemplate, pods: Sequence[Pod], label: str = HASH_LABEL) -> str:
     """That of the newest pod, which is all that shows the current one where no ReplicaSet does."""
-    hashed = [pod.source.metadata for pod in pods if HASH_LABEL in pod.profile.labels]
+    hashed = [pod.source.metadata for pod in pods if label in pod.profile.labels]
     if hashed:
-        return max(hashed, key=lambda each: (each.creation_timestamp or "", each.name)).labels[HASH_LABEL]
+        return max(hashed, key=lambda each: (each.creation_timestamp or "", each.name)).labels[label]
     return hashlib.sha256(msgspec.json.encode(template, order="sorted")).hexdigest()[:10]
 
 

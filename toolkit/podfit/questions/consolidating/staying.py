@@ -8,17 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from podfit.cluster.displace import movable
+from podfit.cluster.succession import refusal
 from podfit.devices.inventory import inventory
 from podfit.model import api
-from podfit.model.budgets import do_not_disrupt
+from podfit.model.budgets import do_not_disrupt, doubly_covered
 from podfit.model.clock import OutOfTimeError
+from podfit.model.selectors import selects_node
 from podfit.model.snapshot import Node, Snapshot
 from podfit.model.words import counted, listed
 from podfit.rules.census import Mask
 from podfit.rules.state import State
 from podfit.solve.consolidating.goal import Goal, with_node
 from podfit.solve.consolidating.search import Consolidator
-from podfit.solve.displacing.trial import Trial
+from podfit.solve.displacing.trial import Trial, returns
 from podfit.views.explaining import needs_sentence, obstacles_of, why_not
 from podfit.views.stranded import workloads_in_words
 
@@ -37,7 +39,8 @@ class Stay(NamedTuple):
 def pins(snapshot: Snapshot, candidates: Sequence[Node] | None) -> dict[str, Stay]:
     """The nodes that no consolidation removes, each with the first reason."""
     found: dict[str, Stay] = {}
-    for source in (_unwanted(snapshot, candidates), *(f(snapshot) for f in (_held, _awaited, _disks, _lent))):
+    finders = (_held, _immovable, _awaited, _disks, _lent)
+    for source in (_unwanted(snapshot, candidates), *(find(snapshot) for find in finders)):
         for name, stay in source:
             if name in snapshot.node_by_name:
                 found.setdefault(name, stay)
@@ -73,6 +76,18 @@ def _held(snapshot: Snapshot) -> Iterator[tuple[str, Stay]]:
             )
 
 
+def _immovable(snapshot: Snapshot) -> Iterator[tuple[str, Stay]]:
+    covered = snapshot.derive(doubly_covered)
+    for pod in filter(returns, movable(snapshot, snapshot.nodes)):
+        assert pod.node
+        if pod.name in covered:
+            names = listed(f"`{name}`" for name in covered[pod.name])
+            reason = f"`{pod.name}` cannot be evicted, since more than one budget covers it: {names}."
+            yield pod.node, Stay("disruption budget", reason)
+        elif reason := refusal(snapshot, pod):
+            yield pod.node, Stay("successor refused", f"`{pod.name}` would not be replaced: {reason}.")
+
+
 def _awaited(snapshot: Snapshot) -> Iterator[tuple[str, Stay]]:
     for pod in snapshot.pending:
         if pod.nominated:
@@ -95,11 +110,21 @@ def _disks(snapshot: Snapshot) -> Iterator[tuple[str, Stay]]:
         required = volume and volume.spec.node_affinity and volume.spec.node_affinity.required
         if volume and required and key not in scratch:
             places = {_only_host(term, hosts) for term in required.node_selector_terms}
+            if places == {""}:
+                places = _reaching(snapshot, required)
             if len(places) == 1:
                 yield (
                     min(places),
                     Stay("local volume", f"The local volume `{volume.key}` of `{key}` is on it."),
                 )
+
+
+def _reaching(snapshot: Snapshot, required: api.NodeSelector) -> set[str]:
+    """For a driver with its own label for a node. A zone's disk outlives the zone's last node."""
+    keys = {each.key for term in required.node_selector_terms for each in term.match_expressions}
+    if any(key.endswith(("zone", "region")) for key in keys):
+        return set()
+    return {node.name for node in snapshot.nodes if selects_node(required, node.name, node.labels)}
 
 
 def _only_host(term: api.NodeSelectorTerm, hosts: dict[str, str]) -> str:

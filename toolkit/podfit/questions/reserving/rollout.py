@@ -7,7 +7,7 @@ from podfit.cluster import kubectl
 from podfit.model import api
 from podfit.model.budgets import do_not_disrupt, exceeded
 from podfit.model.clock import OutOfTimeError, tick
-from podfit.model.resolve.replicas import surge
+from podfit.model.resolve.replicas import surge, unavailable
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted
 from podfit.model.workloads import AnyWorkload, full_name
@@ -27,7 +27,7 @@ def may_stall(
 
     The old pods that are in the way may be the last to go, so it takes room for one more than the replicas.
     """
-    if not isinstance(workload, api.Deployment) or not surge(workload):
+    if not isinstance(workload, api.Deployment) or not surge(workload) or unavailable(workload):
         return False
     census = after.derive(Census)
     if not any(
@@ -48,23 +48,23 @@ def may_stall(
 def stall_caveat(deployment: AnyWorkload) -> str:
     command = kubectl.patch(deployment, {"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}})
     return (
-        f"The rollout of `{deployment.key}` can stall for good if its maxUnavailable comes to 0, as the default "
-        "does below 4 replicas: an old pod stops only once a new one is ready, and no place for an extra pod "
+        f"The rollout of `{deployment.key}` can stall for good, since its maxUnavailable comes to 0: "
+        "an old pod stops only once a new one is ready, and no place for an extra pod "
         f"was found on the reserved nodes. Then let one pod stop first: `{command}`."
     )
 
 
 def replacement_notes(workload: AnyWorkload, existing: Sequence[Pod]) -> tuple[str, ...]:
-    """podfit reads neither `paused` nor `updateStrategy`, so these hold for any such workload."""
-    if isinstance(workload, api.Deployment) and existing:
+    if isinstance(workload, api.Deployment) and workload.spec.paused and existing:
         scope = ("-n", workload.metadata.namespace)
         resume = kubectl.command("rollout", "resume", "deployment", workload.metadata.name, flags=scope)
-        return (f"If the Deployment is paused, the patch replaces no pod until `{resume}`.",)
+        return (f"The Deployment is paused, so the patch replaces no pod until `{resume}`.",)
     if isinstance(workload, api.StatefulSet) and any(pod.node for pod in existing):
-        return (
-            "If the StatefulSet's updateStrategy is OnDelete, the patch replaces no running pod: delete them one "
-            "by one. If it has a partition, set that to 0.",
-        )
+        strategy = workload.spec.update_strategy
+        if strategy.type == "OnDelete":
+            return ("The StatefulSet's updateStrategy is OnDelete, so delete its running pods one by one.",)
+        if strategy.rolling_update.partition:
+            return ("The patch replaces no pod below the StatefulSet's partition, so set that to 0.",)
     return ()
 
 

@@ -230,7 +230,10 @@ class _Writer:
         source, report = node.source, self._part.snapshot.store.of(api.CSINode).get(node.name)
         return (
             replace(self._metadata(source, "node"), labels=dict(self._labels(node))),
-            replace(source.spec, taints=tuple(replace(t, time_added=None) for t in source.spec.taints)),
+            api.NodeSpec(
+                tuple(replace(t, time_added=None) for t in source.spec.taints),
+                bool(source.spec.unschedulable),
+            ),
             replace(source.status, conditions=_undated(source.status.conditions)),
             report and report.spec,
             [self.pod(pod) for pod in pods],
