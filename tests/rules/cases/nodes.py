@@ -79,7 +79,11 @@ CASES = {
         SIZES, b.pod("p", containers=[container("x", resources={"limits": {"cpu": "3"}})]), fits="b c"
     ),
     "a request of nothing fits on an overdrawn node": Case(
-        nodes("a"), b.pod("old", cpu=5, on="a"), b.pod("p", cpu=0), fits="a"
+        nodes("a"),
+        b.pod("old", cpu=5, on="a"),
+        b.pod("p", cpu=0),
+        fits="a",
+        caveat="ask for more than is allocatable",
     ),
     "extended resources": Case(
         nodes("ab", extra={PLUGIN: "2"}),
@@ -194,7 +198,10 @@ CASES = {
     ),
     "a toleration of everything": Case(TAINTED, tolerating(operator="Exists"), fits="a b c d"),
     "a toleration that runs out still lets a pod in": Case(
-        TAINTED, tolerating(operator="Exists", effect="NoExecute", tolerationSeconds=0), fits="b d"
+        TAINTED,
+        tolerating(operator="Exists", effect="NoExecute", tolerationSeconds=0),
+        fits="b d",
+        caveat="only for a time",
     ),
     "a toleration of greater values": Case(
         TAINTED, tolerating(key="tier", operator="Gt", value="9"), fits="b d", unchecked=NUMERIC

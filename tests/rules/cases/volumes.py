@@ -85,6 +85,7 @@ CASES = {
         ],
         fits="",
         why={"a": "the volume claim `default/data` is not bound yet"},
+        caveat="is bound before its pods are scheduled",
     ),
     "a claim of a missing class": Case(
         [b.node("a"), PROVISIONED, volume_claim("data", storage_class="fast"), mounting("p", "data")],

@@ -13,7 +13,7 @@ from podfit.read import limits
 from podfit.read.text import Text
 
 PLACEHOLDER = re.compile(
-    r"\{\{[- ]*[.$a-zA-Z].*?\}\}|\{%.*?%\}|\$\{\w[^{}]*\}|\$\([A-Z_]+\)|\$[A-Z_]{2}\w*|<no value>"
+    r"\{\{[- ]*[.$a-zA-Z].*?\}\}|\{%.*?%\}|\$\{\w[^{}]*\}|\$\([A-Z_]+\)|^[\w./-]*\$[A-Z_]{2}\w*|<no value>"
 )
 RENDER_FIRST = "is a template that was not filled in. Render it first, with `helm template` or `envsubst`."
 _TYPED = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}
