@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
 
@@ -31,10 +31,11 @@ def serve_extender():
         def do_POST(self):
             call = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             body = json.dumps(extender.filter(call["Pod"], call["NodeNames"])).encode()
-            self.send_response(200)
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
+            with suppress(ConnectionError):  # The scheduler may be stopped while it waits.
+                self.send_response(200)
+                self.send_header("Content-Length", str(len(body)))
+                self.end_headers()
+                self.wfile.write(body)
 
         def log_message(self, *_):
             pass
