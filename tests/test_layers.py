@@ -9,7 +9,10 @@ import pytest
 from tests.support.needs import ROOT
 
 PACKAGE = ROOT / "toolkit" / "podfit"
-LAYERS = ("model", "devices", "read", "rules", "solve", "views", "cluster", "questions", "widgets", "cli")
+LAYERS = (
+    *("model", "workloads", "devices", "read", "rules", "edits", "solve", "scheduler", "views", "cluster"),
+    *("asking", "questions", "widgets", "cli"),
+)
 
 
 def imports_of(layer):
@@ -35,7 +38,7 @@ def test_a_layer_imports_no_later_one(layer):
     assert [(file, name) for file, name in own if [*name.split("."), ""][1] not in allowed] == []
 
 
-@pytest.mark.parametrize("layer", ["model", "devices", "read", "rules"])
+@pytest.mark.parametrize("layer", ["model", "workloads", "devices", "read", "rules", "edits"])
 def test_the_plain_tests_need_no_solver(layer):
     assert [each for each in imports_of(layer) if each[1].split(".")[0] in ("z3", "highspy")] == []
 

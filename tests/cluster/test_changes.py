@@ -15,7 +15,7 @@ import yaml
 import podfit as pf
 from podfit.cluster.cluster import EDITS
 from podfit.devices.inventory import inventory
-from podfit.model.resolve import resolve
+from podfit.workloads.resolve import resolve
 from tests.support import build
 from tests.support.workloads import contents, deployed, owned
 

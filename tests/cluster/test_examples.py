@@ -3,7 +3,7 @@
 import pytest
 
 import podfit as pf
-from podfit.model.budgets import budgets
+from podfit.workloads.budgets import budgets
 from tests.support.workloads import caveats, in_state
 
 

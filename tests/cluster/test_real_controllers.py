@@ -11,7 +11,7 @@ import yaml
 
 import podfit as pf
 from podfit.model import api
-from podfit.model.budgets import budgets
+from podfit.workloads.budgets import budgets
 from tests.support import build
 from tests.support.control_plane import CONTROLLERS
 from tests.support.needs import program

@@ -1,7 +1,7 @@
 import pytest
 
 import podfit as pf
-from podfit.model.budgets import budgets
+from podfit.workloads.budgets import budgets
 from tests.support import build
 from tests.support.workloads import budget, deployed
 

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import podfit as pf
-from podfit.model.names import find, find_pod, find_workload, select_nodes, select_pods
+from podfit.workloads.lookup import find, find_pod, find_workload, select_nodes, select_pods
 from tests.support import build
 from tests.support.workloads import deployed, job, owned
 

@@ -4,8 +4,8 @@ from functools import partialmethod
 import pytest
 
 import podfit as pf
-from podfit.solve.consolidating.baseline import search_prefixes
-from podfit.solve.consolidating.search import Consolidator
+from podfit.questions.consolidate.baseline import search_prefixes
+from podfit.questions.consolidate.search import Consolidator
 from tests.support import build, workloads
 from tests.support.build import HOST, ZONE, node
 from tests.support.needs import shared_folder

@@ -10,17 +10,17 @@ import numpy as np
 import pytest
 
 import podfit as pf
-from podfit.cluster.displace import movable
+from podfit.edits.displace import movable
 from podfit.model import clock
-from podfit.model.budgets import exceeded
-from podfit.questions.consolidate import _goal, _stand_ins
-from podfit.questions.consolidating.staying import pins
+from podfit.questions.consolidate.formula import Formula
+from podfit.questions.consolidate.program import Relaxation, groups_for
+from podfit.questions.consolidate.question import _goal, _stand_ins
+from podfit.questions.consolidate.staying import pins
 from podfit.rules.census import Census
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
-from podfit.solve.consolidating.formula import Formula
-from podfit.solve.consolidating.program import Relaxation, groups_for
-from podfit.solve.displacing.capacity import Capacity
+from podfit.solve.displacement.capacity import Capacity
+from podfit.workloads.budgets import exceeded
 from tests.support import brute_force
 from tests.support.running_clusters import running_cluster
 

@@ -6,8 +6,8 @@ import pytest
 import podfit as pf
 from podfit.rules.filters import Filters
 from podfit.rules.state import State, Step
-from podfit.solve.problem import Plan, Problem
-from podfit.solve.scores import by_priority, preferences, weighed
+from podfit.solve.core.problem import Plan, Problem
+from podfit.solve.core.scores import by_priority, preferences, weighed
 from tests.support import brute_force, build, workloads
 from tests.support.random_clusters import random_cluster
 from tests.support.trace import trace_store

@@ -5,7 +5,7 @@ import pytest
 
 import podfit as pf
 from podfit.model.clock import OutOfTimeError
-from podfit.solve.racing.checker import RaceChecker
+from podfit.questions.races.checker import RaceChecker
 from tests.support import build
 from tests.support.build import manifest, node, pod
 from tests.support.race_search import World, replay

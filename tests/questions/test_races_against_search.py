@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import podfit as pf
-from podfit.solve.racing.checker import RaceChecker
-from podfit.solve.racing.pairs import Landings
-from podfit.solve.racing.terms import RACES, Design, Situation, Timing
+from podfit.questions.races.checker import RaceChecker
+from podfit.questions.races.pairs import Landings
+from podfit.questions.races.terms import RACES, Design, Situation, Timing
 from tests.support.race_facts import Facts
 from tests.support.race_search import World, replay, shortest_races
 from tests.support.random_clusters import random_cluster

@@ -7,7 +7,7 @@ import pytest
 
 import podfit as pf
 from podfit.model.clock import OutOfTimeError, time_limit
-from podfit.solve.simulating.simulation import stranded_by_scheduler
+from podfit.scheduler.simulation import stranded_by_scheduler
 from tests.support import build as b
 from tests.support.trace import trace_store
 

@@ -7,9 +7,9 @@ import pytest
 
 import podfit as pf
 from podfit.rules.filters import Filters
-from podfit.rules.scoring.dynamic_resources import merit
 from podfit.rules.state import State
-from podfit.solve.simulating.sieve import Sieve
+from podfit.scheduler.scoring.dynamic_resources import merit
+from podfit.scheduler.sieve import Sieve
 from tests.support import build as b
 from tests.support.random_clusters import ALL, DEVICES, TOPOLOGY, random_cluster
 

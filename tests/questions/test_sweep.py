@@ -7,7 +7,7 @@ import pytest
 
 import podfit as pf
 from podfit.model.clock import seconds_left
-from podfit.questions.sweeping import local
+from podfit.questions.sweep import local
 from tests.support.build import node, pod, workload
 
 sweep = partial(pf.sweep, workers=0, progress=False)

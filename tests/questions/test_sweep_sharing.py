@@ -8,8 +8,8 @@ from random import Random
 import pytest
 
 import podfit as pf
-from podfit.questions.sweeping.job import Job
-from podfit.questions.sweeping.symmetry import forms_of
+from podfit.questions.sweep.job import Job
+from podfit.questions.sweep.symmetry import forms_of
 from tests.support import build
 from tests.support.build import GPU, HOST, ZONE, node, pod
 from tests.support.random_clusters import random_cluster

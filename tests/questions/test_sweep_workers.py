@@ -18,7 +18,7 @@ from nbclient import NotebookClient
 
 import podfit as pf
 from podfit.model.clock import tick
-from podfit.questions.sweeping import job, local, remote
+from podfit.questions.sweep import job, local, remote
 from tests.support.build import node, pod
 from tests.support.processes import wait_for
 

@@ -4,8 +4,8 @@ from random import Random
 import pytest
 
 import podfit as pf
-from podfit.solve.breaking import search
-from podfit.solve.breaking.margin import safe_margin
+from podfit.questions.taints_to_break import search
+from podfit.questions.taints_to_break.margin import safe_margin
 from tests.support import build
 from tests.support.build import node
 from tests.support.workloads import allocated, deployed, member, owned, with_metadata

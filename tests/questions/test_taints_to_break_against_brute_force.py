@@ -8,16 +8,16 @@ from types import SimpleNamespace
 import pytest
 
 import podfit as pf
-from podfit.cluster.displace import evict
 from podfit.devices.inventory import inventory
+from podfit.edits.displace import evict
 from podfit.model import clock
-from podfit.model.resolve import resolve
 from podfit.model.taints import Taint, tolerates
-from podfit.questions.evicting.losses import DEFAULT_TAINT, Losses
-from podfit.solve.breaking.margin import safe_margin
-from podfit.solve.breaking.search import Breaker
-from podfit.solve.displacing.stand_ins import StandIns
-from podfit.solve.displacing.trial import returns
+from podfit.questions.taints_to_break.losses import DEFAULT_TAINT, Losses
+from podfit.questions.taints_to_break.margin import safe_margin
+from podfit.questions.taints_to_break.search import Breaker
+from podfit.solve.displacement.oracle import returns
+from podfit.solve.displacement.stand_ins import StandIns
+from podfit.workloads.resolve import resolve
 from tests.support import brute_force
 from tests.support.build import ZONE
 from tests.support.running_clusters import LOST, running_cluster

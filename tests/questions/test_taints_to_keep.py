@@ -4,14 +4,14 @@ from itertools import count, islice
 import pytest
 
 import podfit as pf
+from podfit.asking.eviction_times import Timetable
+from podfit.asking.taint_subjects import every_taint
 from podfit.devices.needs import Catalog
 from podfit.model import api
 from podfit.model.moments import newest_moment
-from podfit.model.resolve.daemons import daemon_spec
 from podfit.model.taints import is_lifecycle, tolerated, tolerates
-from podfit.model.workloads import workloads_of
-from podfit.questions.evicting.times import Timetable
-from podfit.solve.audience import every_taint
+from podfit.workloads.daemons import daemon_spec
+from podfit.workloads.kinds import workloads_of
 from tests.support import brute_force, build
 from tests.support.tainted_clusters import tainted_cluster
 

@@ -10,8 +10,8 @@ import podfit as pf
 from podfit.model.taints import is_lifecycle
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
-from podfit.solve.conflict import blocking_taints
-from podfit.solve.scores import rank_of
+from podfit.solve.core.scores import rank_of
+from podfit.solve.explain.conflict import blocking_taints
 from tests.support import brute_force
 from tests.support.random_clusters import random_cluster
 from tests.support.tainted_clusters import tainted_cluster

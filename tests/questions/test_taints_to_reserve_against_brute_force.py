@@ -9,7 +9,7 @@ import pytest
 
 import podfit as pf
 from podfit.model.taints import Taint, tolerated
-from podfit.solve.reserving import nodes as reserving_nodes
+from podfit.questions.taints_to_reserve import nodes as reserving_nodes
 from tests.support import brute_force, build
 from tests.support.capacity import MIXES, SEEDS, small_cluster, with_workload
 from tests.support.random_clusters import DEVICES

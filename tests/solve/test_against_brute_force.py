@@ -13,16 +13,16 @@ from podfit.model.taints import tolerated
 from podfit.rules import smt
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
+from podfit.solve.backends.prover import Prover
 from podfit.solve.bounds.grouping import Grouping
 from podfit.solve.bounds.relaxation import relaxed_bound, sharpen
-from podfit.solve.conflict import blocking_taints
+from podfit.solve.core.problem import Plan, Problem
+from podfit.solve.core.scores import Floor, Score, preferences
 from podfit.solve.deciding import best_placement, decide
 from podfit.solve.exact.encoding import Encoding
 from podfit.solve.exact.neighbourhood import Neighbourhood
-from podfit.solve.packing import pack
-from podfit.solve.problem import Plan, Problem
-from podfit.solve.prover import Prover
-from podfit.solve.scores import Floor, Score, preferences
+from podfit.solve.explain.conflict import blocking_taints
+from podfit.solve.heuristics.greedy import pack
 from tests.support import brute_force
 from tests.support.random_clusters import ALL, DEVICES, TOPOLOGY, random_cluster
 
@@ -127,7 +127,7 @@ def test_no_relaxation_cuts_off_a_true_placement(mix):
     for seed, cluster, placements in cases(mix):
         snapshot, random = cluster._snapshot, np.random.default_rng(seed)
         problem = Problem(State(snapshot), snapshot.pending)
-        score = Score(random.integers(1, 5, len(problem.kinds)))
+        score = Score(random.integers(1, 5, len(problem.classes)))
         plans = [Plan(tuple(steps)) for steps in placements]
         assert all((problem.seats(plan) <= problem.most).all() for plan in plans), seed
         costly = Score(score.worth, random.integers(0, 3, problem.most.shape))

@@ -11,10 +11,10 @@ from podfit.rules.state import State
 from podfit.solve.bounds.grouping import Grouping
 from podfit.solve.bounds.patterns import fillings
 from podfit.solve.bounds.relaxation import relaxed_bound, sharpen
-from podfit.solve.packing import pack
-from podfit.solve.problem import Problem
-from podfit.solve.scores import Floor, Score
-from podfit.solve.shuffling import Shuffler
+from podfit.solve.core.problem import Problem
+from podfit.solve.core.scores import Floor, Score
+from podfit.solve.heuristics.greedy import pack
+from podfit.solve.heuristics.local_search import LocalSearch
 from tests.benchmarks import clusters
 from tests.benchmarks.instances import Instance, Machine, Task
 from tests.support.build import HOST, ZONE, node, pod_term, spread, workload
@@ -66,8 +66,8 @@ def test_each_rung_agrees_with_the_plain_search(seed):
     assert most - 1e-4 <= relaxed_bound(grouping, count)[0] <= min(plain + 1e-4, most + 1)
 
     start = problem.seats(pack(problem, [count]))
-    assert Shuffler(problem, start, [Floor(count, most)], seed).run(2_000).sum() >= most
-    assert Shuffler(problem, start, [Floor(count, most + 1)], seed).run(50) is None
+    assert LocalSearch(problem, start, [Floor(count, most)], seed).run(2_000).sum() >= most
+    assert LocalSearch(problem, start, [Floor(count, most + 1)], seed).run(50) is None
 
 
 def test_the_fillings_are_all_that_fit():

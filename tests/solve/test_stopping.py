@@ -8,7 +8,7 @@ import pytest
 import podfit as pf
 from podfit.model import clock
 from podfit.rules import smt
-from podfit.solve.prover import Prover
+from podfit.solve.backends.prover import Prover
 from tests.support.random_clusters import random_cluster
 
 

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from podfit.rules import smt
-from podfit.solve.prover import Prover
+from podfit.solve.backends.prover import Prover
 
 
 def random_sum(random, flags, depth=2):

@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from copy import deepcopy
 
 import podfit as pf
-from podfit.rules.scoring.plugins import SCORERS
-from podfit.solve.simulating.cycle import Options
-from podfit.solve.simulating.simulation import Run
+from podfit.scheduler.cycle import Options
+from podfit.scheduler.scoring.plugins import SCORERS
+from podfit.scheduler.simulation import Run
 from tests.support.contested_clusters import PLUGIN_GPU, full_cluster, priority_classes, scored_cluster
 from tests.support.needs import ROOT
 from tests.support.real_scheduler import Bench, full_name, gates_for

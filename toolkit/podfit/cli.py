@@ -172,7 +172,7 @@ def report(
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
     """Write the verdict, its causes and a fix to one file."""
-    from podfit.questions.report import answers_about, format_for
+    from podfit.questions.report.question import answers_about, format_for
     from podfit.views.cells import printable
 
     printed = output == "-" or (as_json and output is None)

@@ -1,1 +1,1 @@
-"""The cluster and its edits."""
+"""The cluster that users hold, and the ways to get one."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from podfit.cluster import (
+from podfit.edits import (
     applying,
     deleting,
     device_taints,
@@ -20,17 +20,17 @@ from podfit.cluster import (
     tainting,
     tolerating,
 )
-from podfit.cluster.alternatives import set_alternatives
-from podfit.cluster.changes import Change, Changes
+from podfit.edits.alternatives import set_alternatives
+from podfit.edits.changes import Change, Changes
 from podfit.model import api
 from podfit.model.errors import InputError, suggestion
-from podfit.model.names import NodeChoice, PodChoice
-from podfit.model.resolve import resolve
 from podfit.model.snapshot import Snapshot
 from podfit.model.store import Store
 from podfit.model.taints import Taint
 from podfit.read.save import save_store
 from podfit.views import frames, overview
+from podfit.workloads.lookup import NodeChoice, PodChoice
+from podfit.workloads.resolve import resolve
 
 EDITS = (
     *("taint", "untaint", "taint_devices", "untaint_devices", "tolerate", "set_alternatives", "cordon"),

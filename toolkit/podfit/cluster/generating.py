@@ -9,14 +9,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from podfit.cluster.arguments import whole_number
 from podfit.cluster.cluster import Cluster
-from podfit.cluster.growing import MOST_NODES
+from podfit.edits.arguments import whole_number
+from podfit.edits.growing import MOST_NODES
 from podfit.model import api
 from podfit.model.errors import InputError
+from podfit.model.naming import reference_to
 from podfit.model.selectors import only_node
 from podfit.model.store import Store
-from podfit.model.workloads import MOST_REPLICAS, reference_to
+from podfit.workloads.kinds import MOST_REPLICAS
 
 _DRIVER = "gpu.example.com"
 _NAMESPACE = "default"

@@ -8,9 +8,9 @@ from typing import Any
 
 from podfit.cluster.cluster import Cluster
 from podfit.model.errors import InputError, suggestion
-from podfit.model.resolve.partial import missing_pods
 from podfit.read.files import read_paths
 from podfit.read.objects import read_objects
+from podfit.workloads.partial import missing_pods
 
 _EXAMPLES = Path(__file__).parents[1] / "data"
 

@@ -1,1 +1,1 @@
-"""One module for each question."""
+"""One module or folder a question. In a folder, `question.py` has the entry point and the answer."""

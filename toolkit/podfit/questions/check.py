@@ -6,25 +6,25 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from podfit.asking.arguments import call_text, caveats_for, method_of, searching, snapshot_of
+from podfit.asking.backlog import before_edits, edit_sentence, newly_stranded, remembered
+from podfit.asking.scheduler_hints import scheduler_hints
+from podfit.asking.waiting import held_sentence, waiting_sentence
 from podfit.cluster.cluster import Cluster
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, seconds_left, time_limit
-from podfit.model.names import PodChoice, select_pods
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, listed, verb
-from podfit.questions.common.asking import call_text, caveats_for, method_of, searching, snapshot_of
-from podfit.questions.common.backlog import before_edits, edit_sentence, newly_stranded, remembered
-from podfit.questions.common.scheduler_hints import scheduler_hints
-from podfit.questions.common.waiting import held_sentence, waiting_sentence
 from podfit.rules.state import State
+from podfit.solve.backends.prover import Verdict
 from podfit.solve.checking import Checked, check_all
-from podfit.solve.conflict import Core, blocking_taints, find_conflict
-from podfit.solve.prover import Verdict
+from podfit.solve.explain.conflict import Core, blocking_taints, find_conflict
 from podfit.solve.search import Method
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Table, Text
 from podfit.views.frames import taint_rows
 from podfit.views.placements import picks_frame, placement_blocks, placements_frame, utilisation_picture
 from podfit.views.stranded import Stranded, explain_stranded, workloads_in_words
+from podfit.workloads.lookup import PodChoice, select_pods
 
 _WORK_PER_SECOND = 1_000
 """How hard `timeout` lets it try to make a conflict minimal: about a tenth of the time."""

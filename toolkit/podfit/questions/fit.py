@@ -7,27 +7,27 @@ from dataclasses import dataclass
 import polars as pl
 from msgspec.structs import replace
 
+from podfit.asking.arguments import call_text, caveats_for, snapshot_of
+from podfit.asking.waiting import without_terminating
 from podfit.cluster.cluster import Cluster
-from podfit.cluster.displace import evict
+from podfit.edits.displace import evict
 from podfit.model import api
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, tick, time_limit
 from podfit.model.errors import InputError, suggestion
-from podfit.model.names import find_pod
-from podfit.model.resolve import resolve
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import counted, listed
-from podfit.questions.common.asking import call_text, caveats_for, snapshot_of
-from podfit.questions.common.waiting import without_terminating
 from podfit.rules.filters import Filters
 from podfit.rules.rule import Obstacle
 from podfit.rules.state import State, Step
-from podfit.solve.prover import Verdict
+from podfit.solve.backends.prover import Verdict
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Table, Text
 from podfit.views.explaining import needs_sentence, why_not
 from podfit.views.frames import frame_of
 from podfit.views.placements import picks_frame, reasons_frame, reasons_picture
 from podfit.views.way_out import way_out
+from podfit.workloads.lookup import find_pod
+from podfit.workloads.resolve import resolve
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -9,25 +9,25 @@ from dataclasses import dataclass
 import polars as pl
 import z3
 
+from podfit.asking.arguments import call_text, caveats_for, snapshot_of
 from podfit.cluster.cluster import Cluster
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.errors import InputError, suggestion
-from podfit.model.names import PodChoice, find, select_pods
 from podfit.model.snapshot import Pod
 from podfit.model.words import counted, listed
-from podfit.questions.common.asking import call_text, caveats_for, snapshot_of
 from podfit.read.save import write_atomically
 from podfit.rules import smt
 from podfit.rules.dynamic_resources.formula import Unit
 from podfit.rules.state import State
-from podfit.solve.conflict import blocking_taints
+from podfit.solve.backends.prover import Verdict
+from podfit.solve.core.problem import Plan, Problem
 from podfit.solve.exact.encoding import Encoding, Outcome, size_of
-from podfit.solve.problem import Plan, Problem
-from podfit.solve.prover import Verdict
+from podfit.solve.explain.conflict import blocking_taints
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Table
 from podfit.views.frames import taint_rows
 from podfit.views.placements import picks_frame, placement_blocks, placements_frame
+from podfit.workloads.lookup import PodChoice, find, select_pods
 
 _MOST_TERMS = 2_000_000
 _SENTENCES = {

@@ -5,17 +5,16 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from podfit.asking.arguments import call_text, caveats_for, method_of, searching, snapshot_of
+from podfit.asking.backlog import before_edits, edit_sentence, newly_stranded
+from podfit.asking.scheduler_hints import scheduler_hints
+from podfit.asking.waiting import held_sentence, waiting_sentence
 from podfit.cluster.cluster import Cluster
 from podfit.devices.needs import Catalog
 from podfit.model.clock import DEFAULT_TIMEOUT, time_limit
 from podfit.model.errors import InputError, suggestion
-from podfit.model.names import PodChoice, choices_in, select_pods
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, verb
-from podfit.questions.common.asking import call_text, caveats_for, method_of, searching, snapshot_of
-from podfit.questions.common.backlog import before_edits, edit_sentence, newly_stranded
-from podfit.questions.common.scheduler_hints import scheduler_hints
-from podfit.questions.common.waiting import held_sentence, waiting_sentence
 from podfit.rules.dynamic_resources.wording import noun
 from podfit.rules.state import State
 from podfit.solve.deciding import Best, best_placement
@@ -25,6 +24,7 @@ from podfit.views.blocks import Block
 from podfit.views.gpus import gpus_in
 from podfit.views.placements import picks_frame, placement_blocks, placements_frame, utilisation_picture
 from podfit.views.stranded import Stranded, explain_stranded
+from podfit.workloads.lookup import PodChoice, choices_in, select_pods
 
 Weight = str | Mapping[str, int]
 Groups = PodChoice | Iterable[PodChoice]

@@ -14,8 +14,8 @@ from podfit.model import api
 from podfit.model.errors import InputError, suggestion
 from podfit.model.quantity import Quantity, parse_quantity
 from podfit.model.taints import NODE_EFFECTS
-from podfit.model.workloads import MOST_REPLICAS
 from podfit.read.fields import TELLTALES, read_fields
+from podfit.workloads.kinds import MOST_REPLICAS
 
 Check = Callable[[Any], object]
 _SET_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")

@@ -8,7 +8,7 @@ from typing import Any, get_args, get_origin
 import msgspec
 
 from podfit.model import api
-from podfit.model.resolve.gaps import NAMESPACE_DEFAULTS
+from podfit.workloads.gaps import NAMESPACE_DEFAULTS
 
 _DISKS = "awsElasticBlockStore azureDisk cinder gcePersistentDisk portworxVolume vsphereVolume"
 _OTHER_VOLUMES = (

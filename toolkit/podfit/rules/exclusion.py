@@ -13,22 +13,24 @@ def exclusion_limits(
     name: str, rivals: Mapping[int, set[int]], topology: Topology, batch: Batch
 ) -> Iterator[Limit]:
     """`rivals` is symmetric, and a kind may be its own rival."""
-    for demand, room in _rows(rivals, [len(kind) for kind in batch.kinds]):
+    for demand, room in _rows(rivals, [len(pod_class) for pod_class in batch.classes]):
         yield from domain_limits(name, demand, topology, np.full(len(topology.names), room))
 
 
 def _rows(rivals: Mapping[int, set[int]], sizes: list[int]) -> Iterator[tuple[dict[int, int], int]]:
     """Covers the rivalries with cliques, since one sum over a clique bounds far better than its pairs."""
-    loners = {kind for kind, others in rivals.items() if kind in others or sizes[kind] == 1}
-    covered: dict[int, set[int]] = {kind: set() for kind in loners}
-    for kind in sorted(loners):
-        for other in sorted(rivals[kind], key=lambda rival: (rival == kind, rival)):
+    loners = {
+        pod_class for pod_class, others in rivals.items() if pod_class in others or sizes[pod_class] == 1
+    }
+    covered: dict[int, set[int]] = {pod_class: set() for pod_class in loners}
+    for pod_class in sorted(loners):
+        for other in sorted(rivals[pod_class], key=lambda rival: (rival == pod_class, rival)):
             tick()
             if other not in loners:
-                yield {kind: sizes[other], other: 1}, sizes[other]
-            elif other not in covered[kind]:
-                clique = {kind, other}
-                common = (rivals[kind] & rivals[other] & loners) - clique
+                yield {pod_class: sizes[other], other: 1}, sizes[other]
+            elif other not in covered[pod_class]:
+                clique = {pod_class, other}
+                common = (rivals[pod_class] & rivals[other] & loners) - clique
                 while common:
                     clique.add(joining := min(common))
                     common = (common & rivals[joining]) - {joining}

@@ -45,25 +45,25 @@ class Filters:
         self.devices = snapshot.derive(DynamicResources)
         self._concerning: dict[Hashable, list[Rule]] = {}
         self._errors: dict[Hashable, Obstacle | None] = {}
-        self._kinds: dict[Hashable, int] = {}
-        self._kind_of: dict[Hashable, int] = {}
+        self._classes: dict[Hashable, int] = {}
+        self._class_of: dict[Hashable, int] = {}
 
-    def kind_of(self, pod: Pod) -> int:
+    def class_of(self, pod: Pod) -> int:
         """A number that two pods share if no rule can tell them apart."""
         key = pod if pod.volumes or pod.claims else (pod.profile, pod.nominated, pod.state)
-        if key not in self._kind_of:
+        if key not in self._class_of:
             nominated = (
                 pod.state == "pending" and pod.nominated in self.snapshot.node_by_name and pod.nominated
             )
             signature = (pod.profile.priority, nominated, *(rule.signature(pod) for rule in self.rules))
-            self._kind_of[key] = self._kinds.setdefault(signature, len(self._kinds))
-        return self._kind_of[key]
+            self._class_of[key] = self._classes.setdefault(signature, len(self._classes))
+        return self._class_of[key]
 
     def concerning(self, pod: Pod) -> list[Rule]:
-        kind = self.kind_of(pod)
-        if kind not in self._concerning:
-            self._concerning[kind] = [rule for rule in self.rules if rule.concerns(pod)]
-        return self._concerning[kind]
+        pod_class = self.class_of(pod)
+        if pod_class not in self._concerning:
+            self._concerning[pod_class] = [rule for rule in self.rules if rule.concerns(pod)]
+        return self._concerning[pod_class]
 
     def admit(self, pod: Pod, node: Node, state: State, picks: Sequence[Pick] | None = None) -> Step | None:
         """The step, if the pod passes every filter on the node now. Devices are first fit unless `picks` has them."""
@@ -110,12 +110,12 @@ class Filters:
 
     def error(self, pod: Pod) -> Obstacle | None:
         """The error, if any, that stops kube-scheduler from placing the pod at all in the snapshot as it is."""
-        kind = self.kind_of(pod)
-        if kind not in self._errors:
-            self._errors[kind] = (
+        pod_class = self.class_of(pod)
+        if pod_class not in self._errors:
+            self._errors[pod_class] = (
                 next(self._errors_on_nodes(pod), None) if self.devices.may_abort(pod) else None
             )
-        return self._errors[kind]
+        return self._errors[pod_class]
 
     def _errors_on_nodes(self, pod: Pod) -> Iterator[Obstacle]:
         state, rules = State(self.snapshot), self.concerning(pod)
@@ -150,7 +150,7 @@ class Filters:
 
     def caveats(self, pods: Iterable[Pod]) -> list[str]:
         samples = list(
-            {(pod.workload or pod.name, pod.volumes, self.kind_of(pod)): pod for pod in pods}.values()
+            {(pod.workload or pod.name, pod.volumes, self.class_of(pod)): pod for pod in pods}.values()
         )
         found = (
             c for rule in self.rules for c in rule.caveats([p for p in samples if rule in self.concerning(p)])

@@ -8,7 +8,6 @@ import numpy as np
 
 from podfit.model import api
 from podfit.model.profile import AffinityTerm, PodQuery, Profile
-from podfit.model.resolve.gaps import minor_release
 from podfit.model.selectors import format_selector, selects
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import counted, listed, verb
@@ -17,6 +16,7 @@ from podfit.rules.census import Census, Ints, Mask, Measure, Topology
 from podfit.rules.exclusion import exclusion_limits
 from podfit.rules.rule import Batch, Gathering, Limit, Obstacle, Rule, Turn
 from podfit.rules.state import State
+from podfit.workloads.gaps import minor_release
 
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _LAST_RELEASE_WITH_NEGATION_FAULT = 36
@@ -141,16 +141,16 @@ class PodAntiAffinity(Rule):
     def limits(self, batch: Batch) -> Iterable[Limit]:
         rivals: dict[str, dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
         weights: dict[Measure, dict[int, int]] = {}
-        for kind, pod in enumerate(batch.pods):
+        for pod_class, pod in enumerate(batch.pods):
             for term, _, measure, _ in self._against(pod):
                 if measure not in weights:
                     weights[measure] = batch.weights(measure)
                 if weights[measure]:
-                    rivals[term.topology_key][kind].update(weights[measure])
+                    rivals[term.topology_key][pod_class].update(weights[measure])
         for key, graph in rivals.items():
             yield from exclusion_limits(f"anti-affinity by {key}", graph, self.census.topology(key), batch)
 
-    def node_likeness(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
+    def node_symmetry(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
         for topology in {repulsion.topology for pod in batch.pods for repulsion in self._against(pod)}:
             yield topology.likeness(np.zeros(len(topology.names), dtype=np.int64))
 
@@ -247,7 +247,7 @@ class PodAffinity(Rule):
 
     def candidates(self, pod: Pod, batch: Batch) -> Mask:
         friends = self._friends(pod)
-        others = [kind for kind in batch.weights(friends) if batch.kinds[kind][0] is not pod]
+        others = [pod_class for pod_class in batch.weights(friends) if batch.classes[pod_class][0] is not pod]
         # Replicas that only have each other can join no domain that the first of them could not.
         if not others:
             return self.open_now(pod, batch.start)
@@ -272,23 +272,27 @@ class PodAffinity(Rule):
 
     def limits(self, batch: Batch) -> Iterable[Limit]:
         """Replicas that only have each other all follow the first."""
-        for kind, pod in enumerate(batch.pods):
-            if self.concerns(pod) and list(batch.weights(self._friends(pod))) == [kind]:
-                reach = self.followers(pod, batch.start, batch.most[kind])
+        for pod_class, pod in enumerate(batch.pods):
+            if self.concerns(pod) and list(batch.weights(self._friends(pod))) == [pod_class]:
+                reach = self.followers(pod, batch.start, batch.most[pod_class])
                 if reach is not None:
-                    yield Limit("pod affinity", {kind: 1}, np.arange(len(reach)), int(reach.max(initial=0)))
+                    yield Limit(
+                        "pod affinity", {pod_class: 1}, np.arange(len(reach)), int(reach.max(initial=0))
+                    )
 
     def gatherings(self, batch: Batch) -> Iterable[Gathering]:
         for friends, pod in {self._friends(pod): pod for pod in batch.pods if self.concerns(pod)}.items():
-            kinds = list(batch.weights(friends))
-            alike = all(batch.kinds[kind][0].profile.affinity == pod.profile.affinity for kind in kinds)
+            classes = list(batch.weights(friends))
+            alike = all(
+                batch.classes[pod_class][0].profile.affinity == pod.profile.affinity for pod_class in classes
+            )
             if alike and self._is_first(pod, batch.start):
-                yield from (Gathering(topology, kinds) for topology in self._topologies(pod))
+                yield from (Gathering(topology, classes) for topology in self._topologies(pod))
 
     def watches(self, pod: Pod) -> Sequence[Measure]:
         return [self._friends(pod)]
 
-    def node_likeness(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
+    def node_symmetry(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
         for pod in filter(self.concerns, batch.pods):
             for topology in self._topologies(pod):
                 yield topology.likeness(batch.start.tally(self._friends(pod), topology).counts)

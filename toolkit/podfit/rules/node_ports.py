@@ -48,17 +48,17 @@ class NodePorts(Rule):
 
     def limits(self, batch: Batch) -> Iterable[Limit]:
         askers: dict[HostPort, list[int]] = defaultdict(list)
-        for kind, pod in enumerate(batch.pods):
+        for pod_class, pod in enumerate(batch.pods):
             for port in pod.profile.host_ports:
-                askers[port].append(kind)
+                askers[port].append(pod_class)
         rivals: dict[int, set[int]] = defaultdict(set)
-        for port, kinds in askers.items():
+        for port, classes in askers.items():
             users = batch.weights(self._users(port))
-            for kind in kinds:
-                rivals[kind].update(users)
+            for pod_class in classes:
+                rivals[pod_class].update(users)
         return exclusion_limits("host ports", rivals, self.census.each_node, batch)
 
-    def node_likeness(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
+    def node_symmetry(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
         return ()
 
     def _users(self, port: HostPort) -> Measure:

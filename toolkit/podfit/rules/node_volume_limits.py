@@ -91,8 +91,8 @@ class NodeVolumeLimits(Rule):
         sharing = [driver for driver in self._of(pod) if any(users.weigh(pod) for users in driver.shared)]
         return [measure for driver in sharing for measure in (driver.private, *driver.shared)]
 
-    def node_likeness(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
-        return super().node_likeness(batch) if any(map(self.watches, batch.pods)) else ()
+    def node_symmetry(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
+        return super().node_symmetry(batch) if any(map(self.watches, batch.pods)) else ()
 
     def _of(self, pod: Pod) -> list[_Driver]:
         if pod.volumes not in self._of_pod:

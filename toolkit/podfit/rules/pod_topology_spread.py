@@ -133,39 +133,39 @@ class PodTopologySpread(Rule):
 
     def limits(self, batch: Batch) -> Iterable[Limit]:
         """The floor can rise no higher than the domain with the least room lets it."""
-        for bound, kinds in self._kinds_by_bound(batch).items():
+        for bound, classes in self._classes_by_bound(batch).items():
             topology, skew = bound.topology, bound.spread.max_skew
             counts = batch.start.tally(bound.peers, topology).counts
             highest = counts.copy()
-            for kind in batch.weights(bound.peers):
-                highest += np.minimum(topology.sums(batch.most[kind]), len(batch.kinds[kind]))
+            for pod_class in batch.weights(bound.peers):
+                highest += np.minimum(topology.sums(batch.most[pod_class]), len(batch.classes[pod_class]))
             spare = (int(highest.min()) if bound.has_enough_domains else 0) + skew - counts
-            size = sum(len(batch.kinds[kind]) for kind in kinds)
+            size = sum(len(batch.classes[pod_class]) for pod_class in classes)
             is_counted = bound.own and bound.spread.pods.selector
             rooms = np.maximum(spare, 0) if is_counted else np.where(spare >= 0, size, 0)
             name = f"spread over {bound.spread.topology_key}"
-            yield from domain_limits(name, dict.fromkeys(kinds, 1), topology, rooms)
+            yield from domain_limits(name, dict.fromkeys(classes, 1), topology, rooms)
 
     def balances(self, batch: Batch) -> Iterable[Balance]:
-        for bound, kinds in self._kinds_by_bound(batch).items():
+        for bound, classes in self._classes_by_bound(batch).items():
             if bound.own and bound.has_enough_domains:
                 counts = batch.start.tally(bound.peers, bound.topology).counts
                 yield Balance(
-                    bound.topology, counts, batch.weights(bound.peers), kinds, bound.spread.max_skew
+                    bound.topology, counts, batch.weights(bound.peers), classes, bound.spread.max_skew
                 )
 
-    def _kinds_by_bound(self, batch: Batch) -> dict[_Bound, list[int]]:
-        kinds_of: dict[_Bound, list[int]] = defaultdict(list)
-        for kind, pod in enumerate(batch.pods):
+    def _classes_by_bound(self, batch: Batch) -> dict[_Bound, list[int]]:
+        classes_of: dict[_Bound, list[int]] = defaultdict(list)
+        for pod_class, pod in enumerate(batch.pods):
             for bound in self._bound(pod, batch.start.lifted):
                 if bound.topology.names and not self._switches(bound, batch):
-                    kinds_of[bound].append(kind)
-        return kinds_of
+                    classes_of[bound].append(pod_class)
+        return classes_of
 
     def watches(self, pod: Pod) -> Sequence[Measure]:
         return [self.peers(spread.pods) for spread in pod.profile.spread]
 
-    def node_likeness(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
+    def node_symmetry(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
         for bound in {bound for pod in batch.pods for bound in self._bound(pod, batch.start.lifted)}:
             yield bound.topology.likeness(batch.start.tally(bound.peers, bound.topology).counts)
 

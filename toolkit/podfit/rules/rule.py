@@ -42,7 +42,7 @@ class Obstacle(NamedTuple):
 class Batch:
     """The pods to place, as kinds. Any pod of a kind can stand in for any other."""
 
-    kinds: Sequence[Sequence[Pod]]
+    classes: Sequence[Sequence[Pod]]
     start: State
     """With every switchable taint lifted."""
     switchable: frozenset[Taint]
@@ -52,10 +52,14 @@ class Batch:
     @property
     def pods(self) -> list[Pod]:
         """One of each kind."""
-        return [kind[0] for kind in self.kinds]
+        return [pod_class[0] for pod_class in self.classes]
 
     def weights(self, measure: Measure) -> dict[int, int]:
-        return {index: weight for index, kind in enumerate(self.kinds) if (weight := measure.weigh(kind[0]))}
+        return {
+            index: weight
+            for index, pod_class in enumerate(self.classes)
+            if (weight := measure.weigh(pod_class[0]))
+        }
 
 
 class Limit(NamedTuple):
@@ -88,7 +92,7 @@ class Balance(NamedTuple):
     topology: Topology
     counts: Ints
     weights: dict[int, int]
-    kinds: list[int]
+    classes: list[int]
     skew: int
 
 
@@ -96,7 +100,7 @@ class Gathering(NamedTuple):
     """In every true placement, the pods of these kinds are all in one domain."""
 
     topology: Topology
-    kinds: list[int]
+    classes: list[int]
 
 
 class Turn(Protocol):
@@ -179,7 +183,7 @@ class Rule(ABC):
         """For a pod that watches others: what still holds once all are placed. Here `count` includes the pod."""
         return True
 
-    def node_likeness(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
+    def node_symmetry(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
         """Values for each node. Nodes that agree in these, in `batch.most` and in limits can swap their pods."""
         return () if self.limits_suffice else [range(len(self.snapshot.nodes))]
 

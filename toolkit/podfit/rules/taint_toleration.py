@@ -41,7 +41,7 @@ class TaintToleration(Rule):
                 mask[node.index] = self.passes(pod, node, batch.start)
         return mask
 
-    def node_likeness(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
+    def node_symmetry(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
         yield [
             None if batch.switchable.isdisjoint(node.taints) else node.index for node in self.snapshot.nodes
         ]

@@ -89,7 +89,7 @@ class VolumeBinding(Rule):
                 rooms = np.maximum(shelf.stock - batch.start.tally(shelf.takers, shelf.topology).counts, 0)
                 yield from domain_limits(shelf.takers.name, demand, shelf.topology, rooms)
 
-    def node_likeness(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
+    def node_symmetry(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
         for shelf in self._bindings.shelves:
             yield shelf.topology.likeness(shelf.stock)
             for measure in (shelf.takers, *shelf.shared):

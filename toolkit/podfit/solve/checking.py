@@ -9,12 +9,12 @@ import numpy as np
 from podfit.model.clock import OutOfTimeError
 from podfit.model.snapshot import Pod
 from podfit.rules.state import State
-from podfit.solve.carrying import carried
+from podfit.solve.backends.prover import Verdict
+from podfit.solve.core.problem import Plan, Problem
+from podfit.solve.core.replay import carried
+from podfit.solve.core.scores import Score, by_priority, preferences, weighed
 from podfit.solve.deciding import rounds_to_spare
-from podfit.solve.packing import pack
-from podfit.solve.problem import Plan, Problem
-from podfit.solve.prover import Verdict
-from podfit.solve.scores import Score, by_priority, preferences, weighed
+from podfit.solve.heuristics.greedy import pack
 from podfit.solve.search import Method, Search
 
 
@@ -55,7 +55,7 @@ def check_all(
     spare, taken = rounds_to_spare(pods), 0
     with suppress(OutOfTimeError):
         if earlier and method == "auto":
-            search.offer(pack(problem, fair, after=carried(earlier, problem.snapshot, problem.kind_of)))
+            search.offer(pack(problem, fair, after=carried(earlier, problem.snapshot, problem.class_of)))
         search.reach(len(pods), rounds)
         taken = search.rounds[0] + (search.values[0] == len(pods) or search.bounds[0] < len(pods))
         if search.values[0] == len(pods):

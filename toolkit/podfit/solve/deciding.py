@@ -11,9 +11,9 @@ from podfit.model.snapshot import Pod
 from podfit.model.taints import Taint
 from podfit.rules.census import Mask
 from podfit.rules.state import State
+from podfit.solve.core.problem import Plan, Problem
+from podfit.solve.core.scores import Score, by_priority, preferences, weighed
 from podfit.solve.exact.encoding import Outcome
-from podfit.solve.problem import Plan, Problem
-from podfit.solve.scores import Score, by_priority, preferences, weighed
 from podfit.solve.search import Method, Search
 
 _SPARE_ROUNDS = {40: 3, 300: 2}

@@ -12,12 +12,12 @@ from podfit.rules.smt import Script
 from podfit.solve.bounds.grouping import Grouping
 from podfit.solve.bounds.relaxation import advice, relaxed_bound, sharpen
 from podfit.solve.bounds.totals import Cut, Totals
+from podfit.solve.core.incumbent import Incumbent
+from podfit.solve.core.problem import Problem
+from podfit.solve.core.scores import Floor, Score
 from podfit.solve.exact.rungs import ExactRungs
-from podfit.solve.packing import MANNERS, Quota, pack
-from podfit.solve.problem import Problem
-from podfit.solve.scores import Floor, Score
-from podfit.solve.shuffling import Shuffler
-from podfit.solve.standing import Standing
+from podfit.solve.heuristics.greedy import HEURISTICS, Quota, pack
+from podfit.solve.heuristics.local_search import LocalSearch
 
 Method = Literal["auto", "exact"]
 
@@ -31,7 +31,7 @@ _CELLS = (1_000_000, 20_000_000)
 """How large the tables of fillings may be in the first rounds."""
 
 
-class Search(Standing):
+class Search(Incumbent):
     """It goes in rounds, each with more effort than the last, and can be stopped at any point.
 
     Effort is counted in steps and never in seconds, so every run that time does not end has the same result.
@@ -71,12 +71,12 @@ class Search(Standing):
         if self._method == "exact":
             self._exact.solve(tier, level + 1, fills=False)
             return
-        if not (level or tier) and len(self.problem.kind_of) <= _MANY_PODS:
+        if not (level or tier) and len(self.problem.class_of) <= _MANY_PODS:
             self._pack(tier, None)
         if level and not self._has_topology:
             self._add_topology()
         self._pack_by_advice(tier)
-        if not (level or tier) and len(self.problem.kind_of) > _MANY_PODS:
+        if not (level or tier) and len(self.problem.class_of) > _MANY_PODS:
             self._pack(tier, None)
         if level == 1 and self._exact.is_tiny:
             self._exact.solve(tier, 0)
@@ -84,7 +84,7 @@ class Search(Standing):
             return
         has_cost = self.scores[tier].cost is not None
         # Where even the limits alone defeat local search, weaker searches that know every rule will not help.
-        needs_rules = has_cost or self._shuffle(tier, level)
+        needs_rules = has_cost or self._search_locally(tier, level)
         if not (has_cost or self.is_settled(tier)):
             self._sharpen(tier, level)
         if needs_rules:
@@ -96,13 +96,13 @@ class Search(Standing):
     def _pack(self, tier: int, quota: Quota | None) -> None:
         """Preferences lead pods astray where room is short, so each manner is also tried without them."""
         counting = [score for score in self.scores if score.cost is None]
-        manners = MANNERS if quota is None else MANNERS[::-1]
-        tries = [(self.scores, manner) for manner in manners]
+        heuristics = HEURISTICS if quota is None else HEURISTICS[::-1]
+        tries = [(self.scores, heuristic) for heuristic in heuristics]
         if len(counting) < len(self.scores) and self.scores[tier].cost is None:
-            tries[1:] = [(counting, manner) for manner in manners]
-        for scores, manner in tries:
+            tries[1:] = [(counting, heuristic) for heuristic in heuristics]
+        for scores, heuristic in tries:
             if not self.is_settled(tier):
-                self.offer(pack(self.problem, scores, manner=manner, quota=quota))
+                self.offer(pack(self.problem, scores, heuristic=heuristic, quota=quota))
                 tick()
 
     @cached_property
@@ -171,16 +171,16 @@ class Search(Standing):
                 Totals(self.problem, (), score, floors, (script, self._grouping.write(script))), tier, level
             )
 
-    def _shuffle(self, tier: int, level: int) -> bool:
+    def _search_locally(self, tier: int, level: int) -> bool:
         """Says whether it stopped at something that the limits do not know."""
-        steps = min(_TRADES_PER_POD * len(self.problem.kind_of), _MOST_TRADES) * 4 ** (level - 1)
+        steps = min(_TRADES_PER_POD * len(self.problem.class_of), _MOST_TRADES) * 4 ** (level - 1)
         stride = max((self.bounds[tier] - self.values[tier]) // 2, 1)
         while not self.is_settled(tier):
             goal = self.goal(tier, stride)
-            shuffler = Shuffler(self.problem, self.problem.seats(self.best), goal, next(self._seeds))
-            if (seats := shuffler.run(steps)) is None:
+            local_search = LocalSearch(self.problem, self.problem.seats(self.best), goal, next(self._seeds))
+            if (seats := local_search.run(steps)) is None:
                 if stride == 1 or self.target:
-                    return shuffler.is_hopeless or bool(self.problem.gangs)
+                    return local_search.is_hopeless or bool(self.problem.gangs)
                 stride = max(stride // 3, 1)
                 continue
             self._pack_once(Quota(self._each_node, seats))
@@ -194,7 +194,9 @@ class Search(Standing):
 
     def _pack_at_random(self, tier: int) -> None:
         scores = [s for s in self.scores if s.cost is None or self.scores[tier].cost is not None]
-        for _ in range(min(6, 600 // len(self.problem.kind_of))):
+        for _ in range(min(6, 600 // len(self.problem.class_of))):
             if not self.is_settled(tier):
                 seed = next(self._seeds)
-                self.offer(pack(self.problem, scores, manner=MANNERS[seed % len(MANNERS)], seed=seed))
+                self.offer(
+                    pack(self.problem, scores, heuristic=HEURISTICS[seed % len(HEURISTICS)], seed=seed)
+                )

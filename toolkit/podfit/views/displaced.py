@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.solve.problem import Plan
+from podfit.solve.core.problem import Plan
 from podfit.views.blocks import AnyChart, Block, Picture
 from podfit.views.frames import frame_of
 from podfit.views.placements import picks_frame, placement_blocks, placements_frame

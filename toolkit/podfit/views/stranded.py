@@ -12,7 +12,7 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, listed, verb
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
-from podfit.solve.problem import Plan
+from podfit.solve.core.problem import Plan
 from podfit.views.blocks import Block, Table, Text
 from podfit.views.explaining import Obstacles, needs_sentence, obstacles_of, why_not, workload_name
 from podfit.views.frames import frame_of
@@ -61,7 +61,7 @@ def explain_stranded(
     filters, leading = start.snapshot.derive(Filters), set(first)
     families: dict[Hashable, list[Pod]] = defaultdict(list)
     for pod in pods:
-        families[pod.workload or filters.kind_of(pod)].append(pod)
+        families[pod.workload or filters.class_of(pod)].append(pod)
     cases = [(f, left) for f in families.values() if (left := [pod for pod in f if pod not in plan.placed])]
     cases.sort(key=lambda case: (leading.isdisjoint(case[1]), -case[1][0].profile.priority, -len(case[1])))
     most = min(max(_NODES_TO_EXPLAIN // (len(start.snapshot.nodes) + 1), _FEWEST_EXPLAINED), _MOST_EXPLAINED)

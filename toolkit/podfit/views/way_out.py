@@ -5,18 +5,18 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from podfit.model import api
+from podfit.model.naming import full_name
 from podfit.model.profile import Profiles
-from podfit.model.resolve.admission import Admission
-from podfit.model.resolve.daemons import daemon_spec, pinned, should_start
-from podfit.model.resolve.replicas import pod_from
 from podfit.model.snapshot import Node, Pod
 from podfit.model.taints import Taint, is_lifecycle, tolerates
 from podfit.model.words import counted, listed, verb
-from podfit.model.workloads import full_name
 from podfit.rules.filters import Filters
 from podfit.rules.rule import Obstacle
 from podfit.rules.state import State
-from podfit.solve.subsets import minimal_subset
+from podfit.solve.explain.mus import minimal_subset
+from podfit.workloads.admission import Admission
+from podfit.workloads.daemons import daemon_spec, pinned, should_start
+from podfit.workloads.replicas import pod_from
 
 _MOST_TRIED = 20
 

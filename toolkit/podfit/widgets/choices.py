@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from podfit.devices.inventory import inventory
 from podfit.model import api
-from podfit.model.names import pods_of
-from podfit.model.resolve.owners import Owners
+from podfit.model.naming import full_name
 from podfit.model.snapshot import Node, Snapshot
 from podfit.model.words import counted
-from podfit.model.workloads import AnyWorkload, full_name, replicas_asked, workloads_of
 from podfit.views.frames import model_of
 from podfit.views.pools import POOL_LABELS, ZONE_LABELS, pool_of, zone_of
+from podfit.workloads.kinds import AnyWorkload, replicas_asked, workloads_of
+from podfit.workloads.lookup import pods_of
+from podfit.workloads.owners import Owners
 
 
 class Choice(NamedTuple):

@@ -5,13 +5,12 @@ from typing import Any
 
 import ipywidgets
 
+from podfit.asking.arguments import snapshot_of
 from podfit.cluster.cluster import Cluster
 from podfit.model.clock import time_limit
 from podfit.model.errors import InputError
-from podfit.model.names import PodChoice, choices_in, select_pods
-from podfit.questions.common.asking import snapshot_of
-from podfit.questions.evictions import evictions
-from podfit.questions.simulate import simulate
+from podfit.questions.evictions.question import evictions
+from podfit.questions.simulate.question import simulate
 from podfit.read.save import write_atomically
 from podfit.widgets import saved
 from podfit.widgets.chart import library
@@ -29,6 +28,7 @@ from podfit.widgets.panels.taints import Taints
 from podfit.widgets.panels.verdict import Settings, Verdict
 from podfit.widgets.session import Session
 from podfit.widgets.solving import Scope
+from podfit.workloads.lookup import PodChoice, choices_in, select_pods
 
 
 class Explorer(ipywidgets.VBox):  # type: ignore[misc]

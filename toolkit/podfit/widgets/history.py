@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from podfit.cluster.changes import Call, Changes
 from podfit.cluster.cluster import Cluster
+from podfit.edits.changes import Call, Changes
 from podfit.model.errors import InputError
 
 _MOST_UNDONE = 100

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from podfit.cluster.changes import Call
 from podfit.cluster.cluster import Cluster
+from podfit.edits.changes import Call
 from podfit.model.errors import InputError
 from podfit.model.words import listed
 from podfit.read.objects import read_text

@@ -7,17 +7,17 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
+from podfit.asking.taint_patterns import Protect
 from podfit.cluster.cluster import Cluster
 from podfit.model.errors import InputError
-from podfit.model.names import select_pods
+from podfit.model.naming import unused
 from podfit.model.snapshot import Snapshot
-from podfit.model.workloads import unused
 from podfit.questions.check import Check
-from podfit.questions.common.protecting import Protect
-from podfit.questions.taints_to_lift import Lift, taints_to_lift
+from podfit.questions.taints_to_lift.question import Lift, taints_to_lift
 from podfit.widgets.background import Job, Worker
 from podfit.widgets.history import History, Study, WhatIf
 from podfit.widgets.solving import Outcome, Scope, Solver, apart
+from podfit.workloads.lookup import select_pods
 
 
 class Notice(NamedTuple):

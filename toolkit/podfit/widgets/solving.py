@@ -8,14 +8,14 @@ from typing import NamedTuple
 from podfit.cluster.cluster import Cluster
 from podfit.model.clock import time_limit
 from podfit.model.errors import InputError
-from podfit.model.names import PodChoice, choices_in, select_pods
 from podfit.model.snapshot import Snapshot
 from podfit.questions.check import Check, check
-from podfit.questions.common.sides import _step, answered_side
-from podfit.questions.diff import Diff, diff
+from podfit.questions.diff.question import Diff, diff
+from podfit.questions.diff.sides import _step, answered_side
 from podfit.rules.state import State
-from podfit.solve.problem import Plan
+from podfit.solve.core.problem import Plan
 from podfit.views.stranded import explain_stranded
+from podfit.workloads.lookup import PodChoice, choices_in, select_pods
 
 _REMEMBERED = 12
 

@@ -6,10 +6,10 @@ No edit restores what another has dropped, so switching back takes the earlier e
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from podfit.cluster.changes import Call
-from podfit.cluster.tainting import lift_one
-from podfit.cluster.targets import Targets
 from podfit.devices.inventory import inventory
+from podfit.edits.changes import Call
+from podfit.edits.tainting import lift_one
+from podfit.edits.targets import Targets
 from podfit.model import api
 from podfit.model.snapshot import Snapshot
 from podfit.model.taints import Taint, taint_from

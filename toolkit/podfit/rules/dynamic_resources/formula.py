@@ -23,7 +23,7 @@ class Unit:
     """Pods of one kind that share variables: a count for each node where they might go."""
 
     name: str
-    kind: int
+    pod_class: int
     pods: Sequence[Pod]
     on: Mapping[int, smt.Int]
     placed: smt.Int
@@ -115,7 +115,7 @@ class DeviceFormula:
 
     def _allocate_claim(self, unit: Unit, node: int, place: int, want: Want, active: smt.Int) -> None:
         where, takes = f"{unit.name} on {self._catalog.snapshot.nodes[node].name}", []
-        most = min(len(unit.pods), self._board.batch.most.item(unit.kind, node))
+        most = min(len(unit.pods), self._board.batch.most.item(unit.pod_class, node))
         is_open = not self._catalog.stalled_by(want.need, node)
         for position, request in enumerate(want.need.requests):
             options = {a: lots for a in request if is_open and (lots := self._lots_for(a, node))}

@@ -133,16 +133,16 @@ class Layouts:
         return self._options[key]
 
     def limits(self, pods: Sequence[Pod]) -> Iterator[Limit]:
-        kinds: dict[Hashable, list[int]] = defaultdict(list)
-        for kind, pod in enumerate(pods):
+        classes: dict[Hashable, list[int]] = defaultdict(list)
+        for pod_class, pod in enumerate(pods):
             if self._catalog.own_wants(pod) or self._catalog.backed_requests(pod):
-                kinds[self._key(pod)].append(kind)
+                classes[self._key(pod)].append(pod_class)
         for members in self._groups.members:
             tick()
             node = self._nodes[members[0]]
             asked = [
                 (same, [r for want in self._private(pods[same[0]], node) for r in self._requests(want, node)])
-                for same in kinds.values()
+                for same in classes.values()
                 if self.best_ranks(pods[same[0]])[node.index] >= 0
             ]
             for position, (name, cost, room) in enumerate(self._stocks([r for _, rs in asked for r in rs])):
@@ -151,7 +151,7 @@ class Layouts:
                     name, demand, np.array(members), np.full(len(members), room), is_resource=position == 0
                 )
         if any(len(device.nodes) > 1 for device in self._catalog.inventory.devices):
-            yield from self._spanning_limits(pods, list(kinds.values()))
+            yield from self._spanning_limits(pods, list(classes.values()))
 
     def _stocks(self, requests: Sequence[_Request]) -> Iterator[tuple[str, _Cost, int]]:
         """Ways to add up what is taken: devices of a set, counters of one name, capacities of one name."""
@@ -183,10 +183,10 @@ class Layouts:
 
         return cost
 
-    def _spanning_limits(self, pods: Sequence[Pod], kinds: Sequence[list[int]]) -> Iterator[Limit]:
+    def _spanning_limits(self, pods: Sequence[Pod], classes: Sequence[list[int]]) -> Iterator[Limit]:
         """A device that many nodes reach is counted above on each of them, and here once."""
         asked = []
-        for same in kinds:
+        for same in classes:
             for want in self._catalog.own_wants(pods[same[0]]):
                 if not self._is_shared(want.claim):
                     asked += [(same, self._anywhere(request)) for request in want.need.requests]
@@ -196,8 +196,8 @@ class Layouts:
             if any(len(device.nodes) > 1 for device in pool):
                 demand: dict[int, int] = defaultdict(int)
                 for same, request in asked:
-                    for kind in same if (amount := _least_cost([request], _one_if_among(whole))) else ():
-                        demand[kind] += amount
+                    for pod_class in same if (amount := _least_cost([request], _one_if_among(whole))) else ():
+                        demand[pod_class] += amount
                 yield Limit("devices that span nodes", dict(demand), np.arange(len(self._nodes)), len(whole))
 
     def _anywhere(self, request: Sequence[Alternative]) -> _Request:

@@ -152,7 +152,7 @@ class DynamicResources(Rule):
         admin = any(alternative.admin for want in wants for alternative in want.need.alternatives)
         return [*shared, self._claimants] if admin and self.catalog.inventory.room else shared
 
-    def node_likeness(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
+    def node_symmetry(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
         return [self.layouts(batch).likeness()] if any(map(self.concerns, batch.pods)) else ()
 
     def may_abort(self, pod: Pod) -> bool:

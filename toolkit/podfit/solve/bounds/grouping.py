@@ -9,7 +9,7 @@ from podfit.model.clock import tick
 from podfit.rules import smt
 from podfit.rules.census import Ints, Topology
 from podfit.rules.rule import Balance, Gathering
-from podfit.solve.problem import Problem
+from podfit.solve.core.problem import Problem
 
 _MOST_SEATS = 25_000
 
@@ -42,9 +42,9 @@ class Grouping:
         self.is_coarse = self.groups is not alike
         self._firsts = [members[0] for members in self.groups.members]
         sums = [problem.most[:, members].sum(axis=1) for members in self.groups.members]
-        most = np.minimum(np.reshape(sums, (len(sums), len(problem.kinds))), problem.sizes)
-        self.group, self.kind = np.nonzero(most)
-        self.most: Ints = most[self.group, self.kind]
+        most = np.minimum(np.reshape(sums, (len(sums), len(problem.classes))), problem.sizes)
+        self.group, self.pod_class = np.nonzero(most)
+        self.most: Ints = most[self.group, self.pod_class]
         """By seat, like `group` and `kind`."""
         self.rows = self._limit_rows()
         self.rises: list[int] = []
@@ -63,7 +63,7 @@ class Grouping:
             tick()
             seats = np.arange(edges[group], edges[group + 1])
             for row in np.flatnonzero(rooms.binds[:, members].any(axis=1)).tolist():
-                demand = rooms.demand[self.kind[seats], rooms.limit_at[row, members[0]]]
+                demand = rooms.demand[self.pod_class[seats], rooms.limit_at[row, members[0]]]
                 unit = max(int(np.gcd.reduce(demand)), 1)
                 room = sum((rooms.room[row, members] // unit).tolist())
                 rows.append(Row(seats[demand > 0], demand[demand > 0] // unit, room))
@@ -71,15 +71,15 @@ class Grouping:
             tick()
             demand = np.zeros_like(self.problem.sizes)
             demand[list(limit.demand)] = list(limit.demand.values())
-            inside = np.isin(self.group, self.groups.domains[limit.nodes]) & (demand[self.kind] > 0)
-            rows.append(Row(np.flatnonzero(inside), demand[self.kind[inside]], int(limit.room)))
+            inside = np.isin(self.group, self.groups.domains[limit.nodes]) & (demand[self.pod_class] > 0)
+            rows.append(Row(np.flatnonzero(inside), demand[self.pod_class[inside]], int(limit.room)))
         return [row for row in rows if len(row.seats)]
 
     def _add_balance(self, balance: Balance) -> None:
         """No domain is under the lowest, and none is over it by more than the skew."""
         topology, counts, problem = balance.topology, balance.counts, self.problem
         weights, own = np.zeros_like(problem.sizes), np.zeros_like(problem.sizes)
-        weights[list(balance.weights)], own[balance.kinds] = list(balance.weights.values()), 1
+        weights[list(balance.weights)], own[balance.classes] = list(balance.weights.values()), 1
         lowest, number = int(counts.min()), len(self.rises)
         self.rises.append(int((counts + topology.sums(weights @ problem.most)).min()) - lowest)
         # A domain of many nodes gets its own rows, and domains of one node are summed by group.
@@ -92,13 +92,13 @@ class Grouping:
                 counts[topology.domains[self.groups.members[key]] if topology.is_per_node else [key]] - lowest
             )
             for demand, room, sign in ((-weights, there, 1), (own, np.maximum(balance.skew - there, 0), -1)):
-                if len(used := seats[demand[self.kind[seats]] != 0]):
+                if len(used := seats[demand[self.pod_class[seats]] != 0]):
                     self.rows.append(
-                        Row(used, demand[self.kind[used]], int(room.sum()), (number, sign * len(there)))
+                        Row(used, demand[self.pod_class[used]], int(room.sum()), (number, sign * len(there)))
                     )
 
     def _choice(self, gathering: Gathering) -> list[Ints]:
-        seats = np.flatnonzero(np.isin(self.kind, gathering.kinds))
+        seats = np.flatnonzero(np.isin(self.pod_class, gathering.classes))
         domains = gathering.topology.domains[self._firsts][self.group[seats]]
         return [seats[domains == domain] for domain in np.unique(domains)]
 
@@ -106,7 +106,7 @@ class Grouping:
         """By seat, the least of a cost over the nodes that can take the kind."""
         costs = np.where(self.problem.most > 0, cost, cost.max(initial=0))
         least = [costs[:, members].min(axis=1) for members in self.groups.members]
-        return np.reshape(least, (len(least), len(cost)))[self.group, self.kind].astype(np.int64)
+        return np.reshape(least, (len(least), len(cost)))[self.group, self.pod_class].astype(np.int64)
 
     def write(self, script: smt.Script) -> list[smt.Int]:
         """All of it, in whole numbers. Gives the number placed of each kind."""
@@ -120,8 +120,8 @@ class Grouping:
             used = (smt.any_of(smt.positive(seats[seat]) for seat in each) for each in choice)
             script.require(smt.at_most(smt.total(smt.choose(is_used, 1) for is_used in used), 1))
         placed = []
-        for kind, most in enumerate(self.problem.ceilings.tolist()):
-            placed.append(smt.total(seats[seat] for seat in np.flatnonzero(self.kind == kind)))
+        for pod_class, most in enumerate(self.problem.ceilings.tolist()):
+            placed.append(smt.total(seats[seat] for seat in np.flatnonzero(self.pod_class == pod_class)))
             script.require(smt.at_most(placed[-1], most))
         return placed
 

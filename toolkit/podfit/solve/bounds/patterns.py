@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from podfit.model.clock import tick
 from podfit.rules.census import Ints
-from podfit.solve.linear import Program
-from podfit.solve.problem import Problem
-from podfit.solve.rooms import Floats
+from podfit.solve.backends.linear import Program
+from podfit.solve.core.problem import Problem
+from podfit.solve.core.rooms import Floats
 
 Table = NDArray[np.float32]
 """Small whole numbers, as floats because those multiply faster."""
@@ -19,21 +19,21 @@ _NEW_PER_ROUND = 40
 
 def fillings(problem: Problem, node: int, cells: int) -> Table | None:
     """Counts by filling and by kind that may go there. None if the table would have more than `cells`."""
-    rooms, kinds = problem.rooms, np.flatnonzero(problem.most[:, node])
+    rooms, classes = problem.rooms, np.flatnonzero(problem.most[:, node])
     rows = np.flatnonzero(rooms.binds[:, node])
-    demands = rooms.demand[kinds][:, rooms.limit_at[rows, node]]
+    demands = rooms.demand[classes][:, rooms.limit_at[rows, node]]
     room = rooms.room[rows, node]
-    counts = np.zeros((1, len(kinds)), dtype=np.int16)
-    for column, (kind, demand) in enumerate(zip(kinds, demands, strict=True)):
+    counts = np.zeros((1, len(classes)), dtype=np.int16)
+    for column, (pod_class, demand) in enumerate(zip(classes, demands, strict=True)):
         used = demand > 0
         earlier = np.flatnonzero(demands[:column][:, used].any(axis=1))
         # Exact in floats only up to 2**53, so the test errs towards letting a filling in.
         load = counts[:, earlier] @ demands[earlier][:, used].astype(float)
         copies = ((room[used] * (1 + 1e-12) - load) // demand[used]).min(
-            axis=1, initial=problem.most[kind, node]
+            axis=1, initial=problem.most[pod_class, node]
         )
         repeats = np.maximum(copies, 0).astype(np.int64) + 1
-        if repeats.sum() * len(kinds) > cells or repeats.max() > np.iinfo(np.int16).max:
+        if repeats.sum() * len(classes) > cells or repeats.max() > np.iinfo(np.int16).max:
             return None
         counts = np.repeat(counts, repeats, axis=0)
         counts[:, column] = np.arange(len(counts)) - np.repeat(np.cumsum(repeats) - repeats, repeats)

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from podfit.rules.census import Ints
+from podfit.solve.backends.linear import Program, Solution
 from podfit.solve.bounds.grouping import Grouping, Row
 from podfit.solve.bounds.patterns import Mixer, fillings
 from podfit.solve.bounds.totals import Cut, add_totals
-from podfit.solve.linear import Program, Solution
-from podfit.solve.packing import Quota
-from podfit.solve.rooms import Floats
-from podfit.solve.scores import Floor, Score
+from podfit.solve.core.rooms import Floats
+from podfit.solve.core.scores import Floor, Score
+from podfit.solve.heuristics.greedy import Quota
 
 _MOST_MIXES = 60
 _BRANCHES = 50
@@ -28,7 +28,7 @@ _FINE, _COARSE = 2**100, 2**70
 
 class _Model(NamedTuple):
     program: Program
-    kinds: Ints
+    classes: Ints
     """The rows in which seats make up for each kind's total."""
     seats: Ints
     rows: Ints
@@ -63,8 +63,8 @@ def advice(grouping: Grouping, score: Score, floors: Sequence[Floor] = ()) -> Qu
             program.put(ties, column, -grouping.most[members])
     if (solution := program.solve(branches=_BRANCHES, gap=1e-3)) is None:
         return None
-    shares = np.zeros((len(grouping.problem.kinds), len(grouping.groups.members)))
-    shares[grouping.kind, grouping.group] = solution.columns[seats]
+    shares = np.zeros((len(grouping.problem.classes), len(grouping.groups.members)))
+    shares[grouping.pod_class, grouping.group] = solution.columns[seats]
     # Rounding the running sums keeps each kind's total, to the nearest pod.
     pods = np.diff(np.floor(np.cumsum(shares, axis=1) + 0.5), axis=1, prepend=0)
     return Quota(grouping.groups, pods.astype(np.int64))
@@ -96,22 +96,22 @@ def sharpen(grouping: Grouping, score: Score, floors: Sequence[Floor], cells: in
 
 def _model(grouping: Grouping, score: Score, floors: Sequence[Floor], *, whole: bool = False) -> _Model:
     program = Program()
-    kinds, scale = add_totals(program, grouping.problem, score, floors, whole=whole)
+    classes, scale = add_totals(program, grouping.problem, score, floors, whole=whole)
     seats = program.columns(grouping.most, 0 if score.cost is None else -grouping.least(score.cost) / scale)
     rises = [program.columns(most, whole=whole) for most in grouping.rises]
-    program.put(kinds[grouping.kind], seats, -1)
+    program.put(classes[grouping.pod_class], seats, -1)
     units = np.array([abs(row.demand.mean()) for row in grouping.rows], dtype=float)
     rows = program.rows(np.array([row.room for row in grouping.rows], dtype=float) / units)
     for number, row, unit in zip(rows, grouping.rows, units, strict=True):
         program.put(number, seats[row.seats], row.demand / unit)
         if row.level:
             program.put(number, rises[row.level[0]], row.level[1] / unit)
-    return _Model(program, kinds, seats, rows, units, scale)
+    return _Model(program, classes, seats, rows, units, scale)
 
 
 def _cut(grouping: Grouping, score: Score, model: _Model, solution: Solution) -> Cut:
     """Each pod pays its price from the rooms that it uses, and each seat makes up any shortfall."""
-    prices = np.array([int(price * _FINE) for price in solution.prices[model.kinds].tolist()], dtype=object)
+    prices = np.array([int(price * _FINE) for price in solution.prices[model.classes].tolist()], dtype=object)
     paid, budget, per_cost = np.zeros(len(grouping.most), dtype=object), 0, 0
     if score.cost is not None:
         per_cost = int(_FINE / model.scale) // _COARSE
@@ -124,5 +124,5 @@ def _cut(grouping: Grouping, score: Score, model: _Model, solution: Solution) ->
         if row.level:
             per_rise[row.level[0]] += row.level[1] * price
     budget += sum(max(-price, 0) * most for price, most in zip(per_rise, grouping.rises, strict=True))
-    budget += int((np.maximum(prices[grouping.kind] - paid, 0) * grouping.most.astype(object)).sum())
+    budget += int((np.maximum(prices[grouping.pod_class] - paid, 0) * grouping.most.astype(object)).sum())
     return Cut(tuple(price // _COARSE for price in prices), budget // _COARSE, per_cost)

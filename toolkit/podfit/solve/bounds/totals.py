@@ -7,11 +7,11 @@ import numpy as np
 
 from podfit.rules import smt
 from podfit.rules.census import Ints
+from podfit.solve.backends.linear import Program
+from podfit.solve.backends.prover import Prover
+from podfit.solve.core.problem import Problem
+from podfit.solve.core.scores import Floor, Score
 from podfit.solve.exact.encoding import require_whole_gangs
-from podfit.solve.linear import Program
-from podfit.solve.problem import Problem
-from podfit.solve.prover import Prover
-from podfit.solve.scores import Floor, Score
 
 _EFFORT = 100_000
 

@@ -13,7 +13,7 @@ from podfit.model.taints import Taint
 from podfit.rules import smt
 from podfit.rules.census import Measure, Topology
 from podfit.rules.dynamic_resources.formula import Unit
-from podfit.solve.problem import Problem
+from podfit.solve.core.problem import Problem
 
 
 class Moment(NamedTuple):
@@ -44,24 +44,26 @@ class Board:
         self._terms: dict[Hashable, smt.Int] = {}
         self._inside: dict[tuple[Unit, Topology], dict[int, smt.Bool]] = {}
         self.switches = {taint: self.script.boolean(_lifting(taint)) for taint in sorted(problem.switchable)}
-        for kind, pods in enumerate(problem.kinds):
-            groups = [[pod] for pod in pods] if kind in separate or kind in timed else [pods]
-            self._add_kind([self._unit(kind, group) for group in groups], kind in timed, sort_equals)
+        for pod_class, pods in enumerate(problem.classes):
+            groups = [[pod] for pod in pods] if pod_class in separate or pod_class in timed else [pods]
+            self._add_class(
+                [self._unit(pod_class, group) for group in groups], pod_class in timed, sort_equals
+            )
 
-    def _unit(self, kind: int, pods: Sequence[Pod]) -> Unit:
+    def _unit(self, pod_class: int, pods: Sequence[Pod]) -> Unit:
         tick()
         name = pods[0].name if len(pods) == 1 else f"{pods[0].name} and {len(pods) - 1} like it"
-        most, nodes = self.problem.most[kind], self.problem.snapshot.nodes
+        most, nodes = self.problem.most[pod_class], self.problem.snapshot.nodes
         on = {
             node: self.script.number(f"{name} on {nodes[node].name}", min(len(pods), most.item(node)))
             for node in np.flatnonzero(most).tolist()
         }
         placed = self.script.number(f"{name} placed", len(pods) if on else 0)
         self.script.require(smt.equal(smt.total(on.values()), placed))
-        return Unit(name, kind, pods, on, placed)
+        return Unit(name, pod_class, pods, on, placed)
 
-    def _add_kind(self, units: list[Unit], timed: bool, sort_equals: bool) -> None:
-        kind, name = units[0].kind, units[0].name
+    def _add_class(self, units: list[Unit], timed: bool, sort_equals: bool) -> None:
+        pod_class, name = units[0].pod_class, units[0].name
         self.units += units
         self.units_of.append(units)
         self.placed.append(self.script.named(f"pods like {name} placed", smt.total(u.placed for u in units)))
@@ -73,11 +75,11 @@ class Board:
                 for node in units[0].on
             }
         )
-        for node, count in self.seats[kind].items():
-            if (most := self.problem.most.item(kind, node)) < len(units):
+        for node, count in self.seats[pod_class].items():
+            if (most := self.problem.most.item(pod_class, node)) < len(units):
                 self.script.require(smt.at_most(count, most))
         for unit in units if timed else ():
-            self.turn_of[unit] = self.moment(f"turn of {unit.name}", kind if sort_equals else None)
+            self.turn_of[unit] = self.moment(f"turn of {unit.name}", pod_class if sort_equals else None)
         for first, second in pairwise(units) if sort_equals else ():
             self.script.require(smt.implies(smt.positive(second.placed), smt.positive(first.placed)))
             if timed:
@@ -111,10 +113,10 @@ class Board:
         key = (measure, topology, domain)
         if key not in self._terms:
             terms = [
-                smt.times(weight, self.seats[kind][node])
-                for kind, weight in self._weighing(measure).items()
+                smt.times(weight, self.seats[pod_class][node])
+                for pod_class, weight in self._weighing(measure).items()
                 for node in topology.members[domain]
-                if node in self.seats[kind]
+                if node in self.seats[pod_class]
             ]
             self._terms[key] = self._sum(f"{measure.name} at the end", terms, *key)
         return self._terms[key]
@@ -124,8 +126,8 @@ class Board:
         if key not in self._terms:
             terms = [
                 smt.choose(smt.all_of([self.earlier(self.turn_of[unit], moment), inside]), weight)
-                for kind, weight in self._weighing(measure).items()
-                for unit in self.units_of[kind]
+                for pod_class, weight in self._weighing(measure).items()
+                for unit in self.units_of[pod_class]
                 if (inside := self._domains_of(unit, topology).get(domain))
             ]
             self._terms[key] = self._sum(f"{measure.name} at the {moment.time[1:-1]}", terms, *key[1:])

@@ -15,12 +15,12 @@ from podfit.rules.census import Ints, Topology
 from podfit.rules.dynamic_resources.formula import DeviceFormula, Unit, needs_own_variables
 from podfit.rules.rule import Rule
 from podfit.rules.state import Step
+from podfit.solve.backends.prover import Prover, Verdict
+from podfit.solve.core.problem import Plan, Problem
+from podfit.solve.core.scores import Floor, Score
 from podfit.solve.exact.board import Board
 from podfit.solve.exact.nominations import Nominations
 from podfit.solve.exact.turns import AtMoment, AtTheEnd, ComingLast
-from podfit.solve.problem import Plan, Problem
-from podfit.solve.prover import Prover, Verdict
-from podfit.solve.scores import Floor, Score
 
 Form = Literal["exact", "named", "unordered"]
 """"named" gives every pod its own variables, so that constraints can tell equal pods apart."""
@@ -34,7 +34,7 @@ class Outcome(NamedTuple):
 def size_of(problem: Problem, form: Form) -> int:
     """Roughly how many terms the encoding has."""
     seats = (problem.most > 0).sum(axis=1)
-    timed = [] if form == "unordered" else sorted(problem.ordered_kinds)
+    timed = [] if form == "unordered" else sorted(problem.ordered_classes)
     turns = int(problem.sizes[timed].sum())
     return int(seats.sum()) + int(problem.sizes[timed] @ seats[timed]) * (1 + turns // 8)
 
@@ -47,21 +47,21 @@ class Encoding:
         self.board = board = Board(
             problem,
             separate={"exact": alone, "named": set(range(len(pods))), "unordered": set[int]()}[form],
-            timed=set() if form == "unordered" else problem.ordered_kinds,
+            timed=set() if form == "unordered" else problem.ordered_classes,
             sort_equals=form != "named",
         )
         self.script = board.script
         self.script.comment("What the nodes have room for.")
         self._require_limits()
         self.script.comment("The filters, for each pod at its turn.")
-        for kind, pod in enumerate(pods):
+        for pod_class, pod in enumerate(pods):
             for each in problem.filters.concerning(pod):
                 if not each.limits_suffice:
-                    self._require_rule(each, kind)
+                    self._require_rule(each, pod_class)
         self.script.comment("Devices.")
         units = [unit for unit in board.units if rule.concerns(unit.pods[0])]
         if form == "unordered":
-            units = [unit for unit in units if unit.kind not in alone and not rule.watches(unit.pods[0])]
+            units = [unit for unit in units if unit.pod_class not in alone and not rule.watches(unit.pods[0])]
         self.devices = DeviceFormula(rule, board, units)
         self.script.comment("Nominations.")
         self._nominations = Nominations(board) if problem.has_nominations and form != "unordered" else None
@@ -70,11 +70,12 @@ class Encoding:
 
     def _require_limits(self) -> None:
         rooms, seats = self.problem.rooms, self.board.seats
-        kinds_on = [np.flatnonzero(column).tolist() for column in self.problem.most.T]
+        classes_on = [np.flatnonzero(column).tolist() for column in self.problem.most.T]
         for row, node in np.argwhere(rooms.binds).tolist():
-            demand = rooms.demand[kinds_on[node], rooms.limit_at[row, node]].tolist()
+            demand = rooms.demand[classes_on[node], rooms.limit_at[row, node]].tolist()
             self._require_within(
-                zip(demand, (seats[k][node] for k in kinds_on[node]), strict=True), rooms.room.item(row, node)
+                zip(demand, (seats[k][node] for k in classes_on[node]), strict=True),
+                rooms.room.item(row, node),
             )
         for limit in rooms.shared:
             nodes = limit.nodes.tolist()
@@ -87,14 +88,14 @@ class Encoding:
         unit = gcd(*(amount for amount, _ in used)) or 1
         self.script.require(smt.at_most(smt.total(smt.times(a // unit, n) for a, n in used), room // unit))
 
-    def _require_rule(self, rule: Rule, kind: int) -> None:
-        board, pod, nodes = self.board, self.problem.kinds[kind][0], self.problem.snapshot.nodes
+    def _require_rule(self, rule: Rule, pod_class: int) -> None:
+        board, pod, nodes = self.board, self.problem.classes[pod_class][0], self.problem.snapshot.nodes
         watches = bool(rule.watches(pod))
         last = AtTheEnd(board, pod) if watches else ComingLast(board, pod)
-        for node, count in board.seats[kind].items():
+        for node, count in board.seats[pod_class].items():
             holds = rule.afterwards(last, nodes[node]) if watches else rule.formula(last, nodes[node])
             self.script.require(smt.implies(smt.positive(count), holds))
-        for unit in board.units_of[kind] if watches and self._form != "unordered" else ():
+        for unit in board.units_of[pod_class] if watches and self._form != "unordered" else ():
             turn = AtMoment(board, unit.pods[0], board.turn_of[unit])
             for node, count in unit.on.items():
                 self.script.require(smt.implies(smt.positive(count), rule.formula(turn, nodes[node])))
@@ -103,16 +104,16 @@ class Encoding:
     def sort_equal_nodes(self, scores: Sequence[Score]) -> None:
         """Of nodes that could swap their pods without changing these scores, the earlier get the larger loads."""
         problem = self.problem
-        traits = [t for rule in problem.filters.rules for t in rule.node_likeness(problem.batch)]
+        traits = [t for rule in problem.filters.rules for t in rule.node_symmetry(problem.batch)]
         traits += [[column.tobytes() for column in s.cost.T] for s in scores if s.cost is not None]
         groups = Topology(
             None if group < 0 or problem.start.nominees.get(node) else (group, *(t[node] for t in traits))
             for node, group in enumerate(problem.rooms.alike.domain_of)
         )
         for members in groups.members:
-            kinds = np.flatnonzero(problem.most[:, members[0]])
-            bulkiest = kinds[
-                np.argsort(problem.most[kinds, members[0]] / problem.sizes[kinds], kind="stable")
+            classes = np.flatnonzero(problem.most[:, members[0]])
+            bulkiest = classes[
+                np.argsort(problem.most[classes, members[0]] / problem.sizes[classes], kind="stable")
             ][0]
             for first, second in pairwise(members):
                 seats = self.board.seats[bulkiest]
@@ -135,9 +136,9 @@ class Encoding:
         for score, least in floors:
             if score.cost is None and least == score.ceiling(self.problem):
                 # Saying it for each kind lets Z3 propagate where a sum would make it search.
-                kinds = np.flatnonzero(score.worth).tolist()
+                classes = np.flatnonzero(score.worth).tolist()
                 ceilings = self.problem.ceilings.tolist()
-                conditions.append(smt.all_of(smt.at_most(ceilings[k], self.board.placed[k]) for k in kinds))
+                conditions.append(smt.all_of(smt.at_most(ceilings[k], self.board.placed[k]) for k in classes))
             else:
                 conditions.append(smt.at_most(least, self.term(score)))
         return conditions
@@ -170,7 +171,7 @@ class Encoding:
         """The last model's pods, by kind and node."""
         seats = np.zeros_like(self.problem.most)
         for (unit, node), pods in self._seated().items():
-            seats[unit.kind, node] += len(pods)
+            seats[unit.pod_class, node] += len(pods)
         return seats
 
     def _seated(self) -> dict[tuple[Unit, int], Sequence[Pod]]:
@@ -200,6 +201,6 @@ class Encoding:
 
 def require_whole_gangs(problem: Problem, script: smt.Script, placed: Sequence[smt.Int]) -> None:
     for gang in problem.gangs:
-        whole = script.boolean(f"the gang of {problem.kinds[gang[0]][0].name} is placed")
-        for kind in gang:
-            script.require(smt.equal(placed[kind], smt.choose(whole, len(problem.kinds[kind]))))
+        whole = script.boolean(f"the gang of {problem.classes[gang[0]][0].name} is placed")
+        for pod_class in gang:
+            script.require(smt.equal(placed[pod_class], smt.choose(whole, len(problem.classes[pod_class]))))

@@ -8,8 +8,8 @@ import numpy as np
 from podfit.model.snapshot import Pod
 from podfit.rules.census import Mask
 from podfit.rules.state import State, Step
-from podfit.solve.problem import Plan, Problem
-from podfit.solve.scores import Floor, Score
+from podfit.solve.core.problem import Plan, Problem
+from podfit.solve.core.scores import Floor, Score
 
 _MOST_NEWCOMERS = 24
 
@@ -20,23 +20,23 @@ class Neighbourhood:
     def __init__(self, whole: Problem, plan: Plan, scores: Sequence[Score], width: int, seed: int) -> None:
         self._whole, self._plan, self._random = whole, plan, np.random.default_rng(seed)
         self._left = whole.sizes - whole.counts(plan)
-        kind, nodes = self._focus(scores[-1], width)
+        pod_class, nodes = self._focus(scores[-1], width)
         state, freed = self._without(nodes)
         self._kept = tuple(state.steps[len(whole.start.steps) :])
-        pods = [*(step.pod for step in freed), *self._newcomers(kind, nodes, scores)]
+        pods = [*(step.pod for step in freed), *self._newcomers(pod_class, nodes, scores)]
         gangs: dict[int, list[Pod]] = defaultdict(list)
-        gang_of = {kind: number for number, gang in enumerate(whole.gangs) for kind in gang}
+        gang_of = {pod_class: number for number, gang in enumerate(whole.gangs) for pod_class in gang}
         for pod in pods:
-            if whole.kind_of[pod] in gang_of:
-                gangs[gang_of[whole.kind_of[pod]]].append(pod)
-        self.problem = Problem(state, pods, nodes=nodes, tag=whole.kind_of.get, gangs=list(gangs.values()))
-        kinds = [whole.kind_of[pod] for pod in self.problem.batch.pods]
-        self.scores = [score.for_kinds(kinds) for score in scores]
+            if whole.class_of[pod] in gang_of:
+                gangs[gang_of[whole.class_of[pod]]].append(pod)
+        self.problem = Problem(state, pods, nodes=nodes, tag=whole.class_of.get, gangs=list(gangs.values()))
+        classes = [whole.class_of[pod] for pod in self.problem.batch.pods]
+        self.scores = [score.for_classes(classes) for score in scores]
         before = Plan(tuple(freed))
         self.floors = [Floor(score, score.of(self.problem, before)) for score in self.scores]
         """What the pods that were taken off had earned."""
         split = [n for n, members in gangs.items() if len(members) < whole.sizes[whole.gangs[n]].sum()]
-        must = Score(np.array([gang_of.get(kind) in split for kind in kinds], dtype=np.int64))
+        must = Score(np.array([gang_of.get(pod_class) in split for pod_class in classes], dtype=np.int64))
         self.duties = [Floor(must, int(must.worth @ self.problem.sizes))] if split else []
         """The rest of a gang that stays must be placed again."""
 
@@ -45,26 +45,26 @@ class Neighbourhood:
         nodes = np.zeros(whole.most.shape[1], dtype=np.bool_)
         least = score.least_costs(whole).tolist()
         steps = list(self._plan.placed.values())
-        costly = [s for s in steps if score.cost_of(whole, s) > least[whole.kind_of[s.pod]]]
+        costly = [s for s in steps if score.cost_of(whole, s) > least[whole.class_of[s.pod]]]
         needy = np.flatnonzero((self._left > whole.sizes - whole.ceilings) & (score.worth > 0))
         if costly and (step := costly[random.integers(len(costly))]).node:
-            kind, nodes[step.node.index] = whole.kind_of[step.pod], True
+            pod_class, nodes[step.node.index] = whole.class_of[step.pod], True
         else:
-            kind = int(random.choice(needy if len(needy) else len(whole.kinds)))
+            pod_class = int(random.choice(needy if len(needy) else len(whole.classes)))
         seats = whole.seats(self._plan)
         appeal = self._free_room(seats) + 0.02
-        suits = (whole.most[kind] > 0) * (
-            1 if score.cost is None else 0.05 + (score.cost[kind] <= least[kind])
+        suits = (whole.most[pod_class] > 0) * (
+            1 if score.cost is None else 0.05 + (score.cost[pod_class] <= least[pod_class])
         )
         self._draw(nodes, appeal * suits, (width + 1) // 2)
         # The other nodes are where the pods that make way might go.
-        movers = [kind, *np.flatnonzero(seats[:, nodes].any(axis=1)).tolist()]
+        movers = [pod_class, *np.flatnonzero(seats[:, nodes].any(axis=1)).tolist()]
         self._draw(
             nodes,
             appeal * (0.01 * whole.most.any(axis=0) + (whole.most[movers] > 0).mean(axis=0)),
             width // 2,
         )
-        return kind, nodes
+        return pod_class, nodes
 
     def _free_room(self, seats: np.ndarray) -> np.ndarray:
         rooms = self._whole.rooms
@@ -79,11 +79,11 @@ class Neighbourhood:
     def _without(self, nodes: Mask) -> tuple[State, list[Step]]:
         """Pods elsewhere that depended on those taken off come off too, and their nodes join in."""
         whole, freed = self._whole, []
-        state, ordered = whole.start.after(lifted=self._plan.lifted), whole.ordered_kinds
+        state, ordered = whole.start.after(lifted=self._plan.lifted), whole.ordered_classes
         for step in self._plan.steps:
             if step.node is not None and nodes[step.node.index]:
                 freed.append(step)
-            elif not (freed and whole.kind_of[step.pod] in ordered):
+            elif not (freed and whole.class_of[step.pod] in ordered):
                 state.take(step)
             elif whole.filters.replay([step], state) and step.node is not None:
                 freed.append(step)
@@ -94,17 +94,22 @@ class Neighbourhood:
         whole, pods = self._whole, list[Pod]()
         room = whole.most[:, nodes].sum(axis=1)
         useful = np.any([score.worth > 0 for score in scores], axis=0)
-        useful[list(whole.ordered_kinds)] = True
+        useful[list(whole.ordered_classes)] = True
         others = self._random.permutation(np.flatnonzero((self._left > 0) & (room > 0) & useful)).tolist()
-        gang_of = {kind: gang for gang in whole.gangs for kind in gang}
+        gang_of = {pod_class: gang for gang in whole.gangs for pod_class in gang}
         seen: set[int] = set()
-        for kind in (first, *others):
-            if kind not in seen and len(pods) < _MOST_NEWCOMERS:
-                seen.update(gang_of.get(kind, [kind]))
+        for pod_class in (first, *others):
+            if pod_class not in seen and len(pods) < _MOST_NEWCOMERS:
+                seen.update(gang_of.get(pod_class, [pod_class]))
                 waiting = [
-                    p for k in gang_of.get(kind, [kind]) for p in whole.kinds[k] if p not in self._plan.placed
+                    p
+                    for k in gang_of.get(pod_class, [pod_class])
+                    for p in whole.classes[k]
+                    if p not in self._plan.placed
                 ]
-                pods += waiting if kind in gang_of else waiting[: min(room[kind], _MOST_NEWCOMERS // 3)]
+                pods += (
+                    waiting if pod_class in gang_of else waiting[: min(room[pod_class], _MOST_NEWCOMERS // 3)]
+                )
         return pods
 
     def joined(self, part: Plan) -> Plan:

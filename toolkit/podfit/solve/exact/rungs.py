@@ -6,11 +6,11 @@ from itertools import count
 
 from podfit.rules.census import Ints
 from podfit.solve.bounds.totals import Cut
+from podfit.solve.core.incumbent import Incumbent
+from podfit.solve.core.scores import Floor
 from podfit.solve.exact.encoding import Encoding, Form, size_of
 from podfit.solve.exact.neighbourhood import Neighbourhood
-from podfit.solve.packing import pack
-from podfit.solve.scores import Floor
-from podfit.solve.standing import Standing
+from podfit.solve.heuristics.greedy import pack
 
 _EFFORT = 50_000
 """Z3's steps at level 0. Each level triples them."""
@@ -20,8 +20,8 @@ _LARGEST_PART = 40_000
 
 
 class ExactRungs:
-    def __init__(self, standing: Standing, cuts: Sequence[Cut]) -> None:
-        self._standing, self._problem, self._cuts = standing, standing.problem, cuts
+    def __init__(self, incumbent: Incumbent, cuts: Sequence[Cut]) -> None:
+        self._incumbent, self._problem, self._cuts = incumbent, incumbent.problem, cuts
         self._encodings: dict[Form, tuple[Encoding, int]] = {}
         self._seeds = count(1)
 
@@ -32,7 +32,7 @@ class ExactRungs:
     def _encoding(self, form: Form) -> Encoding:
         if form not in self._encodings:
             encoding = Encoding(self._problem, form)
-            encoding.sort_equal_nodes(self._standing.scores)
+            encoding.sort_equal_nodes(self._incumbent.scores)
             self._encodings[form] = encoding, 0
         encoding, known = self._encodings[form]
         for cut in self._cuts[known:]:
@@ -47,52 +47,52 @@ class ExactRungs:
         if (
             unordered <= most
             and exact > max(unordered, 3 * _TINY)
-            and self._standing.scores[tier].cost is None
+            and self._incumbent.scores[tier].cost is None
         ):
             self._solve_unordered(tier, level, realise)
         if exact <= most:
             self.solve(tier, level)
 
     def _solve_unordered(self, tier: int, level: int, realise: Callable[[Ints], None]) -> None:
-        standing = self._standing
-        while not standing.is_settled(tier):
-            encoding, goal = self._encoding("unordered"), standing.goal(tier)
+        incumbent = self._incumbent
+        while not incumbent.is_settled(tier):
+            encoding, goal = self._encoding("unordered"), incumbent.goal(tier)
             verdict = encoding.prover.check(*encoding.reaches(goal), effort=_EFFORT * 3**level)
             if verdict == "infeasible":
-                standing.lower(tier, goal[-1].least - 1)
+                incumbent.lower(tier, goal[-1].least - 1)
             elif verdict == "feasible":
                 realise(encoding.seats())
-            if standing.values[tier] < goal[-1].least:
+            if incumbent.values[tier] < goal[-1].least:
                 return
 
     def solve(self, tier: int, level: int, *, fills: bool = True) -> None:
         """With `fills`, packing adds what it can to each model."""
-        standing = self._standing
+        incumbent = self._incumbent
         # The bound is often reached, and asking for all of it constrains Z3 the most.
-        stride = 1 if standing.target else standing.bounds[tier] - standing.values[tier]
-        while not standing.is_settled(tier):
-            encoding, goal = self._encoding("exact"), standing.goal(tier, stride)
+        stride = 1 if incumbent.target else incumbent.bounds[tier] - incumbent.values[tier]
+        while not incumbent.is_settled(tier):
+            encoding, goal = self._encoding("exact"), incumbent.goal(tier, stride)
             verdict, plan = encoding.solve(*encoding.reaches(goal), effort=_EFFORT * 3**level)
             if plan is not None:
-                standing.offer(pack(self._problem, standing.scores, after=plan) if fills else plan)
+                incumbent.offer(pack(self._problem, incumbent.scores, after=plan) if fills else plan)
             elif verdict == "infeasible":
-                standing.lower(tier, goal[-1].least - 1)
+                incumbent.lower(tier, goal[-1].least - 1)
             elif stride == 1:
                 return
-            gap = standing.bounds[tier] - standing.values[tier]
+            gap = incumbent.bounds[tier] - incumbent.values[tier]
             stride = 1 if verdict == "unknown" else max(min(stride, gap // 2), 1)
 
     def solve_parts(self, tier: int, level: int) -> None:
-        standing, problem = self._standing, self._problem
+        incumbent, problem = self._incumbent, self._problem
         usable, failures = int(problem.most.any(axis=0).sum()), 0
-        while failures < 3 * 2 ** min(level, 8) and usable > 3 and not standing.is_settled(tier):
+        while failures < 3 * 2 ** min(level, 8) and usable > 3 and not incumbent.is_settled(tier):
             seed = next(self._seeds)
             width = min(2 + seed % (2 + 2 * level), usable - 1)
-            part = Neighbourhood(problem, standing.best, standing.scores[: tier + 1], width, seed)
+            part = Neighbourhood(problem, incumbent.best, incumbent.scores[: tier + 1], width, seed)
             score, before = part.floors[-1]
             goal, plan = [*part.duties, *part.floors[:-1], Floor(score, before + 1)], None
             if before < score.ceiling(part.problem) and size_of(part.problem, "exact") < _LARGEST_PART:
                 encoding = Encoding(part.problem)
                 plan = encoding.solve(*encoding.reaches(goal), effort=_EFFORT * 3).plan
-            if plan is None or not standing.offer(pack(problem, standing.scores, after=part.joined(plan))):
+            if plan is None or not incumbent.offer(pack(problem, incumbent.scores, after=part.joined(plan))):
                 failures += 1

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from podfit.cluster.changes import Changes
+from podfit.edits.changes import Changes
 from podfit.views.cells import printable
 from podfit.widgets.solving import Outcome
 

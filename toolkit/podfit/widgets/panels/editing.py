@@ -9,7 +9,6 @@ import ipywidgets
 from podfit.cluster.cluster import Cluster
 from podfit.devices.inventory import inventory
 from podfit.model.errors import InputError
-from podfit.model.names import select_nodes
 from podfit.model.snapshot import Node
 from podfit.views.gpus import gpus_in
 from podfit.views.pools import ZONE_LABELS, pool_of
@@ -17,6 +16,7 @@ from podfit.widgets import choices, switches
 from podfit.widgets.controls import Action, Picker, Row, Rows, box, html, labelled, on_change, set_shown
 from podfit.widgets.panels.panel import Panel
 from podfit.widgets.session import Session
+from podfit.workloads.lookup import select_nodes
 
 
 class Field(NamedTuple):

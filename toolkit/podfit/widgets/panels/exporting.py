@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import ipywidgets
 
+from podfit.asking.arguments import call_text
 from podfit.model.errors import InputError
-from podfit.questions.common.asking import call_text
-from podfit.questions.report import format_for, report
-from podfit.questions.taints_to_lift import taints_to_lift
+from podfit.questions.report.question import format_for, report
+from podfit.questions.taints_to_lift.question import taints_to_lift
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Commands, Text
 from podfit.widgets.controls import box, html, labelled, on_change

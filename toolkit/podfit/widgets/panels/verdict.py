@@ -7,7 +7,7 @@ import ipywidgets
 from markupsafe import Markup
 
 from podfit.model.words import counted
-from podfit.questions.taints_to_lift import Lift
+from podfit.questions.taints_to_lift.question import Lift
 from podfit.views.blocks import Picture, Text
 from podfit.views.html import fragment
 from podfit.widgets import choices, switches

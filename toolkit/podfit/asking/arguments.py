@@ -1,0 +1,50 @@
+"""What every question does with its arguments, and the caveats that every answer carries."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, get_args
+
+from podfit.asking import hazards
+from podfit.cluster.cluster import Cluster
+from podfit.model.clock import time_limit
+from podfit.model.errors import InputError, suggestion
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.rules.filters import Filters
+from podfit.solve.search import Method
+
+_SEARCH_SHARE = 0.9
+
+
+def snapshot_of(cluster: Cluster) -> Snapshot:
+    if not isinstance(cluster, Cluster):
+        raise InputError(f"Give a cluster, as from load('dump.yaml'), not a {type(cluster).__name__}.")
+    return cluster._snapshot
+
+
+def method_of(method: Method) -> Method:
+    if method not in get_args(Method):
+        raise InputError(f"There is no method {method!r}.{suggestion(str(method), get_args(Method))}")
+    return method
+
+
+def call_text(name: str, *arguments: object, **options: Any) -> str:
+    """For `Answer.question`. Options that are None are left out."""
+    parts = [*map(repr, arguments), *(f"{k}={v!r}" for k, v in options.items() if v is not None)]
+    return f"{name}({', '.join(parts)})"
+
+
+@contextmanager
+def searching(timeout: float) -> Iterator[None]:
+    """Inside `time_limit(timeout)`: leaves a little of the time for putting the answer into words."""
+    with time_limit(timeout * _SEARCH_SHARE):
+        yield
+
+
+def caveats_for(snapshot: Snapshot, pods: Sequence[Pod]) -> tuple[str, ...]:
+    """For an answer about placing these pods."""
+    found = list(snapshot.gaps)
+    filters = snapshot.derive(Filters)
+    samples = {(pod.workload, pod.volumes, filters.class_of(pod)): pod for pod in reversed(pods)}
+    found += filters.caveats(reversed(samples.values()))
+    found += [*hazards.held(pods), *hazards.short_stays(snapshot, samples.values())]
+    return tuple(dict.fromkeys([*found, *snapshot.derive(hazards.about_residents)]))

@@ -1,0 +1,80 @@
+"""The pods that had no place before anything was changed."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from podfit.cluster.cluster import Cluster
+from podfit.model.clock import seconds_left, time_limit
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.rules.state import State
+from podfit.solve.checking import Checked, check_all
+from podfit.solve.core.problem import Plan
+from podfit.solve.deciding import rounds_to_spare
+from podfit.views.stranded import workloads_in_words
+
+
+class Backlog(NamedTuple):
+    pods: list[Pod]
+    """Those that the plan leaves out."""
+    plan: Plan
+    is_proved: bool
+    """Whether no plan does better."""
+
+
+def backlog_of(snapshot: Snapshot, pods: Sequence[Pod]) -> Backlog:
+    """It takes at most a third of the time that is left, and nothing where `check` has been there before."""
+    if known := snapshot.derive(_known).get(tuple(pods)):
+        return known
+    with time_limit(seconds_left() / 3):
+        return remembered(snapshot, pods, check_all(State(snapshot), pods, rounds=rounds_to_spare(pods)))
+
+
+def remembered(snapshot: Snapshot, pods: Sequence[Pod], found: Checked) -> Backlog:
+    """Keeps a result for `backlog_of`, if it is the very one that would be found there."""
+    backlog = Backlog([pod for pod in pods if pod not in found.plan.placed], found.plan, found.is_best)
+    if seconds_left() and found.rounds <= rounds_to_spare(pods):
+        snapshot.derive(_known)[tuple(pods)] = backlog
+    return backlog
+
+
+def _known(_: Snapshot) -> dict[tuple[Pod, ...], Backlog]:
+    return {}
+
+
+def before_edits(cluster: Cluster, pods: Sequence[Pod]) -> tuple[set[Pod], Plan | None]:
+    """Those of the pods that had no place before the edits, and the plan of that time.
+
+    Replicas of one workload stand for each other.
+    """
+    if not cluster.changes:
+        return set(), None
+    names, baseline = {pod.name for pod in pods}, cluster._baseline
+    earlier = backlog_of(baseline, [pod for pod in baseline.waiting if pod.name in names])
+    unplaced = {pod.name for pod in earlier.pods}
+    lacking, found = Counter(pod.workload or pod.name for pod in earlier.pods), set()
+    for pod in [
+        *(pod for pod in pods if pod.name in unplaced),
+        *(pod for pod in pods if pod.name not in unplaced),
+    ]:
+        if lacking[pod.workload or pod.name] > 0:
+            lacking[pod.workload or pod.name] -= 1
+            found.add(pod)
+    return found, earlier.plan
+
+
+def newly_stranded(unplaced: Sequence[Pod], before: set[Pod]) -> list[Pod]:
+    lacking, found = Counter(pod.workload or pod.name for pod in before), []
+    for pod in reversed(unplaced):
+        lacking[pod.workload or pod.name] -= 1
+        found += [pod] if lacking[pod.workload or pod.name] < 0 else []
+    return found[::-1]
+
+
+def edit_sentence(cluster: Cluster, newly: Sequence[Pod], *, is_proved: bool) -> str:
+    edits, plural = ("The edit", "s") if len(cluster.changes) == 1 else ("The edits", "")
+    if not newly:
+        return f"{edits} strand{plural} no pod that had a place before."
+    return (
+        f"{edits} {f'newly strand{plural}' if is_proved else 'may newly strand'} {workloads_in_words(newly)}."
+    )

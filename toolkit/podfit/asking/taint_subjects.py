@@ -1,0 +1,86 @@
+"""Everyone whom a taint could keep out: each pod that has not ended, each template and each claim."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+from podfit.devices.inventory import inventory
+from podfit.devices.needs import Alternative, Catalog
+from podfit.model import api
+from podfit.model.naming import full_name
+from podfit.model.profile import Profiles
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.model.taints import Taint, taint_from
+from podfit.rules.node_affinity import NodeAffinity
+from podfit.workloads.admission import Admission
+from podfit.workloads.daemons import daemon_spec
+from podfit.workloads.kinds import workloads_of
+from podfit.workloads.owners import Owners
+from podfit.workloads.replicas import pod_from
+
+
+class Visitor(NamedTuple):
+    """Pods that no taint, node selector or spread constraint tells apart."""
+
+    pod: Pod
+    names: list[str]
+    """Their workloads, or their own names."""
+
+
+def every_taint(snapshot: Snapshot) -> list[Taint]:
+    """Of every effect, with the rules that select no device."""
+    on_nodes = [taint for node in snapshot.nodes for taint in node.taints]
+    in_slices = [t for device in inventory(snapshot).devices for t in device.taints if t.origin == "device"]
+    rules = sorted(snapshot.store.of(api.DeviceTaintRule).items())
+    return list(
+        dict.fromkeys([*on_nodes, *in_slices, *(taint_from("rule", n, r.spec.taint) for n, r in rules)])
+    )
+
+
+def visitors(snapshot: Snapshot) -> list[Visitor]:
+    affinity = snapshot.derive(NodeAffinity)
+    found: dict[Hashable, Visitor] = {}
+    pods = {
+        (pod.workload or pod.name, pod.profile): pod for pod in snapshot.pods.values() if pod.state != "ended"
+    }
+    for name, pod in (*((name, pod) for (name, _), pod in pods.items()), *_templates(snapshot)):
+        key = (pod.profile.spec.tolerations, affinity.signature(pod), pod.profile.spread)
+        found.setdefault(key, Visitor(pod, [])).names.append(name)
+    return list(found.values())
+
+
+def _templates(snapshot: Snapshot) -> Iterator[tuple[str, Pod]]:
+    """The pod that each workload would make. A DaemonSet's controller judges nodes before admission."""
+    admission, owners, profiles = Admission(snapshot.store), Owners(snapshot.store), Profiles()
+    for workload in workloads_of(snapshot.store):
+        template, is_daemon = workload.spec.template, isinstance(workload, api.DaemonSet)
+        if is_daemon:
+            template = api.PodTemplate(metadata=template.metadata, spec=daemon_spec(template.spec))
+        made = pod_from(workload, template, workload.metadata.name)
+        name = owners.above(workload)[-1]
+        for source in (admission.admit(made), *[made] * is_daemon):
+            yield name, Pod(source.key, "pending", profiles.of(source), source)
+
+
+def requests(snapshot: Snapshot) -> dict[Alternative, list[str]]:
+    """Every way in which a claim, a claim template or an extended resource asks for devices, and who does."""
+    catalog, found = snapshot.derive(Catalog), defaultdict(list)
+    users = {key: pod.workload or pod.name for pod in snapshot.pods.values() for key in pod.claims}
+    specs = [(users.get(key) or full_name(claim), claim.spec) for key, claim in snapshot.claims.items()]
+    templates = snapshot.store.of(api.ResourceClaimTemplate)
+    specs += [(full_name(each), each.spec.spec) for each in templates.values()]
+    for name, pod in _templates(snapshot):
+        keys = (
+            f"{pod.profile.namespace}/{e.resource_claim_template_name}"
+            for e in pod.source.spec.resource_claims
+        )
+        specs += [(name, templates[key].spec.spec) for key in keys if key in templates]
+    needs = [(name, catalog.need(spec)) for name, spec in specs]
+    if catalog.classes:
+        pods = [(pod.workload or pod.name, pod) for pod in snapshot.pods.values() if pod.state != "ended"]
+        backed = ((name, catalog.backed_requests(pod)) for name, pod in (*pods, *_templates(snapshot)))
+        needs += [(name, catalog.backed_need(amounts)) for name, amounts in backed if amounts]
+    for name, need in dict.fromkeys(needs):
+        for alternative in need.alternatives:
+            found[alternative._replace(name="", rank=0, amount=1)].append(name)
+    return dict(found)

@@ -1,0 +1,48 @@
+"""Pods that time will change: those that are held, and those that are terminating."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from podfit.edits.displace import evict
+from podfit.model.clock import OutOfTimeError
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.model.words import counted, listed, verb
+from podfit.rules.state import State
+from podfit.solve.deciding import best_placement
+from podfit.workloads.resolve import resolve
+
+
+def held_sentence(snapshot: Snapshot) -> str:
+    held = [pod for pod in snapshot.waiting if pod.state == "held"]
+    if not held:
+        return ""
+    which = f"`{held[0].name}`" if len(held) == 1 else f"such as `{held[0].name}`"
+    return f"{counted(len(held), 'held pod')} {verb(len(held), 'is', 'are')} left out ({which}: {held[0].held_by})."
+
+
+def _terminating(snapshot: Snapshot) -> list[Pod]:
+    return [pod for pod in snapshot.pods.values() if pod.state == "terminating" and pod.node]
+
+
+def without_terminating(snapshot: Snapshot) -> Snapshot | None:
+    """None where no pod is terminating."""
+    leaving = snapshot.derive(_terminating)
+    return resolve(evict(snapshot, leaving), snapshot) if leaving else None
+
+
+def waiting_sentence(snapshot: Snapshot, pods: Sequence[Pod], placed: int) -> str:
+    """Empty unless more of the pods than `placed` are found a place once the terminating pods have gone."""
+    with suppress(OutOfTimeError):
+        later = without_terminating(snapshot) if placed < len(pods) else None
+        if later is None:
+            return ""
+        same = [later.pods[pod.name] for pod in pods if pod.name in later.pods]
+        then = len(best_placement(State(later), same, rounds=2, prefer=False).plan.placed)
+        leaving = snapshot.derive(_terminating)
+        once = f"once {counted(len(leaving), 'terminating pod')} ({listed((f'`{p.name}`' for p in leaving), most=3)})"
+        once += " has gone" if len(leaving) == 1 else " have gone"
+        if then == len(pods):
+            return f"Waiting would be enough: all fit {once}."
+        if then > placed:
+            return f"Waiting would help: {then:,} fit {once}."
+    return ""

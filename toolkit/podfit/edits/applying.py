@@ -1,0 +1,170 @@
+"""Applying manifests, with what their controllers then do to the pods."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import replace as copy_with
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from podfit.edits import kubectl
+from podfit.edits.changes import Call, Change, Edit
+from podfit.edits.displace import evict
+from podfit.edits.scaling import settled, sized
+from podfit.model import api
+from podfit.model.errors import InputError
+from podfit.model.naming import title
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.model.store import Store
+from podfit.model.words import listed
+from podfit.read.files import read_paths
+from podfit.read.merge import applied
+from podfit.read.objects import read_objects, read_text
+from podfit.workloads.kinds import AnyWorkload, same_template, with_template, workloads_of
+from podfit.workloads.lookup import pods_of, sets_of
+
+Manifest = str | os.PathLike[str] | Mapping[str, Any]
+Manifests = Manifest | Iterable[Manifest]
+
+_INLINE = "kubectl apply -f manifests.yaml"
+
+
+def apply(snapshot: Snapshot, given: Sequence[Manifests]) -> Edit:
+    sources = [one for each in given for one in _several(each)]
+    store, objects, gaps = snapshot.store, [], list(snapshot.store.gaps)
+    arguments: list[object] = []
+    commands: list[str] = []
+    for is_path, source in _grouped(sources):
+        read = _read(source, is_path)
+        store = applied(store, read)
+        objects += list(read)
+        gaps += read.gaps
+        # Only what podfit read is recorded, so that a report never repeats an environment value.
+        arguments.append(os.fspath(source) if is_path else kubectl.plain(list(read)))
+        commands.append(_command(source) if is_path else _INLINE)
+    if not objects:
+        raise InputError("There is nothing to apply: no object of a kind that podfit reads was given.")
+    store, caveats = _reconciled(snapshot, store, objects)
+    change = Change(
+        sentence=f"Apply {listed(dict.fromkeys(map(title, objects)))}.",
+        call=Call("apply", tuple(arguments)),
+        commands=tuple(dict.fromkeys(commands)),
+        manifests=tuple(deepcopy(dict(each)) for each in sources if isinstance(each, Mapping)),
+        notes=("Save the manifests that you gave as manifests.yaml first.",) if _INLINE in commands else (),
+        caveats=tuple(caveats),
+    )
+    return copy_with(store, gaps=tuple(dict.fromkeys(gaps))), change
+
+
+def _several(given: Manifests) -> list[Manifest]:
+    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else [given]
+    for item in items:
+        if not isinstance(item, str | os.PathLike | Mapping):
+            raise InputError(f"apply takes paths, YAML text or dictionaries, not a {type(item).__name__}.")
+    return items
+
+
+def _grouped(sources: Iterable[Manifest]) -> Iterator[tuple[bool, Any]]:
+    """Each source and whether it is a path. Dictionaries that follow each other are read together."""
+    for are_dicts, run in groupby(sources, key=lambda each: isinstance(each, Mapping)):
+        if are_dicts:
+            yield False, list(run)
+        else:
+            yield from ((not _is_text(each), each) for each in run)
+
+
+def _is_text(source: Manifest) -> bool:
+    return isinstance(source, str) and ("\n" in source or source.lstrip().startswith(("{", "[")))
+
+
+def _read(source: Any, is_path: bool) -> Store:
+    if is_path:
+        return read_paths(source, strict_kinds=True)
+    return (read_text if isinstance(source, str) else read_objects)(source, strict_kinds=True)
+
+
+def _command(path: str | os.PathLike[str]) -> str:
+    target = Path(path).expanduser()
+    return kubectl.command("apply", flags=("-f", str(target), *(["-R"] if target.is_dir() else [])))
+
+
+def _reconciled(snapshot: Snapshot, store: Store, objects: Sequence[api.Object]) -> tuple[Store, list[str]]:
+    """Follows each changed workload to where its controller stops."""
+    doomed: list[Pod] = []
+    sets: list[AnyWorkload] = []
+    rolled, refused = [], []
+    for given in workloads_of(Store().put(objects)):
+        old, new = snapshot.store.of(type(given)).get(given.key), store.of(type(given))[given.key]
+        if old is None or old.spec == new.spec:
+            continue
+        pods = [pod for pod in pods_of(snapshot, old) if pod.state != "ended"]
+        before, after = old.spec.template, new.spec.template
+        if isinstance(old, api.Job) and not (old.spec.suspend or _same_job(old, after)):
+            refused.append(title(new))
+        if isinstance(new, api.Job) and new.spec.suspend:
+            doomed += [pod for pod in pods if pod.node]
+        if isinstance(new, api.Job | api.ReplicaSet) or same_template(before, after):
+            surplus, resized = settled(snapshot, new)
+        elif _only_tolerates_more(before, after):
+            surplus, resized = settled(snapshot, with_template(new, before))
+            surplus += [pod for pod in pods if pod.node is None]
+            resized = [_tolerating(each, after) for each in resized]
+        else:
+            surplus, resized = pods, [sized(each, 0) for each in sets_of(snapshot, old)]
+            rolled += [title(new)] if any(pod.node for pod in pods) else []
+        doomed += surplus
+        sets += resized
+    if doomed:
+        store = applied(evict(snapshot, (), delete=doomed), Store().put(objects))
+    return store.put(sets), [*_caveats(rolled, refused), *_changed_claims(snapshot.store, objects)]
+
+
+def _changed_claims(store: Store, objects: Sequence[api.Object]) -> Iterator[str]:
+    changed = [
+        title(new)
+        for new in objects
+        if isinstance(new, api.ResourceClaimTemplate | api.ResourceClaim)
+        and (old := store.of(type(new)).get(new.key))
+        and old.spec != new.spec
+    ]
+    if changed:
+        yield (
+            f"Kubernetes would refuse to change {listed(changed)}: delete it first. Claims that were made or "
+            "allocated before stay as they are here, until their pods are replaced."
+        )
+
+
+def _caveats(rolled: Sequence[str], refused: Sequence[str]) -> Iterator[str]:
+    if rolled:
+        yield (
+            f"The template of {listed(rolled)} changed, so every replica is pending with the new one, as at "
+            "the end of the rollout. On the way there, old and new pods need room side by side."
+        )
+    if refused:
+        yield (
+            f"Kubernetes would refuse to change the template of {listed(refused)}. Its pods stay as they "
+            "are here. To start a Job afresh, delete it first."
+        )
+
+
+def _same_job(old: api.Job, after: api.PodTemplate) -> bool:
+    """The API server adds labels to a Job's template, which its manifest lacks."""
+    return same_template(old.spec.template, replace(after, metadata=old.spec.template.metadata))
+
+
+def _tolerating(workload: AnyWorkload, like: api.PodTemplate) -> AnyWorkload:
+    template = workload.spec.template
+    return with_template(
+        workload, replace(template, spec=replace(template.spec, tolerations=like.spec.tolerations))
+    )
+
+
+def _only_tolerates_more(before: api.PodTemplate, after: api.PodTemplate) -> bool:
+    """Then each running pod's successor fits where it is, and it may as well stay."""
+    kept = set(before.spec.tolerations) <= set(after.spec.tolerations)
+    return kept and same_template(
+        before, replace(after, spec=replace(after.spec, tolerations=before.spec.tolerations))
+    )

@@ -1,0 +1,126 @@
+"""Taking pods off their nodes, with what that frees."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from podfit.model import api
+from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.model.store import Store
+from podfit.workloads.admission import as_successor
+from podfit.workloads.claims import released
+from podfit.workloads.daemons import pinned
+from podfit.workloads.lookup import owner_of
+from podfit.workloads.pods import PLANNED_MARK
+from podfit.workloads.replicas import unbound
+
+
+def movable(snapshot: Snapshot, nodes: Iterable[Node]) -> list[Pod]:
+    """The pods that a drain of these nodes evicts: all but DaemonSet and mirror pods."""
+    residents = (pod for node in nodes for pod in snapshot.residents[node.index])
+    return [pod for pod in residents if not (pod.is_daemon or pod.is_mirror)]
+
+
+def evict(snapshot: Snapshot, pods: Iterable[Pod], *, delete: Iterable[Pod] = ()) -> Store:
+    """Pods with a controller become pending under the same name. The rest vanish, as do those in `delete`.
+
+    A terminating pod vanishes too, since its controller has replaced it already or will now.
+    """
+    leaving = {pod.name: pod for pod in pods}
+    returning = {name: pod for name, pod in leaving.items() if pod.owners and pod.state == "running"}
+    for pod in delete:
+        leaving[pod.name] = pod
+        returning.pop(pod.name, None)
+    store = snapshot.store
+    successors = [_successor(snapshot, pod) for pod in returning.values()]
+    kept = {
+        f"{pod.metadata.namespace}/{status.resource_claim_name}"
+        for pod in successors
+        for status in pod.status.resource_claim_statuses
+    }
+    store = store.put(_released_claims(snapshot, leaving))
+    store = store.drop(obj for obj in _belongings(store, leaving.values()) if obj.key not in kept)
+    return store.drop(pod.source for name, pod in leaving.items() if name not in returning).put(successors)
+
+
+def _successor(snapshot: Snapshot, pod: Pod) -> api.Pod:
+    """The pod's own spec, since webhooks may have added to it, with what edits added to its template."""
+    source, owner = pod.source, owner_of(snapshot, pod)
+    spec = replace(source.spec, node_name="")
+    if owner:
+        template = owner.spec.template.spec
+        spec = unbound(
+            replace(
+                spec,
+                node_name=template.node_name,
+                tolerations=tuple(dict.fromkeys(spec.tolerations + template.tolerations)),
+                resource_claims=_current_claims(spec.resource_claims, template.resource_claims),
+            )
+        )
+    if pod.is_daemon and pod.node:
+        spec = pinned(spec, pod.node)
+    # Where a claim's template is not in the input, the old claim is all that says what the pod needs.
+    templates = snapshot.store.of(api.ResourceClaimTemplate)
+    unknown = {
+        entry.name
+        for entry in spec.resource_claims
+        if f"{source.metadata.namespace}/{entry.resource_claim_template_name}" not in templates
+    }
+    statuses = tuple(each for each in source.status.resource_claim_statuses if each.name in unknown)
+    status = api.PodStatus(phase="Pending", resource_claim_statuses=statuses)
+    new = as_successor(replace(source, spec=spec, status=status))
+    # Only a StatefulSet gives the real successor the same name, for a later command to use.
+    return new if pod.owners[0].split("/")[1] == "statefulset" else _marked(new)
+
+
+def _current_claims(
+    own: Sequence[api.PodClaim], template: Sequence[api.PodClaim]
+) -> tuple[api.PodClaim, ...]:
+    by_name = {entry.name: entry for entry in template}
+    return tuple(by_name.get(entry.name, entry) for entry in own)
+
+
+def _released_claims(snapshot: Snapshot, leaving: dict[str, Pod]) -> Iterator[api.ResourceClaim]:
+    given = snapshot.store.of(api.ResourceClaim)
+    keys = {key for pod in leaving.values() if pod.node for key in pod.claims if key in given}
+    keys.update(key for key, claim in given.items() if leaving and released(claim, leaving) is not claim)
+    if not keys:
+        return
+    staying = (
+        pod for pod in snapshot.pods.values() if pod.claims and pod.holds_room and pod.name not in leaving
+    )
+    in_use = {key for pod in staying for key in pod.claims}
+    for key in sorted(keys):
+        claim = snapshot.claims[key]
+        status = released(claim, leaving).status
+        if key in in_use:
+            status = replace(status, allocation=claim.status.allocation)
+        elif not status.reserved_for:
+            status = api.ResourceClaimStatus()
+        yield replace(claim, status=status)
+
+
+def own_claims(pod: Pod) -> list[str]:
+    """Those that were made for it, as opposed to those that it names."""
+    entries = pod.source.spec.resource_claims
+    named = {f"{pod.profile.namespace}/{entry.resource_claim_name}" for entry in entries}
+    return [key for key in pod.claims if key not in named]
+
+
+def _belongings(store: Store, pods: Iterable[Pod]) -> Iterator[api.Object]:
+    """The claims that were made for these pods alone, and go with them."""
+    claims, volumes = store.of(api.ResourceClaim), store.of(api.PersistentVolumeClaim)
+    for pod in pods:
+        yield from (claims[key] for key in own_claims(pod) if key in claims)
+        ephemeral = (f"{pod.name}-{volume.name}" for volume in pod.source.spec.volumes if volume.ephemeral)
+        yield from (volumes[key] for key in ephemeral if key in volumes)
+
+
+def stored(snapshot: Snapshot, pod: Pod) -> api.Pod:
+    """The object to edit for a pod. A planned replica gets one, which then counts towards its workload."""
+    return _marked(pod.source) if pod.planned else snapshot.store.of(api.Pod)[pod.name]
+
+
+def _marked(pod: api.Pod) -> api.Pod:
+    annotations = pod.metadata.annotations | {PLANNED_MARK: "true"}
+    return replace(pod, metadata=replace(pod.metadata, annotations=annotations))

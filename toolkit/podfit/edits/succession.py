@@ -1,0 +1,88 @@
+"""What can keep an evicted pod's successor from being made, or from being like it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from podfit.model import api
+from podfit.model.profile import Profile, Profiles
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.workloads.admission import Admission, as_successor
+from podfit.workloads.doubts import lags
+from podfit.workloads.gaps import some
+from podfit.workloads.lookup import owner_of
+from podfit.workloads.quota import Quotas
+
+_DEFAULT_BACKOFF_LIMIT = 6
+_UNREACHABLE, _OUT_OF_SERVICE = "node.kubernetes.io/unreachable", "node.kubernetes.io/out-of-service"
+
+_GATED = "The template of {} has scheduling gates, so a successor waits until they are removed."
+_STUCK = (
+    "A StatefulSet replaces {} only once the unreachable node comes back, is deleted or gets the taint "
+    f"`{_OUT_OF_SERVICE}:NoExecute`."
+)
+_UNLIKE = (
+    "The template of {} has changed, or a webhook changed the pod. podfit places a successor that is like "
+    "the pod, and the real one follows the template."
+)
+_JOB_FAILS = (
+    "Evicting {} exceeds a Job's backoffLimit. Unless its podFailurePolicy ignores disruptions, the Job fails, "
+    "ends its other pods and replaces none."
+)
+
+
+def refusal(snapshot: Snapshot, pod: Pod) -> str:
+    """Why the API server would not create the successor of this pod, evicted alone. Empty if it would."""
+    return snapshot.derive(_Readmission).refusal(pod)
+
+
+def successor_doubts(snapshot: Snapshot, evicted: Iterable[Pod]) -> Iterator[str]:
+    refused: dict[str, list[Pod]] = defaultdict(list)
+    doubts: dict[str, list[Pod]] = defaultdict(list)
+    jobs: dict[str, list[Pod]] = defaultdict(list)
+    for pod in (pod for pod in evicted if pod.owners and pod.state == "running"):
+        if reason := refusal(snapshot, pod):
+            refused[reason].append(pod)
+        for doubt in _doubts(snapshot, pod):
+            doubts[doubt].append(pod)
+        if isinstance(job := owner_of(snapshot, pod), api.Job):
+            jobs[job.key].append(pod)
+    for key, pods in jobs.items():
+        if len(pods) > _failures_left(snapshot.store.of(api.Job)[key]):
+            doubts[_JOB_FAILS] += pods
+    for reason, pods in list(refused.items())[:3]:
+        yield f"The API server can refuse to replace {some(pods)}: {reason}."
+    yield from (doubt.format(some(pods)) for doubt, pods in doubts.items())
+
+
+def _doubts(snapshot: Snapshot, pod: Pod) -> Iterator[str]:
+    owner = owner_of(snapshot, pod)
+    if owner and owner.spec.template.spec.scheduling_gates:
+        yield _GATED
+    if isinstance(owner, api.StatefulSet) and lags(pod, owner):
+        yield _UNLIKE
+    if pod.owners[0].split("/")[1] == "statefulset" and (node := snapshot.node_by_name.get(pod.node or "")):
+        keys = {taint.key for taint in node.taints}
+        if _UNREACHABLE in keys and _OUT_OF_SERVICE not in keys:
+            yield _STUCK
+
+
+def _failures_left(job: api.Job) -> int:
+    limit = job.spec.backoff_limit
+    if limit is None:
+        limit = _DEFAULT_BACKOFF_LIMIT if job.spec.backoff_limit_per_index is None else 2**31 - 1
+    return limit - job.status.failed
+
+
+class _Readmission:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._admission = Admission(snapshot.store)
+        self._quotas = Quotas(snapshot.store, snapshot.pods.values())
+        self._profiles = Profiles()
+        self._reasons: dict[Profile, str] = {}
+
+    def refusal(self, pod: Pod) -> str:
+        if pod.profile not in self._reasons:
+            new = self._admission.admit(as_successor(pod.source))
+            reason = self._admission.refusal(new)
+            self._reasons[pod.profile] = reason or self._quotas.swap(pod.profile, self._profiles.of(new))
+        return self._reasons[pod.profile]

@@ -1,0 +1,29 @@
+"""How podfit names an object, and finds a name that is still free."""
+
+from collections.abc import Container
+from itertools import count
+
+from podfit.model import api
+
+
+def full_name(obj: api.Object) -> str:
+    """`namespace/kind/name` with the kind in lower case, or `kind/name` for a cluster-wide object."""
+    name = f"{type(obj).__name__.lower()}/{obj.metadata.name}"
+    return f"{obj.metadata.namespace}/{name}" if obj.namespaced else name
+
+
+def title(obj: api.Object) -> str:
+    """`Kind namespace/name`, as errors and gaps name an object."""
+    return f"{type(obj).__name__} {obj.key}"
+
+
+def unused(stem: str, taken: Container[str]) -> str:
+    """`stem`, or else the first of `stem-2`, `stem-3` and so on that is not taken."""
+    if stem not in taken:
+        return stem
+    return next(name for n in count(2) if (name := f"{stem}-{n}") not in taken)
+
+
+def reference_to(obj: api.Object) -> api.OwnerReference:
+    version = obj.api_version or obj.default_api_version
+    return api.OwnerReference(type(obj).__name__, obj.metadata.name, version, obj.metadata.uid, True)

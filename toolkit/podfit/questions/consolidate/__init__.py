@@ -1,0 +1,1 @@
+"""Which most nodes can go?"""

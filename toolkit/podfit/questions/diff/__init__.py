@@ -1,0 +1,1 @@
+"""What changes between two clusters, or between two answers?"""

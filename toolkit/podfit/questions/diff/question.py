@@ -1,0 +1,229 @@
+"""The entry point of `diff`, and its answer."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import polars as pl
+
+from podfit.asking.arguments import call_text, caveats_for, searching
+from podfit.cluster.cluster import Cluster
+from podfit.model.clock import DEFAULT_TIMEOUT, seconds_left, time_limit
+from podfit.model.errors import InputError
+from podfit.model.snapshot import Pod
+from podfit.model.words import counted, listed, verb
+from podfit.questions.diff.differences import device_changes, node_changes, taint_changes
+from podfit.questions.diff.sides import Seat, Side, answered_side, cluster_in, solved_side, steadied
+from podfit.views.answer import Answer
+from podfit.views.blocks import AnyChart, Block, Picture, Table, Text
+from podfit.views.frames import frame_of
+from podfit.views.stranded import workloads_in_words
+from podfit.workloads.lookup import PodChoice, choices_in, select_pods
+
+_PHRASES = {
+    "stranded": ("is newly stranded", "are newly stranded"),
+    "placed": ("is newly placed", "are newly placed"),
+    "moved": ("moves", "move"),
+    "restarted": ("starts again on its node", "start again on their nodes"),
+    "other devices": ("gets another device alternative", "get other device alternatives"),
+    "preempted": ("is preempted", "are preempted"),
+    "held": ("is now held", "are now held"),
+    "pending": ("is now pending, and was not asked about", "are now pending, and were not asked about"),
+    "removed": ("is gone", "are gone"),
+}
+"""Every kind of change to a pod, the gravest first."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Diff(Answer):
+    pods: pl.DataFrame
+    """`pod`, `change`, the nodes `before` and `after`, `workload`, `detail`. Only the pods that change."""
+    nodes: pl.DataFrame
+    taints: pl.DataFrame
+    devices: pl.DataFrame
+    placements: pl.DataFrame
+    """The placement afterwards that `pods` describes: as good as the one given, with its ties broken as before."""
+    optimal: bool
+    """Whether both placements are proved the best. If not, a pod may be stranded only for lack of time."""
+    _picks: pl.DataFrame
+    """The devices that go with `placements`."""
+    _earlier: Cluster
+    _cluster: Cluster
+    _sentence: str
+
+    @property
+    def moved(self) -> pl.DataFrame:
+        """The rows of `pods` that change node."""
+        return self.pods.filter(change="moved")
+
+    @property
+    def stranded(self) -> pl.DataFrame:
+        """The rows of `pods` that have no place now, and had one before or are new."""
+        return self.pods.filter(change="stranded")
+
+    @property
+    def placed(self) -> pl.DataFrame:
+        """The rows of `pods` that have a place now, and had none before or are new."""
+        return self.pods.filter(change="placed")
+
+    @property
+    def summary(self) -> str:
+        return self._sentence
+
+    def _blocks(self) -> Sequence[Block]:
+        def draw() -> AnyChart:
+            from podfit.views.charts import diff_chart
+
+            before, after = self._earlier._snapshot, self._cluster._snapshot
+            return diff_chart(before, after, self.pods, placements=self.placements)
+
+        rest = _cluster_sentence(self.nodes, self.taints, self.devices)
+        return [
+            *([Text(rest)] if rest else []),
+            Table("Pods that change", self.pods.drop("workload")),
+            *([Picture("Before and after", draw)] if len(self.pods) else []),
+            Table("Nodes that change", self.nodes),
+            Table("Taints that change", self.taints),
+            Table("Devices that change", self.devices),
+        ]
+
+
+def diff(
+    before: Cluster | Answer,
+    after: Cluster | Answer,
+    *,
+    pods: PodChoice | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+) -> Diff:
+    """Compare two clusters, or two answers of `check`, `place` or `simulate`, or one of each.
+
+    A cluster's pending `pods` are placed as `place` would. An answer with a fix stands for its `cluster`.
+    A pending pod stays where `before` put it wherever that is as good, so ties are not reported as moves.
+    """
+    with time_limit(timeout), searching(timeout):
+        old, new = _sides(before, after, pods)
+        earlier = old.seats()
+        new, is_steady = steadied(new, earlier)
+        is_late = not seconds_left()
+    changes = _pod_changes(old, new, earlier)
+    nodes, taints, devices = (
+        compare(old.snapshot, new.snapshot) for compare in (node_changes, taint_changes, device_changes)
+    )
+    is_proved = old.is_proved and new.is_proved
+    sentences = [_pods_sentence(changes, old, new)]
+    if is_late or not is_steady:
+        sentences.insert(0, "The time ran out, so this may be incomplete and some moves needless.")
+    elif not is_proved:
+        sentences.append("The placements are not proved the best, so more pods may have a place.")
+    return Diff(
+        question=call_text("diff", pods=pods),
+        caveats=tuple(dict.fromkeys((*new.caveats, *old.caveats))),
+        pods=changes,
+        nodes=nodes,
+        taints=taints,
+        devices=devices,
+        placements=new.placements,
+        optimal=is_proved,
+        _picks=new.devices,
+        _earlier=old.cluster,
+        _cluster=new.cluster,
+        _sentence=" ".join(sentences),
+    )
+
+
+def _sides(before: Cluster | Answer, after: Cluster | Answer, pods: PodChoice | None) -> list[Side]:
+    clusters = [cluster_in(before), cluster_in(after)]
+    chosen = _chosen(list(filter(None, clusters)), pods)
+    return [
+        solved_side(cluster, chosen[cluster], caveats_for(cluster._snapshot, chosen[cluster]))
+        if cluster
+        else answered_side(subject)  # type: ignore[arg-type]
+        for subject, cluster in zip((before, after), clusters, strict=True)
+    ]
+
+
+def _chosen(clusters: Sequence[Cluster], pods: PodChoice | None) -> Mapping[Cluster, Sequence[Pod]]:
+    """A name need only be known to one of the clusters."""
+    if pods is None:
+        return {cluster: cluster._snapshot.pending for cluster in clusters}
+    if not clusters:
+        raise InputError("pods= applies to a cluster. These answers have their pods already.")
+    found: dict[Cluster, set[Pod]] = {cluster: set() for cluster in clusters}
+    for choice in choices_in(pods, "pods"):
+        is_known = False
+        for cluster in clusters:
+            with suppress(InputError):
+                found[cluster].update(select_pods(cluster._snapshot, choice))
+                is_known = True
+        if not is_known:
+            select_pods(clusters[-1]._snapshot, choice)
+    return {cluster: [pod for pod in cluster._snapshot.waiting if pod in found[cluster]] for cluster in found}
+
+
+def _pod_changes(old: Side, new: Side, earlier: Mapping[str, Seat]) -> pl.DataFrame:
+    later, rows = new.seats(), []
+    for name, pod in {**old.snapshot.pods, **new.snapshot.pods}.items():
+        was, now = earlier.get(name), later.get(name)
+        change, detail = _change(_status(old, name, was), _status(new, name, now), was, now)
+        if _is_doubtful(change, old, new):
+            detail = ", ".join(filter(None, [detail, "not proved"]))
+        if change:
+            rows.append((name, change, was and was.node, now and now.node, pod.workload, detail or None))
+    order = list(_PHRASES)
+    rows.sort(key=lambda row: order.index(row[1]))
+    return frame_of(rows, pod=str, change=str, before=str, after=str, workload=str, detail=str)
+
+
+def _is_doubtful(change: str, old: Side, new: Side) -> bool:
+    """A pod that an unproved placement leaves out might have had a place."""
+    return (change == "stranded" and not new.is_proved) or (change == "placed" and not old.is_proved)
+
+
+def _status(side: Side, name: str, seat: Seat | None) -> str:
+    pod = side.snapshot.pods.get(name)
+    if pod is None or pod.state == "ended":
+        return "removed"
+    if name in side.evicted:
+        return "preempted"
+    if name in side.asked:
+        return "placed" if seat else "stranded"
+    return "running" if seat else pod.state
+
+
+def _change(old: str, new: str, was: Seat | None, now: Seat | None) -> tuple[str, str]:
+    """The change and its detail, from the pod's status and seat on each side."""
+    if was and now:
+        requests = [listed(dict.fromkeys(request for _, request, _ in seat.devices)) for seat in (was, now)]
+        detail = " → ".join(requests) if all(requests) and len(set(requests)) > 1 else ""
+        if was.node != now.node:
+            return "moved", detail
+        return "restarted" if (old, new) == ("running", "placed") else "other devices" * bool(detail), detail
+    # Nothing is known of a pending pod that a side was not asked about.
+    is_unknown = (old == "pending" and new in ("placed", "stranded")) or (
+        new == "pending" and old in ("placed", "stranded")
+    )
+    if old == new or is_unknown:
+        return "", ""
+    return "placed" if now else new, {"removed": "new", "held": "was held"}.get(old, "")
+
+
+def _pods_sentence(changes: pl.DataFrame, old: Side, new: Side) -> str:
+    def clauses() -> Iterator[str]:
+        for (change,), rows in changes.group_by("change", maintain_order=True):
+            pods = [new.snapshot.pods.get(name) or old.snapshot.pods[name] for name in rows["pod"]]
+            who = f"`{pods[0].name}`" if len(pods) == 1 else workloads_in_words(pods)
+            deed = verb(len(pods), *_PHRASES[str(change)])
+            yield f"{who} {f'may be newly {change}' if _is_doubtful(str(change), old, new) else deed}."
+
+    return " ".join(clauses()) or "No pod moves, gains a place or loses one."
+
+
+def _cluster_sentence(nodes: pl.DataFrame, taints: pl.DataFrame, devices: pl.DataFrame) -> str:
+    frames = {"node": nodes, "taint": taints.filter(pl.col("origin") != "cordon"), "device": devices}
+    parts = [
+        f"{counted(count, noun)} {change}"
+        for noun, frame in frames.items()
+        for change, count in Counter(frame["change"]).items()
+    ]
+    return f"In the cluster: {listed(parts, most=len(parts))}." if parts else ""

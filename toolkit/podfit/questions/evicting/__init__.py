@@ -1,1 +1,0 @@
-"""Whom NoExecute taints evict, for the questions about them."""

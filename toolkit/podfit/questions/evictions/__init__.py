@@ -1,0 +1,1 @@
+"""Whom do NoExecute taints evict, and when?"""

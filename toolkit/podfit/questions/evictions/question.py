@@ -1,0 +1,326 @@
+"""The entry point of `evictions`, and its answer."""
+
+import dataclasses
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import polars as pl
+from msgspec.structs import replace
+
+from podfit.asking.arguments import call_text, caveats_for, searching, snapshot_of
+from podfit.asking.aside import namesakes
+from podfit.asking.backlog import backlog_of
+from podfit.asking.eviction_times import NO_START, NOT_COPIED, Cause, Timetable, will_be_evicted
+from podfit.cluster.cluster import Cluster
+from podfit.devices.inventory import inventory
+from podfit.edits import kubectl
+from podfit.edits.changes import Call, Change
+from podfit.edits.displace import evict
+from podfit.edits.succession import successor_doubts
+from podfit.edits.tainting import lift_commands
+from podfit.model import api
+from podfit.model.clock import DEFAULT_TIMEOUT, time_limit
+from podfit.model.errors import InputError
+from podfit.model.moments import moment, newest_moment
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.model.taints import is_lifecycle
+from podfit.model.words import counted, listed, verb
+from podfit.questions.evictions.pictures import duration, eviction_blocks
+from podfit.questions.evictions.successors import Rehoming, rehome
+from podfit.rules.state import State
+from podfit.solve.core.problem import Plan
+from podfit.views.answer import Answer
+from podfit.views.blocks import Block, Commands, Text
+from podfit.views.frames import frame_of
+from podfit.views.placements import placements_frame
+from podfit.views.stranded import Stranded, explain_stranded, workloads_in_words
+from podfit.workloads.budgets import exceeded
+from podfit.workloads.lookup import PodChoice, select_pods
+
+_LONGEST = 3600 * 24 * 365 * 1000
+"""A later eviction is given no date."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Evictions(Answer):
+    pods: pl.DataFrame
+    """One row for each evicted pod, the soonest first: when, by which taint, and what becomes of it."""
+    now: datetime | None
+    """None where it was not given and the input has no timestamp."""
+    unplaced: list[str]
+    """The evicted pods whose successors are left without a node."""
+    optimal: bool
+    """Whether it is proved that no more successors can be placed."""
+    placements: pl.DataFrame
+    """Of the successors and the pending pods that have a place, on `cluster`."""
+    warnings: tuple[str, ...]
+    """About rules that match every device."""
+    cluster: Cluster
+    """After the evictions, with the successors pending under the same names."""
+    _cluster: Cluster
+    _sentence: str
+    _stranded: Stranded
+    _commands: tuple[Commands, ...]
+
+    @property
+    def summary(self) -> str:
+        return self._sentence
+
+    def _blocks(self) -> Sequence[Block]:
+        words: list[Block] = [Text(warning, "Warning.") for warning in self.warnings]
+        shown = eviction_blocks(self.pods)
+        return [*words, *self._stranded.words(), *shown, *self._commands]
+
+
+def evictions(
+    cluster: Cluster,
+    *,
+    now: datetime | str | None = None,
+    preview: bool = True,
+    pods: PodChoice | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+) -> Evictions:
+    """List the running pods that NoExecute taints on nodes and devices evict, and place their successors.
+
+    `now` is the input's newest timestamp unless you give one. A DeviceTaintRule of effect `None` is taken as
+    switched to NoExecute now, unless `preview` is False. `pods` narrows the list, as in `check`.
+    """
+    snapshot = snapshot_of(cluster)
+    if not isinstance(preview, bool):
+        raise InputError(f"preview must be True or False, not {preview!r}.")
+    with time_limit(timeout):
+        present, armed = _now(cluster, now), _armed(cluster) if preview else cluster
+        real, previewed = Timetable(snapshot, present), Timetable(armed._snapshot, present)
+        causes = _causes(snapshot, real) if armed is cluster else _causes(snapshot, real, previewed)
+        chosen = _chosen(snapshot, list(causes), pods)
+        after = _after(armed, list(causes))
+        successors = namesakes(after._snapshot, causes)
+        homes = Rehoming(Plan(), is_proved=True)
+        if successors:
+            with searching(timeout):
+                homes = rehome(after._snapshot, successors, backlog_of(snapshot, snapshot.pending))
+        own = namesakes(after._snapshot, chosen)
+        stranded = explain_stranded(State(after._snapshot), own, homes.plan, is_proved=homes.is_proved)
+    causes = {pod: causes[pod] for pod in chosen}
+    frame = _frame(snapshot, causes, present, after._snapshot, homes)
+    warnings = tuple(_warnings(snapshot))
+    doubts = _doubts(snapshot, causes, real.by_request | previewed.by_request)
+    return Evictions(
+        question=call_text("evictions", now=now and str(now), preview=None if preview else False, pods=pods),
+        caveats=tuple(dict.fromkeys([*warnings, *doubts, *caveats_for(after._snapshot, own)])),
+        pods=frame,
+        now=present,
+        unplaced=[pod.name for pod in own if pod not in homes.plan.placed],
+        optimal=homes.is_proved,
+        placements=placements_frame(homes.plan.steps),
+        warnings=warnings,
+        cluster=after,
+        _cluster=cluster,
+        _sentence=_sentence(frame, present, is_previewing=armed is not cluster),
+        _stranded=stranded,
+        _commands=tuple(_commands(snapshot, causes, armed.changes[len(cluster.changes) :].commands)),
+    )
+
+
+def _now(cluster: Cluster, given: datetime | str | None) -> datetime | None:
+    if given is None:
+        found = (each.derive(newest_moment) for each in (cluster._snapshot, cluster._baseline))
+        return max(filter(None, found), default=None)
+    if not isinstance(given, datetime | str):
+        raise InputError(f"now must be a datetime or text like '2026-03-01T12:00:00Z', not {given!r}.")
+    return moment(given, "now")
+
+
+def _armed(cluster: Cluster) -> Cluster:
+    """With each rule of effect None switched to NoExecute."""
+    store = cluster._snapshot.store
+    idle = [
+        rule for _, rule in sorted(store.of(api.DeviceTaintRule).items()) if rule.spec.taint.effect == "None"
+    ]
+    if not idle:
+        return cluster
+    rules = [
+        replace(
+            rule, spec=replace(rule.spec, taint=replace(rule.spec.taint, effect="NoExecute", time_added=None))
+        )
+        for rule in idle
+    ]
+    # Without its old timestamp, the API server gives the taint that of the change.
+    switch = {"spec": {"taint": {"effect": "NoExecute", "timeAdded": None}}}
+    change = Change(
+        sentence=f"Switch {listed(rule.key for rule in rules)} from the effect None to NoExecute.",
+        call=Call("apply", (kubectl.plain(rules),)),
+        commands=tuple(kubectl.patch(rule, switch) for rule in idle),
+    )
+    return cluster._edited(store.put(rules), change)
+
+
+def _causes(snapshot: Snapshot, *timetables: Timetable) -> dict[Pod, list[Cause]]:
+    """For each pod, by the first timetable that evicts it. The soonest pod comes first."""
+    found = {}
+    for pod in snapshot.pods.values():
+        causes = (each.causes(pod) for each in timetables) if pod.state == "running" else ()
+        if first := next(filter(None, causes), None):
+            found[pod] = first
+    return dict(sorted(found.items(), key=lambda item: (max(item[1][0].due, 0), item[0].name)))
+
+
+def _chosen(snapshot: Snapshot, victims: Sequence[Pod], pods: PodChoice | None) -> Sequence[Pod]:
+    if pods is None:
+        return victims
+    waiting = {pod.name: dataclasses.replace(pod, state="pending") for pod in victims}
+    meant = select_pods(dataclasses.replace(snapshot, pods={**snapshot.pods, **waiting}), pods)
+    names = {pod.name for pod in meant}
+    return [pod for pod in victims if pod.name in names]
+
+
+def _after(cluster: Cluster, victims: Sequence[Pod]) -> Cluster:
+    if not victims:
+        return cluster
+    snapshot = cluster._snapshot
+    change = Change(
+        sentence=f"NoExecute taints evict {counted(len(victims), 'pod')}.",
+        call=Call("delete", tuple(pod.name.replace("/", "/pod/") for pod in victims)),
+        notes=("Kubernetes does this by itself.",),
+    )
+    return cluster._edited(evict(snapshot, (snapshot.pods[pod.name] for pod in victims)), change)
+
+
+def _frame(
+    snapshot: Snapshot,
+    causes: Mapping[Pod, Sequence[Cause]],
+    now: datetime | None,
+    after: Snapshot,
+    homes: Rehoming,
+) -> pl.DataFrame:
+    def row(pod: Pod, cause: Cause) -> tuple[object, ...]:
+        taint, successor = cause.taint, next(iter(namesakes(after, [pod])), None)
+        step = homes.plan.placed.get(successor) if successor else None
+        if successor and successor.state == "held":
+            outcome = "held"
+        elif step:
+            outcome = "evicted again" if will_be_evicted(step) else "placed"
+        else:
+            outcome = "not recreated" if successor is None else "no place" if homes.is_proved else "unknown"
+        return (
+            *(pod.name, pod.node, pod.workload, max(float(cause.due), 0.0)),
+            _date(now, cause.due),
+            *(taint.spelling, taint.origin, taint.target, cause.device, cause.claim, cause.grace),
+            _is_preview(snapshot, cause),
+            outcome,
+            step and step.node and step.node.name,
+        )
+
+    return frame_of(
+        (row(pod, own[0]) for pod, own in causes.items()),
+        pod=str,
+        node=str,
+        workload=str,
+        seconds=float,
+        at=pl.Datetime("us", "UTC"),
+        taint=str,
+        origin=str,
+        target=str,
+        device=str,
+        claim=str,
+        toleration_seconds=int,
+        preview=bool,
+        outcome=str,
+        new_node=str,
+    )
+
+
+def _date(now: datetime | None, seconds: float) -> datetime | None:
+    with suppress(OverflowError):
+        if now and seconds < _LONGEST:
+            return now + timedelta(seconds=seconds)
+    return None
+
+
+def _is_preview(snapshot: Snapshot, cause: Cause) -> bool:
+    rules = snapshot.store.of(api.DeviceTaintRule)
+    return cause.taint.origin == "rule" and rules[cause.taint.target].spec.taint.effect == "None"
+
+
+def _sentence(pods: pl.DataFrame, now: datetime | None, *, is_previewing: bool) -> str:
+    real, previewed = pods.filter(~pl.col("preview")), pods.filter("preview")
+    sentences = [f"NoExecute taints evict {_when(real)}." if len(real) else "No running pod is evicted."]
+    if is_previewing:
+        whom = _when(previewed) if len(previewed) else "no further pod" if len(real) else "none either"
+        sentences.append(f"Switched to NoExecute, the rules of effect None would evict {whom}.")
+    words = {
+        "placed": "can be placed again",
+        "evicted again": "can only go where a taint would evict it again",
+        "held": "would be held back before the scheduler sees it",
+        "no place": "cannot be placed again",
+        "unknown": "found no place in the time",
+        "not recreated": "will not be recreated",
+    }
+    counts = Counter(pods["outcome"])
+    if len(counts) == 1:
+        sentences.append(f"{verb(len(pods), 'It', 'Each')} {words[next(iter(counts))]}.")
+    elif counts:
+        parts = (f"{counts[key]:,} {text}" for key, text in words.items() if counts[key])
+        sentences.append(f"Of them, {listed(parts, most=6)}.")
+    if now and pods["seconds"].sum():
+        sentences.append(f"Times count from {now:%Y-%m-%d %H:%M:%S} UTC.")
+    return " ".join(sentences)
+
+
+def _when(pods: pl.DataFrame) -> str:
+    later = sorted(filter(None, pods["seconds"]))
+    whole, at_once = counted(len(pods), "pod"), len(pods) - len(later)
+    if not later:
+        return f"{whole} at once"
+    span = f"in {duration(later[0])}" if later[0] == later[-1] else f"within {duration(later[-1])}"
+    return f"{whole}: {at_once:,} at once and {len(later):,} {span}" if at_once else f"{whole} {span}"
+
+
+def _warnings(snapshot: Snapshot) -> Iterator[str]:
+    devices = inventory(snapshot).devices
+    reach = Counter(taint.target for device in devices for taint in device.taints if taint.origin == "rule")
+    for name, rule in sorted(snapshot.store.of(api.DeviceTaintRule).items()):
+        if rule.spec.device_selector == api.TaintSelector():
+            yield (
+                f"The DeviceTaintRule `{name}` has an empty selector, which matches every device of every driver "
+                f"({len(devices):,} today). Give it a driver, a pool or a device."
+            )
+        elif reach[name] == len(devices) > 1:
+            yield f"The selector of the DeviceTaintRule `{name}` matches every device here ({len(devices):,})."
+
+
+def _doubts(snapshot: Snapshot, causes: Mapping[Pod, Sequence[Cause]], by_request: set[Pod]) -> Iterator[str]:
+    doubts: dict[str, list[Pod]] = defaultdict(list)
+    for pod, own in causes.items():
+        if not (own[0].doubt == NO_START and _is_preview(snapshot, own[0])):
+            doubts[own[0].doubt].append(pod)
+    doubts[NOT_COPIED] = sorted(by_request, key=lambda pod: pod.name)
+    yield from (text.format(workloads_in_words(pods)) for text, pods in doubts.items() if text and pods)
+    if overdue := [pod for pod, own in causes.items() if own[0].due < -60]:
+        yield (
+            f"The time of {workloads_in_words(overdue)} passed over a minute before now. If the input is that "
+            "recent, see that the eviction controller runs: a restart starts its timers for nodes afresh."
+        )
+    yield from successor_doubts(snapshot, causes)
+    for budget, count in exceeded(snapshot, list(causes)):
+        yield (
+            f"Taints ignore the disruption budget {budget.name}: they evict {counted(count, 'pod')}, "
+            f"and it allows {budget.allowed}."
+        )
+    if len({_is_preview(snapshot, own[0]) for own in causes.values()}) > 1:
+        yield "Successors are placed as if the previewed rules were in force. `preview=False` leaves those out."
+    if len({max(own[0].due, 0) for own in causes.values()}) > 1:
+        yield "Successors are placed as if all the evicted pods had gone. An early one may have to wait for that."
+
+
+def _commands(
+    snapshot: Snapshot, causes: Mapping[Pod, Sequence[Cause]], arming: Sequence[str]
+) -> Iterator[Commands]:
+    real = (cause.taint for own in causes.values() for cause in own if not _is_preview(snapshot, cause))
+    if taints := [taint for taint in dict.fromkeys(real) if not is_lifecycle(taint)]:
+        yield Commands("To lift the taints that evict", lift_commands(snapshot.store, taints))
+    if arming:
+        yield Commands("To start the evictions that are previewed", tuple(arming))

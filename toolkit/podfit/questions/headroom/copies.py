@@ -1,0 +1,168 @@
+"""Very many equal pods, bounded and placed without making each one: one pod stands in for them all."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from copy import copy
+from typing import NamedTuple
+
+import numpy as np
+
+from podfit.model.clock import OutOfTimeError, tick
+from podfit.model.snapshot import Pod
+from podfit.rules.census import Ints
+from podfit.rules.state import State
+from podfit.solve.bounds import relaxation
+from podfit.solve.bounds.grouping import Grouping
+from podfit.solve.core.problem import Plan, Problem
+from podfit.solve.core.scores import weighed
+from podfit.solve.heuristics.greedy import Quota, matching, pack, tight
+from podfit.solve.search import Search
+
+MOST_COPIES = 1_000_000
+
+
+class Filled(NamedTuple):
+    state: State
+    """With the other pods and the copies in place."""
+    copies: Ints
+    """By node."""
+
+    @property
+    def total(self) -> int:
+        return int(self.copies.sum())
+
+
+class Copies:
+    """Room for the `samples` and any number of copies of the last, once the pods of `plan` have theirs."""
+
+    def __init__(self, start: State, plan: Plan, optional: Collection[Pod], samples: Sequence[Pod]) -> None:
+        self._start, self._plan, self._pod = start, plan, samples[-1]
+        self._others, new = [*plan.placed, *optional], set(samples)
+        self._tag = lambda pod: (pod in plan.placed, pod in new)
+        ceiling = on_empty_nodes(start, self._pod) + len(samples)
+        pods = [*self._others, *samples, *[self._pod] * min(ceiling, MOST_COPIES)]
+        self._problem = problem = Problem(start, pods, tag=self._tag)
+        self._demand = problem.rooms.demand[problem.class_of[self._pod]][problem.rooms.limit_at]
+        self._search = search = Search(
+            problem, [weighed(problem, each.__contains__) for each in (plan.placed, new)]
+        )
+        search.offer(plan)
+        search.relax(1)
+        self.bound = search.bounds[1] if search.bounds[1] < MOST_COPIES else ceiling
+        filters = problem.filters
+        self.can_stand_in = len(set(map(filters.class_of, samples))) == 1 and not filters.devices.concerns(
+            self._pod
+        )
+        """Whether `fill` may be used. Devices go to claims, and each replica has its own."""
+
+    def fill(self, most: int) -> Filled:
+        """The best of a few packings of the other pods, each filled up with at most so many copies."""
+        best = self._filled(self._plan, most)
+        if best.total >= most or not self._plan.placed:
+            return best
+        advice = relaxation.advice(Grouping(self._problem), self._search.scores[1], self._search.floors(1))
+        if advice is None:
+            return best
+        problem = Problem(self._start, self._others, tag=self._tag)
+        kept = weighed(problem, self._plan.placed.__contains__)
+        quota = Quota(advice.groups, advice.pods[: len(problem.classes)])
+        for heuristic, is_even in ((tight, False), (matching, True), (tight, True)):
+            with self._holding(problem, self._advised(advice, is_even)):
+                plan = pack(problem, [kept], heuristic=heuristic, quota=quota)
+            plan = pack(problem, [kept], heuristic=heuristic, after=plan)
+            with suppress(OutOfTimeError):
+                if plan.placed.keys() >= self._plan.placed.keys():
+                    best = max(best, self._filled(plan, most), key=lambda filled: filled.total)
+            if best.total >= most:
+                break
+        return best
+
+    def _advised(self, advice: Quota, is_even: bool) -> Ints:
+        """The relaxation's copies by node: evenly over each group, or on as few nodes as hold them."""
+        pod_class = self._problem.class_of[self._pod]
+        most, copies = (
+            self._problem.most[pod_class],
+            np.zeros(len(self._start.snapshot.nodes), dtype=np.int64),
+        )
+        for group, members in enumerate(advice.groups.members):
+            share, room = advice.pods.item(pod_class, group), np.cumsum(most[members])
+            reached = room * share // max(room[-1], share, 1) if is_even else np.minimum(room, share)
+            copies[members] = np.diff(reached, prepend=0)
+        return copies
+
+    @contextmanager
+    def _holding(self, problem: Problem, copies: Ints) -> Iterator[None]:
+        """Hides the room of these copies from a packing of the other pods, by lending it the whole's rooms."""
+        own, whole = problem.rooms, self._problem.rooms
+        problem.rooms = copy(whole)
+        problem.rooms.room = np.maximum(whole.room - self._demand * copies, 0)
+        problem.rooms.demand = whole.demand[: len(problem.classes)]
+        try:
+            yield
+        finally:
+            problem.rooms = own
+
+    def _filled(self, plan: Plan, most: int) -> Filled:
+        """Round by round over the nodes, which suits a spread. A node that is not open now may be later."""
+        state, pod, problem = self._start.after(plan.steps), self._pod, self._problem
+        pod_class, rules = problem.class_of[pod], problem.filters.concerning(pod)
+        room = problem.rooms.room.copy()
+        for other, step in plan.placed.items():
+            assert step.node is not None
+            at = step.node.index
+            room[:, at] -= problem.rooms.demand[problem.class_of[other]][problem.rooms.limit_at[:, at]]
+        spare = np.where(self._demand > 0, room // np.maximum(self._demand, 1), MOST_COPIES)
+        spare = np.minimum(spare.min(axis=0, initial=MOST_COPIES), problem.most[pod_class])
+        copies, left = np.zeros_like(spare), min(most, MOST_COPIES)
+        # Where order does not matter, the last copy on a node passes only if all of them would.
+        in_bulk = not any(rule.watches(pod) for rule in rules)
+        while left:
+            before = left
+            for index in self._open(state, spare > copies):
+                tick()
+                wanted = min(spare.item(index) - copies.item(index), left) if in_bulk else min(left, 1)
+                taken = self._take(state, index, wanted)
+                copies[index] += taken
+                left -= taken
+            if left == before or in_bulk:
+                break
+        return Filled(state, copies)
+
+    def _open(self, state: State, has_room: np.ndarray) -> list[int]:
+        """One node from each domain in turn, so that a round gets far under a spread over zones."""
+        census, nodes = self._problem.filters.devices.census, np.flatnonzero(has_room)
+        for spread in self._pod.profile.spread:
+            topology = census.topology(spread.topology_key)
+            if not topology.is_per_node:
+                domains = topology.domains[nodes]
+                order = np.argsort(domains, kind="stable")
+                turns = np.arange(len(nodes)) - np.searchsorted(domains[order], domains[order])
+                nodes = nodes[order][np.argsort(turns, kind="stable")]
+                # A domain with few nodes left holds the others back, so longer rounds would be wasted.
+                fewest = np.unique(domains, return_counts=True)[1].min(initial=len(nodes))
+                if fewest * len(topology.names) * 4 < len(nodes) and self._admits(state, nodes.item(0)):
+                    return list(nodes[: (fewest + 1) * len(topology.names)].tolist())
+        return list(nodes.tolist())
+
+    def _admits(self, state: State, node: int) -> bool:
+        return self._problem.filters.admit(self._pod, state.snapshot.nodes[node], state) is not None
+
+    def _take(self, state: State, node: int, wanted: int) -> int:
+        if wanted > 1:
+            state.shift(self._pod, node, wanted - 1)
+            if self._admits(state, node):
+                state.shift(self._pod, node, 1)
+                return wanted
+            state.shift(self._pod, node, 1 - wanted)
+        taken = 0
+        while taken < wanted and self._admits(state, node):
+            state.shift(self._pod, node, 1)
+            taken += 1
+        return taken
+
+
+def on_empty_nodes(start: State, pod: Pod) -> int:
+    """A ceiling on the pod's copies that needs no search."""
+    sizes = [(name, n) for name, n in pod.profile.requests.items() if n and name in ("pods", "cpu", "memory")]
+    nodes = start.snapshot.nodes
+    return sum(min(node.allocatable.get(name, 0) // n for name, n in sizes) for node in nodes)

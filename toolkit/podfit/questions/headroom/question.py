@@ -1,0 +1,239 @@
+"""The entry point of `headroom`, and its answer."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from podfit.asking.arguments import call_text, caveats_for, searching, snapshot_of
+from podfit.asking.aside import aside_blocks, helpful, namesakes
+from podfit.asking.backlog import Backlog, backlog_of
+from podfit.asking.replicas import Replicas
+from podfit.cluster.cluster import Cluster
+from podfit.devices.needs import MAX_PODS_PER_CLAIM
+from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
+from podfit.model.errors import InputError
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.model.words import counted, verb
+from podfit.questions.headroom.copies import Copies, Filled, on_empty_nodes
+from podfit.rules.filters import Filters
+from podfit.rules.state import State
+from podfit.solve.core.problem import Plan, Problem
+from podfit.solve.core.replay import carried
+from podfit.solve.core.scores import weighed
+from podfit.solve.deciding import decide
+from podfit.solve.search import Search
+from podfit.views.answer import Answer
+from podfit.views.blocks import AnyChart, Block, Commands, Picture, Table, Text
+from podfit.views.explaining import needs_sentence, obstacles_of, why_not
+from podfit.views.frames import frame_of
+from podfit.views.placements import reasons_frame
+from podfit.views.pools import pool_of, zone_of
+from podfit.views.way_out import way_out
+from podfit.workloads.lookup import PodChoice, select_pods
+
+_FEW_PODS, _MANY_PODS = 500, 5_000
+"""Up to the first, the search ends only with a proof. Past the second, it goes on only for a longer timeout."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Headroom(Answer):
+    count: int
+    """Replicas that fit on top of those that the workload has or lacks now."""
+    upper_bound: int
+    optimal: bool
+    """Whether `count` is proved the most."""
+    nodes: pl.DataFrame
+    """`node`, `zone`, `pool`, `replicas`: one way to place them."""
+    limit: str
+    """What stops the next replica."""
+    reasons: pl.DataFrame
+    """Why the next replica cannot go to each node."""
+    set_aside: list[str]
+    """The pending pods that had no place already."""
+    _cluster: Cluster
+    _workload: str
+    _sentence: str
+    _aside: tuple[Block, ...]
+
+    @property
+    def summary(self) -> str:
+        return self._sentence
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        """With the replicas added."""
+        return Replicas(self._cluster._snapshot, self._workload).added_to(self._cluster, self.count)
+
+    def _blocks(self) -> Sequence[Block]:
+        def draw() -> AnyChart:
+            from podfit.questions.headroom.chart import replicas_chart
+
+            return replicas_chart(self._cluster._snapshot, self.nodes)
+
+        blocks = [*([Text(self.limit, "What stops the next.")] if self.limit else []), *self._aside]
+        if self.count:
+            blocks += [Table("Room by node", self.nodes), Picture("Room by node", draw)]
+        if commands := Replicas(self._cluster._snapshot, self._workload).commands(self.count):
+            blocks.append(Commands("To use all of the room", commands))
+        return blocks
+
+
+def headroom(
+    cluster: Cluster, workload: str, *, pods: PodChoice | None = None, timeout: float = DEFAULT_TIMEOUT
+) -> Headroom:
+    """Find the most replicas that can be added to a workload, or the most copies of a pod, and what stops the next.
+
+    Pending pods that can be placed keep a place, and `pods` narrows those. No running pod moves or is preempted.
+    """
+    snapshot = snapshot_of(cluster)
+    with time_limit(timeout):
+        replicas, waiting = Replicas(snapshot, workload), select_pods(snapshot, pods)
+        waiting = tuple(dict.fromkeys([*waiting, *replicas.waiting]))
+        with searching(timeout):
+            backlog = backlog_of(snapshot, waiting)
+            room = _Room(replicas, backlog)
+            with suppress(OutOfTimeError):
+                room.search(is_patient=timeout > DEFAULT_TIMEOUT)
+        limit, reasons = room.explain()
+    seats = zip(snapshot.nodes, room.best.copies.tolist(), strict=True)
+    rows = [(node.name, zone_of(node) or None, pool_of(node), count) for node, count in seats if count]
+    own = room.grown.derive(Filters).caveats(room.samples[-1:]) if replicas.workload else []
+    notes = replicas.notes(room.samples[-1], room.best.total)
+    return Headroom(
+        question=call_text("headroom", workload, pods=pods),
+        caveats=tuple(dict.fromkeys([*caveats_for(snapshot, waiting), *own, *notes])),
+        count=room.best.total,
+        upper_bound=room.bound,
+        optimal=room.best.total == room.bound,
+        nodes=frame_of(sorted(rows, key=lambda row: -row[3]), node=str, zone=str, pool=str, replicas=int),
+        limit=limit,
+        reasons=reasons,
+        set_aside=[pod.name for pod in backlog.pods],
+        _cluster=cluster,
+        _workload=workload,
+        _sentence=_sentence(replicas, room.best.total, room.bound, len(backlog.plan.placed)),
+        _aside=tuple(aside_blocks(backlog)),
+    )
+
+
+def _sentence(replicas: Replicas, count: int, bound: int, others: int) -> str:
+    noun = ("more replica", "more replicas") if replicas.workload else ("copy", "copies")
+    sentence = f"{counted(count, *noun)} of `{replicas.name}` {verb(count, 'fits', 'fit')}"
+    if not count:
+        sentence = f"No {noun[0]} of `{replicas.name}` {'has found a place' if bound else 'fits'}"
+    elif replicas.present:
+        sentence += f", for {replicas.present + count:,} in all"
+    if others:
+        sentence += f", while {counted(others, 'pending pod')} {verb(others, 'keeps', 'keep')} a place"
+    if count < bound:
+        return f"{sentence}. It is proved that no more than {bound:,} do. A longer timeout may close the gap."
+    return f"{sentence}. That is proved the most." if count else f"{sentence}."
+
+
+class _Room:
+    """`best` and `bound` hold whenever the search stops."""
+
+    def __init__(self, replicas: Replicas, backlog: Backlog) -> None:
+        self._replicas, self._backlog = replicas, backlog
+        self.grown, self.samples = replicas.samples()
+        if len(self.samples) < 2:
+            raise InputError(f"podfit can make no further replicas of {replicas.name}: too many are pending.")
+        start = State(self.grown)
+        self.best = Filled(start, np.zeros(len(self.grown.nodes), dtype=np.int64))
+        self.bound = on_empty_nodes(start, self.samples[-1])
+        self._next: Pod | None = None
+        self._allowed, self._refusal = self.bound, ""
+
+    def search(self, *, is_patient: bool) -> None:
+        start, plan = self.best.state, carried(self._backlog.plan, self.grown)
+        self._keep(start, plan, [], self.samples)
+        copies = Copies(start, plan, self._optional(self.grown, self.samples), self.samples)
+        self.bound = min(self.bound, copies.bound)
+        if set(self.samples[-1].claims) & set(self.samples[-2].claims):
+            self.bound = min(self.bound, MAX_PODS_PER_CLAIM)
+        self._allowed, self._refusal = self._replicas.allowed(self.grown, self.samples, self.bound)
+        self.bound = min(self.bound, self._allowed)
+        if copies.can_stand_in and self.bound:
+            self.best, self._next = copies.fill(self.bound), self.samples[-1]
+        size = len(plan.placed) + self.bound
+        if self.best.total < self.bound and (size <= _MANY_PODS or is_patient or not copies.can_stand_in):
+            self._search_each(None if size <= _FEW_PODS or is_patient else 1 + (size <= _MANY_PODS))
+
+    def _optional(self, snapshot: Snapshot, new: Sequence[Pod]) -> list[Pod]:
+        return namesakes(snapshot, helpful(self._backlog.pods, [*self._backlog.plan.placed, *new]))
+
+    def _search_each(self, rounds: int | None) -> None:
+        """With a pod for each replica. One more than the bound is made, to be the next."""
+        snapshot, made = self._replicas.grown(min(self.bound + 1, self._replicas.most))
+        start, plan, new = State(snapshot), carried(self._backlog.plan, snapshot), made[: self.bound]
+        kept, optional, is_new = plan.placed, self._optional(snapshot, new), set(new).__contains__
+        problem = Problem(start, [*kept, *optional, *new], tag=lambda pod: (pod in kept, is_new(pod)))
+        search = Search(problem, [weighed(problem, kept.__contains__), weighed(problem, is_new)])
+        search.offer(plan)
+        try:
+            search.improve(2, rounds)
+        finally:
+            self.bound = min(self.bound, search.bounds[1]) if len(new) == self.bound else self.bound
+            placed = list(filter(is_new, search.best.placed))
+            if is_in_order := _kinds(problem, placed) == _kinds(problem, new[: len(placed)]):
+                self._keep(start, search.best, placed, made)
+        if not is_in_order:
+            self._search_in_order(start, [*kept], optional, made, rounds)
+
+    def _search_in_order(
+        self,
+        start: State,
+        kept: Sequence[Pod],
+        optional: Sequence[Pod],
+        made: Sequence[Pod],
+        rounds: int | None,
+    ) -> None:
+        """Replicas that differ come in their order. If some cannot fit with the help of later ones, no more can."""
+        low, high = self.best.total, self.bound
+        while low < high:
+            middle = (low + high + 1) // 2
+            helpers = [*optional, *made[middle : self.bound]]
+            verdict = decide(start, [*kept, *made[:middle]], optional=helpers, rounds=rounds).verdict
+            low, high = (middle, high) if verdict == "feasible" else (low, middle - 1)
+            self.bound = high if verdict == "infeasible" else self.bound
+        for count in range(high, self.best.total, -1):
+            verdict, plan = decide(start, [*kept, *made[:count]], optional=optional, rounds=rounds)
+            if plan:
+                self._keep(start, plan, made[:count], made)
+                return
+            self.bound -= verdict == "infeasible" and count == self.bound
+
+    def _keep(self, start: State, plan: Plan, placed: Sequence[Pod], made: Sequence[Pod]) -> None:
+        if len(placed) > self.best.total or self._next is None:
+            nodes = [node.index for pod in placed if (node := plan.placed[pod].node)]
+            seats = np.bincount(np.array(nodes, dtype=np.int64), minlength=len(start.snapshot.nodes))
+            self.best = Filled(start.after(plan.steps), seats)
+            self._next = next((pod for pod in made if pod not in plan.placed), None)
+
+    def explain(self) -> tuple[str, pl.DataFrame]:
+        pod, state, sentences = self._next, self.best.state, []
+        if self._refusal and self.best.total == self._allowed:
+            sentences.append(f"The API server would refuse it: {self._refusal}.")
+        with suppress(OutOfTimeError):
+            if pod is not None:
+                found = obstacles_of(pod, state)
+                if free := [node.name for node, obstacles in found.items() if not obstacles]:
+                    sentences.append(f"There would be room for it on `{free[0]}`.")
+                else:
+                    is_crowded = self.best.total or state.steps
+                    sentences += [
+                        needs_sentence(pod, state, several=False),
+                        "The numbers count the pods that are placed here." if is_crowded else "",
+                        why_not(found),
+                        "" if sentences else way_out(pod, state, found, several=False),
+                    ]
+                return " ".join(filter(None, sentences)), reasons_frame({pod: found})
+        return " ".join(sentences), reasons_frame({})
+
+
+def _kinds(problem: Problem, pods: Sequence[Pod]) -> list[int]:
+    return sorted(problem.class_of[pod] for pod in pods)

@@ -1,1 +1,0 @@
-"""Helpers that one question each uses."""

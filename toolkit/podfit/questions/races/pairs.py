@@ -1,0 +1,247 @@
+"""Which pod can land on which node, and in what situation. Pairs in one situation race alike."""
+
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from podfit.model import api
+from podfit.model.clock import tick
+from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.model.taints import NODE_EFFECTS, Taint, tolerated
+from podfit.questions.races.terms import Prebind, Situation
+from podfit.rules.census import Census, Ints, Mask, Topology
+from podfit.rules.filters import Filters
+from podfit.rules.inter_pod_affinity import PodAffinity, PodAntiAffinity
+from podfit.rules.pod_topology_spread import PodTopologySpread
+from podfit.rules.state import State
+from podfit.rules.taint_toleration import TaintToleration
+from podfit.rules.volume_claims import class_name
+from podfit.solve.core.problem import Problem
+
+_REFUGES_TRIED = 4
+
+
+class Pairs(NamedTuple):
+    """Each of these pods with each of these nodes."""
+
+    pods: Sequence[Pod]
+    nodes: Mask
+    situation: Situation
+
+
+class Landings:
+    """Where each waiting pod passes the filters now, on its own.
+
+    A nomination holds room only if it can be kept, or if its pod is among the `awaited`.
+    """
+
+    def __init__(self, snapshot: Snapshot, pods: Sequence[Pod], awaited: Collection[str] = ()) -> None:
+        self._snapshot, self._filters, self._asked = snapshot, snapshot.derive(Filters), set(pods)
+        self._state = State(snapshot)
+        alone = State(snapshot)
+        alone.nominees.clear()
+        self._viable = self._sift_nominations(alone, awaited)
+        """The nominated pods that fit on their nodes."""
+        self._firm = self._sift_nominations(self._state, awaited)
+        """Those that also fit beside the other nominees."""
+        everyone = [pod for pod in snapshot.waiting if pod.state == "pending" or pod in self._asked]
+        self._problem = Problem(self._state, everyone, tag=self._tag)
+        self._fits: Mask = np.zeros(self._problem.most.shape, dtype=np.bool_)
+        self._picks: Mask = np.zeros_like(self._fits)
+        """Where the pod is given devices."""
+        self._conditional: Mask = np.zeros_like(self._fits)
+        """Where some of those have binding conditions."""
+        for pod_class, pod in enumerate(self._problem.batch.pods):
+            tick()
+            self._try(pod_class, pod)
+
+    @property
+    def nominees(self) -> set[str]:
+        """The pods whose nominations hold."""
+        return {pod.name for pods in self._state.nominees.values() for pod in pods}
+
+    def waiting_for_others(self, nodes: Mask) -> list[Pod]:
+        """The pods for which other pending pods might open one of these nodes."""
+        problem = self._problem
+        closed = np.asarray(((problem.most > 0) & ~self._fits & nodes).any(axis=1))
+        classes = (problem.classes[pod_class] for pod_class in problem.watched if closed[pod_class])
+        return [pod for pods in classes for pod in pods if pod in self._asked and pod not in self._firm]
+
+    def pairs(self, candidates: Mask, key: str, value: str) -> Iterator[Pairs]:
+        """`key` and `value` are those of the controller's taint."""
+        nominated_to = np.zeros_like(candidates)
+        nominated_to[[node for node, pods in self._state.nominees.items() if pods]] = True
+        for pod_class, members in enumerate(self._problem.classes):
+            tick()
+            pods = [pod for pod in members if pod in self._asked and not pod.is_daemon]
+            if not pods or not (self._fits[pod_class] & candidates).any():
+                continue
+            tolerations = pods[0].profile.spec.tolerations
+            effects = frozenset(
+                e for e in NODE_EFFECTS if tolerated(tolerations, Taint("node", "", key, value, e))
+            )
+            own = np.zeros_like(candidates)
+            own[[self._viable[pods[0]].index] if pods[0] in self._viable else []] = True
+            traits = np.array(
+                [
+                    own,
+                    nominated_to & ~own,
+                    self._has_refuge(pod_class) & ~own,
+                    self._picks[pod_class],
+                    self._conditional[pod_class],
+                ]
+            )
+            codes = np.where(self._fits[pod_class] & candidates, (1 << np.arange(len(traits))) @ traits, -1)
+            for code in np.unique(codes[codes >= 0]):
+                nodes = codes == code
+                node = int(nodes.argmax())
+                is_own, is_taken, has_refuge = traits[:3, node].tolist()
+                situation = Situation(
+                    prebind=self._prebind(pod_class, node),
+                    nominee="this pod" if is_own else "another pod" if is_taken else "",
+                    tolerated=effects,
+                    has_refuge=has_refuge,
+                )
+                yield Pairs(pods, nodes, situation)
+
+    def _sift_nominations(self, state: State, awaited: Collection[str]) -> dict[Pod, Node]:
+        """Gives the nominations that pass in this state, and withdraws the rest."""
+        kept, lost = {}, []
+        for index, pods in self._state.nominees.items():
+            for pod in pods:
+                tick()
+                if self._filters.admit(pod, self._snapshot.nodes[index], state):
+                    kept[pod] = self._snapshot.nodes[index]
+                elif pod.name not in awaited:
+                    lost.append((index, pod))
+        for index, pod in lost:
+            self._state.nominees[index].remove(pod)
+        return kept
+
+    def _tag(self, pod: Pod) -> Hashable:
+        nomination = pod in self._viable, pod in self._firm
+        return self._makes_volumes(pod), _has_preferences(pod), self._is_entangled(pod), nomination
+
+    def _try(self, pod_class: int, pod: Pod) -> None:
+        fits, nodes = self._fits[pod_class], self._snapshot.nodes
+        if pod in self._firm:
+            # The scheduler tries the nominated node first, and then looks no further.
+            groups = [[self._firm[pod].index]]
+        else:
+            possible = self._problem.most[pod_class] > 0
+            rules = self._filters.concerning(pod)
+            if all(rule.limits_suffice or isinstance(rule, TaintToleration) for rule in rules):
+                fits |= possible
+                groups = [[node] for node, pods in self._state.nominees.items() if pods and possible[node]]
+            else:
+                groups = [members for members in self._alike.members if possible[members[0]]]
+        for members in groups:
+            tick()
+            step = self._filters.admit(pod, nodes[members[0]], self._state)
+            fits[members] = step is not None
+            if step and step.picks:
+                self._picks[pod_class, members] = True
+                self._conditional[pod_class, members] = any(
+                    p.device.source.binding_conditions for p in step.picks
+                )
+        if pod in self._viable:
+            fits[self._viable[pod].index] = True
+
+    @cached_property
+    def _alike(self) -> Topology:
+        problem = self._problem
+        traits = [t for rule in self._filters.rules for t in rule.node_symmetry(problem.batch)]
+        apart = {node for node, pods in self._state.nominees.items() if pods}
+        for device in self._state.ledger.inventory.devices:
+            apart |= device.nodes if device.source.binding_conditions else set()
+        return Topology(
+            None if group < 0 else (group, node if node in apart else None, *(t[node] for t in traits))
+            for node, group in enumerate(problem.rooms.alike.domain_of)
+        )
+
+    def _has_refuge(self, pod_class: int) -> Mask:
+        """For each node: whether some other one, with no soft taint, has room wherever the other pods go."""
+        pod, reach = self._problem.classes[pod_class][0], self._reach
+        refuges = self._fits[pod_class] & ~self._snapshot.derive(TaintToleration).discouraged(pod)
+        others = self._problem.sizes - (np.arange(len(reach)) == pod_class)
+        if _has_preferences(pod) or (others.any() and self._is_entangled(pod)):
+            return np.zeros(len(refuges), dtype=np.bool_)
+        # Each rival spoils one node at most.
+        found: Mask = refuges.sum() - refuges > others[(reach & refuges).any(axis=1)].sum()
+        if found.all():
+            return found
+        indexes = np.flatnonzero(refuges)
+        for node in indexes[np.argsort(self._crowds[indexes], kind="stable")[:_REFUGES_TRIED]]:
+            if self._fits_beside(pod, self._snapshot.nodes[node], np.flatnonzero(reach[:, node])):
+                found |= np.arange(len(found)) != node
+        return found
+
+    def _is_entangled(self, pod: Pod) -> bool:
+        """Whether a pod that lands on one node can close another to this one."""
+        rules = self._filters.concerning(pod)
+        return (
+            any(isinstance(rule, PodAffinity | PodAntiAffinity | PodTopologySpread) for rule in rules)
+            or any(map(self._filters.devices.is_shared, pod.claims))
+            or any(len(self._snapshot.derive(Census).volume_users[key]) > 1 for key in pod.volumes)
+            or (self._filters.devices in rules and self._devices_span_nodes)
+        )
+
+    @cached_property
+    def _devices_span_nodes(self) -> bool:
+        return any(len(device.nodes) > 1 for device in self._state.ledger.inventory.devices)
+
+    @cached_property
+    def _reach(self) -> Mask:
+        """Where each kind might land at some turn."""
+        is_settled = np.array([[pod in self._firm] for pod in self._problem.batch.pods])
+        return np.where(is_settled, self._fits, self._problem.most > 0)
+
+    @cached_property
+    def _crowds(self) -> Ints:
+        """For each node, how many waiting pods might land on it."""
+        return np.asarray(self._problem.sizes @ self._reach)
+
+    def _fits_beside(self, pod: Pod, node: Node, classes: Ints) -> bool:
+        if self._crowds[node.index] > node.allocatable.get("pods", 0):
+            return False
+        state = self._state
+        nominees = {index: list(pods) for index, pods in state.nominees.items()}
+        try:
+            for rival in (
+                other
+                for pod_class in classes
+                for other in self._problem.classes[pod_class]
+                if other is not pod
+            ):
+                if (step := self._filters.admit(rival, node, state)) is None:
+                    return False
+                state.take(step)
+            return self._filters.admit(pod, node, state) is not None
+        finally:
+            while state.steps:
+                state.undo()
+            state.nominees = nominees
+
+    def _prebind(self, pod_class: int, node: int) -> Prebind:
+        pod = self._problem.classes[pod_class][0]
+        if self._makes_volumes(pod):
+            return "volumes"
+        if self._conditional[pod_class, node]:
+            return "device conditions"
+        return "devices" if pod.claims or self._picks[pod_class, node] else ""
+
+    def _makes_volumes(self, pod: Pod) -> bool:
+        classes = self._snapshot.store.of(api.StorageClass)
+        claims = filter(None, map(self._snapshot.volume_claims.get, pod.volumes))
+        unbound = (classes.get(class_name(claim)) for claim in claims if not claim.spec.volume_name)
+        return any(each and each.volume_binding_mode == "WaitForFirstConsumer" for each in unbound)
+
+
+def _has_preferences(pod: Pod) -> bool:
+    """Their scores can outweigh that of a soft taint."""
+    spec = pod.profile.spec
+    parts = spec.affinity.node_affinity, spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity
+    spreads = (each.when_unsatisfiable == "ScheduleAnyway" for each in spec.topology_spread_constraints)
+    return any(part.preferred for part in parts) or any(spreads)

@@ -1,0 +1,298 @@
+"""The entry point of `races`, and its answer."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from podfit.asking.arguments import caveats_for, searching, snapshot_of
+from podfit.asking.waiting import without_terminating
+from podfit.cluster.cluster import Cluster
+from podfit.edits.arguments import ChosenNodes, whole_number
+from podfit.edits.displace import movable
+from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
+from podfit.model.errors import InputError
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.model.taints import Taint
+from podfit.model.words import counted, verb
+from podfit.questions.races.checker import RaceChecker
+from podfit.questions.races.options import When, design_of, kept_nodes, key_and_value, timing_of
+from podfit.questions.races.pairs import Landings, Pairs
+from podfit.questions.races.remedies import RaceVerdict, Remedies
+from podfit.questions.races.story import Story, story_blocks, trace_frame
+from podfit.questions.races.terms import RACES, Design, Effect, Race, Run, Timing
+from podfit.rules.census import Mask
+from podfit.views.answer import Answer
+from podfit.views.blocks import Block, Table
+from podfit.workloads.budgets import do_not_disrupt
+from podfit.workloads.gaps import minor_release, some
+from podfit.workloads.lookup import NodeChoice, PodChoice, select_pods
+
+_TAINTS: tuple[tuple[Effect | None, bool], ...] = (
+    (None, False),
+    ("PreferNoSchedule", True),
+    ("NoSchedule", False),
+    ("NoSchedule", True),
+)
+_AT_RISK = {"pod": pl.String, "race": pl.String, "steps": pl.Int64, "nodes": pl.Int64, "node": pl.String}
+_LAST_RELEASE_NOT_TO_PUBLISH = 34
+_SCOPE = (
+    "One pod and one node are checked at a time. Pods that are created later, those that a drain displaces, "
+    "preemption and Permit plugins are left out."
+)
+_SOFT = (
+    "A PreferNoSchedule taint is taken to turn a pod away if it states no preferences and is sure of room on "
+    "another node. kube-scheduler only lowers the node's score, so other scores can outweigh it."
+)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Races(Answer):
+    verdict: RaceVerdict
+    """`race`: `trace` shows one. `safe`: there is none within `bound` steps. `unknown`: the time ran out."""
+    trace: pl.DataFrame
+    """The shortest race: `step`, `seconds`, `actor`, `action`, `what`, `race`, `pod`, `node`."""
+    traces: pl.DataFrame
+    """The same for each of the two races that can happen."""
+    at_risk: pl.DataFrame
+    """For each pod and race: the fewest `steps`, on how many `nodes` it can happen, and one such `node`."""
+    remedies: pl.DataFrame
+    """For each race and choice of options: the `verdict`, and the `assumption` under which it is closed."""
+    kept_nodes: pl.DataFrame
+    """The nodes that no controller would pick, with the `reason`."""
+    bound: int
+    exhaustive: bool
+    """Whether no run is longer than `bound`, so that a larger one would change nothing."""
+    _cluster: Cluster
+    _sentence: str
+    _details: tuple[Block, ...]
+
+    @property
+    def summary(self) -> str:
+        return self._sentence
+
+    def _blocks(self) -> Sequence[Block]:
+        tables = (Table("Pods at risk", self.at_risk), Table("Nodes that are never picked", self.kept_nodes))
+        return [*self._details, *(table for table in tables if table.frame.height)]
+
+
+def races(
+    cluster: Cluster,
+    *,
+    pods: PodChoice | None = None,
+    nodes: NodeChoice | None = None,
+    taint_effect: Effect | None = "NoSchedule",
+    taint_when: When = "after",
+    taint_key: str = "karpenter.sh/disrupted",
+    publish_nominations: bool = True,
+    heed_nominations: bool = False,
+    cache_lag: float | None = 2,
+    validation_delay: float = 15,
+    write_time: float = 1,
+    prebind_time: float | None = 600,
+    restarts: int = 1,
+    bound: int | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+) -> Races:
+    """Check every way in which kube-scheduler and a disruption controller can interleave, up to `bound` steps.
+
+    The controller picks one of `nodes`, waits `validation_delay`, validates, drains and deletes. It taints the
+    node `before` or `after` it validates. A write reaches a cache within `cache_lag`, each of the scheduler's
+    writes takes up to `write_time`, and its wait for volumes or devices up to `prebind_time`: all in seconds,
+    with None for no limit. By default `bound` covers every run with that many `restarts` of the scheduler.
+    """
+    snapshot = snapshot_of(cluster)
+    design = design_of(taint_effect, taint_when, publish_nominations, heed_nominations)
+    timing = timing_of(cache_lag, validation_delay, write_time, prebind_time, restarts)
+    taint = Taint("node", "", *key_and_value(taint_key), taint_effect or "")
+    steps = timing.longest_run if bound is None else whole_number(bound, "bound", 1_000_000)
+    if not steps:
+        raise InputError("bound must be at least 1 step.")
+    with time_limit(timeout):
+        chosen = select_pods(snapshot, pods)
+        named = snapshot.nodes if nodes is None else ChosenNodes(snapshot, nodes).nodes
+        kept = kept_nodes(snapshot, named)
+        candidates = np.zeros(len(snapshot.nodes), dtype=np.bool_)
+        candidates[[node.index for node in named if node.name not in kept]] = True
+        inquiry = _Inquiry(snapshot, design, timing, taint)
+        with searching(timeout), suppress(OutOfTimeError):
+            inquiry.pair(chosen, candidates)
+            inquiry.check(steps)
+    given = {
+        "pods": pods,
+        "nodes": nodes,
+        "taint_effect": taint_effect,
+        "taint_when": taint_when,
+        "taint_key": taint_key,
+        "publish_nominations": publish_nominations,
+        "heed_nominations": heed_nominations,
+        "cache_lag": cache_lag,
+        "validation_delay": validation_delay,
+        "write_time": write_time,
+        "prebind_time": prebind_time,
+        "restarts": restarts,
+        "bound": bound,
+    }
+    stories, at_risk, remedies = inquiry.stories, inquiry.at_risk(), inquiry.remedies
+    details = [block for story in stories for block in story_blocks(story)]
+    return Races(
+        question=_call(given),
+        caveats=(*caveats_for(snapshot, chosen), *inquiry.caveats(steps)),
+        verdict=inquiry.verdict,
+        trace=trace_frame(stories[:1]),
+        traces=trace_frame(stories),
+        at_risk=at_risk,
+        remedies=remedies.frame(),
+        kept_nodes=pl.DataFrame(
+            list(kept.items()), schema={"node": pl.String, "reason": pl.String}, orient="row"
+        ),
+        bound=steps,
+        exhaustive=steps >= timing.longest_run,
+        _cluster=cluster,
+        _sentence=_sentence(inquiry, chosen, candidates, steps, at_risk["pod"].n_unique()),
+        _details=(*details, *(remedies.blocks() if inquiry.pairs else ())),
+    )
+
+
+def _call(given: Mapping[str, object]) -> str:
+    """Unlike `call_text`, it keeps a None that is not the default."""
+    defaults = races.__kwdefaults__ or {}
+    return f"races({', '.join(f'{k}={v!r}' for k, v in given.items() if repr(v) != repr(defaults[k]))})"
+
+
+def _alternatives(asked: Design) -> tuple[Design, ...]:
+    """Each taint, with nominations as asked and with nominations in full."""
+    taints = [(asked.effect, asked.taints_first), *_TAINTS]
+    in_full = asked.publishes and asked.heeds
+    nominations = [(asked.publishes, asked.heeds), (not in_full, not in_full)]
+    return tuple(dict.fromkeys(Design(*taint, *use) for use in nominations for taint in taints))
+
+
+class _Inquiry:
+    """What has been found so far, which stays true when the time runs out."""
+
+    def __init__(self, snapshot: Snapshot, design: Design, timing: Timing, taint: Taint) -> None:
+        self._snapshot, self._taint = snapshot, taint
+        self._lags: dict[tuple[Design, Race], int | None] = {}
+        self._racing: list[tuple[Pairs, Race, Run]] = []
+        self._dependent: list[Pod] = []
+        self._is_complete = False
+        self.design, self.timing = design, timing
+        self.pairs: list[Pairs] = []
+        self.stories: list[Story] = []
+        """One for each race that can happen, the shortest first."""
+        self.remedies = Remedies(_alternatives(design), self._lags, timing)
+
+    @property
+    def verdict(self) -> RaceVerdict:
+        return "race" if self.stories else "safe" if self._is_complete else "unknown"
+
+    @property
+    def tolerant(self) -> list[Pod]:
+        """The pods at risk that not even a NoSchedule taint keeps away."""
+        groups = (pairs.pods for pairs, _, _ in self._racing if "NoSchedule" in pairs.situation.tolerated)
+        return list({pod.name: pod for pods in groups for pod in pods}.values())
+
+    def pair(self, pods: Sequence[Pod], candidates: Mask) -> None:
+        """Terminating pods may go at any moment, so the cluster counts both with and without them."""
+        if not (pods and candidates.any()):
+            return
+        views = []
+        if later := without_terminating(self._snapshot):
+            views.append(Landings(later, [later.pods[pod.name] for pod in pods if pod.name in later.pods]))
+        views.insert(0, Landings(self._snapshot, pods, awaited=views[0].nominees if views else ()))
+        self.pairs = [p for view in views for p in view.pairs(candidates, self._taint.key, self._taint.value)]
+        self._dependent = views[0].waiting_for_others(candidates)
+
+    def check(self, bound: int) -> None:
+        checker = RaceChecker(self.timing, bound)
+        try:
+            for pairs in self.pairs:
+                runs = ((race, checker.shortest(self.design, pairs.situation, race)) for race in RACES)
+                self._racing.extend((pairs, race, run) for race, run in runs if run)
+            self._is_complete = True
+        finally:
+            self.stories = self._shortest_stories()
+        for index, story in enumerate(self.stories):
+            run = checker.clearest(self.design, story.situation, story.race, len(story.run))
+            self.stories[index] = story._replace(run=run)
+        situations = {pairs.situation for pairs in self.pairs}
+        for design in self.remedies.designs:
+            for race in RACES:
+                self._lags[design, race] = checker.least_racing_lag(design, situations, race)
+
+    def _shortest_stories(self) -> list[Story]:
+        """Of equally short ones, that of a pod that asks not to be disrupted, and then of the emptiest node."""
+        best: dict[Race, tuple[tuple[int, bool, int], Story]] = {}
+        loads = np.array([len(movable(self._snapshot, [node])) for node in self._snapshot.nodes])
+        for pairs, race, run in self._racing:
+            pod = next((pod for pod in pairs.pods if do_not_disrupt(pod.source)), pairs.pods[0])
+            node = self._snapshot.nodes[np.flatnonzero(pairs.nodes)[loads[pairs.nodes].argmin()]]
+            rank = len(run), not do_not_disrupt(pod.source), loads.item(node.index)
+            if race not in best or rank < best[race][0]:
+                story = Story(race, run, pod, node.name, pairs.situation, self.design, self._taint.spelling)
+                best[race] = rank, story
+        return [story for _, story in sorted(best.values(), key=lambda ranked: ranked[0])]
+
+    def at_risk(self) -> pl.DataFrame:
+        found: dict[tuple[str, Race], list[int]] = defaultdict(list)
+        for number, (pairs, race, _) in enumerate(self._racing):
+            for pod in pairs.pods:
+                found[pod.name, race].append(number)
+        facts = {}
+        for numbers in set(map(tuple, found.values())):
+            cases = [self._racing[number] for number in numbers]
+            pairs, _, run = min(cases, key=lambda case: len(case[2]))
+            count = int(np.any([case[0].nodes for case in cases], axis=0).sum())
+            facts[numbers] = len(run), count, self._snapshot.nodes[pairs.nodes.argmax()].name
+        rows = [(*key, *facts[tuple(numbers)]) for key, numbers in found.items()]
+        return pl.DataFrame(rows, schema=_AT_RISK, orient="row").sort("steps", "pod", "race")
+
+    def caveats(self, bound: int) -> list[str]:
+        found = [_SCOPE]
+        if any(pairs.situation.has_refuge for pairs in self.pairs):
+            found.append(_SOFT)
+        release = minor_release(self._snapshot)
+        if self.design.publishes and release is not None and release <= _LAST_RELEASE_NOT_TO_PUBLISH:
+            found.append(
+                f"The cluster runs 1.{release}, whose scheduler does not publish nominations while binding by "
+                "default. Give publish_nominations=False for that."
+            )
+        if self._dependent:
+            found.append(
+                f"Other pending pods might open more nodes to {some(self._dependent)} through affinity or spread. "
+                "Only the nodes that pass the filters now are checked."
+            )
+        if bound < self.timing.longest_run:
+            found.append(
+                f"Runs can have {self.timing.longest_run} steps, and those over {bound} are not checked."
+            )
+        if self.stories and not self._is_complete:
+            found.append("The time ran out: there may be shorter traces, and more pods at risk.")
+        return found
+
+
+def _tolerant(pods: Sequence[Pod]) -> str:
+    return f"{some(pods)} {verb(len(pods), 'tolerates', 'tolerate')} the taint." if pods else ""
+
+
+def _sentence(inquiry: _Inquiry, pods: Sequence[Pod], candidates: Mask, bound: int, at_risk: int) -> str:
+    if inquiry.verdict == "unknown":
+        return "The time ran out before a race was found or ruled out."
+    if inquiry.stories:
+        story = inquiry.stories[0]
+        others = f" {counted(at_risk, 'pod')} {verb(at_risk, 'is', 'are')} at risk." * (at_risk > 1)
+        sentences = (inquiry.remedies.advice(), _tolerant(inquiry.tolerant))
+        return " ".join([f"{story.outcome}, in {len(story.run)} steps.{others}", *filter(None, sentences)])
+    if not pods:
+        return "No pod is pending, so none is on its way. To try a workload's next pod, `scale` it up first."
+    if not inquiry.pairs:
+        return "No pending pod can land on a node that a controller may pick. DaemonSet pods do not count."
+    among = f"{counted(len(pods), 'pending pod')} and {counted(int(candidates.sum()), 'node')}"
+    within = f"within {counted(bound, 'step')}"
+    return (
+        f"Among {among}, no node is removed under a pod {within}{inquiry.remedies.proviso(inquiry.design)}."
+    )

@@ -1,0 +1,1 @@
+"""The file to send to someone."""

@@ -1,0 +1,131 @@
+"""The entry point of `report`, and its answer."""
+
+import os
+from collections.abc import Iterable, Iterator, ValuesView
+from pathlib import Path
+from typing import cast, overload
+
+from podfit.asking.taint_patterns import Protect, patterns_in, protected
+from podfit.cluster.cluster import Cluster
+from podfit.model.clock import DEFAULT_TIMEOUT
+from podfit.model.errors import InputError, suggestion
+from podfit.questions.check import check
+from podfit.questions.report.document import FORMATS, Document, Input
+from podfit.questions.taints_to_lift.question import taints_to_lift
+from podfit.read.save import write_atomically
+from podfit.views.answer import Answer
+from podfit.views.overview import cluster_summary
+from podfit.workloads.lookup import PodChoice, choices_in
+
+Subject = Cluster | Answer | Iterable[Cluster | Answer]
+
+_SPELLINGS = {"htm": "html", "md": "markdown"}
+
+
+@overload
+def report(
+    cluster_or_answers: Subject,
+    path: None = None,
+    *,
+    format: str | None = None,
+    title: str = ...,
+    pods: PodChoice | None = None,
+    protect: Protect = None,
+    timeout: float = ...,
+) -> str: ...
+@overload
+def report(
+    cluster_or_answers: Subject,
+    path: str | os.PathLike[str],
+    *,
+    format: str | None = None,
+    title: str = ...,
+    pods: PodChoice | None = None,
+    protect: Protect = None,
+    timeout: float = ...,
+) -> Path: ...
+def report(
+    cluster_or_answers: Subject,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    format: str | None = None,  # noqa: A002
+    title: str = "podfit report",
+    pods: PodChoice | None = None,
+    protect: Protect = None,
+    timeout: float = DEFAULT_TIMEOUT,
+) -> str | Path:
+    """Write one self-contained file that a colleague can read cold, and return its path.
+
+    Give an answer, several, or a cluster. A cluster is asked `check` and, unless all fits, `taints_to_lift`,
+    each with `pods` and `timeout`, and the second with `protect`. `format` is html, markdown or json, by
+    default as the suffix says. Without a `path`, the report's text is returned.
+    """
+    chosen = format_for(path, format)
+    answers = answers_about(cluster_or_answers, pods, timeout, protect)
+    text = FORMATS[chosen](Document(str(title), answers, _inputs(answers)))
+    if path is None:
+        return text
+    write_atomically(path, text.encode())
+    return Path(path).expanduser()
+
+
+def format_for(path: str | os.PathLike[str] | None, given: str | None) -> str:
+    if not isinstance(path, str | os.PathLike | None):
+        raise InputError(
+            f"path must be a file's name, not a {type(path).__name__}. Give answers in one list."
+        )
+    word = str(given or ("html" if path is None else Path(path).suffix)).lower().removeprefix(".")
+    word = _SPELLINGS.get(word, word)
+    if word in FORMATS:
+        return word
+    if given:
+        raise InputError(f"There is no format {given!r}.{suggestion(word, FORMATS)}")
+    raise InputError("does not end in .html, .md or .json. Rename it, or give a format.", file=str(path))
+
+
+def answers_about(
+    subject: Subject, pods: PodChoice | None, timeout: float, protect: Protect = None
+) -> list[Answer]:
+    """The answers that are given, and for each cluster those that a report asks."""
+    is_several = isinstance(subject, list | tuple | Iterator | ValuesView)
+    items = list(cast("Iterable[object]", subject)) if is_several else [subject]
+    if not items:
+        raise InputError("A report needs a cluster or at least one answer.")
+    if (pods is not None or protect is not None) and not any(isinstance(item, Cluster) for item in items):
+        raise InputError("pods= and protect= apply to a cluster. These answers were worked out already.")
+    # An iterator would be used up by the first question.
+    pods = choices_in(pods, "pods") if isinstance(pods, Iterator) else pods
+    protect = patterns_in(protect) if isinstance(protect, Iterator) else protect
+    protected(protect)
+    answers: list[Answer] = []
+    for item in items:
+        if isinstance(item, Cluster):
+            answers += _ask(item, pods, timeout, protect)
+        elif isinstance(item, Answer):
+            answers.append(item)
+        else:
+            raise InputError(f"A report takes a cluster or answers, not a {type(item).__name__}.")
+    return answers
+
+
+def _ask(cluster: Cluster, pods: PodChoice | None, timeout: float, protect: Protect) -> list[Answer]:
+    checked = check(cluster, pods=pods, timeout=timeout)
+    if checked.verdict == "feasible":
+        return [checked]
+    return [checked, taints_to_lift(cluster, pods=pods, protect=protect, timeout=timeout)]
+
+
+def _inputs(answers: Iterable[Answer]) -> list[Input]:
+    asked: dict[Cluster, list[str]] = {}
+    for answer in answers:
+        for cluster in filter(None, (getattr(answer, name, None) for name in ("_earlier", "_cluster"))):
+            asked.setdefault(cluster, []).append(answer.question)
+    return [
+        Input(
+            sources=cluster._snapshot.store.sources,
+            contents=cluster_summary(cluster._snapshot),
+            changes=tuple(change.sentence for change in cluster.changes),
+            questions=tuple(dict.fromkeys(questions)),
+        )
+        for cluster, questions in asked.items()
+    ]

@@ -1,0 +1,256 @@
+"""The entry point of `simulate`, and its answer."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import get_args
+
+import polars as pl
+
+from podfit.asking.arguments import call_text, caveats_for, searching, snapshot_of
+from podfit.asking.waiting import waiting_sentence
+from podfit.cluster.cluster import Cluster
+from podfit.edits.arguments import whole_number
+from podfit.edits.displace import evict
+from podfit.model.clock import DEFAULT_TIMEOUT, time_limit
+from podfit.model.errors import InputError, suggestion
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.questions.simulate import wording as simulating
+from podfit.rules.state import State, Step
+from podfit.scheduler.cycle import Options
+from podfit.scheduler.scoring.plugin import Scoring, Strategy
+from podfit.scheduler.simulation import Run, queue_order
+from podfit.scheduler.steering import Steering, better_plan, steer
+from podfit.solve.core.problem import Plan
+from podfit.views.answer import Answer
+from podfit.views.blocks import Block, Table
+from podfit.views.placements import picks_frame, placement_blocks, placements_frame, utilisation_picture
+from podfit.views.stranded import Stranded, explain_stranded
+from podfit.workloads.lookup import PodChoice, choices_in, select_nodes, select_pods
+from podfit.workloads.resolve import resolve
+
+_MOST_SCORE_ROWS = 200_000
+_FEWEST_SCORES_KEPT = 5
+_OLDEST_RELEASE = (1, 30)
+
+
+@dataclass(frozen=True, eq=False)
+class WayOut:
+    """How the scheduler does better, and preempts nobody to do so. `simulate` takes `order` and `choices`."""
+
+    order: list[str]
+    """The pods that go before the rest of the queue, in this order."""
+    choices: dict[str, str]
+    """The pods that must be sent to a node, and their nodes."""
+    is_enough: bool
+    """Whether a simulation confirmed it. If not, the pods may also need the very `devices` that are given here."""
+    placements: pl.DataFrame
+    """A placement that shows what is possible."""
+    devices: pl.DataFrame
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Simulation(Answer):
+    placements: pl.DataFrame
+    """`pod`, `node`, `order`, `workload`, and `why` the pod goes there."""
+    devices: pl.DataFrame
+    unplaced: list[str]
+    preempted: list[str]
+    preemptions: pl.DataFrame
+    """A row for each victim: `pod`, `node`, `priority`, `by`, the `budgets` exceeded, and where it `moves_to`."""
+    nominations: pl.DataFrame
+    """`pod`, `node`, and the `event`: made, taken, passed over, cleared, displaced or kept."""
+    scores: pl.DataFrame
+    """`pod`, `node`, `chosen`, `total`, and each plugin's weighted score. Many pods keep their best nodes only."""
+    avoidable: list[str]
+    """The unplaced pods that a better placement has room for."""
+    way_out: WayOut | None
+    finished: bool
+    """False where the time ran out, and an unplaced pod may not have had its last turn."""
+    reasons: pl.DataFrame
+    """Why not on each node at the end, for one pod of each workload that is explained."""
+    _cluster: Cluster
+    _sentence: str
+    _advice: tuple[Block, ...]
+    _stranded: Stranded
+    _end: Snapshot
+    """Without the victims."""
+    _arrivals: tuple[pl.DataFrame, pl.DataFrame]
+    """Placements and devices, with the victims' replacements."""
+
+    @property
+    def summary(self) -> str:
+        return self._sentence
+
+    def _blocks(self) -> Sequence[Block]:
+        tables = {"Preempted": self.preemptions, "Nominations": self.nominations}
+        scores = simulating.telling_scores(self.scores)
+        waiting = {pod.name for pod in self._end.waiting}.difference(self._arrivals[0]["pod"])
+        left = [name for name in dict.fromkeys([*self.unplaced, *self.preempted]) if name in waiting]
+        return [
+            *self._advice,
+            *self._stranded.words(),
+            *(Table(title, frame) for title, frame in tables.items() if len(frame)),
+            *placement_blocks(self._end, *self._arrivals, left),
+            *([Table("Scores of each pod's best nodes", scores)] if len(scores) else []),
+            *self._stranded.pictures(self._end),
+            *([utilisation_picture(self._end, *self._arrivals)] if self._end.nodes else []),
+        ]
+
+
+def simulate(
+    cluster: Cluster,
+    *,
+    pods: PodChoice | None = None,
+    strategy: Strategy = "least-allocated",
+    resources: Mapping[str, int] | None = None,
+    release: str | None = None,
+    preemption: bool = True,
+    seed: int = 0,
+    order: PodChoice | None = None,
+    choices: Mapping[str, str] | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+) -> Simulation:
+    """Run kube-scheduler's own cycle over the pending pods: queue, filters, scores and preemption.
+
+    `strategy` is "least-allocated" or "most-allocated", over `resources` and their weights (cpu and memory,
+    1 each). `release`, such as "1.34", scores as that release does. `seed` breaks ties. The pods in `order`
+    go before the rest of the queue, and `choices` sends pods to nodes wherever they pass the filters there.
+    """
+    snapshot = snapshot_of(cluster)
+    with time_limit(timeout):
+        chosen = select_pods(snapshot, pods)
+        if not isinstance(preemption, bool):
+            raise InputError(f"preemption must be True or False, not {preemption!r}.")
+        options = Options(
+            scoring=scoring_of(snapshot, strategy, resources, release),
+            seed=whole_number(seed, "seed", 2**64),
+            preemption=preemption,
+            choices=_choices(snapshot, chosen, choices),
+            scores_kept=max(_MOST_SCORE_ROWS // max(len(chosen), 1), _FEWEST_SCORES_KEPT),
+        )
+        first = [] if order is None else _names(snapshot, chosen, order, "order")
+        with searching(timeout):
+            run = Run(snapshot, chosen, options, first=first, depart=_depart)
+            end, steps = run.cycle.snapshot, [each.step for each in run.placed.values()]
+            plan, is_settled = better_plan(snapshot, run) if run.finished else (None, False)
+            stranded = _explained(run, is_proved=is_settled and not plan)
+            steering = _steering(snapshot, run, plan, options) if plan else None
+        is_stuck = run.finished and not (steering or run.preemptions)
+        waiting = waiting_sentence(snapshot, chosen, len(steps)) if is_stuck else ""
+    names = {pod.name for pod in chosen}
+    own = [each for name, each in run.placed.items() if name in names]
+    given = {
+        "strategy": None if strategy == "least-allocated" else strategy,
+        "resources": resources,
+        "release": release,
+        "preemption": None if preemption else False,
+        "seed": options.seed or None,
+        "order": first or None,
+        "choices": options.choices or None,
+    }
+    return Simulation(
+        question=call_text("simulate", pods=pods, **given),
+        caveats=(*caveats_for(snapshot, chosen), *simulating.caveats(snapshot, run, options)),
+        placements=simulating.reasoned_placements(own),
+        devices=picks_frame(each.step for each in own),
+        unplaced=[pod.name for pod in run.unplaced],
+        preempted=simulating.victim_names(run),
+        preemptions=simulating.preemptions_frame(run),
+        nominations=simulating.nominations_frame(run),
+        scores=simulating.scores_frame(snapshot, own),
+        avoidable=[pod.name for pod in steering.rescued] if steering else [],
+        way_out=_way_out(steering) if steering else None,
+        finished=run.finished,
+        reasons=stranded.reasons,
+        _cluster=cluster,
+        _sentence=" ".join(filter(None, [simulating.sentence(run, steering, is_settled), waiting])),
+        _advice=simulating.advice(steering) if steering else (),
+        _stranded=stranded,
+        _end=end,
+        _arrivals=(placements_frame(steps), picks_frame(steps)),
+    )
+
+
+def scoring_of(
+    snapshot: Snapshot, strategy: Strategy, resources: Mapping[str, int] | None, release: str | None
+) -> Scoring:
+    if strategy not in get_args(Strategy):
+        raise InputError(f"There is no strategy {strategy!r}.{suggestion(str(strategy), get_args(Strategy))}")
+    scoring = Scoring(strategy, release=None if release is None else _release(release))
+    return scoring if resources is None else scoring._replace(resources=tuple(_weights(snapshot, resources)))
+
+
+def _release(text: str) -> tuple[int, int]:
+    found = re.match(r"v?1\.(\d{1,3})(?:$|[.+-])", text.strip()) if isinstance(text, str) else None
+    if not found:
+        raise InputError(f"Give the release as text, such as '1.34', not {text!r}.")
+    if (1, int(found[1])) < _OLDEST_RELEASE:
+        raise InputError(
+            f"podfit knows the scores of release 1.{_OLDEST_RELEASE[1]} and later, not {text!r}."
+        )
+    return 1, int(found[1])
+
+
+def _weights(snapshot: Snapshot, resources: Mapping[str, int]) -> Iterator[tuple[str, int]]:
+    if not isinstance(resources, Mapping) or not resources:
+        raise InputError(f"Give resources with weights, as in {{'cpu': 1, 'memory': 1}}, not {resources!r}.")
+    known = {"cpu", "memory", *(name for node in snapshot.nodes for name in node.allocatable)} - {"pods"}
+    for name, weight in resources.items():
+        if name not in known:
+            raise InputError(f"No node has a resource {name!r} to score.{suggestion(str(name), known)}")
+        if isinstance(weight, bool) or weight not in range(1, 101):
+            raise InputError(f"The weight of {name} must be a whole number from 1 to 100, not {weight!r}.")
+        yield name, int(weight)
+
+
+def _names(snapshot: Snapshot, chosen: Iterable[Pod], choice: PodChoice, option: str) -> list[str]:
+    """In the order given, and in the queue's order within a workload."""
+    members = {pod.name: pod for pod in chosen}
+    names = []
+    for item in choices_in(choice, "pods"):
+        is_one = isinstance(item, str) and item in members
+        found = [item] if is_one else [pod.name for pod in queue_order(select_pods(snapshot, item))]
+        if not (inside := [str(name) for name in found if name in members]):
+            raise InputError(f"{option}= has {item!r}, which is not among the pods to be scheduled.")
+        names += inside
+    return list(dict.fromkeys(names))
+
+
+def _choices(snapshot: Snapshot, chosen: Sequence[Pod], choices: Mapping[str, str] | None) -> dict[str, str]:
+    if not isinstance(choices, Mapping | None):
+        raise InputError(f"Give choices as a dictionary from pods to nodes, not {choices!r}.")
+    found: dict[str, str] = {}
+    own = {pod.name for pod in chosen}
+    for pods, where in (choices or {}).items():
+        nodes = select_nodes(snapshot, where)
+        if len(nodes) != 1:
+            raise InputError(f"choices= sends {pods!r} to one node, and {where!r} means {len(nodes):,}.")
+        names = [pods] if pods in own else _names(snapshot, chosen, pods, "choices")
+        found |= dict.fromkeys(names, nodes[0].name)
+    return found
+
+
+def _depart(snapshot: Snapshot, victims: Sequence[Pod]) -> Snapshot:
+    return resolve(evict(snapshot, victims), snapshot)
+
+
+def _explained(run: Run, *, is_proved: bool) -> Stranded:
+    end = run.cycle.snapshot
+    pods = [end.pods[pod.name] for pod in run.pods if pod.name in end.pods] if run.finished else []
+    # A step with no node ends a nomination of the input. Those that the run has ended must not hold room.
+    lost = [Step(pod, None) for pod in end.pending if pod.nominated and pod.name not in run.cycle.nominations]
+    return explain_stranded(State(end), pods, Plan((*lost, *run.cycle.state.steps)), is_proved=is_proved)
+
+
+def _steering(snapshot: Snapshot, run: Run, plan: Plan, options: Options) -> Steering:
+    def rerun(order: Sequence[str], choices: Mapping[str, str], offset: int) -> Run:
+        changed = replace(options, seed=options.seed + offset, choices=choices, scores_kept=0)
+        return Run(snapshot, run.pods, changed, first=order, depart=_depart)
+
+    return steer(snapshot, run, plan, rerun)
+
+
+def _way_out(steering: Steering) -> WayOut:
+    plan, _, order, choices, is_enough = steering
+    return WayOut(order, choices, is_enough, placements_frame(plan.steps), picks_frame(plan.steps))

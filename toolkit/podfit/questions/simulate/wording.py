@@ -1,0 +1,211 @@
+"""A simulation as frames and words."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from podfit.devices.inventory import inventory
+from podfit.model.snapshot import Snapshot
+from podfit.model.words import counted, listed, verb
+from podfit.rules.filters import Filters
+from podfit.scheduler.cycle import Options, Placed
+from podfit.scheduler.preemption import FEWEST_CANDIDATES
+from podfit.scheduler.scoring.balanced_allocation import SCORES_THE_CHANGE
+from podfit.scheduler.scoring.dynamic_resources import SCORES_RANKS
+from podfit.scheduler.scoring.plugin import Scoring
+from podfit.scheduler.scoring.plugins import SCORERS
+from podfit.scheduler.simulation import MOST_PREEMPTIONS, Run
+from podfit.scheduler.steering import Steering
+from podfit.views.blocks import Block, Table, Text
+from podfit.views.frames import frame_of
+from podfit.views.placements import picks_frame, placements_frame
+from podfit.views.stranded import workloads_in_words
+from podfit.workloads.gaps import minor_release
+
+_PLUGINS = [scorer.column for scorer in SCORERS]
+_ALWAYS_SCORED = 100
+"""In a larger cluster, kube-scheduler stops filtering once it has found enough nodes."""
+_NODES_SHOWN = 3
+
+
+def reasoned_placements(placed: Sequence[Placed]) -> pl.DataFrame:
+    why = pl.Series("why", [_why(each) for each in placed], dtype=pl.String)
+    return placements_frame(each.step for each in placed).with_columns(why)
+
+
+def _why(placed: Placed) -> str:
+    if placed.why != "score":
+        return placed.why
+    if placed.feasible == 1:
+        return "only node"
+    return f"best of {placed.feasible:,}" if placed.ties == 1 else f"tie of {placed.ties:,}"
+
+
+def scores_frame(snapshot: Snapshot, placed: Sequence[Placed]) -> pl.DataFrame:
+    scored = {each.step.pod.name: each.scores for each in placed if each.scores is not None}
+    table = np.concatenate([np.zeros((0, 1 + len(_PLUGINS)), dtype=np.int64), *scored.values()])
+    owners = np.repeat(np.arange(len(scored)), [len(rows) for rows in scored.values()])
+    return pl.DataFrame(
+        {
+            "pod": pl.Series(list(scored), dtype=pl.String).gather(owners),
+            "node": pl.Series([node.name for node in snapshot.nodes], dtype=pl.String).gather(table[:, 0]),
+            "chosen": np.diff(owners, prepend=-1) != 0,
+            "total": table[:, 1:].sum(axis=1),
+            **{name: table[:, column] for column, name in enumerate(_PLUGINS, 1)},
+        }
+    )
+
+
+def telling_scores(scores: pl.DataFrame) -> pl.DataFrame:
+    """The best few nodes of each pod that had a choice, under the plugins that tell them apart."""
+    best = scores.filter(pl.len().over("pod") > 1, pl.int_range(pl.len()).over("pod") < _NODES_SHOWN)
+    differs = best.select(pl.col(_PLUGINS).n_unique().over("pod").max() > 1).row(0, named=True)
+    return best.select("pod", "node", "total", *(name for name in _PLUGINS if differs[name]))
+
+
+def victim_names(run: Run) -> list[str]:
+    return list(dict.fromkeys(victim.pod.name for each in run.preemptions for victim in each.victims))
+
+
+def preemptions_frame(run: Run) -> pl.DataFrame:
+    def moves_to(name: str) -> str | None:
+        node = run.placed[name].step.node if name in run.placed else None
+        return node.name if node else None
+
+    rows = (
+        (pod.name, each.node.name, pod.profile.priority, each.pod.name, budgets, moves_to(pod.name))
+        for each in run.preemptions
+        for pod, budgets in each.victims
+    )
+    return frame_of(rows, pod=str, node=str, priority=int, by=str, budgets=list[str], moves_to=str)
+
+
+def nominations_frame(run: Run) -> pl.DataFrame:
+    return frame_of(run.events, pod=str, node=str, event=str)
+
+
+def sentence(run: Run, steering: Steering | None, is_settled: bool) -> str:
+    total, left = len(run.pods), len(run.unplaced)
+    whole = counted(total, "pending pod")
+    if not total:
+        return "There is no pending pod to place."
+    if not run.finished:
+        return f"The time ran out with {total - left:,} of {whole} placed. The rest may yet find a place."
+    share = "all" if not left else "none of the" if left == total else f"{total - left:,} of"
+    if total == 1:
+        parts = [f"kube-scheduler would {'not ' * left}place the pending pod."]
+    else:
+        parts = [f"kube-scheduler would place {share} {whole}."]
+    parts += _preemption_sentences(run)
+    if steering:
+        parts.append(_better_sentence(run, steering))
+    elif left and not is_settled:
+        parts.append("Whether another order or other nodes would do better is not settled.")
+    elif left and total > 1 and not run.preemptions:
+        parts.append("No other order or choice of nodes does better.")
+    return " ".join(parts)
+
+
+def _better_sentence(run: Run, steering: Steering) -> str:
+    total, placed, rescued = len(run.pods), len(steering.plan.placed), steering.rescued
+    amount = "it" if total == 1 else "them all" if placed == total else f"{placed:,}"
+    room = f"room for {amount}{' with no preemption' * bool(run.preemptions)}"
+    if not rescued:
+        return f"There is {room}."
+    if dropped := total - len(run.unplaced) + len(rescued) - placed:
+        swap = f"{workloads_in_words(rescued)} that it strands in place of {counted(dropped, 'other')}"
+        return f"There is {room}, with {swap}."
+    return f"It strands {workloads_in_words(rescued)} needlessly: there is {room}."
+
+
+def _preemption_sentences(run: Run) -> Iterator[str]:
+    victims = {victim.pod.name: victim for each in run.preemptions for victim in each.victims}
+    if not victims:
+        return
+    exceeded = sorted({f"`{name}`" for victim in victims.values() for name in victim.budgets})
+    beyond = f", beyond the disruption {verb(len(exceeded), 'budget', 'budgets')} {listed(exceeded)}"
+    yield f"It preempts {workloads_in_words([v.pod for v in victims.values()])}{beyond * bool(exceeded)}."
+    waiting = {pod.name for pod in run.cycle.snapshot.pending if pod.owners} - run.placed.keys()
+    if homeless := len(waiting & victims.keys()):
+        yield f"{counted(homeless, 'replacement')} for them {verb(homeless, 'stays', 'stay')} pending."
+
+
+def advice(steering: Steering) -> tuple[Block, ...]:
+    plan, _, order, choices, is_enough = steering
+    names, deeds = [f"`{name}`" for name in order], []
+    if len(order) > 4:
+        deeds.append(f"create {counted(len(order), 'pod')} in the order below")
+    elif order:
+        deeds.append(f"create {', then '.join(names)} before any other pod")
+    if len(choices) > 4:
+        deeds.append(f"send {counted(len(choices), 'pod')} to the nodes below")
+    elif choices:
+        deeds.append(f"send {listed(f'`{pod}` to `{node}`' for pod, node in choices.items())}")
+    body = f"{', and '.join(deeds) or 'leave the order and the nodes to the scheduler'}."
+    blocks: list[Block] = [Text(body[0].upper() + body[1:] + _proviso(steering), "To avoid it.")]
+    if max(len(order), len(choices)) > 4:
+        places = {name: place for place, name in enumerate(order, 1)}
+        rows = ((places.get(name), name, choices.get(name)) for name in dict.fromkeys([*order, *choices]))
+        blocks.append(Table("The way out", frame_of(rows, order=int, pod=str, node=str)))
+    devices = picks_frame(() if is_enough else plan.steps)
+    return (*blocks, *([Table("Devices of the way out", devices)] if len(devices) else []))
+
+
+def _proviso(steering: Steering) -> str:
+    how = " A node selector or a nomination sends a pod to a node." * bool(steering.choices)
+    if steering.is_enough:
+        return f"{how} A simulation confirms that this is enough."
+    if any(step.picks for step in steering.plan.steps):
+        return f"{how} The scheduler takes the first devices that fit, so narrow the claims to those below."
+    return f"{how} Every pod then passes the filters, but no simulation has confirmed it."
+
+
+def caveats(snapshot: Snapshot, run: Run, options: Options) -> Iterator[str]:
+    contested = [each for each in run.placed.values() if each.feasible > 1]
+    if contested:
+        yield from scoring_caveats(snapshot, options.scoring)
+    if ties := sum(each.ties > 1 for each in contested) + sum(each.ties > 1 for each in run.preemptions):
+        yield (
+            f"{counted(ties, 'choice')} of node {verb(ties, 'was a tie', 'were ties')}, which kube-scheduler "
+            "breaks at random. Another `seed` shows another outcome."
+        )
+    if run.preemptions and len(snapshot.nodes) > FEWEST_CANDIDATES:
+        yield "In a cluster of this size, preemption compares a random part of the nodes, here as in kube-scheduler."
+    if run.gave_up:
+        yield (
+            f"{listed(f'`{name}`' for name in run.gave_up)} preempted {MOST_PREEMPTIONS} times and still found no "
+            "place. The simulation stops there, and kube-scheduler would go on."
+        )
+    if options.preemption and (outranking := _outranking_device_holders(snapshot, run)):
+        yield (
+            f"Pods of lower priority than {listed(outranking, most=3)} hold DRA devices. "
+            "kube-scheduler does not preempt to free those."
+        )
+
+
+def scoring_caveats(snapshot: Snapshot, scoring: Scoring) -> Iterator[str]:
+    yield (
+        "The scores are those of the default profile, without the points for images that a node already has "
+        "and for its storage capacity."
+    )
+    if len(snapshot.nodes) > _ALWAYS_SCORED:
+        yield (
+            f"Every node is scored, as with `percentageOfNodesToScore: 100`. By default, beyond {_ALWAYS_SCORED} "
+            "nodes kube-scheduler takes the best of a part of them."
+        )
+    minor = minor_release(snapshot)
+    if scoring.release is None and minor is not None and (1, minor) < SCORES_THE_CHANGE:
+        ranks = " and ignores the rank of device alternatives" * ((1, minor) < SCORES_RANKS)
+        yield (
+            f"The nodes run Kubernetes 1.{minor}, which scores the balance of cpu and memory differently{ranks}. "
+            f"podfit follows the newest release unless you pass `release='1.{minor}'`."
+        )
+
+
+def _outranking_device_holders(snapshot: Snapshot, run: Run) -> list[str]:
+    wanting = list(filter(snapshot.derive(Filters).devices.concerns, run.unplaced))
+    held = {key for keys in inventory(snapshot).holders.values() for key in keys} if wanting else set()
+    holders = (pod for pod in snapshot.pods.values() if pod.holds_room and held.intersection(pod.claims))
+    lowest = min((pod.profile.priority for pod in holders), default=None)
+    return [f"`{pod.name}`" for pod in wanting if lowest is not None and lowest < pod.profile.priority]

@@ -1,0 +1,1 @@
+"""What changes, over many what-ifs?"""

@@ -1,0 +1,101 @@
+"""The cluster and the question that all the scenarios of a sweep share."""
+
+import inspect
+import pickle
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import cloudpickle
+
+from podfit.cluster.cluster import Cluster
+from podfit.model.clock import OutOfTimeError, time_limit
+from podfit.model.errors import InputError
+from podfit.questions.diff.question import diff
+from podfit.questions.sweep.rows import Result, row_of
+from podfit.questions.sweep.scenarios import Step, edited
+from podfit.workloads.resolve import resolve
+
+Tasks = Mapping[int, Sequence[Step]]
+
+_GRACE = 2.0
+"""Seconds for what no time limit covers, such as the edits."""
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    cluster: Cluster
+    question: Callable[..., object]
+    options: Mapping[str, Any]
+    timeout: float
+
+    @property
+    def builtin(self) -> str | None:
+        """The question's name, if it is one of podfit's."""
+        # A function made by `exec` has no module.
+        module = self.question.__module__ if inspect.isfunction(self.question) else None
+        is_ours = module is not None and module.startswith("podfit.questions.")
+        return self.question.__name__ if is_ours else None
+
+    @cached_property
+    def patience(self) -> float:
+        """The seconds after which a scenario that ignores its time limit is given up."""
+        return 2 * self.timeout + _GRACE + len(self.cluster._snapshot.pods) / 2_000
+
+    @property
+    def overdue(self) -> str:
+        return f"It was still running long after its timeout of {self.timeout:g} s."
+
+    def run(self, steps: Sequence[Step]) -> Result:
+        try:
+            what_if = edited(self.cluster, steps)
+            clusters = (self.cluster, what_if) if self.question is diff else (what_if,)
+            takes_timeout = "timeout" in inspect.signature(self.question).parameters
+            limit = {"timeout": self.timeout} if takes_timeout else {}
+            with time_limit(self.timeout):
+                return row_of(self.question(*clusters, **self.options, **limit))
+        except (Exception, SystemExit) as error:  # noqa: BLE001
+            return failure(error)
+
+    def run_packed(self, steps: bytes) -> Result:
+        return self.run([lambda cluster: edited(cluster, pickle.loads(steps))])
+
+    def packed(self) -> bytes:
+        """It holds the stores alone: an edit is quick only on a snapshot that was resolved where it is used."""
+        cluster = self.cluster
+        stores = cluster._baseline.store, cluster._snapshot.store
+        try:
+            return bytes(
+                cloudpickle.dumps((*stores, cluster.changes, self.question, self.options, self.timeout))
+            )
+        except (TypeError, ValueError, pickle.PicklingError) as error:
+            raise InputError(f"The question {unsendable(error)}") from error
+
+    @classmethod
+    def unpacked(cls, packed: bytes) -> "Job":
+        first, store, changes, *asked = pickle.loads(packed)
+        baseline = resolve(first)
+        return cls(
+            Cluster(baseline if store is first else resolve(store, baseline), baseline, changes), *asked
+        )
+
+
+def packed_steps(steps: Sequence[Step]) -> bytes | str:
+    """Text is what went wrong."""
+    try:
+        return bytes(cloudpickle.dumps(steps))
+    except Exception as error:  # noqa: BLE001
+        return f"The what-if {unsendable(error)}"
+
+
+def unsendable(error: Exception) -> str:
+    return f"cannot be sent to a worker: {error}. With workers=0 it runs in this process."
+
+
+def failure(error: BaseException) -> str:
+    if isinstance(error, OutOfTimeError):
+        return "The time ran out."
+    return (
+        str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}".removesuffix(": ")
+    )

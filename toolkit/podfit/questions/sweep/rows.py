@@ -1,0 +1,127 @@
+"""From answers to rows, and from rows to the frame."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from datetime import date, datetime, timedelta
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+import polars as pl
+
+from podfit.model.errors import InputError
+from podfit.questions.diff.question import Diff
+from podfit.questions.sweep.scenarios import Family, Scenario
+from podfit.views.answer import Answer
+
+Row = dict[str, Any]
+Result = Row | str
+"""Text is what went wrong."""
+
+_NAMES = pl.List(pl.String)
+_TYPES: dict[Any, Any] = {
+    bool: pl.Boolean,
+    int: pl.Int64,
+    float: pl.Float64,
+    str: pl.String,
+    datetime: pl.Datetime("us", "UTC"),
+    list[str]: _NAMES,
+}
+_COUNTED = {"placements": "placed", "taints": "taints", "pods": "pods", "moves": "moves"}
+"""The frames whose length is a column."""
+_LEFT_OUT = ("question", "commands")
+
+
+@cache
+def columns_of(answer: type[Answer]) -> dict[str, Any]:
+    """With their types."""
+    hints = get_type_hints(answer)
+    columns: dict[str, Any] = {}
+    for name in (field.name for field in dataclasses.fields(answer)):
+        if hints[name] is pl.DataFrame and name in _COUNTED:
+            columns[_COUNTED[name]] = pl.Int64
+        elif not name.startswith("_") and name not in _LEFT_OUT and (kind := _type_of(hints[name])):
+            columns[name] = kind
+    if answer is Diff:
+        columns["newly_unplaced"] = _NAMES
+    return columns | {"summary": pl.String, "caveats": _NAMES}
+
+
+def _type_of(hint: Any) -> Any:
+    if get_origin(hint) is Literal:
+        return _TYPES.get(type(get_args(hint)[0]))
+    if get_origin(hint) in (Union, UnionType):
+        kinds = {_type_of(each) for each in get_args(hint) if each is not NoneType}
+        return kinds.pop() if len(kinds) == 1 else None
+    return _TYPES.get(hint)
+
+
+def row_of(answer: object) -> Row:
+    if isinstance(answer, Answer):
+        values = {**vars(answer), "summary": answer.summary}
+        for field, column in _COUNTED.items():
+            if isinstance(values.get(field), pl.DataFrame):
+                values[column] = len(values[field])
+        if isinstance(answer, Diff):
+            values["newly_unplaced"] = answer.stranded["pod"]
+        return {column: _cell(values[column]) for column in columns_of(type(answer))}
+    if isinstance(answer, Mapping):
+        return {str(column): _cell(value) for column, value in answer.items()}
+    return {"value": _cell(answer)}
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or isinstance(value, str | int | float | date | timedelta):
+        return value
+    if isinstance(value, list | tuple | set | frozenset | pl.Series | np.ndarray):
+        return [_cell(item) for item in (sorted(value) if isinstance(value, set | frozenset) else value)]
+    raise InputError(
+        f"A {type(value).__name__} does not fit in a row. Return an answer, or a number, text or a list, "
+        "or a dictionary of those."
+    )
+
+
+def frame(
+    families: Sequence[Family],
+    scenarios: Sequence[Scenario],
+    results: Sequence[Result],
+    same_as: Sequence[int | None],
+    answer: type[Answer] | None,
+) -> pl.DataFrame:
+    """The columns of `answer` are there even if no scenario gave one."""
+    rows = [result if isinstance(result, dict) else {} for result in results]
+    known = columns_of(answer) if answer else {}
+    first = [
+        pl.Series(family.column, [scenario.parameters[n] for scenario in scenarios], _TYPES[family.kind])
+        for n, family in enumerate(families)
+    ]
+    last = [
+        pl.Series("same_as", same_as, pl.Int64),
+        pl.Series("error", [result if isinstance(result, str) else None for result in results], pl.String),
+    ]
+    names = list(dict.fromkeys([*known, *(name for row in rows for name in row)]))
+    middle = [_series(name, [row.get(name) for row in rows], known.get(name)) for name in names]
+    columns: dict[str, pl.Series] = {}
+    for series in (*first, *middle, *last):
+        name = series.name
+        while name in columns or (any(name == each.name and series is not each for each in last)):
+            name += "_"
+        columns[name] = series
+    return pl.DataFrame(columns)
+
+
+def _series(name: str, values: list[Any], kind: Any) -> pl.Series:
+    if kind is None and {type(value) for value in values} - {NoneType} == {int, float}:
+        kind = pl.Float64
+    if kind is None and any(isinstance(value, list) for value in values):
+        items = {type(item) for value in values if isinstance(value, list) for item in value} - {NoneType}
+        if items <= {int, float, bool} or items == {str}:
+            kind = pl.List(_TYPES[next((each for each in (float, int, bool) if each in items), str)])
+    try:
+        return pl.Series(name, values, kind)
+    except (TypeError, OverflowError, pl.exceptions.PolarsError):
+        # A function of the user's gave values of several types.
+        return pl.Series(name, [None if value is None else str(value) for value in values], pl.String)

@@ -1,0 +1,149 @@
+"""Which scenarios have one answer between them, and how a row is put into another scenario's names."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import msgspec
+
+from podfit.cluster.cluster import Cluster
+from podfit.edits.draining import disruptions
+from podfit.model.errors import InputError
+from podfit.model.snapshot import Node, Snapshot
+from podfit.questions.sweep.job import Job
+from podfit.questions.sweep.rows import Row
+from podfit.questions.sweep.scenarios import Loss, Patch, Scenario, Step, edited, groups_of, is_podfits
+from podfit.questions.sweep.symmetry import Form, Name, forms_of, words_in
+from podfit.views.plain_data import plain
+from podfit.workloads.lookup import find_workload
+
+_BLIND_TO_NAMES = ("check", "place", "headroom", "taints_to_lift")
+"""Others break ties by name, as `simulate` does, or read ages and annotations."""
+_PLAIN_OPTIONS = {"pods", "method", "weight", "together", "workload"}
+_GREED = "kube-scheduler takes one pod at a time"
+_NAME_IN_TEXT = re.compile(r"`[^`]+`|[\w.-]+(?:/[\w.-]*\w)+")
+
+
+class _Lost(NamedTuple):
+    form: Form
+    snapshot: Snapshot
+    nodes: list[Node]
+
+
+class _UnclearError(Exception):
+    """A word may or may not be one of the names."""
+
+
+class Sharing:
+    def __init__(self, job: Job, scenarios: Sequence[Scenario]) -> None:
+        self._job = job
+        self._lost: dict[int, _Lost] = {}
+        self._words: dict[int, dict[str, set[str]]] = {}
+        self.keys: list[Hashable] = [tuple(map(_key, scenario.steps)) for scenario in scenarios]
+        """Equal for scenarios that are equivalent."""
+        families: dict[tuple[tuple[Step, ...], str], dict[int, Loss]] = defaultdict(dict)
+        for index, (_, steps) in enumerate(scenarios):
+            if not all(map(is_podfits, steps)):
+                self.keys[index] = index
+            elif isinstance(loss := steps[-1], Loss):
+                families[steps[:-1], loss.by][index] = loss
+        if job.builtin in _BLIND_TO_NAMES and job.options.keys() <= _PLAIN_OPTIONS:
+            for (before, by), members in families.items():
+                # Each row reports a scenario that cannot be made.
+                with suppress(InputError):
+                    if len(members) > 1:
+                        self._match(edited(job.cluster, before), by, members)
+
+    def _match(self, cluster: Cluster, by: str, members: Mapping[int, Loss]) -> None:
+        snapshot, options = cluster._snapshot, self._job.options
+        if "workload" in options:
+            # Without its template, a workload stands for the first of its pods by name.
+            find_workload(snapshot, options["workload"])
+        try:
+            asked = plain(options)
+        except TypeError:
+            return
+        groups = groups_of(snapshot, by)
+        forms = forms_of(list(dict.fromkeys([snapshot, cluster._baseline])), groups, asked)
+        for index, loss in members.items():
+            if form := forms.get(loss.value):
+                self.keys[index] = (snapshot, by, loss.method, form.shape)
+                self._lost[index] = _Lost(
+                    form, snapshot, [snapshot.node_by_name[n] for n in groups[loss.value]]
+                )
+
+    def carried(self, row: Row, source: int, target: int) -> Row | None:
+        """The row of `source` as `target` would have it, or None if its words cannot be carried over."""
+        if source not in self._lost:
+            return row
+        here, there = self._lost[source], self._lost[target]
+        harms = (disruptions(each.snapshot, each.nodes) for each in (here, there))
+        renaming = _Renaming(here.form.names, there.form.names, dict(zip(*harms, strict=True)))
+        row = _unsimulated(row)
+        if source not in self._words:
+            self._words[source] = {column: _words(value) for column, value in row.items()}
+        named = (
+            column for column, words in self._words[source].items() if not renaming.moved.isdisjoint(words)
+        )
+        try:
+            return row | {column: renaming.of(row[column]) for column in named}
+        except _UnclearError:
+            return None
+
+
+def _unsimulated(row: Row) -> Row:
+    """The scheduler breaks ties by order, so what it did in one scenario it need not do in an equivalent one."""
+    if row.get("unplaced") != [] or row.get("placed", 0) < 2:
+        return row
+    hint = f"{_GREED} and may miss this placement. `simulate` says what it does."
+    return row | {"caveats": [*(each for each in row["caveats"] if not each.startswith(_GREED)), hint]}
+
+
+def _words(value: Any) -> set[str]:
+    return words_in(item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str))
+
+
+def _key(step: Step) -> Hashable:
+    if isinstance(step, Patch):
+        gaps = list(step.gaps)
+        return msgspec.json.encode((step.put, step.dropped, gaps, len(step.changes)))
+    return step if is_podfits(step) else id(step)
+
+
+class _Renaming:
+    """Swaps two groups' names. `sentences` are replaced whole."""
+
+    def __init__(self, ours: Sequence[Name], theirs: Sequence[Name], sentences: Mapping[str, str]) -> None:
+        meanings: dict[str, set[str]] = defaultdict(set)
+        self.moved: set[str] = set()
+        for old, new in zip([*ours, *theirs], [*theirs, *ours], strict=True):
+            if old.text != new.text:
+                self.moved.add(old.text)
+            if old.kind != "device":
+                meanings[_spelt(old)].add(_spelt(new))
+        self._names = {old: min(new) for old, new in meanings.items() if len(new) == 1}
+        self._sentences = sentences
+
+    def of(self, value: str | list[str]) -> Any:
+        if isinstance(value, list):
+            renamed = [self._names.get(item) or self.of(item) for item in value]
+            are_sorted_names = value == sorted(value) and not any(" " in item for item in value)
+            return sorted(renamed) if are_sorted_names else renamed
+        return self._sentences.get(value) or self._text(value)
+
+    def _text(self, text: str) -> str:
+        """Only a name in backticks or with its namespace is surely a name: a node may be called `3`."""
+        rest = _NAME_IN_TEXT.sub(lambda found: " " if found[0].strip("`") in self._names else found[0], text)
+        if not self.moved.isdisjoint(words_in([rest])):
+            raise _UnclearError
+        return _NAME_IN_TEXT.sub(lambda found: self._swapped(found[0]), text)
+
+    def _swapped(self, written: str) -> str:
+        name = written.strip("`")
+        return written.replace(name, self._names.get(name, name))
+
+
+def _spelt(name: Name) -> str:
+    return f"{name.scope}/{name.text}" if name.kind in ("pod", "claim") else name.text

@@ -1,1 +1,0 @@
-"""The parts of `sweep`: its scenarios, their symmetry, their rows, and where they run."""

@@ -1,0 +1,1 @@
+"""Does a taint on disruption candidates keep new pods off them, and at what price?"""

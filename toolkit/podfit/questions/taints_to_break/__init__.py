@@ -1,0 +1,1 @@
+"""Which fewest nodes, zones or devices can the cluster not lose?"""

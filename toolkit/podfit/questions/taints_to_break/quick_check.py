@@ -1,0 +1,206 @@
+"""A quick way to show that a loss is survived, without editing the cluster. Its no means nothing.
+
+The evicted pods stop counting, and their stand-ins go through the plain tests. A plan for one target is kept
+with what it touches, and plans that touch nothing in common hold together.
+"""
+
+from collections.abc import Collection, Hashable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from podfit.devices.inventory import Device
+from podfit.model.clock import tick
+from podfit.model.profile import Profile
+from podfit.model.snapshot import Pod
+from podfit.questions.taints_to_break.targets import Target
+from podfit.rules.census import Census, Ints
+from podfit.rules.filters import Filters
+from podfit.rules.state import State
+from podfit.solve.core.rooms import Floats
+from podfit.solve.displacement.capacity import Capacity
+
+_PLANS_FOR_A_TARGET = 4
+_NODES_TO_TRY = 12
+
+
+class Footprint(NamedTuple):
+    """Sets, as the bits of a number."""
+
+    places: int
+    """The nodes, and the pools that span nodes, where anything changes."""
+    reads: int
+    """The selectors by which its pods look at other nodes."""
+    writes: int
+    """The selectors that match its pods."""
+
+
+class Rehearsal:
+    """Only the `counted` pods need a place."""
+
+    def __init__(self, capacity: Capacity, targets: Sequence[Target], counted: Collection[Pod]) -> None:
+        self._capacity, self._targets, self._counted = capacity, targets, counted
+        self._stand_ins = stand_ins = capacity.stand_ins
+        self._filters, self._state = stand_ins.snapshot.derive(Filters), State(stand_ins.snapshot)
+        self._evicted = {pod for target in targets for pod in target.evicts}
+        self._bits: dict[Hashable, int] = {node.name: 1 << node.index for node in capacity.nodes}
+        queries = (query for pod in counted for query in stand_ins.far_queries(stand_ins.of[pod].profile))
+        self._queries = {query: 1 << place for place, query in enumerate(dict.fromkeys(queries))}
+        self._matches: dict[Hashable, int] = {}
+        self._doubts: dict[Profile, bool] = {}
+        self._plans: list[list[Footprint | None]] = [[] for _ in targets]
+        self._wear: Floats = np.zeros(len(capacity.nodes))
+        """How often plans have used each node. Spreading them out lets more of them hold together."""
+        self._allowed = capacity.most > 0
+        self._bulk = capacity.bulk.tolist()
+
+    def survives(self, chosen: Sequence[int]) -> bool:
+        return self._compose(chosen) or (len(chosen) > 1 and self._plan(chosen) is not None)
+
+    def survives_everything(self) -> bool:
+        """Whether all targets can be lost, by a plan of which each part holds alone."""
+        if not self._counted:
+            return True
+        return (
+            self._stand_ins.are_independent
+            and self._plan(range(len(self._targets)), at_home=False) is not None
+        )
+
+    def _compose(self, chosen: Sequence[int]) -> bool:
+        places = reads = writes = 0
+        for number in chosen:
+            plans = self._plans[number]
+            for attempt in range(_PLANS_FOR_A_TARGET):
+                if attempt == len(plans):
+                    plans.append(self._plan([number]))
+                plan = plans[attempt]
+                if plan is None or plan.reads & writes or plan.writes & reads:
+                    return False
+                if not plan.places & places:
+                    places, reads, writes = places | plan.places, reads | plan.reads, writes | plan.writes
+                    break
+            else:
+                return False
+        return True
+
+    def _plan(self, chosen: Sequence[int], *, at_home: bool = True) -> Footprint | None:
+        """`at_home` lets a pod use the room that the evictions free."""
+        targets, state, by_name = (
+            [self._targets[n] for n in chosen],
+            self._state,
+            self._stand_ins.before.node_by_name,
+        )
+        evicted = {pod: by_name[pod.node or ""].index for target in targets for pod in target.evicts}
+        needy = [pod for pod in evicted if pod in self._counted]
+        if any(map(self._is_doubtful, needy)):
+            return None
+        penalty = self._wear.copy()
+        penalty[[node.index for target in targets for node in target.nodes]] = np.inf
+        penalty[[] if at_home else list(evicted.values())] = np.inf
+        lost = [target.device for target in targets if target.device]
+        for pod, home in evicted.items():
+            state.shift(pod, home, -1)
+        try:
+            if not self._seat_all(needy, penalty, {device.id for device in lost}):
+                return None
+            used = [step.node.index for step in state.steps if step.node]
+            self._wear[used] += 1
+            nodes = {*used, *evicted.values(), *(node.index for target in targets for node in target.nodes)}
+            devices = [*lost, *(pick.device for step in state.steps for pick in step.picks)]
+            return self._footprint(nodes, devices, needy, evicted)
+        finally:
+            while state.steps:
+                state.undo()
+            for pod, home in reversed(evicted.items()):
+                state.shift(pod, home, +1)
+
+    def _seat_all(self, pods: list[Pod], penalty: Floats, lost: set[str]) -> bool:
+        """The largest first. A pod that must wait for others gets further turns."""
+        capacity, free = self._capacity, self._capacity.rooms.room.copy()
+        left = sorted(
+            map(capacity.number.__getitem__, pods), key=lambda n: -self._bulk[capacity.pod_class.item(n)]
+        )
+        while left:
+            failed = [number for number in left if not self._seat(number, free, penalty, lost)]
+            if len(failed) == len(left):
+                return False
+            left = failed
+        return True
+
+    def _seat(self, number: int, free: Ints, penalty: Floats, lost: set[str]) -> bool:
+        tick()
+        capacity, state = self._capacity, self._state
+        pod_class, home, pod = (
+            capacity.pod_class.item(number),
+            capacity.home.item(number),
+            self._stand_ins.of[capacity.pods[number]],
+        )
+        fits = (free[capacity.rows[pod_class]] >= capacity.need(pod_class)).all(axis=0) & self._allowed[
+            pod_class
+        ]
+        fits[home] = True
+        for rule in self._filters.concerning(pod):
+            if (mask := rule.open_now(pod, state)) is not None:
+                fits &= mask
+        scores = np.where(fits, penalty, np.inf)
+        scores[home] -= 1e9
+        for _ in range(_NODES_TO_TRY):
+            node = int(scores.argmin())
+            if scores[node] == np.inf:
+                break
+            step = self._filters.admit(pod, capacity.nodes[node], state)
+            if step and all(pick.device.id not in lost for pick in step.picks):
+                state.take(step)
+                free[:, node] -= capacity.load(pod_class, node)
+                penalty[node] = -1
+                return True
+            scores[node] = np.inf
+        return False
+
+    def _footprint(
+        self,
+        nodes: Collection[int],
+        devices: Sequence[Device],
+        needy: Sequence[Pod],
+        evicted: Collection[Pod],
+    ) -> Footprint:
+        places, reads, writes = sum(1 << node for node in nodes), 0, 0
+        for pool in {f"{device.driver}/{device.pool}" for device in devices}:
+            place = self._stand_ins.pool_nodes.get(pool) or (pool,)
+            places |= self._bits.setdefault(place, 1 << len(self._bits))
+        successors = [self._stand_ins.of[pod] for pod in needy]
+        for pod in successors:
+            for query in self._stand_ins.far_queries(pod.profile):
+                reads |= self._queries[query]
+        for pod in (*evicted, *successors) if self._queries else ():
+            writes |= self._matching(pod.profile)
+        return Footprint(places, reads, writes)
+
+    def _matching(self, profile: Profile) -> int:
+        if profile not in self._matches:
+            snapshot = self._filters.snapshot
+            seen = snapshot.derive(Census).seen_as(profile)
+            if seen not in self._matches:
+                bits = (bit for query, bit in self._queries.items() if snapshot.query_matches(query, profile))
+                self._matches[seen] = sum(bits)
+            self._matches[profile] = self._matches[seen]
+        return self._matches[profile]
+
+    def _is_doubtful(self, pod: Pod) -> bool:
+        """The lost nodes have no taint here. A spread that honours taints is then only stricter, with exceptions."""
+        profile, before = self._stand_ins.of[pod].profile, self._stand_ins.before
+        if profile not in self._doubts:
+            self._doubts[profile] = any(
+                spread.min_domains > 1
+                or any(before.query_matches(spread.pods, each) for each in self._lingering)
+                for spread in profile.spread
+                if spread.honours_taints
+            )
+        return self._doubts[profile] or pod in self._stand_ins.inexact
+
+    @cached_property
+    def _lingering(self) -> set[Profile]:
+        residents = self._stand_ins.before.residents
+        nodes = (node for target in self._targets for node in target.nodes)
+        return {pod.profile for node in nodes for pod in residents[node.index] if pod not in self._evicted}

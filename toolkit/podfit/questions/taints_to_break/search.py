@@ -1,0 +1,131 @@
+"""Every set of one size and then of the next, beside guesses that find a large one early.
+
+Losing more can help, by taking away a spread domain or a rival. So no size is ever skipped.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property, partial
+
+from podfit.model.clock import tick
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.questions.taints_to_break.attacks import attacks
+from podfit.questions.taints_to_break.margin import safe_margin
+from podfit.questions.taints_to_break.quick_check import Rehearsal
+from podfit.questions.taints_to_break.targets import Choices, Target
+from podfit.solve.backends.prover import Verdict
+from podfit.solve.displacement.capacity import Capacity
+from podfit.solve.displacement.oracle import Trial, place_again
+from podfit.solve.displacement.stand_ins import StandIns
+from podfit.solve.displacement.symmetry import Likeness
+from podfit.solve.explain.mus import fewest_enough, minimal_subset
+
+_ATTACKS = 3
+_ROUNDS = 2
+_WORK_TO_SHRINK = 200_000
+"""Trials times the cluster's nodes and pods."""
+
+
+class Breaker:
+    """`chosen`, `trial` and `survives` hold whenever it stops. `after` gives the cluster with targets lost."""
+
+    def __init__(
+        self,
+        stand_ins: StandIns,
+        targets: Sequence[Target],
+        counted: Collection[Pod],
+        after: Callable[[Sequence[Target]], Snapshot],
+    ) -> None:
+        self._stand_ins, self._targets, self._counted, self._after = stand_ins, targets, counted, after
+        self.chosen: list[Target] = []
+        """The fewest found whose loss is proved to strand a pod."""
+        self.trial: Trial | None = None
+        self.survives = 0
+        """Any so many targets, or fewer, are proved to strand none."""
+        self._most = len(targets)
+        self._guessed: list[int] = []
+        self._verdicts: dict[frozenset[int], Verdict] = {}
+
+    def search(self, most: int) -> None:
+        """Among sets of at most so many. Running out of time raises."""
+        self._most = most
+        if not self._counted or self._rehearsal.survives_everything():
+            self.survives = len(self._targets)
+        self._widen(1)
+        if self._is_open:
+            self.survives = max(self.survives, safe_margin(self._capacity, self._targets, self._counted))
+        if self._is_open and most > 3:
+            self._guess()
+        self._widen(2)
+        if self._is_open:
+            self._shrink()
+        self._widen(most)
+
+    @property
+    def _is_open(self) -> bool:
+        return self.survives < (len(self.chosen) - 1 if self.chosen else self._most)
+
+    def _widen(self, size: int) -> None:
+        while self._is_open and self.survives < size and self._survives_any(self.survives + 1):
+            self.survives += 1
+
+    def _survives_any(self, size: int) -> bool:
+        undecided = []
+        for step, chosen in enumerate(self._choices.of_size(size)):
+            if not step % 64:
+                tick()
+            if (verdict := self._decide(chosen, _ROUNDS)) == "infeasible":
+                return False
+            undecided += [chosen] * (verdict == "unknown")
+        return all(self._decide(chosen, None) == "feasible" for chosen in undecided)
+
+    def _decide(self, chosen: Sequence[int], rounds: int | None) -> Verdict:
+        if self._rehearsal.survives(chosen):
+            return "feasible"
+        if (key := frozenset(chosen)) not in self._verdicts:
+            tick()
+            targets = [self._targets[number] for number in sorted(chosen)]
+            evicted = dict.fromkeys(
+                pod for target in targets for pod in target.evicts if pod in self._stand_ins.of
+            )
+            required = [pod for pod in evicted if pod in self._counted]
+            optional = [pod for pod in evicted if pod not in self._counted]
+            trial = place_again(self._after(targets), required, optional=optional, rounds=rounds)
+            if trial.verdict == "unknown":
+                return "unknown"
+            self._verdicts[key] = trial.verdict
+            if trial.verdict == "infeasible" and len(chosen) < (len(self.chosen) or self._most + 1):
+                self.chosen, self.trial = targets, trial
+        return self._verdicts[key]
+
+    def _breaks(self, chosen: Sequence[int]) -> bool:
+        return len(chosen) > self.survives and self._decide(chosen, 1) == "infeasible"
+
+    def _guess(self) -> None:
+        """The shortest start of each order that breaks the cluster."""
+        for hope, order in attacks(self._capacity, self._targets, self._counted)[:_ATTACKS]:
+            sizes = (min(hope, len(self._guessed) - 1),) if self._guessed else (hope, len(order))
+            if size := next((size for size in sizes if self._breaks(order[:size])), 0):
+                self._guessed = order[: fewest_enough(size, partial(self._breaks_from, order), from_top=True)]
+
+    def _breaks_from(self, order: Sequence[int], size: int) -> bool:
+        return self._breaks(order[:size])
+
+    def _shrink(self) -> None:
+        before = self._stand_ins.before
+        tries = iter(range(_WORK_TO_SHRINK // (len(before.nodes) + len(before.pods)), 0, -1))
+        minimal_subset(self._guessed, lambda chosen: bool(next(tries, 0)) and self._breaks(chosen))
+
+    @cached_property
+    def _capacity(self) -> Capacity:
+        return Capacity(self._stand_ins)
+
+    @cached_property
+    def _rehearsal(self) -> Rehearsal:
+        return Rehearsal(self._capacity, self._targets, self._counted)
+
+    @cached_property
+    def _choices(self) -> Choices:
+        causes = Counter(pod for target in self._targets for pod in target.evicts)
+        likeness = Likeness(self._stand_ins, lambda pod: (causes[pod], pod in self._counted))
+        return Choices(self._targets, likeness, self._stand_ins.before.nodes)

@@ -1,0 +1,1 @@
+"""Which fewest of today's taints do all that today's taints do?"""

@@ -1,0 +1,133 @@
+"""What today's taints do, as clauses that any subset of them must meet to do the same."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from podfit.asking.eviction_times import Cause, Timetable
+from podfit.asking.taint_subjects import requests, visitors
+from podfit.devices.needs import Catalog
+from podfit.model import api
+from podfit.model.clock import tick
+from podfit.model.moments import newest_moment
+from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.model.taints import Taint, barring, is_cordon, tolerates
+from podfit.questions.taints_to_keep.search import Clause
+from podfit.rules.census import Census, Mask
+from podfit.rules.node_affinity import NodeAffinity
+from podfit.workloads.daemons import daemon_spec, target_node
+from podfit.workloads.lookup import owner_of
+
+Tolerations = tuple[api.Toleration, ...]
+
+
+def duties(snapshot: Snapshot) -> set[Clause]:
+    found = (*_on_nodes(snapshot), *_on_devices(snapshot), *_evictions(snapshot), *_daemons(snapshot))
+    return {clause for clause in found if clause.one_of}
+
+
+def _on_nodes(snapshot: Snapshot) -> Iterator[Clause]:
+    """A node that a pod does not select is barred already, but may still count as its spread domain."""
+    affinity, census = snapshot.derive(NodeAffinity), snapshot.derive(Census)
+    tainted = np.array([bool(node.taints) for node in snapshot.nodes], dtype=np.bool_)
+    selected: dict[Tolerations, Mask] = defaultdict(lambda: np.zeros_like(tainted))
+    counted: dict[Tolerations, Mask] = defaultdict(lambda: np.zeros_like(tainted))
+    for pod, _ in snapshot.derive(visitors):
+        tick()
+        tolerations, matching = pod.profile.spec.tolerations, affinity.matching(pod) & tainted
+        selected[tolerations] |= matching
+        for spread in (each for each in pod.profile.spread if each.honours_taints):
+            keyed = np.all([census.topology(each.topology_key).covers for each in pod.profile.spread], axis=0)
+            counted[tolerations] |= keyed & (matching if spread.honours_affinity else tainted)
+    for tolerations, mask in selected.items():
+        tick()
+        for node in (snapshot.nodes[index] for index in np.flatnonzero(mask)):
+            stays = {t: _stay_on_node(t, tolerations) for t in node.taints if t.effect == "NoExecute"}
+            yield Clause(frozenset(barring(node.taints, tolerations)) or _soonest(stays))
+    for tolerations, mask in counted.items():
+        for node in (snapshot.nodes[index] for index in np.flatnonzero(mask)):
+            is_listed = any(map(is_cordon, node.source.spec.taints))
+            yield Clause(
+                frozenset(t for t in barring(node.taints, tolerations) if is_listed or t.origin != "cordon")
+            )
+
+
+def _on_devices(snapshot: Snapshot) -> Iterator[Clause]:
+    catalog = snapshot.derive(Catalog)
+    devices = [device for device in catalog.inventory.devices if device.taints]
+    for request in snapshot.derive(requests) if devices else ():
+        tick()
+        for device in devices:
+            if catalog.verdict(request.selection, device) is True:
+                stays = {
+                    t: _stay_on_device(t, request.tolerations)
+                    for t in device.taints
+                    if t.effect == "NoExecute"
+                }
+                yield Clause(frozenset(barring(device.taints, request.tolerations)) or _soonest(stays))
+
+
+def _stay_on_node(taint: Taint, tolerations: Tolerations) -> float:
+    """The seconds until a pod that comes later is evicted."""
+    seconds = next((each.toleration_seconds for each in tolerations if tolerates(each, taint)), 0)
+    return math.inf if seconds is None else max(seconds, 0)
+
+
+def _stay_on_device(taint: Taint, tolerations: Tolerations) -> float:
+    graces = [
+        each.toleration_seconds
+        for each in tolerations
+        if each.effect == "NoExecute" and tolerates(each, taint)
+    ]
+    return math.inf if None in graces else min((max(seconds or 0, 0) for seconds in graces), default=0)
+
+
+def _soonest(stays: Mapping[Taint, float]) -> frozenset[Taint]:
+    return frozenset(taint for taint, stay in stays.items() if stay == min(stays.values()) < math.inf)
+
+
+def _evictions(snapshot: Snapshot) -> Iterator[Clause]:
+    timetable, seen = Timetable(snapshot, newest_moment(snapshot)), set[Hashable]()
+    for pod in snapshot.pods.values():
+        if pod.state == "running" and (causes := timetable.causes(pod)):
+            tick()
+            if (likeness := (pod.node, pod.profile.spec.tolerations, *causes)) not in seen:
+                seen.add(likeness)
+                yield from _same_eviction(timetable, pod, snapshot.node_by_name.get(pod.node or ""), causes)
+
+
+def _same_eviction(
+    timetable: Timetable, pod: Pod, node: Node | None, causes: Sequence[Cause]
+) -> Iterator[Clause]:
+    """A node's first taint starts a timer that later ones do not reset, so dropping it can also hasten things."""
+    due = max(causes[0].due, 0)
+    soonest = [cause for cause in causes if cause.due <= due]
+    yield Clause(frozenset(cause.taint for cause in soonest))
+    if node is None or not due:
+        return
+    tolerations = pod.profile.spec.tolerations
+    timed = [t for t in node.taints if t.effect == "NoExecute" and _stay_on_node(t, tolerations) < math.inf]
+    by_devices = frozenset(cause.taint for cause in soonest if cause.device)
+    for size in range(len(timed)) if len({taint.time_added for taint in timed}) > 1 else ():
+        for subset in combinations(timed, size):
+            tick()
+            then = min(
+                (cause.due for cause in timetable.by_node(pod, replace(node, taints=subset))),
+                default=math.inf,
+            )
+            if then != due:
+                others = frozenset(timed).difference(subset)
+                yield Clause(others | by_devices if then > due else others, frozenset(subset))
+
+
+def _daemons(snapshot: Snapshot) -> Iterator[Clause]:
+    """A DaemonSet deletes its waiting pod only for a NoExecute taint."""
+    for pod in snapshot.pods.values() if snapshot.store.of(api.DaemonSet) else ():
+        if pod.state == "ended" and pod.node is None and pod.is_daemon and (owner := owner_of(snapshot, pod)):
+            node = snapshot.node_by_name.get(target_node(pod.source.spec) or "")
+            taints = barring(node.taints if node else (), daemon_spec(owner.spec.template.spec).tolerations)
+            yield Clause(frozenset(taint for taint in taints if taint.effect == "NoExecute"))

@@ -1,0 +1,1 @@
+"""Which fewest taints must go for all to fit?"""

@@ -1,0 +1,254 @@
+"""The entry point of `taints_to_lift`, and its answer."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from fractions import Fraction
+from numbers import Real
+from typing import Literal, get_args
+
+import polars as pl
+
+from podfit.asking.arguments import call_text, caveats_for, searching, snapshot_of
+from podfit.asking.backlog import before_edits, edit_sentence, newly_stranded
+from podfit.asking.taint_patterns import Protect, idle_patterns, matcher, patterns_in, protected
+from podfit.asking.taint_subjects import every_taint
+from podfit.cluster.cluster import Cluster
+from podfit.edits.tainting import lift_commands
+from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, seconds_left, time_limit
+from podfit.model.errors import InputError, suggestion
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.model.taints import Taint, is_lifecycle
+from podfit.questions.taints_to_lift import wording as lifting
+from podfit.questions.taints_to_lift.admitted import admitted_frame
+from podfit.questions.taints_to_lift.fixing import Aim, Fix, Progress, carried_over
+from podfit.questions.taints_to_lift.lifts import Lifts
+from podfit.questions.taints_to_lift.taint_sets import TaintSets, grouped_sets
+from podfit.questions.taints_to_lift.tolerations import find_tolerations
+from podfit.rules.state import State
+from podfit.solve.backends.prover import Verdict
+from podfit.solve.checking import check_all
+from podfit.solve.core.problem import Plan
+from podfit.solve.deciding import rounds_to_spare
+from podfit.solve.explain.conflict import blocking_taints
+from podfit.views.answer import Answer
+from podfit.views.blocks import Block
+from podfit.views.frames import frame_of, taint_rows
+from podfit.views.placements import picks_frame, placement_blocks, placements_frame
+from podfit.views.stranded import Stranded, explain_stranded
+from podfit.workloads.lookup import PodChoice, select_pods
+
+Means = Literal["lifting", "tolerating"]
+
+_HEAVIEST, _FINEST = 10**9, 1_000
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Lift(Answer):
+    verdict: Verdict
+    """Infeasible: no fix places all. The other fields then show the fix that places the most."""
+    taints: pl.DataFrame
+    """Those to lift, or those that the `tolerations` match."""
+    tolerations: pl.DataFrame
+    """`workload`, `on`, `key`, `value`, `effect`. Empty unless `by="tolerating"`."""
+    cost: float
+    """The sum of the weights of the taints to lift, or of the tolerations."""
+    optimal: bool
+    """Whether it is proved that no fix does better or costs less."""
+    cluster: Cluster
+    """With the fix."""
+    commands: list[str]
+    lets_in: pl.DataFrame
+    """For each lifted taint: the `others` that it no longer keeps out, and the `daemon_pods` that start."""
+    placements: pl.DataFrame
+    devices: pl.DataFrame
+    unplaced: list[str]
+    _cluster: Cluster
+    _sentence: str
+    _stranded: Stranded
+    _notes: tuple[Block, ...]
+    _fix: tuple[Taint, ...]
+    _aim: Aim | None
+    _weights: Mapping[Taint, float]
+
+    @property
+    def summary(self) -> str:
+        return self._sentence
+
+    def minimal_sets(self, *, timeout: float = DEFAULT_TIMEOUT) -> Iterator[TaintSets]:
+        """Every set of taints that is enough and has no part that is, in groups, the cheapest first.
+
+        Each is found only when it is asked for. If that takes longer than `timeout`, it raises TimeoutError.
+        """
+        if self._aim is None:
+            raise InputError('There are sets of taints to list only with by="lifting".')
+        return grouped_sets(self._aim, self._weights, timeout)
+
+    def _blocks(self) -> Sequence[Block]:
+        before, after = self._cluster._snapshot, self.cluster._snapshot
+        return [
+            *lifting.fix_blocks(self.taints, self.tolerations, self.lets_in, self.commands),
+            *self._notes,
+            *self._stranded.words(),
+            *lifting.taints_picture(
+                before, self._fix, self.placements, "lifted" if self._aim else "tolerated"
+            ),
+            *placement_blocks(after, self.placements, self.devices, self.unplaced),
+        ]
+
+
+def taints_to_lift(
+    cluster: Cluster,
+    *,
+    pods: PodChoice | None = None,
+    protect: Protect = None,
+    weights: Mapping[str, float] | None = None,
+    first_choice: bool | PodChoice = False,
+    by: Means = "lifting",
+    timeout: float = DEFAULT_TIMEOUT,
+) -> Lift:
+    """Find the fewest node taints, cordons, device taints and DeviceTaintRules to lift so that all pods fit.
+
+    `protect` has patterns for the taints that must stay: by default the lifecycle taints, and `()` for none.
+    `weights` maps such patterns to costs, 1 by default, and makes it the cheapest instead of the fewest.
+    `first_choice` has all the pods, or those named, get their first device alternatives.
+    `by="tolerating"` proposes the narrowest tolerations, and leaves the taints in place.
+    """
+    snapshot = snapshot_of(cluster)
+    if by not in get_args(Means):
+        raise InputError(f"by cannot be {by!r}.{suggestion(str(by), get_args(Means))}")
+    with time_limit(timeout):
+        protect = None if protect is None else patterns_in(protect)
+        selected, stays = select_pods(snapshot, pods), protected(protect)
+        chosen = frozenset(pod.name for pod in selected)
+        blocking = blocking_taints(snapshot)
+        # Where it makes no difference, a taint that will be put back is the last to be named.
+        liftable = sorted(
+            (t for t in blocking if not stays(t)), key=lambda t: is_lifecycle(t) or t.origin == "device"
+        )
+        weighed = _weighed(liftable, weights)
+        aim = Aim(cluster, chosen, pods is None, _insisting(snapshot, chosen, first_choice), _costs(weighed))
+        progress = Progress()
+        with searching(timeout), suppress(OutOfTimeError):
+            Lifts(aim, progress).find() if by == "lifting" else find_tolerations(aim, progress)
+        fix = progress.fix or Fix(cluster, Plan())
+        after, stranded, unplaced = fix.cluster._snapshot, *_left_out(aim, fix, progress)
+        lead = _edit_sentence(cluster, selected) if progress.fix and (fix.taints or unplaced) else ""
+    verdict: Verdict = "infeasible" if progress.is_impossible else "feasible" if progress.fix else "unknown"
+    lifted = () if fix.tolerations else fix.taints
+    changes = fix.cluster.changes[len(cluster.changes) :]
+    idle = idle_patterns("protect", patterns_in(protect), every_taint(snapshot))
+    idle += idle_patterns("weights", weights or (), every_taint(snapshot))
+    outline = lifting.Outline(
+        verdict=verdict,
+        by=by,
+        steps=len(fix.tolerations or lifted),
+        optimal=progress.is_optimal,
+        cost=_cost(fix, weighed) if weights else None,
+        least=0 if weights or fix.tolerations else progress.least,
+        pods=len(chosen),
+        placed=len(chosen) - len(unplaced),
+        insists=bool(aim.first_choice),
+    )
+    options = {"first_choice": first_choice or None, "by": None if by == "lifting" else by}
+    return Lift(
+        question=call_text("taints_to_lift", pods=pods, protect=protect, weights=weights, **options),
+        caveats=(*caveats_for(after, [*aim.pods_in(after), *aim.created_in(after)]), *idle),
+        verdict=verdict,
+        taints=taint_rows(snapshot, fix.taints),
+        tolerations=frame_of(
+            (
+                (each.workload, "devices" if each.on_devices else "nodes", *each[2:])
+                for each in fix.tolerations
+            ),
+            **dict.fromkeys(("workload", "on", "key", "value", "effect"), str),
+        ),
+        cost=_cost(fix, weighed),
+        optimal=progress.is_optimal,
+        cluster=fix.cluster,
+        commands=changes.commands if fix.tolerations else list(lift_commands(snapshot.store, lifted)),
+        lets_in=admitted_frame(snapshot, lifted, aim.pods_in(after), aim.created_in(after)),
+        placements=placements_frame(fix.plan.steps),
+        devices=picks_frame(fix.plan.steps),
+        unplaced=unplaced,
+        _cluster=cluster,
+        _sentence=f"{lead} {outline.sentence()}".lstrip(),
+        _stranded=stranded,
+        _notes=lifting.notes(
+            [note for change in changes for note in change.notes],
+            lifted,
+            [taint for taint in blocking if taint not in weighed] if progress.is_impossible else [],
+        ),
+        _fix=fix.taints,
+        _aim=aim if by == "lifting" else None,
+        _weights=weighed,
+    )
+
+
+def _edit_sentence(cluster: Cluster, pods: Sequence[Pod]) -> str:
+    """By the same search as in `check`, so that both name the same pods. Empty where it knows nothing."""
+    if not cluster.changes or not seconds_left():
+        return ""
+    backlog, earlier = before_edits(cluster, pods)
+    with time_limit(seconds_left() / 3):
+        start, rounds = State(cluster._snapshot), rounds_to_spare(pods)
+        found = check_all(start, pods, backlog=backlog, earlier=earlier, rounds=rounds)
+        if not (found.is_best or seconds_left()):
+            return ""
+    newly = newly_stranded([pod for pod in pods if pod not in found.plan.placed], backlog)
+    return edit_sentence(cluster, newly, is_proved=found.is_best)
+
+
+def _left_out(aim: Aim, fix: Fix, progress: Progress) -> tuple[Stranded, list[str]]:
+    snapshot = fix.cluster._snapshot
+    pods = aim.pods_in(snapshot)
+    unplaced = [pod.name for pod in pods if pod not in fix.plan.placed]
+    plan, narrowed = fix.plan, aim.narrowed(snapshot)
+    with suppress(OutOfTimeError):
+        if unplaced and aim.first_choice and (same := carried_over(plan.steps, narrowed)):
+            snapshot, plan = narrowed, same
+    is_proved = progress.is_impossible and (progress.is_optimal or len(unplaced) == 1)
+    return explain_stranded(State(snapshot), pods, plan, is_proved=is_proved), unplaced
+
+
+def _insisting(snapshot: Snapshot, chosen: frozenset[str], first_choice: bool | PodChoice) -> frozenset[str]:
+    if isinstance(first_choice, bool | None):
+        return chosen if first_choice else frozenset()
+    names = frozenset(pod.name for pod in select_pods(snapshot, first_choice))
+    if outside := names - chosen:
+        raise InputError(
+            f"first_choice= has {min(outside)}, which is held or left out by pods=. Name it there too."
+        )
+    return names
+
+
+def _weighed(taints: Sequence[Taint], weights: Mapping[str, float] | None) -> dict[Taint, float]:
+    """The last pattern that matches counts."""
+    if not isinstance(weights, Mapping | None):
+        raise InputError(f"weights must map taints to numbers, such as {{'cordon': 5}}, not {weights!r}.")
+    weighed = dict.fromkeys(taints, 1.0)
+    for pattern, weight in (weights or {}).items():
+        is_number = isinstance(weight, Real) and not isinstance(weight, bool)
+        if not (is_number and (weight == 0 or 1 / _FINEST <= weight <= _HEAVIEST)):
+            raise InputError(
+                f"The weight of {pattern!r} must be 0, or from {1 / _FINEST} to {_HEAVIEST:,}, not {weight!r}. "
+                "To keep a taint at any cost, name it in protect=."
+            )
+        weighed |= dict.fromkeys(filter(matcher(pattern), taints), float(weight))
+    return weighed
+
+
+def _costs(weighed: Mapping[Taint, float]) -> dict[Taint, int]:
+    """Whole numbers above zero, so that a cheapest set is minimal. All the free ones together cost least."""
+    exact = {weight: Fraction(f"{weight:.6f}") for weight in set(weighed.values())}
+    scale = math.lcm(*(weight.denominator for weight in exact.values()))
+    unit = math.gcd(*(int(weight * scale) for weight in exact.values())) or 1
+    free = sum(not weight for weight in weighed.values())
+    return {taint: int(exact[weight] * scale) // unit * (free + 1) or 1 for taint, weight in weighed.items()}
+
+
+def _cost(fix: Fix, weighed: Mapping[Taint, float]) -> float:
+    if not fix.tolerations:
+        return math.fsum(weighed[taint] for taint in fix.taints)
+    return math.fsum(max(weighed[t] for t in fix.taints if each.matches(t)) for each in fix.tolerations)

@@ -1,0 +1,129 @@
+"""A fix of taints, in words and pictures."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from podfit.model.snapshot import Snapshot
+from podfit.model.taints import Taint, is_lifecycle
+from podfit.model.words import counted, listed, verb
+from podfit.views.blocks import AnyChart, Block, Commands, Picture, Table, Text
+
+_MOST_PARAGRAPHS = 4
+
+
+def taint_in_words(taint: Taint) -> str:
+    if taint.origin == "cordon":
+        return f"the cordon of `{taint.target}`"
+    return (
+        f"the rule `{taint.target}`" if taint.origin == "rule" else f"`{taint.spelling}` on `{taint.target}`"
+    )
+
+
+class Outline(NamedTuple):
+    verdict: str
+    by: str
+    steps: int
+    """Taints to lift, or tolerations to add."""
+    optimal: bool
+    cost: float | None
+    least: int
+    pods: int
+    placed: int
+    insists: bool
+
+    def sentence(self) -> str:
+        if not self.pods:
+            return "There is no pending pod to place, so no taint needs to go."
+        is_lifting = self.by == "lifting"
+        whole = {1: "the pending pod", 2: "both pending pods"}.get(
+            self.pods, f"all {self.pods:,} pending pods"
+        )
+        how = f" with {verb(self.pods, 'its', 'their')} first-choice devices" * self.insists
+        fix = (
+            f"Lifting {counted(self.steps, 'taint')}"
+            if is_lifting
+            else f"Adding {counted(self.steps, 'toleration')}"
+        )
+        none = "No lifting of taints" if is_lifting else "No toleration"
+        if self.verdict == "unknown":
+            return (
+                f"The time ran out before a way to place {whole}{how} was found or ruled out.{self._bound()}"
+            )
+        if self.verdict == "infeasible":
+            if self.steps:
+                return f"{none} places {whole}{how}. {fix} places {self.placed:,}{self._proof('the best')}"
+            return f"{none} places {whole}{how}.{self._without_a_fix() * (self.pods > 1)}"
+        if not self.steps:
+            needless = "No taint needs to go" if is_lifting else "No toleration is needed"
+            return f"{needless}: {whole} {verb(self.pods, 'fits', 'fit')}{how}."
+        if self.cost is not None:
+            return f"{fix}, at a cost of {self.cost:g}, places {whole}{how}{self._proof('the cheapest')}"
+        return f"{fix} places {whole}{how}{self._proof('the fewest')}"
+
+    def _without_a_fix(self) -> str:
+        if self.optimal:
+            return f" {self.placed:,} {verb(self.placed, 'fits', 'fit')} as things are, and none places more."
+        if not self.placed:
+            return " The search ended before it placed any of them, so some may still fit."
+        fit = verb(self.placed, "fits", "fit")
+        return f" At least {self.placed:,} {fit} as things are, and none that places more was found."
+
+    def _proof(self, best: str) -> str:
+        if self.optimal:
+            return f", which is proved {best}."
+        if self.verdict == "infeasible":
+            return ", which is the best that was found."
+        return f". The time ran out before that was proved {best}.{self._bound()}"
+
+    def _bound(self) -> str:
+        return f" It takes at least {counted(self.least, 'taint')}." * bool(self.least)
+
+
+def fix_blocks(
+    taints: pl.DataFrame, tolerations: pl.DataFrame, admitted: pl.DataFrame, commands: Sequence[str]
+) -> list[Block]:
+    if taints.is_empty():
+        return []
+    blocks: list[Block] = [Table("Tolerations to add", tolerations)] if len(tolerations) else []
+    blocks.append(Table("The taints that they match" if len(tolerations) else "Taints to lift", taints))
+    blocks += [Commands("The fix", tuple(commands))] if commands else []
+    if len(admitted) > _MOST_PARAGRAPHS:
+        return [*blocks, Table("What else each lifted taint lets in", admitted)]
+    for target, taint, count, others, daemons in admitted.iter_rows():
+        names = [*(f"`{name}`" for name in others), *[""] * (count - len(others))]
+        body = f"{listed(names)} can get in too." if names else "No other workload of today's gets in."
+        if daemons:
+            created = listed(f"`{name}`" for name in daemons)
+            body += f" DaemonSets will start {created}."
+        blocks.append(Text(body, f"Without {taint} ({target})."))
+    return blocks
+
+
+def notes(
+    on_commands: Sequence[str], lifted: Sequence[Taint], protected: Sequence[Taint]
+) -> tuple[Block, ...]:
+    found = list(dict.fromkeys(on_commands))
+    if owned := dict.fromkeys(f"`{taint.key}`" for taint in lifted if is_lifecycle(taint)):
+        found.append(f"A controller owns {listed(owned)}, and may put {verb(len(owned), 'it', 'them')} back.")
+    if protected:
+        keys = listed(dict.fromkeys(f"`{taint.key}`" for taint in protected))
+        were = verb(len(protected), "was", "were")
+        found.append(
+            f"{counted(len(protected), 'protected taint')} ({keys}) {were} left alone. `protect=()` tries all."
+        )
+    return tuple(map(Text, found))
+
+
+def taints_picture(
+    snapshot: Snapshot, changed: Collection[Taint], placements: pl.DataFrame | None, fate: str
+) -> list[Block]:
+    """`fate` says what happens to the `changed` taints, such as "lifted"."""
+
+    def draw() -> AnyChart:
+        from podfit.questions.taints_to_lift.chart import taints_chart
+
+        return taints_chart(snapshot, set(changed), placements, fate)
+
+    return [Picture("Taints by node", draw)] if changed else []

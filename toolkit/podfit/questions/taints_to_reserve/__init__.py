@@ -1,0 +1,1 @@
+"""Which fewest nodes or devices must be tainted to give a workload a place of its own?"""

@@ -1,0 +1,241 @@
+"""The edits that reserve nodes or devices for a workload."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from podfit.asking.replicas import subject_of
+from podfit.cluster.cluster import Cluster
+from podfit.devices.inventory import inventory
+from podfit.edits import applying, deleting, kubectl, tainting
+from podfit.edits.arguments import nodes_in_words
+from podfit.edits.changes import Call, Change
+from podfit.edits.device_taints import rules_for
+from podfit.model import api
+from podfit.model.errors import InputError
+from podfit.model.naming import full_name, title, unused
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.model.spelling import parse_taint
+from podfit.model.taints import taint_from
+from podfit.model.words import counted, listed
+from podfit.questions.taints_to_reserve.rollout import replacement_notes
+from podfit.workloads.kinds import AnyWorkload, with_template
+from podfit.workloads.lookup import pods_of
+from podfit.workloads.replicas import is_active
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_JOB_IDENTITY = ("controller-uid", "batch.kubernetes.io/controller-uid")
+
+
+class Reservation:
+    """One key and value make the taint, its toleration, and for nodes the label that the affinity asks for."""
+
+    def __init__(self, cluster: Cluster, name: str, taint: str | None) -> None:
+        self._cluster, snapshot = cluster, cluster._snapshot
+        self.before = snapshot
+        self.workload, pods = subject_of(snapshot, name)
+        self.name = self.workload.key if self.workload else name.strip()
+        self._argument = full_name(self.workload) if self.workload else name
+        self.pods = [pod for pod in pods if is_active(pod)]
+        if not self.pods:
+            raise InputError(f"{self.name} has no pods to reserve anything for. Scale it up first.")
+        self.template = self.workload.spec.template.spec if self.workload else self.pods[0].source.spec
+        self.entry = self._entry(snapshot, taint)
+        self.taint = taint_from("node", "", self.entry)
+        self.toleration = api.Toleration(self.entry.key, "Equal", self.entry.value, self.entry.effect)
+        self.requirement = api.Requirement(self.entry.key, "In", (self.entry.value,))
+
+    def _entry(self, snapshot: Snapshot, given: str | None) -> api.Taint:
+        taken = {key for node in snapshot.nodes for key in (*node.labels, *(t.key for t in node.taints))}
+        taken |= {taint.key for device in inventory(snapshot).devices for taint in device.taints}
+        if given is None:
+            profiles = {pod.profile for pod in snapshot.pods.values()}
+            taken |= {each.key for profile in profiles for each in profile.spec.tolerations}
+            value = re.sub(r"[^A-Za-z0-9.]+", "-", self.name)[-63:].strip("-.")
+            return api.Taint(unused("dedicated", taken), "NoSchedule", value)
+        entry = parse_taint(given, ("NoSchedule",))
+        if entry.key in taken:
+            raise InputError(
+                f"A taint or a node's label has the key {entry.key!r} already. Choose a new key, so that the "
+                "reservation changes nothing else."
+            )
+        return entry
+
+    def own(self, snapshot: Snapshot) -> list[Pod]:
+        """The workload's active pods in an edited snapshot."""
+        if self.workload:
+            return [pod for pod in pods_of(snapshot, self.workload) if is_active(pod)]
+        return [snapshot.pods[pod.name] for pod in self.pods]
+
+    def affinity(self, spec: api.PodSpec) -> api.NodeSelector:
+        """Terms are alternatives, so each gets the requirement. An empty one matches nothing, and stays so."""
+        old = spec.affinity.node_affinity.required
+        if old is None:
+            return api.NodeSelector((api.NodeSelectorTerm((self.requirement,)),))
+        return api.NodeSelector(
+            tuple(
+                replace(term, match_expressions=(*term.match_expressions, self.requirement))
+                if term.match_expressions or term.match_fields
+                else term
+                for term in old.node_selector_terms
+            )
+        )
+
+    def confined(self) -> Cluster:
+        """With every replica pending, tolerating the taint and asking for the label."""
+        cluster, workload = self._cluster, self.workload
+        objects: list[api.Object] = (
+            [self._workload_anew(workload)] if workload else list(map(self._pod_anew, self.pods))
+        )
+        names = (
+            [full_name(workload)] if workload else [full_name(p.source) for p in self.pods if not p.planned]
+        )
+        if names and not isinstance(workload, api.Deployment | api.StatefulSet):
+            store, change = deleting.delete(cluster._snapshot, names)
+            cluster = cluster._edited(
+                store, Change(sentence=f"Stop {self.name}, to make it anew.", call=change.call)
+            )
+        store, change = applying.apply(cluster._snapshot, [kubectl.plain(objects)])
+        commands, notes = self._confining()
+        sentence = (
+            f"Let {self.name} tolerate {self.taint.spelling}, and keep it to the nodes with that label."
+        )
+        return cluster._edited(
+            store,
+            Change(
+                sentence=sentence, call=change.call, commands=commands, notes=notes, caveats=change.caveats
+            ),
+        )
+
+    def _confined_spec(self, spec: api.PodSpec) -> api.PodSpec:
+        nodes = replace(spec.affinity.node_affinity, required=self.affinity(spec))
+        tolerations = tuple(dict.fromkeys((*spec.tolerations, self.toleration)))
+        return replace(spec, tolerations=tolerations, affinity=replace(spec.affinity, node_affinity=nodes))
+
+    def _workload_anew(self, workload: AnyWorkload) -> AnyWorkload:
+        template = workload.spec.template
+        if template.spec.node_name:
+            raise InputError(
+                "Its template has a nodeName, so it is not scheduled at all.", obj=title(workload)
+            )
+        new = with_template(workload, replace(template, spec=self._confined_spec(template.spec)))
+        if isinstance(new, api.Job):
+            return replace(new, metadata=replace(new.metadata, uid=""), status=api.JobStatus())
+        return replace(new, metadata=replace(new.metadata, uid=""))
+
+    def _pod_anew(self, pod: Pod) -> api.Pod:
+        spec = replace(self._confined_spec(pod.source.spec), node_name="")
+        return replace(pod.source, spec=spec, status=api.PodStatus(phase="Pending"))
+
+    def _spec_patch(self, spec: api.PodSpec) -> dict[str, Any]:
+        new = self._confined_spec(spec)
+        required = {_REQUIRED: new.affinity.node_affinity.required}
+        return {"tolerations": new.tolerations, "affinity": {"nodeAffinity": required}}
+
+    def _confining(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The commands, and what the user must know of them."""
+        workload, real = self.workload, [pod for pod in self.pods if not pod.planned]
+        if workload is None:
+            if any(pod.owners for pod in self.pods):
+                return (), (
+                    f"Add the toleration and the affinity to the pod template of {self.pods[0].workload}.",
+                )
+            source = self.pods[0].source
+            command = _remake(source, {"spec": self._spec_patch(source.spec) | {"nodeName": None}})
+            return (command,), (
+                "A pod's affinity is immutable, so the command deletes and recreates the pod.",
+            )
+        template: dict[str, Any] = {"spec": self._spec_patch(workload.spec.template.spec)}
+        if isinstance(workload, api.Job):
+            template["metadata"] = {"labels": dict.fromkeys(_JOB_IDENTITY)}
+            body = {"metadata": template["metadata"], "spec": {"selector": None, "template": template}}
+            note = "A Job's template is immutable, so the command deletes the Job and starts it from the beginning."
+            return (_remake(workload, body),), (note,)
+        # A ReplicaSet replaces no pod by itself, and a StatefulSet's rollout waits for a pending member.
+        stuck = [pod for pod in real if isinstance(workload, api.ReplicaSet) or not pod.node]
+        deletions = (
+            [] if isinstance(workload, api.Deployment) else [kubectl.about("delete", p.source) for p in stuck]
+        )
+        return (kubectl.patch(workload, {"spec": {"template": template}}), *deletions), replacement_notes(
+            workload, real
+        )
+
+    def stopped(self) -> list[Pod]:
+        """The running pods that the commands delete themselves, with no rollout to pace them."""
+        if self.workload is None:
+            return [pod for pod in self.pods if pod.node and not pod.owners]
+        is_rolled = isinstance(self.workload, api.Deployment | api.StatefulSet)
+        return [pod for pod in self.pods if pod.node and not is_rolled]
+
+    def labelled(self, snapshot: Snapshot, nodes: Iterable[int]) -> list[api.Node]:
+        label, sources = (
+            {self.entry.key: self.entry.value},
+            (snapshot.nodes[node].source for node in sorted(nodes)),
+        )
+        return [replace(n, metadata=replace(n.metadata, labels=n.metadata.labels | label)) for n in sources]
+
+    def with_nodes(self, confined: Cluster, nodes: Iterable[int], leaving: Sequence[Pod] = ()) -> Cluster:
+        """The nodes are labelled and tainted first, so that the workload's new pods find them ready."""
+        snapshot, sources = confined._snapshot, self.labelled(confined._snapshot, nodes)
+        names, label = [node.key for node in sources], f"{self.entry.key}={self.entry.value}"
+        labelling = Change(
+            sentence=f"Label {nodes_in_words(names)} with {label}.",
+            call=Call("apply", (kubectl.plain(sources),)),
+            commands=(kubectl.command("label", "nodes", *names, label),),
+        )
+        _, marking = tainting.taint(snapshot, names, self.taint.spelling)
+        store, eviction = snapshot.store, []
+        if leaving:
+            store, change = deleting.delete(snapshot, [full_name(pod.source) for pod in leaving])
+            eviction = [change]
+        store = tainting.with_taints(store.put(sources), names, [self.entry])
+        later = confined.changes[len(self._cluster.changes) :]
+        unedited = Cluster(snapshot, confined._baseline, self._cluster.changes)
+        return unedited._edited(store, labelling, marking, *eviction, *later)
+
+    def tolerant(self) -> Cluster:
+        """With the toleration on each of the workload's device requests."""
+        if not any(pod.source.spec.resource_claims for pod in self.pods):
+            raise InputError(
+                f"{self.name} has no ResourceClaim that could tolerate a device's taint. Reserve nodes."
+            )
+        return self._cluster.tolerate(self._argument, [kubectl.plain(self.toleration)], devices=True)
+
+    def with_devices(self, tolerant: Cluster, ids: Iterable[str]) -> Cluster:
+        """One rule a device, so that no device that is added later is reserved with them."""
+        snapshot, chosen = tolerant._snapshot, sorted(ids)
+        if not chosen:
+            return tolerant
+        known = {device.id: device for device in inventory(snapshot).devices}
+        selectors = [api.TaintSelector(d.driver, d.pool, d.name) for d in map(known.__getitem__, chosen)]
+        rules = rules_for(snapshot, self.entry, selectors)
+        manifests = tuple(map(kubectl.plain, rules))
+        change = Change(
+            sentence=f"Taint {counted(len(chosen), 'device')} ({listed(chosen, most=3)}) with {self.taint.spelling}.",
+            call=Call("apply", (manifests,)),
+            commands=(kubectl.apply_inline(manifests),),
+            manifests=manifests,
+        )
+        return tolerant._edited(snapshot.store.put(rules), change)
+
+    def spread_caveats(self, snapshot: Snapshot, nodes: Sequence[str]) -> Iterator[str]:
+        for key in sorted(
+            {s.topology_key for pod in self.pods for s in pod.profile.spread if s.honours_affinity}
+        ):
+            every = {node.labels[key] for node in snapshot.nodes if key in node.labels}
+            kept = {snapshot.node_by_name[name].labels.get(key) for name in nodes} & every
+            if len(kept) < len(every):
+                yield (
+                    f"The spread of `{self.name}` over `{key}` counts the reserved nodes alone, which are in "
+                    f"{len(kept):,} of {counted(len(every), 'domain')}. Set `minDomains` to insist on more."
+                )
+
+
+def _remake(obj: api.Object, changes: dict[str, Any]) -> str:
+    """By way of the live object, which has fields that podfit does not read."""
+    body = json.dumps(kubectl.plain(changes), separators=(",", ":"))
+    local = kubectl.command("patch", flags=("--local", "-f", "-", "--type=merge", "-p", body, "-o", "json"))
+    return f"{kubectl.about('get', obj, '-o', 'json')} | {local} | kubectl replace --force -f -"

@@ -1,0 +1,142 @@
+"""kube-scheduler's cycle for one pod: the nominated node, the filters, the scores, and then preemption."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from random import Random
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from podfit.model.clock import tick
+from podfit.model.snapshot import Node, Pod
+from podfit.rules.census import Ints
+from podfit.rules.filters import Filters
+from podfit.rules.state import State, Step
+from podfit.scheduler.preemption import Preemption, Preemptor
+from podfit.scheduler.scoring.plugin import Scoring
+from podfit.scheduler.scoring.plugins import SCORERS
+from podfit.scheduler.sieve import Sieve
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    scoring: Scoring = Scoring()  # noqa: RUF009
+    seed: int = 0
+    preemption: bool = True
+    choices: Mapping[str, str] = field(default_factory=dict)
+    """By pod, a node that it takes whatever the scores, if it passes the filters there."""
+    scores_kept: int = 0
+    """Of how many nodes for each pod."""
+
+
+class Placed(NamedTuple):
+    step: Step
+    why: Literal["given", "nominated", "score"]
+    feasible: int = 0
+    """How many nodes were scored."""
+    ties: int = 1
+    """How many of them shared the highest score."""
+    scores: Ints | None = None
+    """A row for each node, the chosen one and then the best: its index, and each plugin's weighted score."""
+
+
+class Nomination(NamedTuple):
+    """Something that happened to a pod's nomination."""
+
+    pod: str
+    node: str
+    event: Literal["made", "taken", "passed over", "cleared", "displaced", "kept"]
+
+
+class Cycle:
+    """Schedules onto a state. `nominations` has each nominated pod's node, which may not exist."""
+
+    def __init__(
+        self, state: State, options: Options, random: Random, nominations: dict[str, str] | None = None
+    ) -> None:
+        self.state, self.snapshot = state, state.snapshot
+        self.sieve = Sieve(state)
+        self.nominations = {} if nominations is None else nominations
+        self.events: list[Nomination] = []
+        self.leaving: dict[str, Pod] = {}
+        """Victims, which hold their room for as long as this state lasts."""
+        self._options, self._random = options, random
+        self._filters = self.snapshot.derive(Filters)
+        self._scorers = [scorer(self.snapshot, options.scoring) for scorer in SCORERS]
+        self._preemptor = Preemptor(state, random)
+        state.nominees.clear()
+        for name, node in self.nominations.items():
+            state.nominate(self.snapshot.pods[name], self.snapshot.node_by_name.get(node))
+
+    def place(self, pod: Pod) -> Placed | None:
+        tick()
+        placed = self._preferred(pod) or self._best(pod)
+        if placed and placed.step.node:
+            is_kept = self.nominations.get(pod.name) == placed.step.node.name
+            self._end_nomination(pod, "taken" if is_kept else "passed over")
+            self.state.take(placed.step)
+        return placed
+
+    def after_failure(self, pod: Pod, *, may_preempt: bool = True) -> Preemption | None:
+        """A pod that is not eligible to preempt keeps its nomination. One that finds no victims loses it."""
+        if pod.profile.spec.preemption_policy == "Never" or self._filters.error(pod):
+            return None
+        found = None
+        if self._options.preemption and may_preempt:
+            node = self.snapshot.node_by_name.get(self.nominations.get(pod.name, ""))
+            if node and (awaited := self._preemptor.awaited(pod, node)):
+                self.leaving |= {victim.name: victim for victim in awaited}
+                return None
+            found = self._preemptor.find(pod, self.sieve.lasting(pod))
+        self._end_nomination(pod, "cleared")
+        if found:
+            self._preemptor.carry_out(found)
+            self.leaving |= {victim.name: victim for victim, _ in found.victims}
+            self._nominate(pod, found.node)
+        return found
+
+    def _preferred(self, pod: Pod) -> Placed | None:
+        given = self._step_onto(pod, self._options.choices.get(pod.name))
+        if given:
+            return Placed(given, "given")
+        nominated = self._step_onto(pod, self.nominations.get(pod.name))
+        return Placed(nominated, "nominated") if nominated else None
+
+    def _step_onto(self, pod: Pod, name: str | None) -> Step | None:
+        node = self.snapshot.node_by_name.get(name or "")
+        return self._filters.admit(pod, node, self.state) if node else None
+
+    def _best(self, pod: Pod) -> Placed | None:
+        feasible = self.sieve.field(pod)
+        if not len(feasible.nodes):
+            return None
+        table = np.empty((1 + len(self._scorers), len(feasible.nodes)), dtype=np.int64)
+        table[0] = feasible.nodes
+        for row, scorer in enumerate(self._scorers, 1):
+            table[row] = scorer.weight * scorer.scores(pod, feasible, self.state)
+        totals = table[1:].sum(axis=0)
+        best = np.flatnonzero(totals == totals.max())
+        winner = best[self._random.randrange(len(best))]
+        step = self._filters.admit(pod, self.snapshot.nodes[feasible.nodes[winner]], self.state)
+        if step is None:
+            raise AssertionError(f"The sieve let {pod.name} onto a node where it fails a filter.")
+        kept = None
+        if self._options.scores_kept:
+            totals[winner] += 1
+            kept = table.T[np.argsort(-totals, kind="stable")[: self._options.scores_kept]]
+        return Placed(step, "score", len(feasible.nodes), len(best), kept)
+
+    def _nominate(self, pod: Pod, node: Node) -> None:
+        for other in list(self.state.nominees.get(node.index, ())):
+            if other.profile.priority < pod.profile.priority:
+                self._end_nomination(other, "displaced")
+        self.nominations[pod.name] = node.name
+        self.state.nominate(pod, node)
+        self.events.append(Nomination(pod.name, node.name, "made"))
+
+    def _end_nomination(
+        self, pod: Pod, event: Literal["taken", "passed over", "cleared", "displaced"]
+    ) -> None:
+        if node := self.nominations.pop(pod.name, None):
+            self.state.withdraw(pod)
+            self.events.append(Nomination(pod.name, node, event))

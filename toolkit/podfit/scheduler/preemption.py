@@ -1,0 +1,206 @@
+"""DefaultPreemption: which pods of lower priority make way, and on which node."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache, cached_property
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+
+from podfit.model import api
+from podfit.model.clock import tick
+from podfit.model.moments import moment
+from podfit.model.selectors import selector_of
+from podfit.model.snapshot import Node, Pod
+from podfit.rules.census import Census, Mask, Measure
+from podfit.rules.filters import Filters
+from podfit.rules.node_resources import NodeResourcesFit
+from podfit.rules.state import State
+from podfit.scheduler.scoring.capacity import Capacity
+from podfit.workloads.budgets import Budget, budgets
+
+FEWEST_CANDIDATES = 100
+"""The search stops at this many nodes, or at a tenth of those that it could try if that is more."""
+
+
+class Victim(NamedTuple):
+    pod: Pod
+    budgets: tuple[str, ...]
+    """Those that its going exceeds."""
+
+
+class Preemption(NamedTuple):
+    pod: Pod
+    node: Node
+    victims: tuple[Victim, ...]
+    """The most important first."""
+    ties: int = 1
+    """How many nodes were as good."""
+
+
+class Preemptor:
+    """Follows a state. Victims stay in it as terminating pods, and their devices are never freed for the search."""
+
+    def __init__(self, state: State, random: Random) -> None:
+        self._state, self._snapshot, self._random = state, state.snapshot, random
+        self._filters, self._capacity = state.snapshot.derive(Filters), state.snapshot.derive(Capacity)
+        self._occupants = [list(pods) for pods in state.snapshot.residents]
+        self._steps_seen = 0
+        self._victims: set[str] = set()
+        self._spent: Counter[Budget] = Counter()
+        self._kept = cache(self._measure_kept)
+
+    def awaited(self, pod: Pod, node: Node) -> list[Pod]:
+        """The earlier victims on the pod's nominated node. While they terminate, it preempts no others."""
+        going = [
+            other
+            for other in self._below(pod, node)
+            if other.name in self._victims or (other.state == "terminating" and _was_preempted(other))
+        ]
+        obstacles = self._filters.obstacles(pod, node, self._state) if going else ()
+        return [] if any(o.lasting or (o.taints and not o.request) for o in obstacles) else going
+
+    def find(self, pod: Pod, among: Mask) -> Preemption | None:
+        hopes = np.flatnonzero(among & self._hopeful(pod)).tolist()
+        if not hopes:
+            return None
+        start, enough = self._random.randrange(len(hopes)), max(int(among.sum()) // 10, FEWEST_CANDIDATES)
+        found: list[Preemption] = []
+        for index in hopes[start:] + hopes[:start]:
+            tick()
+            if victims := self._victims_on(pod, self._snapshot.nodes[index]):
+                found.append(Preemption(pod, self._snapshot.nodes[index], victims))
+                if len(found) >= enough and not all(map(_violations, found)):
+                    break
+        if not found:
+            return None
+        least = min(map(_harm, found))
+        best = [each for each in found if _harm(each) == least]
+        return self._random.choice(best)._replace(ties=len(best))
+
+    def carry_out(self, preemption: Preemption) -> None:
+        index = preemption.node.index
+        for victim, _ in preemption.victims:
+            self._victims.add(victim.name)
+            if victim.state != "terminating":
+                self._spent.update(self._budgets_of.get(victim.name, ()))
+                going = replace(victim, state="terminating")
+                self._occupants[index][self._occupants[index].index(victim)] = going
+                self._state.shift(victim, index, -1)
+                self._state.shift(going, index, +1)
+
+    def _below(self, pod: Pod, node: Node) -> list[Pod]:
+        for step in self._state.steps[self._steps_seen :]:
+            if step.node is not None:
+                self._occupants[step.node.index].append(step.pod)
+        self._steps_seen = len(self._state.steps)
+        return [o for o in self._occupants[node.index] if o.profile.priority < pod.profile.priority]
+
+    def _hopeful(self, pod: Pod) -> Mask:
+        """The nodes that have pods of lower priority, and room without them."""
+        each_node, priority = self._snapshot.derive(Census).each_node, pod.profile.priority
+        kept = {r: self._state.tally(self._kept(r, priority), each_node).counts for r in pod.profile.requests}
+        mask = np.asarray(kept["pods"] < self._capacity.used("pods", self._state))
+        for resource, used in kept.items():
+            mask &= self._capacity.has_room(pod, resource, used)
+        return mask
+
+    def _measure_kept(self, resource: str, priority: int) -> Measure:
+        weigh = self._snapshot.derive(NodeResourcesFit).measure(resource).weigh
+        return self._snapshot.derive(Census).by_pod(
+            f"{resource} that cannot be preempted",
+            lambda pod: weigh(pod) if pod.profile.priority >= priority else 0,
+            self._snapshot.pods.values(),
+        )
+
+    def _victims_on(self, pod: Pod, node: Node) -> tuple[Victim, ...]:
+        """All lower pods go. Each then comes back if it can: those that a budget protects, then the rest."""
+        ranked = sorted(self._below(pod, node), key=_unimportance)
+        # Reversed, so that the next to come back is the last.
+        doubtful = sorted(self._with_budgets(ranked), key=lambda victim: not victim.budgets)[::-1]
+        victims: list[Victim] = []
+        with _absences(self._state, node) as absence:
+            absence.set(doubtful)
+            if self._filters.admit(pod, node, self._state) is None:
+                return ()
+            while doubtful:
+                spared = doubtful.pop()
+                absence.set(victims + doubtful)
+                if self._filters.admit(pod, node, self._state) is None:
+                    victims.append(spared)
+        return tuple(sorted(victims, key=lambda victim: _unimportance(victim.pod)))
+
+    def _with_budgets(self, pods: Sequence[Pod]) -> Iterator[Victim]:
+        """As though they all went, in this order."""
+        spent: Counter[Budget] = Counter()
+        for pod in pods:
+            own = self._budgets_of.get(pod.name, ())
+            spent.update(own)
+            yield Victim(pod, tuple(b.name for b in own if spent[b] + self._spent[b] > b.allowed))
+
+    @cached_property
+    def _budgets_of(self) -> dict[str, list[Budget]]:
+        """Unlike an eviction, preemption takes an empty selector, and a pod with no labels, to match nothing."""
+        sources, found = self._snapshot.store.of(api.PodDisruptionBudget), defaultdict(list)
+        for budget in budgets(self._snapshot):
+            selector = sources[budget.name].spec.selector
+            for name in budget.pods if selector and selector_of(selector) else ():
+                if self._snapshot.pods[name].profile.labels:
+                    found[name].append(budget)
+        return found
+
+
+class _Absence:
+    """Pods taken off a node, as a stack: the state then keeps no trace of those that have come back."""
+
+    def __init__(self, state: State, node: Node) -> None:
+        self._state, self._node = state, node.index
+        self._stack: list[Victim] = []
+
+    def set(self, victims: Sequence[Victim]) -> None:
+        pairs = enumerate(zip(self._stack, victims, strict=False))
+        same = next((n for n, (old, new) in pairs if old is not new), min(len(self._stack), len(victims)))
+        while len(self._stack) > same:
+            self._state.shift(self._stack.pop().pod, self._node, +1)
+        for victim in victims[same:]:
+            self._stack.append(victim)
+            self._state.shift(victim.pod, self._node, -1)
+
+
+@contextmanager
+def _absences(state: State, node: Node) -> Iterator[_Absence]:
+    absence = _Absence(state, node)
+    try:
+        yield absence
+    finally:
+        absence.set(())
+
+
+def seconds_of(timestamp: str | None) -> float:
+    """What has no timestamp yet comes after all that has."""
+    return moment(timestamp).timestamp() if timestamp else math.inf
+
+
+def _unimportance(pod: Pod) -> tuple[int, float]:
+    return -pod.profile.priority, seconds_of(pod.source.status.start_time)
+
+
+def _violations(preemption: Preemption) -> int:
+    return sum(bool(victim.budgets) for victim in preemption.victims)
+
+
+def _harm(preemption: Preemption) -> tuple[float, ...]:
+    """Each priority counts from the lowest that there can be, so that fewer victims weigh less."""
+    pods = [victim.pod for victim in preemption.victims]
+    total = sum(pod.profile.priority + 2**31 for pod in pods)
+    started = seconds_of(pods[0].source.status.start_time)
+    return _violations(preemption), pods[0].profile.priority, total, len(pods), -started
+
+
+def _was_preempted(pod: Pod) -> bool:
+    marks = ((c.type, c.status, c.reason) for c in pod.source.status.conditions)
+    return ("DisruptionTarget", "True", "PreemptionByScheduler") in marks

@@ -1,0 +1,72 @@
+"""NodeResourcesFit: the emptiest node or, with most-allocated, the fullest."""
+
+from functools import cache
+
+import numpy as np
+from msgspec.structs import replace
+
+from podfit.model import api
+from podfit.model.profile import Profile
+from podfit.model.requests import container_requests, pod_requests
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.rules.census import Ints, Measure
+from podfit.rules.state import State
+from podfit.scheduler.scoring.capacity import CEILING, Capacity
+from podfit.scheduler.scoring.plugin import TOP_SCORE, Field, Scorer, Scoring
+
+_ASSUMED = {"cpu": "100m", "memory": "200Mi"}
+"""What a container that names no amount counts as, so that such pods do not all go to one node."""
+
+
+class Allocated(Scorer):
+    name, column, weight = "NodeResourcesFit", "resources", 1
+
+    def __init__(self, snapshot: Snapshot, scoring: Scoring) -> None:
+        super().__init__(snapshot, scoring)
+        self._capacity = snapshot.derive(Capacity)
+        self._asked = cache(_asked)
+        self._measure = cache(self._new_measure)
+
+    def scores(self, pod: Pod, field: Field, state: State) -> Ints:
+        points, weights = np.zeros_like(field.nodes), np.zeros_like(field.nodes)
+        for resource, weight in self.scoring.resources:
+            asked = self._asked(pod.profile, resource, is_resident=False)
+            if not asked and resource not in ("cpu", "memory", "ephemeral-storage"):
+                continue
+            whole = self._capacity.whole(resource)[field.nodes]
+            used = state.tally(self._measure(resource), self.census.each_node).counts[field.nodes]
+            taken = np.minimum(used + asked, whole)
+            part = taken if self.scoring.strategy == "most-allocated" else whole - taken
+            points += weight * (part * TOP_SCORE // np.maximum(whole, 1))
+            weights += weight * (whole > 0)
+        return points // np.maximum(weights, 1)
+
+    def _new_measure(self, resource: str) -> Measure:
+        return self.census.by_profile(
+            f"{resource} as scored", lambda profile: self._asked(profile, resource, is_resident=True)
+        )
+
+
+def _asked(profile: Profile, resource: str, *, is_resident: bool) -> int:
+    """This score reads pod-level resources only of the pods that are on the node already."""
+    spec, real = profile.spec, profile.requests.get(resource, 0)
+    named = [resource in container_requests(each) for each in spec.containers + spec.init_containers]
+    if resource not in _ASSUMED or (all(named) and not spec.resources):
+        return min(real, CEILING)
+    if is_resident and spec.resources and (level := spec.resources.requests | spec.resources.limits):
+        return min(real, CEILING) if resource in level or any(named) else _with_assumed(spec, resource)
+    return max(_with_assumed(spec, resource), min(real, CEILING) * is_resident)
+
+
+def _with_assumed(spec: api.PodSpec, resource: str) -> int:
+    def filled(containers: tuple[api.Container, ...]) -> tuple[api.Container, ...]:
+        assumed = {resource: _ASSUMED[resource]}
+        return tuple(
+            replace(each, resources=api.Resources({**assumed, **container_requests(each)}))
+            for each in containers
+        )
+
+    spec = replace(
+        spec, containers=filled(spec.containers), init_containers=filled(spec.init_containers), resources=None
+    )
+    return min(pod_requests(spec).get(resource, 0), CEILING)

@@ -1,0 +1,115 @@
+"""PodTopologySpread: ScheduleAnyway constraints or, for a pod with no constraint at all, the built-in ones."""
+
+import math
+from collections import defaultdict
+from functools import cache
+
+import numpy as np
+
+from podfit.model import api
+from podfit.model.naming import full_name
+from podfit.model.profile import PodQuery, Spread, spread_of
+from podfit.model.selectors import Selector, equalities, selector_of, selects
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.rules.census import Ints, Mask, Topology
+from podfit.rules.node_affinity import NodeAffinity
+from podfit.rules.pod_topology_spread import PodTopologySpread, honoured_taints
+from podfit.rules.state import State
+from podfit.scheduler.scoring.plugin import TOP_SCORE, Field, Scorer, Scoring
+from podfit.workloads.kinds import HASH_LABEL, workloads_of
+
+_HOST = "kubernetes.io/hostname"
+_BUILT_IN_SKEWS = {_HOST: 3, "topology.kubernetes.io/zone": 5}
+_SPREAD_OWNERS = ("deployment", "replicaset", "statefulset", "replicationcontroller")
+_MEMBER_LABELS = (
+    "statefulset.kubernetes.io/pod-name",
+    "apps.kubernetes.io/pod-index",
+    "controller-revision-hash",
+)
+
+
+class SoftSpread(Scorer):
+    name, column, weight = "PodTopologySpread", "spread", 2
+
+    def __init__(self, snapshot: Snapshot, scoring: Scoring) -> None:
+        super().__init__(snapshot, scoring)
+        self._workloads = {full_name(workload): workload for workload in workloads_of(snapshot.store)}
+        self._services: dict[str, list[Selector]] = defaultdict(list)
+        for service in snapshot.store.of(api.Service).values():
+            self._services[service.metadata.namespace].append(equalities(service.spec.selector))
+        self._known: dict[object, list[tuple[Spread, Mask]]] = {}
+        self._topology = cache(self._with_blank_domain)
+
+    def scores(self, pod: Pod, field: Field, state: State) -> Ints | int:
+        constraints = self._constraints(pod)
+        if not constraints:
+            return 0
+        is_scored = self._labelled(pod, [spread for spread, _ in constraints])[field.nodes]
+        nodes, result = field.nodes[is_scored], np.zeros_like(field.nodes)
+        if len(nodes):
+            crowding = sum(self._crowding(spread, counted, nodes, state) for spread, counted in constraints)
+            raw = np.floor(np.add(crowding, 0.5)).astype(np.int64)
+            lowest, highest = raw.min(), raw.max()
+            result[is_scored] = TOP_SCORE * (highest + lowest - raw) // highest if highest else TOP_SCORE
+        return result
+
+    def _crowding(self, spread: Spread, counted: Mask, nodes: Ints, state: State) -> np.ndarray:
+        """A pod weighs more where the domains are many, and a wide skew waters the differences down."""
+        peers = self.snapshot.derive(PodTopologySpread).peers(spread.pods)
+        on_node, key = state.tally(peers, self.census.each_node).counts, spread.topology_key
+        if key == _HOST:
+            counts, size = on_node[nodes], len(nodes)
+        else:
+            domains = self._topology(key).domains
+            counts = np.bincount(domains, on_node * counted).astype(np.int64)[domains[nodes]]
+            size = int(np.count_nonzero(np.bincount(domains[nodes])))
+        crowding = counts * math.log(size + 2) + (spread.max_skew - 1)
+        return np.asarray(crowding * self.census.topology(key).covers[nodes])
+
+    def _with_blank_domain(self, key: str) -> Topology:
+        return Topology(node.labels.get(key, "") for node in self.snapshot.nodes)
+
+    def _labelled(self, pod: Pod, spreads: list[Spread]) -> Mask:
+        """The nodes that take part. The built-in constraints do not mind a missing label."""
+        mask = self.census.everywhere.covers
+        for spread in spreads if pod.profile.spec.topology_spread_constraints else ():
+            mask = mask & self.census.topology(spread.topology_key).covers
+        return mask
+
+    def _constraints(self, pod: Pod) -> list[tuple[Spread, Mask]]:
+        """Each with the nodes whose pods it counts."""
+        key = (pod.profile, pod.owners)
+        if key not in self._known:
+            spreads = self._spreads(pod)
+            self._known[key] = [(s, self._labelled(pod, spreads) & self._included(pod, s)) for s in spreads]
+        return self._known[key]
+
+    def _included(self, pod: Pod, spread: Spread) -> Mask:
+        mask = self.census.everywhere.covers
+        if spread.honours_affinity:
+            mask = self.snapshot.derive(NodeAffinity).matching(pod)
+        if spread.honours_taints:
+            mask = mask & np.array([not honoured_taints(pod, node) for node in self.snapshot.nodes])
+        return mask
+
+    def _spreads(self, pod: Pod) -> list[Spread]:
+        profile = pod.profile
+        if written := profile.spec.topology_spread_constraints:
+            soft = (each for each in written if each.when_unsatisfiable == "ScheduleAnyway")
+            return [spread_of(each, profile.namespace, profile.labels) for each in soft]
+        served = (s for s in self._services[profile.namespace] if selects(s, profile.labels))
+        selector = tuple(dict.fromkeys([*(r for each in served for r in each), *self._siblings(pod)]))
+        peers = PodQuery(selector, (profile.namespace,))
+        return [Spread(peers, key, skew, 1, True, False) for key, skew in _BUILT_IN_SKEWS.items() if selector]
+
+    def _siblings(self, pod: Pod) -> Selector:
+        """The selector of the pod's controller, or the best guess at it where the input lacks that."""
+        if not pod.owners or pod.owners[0].split("/")[1] not in _SPREAD_OWNERS:
+            return ()
+        labels = pod.profile.labels
+        for owner in filter(None, map(self._workloads.get, pod.owners)):
+            if owner.spec.selector:
+                is_revision = isinstance(owner, api.Deployment) and HASH_LABEL in labels
+                revision = {HASH_LABEL: labels[HASH_LABEL]} if is_revision else {}
+                return selector_of(owner.spec.selector) + equalities(revision)
+        return equalities({key: value for key, value in labels.items() if key not in _MEMBER_LABELS})

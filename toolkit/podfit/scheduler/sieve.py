@@ -1,0 +1,116 @@
+"""All the nodes that pass the filters for a pod, found with arrays where a rule allows it."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from podfit.model.clock import tick
+from podfit.model.snapshot import Pod
+from podfit.rules.census import Ints, Mask
+from podfit.rules.filters import Filters
+from podfit.rules.inter_pod_affinity import PodAffinity, PodAntiAffinity
+from podfit.rules.node_affinity import NodeAffinity
+from podfit.rules.node_ports import NodePorts
+from podfit.rules.node_resources import NodeResourcesFit
+from podfit.rules.pod_topology_spread import PodTopologySpread
+from podfit.rules.rule import Batch, Rule
+from podfit.rules.state import State, Step
+from podfit.rules.taint_toleration import TaintToleration
+from podfit.rules.volume_binding import VolumeBinding
+from podfit.scheduler.scoring.capacity import Capacity
+from podfit.scheduler.scoring.dynamic_resources import merit
+from podfit.scheduler.scoring.plugin import Field
+
+_LASTING = (NodeAffinity, TaintToleration, VolumeBinding)
+_SETTLED_BY_MASKS = (
+    *(NodeAffinity, TaintToleration, NodePorts, NodeResourcesFit),
+    *(PodAffinity, PodAntiAffinity, PodTopologySpread),
+)
+"""Any other rule is asked node by node, as is every rule on a node that has nominees."""
+_UNTRIED, _NO_DEVICES = -2, -1
+
+
+class Sieve:
+    """Follows a state, which may only gain steps."""
+
+    def __init__(self, state: State) -> None:
+        self._state, self._nodes = state, state.snapshot.nodes
+        self._filters, self._capacity = state.snapshot.derive(Filters), state.snapshot.derive(Capacity)
+        self._now = Batch((), state, frozenset(), np.zeros((0, len(self._nodes)), dtype=np.int64))
+        self._lasting: dict[int, Mask] = {}
+        self._merits: dict[Hashable, Ints] = {}
+        self._steps_seen = len(state.steps)
+
+    def lasting(self, pod: Pod) -> Mask:
+        """The nodes that labels, taints and volumes leave open, whichever pods come or go."""
+        pod_class = self._filters.class_of(pod)
+        if pod_class not in self._lasting:
+            mask = np.ones(len(self._nodes), dtype=np.bool_)
+            for rule in self._filters.concerning(pod):
+                if isinstance(rule, _LASTING):
+                    mask &= rule.candidates(pod, self._now)
+            self._lasting[pod_class] = mask
+        return self._lasting[pod_class]
+
+    def field(self, pod: Pod) -> Field:
+        filters, state = self._filters, self._state
+        mask, rules = self.lasting(pod).copy(), filters.concerning(pod)
+        for rule in rules:
+            for narrower in self._masks(rule, pod):
+                mask &= narrower
+        others = [r for r in rules if not isinstance(r, _SETTLED_BY_MASKS) and r is not filters.devices]
+        for index in np.flatnonzero(mask).tolist() if others else ():
+            mask[index] = all(rule.passes(pod, self._nodes[index], state) for rule in others)
+        for index, nominees in state.nominees.items():
+            if nominees and mask[index]:
+                mask[index] = filters.admit(pod, self._nodes[index], state) is not None
+        nodes = np.flatnonzero(mask)
+        if filters.devices not in rules:
+            return Field(nodes, np.zeros_like(nodes))
+        merits = np.full_like(nodes, _NO_DEVICES) if filters.error(pod) else self._merits_on(pod, nodes)
+        return Field(nodes[merits >= 0], merits[merits >= 0])
+
+    def _masks(self, rule: Rule, pod: Pod) -> Iterator[Mask]:
+        if isinstance(rule, NodeResourcesFit):
+            for resource in pod.profile.requests:
+                yield self._capacity.has_room(pod, resource, self._capacity.used(resource, self._state))
+        elif isinstance(rule, NodePorts):
+            yield rule.candidates(pod, self._now)
+        elif isinstance(rule, PodAffinity | PodAntiAffinity | PodTopologySpread):
+            yield rule.open_now(pod, self._state)
+
+    def _merits_on(self, pod: Pod, nodes: Ints) -> Ints:
+        """The search for devices is run once for each need and node, and again when the node's devices change."""
+        devices = self._filters.devices
+        for step in self._state.steps[self._steps_seen :]:
+            self._forget(step)
+        self._steps_seen = len(self._state.steps)
+        key = (devices.signature(pod), devices.catalog.backed_requests(pod))
+        merits = self._merits.get(key)
+        if merits is None:
+            merits = np.full(len(self._nodes), _UNTRIED, dtype=np.int64)
+            if not any(map(devices.is_shared, pod.claims)):
+                self._merits[key] = merits
+        for index in nodes[merits[nodes] == _UNTRIED].tolist():
+            tick()
+            picks = devices.allocate(pod, self._nodes[index], self._state)
+            merits[index] = _NO_DEVICES if picks is None else merit(pod, picks)
+        return merits[nodes]
+
+    def _forget(self, step: Step) -> None:
+        """A node that had too few devices still has too few."""
+        pools = {(pick.device.driver, pick.device.pool) for pick in step.picks}
+        for index in {index for pool in pools for index in self._reach[pool]}:
+            for merits in self._merits.values():
+                if merits[index] >= 0:
+                    merits[index] = _UNTRIED
+
+    @cached_property
+    def _reach(self) -> dict[tuple[str, str], set[int]]:
+        """By pool, since its devices may share counters."""
+        reach: dict[tuple[str, str], set[int]] = defaultdict(set)
+        for device in self._filters.devices.catalog.inventory.devices:
+            reach[device.driver, device.pool] |= device.nodes
+        return reach

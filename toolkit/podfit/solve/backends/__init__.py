@@ -1,0 +1,1 @@
+"""Z3 and HiGHS, behind interfaces that can be interrupted."""

@@ -1,1 +1,0 @@
-"""The search for the smallest loss that strands a pod."""

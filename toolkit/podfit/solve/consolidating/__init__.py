@@ -1,1 +1,0 @@
-"""The search for the most nodes that can be removed together."""

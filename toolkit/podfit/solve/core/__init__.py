@@ -1,0 +1,1 @@
+"""What all searches share: the problem, plans and their replay, scores and the incumbent."""

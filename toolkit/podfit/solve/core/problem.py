@@ -1,0 +1,140 @@
+"""Pods to place, grouped into kinds, with everything about them that does not change during a search."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from podfit.model.clock import tick
+from podfit.model.snapshot import Pod
+from podfit.model.taints import Taint
+from podfit.rules.census import Ints, Mask, Measure
+from podfit.rules.filters import Filters
+from podfit.rules.rule import Batch, Limit
+from podfit.rules.state import State, Step
+from podfit.solve.core.rooms import Rooms
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Steps that have passed the plain tests in this order, with these taints lifted."""
+
+    steps: tuple[Step, ...] = ()
+    lifted: frozenset[Taint] = frozenset()
+
+    @cached_property
+    def placed(self) -> dict[Pod, Step]:
+        return {step.pod: step for step in self.steps if step.node is not None}
+
+
+class Problem:
+    """`switchable` taints may be lifted or kept, as suits the placement. Only `nodes` take pods.
+
+    Pods with different `tag`s are never of one kind. Each of the `gangs` is placed whole or not at all.
+    """
+
+    def __init__(
+        self,
+        start: State,
+        pods: Iterable[Pod],
+        *,
+        switchable: frozenset[Taint] = frozenset(),
+        nodes: Mask | None = None,
+        tag: Callable[[Pod], Hashable] | None = None,
+        gangs: Sequence[Sequence[Pod]] = (),
+    ) -> None:
+        self.snapshot = start.snapshot
+        self.filters = self.snapshot.derive(Filters)
+        self.start = start if switchable <= start.lifted else start.after(lifted=start.lifted | switchable)
+        self.switchable, self.nodes = switchable, nodes
+        gang_of = {pod: number for number, gang in enumerate(gangs) for pod in gang}
+        grouped: dict[Hashable, list[Pod]] = defaultdict(list)
+        for pod in pods:
+            grouped[self.filters.class_of(pod), tag and tag(pod), gang_of.get(pod)].append(pod)
+        self.classes = list(grouped.values())
+        self.class_of = {pod: pod_class for pod_class, members in enumerate(self.classes) for pod in members}
+        self.gangs = [sorted({self.class_of[pod] for pod in gang}) for gang in gangs if gang]
+        self.sizes: Ints = np.array([len(members) for members in self.classes], dtype=np.int64)
+        allowed = np.ones(len(self.snapshot.nodes), dtype=np.bool_) if nodes is None else nodes
+        self.most: Ints = np.outer(self.sizes, allowed)
+        """For each kind and node, a number of pods that no placement exceeds."""
+        self.batch = Batch(self.classes, self.start, switchable, self.most)
+        self._narrow_to_candidates()
+        self.rooms = Rooms(self._limits(), self.most)
+
+    def _narrow_to_candidates(self) -> None:
+        for pod_class, pod in enumerate(self.batch.pods):
+            tick()
+            for rule in self.filters.concerning(pod):
+                if (mask := rule.candidates(pod, self.batch)) is not None:
+                    self.most[pod_class] *= mask
+            if self.filters.error(pod):
+                self.most[pod_class] = 0
+
+    def _limits(self) -> list[Limit]:
+        """Each narrows `most` before the next is made, so later rules can build on it."""
+        limits = []
+        for rule in self.filters.rules:
+            for limit in rule.limits(self.batch) if self.classes else ():
+                tick()
+                if limit.demand and len(limit.nodes):
+                    limits.append(limit)
+                    seats = np.ix_(np.array([*limit.demand]), limit.nodes)
+                    demand = np.fromiter(limit.demand.values(), dtype=np.int64)[:, None]
+                    self.most[seats] = np.minimum(self.most[seats], limit.room // demand)
+        for gang in self.gangs:
+            if (self.most[gang].sum(axis=1) < self.sizes[gang]).any():
+                self.most[gang] = 0
+        return limits
+
+    @cached_property
+    def ceilings(self) -> Ints:
+        """For each kind, a number of pods that no placement exceeds."""
+        return np.asarray(np.minimum(self.sizes, self.most.sum(axis=1)))
+
+    @cached_property
+    def watched(self) -> dict[int, set[int]]:
+        """For each kind whose turn matters, the kinds that it must know to be before or after it."""
+        weighing: dict[Measure, set[int]] = {}
+        watched: dict[int, set[int]] = {}
+        for pod_class, pod in enumerate(self.batch.pods):
+            for measure in (m for rule in self.filters.concerning(pod) for m in rule.watches(pod)):
+                tick()
+                if measure not in weighing:
+                    weighing[measure] = set(self.batch.weights(measure))
+                watched.setdefault(pod_class, set()).update(weighing[measure])
+        return watched
+
+    @cached_property
+    def has_nominations(self) -> bool:
+        """Whether any nomination holds room that another of these pods could use."""
+        pods = self.batch.pods
+        return any(
+            pods[pod_class].profile.priority <= nominee.profile.priority
+            and self.classes[pod_class] != [nominee]
+            for node, nominees in self.start.nominees.items()
+            for nominee in nominees
+            for pod_class in np.flatnonzero(self.most[:, node]).tolist()
+        )
+
+    @cached_property
+    def ordered_classes(self) -> set[int]:
+        """The others can all come last, in any order."""
+        if self.has_nominations:
+            return set(range(len(self.classes)))
+        return set(self.watched).union(*self.watched.values())
+
+    def counts(self, plan: Plan) -> Ints:
+        """The pods placed, by kind."""
+        classes = np.array([self.class_of[pod] for pod in plan.placed], dtype=np.int64)
+        return np.bincount(classes, minlength=len(self.classes))
+
+    def seats(self, plan: Plan) -> Ints:
+        """The pods placed, by kind and node."""
+        seats = np.zeros_like(self.most)
+        for pod, node, _ in plan.steps:
+            if node is not None:
+                seats[self.class_of[pod], node.index] += 1
+        return seats

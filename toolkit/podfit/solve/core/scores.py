@@ -1,0 +1,107 @@
+"""What makes one placement better than another."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from podfit.model.snapshot import Pod
+from podfit.rules.census import Ints
+from podfit.rules.state import Step
+from podfit.rules.taint_toleration import TaintToleration
+from podfit.solve.core.problem import Plan, Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    """A sum over the placed pods. More is better."""
+
+    worth: Ints
+    """By kind."""
+    cost: Ints | None = None
+    """By kind and node, taken off the worth."""
+    is_rank: bool = False
+    """Whether the cost is only a floor, and the ranks of the chosen alternatives are what counts."""
+
+    def of(self, problem: Problem, plan: Plan) -> int:
+        earned = dot(self.worth, problem.counts(plan))
+        if self.cost is None:
+            return earned
+        return earned - sum(self.cost_of(problem, step) for step in plan.placed.values())
+
+    def cost_of(self, problem: Problem, step: Step) -> int:
+        if self.cost is None or step.node is None:
+            return 0
+        return rank_of(step) if self.is_rank else self.cost.item(problem.class_of[step.pod], step.node.index)
+
+    def least_costs(self, problem: Problem) -> Ints:
+        """By kind."""
+        if self.cost is None or not self.cost.size:
+            return np.zeros_like(self.worth)
+        return np.asarray(np.where(problem.most > 0, self.cost, self.cost.max()).min(axis=1))
+
+    def ceiling(self, problem: Problem, floors: Sequence["Floor"] = ()) -> int:
+        """A bound that needs no search."""
+        gains, fewest = self.worth - self.least_costs(problem), np.zeros_like(self.worth)
+        for score, least in floors:
+            if score.cost is None and least == dot(score.worth, problem.ceilings):
+                fewest = np.where(score.worth > 0, problem.ceilings, fewest)
+        return dot(gains, np.where(gains > 0, problem.ceilings, fewest))
+
+    def for_classes(self, classes: Sequence[int]) -> "Score":
+        return Score(self.worth[classes], None if self.cost is None else self.cost[classes], self.is_rank)
+
+
+class Floor(NamedTuple):
+    score: Score
+    least: int
+
+
+def dot(first: Ints, second: Ints) -> int:
+    """Exact, however large."""
+    return sum(a * b for a, b in zip(first.tolist(), second.tolist(), strict=True))
+
+
+def rank_of(step: Step) -> int:
+    """0 where every request has its first choice."""
+    return sum(
+        alternative.rank for _, alternative in {pick[:2] for pick in step.picks if pick.alternative.rank}
+    )
+
+
+def weighed(problem: Problem, weight: Callable[[Pod], int]) -> Score:
+    """The problem must have been tagged so that pods of one kind weigh the same."""
+    return Score(np.array([weight(pod) for pod in problem.batch.pods], dtype=np.int64))
+
+
+def by_priority(problem: Problem, score: Score) -> list[Score]:
+    """The score of the highest priority's pods, then of the next, and so on."""
+    priorities = np.array([pod.profile.priority for pod in problem.batch.pods], dtype=np.int64)
+    levels = np.unique(priorities[score.worth > 0])[::-1]
+    return [Score(score.worth * (priorities == level)) for level in levels]
+
+
+def preferences(problem: Problem) -> list[Score]:
+    """Best-ranked alternatives, then fewest pods on nodes that would prefer not, then most nominations kept."""
+    devices, taints = problem.filters.devices, problem.snapshot.derive(TaintToleration)
+    tables: dict[str, dict[int, Ints]] = {"ranks": {}, "taints": {}, "nominations": {}}
+    nominated = np.zeros_like(problem.sizes)
+    is_discouraging = any(t.effect == "PreferNoSchedule" for n in problem.snapshot.nodes for t in n.taints)
+    for pod_class, pod in enumerate(problem.batch.pods):
+        if any(a.rank for want in devices.catalog.own_wants(pod) for a in want.need.alternatives):
+            tables["ranks"][pod_class] = np.maximum(devices.best_ranks(pod, problem.batch), 0)
+        if is_discouraging:
+            tables["taints"][pod_class] = taints.discouraged(pod).astype(np.int64)
+        if pod.state == "pending" and (node := problem.snapshot.node_by_name.get(pod.nominated or "")):
+            nominated[pod_class] = 1
+            tables["nominations"][pod_class] = (np.arange(problem.most.shape[1]) != node.index).astype(
+                np.int64
+            )
+    scores = []
+    for name, rows in tables.items():
+        if rows:
+            cost = np.zeros_like(problem.most)
+            cost[list(rows)] = list(rows.values())
+            scores.append(Score(nominated * (name == "nominations"), cost, is_rank=name == "ranks"))
+    return scores

@@ -1,0 +1,230 @@
+"""A cluster in which each pod that may be evicted still runs, and its successor waits beside it.
+
+One such snapshot serves for every set of nodes that might go, where the real edit makes a new one for each.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from msgspec import structs
+
+from podfit.devices.inventory import inventory
+from podfit.devices.needs import Catalog
+from podfit.model import api
+from podfit.model.clock import tick
+from podfit.model.profile import AffinityTerm, PodQuery, Profile
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.rules.census import Census
+from podfit.rules.filters import Filters
+from podfit.rules.volume_claims import class_name
+from podfit.solve.displacement.oracle import waiting_as
+
+_NEW = "#"
+"""No object's name has it, so it sets a stand-in's keys apart."""
+
+
+class StandIns:
+    """`emptied` is `before` with every pod evicted that might be. `pods` are those that would need a place.
+
+    A stand-in lacks what it would share with other pods, such as a claim, and is then among the `inexact`.
+    """
+
+    def __init__(self, before: Snapshot, emptied: Snapshot, pods: Sequence[Pod]) -> None:
+        self.before, self.emptied = before, emptied
+        self.successors = {before.pods[pod.name]: pod for pod in waiting_as(emptied, pods)}
+        self.inexact: set[Pod] = set()
+        self._claims: dict[str, api.ResourceClaim] = {}
+        self._volume_claims = dict(before.volume_claims)
+        self._volumes: list[api.PersistentVolume] = []
+        alive = [pod for pod in before.pods.values() if pod.state != "ended"]
+        self._claim_users = Counter(key for pod in alive for key in set(pod.claims))
+        self._volume_users = Counter(self._disk(before, key) for pod in alive for key in set(pod.volumes))
+        self.of = {pod: self._stand_in(pod, successor) for pod, successor in self.successors.items()}
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        """Every device is held as before, so an exact stand-in that fits here would fit after the edit."""
+        pods = {**self.before.pods, **{pod.name + _NEW: pod for pod in self.of.values()}}
+        claims = {**self.before.claims, **self._claims}
+        return Snapshot(
+            self.emptied.store.put(self._volumes), self.before.nodes, pods, claims, self._volume_claims
+        )
+
+    def loosened(self) -> tuple[Snapshot, dict[Pod, Pod]]:
+        """With only what no other node's going can change. What fits on a node after any edit fits there here."""
+        profiles: dict[Profile, Profile] = {}
+
+        def loose(pod: Pod) -> Pod:
+            tick()
+            old = pod.profile
+            if not (old.affinity or old.anti_affinity or old.spread):
+                return pod
+            if old not in profiles:
+                local = tuple(filter(self.is_local, old.anti_affinity))
+                profiles[old] = replace(old, affinity=(), spread=(), anti_affinity=local)
+            return replace(pod, profile=profiles[old])
+
+        stand_ins = {pod: loose(stand_in) for pod, stand_in in self.of.items()}
+        residents = [loose(pod) for pods in self.before.residents for pod in pods]
+        pods = {pod.name: pod for pod in (*residents, *self._lasting_nominees())}
+        pods |= {pod.name + _NEW: pod for pod in stand_ins.values()}
+        claims = {**dict(self._lasting_claims()), **self._claims}
+        return Snapshot(self.snapshot.store, self.before.nodes, pods, claims, self._volume_claims), stand_ins
+
+    def caveats(self) -> list[str]:
+        return self.emptied.derive(Filters).caveats(self.successors.values())
+
+    def is_local(self, term: AffinityTerm) -> bool:
+        return self.before.derive(Census).topology(term.topology_key).is_per_node
+
+    def far_queries(self, profile: Profile) -> list[PodQuery]:
+        """The pods on other nodes that this one's rules look at."""
+        # Whether a nominee's anti-affinity is tested at all depends on pods anywhere.
+        repelled = [t for t in profile.anti_affinity if self._nominees_repel or not self.is_local(t)]
+        return [each.pods for each in profile.spread] + [term.pods for term in (*profile.affinity, *repelled)]
+
+    @cached_property
+    def are_independent(self) -> bool:
+        """Whether no node's going can help another node's pods. Then what cannot go cannot go with more."""
+        profiles = {pod.profile for pod in (*self.before.pods.values(), *self.of.values())}
+        held = inventory(self.before).holders
+        return not (
+            self.inexact
+            or any(pod.nominated for pod in self.of)
+            or any(map(self.far_queries, profiles))
+            or any(device.rpartition("/")[0] not in self.pool_nodes for device in held)
+        )
+
+    @cached_property
+    def pool_nodes(self) -> dict[str, str]:
+        """The node of each `driver/pool` that lies on just one."""
+        return {
+            pool: min(names) for pool, names in self._pool_places.items() if len(names) == 1 and all(names)
+        }
+
+    @property
+    def has_spanning_devices(self) -> bool:
+        return len(self.pool_nodes) < len(self._pool_places)
+
+    @cached_property
+    def has_split_pools(self) -> bool:
+        """Removing a node takes a slice from such a pool, which changes what other nodes can use."""
+        return any(len(names) > 1 for names in self._pool_places.values())
+
+    @cached_property
+    def _pool_places(self) -> dict[str, set[str]]:
+        places: dict[str, set[str]] = defaultdict(set)
+        for piece in self.before.store.of(api.ResourceSlice).values():
+            places[f"{piece.spec.driver}/{piece.spec.pool.name}"].add(piece.spec.node_name)
+        return places
+
+    @cached_property
+    def _nominees_repel(self) -> bool:
+        return any(pod.nominated and pod.profile.anti_affinity for pod in self.before.pending)
+
+    def _stand_in(self, pod: Pod, successor: Pod) -> Pod:
+        profile, devices = successor.profile, self.emptied.derive(Filters).devices
+        claims = [key for key in successor.claims if self._claim_users[key] <= 1]
+        if devices.concerns(successor) and (self.has_split_pools or devices.may_abort(successor)):
+            claims = []
+            if backed := dict(self.emptied.derive(Catalog).backed_requests(successor)):
+                profile = replace(
+                    profile, requests={r: n for r, n in profile.requests.items() if r not in backed}
+                )
+        if len(claims) < len(successor.claims) or profile is not successor.profile:
+            self.inexact.add(pod)
+        return replace(
+            successor,
+            state="pending",
+            nominated=None,
+            profile=profile,
+            claims=tuple(map(self._own_claim, claims)),
+            volumes=tuple(filter(None, (self._own_volume(pod, key) for key in successor.volumes))),
+        )
+
+    def _own_claim(self, key: str) -> str:
+        claim = self.emptied.claims.get(key)
+        if claim and claim.status.allocation:
+            return key
+        if claim:
+            self._claims[key + _NEW] = claim
+        return key + _NEW
+
+    def _own_volume(self, pod: Pod, key: str) -> str | None:
+        """A copy, so that the stand-in does not contend with the pod that it stands for."""
+        claim, own = self.emptied.volume_claims.get(key), f"{key}{_NEW}{pod.name}"
+        if claim is None:
+            return own
+        volume = self.emptied.store.of(api.PersistentVolume).get(claim.spec.volume_name)
+        is_shared = self._volume_users[self._disk(self.emptied, key)] > 1
+        if not volume and (is_shared or class_name(claim) in self._stocked_classes):
+            self.inexact.add(pod)
+            return None
+        if volume and is_shared and self._is_contended(claim, volume):
+            self.inexact.add(pod)
+        if volume:
+            name = volume.key + _NEW + pod.name
+            source = None if is_shared or not volume.spec.csi else api.CSISource(volume.spec.csi.driver, name)
+            metadata, spec = (
+                structs.replace(volume.metadata, name=name),
+                structs.replace(volume.spec, csi=source),
+            )
+            self._volumes.append(structs.replace(volume, metadata=metadata, spec=spec))
+            claim = structs.replace(claim, spec=structs.replace(claim.spec, volume_name=name))
+        self._volume_claims[own] = claim
+        return own
+
+    def _is_contended(self, claim: api.PersistentVolumeClaim, volume: api.PersistentVolume) -> bool:
+        source = volume.spec.csi
+        return "ReadWriteOncePod" in claim.spec.access_modes or bool(
+            source and source.driver in self._limited
+        )
+
+    @cached_property
+    def _stocked_classes(self) -> set[str]:
+        """Those with spare volumes, for which claims on different nodes may compete."""
+        volumes = self.before.store.of(api.PersistentVolume).values()
+        return {each.spec.storage_class_name for each in volumes if each.status.phase in ("", "Available")}
+
+    @cached_property
+    def _limited(self) -> set[str]:
+        reports = self.before.store.of(api.CSINode).values()
+        return {driver.name for report in reports for driver in report.spec.drivers if driver.allocatable}
+
+    @staticmethod
+    def _disk(snapshot: Snapshot, key: str) -> Hashable:
+        """Equal for claims that are attached as one."""
+        claim = snapshot.volume_claims.get(key)
+        volume = claim and snapshot.store.of(api.PersistentVolume).get(claim.spec.volume_name)
+        source = volume and volume.spec.csi
+        return (source.driver, source.volume_handle) if source and source.volume_handle else key
+
+    def _lasting_nominees(self) -> Iterator[Pod]:
+        """As residents, those whose nominations hold resources against every stand-in."""
+        highest = max((pod.profile.priority for pod in self.of.values()), default=0)
+        # A term for every namespace might match even a pod with no namespace and no labels.
+        if any(
+            t.pods.namespace_selector is not None for p in self.of.values() for t in p.profile.anti_affinity
+        ):
+            return
+        for pod in self.before.pending:
+            if pod.nominated and pod.profile.priority >= highest and pod not in self.of:
+                unseen = replace(
+                    pod.profile, namespace="", labels={}, affinity=(), spread=(), anti_affinity=()
+                )
+                yield replace(pod, state="running", node=pod.nominated, profile=unseen, volumes=(), claims=())
+
+    def _lasting_claims(self) -> Iterator[tuple[str, api.ResourceClaim]]:
+        """With the devices that stay in use for as long as their own node stays."""
+        users = {(key, pod.node) for pods in self.before.residents for pod in pods for key in pod.claims}
+        for key, claim in self.before.claims.items():
+            later, allocation = self.emptied.claims.get(key), claim.status.allocation
+            if allocation and not (later and later.status.allocation):
+                held = allocation.devices.results
+                held = tuple(d for d in held if (key, self.pool_nodes.get(f"{d.driver}/{d.pool}")) in users)
+                status = api.ResourceClaimStatus(api.Allocation(api.AllocatedDevices(held)))
+                yield key, structs.replace(claim, status=status)
+            else:
+                yield key, claim

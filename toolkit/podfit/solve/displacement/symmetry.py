@@ -1,0 +1,190 @@
+"""Nodes that can change places, each with its pods, and leave every answer as it was."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
+
+import numpy as np
+
+from podfit.devices.inventory import Device, inventory
+from podfit.model import api
+from podfit.model.clock import tick
+from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.model.taints import is_cordon
+from podfit.rules.census import Census, Topology
+from podfit.rules.filters import Filters
+from podfit.rules.node_affinity import NodeAffinity
+from podfit.rules.node_volume_limits import NodeVolumeLimits
+from podfit.rules.rule import Batch
+from podfit.rules.state import State
+from podfit.rules.volume_binding import VolumeBinding
+from podfit.solve.displacement.stand_ins import StandIns
+
+
+class Likeness:
+    """`role` is what the question sees in a pod besides the rules, such as whether it may be evicted."""
+
+    def __init__(self, stand_ins: StandIns, role: Callable[[Pod], Hashable]) -> None:
+        self._stand_ins, self._role, self._before = stand_ins, role, stand_ins.before
+        self._filters, self._census = stand_ins.snapshot.derive(Filters), stand_ins.snapshot.derive(Census)
+        self._classes = list({self._filters.class_of(pod): pod for pod in stand_ins.of.values()}.values())
+        self._needs = dict.fromkeys(
+            w.need for pod in self._classes for w in self._filters.devices.every_want(pod)
+        )
+        self._holds = _holds(self._before)
+        self._inventory = inventory(self._before)
+        self._numbers: dict[Hashable, int] = {}
+        self._users: dict[str, list[Pod]] = {}
+        for pod in self._before.pods.values():
+            for key in pod.claims if pod.state != "ended" else ():
+                self._users.setdefault(key, []).append(pod)
+        self._pods = {pod: self._pod(pod) for pods in self._before.residents for pod in pods}
+        # What an inexact stand-in lacks could tell any two nodes, or devices, apart.
+        self._is_blind = bool(stand_ins.inexact)
+
+    def nodes(self, marks: Sequence[Hashable]) -> Topology:
+        """Nodes with different `marks` are never alike."""
+        if self._is_blind:
+            return self._census.each_node
+        return Topology(zip(marks, map(self._node, self._before.nodes), *self._columns(), strict=True))
+
+    def position(self, device: Device | None) -> int | None:
+        """Among the devices of the one node that has it. Nodes that are alike are so position by position."""
+        if device is None or not (device.nodes and self._is_own(device)):
+            return None
+        devices = self._inventory.on_node[min(device.nodes)]
+        return devices.index(device) if device in devices else None
+
+    def device(self, device: Device | None) -> Hashable:
+        """Equal for two devices of one node that can change places."""
+        if device is None:
+            return None
+        if self._is_blind or device.counters or device.shareable or not self._is_own(device):
+            return device.id
+        catalog, holder = self._filters.devices.catalog, self._holder(device)
+        needs = self._needs
+        return (
+            tuple(catalog.verdict(a.selection, device) is True for need in needs for a in need.alternatives),
+            tuple(constraint.values(device) for need in needs for constraint in need.constraints),
+            tuple(taint.spelling for taint in device.taints),
+            holder,
+        )
+
+    def _is_own(self, device: Device) -> bool:
+        return self._stand_ins.pool_nodes.get(f"{device.driver}/{device.pool}") is not None
+
+    def _holder(self, device: Device) -> Hashable:
+        """Two pods that are alike, with one device each, change places together with their devices."""
+        found = []
+        for key, held in self._holds.get(device.id, ()):
+            claim, users = self._before.claims[key], self._users.get(key, [])
+            assert claim.status.allocation
+            is_single = (
+                len(claim.status.allocation.devices.results) == 1 and len(claim.status.reserved_for) <= 1
+            )
+            is_single &= len(users) == 1 and len(users[0].claims) == 1 and users[0].node == device.node_name
+            found.append((self._pods.get(users[0], key) if is_single else key, self._terms(held, claim)))
+        return tuple(found)
+
+    def _terms(self, held: api.AllocatedDevice, claim: api.ResourceClaim) -> Hashable:
+        need = self._filters.devices.catalog.need(claim.spec)
+        capacity = tuple(sorted((held.consumed_capacity or {}).items()))
+        return (
+            held.request,
+            held.admin_access,
+            held.tolerations,
+            capacity,
+            need,
+            len(claim.status.reserved_for),
+        )
+
+    def _pod(self, pod: Pod) -> int:
+        tick()
+        profile, stand_in = pod.profile, self._stand_ins.of.get(pod)
+        description = (
+            *(self._role(pod), pod.state, bool(pod.owners), pod.is_daemon, pod.is_mirror),
+            *(tuple(profile.requests.items()), profile.host_ports, profile.anti_affinity),
+            self._census.seen_as(profile),
+            stand_in and self._filters.class_of(stand_in),
+            self._filters.snapshot.derive(NodeVolumeLimits).signature(pod),
+            pod.name if self._is_entangled(pod) else len(pod.claims),
+        )
+        return self._numbers.setdefault(description, len(self._numbers))
+
+    def _is_entangled(self, pod: Pod) -> bool:
+        """Whether it holds anything that reaches beyond its node."""
+        for key in filter(self._before.claims.__contains__, pod.claims):
+            allocation = self._before.claims[key].status.allocation
+            pools = (
+                {f"{held.driver}/{held.pool}" for held in allocation.devices.results} if allocation else ()
+            )
+            if len(self._users[key]) > 1 or any(self._stand_ins.pool_nodes.get(p) != pod.node for p in pools):
+                return True
+        return False
+
+    def _node(self, node: Node) -> Hashable:
+        residents, report = (
+            self._before.residents[node.index],
+            self._before.store.of(api.CSINode).get(node.name),
+        )
+        owners: dict[Hashable, int] = {}
+
+        def held_by(key: str) -> Hashable:
+            users = self._users.get(key, [])
+            if len(users) != 1 or users[0].node != node.name or users[0] not in self._pods:
+                return key
+            return (
+                owners.setdefault(users[0], len(owners)),
+                owners.setdefault(key, len(owners)),
+                self._pods[users[0]],
+            )
+
+        devices = tuple(
+            tuple(
+                (held_by(key), self._terms(held, self._before.claims[key]))
+                for key, held in self._holds.get(d.id, ())
+            )
+            for d in self._inventory.on_node[node.index]
+            if self._is_own(d)
+        )
+        return (
+            frozenset(node.allocatable.items()),
+            tuple(taint.spelling for taint in node.taints),
+            any(map(is_cordon, node.source.spec.taints)),
+            frozenset(Counter(map(self._pods.__getitem__, residents)).items()),
+            devices,
+            report and tuple((d.name, d.allocatable and d.allocatable.count) for d in report.spec.drivers),
+            node.index in self._inventory.broken_pools and node.name,
+        )
+
+    def _columns(self) -> Iterator[Sequence[Hashable]]:
+        snapshot, start = self._filters.snapshot, State(self._filters.snapshot)
+        count = len(snapshot.nodes)
+        batch = Batch(
+            [[pod] for pod in self._classes],
+            start,
+            frozenset(),
+            np.ones((len(self._classes), count), np.int64),
+        )
+        yield [index if index in start.nominees else None for index in range(count)]
+        masks = {}
+        for pod in self._classes:
+            tick()
+            for rule in self._filters.concerning(pod):
+                if isinstance(rule, NodeAffinity | VolumeBinding) or rule is self._filters.devices:
+                    mask = rule.candidates(pod, batch)
+                    masks[mask.tobytes()] = mask.tolist()
+        yield from masks.values()
+        yield from self._filters.devices.node_symmetry(batch)
+        keys = {term.topology_key for p in self._census.profiles for term in p.affinity + p.anti_affinity}
+        for key in keys | {spread.topology_key for p in self._census.profiles for spread in p.spread}:
+            topology = self._census.topology(key)
+            yield topology.likeness(np.zeros(len(topology.names), dtype=np.int64))
+
+
+def _holds(snapshot: Snapshot) -> dict[str, list[tuple[str, api.AllocatedDevice]]]:
+    """By device: each claim that was given it, with the entry of its allocation."""
+    found: dict[str, list[tuple[str, api.AllocatedDevice]]] = {}
+    for key, claim in snapshot.claims.items():
+        for held in claim.status.allocation.devices.results if claim.status.allocation else ():
+            found.setdefault(f"{held.driver}/{held.pool}/{held.device}", []).append((key, held))
+    return found

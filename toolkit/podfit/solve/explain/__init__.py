@@ -1,0 +1,1 @@
+"""Minimal unsatisfiable sets, minimal correction sets and hitting sets."""

@@ -1,0 +1,1 @@
+"""Quick searches that find placements and prove nothing."""

@@ -1,0 +1,243 @@
+"""Greedy packing. The limits point to a node, and the plain tests have the last word."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from podfit.model.clock import OutOfTimeError, tick
+from podfit.model.snapshot import Pod
+from podfit.rules.census import Ints, Mask, Topology
+from podfit.rules.state import Step
+from podfit.solve.core.problem import Plan, Problem
+from podfit.solve.core.rooms import Floats
+from podfit.solve.core.scores import Score, rank_of
+
+Heuristic = Callable[[Floats, Floats], Floats]
+"""From the free room and the pod's demand, each by resource and node, to a score for each node. Least wins."""
+
+Job = list[int]
+"""The kinds of a gang, or one kind."""
+
+_PREFERENCE_STEP = 64.0
+"""More than any manner's scores differ."""
+
+
+def tight(room: Floats, demand: Floats) -> Floats:
+    return np.asarray((room - demand).sum(axis=0))
+
+
+def even(room: Floats, demand: Floats) -> Floats:
+    return np.asarray(-(room * demand).sum(axis=0))
+
+
+def matching(room: Floats, demand: Floats) -> Floats:
+    """To the node whose free room is most like the pod in shape, so that no resource is stranded."""
+    lengths = np.sqrt((room * room).sum(axis=0) * (demand * demand).sum(axis=0))
+    return np.asarray(even(room, demand) / (lengths + 1e-12))
+
+
+HEURISTICS: tuple[Heuristic, ...] = (tight, even, matching)
+
+
+class Quota(NamedTuple):
+    """How many pods of each kind a relaxation would put on each group of nodes."""
+
+    groups: Topology
+    pods: Ints
+
+
+def pack(
+    problem: Problem,
+    scores: Sequence[Score],
+    *,
+    heuristic: Heuristic = tight,
+    quota: Quota | None = None,
+    after: Plan | None = None,
+    seed: int = 0,
+) -> Plan:
+    """Adds to `after`, and gives what it has if the time runs out. Any seed but 0 shuffles its choices."""
+    packer = _Packer(problem, scores, heuristic, after or Plan(lifted=problem.start.lifted), seed)
+    try:
+        if quota is not None:
+            packer.fill(Quota(quota.groups, quota.pods.copy()))
+        packer.fill(None)
+    except OutOfTimeError:
+        packer.undo_to(packer.settled)
+    return Plan(tuple(packer.state.steps[len(problem.start.steps) :]), packer.state.lifted)
+
+
+class _Packer:
+    def __init__(
+        self, problem: Problem, scores: Sequence[Score], heuristic: Heuristic, after: Plan, seed: int
+    ) -> None:
+        self._problem, self._rooms, self._heuristic = problem, problem.rooms, heuristic
+        self._random = np.random.default_rng(seed) if seed else None
+        self._costs = [score for score in scores if score.cost is not None]
+        self.state = problem.start.after(lifted=after.lifted)
+        self._room = problem.rooms.room.copy()
+        self._waiting = [
+            [pod for pod in reversed(pods) if pod not in after.placed] for pods in problem.classes
+        ]
+        for step in after.steps:
+            self._take(step)
+        self.settled = len(self.state.steps)
+        """The steps up to here leave no gang in part."""
+        self._in_gangs = {pod_class for gang in problem.gangs for pod_class in gang}
+        self._jobs = self._in_order([score for score in scores if score.cost is None])
+
+    def _in_order(self, scores: Sequence[Score]) -> list[tuple[tuple[int, bool, float], Job]]:
+        """Gangs and single kinds: by the first score that counts them, then nominees, then the hardest."""
+        problem = self._problem
+        seats = problem.most.sum(axis=1)
+        places = np.maximum((problem.most > 0).sum(axis=1), 1)
+        largest = [
+            self._rooms.unit[self._rooms.limit_at == n].max(initial=0)
+            for n in range(self._rooms.demand.shape[1])
+        ]
+        bulk = self._rooms.demand @ np.array(largest)
+        hardness = bulk / np.sqrt(places) + (seats <= problem.sizes)
+        # Pods that must stay together are as hard to place as one pod of their whole size.
+        hardness *= np.where([bool(pod.profile.affinity) for pod in problem.batch.pods], problem.sizes, 1)
+        if self._random is not None:
+            hardness = (hardness + 0.01) * self._random.lognormal(0, 0.5, len(hardness))
+        tiers = np.argmax(
+            [*(score.worth > 0 for score in scores), np.ones(len(seats), dtype=np.bool_)], axis=0
+        )
+        keys = [
+            (tier, not pod.nominated, -hard)
+            for tier, pod, hard in zip(tiers.tolist(), problem.batch.pods, hardness.tolist(), strict=True)
+        ]
+        jobs = [sorted(gang, key=keys.__getitem__) for gang in problem.gangs]
+        jobs += [[pod_class] for pod_class in range(len(keys)) if pod_class not in self._in_gangs]
+        return [(keys[job[0]], job) for job in jobs]
+
+    def fill(self, quota: Quota | None) -> None:
+        """A pod that must wait for others, or for a nomination to go, gets further turns.
+
+        A quota has made room for the higher tiers already, and large pods pack better first.
+        """
+        problem, first = self._problem, int(quota is not None and self._heuristic is not tight)
+        jobs = [job for _, job in sorted(self._jobs, key=lambda each: each[0][first:])]
+        while jobs:
+            before = len(self.state.steps)
+            for job in jobs:
+                if job[0] in self._in_gangs:
+                    self._place_gang(job, quota)
+                else:
+                    self._place_class(job[0], quota)
+            if len(self.state.steps) == before:
+                return
+            jobs = [
+                job for job in jobs if problem.has_nominations or not problem.watched.keys().isdisjoint(job)
+            ]
+
+    def _place_gang(self, classes: list[int], quota: Quota | None) -> None:
+        if quota is not None and not quota.pods[classes].any():
+            return
+        start = len(self.state.steps)
+        for allowed in (quota, None) if quota else (None,):
+            before = -1
+            while before < (before := len(self.state.steps)):
+                for pod_class in classes:
+                    self._place_class(pod_class, allowed)
+        if any(self._waiting[pod_class] for pod_class in classes):
+            self.undo_to(start)
+            for pod_class in classes if quota is None else ():
+                self._give_up_nominations(pod_class)
+        self.settled = len(self.state.steps)
+
+    def _place_class(self, pod_class: int, quota: Quota | None) -> None:
+        tick()
+        waiting, filters = self._waiting[pod_class], self._problem.filters
+        if not waiting or (quota is not None and not quota.pods[pod_class].any()):
+            return
+        copies = self._copies(pod_class)
+        if quota is not None:
+            copies *= np.append(quota.pods[pod_class] > 0, False)[quota.groups.domains]
+        if copies.any():
+            demand = self._rooms.demand[pod_class][self._rooms.limit_at] * self._rooms.unit
+            penalty = self._penalties(pod_class, copies)
+            score = np.where(
+                copies > 0, self._heuristic(self._room * self._rooms.unit, demand) + penalty, np.inf
+            )
+            ranks = next(
+                (s.cost[pod_class].copy() for s in self._costs if s.is_rank and s.cost is not None), None
+            )
+            while waiting and (index := self._best_open(waiting[-1], score)) is not None:
+                step = filters.admit(waiting[-1], self._problem.snapshot.nodes[index], self.state)
+                if step and ranks is not None and (worse := rank_of(step) - ranks.item(index)) > 0:
+                    # The node's better devices have gone, so another node may be best now.
+                    ranks[index] += worse
+                    penalty[index] += worse * _PREFERENCE_STEP**3
+                elif step:
+                    self._take(step)
+                    self._count(waiting.pop(), index, copies, score, quota)
+                here = slice(index, index + 1)
+                fit = self._heuristic(self._room[:, here] * self._rooms.unit[:, here], demand[:, here]).item()
+                score[index] = fit + penalty[index] if step and copies[index] else np.inf
+        if quota is None and pod_class not in self._in_gangs:
+            self._give_up_nominations(pod_class)
+
+    def _count(self, pod: Pod, node: int, copies: Ints, score: Floats, quota: Quota | None) -> None:
+        pod_class = self._problem.class_of[pod]
+        copies[node] -= 1
+        if pod_class not in self._in_gangs:
+            self.settled = len(self.state.steps)
+        if quota is not None:
+            group = quota.groups.domain_of[node]
+            quota.pods[pod_class, group] -= 1
+            if quota.pods[pod_class, group] <= 0:
+                copies[quota.groups.members[group]] = 0
+                score[quota.groups.members[group]] = np.inf
+
+    def _copies(self, pod_class: int) -> Ints:
+        """At most how many more pods of the kind each node takes."""
+        copies: Ints = self._problem.most[pod_class].copy()
+        for row in self._rooms.rows_of[pod_class]:
+            demand = self._rooms.demand[pod_class][self._rooms.limit_at[row]]
+            np.minimum(copies, self._room[row] // np.maximum(demand, 1), out=copies, where=demand > 0)
+        return copies
+
+    def _penalties(self, pod_class: int, copies: Ints) -> Floats:
+        pod, penalty = self._waiting[pod_class][-1], np.zeros(len(copies))
+        for place, score in enumerate(self._costs):
+            assert score.cost is not None
+            penalty += score.cost[pod_class] * _PREFERENCE_STEP ** (3 if score.is_rank else 2 - place / 2)
+        for rule in self._problem.filters.concerning(pod):
+            if (followers := rule.followers(pod, self.state, copies)) is not None:
+                spare = followers - len(self._waiting[pod_class])
+                penalty += np.maximum(-spare, 0) * _PREFERENCE_STEP**4 + 4 * spare / max(spare.max(), 1)
+        return penalty if self._random is None else penalty + self._random.random(len(copies)) * 0.1
+
+    def _best_open(self, pod: Pod, score: Floats) -> int | None:
+        tick()
+        for rule in self._problem.filters.concerning(pod):
+            mask: Mask | None = rule.open_now(pod, self.state)
+            score = score if mask is None else np.where(mask, score, np.inf)
+        index = int(score.argmin())
+        return index if score[index] < np.inf else None
+
+    def _give_up_nominations(self, pod_class: int) -> None:
+        nominees = self.state.nominees
+        for pod in self._waiting[pod_class] if self._problem.classes[pod_class][0].nominated else ():
+            is_nominee = any(pod in pods for pods in nominees.values())
+            if is_nominee and self._problem.filters.first_step(pod, self.state) is None:
+                self.state.take(Step(pod, None))
+
+    def _take(self, step: Step) -> None:
+        self.state.take(step)
+        self._shift(step, -1)
+
+    def undo_to(self, length: int) -> None:
+        while len(self.state.steps) > length:
+            step = self.state.steps[-1]
+            self.state.undo()
+            self._shift(step, +1)
+            if step.node is not None:
+                self._waiting[self._problem.class_of[step.pod]].append(step.pod)
+
+    def _shift(self, step: Step, sign: int) -> None:
+        if step.node is not None:
+            demand = self._rooms.demand[self._problem.class_of[step.pod]]
+            self._room[:, step.node.index] += sign * demand[self._rooms.limit_at[:, step.node.index]]

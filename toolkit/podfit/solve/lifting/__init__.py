@@ -1,1 +1,0 @@
-"""The cheapest taints whose lifting lets pods be placed."""

@@ -1,1 +1,0 @@
-"""The fewest nodes or devices to set apart for a workload."""

@@ -1,0 +1,236 @@
+"""From what a user types to the pods, workloads and nodes that it means."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from podfit.model import api
+from podfit.model.errors import InputError, suggestion
+from podfit.model.naming import full_name
+from podfit.model.selectors import selects
+from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.model.spelling import looks_like_selector, parse_selector
+from podfit.model.words import listed
+from podfit.workloads.kinds import AnyWorkload, workloads_of
+from podfit.workloads.owners import Owners
+
+NodeChoice = str | Mapping[str, str] | Iterable[str]
+PodChoice = str | Mapping[str, str] | Iterable[str | Mapping[str, str]]
+
+SHORT_KINDS = {
+    "po": "pod",
+    "no": "node",
+    "ns": "namespace",
+    "deploy": "deployment",
+    "rs": "replicaset",
+    "sts": "statefulset",
+    "ds": "daemonset",
+    "cj": "cronjob",
+    "pdb": "poddisruptionbudget",
+    "pv": "persistentvolume",
+    "pvc": "persistentvolumeclaim",
+    "quota": "resourcequota",
+}
+_BEST_EXAMPLE_FIRST = ("pending", "held", "running", "terminating", "ended")
+
+
+class Named(NamedTuple):
+    """A pod or a controller. A controller need not be in the input."""
+
+    name: str
+    """`namespace/kind/name`."""
+    pods: Sequence[Pod]
+    workload: AnyWorkload | None = None
+
+    @property
+    def is_pod(self) -> bool:
+        return self.name.split("/")[1] == "pod"
+
+
+def kind_spellings(text: str) -> set[str]:
+    """The kinds, in lower case, that `deploy`, `Deployment` or `deployments.apps` may mean."""
+    kind = text.lower().partition(".")[0]
+    return {SHORT_KINDS.get(kind, kind), kind.removesuffix("s"), kind.removesuffix("es")}
+
+
+def _controllers(snapshot: Snapshot) -> dict[str, Named]:
+    members: dict[str, list[Pod]] = defaultdict(list)
+    for pod in snapshot.pods.values():
+        for owner in pod.owners:
+            members[owner].append(pod)
+    present = {full_name(workload): workload for workload in workloads_of(snapshot.store)}
+    return {name: Named(name, members[name], present.get(name)) for name in sorted({*members, *present})}
+
+
+def _by_short_name(snapshot: Snapshot) -> dict[str, list[Named]]:
+    index: dict[str, list[Named]] = defaultdict(list)
+    for name, named in snapshot.derive(_controllers).items():
+        namespace, _, own = name.split("/", 2)
+        index[f"{namespace}/{own}"].append(named)
+    return dict(index)
+
+
+def pods_of(snapshot: Snapshot, workload: api.Object) -> Sequence[Pod]:
+    """The workload's pods in every state, those of its ReplicaSets included."""
+    named = snapshot.derive(_controllers).get(full_name(workload))
+    return named.pods if named else ()
+
+
+def sets_of(snapshot: Snapshot, workload: AnyWorkload) -> list[api.ReplicaSet]:
+    """A Deployment's ReplicaSets."""
+    return snapshot.derive(_sets).get(full_name(workload), []) if isinstance(workload, api.Deployment) else []
+
+
+def _sets(snapshot: Snapshot) -> dict[str, list[api.ReplicaSet]]:
+    owners = Owners(snapshot.store)
+    found: dict[str, list[api.ReplicaSet]] = defaultdict(list)
+    for _, each in sorted(snapshot.store.of(api.ReplicaSet).items()):
+        for parent in owners.above(each)[1:2]:
+            found[parent].append(each)
+    return dict(found)
+
+
+def owner_of(snapshot: Snapshot, pod: Pod) -> AnyWorkload | None:
+    """The pod's nearest controller that is in the input."""
+    known = snapshot.derive(_controllers)
+    return next(filter(None, (known[name].workload for name in pod.owners)), None)
+
+
+def _candidates(snapshot: Snapshot, name: str) -> list[Named]:
+    parts = name.split("/", 1) if name in snapshot.pods else name.split("/")
+    if len(parts) not in (2, 3):
+        return []
+    key = f"{parts[0]}/{parts[-1]}"
+    found = list(snapshot.derive(_by_short_name).get(key, ()))
+    if key in snapshot.pods:
+        found.insert(0, Named(f"{parts[0]}/pod/{parts[-1]}", (snapshot.pods[key],)))
+    if len(parts) == 3:
+        return [each for each in found if each.name.split("/")[1] in kind_spellings(parts[1])]
+    if len(found) < 2:
+        return found
+    # An operator's object often shares its name with the one workload that it makes.
+    present = [each for each in found if each.is_pod or each.workload]
+    alike = len(present) == 1 and all(list(each.pods) == list(present[0].pods) for each in found)
+    return present if alike else found
+
+
+def find(snapshot: Snapshot, name: str, *, pods: bool = True) -> Named:
+    """The one pod or controller that `namespace/name` or `namespace/kind/name` means."""
+    what = "pod or workload" if pods else "workload"
+    if not isinstance(name, str):
+        raise InputError(f"Name a {what} as text, like 'ml/train', not {name!r}.")
+    everything = _candidates(snapshot, name.strip())
+    found = [each for each in everything if pods or not each.is_pod]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise InputError(
+            f"{name!r} is ambiguous. Write {listed((each.name for each in found), joiner='or')}."
+        )
+    if everything:
+        owner = everything[0].pods[0].workload
+        raise InputError(
+            f"{name!r} is a pod, not a workload." + (f" Did you mean {owner!r}?" if owner else "")
+        )
+    known = [*snapshot.derive(_by_short_name), *(snapshot.pods if pods else ())]
+    raise InputError(f"There is no {what} {name!r}.{_hint(name, known)}")
+
+
+def _hint(name: str, known: Sequence[str]) -> str:
+    ending = "/" + name.rpartition("/")[2]
+    if same := [each for each in known if each.endswith(ending) and each != name]:
+        return f" Did you mean {listed(map(repr, same), joiner='or')}?"
+    # Comparing spellings is slow, so a large cluster offers only the names that start alike.
+    near = known if len(known) <= 2000 else [each for each in known if each[:4] == name[:4]][:2000]
+    return suggestion(name, near) or " Write namespace/name or namespace/kind/name."
+
+
+def find_pod(snapshot: Snapshot, name: str) -> Pod:
+    """The pod of that name. A workload's name gives one of its pods, a pending one if it has any."""
+    named = find(snapshot, name)
+    if not named.pods:
+        raise InputError(f"{named.name} has no pods. Scale it up first: cluster.scale({name!r}, 1).")
+    return min(named.pods, key=lambda pod: _BEST_EXAMPLE_FIRST.index(pod.state))
+
+
+def find_workload(snapshot: Snapshot, name: str) -> AnyWorkload:
+    """The Deployment, ReplicaSet, StatefulSet, DaemonSet or Job of that name."""
+    named = find(snapshot, name, pods=False)
+    if named.workload is None:
+        raise InputError(
+            f"{named.name} owns pods but is not itself in the input, so its template is unknown."
+        )
+    return named.workload
+
+
+def select_pods(snapshot: Snapshot, pods: PodChoice | None, *, held: bool = False) -> tuple[Pod, ...]:
+    """The waiting pods that `pods=` means, in the snapshot's order. Without `held`, those count only by name."""
+    among = snapshot.waiting if held else snapshot.pending
+    if pods is None:
+        return among
+    chosen = {pod.name for choice in choices_in(pods, "pods") for pod in _pods_meant(snapshot, choice, among)}
+    return tuple(pod for pod in snapshot.waiting if pod.name in chosen)
+
+
+def choices_in(choice: PodChoice, what: str) -> list[str | Mapping[str, str]]:
+    items = (
+        list(choice) if isinstance(choice, Iterable) and not isinstance(choice, str | Mapping) else [choice]
+    )
+    for item in items:
+        if not isinstance(item, str | Mapping):
+            raise InputError(
+                f"Choose {what} by name, by a list of names or by a label selector, not {item!r}."
+            )
+    return items
+
+
+def is_group(choice: str) -> bool:
+    """Whether it is a selector or a namespace, and not the name of a pod or a workload."""
+    return looks_like_selector(choice) or "/" not in _as_namespace(choice)
+
+
+def _as_namespace(choice: str) -> str:
+    return choice.strip().removesuffix("/*").removesuffix("/")
+
+
+def _pods_meant(snapshot: Snapshot, choice: str | Mapping[str, str], among: Sequence[Pod]) -> Sequence[Pod]:
+    if not isinstance(choice, str) or looks_like_selector(choice):
+        selector = parse_selector(choice)
+        if not any(selects(selector, pod.profile.labels) for pod in snapshot.pods.values()):
+            raise InputError(f"No pod has labels that match {choice!r}.")
+        return [pod for pod in among if selects(selector, pod.profile.labels)]
+    namespace = _as_namespace(choice)
+    if "/" in namespace:
+        return find(snapshot, choice).pods
+    known = {pod.profile.namespace for pod in snapshot.pods.values()} | set(snapshot.store.of(api.Namespace))
+    known |= {workload.metadata.namespace for workload in workloads_of(snapshot.store)}
+    if namespace not in known:
+        hint = _hint(namespace, [*known, *snapshot.derive(_by_short_name), *snapshot.pods])
+        raise InputError(f"There is no namespace {namespace!r}.{hint}")
+    return [pod for pod in among if pod.profile.namespace == namespace]
+
+
+def select_nodes(snapshot: Snapshot, nodes: NodeChoice) -> tuple[Node, ...]:
+    """The nodes that a name, several names, a selector or a dictionary of labels means, sorted by name."""
+    chosen = {node for choice in choices_in(nodes, "nodes") for node in _nodes_meant(snapshot, choice)}
+    return tuple(sorted(chosen, key=lambda node: node.index))
+
+
+def _nodes_meant(snapshot: Snapshot, choice: str | Mapping[str, str]) -> list[Node]:
+    known = snapshot.node_by_name
+    if isinstance(choice, str):
+        if node := known.get(choice) or known.get(choice.strip().removeprefix("node/")):
+            return [node]
+        keys = {key for node in snapshot.nodes for key in node.labels}
+        if not (looks_like_selector(choice) or all(part.strip() in keys for part in choice.split(","))):
+            raise InputError(f"There is no node {choice!r}.{suggestion(choice, known)}")
+    selector = parse_selector(choice)
+    if found := [node for node in snapshot.nodes if selects(selector, node.labels)]:
+        return found
+    key = selector[0].key
+    labels = {f"{key}={node.labels[key]}" for node in snapshot.nodes if key in node.labels}
+    if labels:
+        hint = suggestion("=".join((key, *selector[0].values[:1])), labels) if len(selector) == 1 else ""
+    else:
+        hint = suggestion(key, {name for node in snapshot.nodes for name in node.labels})
+    raise InputError(f"No node has labels that match {choice!r}.{hint}")

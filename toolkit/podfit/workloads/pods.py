@@ -1,0 +1,182 @@
+"""Gives every pod its state, its profile, its controllers and its claims."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from podfit.model import api
+from podfit.model.profile import Profile, Profiles
+from podfit.model.snapshot import Node, Pod, PodState
+from podfit.model.store import Store
+from podfit.model.words import listed
+from podfit.workloads.admission import Admission
+from podfit.workloads.claims import DeviceClaims, VolumeClaims
+from podfit.workloads.daemons import daemon_spec, may_stay, target_node
+from podfit.workloads.doubts import Doubts
+from podfit.workloads.kinds import AnyWorkload
+from podfit.workloads.owners import Owners
+from podfit.workloads.quota import GATED, refused_by_quota
+from podfit.workloads.replicas import Batch, Planner, is_finished, pod_from
+
+PLANNED_MARK = "podfit/planned"
+"""The annotation on a planned replica that an edit had to write into the store."""
+
+
+@dataclass
+class Memo:
+    """What the next snapshot may reuse, as long as the admission policies stay the same."""
+
+    profiles: Profiles = field(default_factory=Profiles)
+    pods: dict[str, tuple[api.Pod, Pod]] = field(default_factory=dict)
+    """By key: the store's object, and what became of it."""
+    replicas: dict[str, tuple[Batch, Pod]] = field(default_factory=dict)
+    """By key: the batch that a planned replica came from, and that replica."""
+
+
+class PodResolver:
+    def __init__(self, store: Store, nodes: Sequence[Node], earlier: Memo) -> None:
+        self.pods: dict[str, Pod] = {}
+        self.devices = DeviceClaims(store)
+        self.volumes = VolumeClaims(store)
+        self.gaps: list[str] = []
+        self.memo = Memo(earlier.profiles)
+        self._earlier = earlier
+        self._store = store
+        self._nodes = {node.name: node for node in nodes}
+        self._admission = Admission(store)
+        self._owners = Owners(store)
+        self._read_pods()
+        self.devices.release({key for key, pod in self.pods.items() if pod.state == "ended"})
+        self._add_replicas(Planner(nodes, self.pods))
+        refused = refused_by_quota(store, self.pods.values(), self.devices.claims, self.volumes.claims)
+        for key, reason in refused.items():
+            self.pods[key] = dataclasses.replace(self.pods[key], state="held", held_by=reason)
+
+    def _read_pods(self) -> None:
+        given, earlier = self._store.of(api.Pod), self._earlier.pods
+        for key in sorted(given):
+            source = given[key]
+            before, pod = earlier.get(key, (None, None))
+            owners = self._owners.of(source)
+            if pod is None or before is not source or pod.profile.spec.priority is None:
+                admitted = self._admission.admit(source)
+                pod = self._pod(key, admitted, self.memo.profiles.of(admitted), owners)
+            elif pod.claims or pod.owners != owners or (pod.node is None and (owners or pod.volumes)):
+                pod = self._pod(key, pod.source, pod.profile, owners, like=pod)
+            self.pods[key] = pod
+            self.memo.pods[key] = (source, pod)
+
+    def _pod(
+        self,
+        key: str,
+        source: api.Pod,
+        profile: Profile,
+        owners: tuple[str, ...],
+        *,
+        planned: bool = False,
+        like: Pod | None = None,
+    ) -> Pod:
+        """`like` is returned where it is still right."""
+        owner = self._owners.workloads.get(owners[0]) if owners else None
+        state, held_by = self._state(source, owner)
+        waiting = state in ("pending", "held")
+        claims = self.devices.of(source, waiting=waiting)
+        volumes = self.volumes.of(source, owner, waiting=waiting)
+        if like and (like.state, like.held_by, like.claims, like.owners) == (state, held_by, claims, owners):
+            return like
+        return Pod(
+            name=key,
+            state=state,
+            profile=profile,
+            source=source,
+            node=source.spec.node_name or None,
+            nominated=(waiting and source.status.nominated_node_name) or None,
+            workload=owners[-1] if owners else None,
+            claims=claims,
+            volumes=volumes,
+            planned=planned or PLANNED_MARK in source.metadata.annotations,
+            held_by=held_by,
+            owners=owners,
+        )
+
+    def _state(self, pod: api.Pod, owner: AnyWorkload | None) -> tuple[PodState, str]:
+        if pod.status.phase in ("Succeeded", "Failed"):
+            return "ended", ""
+        if pod.spec.node_name:
+            return "terminating" if pod.metadata.deletion_timestamp else "running", ""
+        if pod.metadata.deletion_timestamp or self._abandoned(pod, owner):
+            return "ended", ""
+        if isinstance(owner, api.Job) and owner.spec.suspend:
+            return "held", f"Job {owner.key} is suspended"
+        if gates := pod.spec.scheduling_gates:
+            return "held", f"{GATED} {listed(gate.name for gate in gates)}"
+        refusal = self._admission.refusal(pod)
+        return "held" if refusal else "pending", refusal
+
+    def _abandoned(self, pod: api.Pod, owner: AnyWorkload | None) -> bool:
+        """Whether its controller is about to delete a pod that has no node."""
+        if isinstance(owner, api.Job):
+            return is_finished(owner)
+        if isinstance(owner, api.DaemonSet) and self._nodes and (target := target_node(pod.spec)):
+            node = self._nodes.get(target)
+            return node is None or not may_stay(daemon_spec(owner.spec.template.spec), node)
+        return False
+
+    def _add_replicas(self, planner: Planner) -> None:
+        members: dict[str, list[Pod]] = defaultdict(list)
+        for pod in self.pods.values():
+            for owner in pod.owners:
+                members[owner].append(pod)
+        doubts = Doubts()
+        for name, workload, sets in self._families():
+            pods = members[name]
+            added = [pod for batch in planner.lacking(workload, sets, pods) for pod in self._add(batch)]
+            doubts.examine(workload, sets, pods, added)
+        self.gaps += doubts.gaps(has_pods=api.Pod in self._store.tables)
+
+    def _families(self) -> Iterator[tuple[str, AnyWorkload, list[api.ReplicaSet]]]:
+        """Each workload that decides its own size, with its ReplicaSets. StatefulSets take names first."""
+        workloads = self._owners.workloads
+        sets: dict[str, list[api.ReplicaSet]] = defaultdict(list)
+        independent = []
+        for name, workload in sorted(workloads.items()):
+            parent = next(iter(self._owners.above(workload)[1:]), "")
+            if isinstance(workload, api.ReplicaSet) and isinstance(workloads.get(parent), api.Deployment):
+                sets[parent].append(workload)
+            else:
+                independent.append(name)
+        for name in sorted(independent, key=lambda each: not isinstance(workloads[each], api.StatefulSet)):
+            yield name, workloads[name], sets[name]
+
+    def _add(self, batch: Batch) -> Iterator[Pod]:
+        owners, namespace = self._owners.above(batch.owner), batch.owner.metadata.namespace
+        like: Pod | None = None
+        for name in batch.names:
+            key = f"{namespace}/{name}"
+            # A StatefulSet replaces a member that has ended, and waits for a stranger that has its name.
+            if key not in self.pods or self.pods[key].state == "ended":
+                like = self._as_before(key, batch, owners) or self._replica(name, batch, owners, like)
+                self.pods[key], self.memo.replicas[key] = like, (batch, like)
+                yield like
+
+    def _as_before(self, key: str, batch: Batch, owners: tuple[str, ...]) -> Pod | None:
+        if key not in self._earlier.replicas:
+            return None
+        before, pod = self._earlier.replicas[key]
+        same = before.owner is batch.owner and before.template == batch.template and pod.owners == owners
+        if not same or pod.profile.spec.priority is None:
+            return None
+        if pod.claims or pod.volumes:
+            return self._pod(key, pod.source, pod.profile, owners, planned=True, like=pod)
+        return pod
+
+    def _replica(self, name: str, batch: Batch, owners: tuple[str, ...], sibling: Pod | None) -> Pod:
+        if sibling:
+            source = replace(sibling.source, metadata=replace(sibling.source.metadata, name=name))
+        else:
+            source = self._admission.admit(pod_from(batch.owner, batch.template, name))
+        profile = sibling.profile if sibling else self.memo.profiles.of(source)
+        return self._pod(source.key, source, profile, owners, planned=True)

@@ -1,0 +1,45 @@
+"""From the objects of the input to the pods and claims that the scheduler would see."""
+
+import dataclasses
+
+from podfit.model import api
+from podfit.model.requests import node_allocatable
+from podfit.model.snapshot import Node, Snapshot, nodes_of
+from podfit.model.store import Store
+from podfit.model.taints import node_taints
+from podfit.workloads.admission import ADMISSION_KINDS
+from podfit.workloads.gaps import gaps_in
+from podfit.workloads.pods import Memo, PodResolver
+
+
+def resolve(store: Store, previous: Snapshot | None = None) -> Snapshot:
+    """Admit the pods, give each its state, and make the replicas and the claims that are lacking.
+
+    `previous` only saves time: its nodes, pods and profiles are reused where their sources are the same.
+    """
+    nodes = _nodes(store, previous) if previous else nodes_of(store)
+    same_policies = previous and all(previous.store.of(kind) is store.of(kind) for kind in ADMISSION_KINDS)
+    found = PodResolver(store, nodes, previous.derive(_memo) if previous and same_policies else Memo())
+    snapshot = Snapshot(store, nodes, found.pods, found.devices.claims, found.volumes.claims)
+    snapshot = dataclasses.replace(snapshot, gaps=(*store.gaps, *found.gaps, *gaps_in(snapshot)))
+    vars(snapshot.derive(_memo)).update(vars(found.memo))
+    return snapshot
+
+
+def _memo(_: Snapshot) -> Memo:
+    """Empty until `resolve` fills it, so an unpickled snapshot has nothing to reuse."""
+    return Memo()
+
+
+def _nodes(store: Store, previous: Snapshot) -> tuple[Node, ...]:
+    if store.of(api.Node) is previous.store.of(api.Node):
+        return previous.nodes
+    nodes = []
+    for index, (name, source) in enumerate(sorted(store.of(api.Node).items())):
+        node = previous.node_by_name.get(name)
+        if node is None or node.source is not source:
+            node = Node(
+                index, name, source.metadata.labels, node_allocatable(source), node_taints(source), source
+            )
+        nodes.append(node if node.index == index else dataclasses.replace(node, index=index))
+    return tuple(nodes)
