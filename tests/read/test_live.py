@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
@@ -268,6 +269,18 @@ def test_a_server_that_has_stopped(write):
         pass
     with pytest.raises(pf.InputError, match=r"cannot reach http://127\.0\.0\.1"):
         read(config)
+
+
+def test_a_live_read_and_its_snapshot_remember_their_origin(write, tmp_path):
+    with stand_in(write, lambda handler, _: handler.reply(200, {"metadata": {}, "items": []})) as config:
+        cluster = pf.from_kube(kubeconfig=config, progress=False)
+    origin = cluster.apply(build.node("n"))._snapshot.store.origin
+    assert (origin.context, origin.kubeconfig, origin.api_versions["Node"]) == ("test", str(config), "v1")
+    assert "ResourceClaim" not in origin.api_versions
+    cluster.save(saved := tmp_path / "saved.json")
+    assert read_paths(saved).origin == replace(origin, kubeconfig=None)
+    other = write(saved.read_text().replace('"test"', '"other"'), "other.json")
+    assert read_paths(saved, other).origin is None
 
 
 def test_bad_kubeconfigs(write, tmp_path, monkeypatch):

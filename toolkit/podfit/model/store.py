@@ -9,6 +9,18 @@ from podfit.model import api
 Kind = TypeVar("Kind", bound=api.Object)
 
 
+@dataclass(frozen=True)
+class Origin:
+    """The live cluster that the objects were read from, so that a command can address the same one."""
+
+    context: str | None = None
+    """The kubeconfig's context, or None where a pod's service account was used."""
+    kubeconfig: str | None = None
+    """The kubeconfig's absolute path, if the user named one. A snapshot does not keep it."""
+    api_versions: Mapping[str, str] = field(default_factory=dict)
+    """The `apiVersion` in which the server listed each kind, by the kind's name, even if it had no object."""
+
+
 @dataclass(frozen=True, eq=False)
 class Store:
     """Immutable. A changed store shares the tables of the kinds that did not change."""
@@ -18,6 +30,8 @@ class Store:
     """What the input lacks or podfit does not read, as caveats."""
     sources: tuple[str, ...] = ()
     """Where the objects came from, for reports."""
+    origin: Origin | None = None
+    """Set by a live read, and by a snapshot of one."""
 
     def of(self, kind: type[Kind]) -> Mapping[str, Kind]:
         """The objects of one kind, by `Object.key`."""

@@ -19,7 +19,7 @@ from tqdm.auto import tqdm
 from podfit.model import api
 from podfit.model.clock import OutOfTimeError, seconds_left, tick, time_limit
 from podfit.model.errors import InputError, suggestion
-from podfit.model.store import Store
+from podfit.model.store import Origin, Store
 from podfit.read import kinds, limits
 from podfit.read.reader import Reader, TypeMeta
 from podfit.read.text import blaming
@@ -62,7 +62,10 @@ def read_cluster(
         with connection, bar, blaming(source):
             lister = _Lister(connection, bar)
             try:
-                return lister.read().store([source])
+                reader = lister.read()
+                named = None if kubeconfig is None else str(Path(kubeconfig).expanduser().absolute())
+                reader.origins.append(Origin(context, named, lister.api_versions))
+                return reader.store([source])
             except OutOfTimeError:
                 raise InputError(
                     f"{lister.host} did not finish sending its {lister.now_reading} within {timeout:g} s. "
@@ -101,6 +104,7 @@ class _Lister:
     def __init__(self, connection: Any, bar: "tqdm[Any]") -> None:
         self.host = connection.configuration.host
         self.now_reading = "API versions"
+        self.api_versions: dict[str, str] = {}
         self._connection = connection
         self._bar = bar
         self._reader = Reader(served=True)
@@ -136,6 +140,7 @@ class _Lister:
                 text = f"The cluster forbade listing {plural}, so podfit answers as if there were none."
                 self._reader.gaps.append(text)
                 return False
+            self.api_versions[kind.__name__] = f"{group}/{version}".lstrip("/")
             return True
         text = f"The cluster does not serve {plural} in a version that podfit reads, so it counts none."
         self._reader.gaps.append(text)

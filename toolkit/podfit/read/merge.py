@@ -1,5 +1,6 @@
 """A later manifest over an earlier object, as `kubectl apply` would leave it."""
 
+import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -37,7 +38,7 @@ def applied(store: Store, later: Iterable[api.Object]) -> Store:
             changed[kind] = dict(store.of(kind))
         earlier = changed[kind].get(key)
         changed[kind][key] = obj if earlier is None or _is_dumped(obj, earlier) else _merged(earlier, obj)
-    return Store({**store.tables, **changed}, store.gaps, store.sources)
+    return dataclasses.replace(store, tables={**store.tables, **changed})
 
 
 def _is_dumped(new: api.Object, old: api.Object) -> bool:

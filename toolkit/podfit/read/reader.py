@@ -10,12 +10,12 @@ import msgspec
 
 from podfit.model import api
 from podfit.model.errors import InputError
-from podfit.model.store import Store
+from podfit.model.store import Origin, Store
 from podfit.model.words import listed, verb
 from podfit.read import fields, kinds, limits
 from podfit.read.json_text import Head, MalformedError, head_of, json_documents, looks_like_json
 from podfit.read.merge import applied
-from podfit.read.save import saved_gaps
+from podfit.read.save import read_saved
 from podfit.read.strict import Tolerated, decode_strictly
 from podfit.read.text import Text, release
 from podfit.read.walk import Stranger, Walk, mappings_in
@@ -52,6 +52,7 @@ class Reader:
     def __init__(self, *, strict_kinds: bool = False, served: bool = False) -> None:
         self.objects: list[api.Object] = []
         self.gaps: list[str] = []
+        self.origins: list[Origin] = []
         self.lists = 0
         self._strict_kinds = strict_kinds
         self._served = served
@@ -65,7 +66,9 @@ class Reader:
 
     def store(self, sources: Iterable[str] = ()) -> Store:
         gaps = dict.fromkeys((*self.gaps, *self._template_gaps(), *self._field_gaps()))
-        return applied(Store(gaps=tuple(gaps), sources=tuple(sources)), self.objects)
+        # Snapshots of two clusters have no one context to which commands could go.
+        origin = self.origins[-1] if len({each.context for each in self.origins}) == 1 else None
+        return applied(Store(gaps=tuple(gaps), sources=tuple(sources), origin=origin), self.objects)
 
     def add_text(self, data: Text, *, among_others: bool = False) -> None:
         """`among_others` is for a file found in a folder, which need not be a manifest at all."""
@@ -158,7 +161,10 @@ class Reader:
                 raise InputError(f"must be List where there are items, not {own.kind!r}.", field="kind")
             raise InputError("has items but no `kind: List`, which kubectl writes last. The file is cut off.")
         self.lists += 1
-        self.gaps += saved_gaps(saved)
+        if saved is not None:
+            snapshot = read_saved(saved)
+            self.gaps += snapshot.caveats
+            self.origins += [snapshot.origin] if snapshot.origin else []
         self._in_snapshot = saved is not None
         if isinstance(metadata, Mapping) and metadata.get("continue"):
             self.gaps.append(f"The {own.kind} in the input is one page of several, so objects are missing.")

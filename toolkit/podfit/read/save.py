@@ -12,17 +12,27 @@ import msgspec
 
 from podfit.model import api
 from podfit.model.errors import InputError
-from podfit.model.store import Store
+from podfit.model.store import Origin, Store
 from podfit.read.kinds import V1BETA1, to_v1beta1
 
 FORMAT = 1
 
 
-class _Saved(msgspec.Struct):
+class Saved(msgspec.Struct):
     """What a snapshot holds beside its objects, under the key `podfit`."""
 
     format: int
     caveats: tuple[str, ...] = ()
+    context: str | msgspec.UnsetType | None = msgspec.UNSET
+    api_versions: dict[str, str] | msgspec.UnsetType = msgspec.field(
+        default=msgspec.UNSET, name="apiVersions"
+    )
+
+    @property
+    def origin(self) -> Origin | None:
+        if self.api_versions is msgspec.UNSET:
+            return None
+        return Origin(self.context or None, api_versions=self.api_versions)
 
 
 def save_store(store: Store, path: str | os.PathLike[str]) -> None:
@@ -34,7 +44,9 @@ def save_store(store: Store, path: str | os.PathLike[str]) -> None:
 
 
 def snapshot_json(store: Store) -> bytes:
-    saved = msgspec.json.encode(_Saved(FORMAT, store.gaps))
+    # A snapshot travels to other machines, where the path of a kubeconfig would mean something else.
+    origin = (store.origin.context, dict(store.origin.api_versions)) if store.origin else ()
+    saved = msgspec.json.encode(Saved(FORMAT, store.gaps, *origin))
     items = b",\n".join(map(_encoded, store))
     return b'{"apiVersion":"v1","kind":"List","podfit":%b,"items":[\n%b\n]}\n' % (saved, items)
 
@@ -47,14 +59,12 @@ def _encoded(obj: api.Object) -> bytes:
     )
 
 
-def saved_gaps(saved: Any) -> tuple[str, ...]:
-    """The caveats in a List's `podfit` key, if it has one."""
-    if saved is None:
-        return ()
+def read_saved(saved: Any) -> Saved:
+    """Reads the value of a snapshot's `podfit` key."""
     if isinstance(saved, dict) and isinstance(found := saved.get("format"), int) and found > FORMAT:
         raise InputError(f"is a snapshot in format {found}, and this podfit reads {FORMAT}. Upgrade podfit.")
     try:
-        return msgspec.convert(saved, _Saved).caveats
+        return msgspec.convert(saved, Saved)
     except msgspec.ValidationError as error:
         raise InputError(f"is damaged: {error}.", field="podfit") from None
 
