@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 import podfit as pf
-from podfit.cluster.cluster import EDITS
+from podfit.cluster.cluster import EDITS, replay_edit, without_taints
 from podfit.devices.inventory import inventory
 from podfit.workloads.resolve import resolve
 from tests.support import build
@@ -106,7 +106,7 @@ def test_an_edit_returns_a_new_cluster_that_its_record_reproduces(cluster, edit)
     saved = json.loads(json.dumps(vars(after.changes[0].call)))
     for again in (
         replayed(cluster, after.changes),
-        cluster._replayed(**saved),
+        replay_edit(cluster, **saved),
         pickle.loads(pickle.dumps(after)),
     ):
         assert contents(again._snapshot) == contents(after._snapshot)
@@ -180,7 +180,7 @@ def test_lifting_taints_of_every_origin_leaves_a_record_that_replays():
     )
     taints = [*cluster._snapshot.nodes[0].taints, *inventory(cluster._snapshot).devices[0].taints]
     for chosen in (taints, *([each] for each in taints)):
-        lifted = cluster._lifted(chosen)
+        lifted = without_taints(cluster, chosen)
         assert (len(lifted.taints), len(lifted.changes)) == (5 - len(chosen), len(chosen))
         assert contents(replayed(cluster, lifted.changes)._snapshot) == contents(lifted._snapshot)
 
@@ -199,9 +199,9 @@ def test_the_record_is_safe_from_the_callers_objects(cluster):
 
 def test_a_saved_call_can_name_nothing_but_an_edit(cluster):
     with pytest.raises(pf.InputError, match="no edit 'save'"):
-        cluster._replayed("save", ["file"], {})
+        replay_edit(cluster, "save", ["file"], {})
     with pytest.raises(pf.InputError, match="do not fit drain"):
-        cluster._replayed("drain", [], {"node": "a"})
+        replay_edit(cluster, "drain", [], {"node": "a"})
 
 
 def test_a_replica_set_is_scaled_through_its_deployment():

@@ -3,6 +3,7 @@
 import pytest
 
 import podfit as pf
+from podfit.cluster.cluster import without_taints
 from tests.support import build
 from tests.support.workloads import (
     allocated,
@@ -68,7 +69,7 @@ def test_every_edit_recomputes_daemon_pods():
     cluster = cluster_of(AGENT, taints=["k:NoSchedule"])
     assert list(states(cluster)) == ["agent-b"]
     assert list(states(cluster.untaint("a", "k"))) == ["agent-a", "agent-b"]
-    assert list(states(cluster._lifted(cluster._snapshot.nodes[0].taints))) == ["agent-a", "agent-b"]
+    assert list(states(without_taints(cluster, cluster._snapshot.nodes[0].taints))) == ["agent-a", "agent-b"]
     assert list(states(cluster.tolerate("default/agent", "k"))) == ["agent-a", "agent-b"]
     assert list(states(cluster.taint("b", "k:NoSchedule"))) == []
     assert list(states(cluster.cordon("b"))) == ["agent-b"]

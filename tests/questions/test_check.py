@@ -5,6 +5,7 @@ import re
 import pytest
 
 import podfit as pf
+from podfit.cluster.cluster import from_store
 from tests.support import build
 from tests.support.build import node, pod, pod_term, spread, workload
 from tests.support.trace import trace_store
@@ -35,7 +36,7 @@ def test_the_dump_is_explained_with_its_arithmetic(shared):
 
 
 def test_the_whole_trace_is_proved_not_to_fit(shared):
-    answer = pf.check(pf.Cluster._of(trace_store(shared)), timeout=120)
+    answer = pf.check(from_store(trace_store(shared)), timeout=120)
     assert (answer.verdict, answer.upper_bound, len(answer.placements)) == ("infeasible", 7_300, 7_300)
 
 

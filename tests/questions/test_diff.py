@@ -4,6 +4,7 @@ from random import Random
 import pytest
 
 import podfit as pf
+from podfit.cluster.cluster import from_store
 from podfit.rules.filters import Filters
 from podfit.rules.state import State, Step
 from podfit.solve.core.problem import Plan, Problem
@@ -187,7 +188,7 @@ def test_as_few_pods_move_as_brute_force_allows(seed):
 
 
 def test_losing_a_node_of_the_trace_changes_only_its_pods(shared):
-    before = pf.Cluster._of(trace_store(shared, first=2000))
+    before = from_store(trace_store(shared, first=2000))
     first = pf.place(before)
     node = first.placements["node"][0]
     after = before.remove_nodes(node)

@@ -3,6 +3,7 @@ import json
 import pytest
 
 import podfit as pf
+from podfit.cluster.cluster import from_store
 from tests.support import build
 from tests.support.trace import trace_store
 from tests.support.workloads import allocated, deployed, job, member, quota, with_metadata, with_spec
@@ -181,6 +182,6 @@ def test_no_nodes_no_time_and_bad_names():
 
 
 def test_tiny_pods_on_the_trace(shared):
-    cluster = pf.Cluster._of(trace_store(shared, 1)).apply(build.workload("w", 0, cpu=2))
+    cluster = from_store(trace_store(shared, 1)).apply(build.workload("w", 0, cpu=2))
     answer = pf.headroom(cluster, "default/w", pods=[], timeout=120)
     assert proved(answer) == sum(min(int(cpu // 2), 110) for cpu in cluster.nodes["cpu"]) > 50_000

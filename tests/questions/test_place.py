@@ -1,6 +1,7 @@
 import pytest
 
 import podfit as pf
+from podfit.cluster.cluster import from_store
 from tests.benchmarks import clusters
 from tests.support import build
 from tests.support.build import node, pod, workload
@@ -14,7 +15,7 @@ def placed(answer):
 
 
 def test_the_first_5000_of_the_trace(shared):
-    answer = pf.place(pf.Cluster._of(trace_store(shared, 5_000)), timeout=120)
+    answer = pf.place(from_store(trace_store(shared, 5_000)), timeout=120)
     assert (len(answer.placements), answer.unplaced, answer.optimal) == (
         4_999,
         ["default/openb-pod-1639"],

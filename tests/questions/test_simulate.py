@@ -6,6 +6,7 @@ import pickle
 import pytest
 
 import podfit as pf
+from podfit.cluster.cluster import from_store
 from podfit.model.clock import OutOfTimeError, time_limit
 from podfit.scheduler.simulation import stranded_by_scheduler
 from tests.support import build as b
@@ -260,6 +261,6 @@ def test_scenarios_end_as_on_the_real_scheduler(shared):
 
 
 def test_the_trace_ends_near_the_real_schedulers_7061(shared):
-    snapshot = pf.Cluster._of(trace_store(shared))._snapshot
+    snapshot = from_store(trace_store(shared))._snapshot
     placed = len(snapshot.pending) - len(stranded_by_scheduler(snapshot, snapshot.pending))
     assert placed == pytest.approx(7061, rel=0.01)

@@ -8,6 +8,7 @@ from random import Random
 import pytest
 
 import podfit as pf
+from podfit.cluster.cluster import from_store
 from podfit.questions.sweep.job import Job
 from podfit.questions.sweep.symmetry import forms_of
 from tests.support import build
@@ -264,5 +265,5 @@ def test_against_solving_each_on_generated_clusters():
 
 
 def test_the_trace_has_27_kinds_of_node_to_lose(shared):
-    classes = alike(pf.Cluster._of(trace_store(shared)))
+    classes = alike(from_store(trace_store(shared)))
     assert 1523 - sum(len(names) - 1 for names in classes) == 27

@@ -6,6 +6,7 @@ import pytest
 import podfit as pf
 from podfit.asking.eviction_times import Timetable
 from podfit.asking.taint_subjects import every_taint
+from podfit.cluster.cluster import without_taints
 from podfit.devices.needs import Catalog
 from podfit.model import api
 from podfit.model.moments import newest_moment
@@ -77,7 +78,7 @@ def test_against_every_subset():
             for kept in map(set, brute_force.subsets(taints))
             if fixed <= kept
             and list(templates_meet(snapshot, kept)) == met
-            and evictions(cluster._lifted(set(taints) - kept), now) == evicted
+            and evictions(without_taints(cluster, set(taints) - kept), now) == evicted
         )
         answer = pf.taints_to_keep(cluster, protect=None if seed % 2 else ())
         kept, fewest = {row[:5] for row in answer.taints.rows()}, next(enough)

@@ -7,6 +7,7 @@ from random import Random
 import pytest
 
 import podfit as pf
+from podfit.cluster.cluster import without_taints
 from podfit.model.taints import is_lifecycle
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
@@ -33,7 +34,9 @@ def everyone_fits(cluster, first_choice=False):
 def minimal_sets(cluster, taints, first_choice=False):
     found = []
     for subset in map(frozenset, brute_force.subsets(taints)):
-        if not any(each <= subset for each in found) and everyone_fits(cluster._lifted(subset), first_choice):
+        if not any(each <= subset for each in found) and everyone_fits(
+            without_taints(cluster, subset), first_choice
+        ):
             found.append(subset)
             yield subset
 

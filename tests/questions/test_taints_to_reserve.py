@@ -3,6 +3,7 @@ import json
 import pytest
 
 import podfit as pf
+from podfit.cluster.cluster import from_store, replay_edit
 from tests.support import build
 from tests.support.trace import trace_store
 from tests.support.workloads import allocated, deployed, job, member, owned
@@ -23,7 +24,7 @@ def proved(answer):
 def replayed(answer):
     cluster = answer._cluster
     for change in answer.cluster.changes[len(cluster.changes) :]:
-        cluster = cluster._replayed(change.call.method, change.call.args, change.call.options)
+        cluster = replay_edit(cluster, change.call.method, change.call.args, change.call.options)
     return cluster
 
 
@@ -172,6 +173,6 @@ def test_counting_sees_that_others_need_the_big_nodes():
 
 def test_on_the_trace(shared):
     workload = build.workload("w", 400, cpu=8, extra={"nvidia.com/gpu": "4"})
-    cluster = pf.Cluster._of(trace_store(shared, 2_000)).apply(workload)
+    cluster = from_store(trace_store(shared, 2_000)).apply(workload)
     answer = pf.taints_to_reserve(cluster, "default/w", timeout=120)
     assert (len(answer.reserved), answer.optimal) == (200, True)

@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 import podfit as pf
+from podfit.cluster.cluster import from_store
 from podfit.devices.inventory import inventory
 from podfit.model import api
 from podfit.read import text
@@ -131,7 +132,7 @@ status: {allocatable: {cpu: 0.5, memory: 1e9, pods: 110, example.com/x: 2.0}}
     labels = {"sign": "=", "day": "2025-01-01", "at": "12:30", "on": "x", "1": "x", "blank": ""}
     assert node.metadata.labels == labels | {"text": "5", "same": "a"}
     assert node.metadata.creation_timestamp == "2025-01-01T10:00:00Z"
-    room = pf.Cluster._of(read_objects([]).put([node]))._snapshot.nodes[0].allocatable
+    room = from_store(read_objects([]).put([node]))._snapshot.nodes[0].allocatable
     assert room == {"cpu": 500, "memory": 10**9, "pods": 110, "example.com/x": 2}
 
 

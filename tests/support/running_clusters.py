@@ -6,7 +6,7 @@ from random import Random
 from msgspec.structs import replace
 
 import podfit as pf
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import from_store
 from podfit.devices.needs import capacity_drawn
 from podfit.model import api
 from podfit.model.selectors import only_node
@@ -61,7 +61,7 @@ def running(cluster, random):
         where = only_node(snapshot.nodes[node].name) if any(pick.device.node_name for pick in picks) else None
         allocation = api.Allocation(api.AllocatedDevices(tuple(map(_allocated, picks))), where)
         changed.append(replace(snapshot.claims[key], status=api.ResourceClaimStatus(allocation, users)))
-    return Cluster._of(snapshot.store.put(changed))
+    return from_store(snapshot.store.put(changed))
 
 
 def _allocated(pick):

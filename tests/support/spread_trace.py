@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import from_store
 from podfit.model import api
 from podfit.rules.node_affinity import NodeAffinity
 from tests.support.trace import trace_store
@@ -17,7 +17,7 @@ def spread_trace(shared, first=4_000):
     Those with the fewest eligible nodes and the most GPUs go first, so that all but two find a place. Each has a
     controller of its own.
     """
-    snapshot = Cluster._of(trace_store(shared, first))._snapshot
+    snapshot = from_store(trace_store(shared, first))._snapshot
     whole = np.array([[node.allocatable.get(name, 0) for node in snapshot.nodes] for name in _RESOURCES])
     free, pods, affinity = whole.copy(), [], snapshot.derive(NodeAffinity)
     for pod in sorted(snapshot.pending, key=lambda pod: (affinity.matching(pod).sum(), -_gpus(pod))):
@@ -31,7 +31,7 @@ def spread_trace(shared, first=4_000):
             free[:, node] = left[:, node]
             source = replace(source, spec=replace(source.spec, node_name=snapshot.nodes[node].name))
         pods.append(source)
-    return Cluster._of(snapshot.store.put(pods))
+    return from_store(snapshot.store.put(pods))
 
 
 def _gpus(pod):

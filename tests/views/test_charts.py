@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import podfit as pf
+from podfit.cluster.cluster import from_store
 from podfit.views.blocks import Picture
 from podfit.views.charts import placement_chart, spec_of, timeline_chart
 from podfit.views.charts.offline import closed_groups, figures_of
@@ -108,7 +109,7 @@ def test_a_group_opens_by_zone_pool_or_node(grouped):
 
 
 def test_the_trace_stays_a_screenful_and_drills_down_to_every_node(shared):
-    cluster = pf.Cluster._of(trace_store(shared, first=1000))
+    cluster = from_store(trace_store(shared, first=1000))
     answer = pf.place(cluster)
     for chart in charts(answer):
         figures = figures_of(chart).values()

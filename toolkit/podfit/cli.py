@@ -16,6 +16,7 @@ from rich.console import Console
 import podfit as pf
 from podfit.model.clock import DEFAULT_TIMEOUT
 from podfit.model.errors import InputError
+from podfit.views.answer import badge_of, blocks_of
 
 if TYPE_CHECKING:
     from podfit.views.answer import Answer
@@ -187,7 +188,7 @@ def report(
         summaries = "".join(f"{printable(answer.summary)}\n" for answer in answers)
         _print(pf.report(answers, format="json") if as_json else summaries)
         _tell(f"Wrote {path}")
-    raise typer.Exit(EXIT_CODES[answers[0]._badge()])
+    raise typer.Exit(EXIT_CODES[badge_of(answers[0])])
 
 
 @app.command()
@@ -289,7 +290,7 @@ def _finish(answer: "Answer", verdict: str, as_json: bool) -> NoReturn:
     if as_json:
         _print(json.dumps(answer.to_dict(), indent=2) + "\n")
     elif console.is_terminal:
-        show(console, answer.summary, answer._blocks(), answer.caveats)
+        show(console, answer.summary, blocks_of(answer), answer.caveats)
     else:
         _print(f"{answer!r}\n")
     raise typer.Exit(EXIT_CODES[verdict])

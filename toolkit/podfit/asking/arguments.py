@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from typing import Any, get_args
 
 from podfit.asking import hazards
-from podfit.cluster.cluster import Cluster
 from podfit.model.clock import time_limit
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Pod, Snapshot
@@ -13,12 +12,6 @@ from podfit.rules.filters import Filters
 from podfit.solve.search import Method
 
 _SEARCH_SHARE = 0.9
-
-
-def snapshot_of(cluster: Cluster) -> Snapshot:
-    if not isinstance(cluster, Cluster):
-        raise InputError(f"Give a cluster, as from load('dump.yaml'), not a {type(cluster).__name__}.")
-    return cluster._snapshot
 
 
 def method_of(method: Method) -> Method:

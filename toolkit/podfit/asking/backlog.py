@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, baseline_of
 from podfit.model.clock import seconds_left, time_limit
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.state import State
@@ -49,7 +49,7 @@ def before_edits(cluster: Cluster, pods: Sequence[Pod]) -> tuple[set[Pod], Plan 
     """
     if not cluster.changes:
         return set(), None
-    names, baseline = {pod.name for pod in pods}, cluster._baseline
+    names, baseline = {pod.name for pod in pods}, baseline_of(cluster)
     earlier = backlog_of(baseline, [pod for pod in baseline.waiting if pod.name in names])
     unplaced = {pod.name for pod in earlier.pods}
     lacking, found = Counter(pod.workload or pod.name for pod in earlier.pods), set()

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, with_changes
 from podfit.edits import kubectl
 from podfit.edits.changes import Call, Change
 from podfit.edits.scaling import scale, sized
@@ -159,7 +159,7 @@ class Replicas:
             call=Call("apply", (kubectl.plain(objects),)),
             notes=("Make the real copies from the pod's own manifest, of which podfit holds only a part.",),
         )
-        return cluster._edited(self._snapshot.store.put(objects), change)
+        return with_changes(cluster, self._snapshot.store.put(objects), change)
 
     def _stand_in(self) -> Iterator[api.Object]:
         """The ReplicaSet, and then the claim templates that the input lacks, made from the pod's claims."""

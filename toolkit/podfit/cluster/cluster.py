@@ -83,11 +83,11 @@ class Cluster:
 
         NoExecute evicts nobody here: `evictions` says whom it would.
         """
-        return self._edited(*tainting.taint(self._snapshot, nodes, taint))
+        return with_changes(self, *tainting.taint(self._snapshot, nodes, taint))
 
     def untaint(self, nodes: NodeChoice, taint: str | Iterable[str]) -> "Cluster":
         """Lift the taints that match `key`, `key:effect` or `key=value:effect` from nodes."""
-        return self._edited(*tainting.untaint(self._snapshot, nodes, taint))
+        return with_changes(self, *tainting.untaint(self._snapshot, nodes, taint))
 
     def taint_devices(
         self,
@@ -105,7 +105,7 @@ class Cluster:
         devices. `driver`, `pool` and `device` narrow that or, without it, are the rule's own selector.
         """
         narrow = api.TaintSelector(driver, pool, device)
-        return self._edited(*device_taints.taint_devices(self._snapshot, devices, taint, narrow, name))
+        return with_changes(self, *device_taints.taint_devices(self._snapshot, devices, taint, narrow, name))
 
     def untaint_devices(
         self,
@@ -124,8 +124,8 @@ class Cluster:
         `keep_rules` lifts only the taints that the driver put in the devices' slices.
         """
         narrow = api.TaintSelector(driver, pool, device)
-        return self._edited(
-            *device_taints.untaint_devices(self._snapshot, devices, taint, narrow, rule, keep_rules)
+        return with_changes(
+            self, *device_taints.untaint_devices(self._snapshot, devices, taint, narrow, rule, keep_rules)
         )
 
     def tolerate(
@@ -142,7 +142,7 @@ class Cluster:
         on the pod for a node's, on its unallocated claims for a device's. `devices=True` or `False` decides
         that yourself. `seconds` limits a toleration of NoExecute.
         """
-        return self._edited(*tolerating.tolerate(self._snapshot, pods, taint, devices, seconds))
+        return with_changes(self, *tolerating.tolerate(self._snapshot, pods, taint, devices, seconds))
 
     def set_alternatives(
         self, workload: str, alternatives: str | Iterable[str], *, request: str | None = None
@@ -152,15 +152,15 @@ class Cluster:
         `workload` may also be a pod, a claim or a claim template. Name an alternative as `hopper` or
         `gpu/hopper`. Allocated claims keep their devices.
         """
-        return self._edited(*set_alternatives(self._snapshot, workload, alternatives, request))
+        return with_changes(self, *set_alternatives(self._snapshot, workload, alternatives, request))
 
     def cordon(self, nodes: NodeChoice) -> "Cluster":
         """Mark nodes unschedulable. Their pods stay."""
-        return self._edited(*tainting.cordon(self._snapshot, nodes))
+        return with_changes(self, *tainting.cordon(self._snapshot, nodes))
 
     def uncordon(self, nodes: NodeChoice) -> "Cluster":
         """Make nodes schedulable again."""
-        return self._edited(*tainting.uncordon(self._snapshot, nodes))
+        return with_changes(self, *tainting.uncordon(self._snapshot, nodes))
 
     def drain(self, nodes: NodeChoice) -> "Cluster":
         """Cordon nodes and evict all but their DaemonSet and mirror pods.
@@ -168,11 +168,11 @@ class Cluster:
         Pods with a controller become pending under the same name. Ownerless pods, exceeded disruption
         budgets and `do-not-disrupt` annotations become caveats.
         """
-        return self._edited(*draining.drain(self._snapshot, nodes))
+        return with_changes(self, *draining.drain(self._snapshot, nodes))
 
     def remove_nodes(self, nodes: NodeChoice) -> "Cluster":
         """Drain nodes and take them away, with their devices and their DaemonSet and mirror pods."""
-        return self._edited(*draining.remove_nodes(self._snapshot, nodes))
+        return with_changes(self, *draining.remove_nodes(self._snapshot, nodes))
 
     def disrupt(
         self,
@@ -186,7 +186,7 @@ class Cluster:
         "candidate" taints them PreferNoSchedule, "disrupting" NoSchedule, and "terminating" NoExecute and
         evicts their pods. `effect` gives the stage another effect, or with None no taint.
         """
-        return self._edited(*lifecycle.disrupt(self._snapshot, nodes, stage, effect))
+        return with_changes(self, *lifecycle.disrupt(self._snapshot, nodes, stage, effect))
 
     def add_nodes(
         self, like: NodeChoice, count: int = 1, *, labels: Mapping[str, str] | None = None
@@ -195,29 +195,29 @@ class Cluster:
 
         A selector copies its first node by name. `labels` are set on the copies, for example another zone.
         """
-        return self._edited(*growing.add_nodes(self._snapshot, like, count, labels))
+        return with_changes(self, *growing.add_nodes(self._snapshot, like, count, labels))
 
     def scale(self, workload: str, replicas: int) -> "Cluster":
         """Set a workload's replicas, or a Job's parallelism. Surplus pods go at once, pending ones first."""
-        return self._edited(*scaling.scale(self._snapshot, workload, replicas))
+        return with_changes(self, *scaling.scale(self._snapshot, workload, replicas))
 
     def apply(self, *manifests: applying.Manifests) -> "Cluster":
         """Add or update objects from files, folders, YAML text or dictionaries, as `kubectl apply` would.
 
         Where a workload's pod template changes, all of its replicas become pending with the new one.
         """
-        return self._edited(*applying.apply(self._snapshot, manifests))
+        return with_changes(self, *applying.apply(self._snapshot, manifests))
 
     def delete(self, *names: str | Iterable[str]) -> "Cluster":
         """Delete objects and what they own. Name a cluster-wide one as `kind/name`.
 
         A pod with a controller comes back as pending.
         """
-        return self._edited(*deleting.delete(self._snapshot, names))
+        return with_changes(self, *deleting.delete(self._snapshot, names))
 
     def nominate(self, pod: str, node: str | None) -> "Cluster":
         """Set a waiting pod's nominated node, or clear it with None."""
-        return self._edited(*nominating.nominate(self._snapshot, pod, node))
+        return with_changes(self, *nominating.nominate(self._snapshot, pod, node))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the cluster as it is now to a file that `load` reads. It holds only what scheduling reads."""
@@ -230,31 +230,52 @@ class Cluster:
     def _repr_html_(self) -> str:
         return overview.cluster_html(self._snapshot, [change.sentence for change in self.changes])
 
-    @classmethod
-    def _of(cls, store: Store) -> "Cluster":
-        snapshot = resolve(store)
-        return cls(snapshot, snapshot)
 
-    def _edited(self, store: Store, *changes: Change) -> "Cluster":
-        caveats = (caveat for change in changes for caveat in change.caveats)
-        store = replace(store, gaps=(*store.gaps, *caveats))
-        return Cluster(resolve(store, self._snapshot), self._baseline, Changes((*self.changes, *changes)))
+# The rest of podfit reaches a cluster's insides through these functions, since a method would be public.
 
-    def _lifted(self, taints: Iterable[Taint]) -> "Cluster":
-        """Without these taints, and with one change for each."""
-        store, changes = self._snapshot.store, []
-        for taint in dict.fromkeys(taints):
-            store, change = tainting.lift_one(store, taint)
-            changes.append(change)
-        return self._edited(store, *changes) if changes else self
 
-    def _replayed(self, method: str, args: Sequence[Any], options: Mapping[str, Any]) -> "Cluster":
-        """After the edit that a saved `Change.call` describes."""
-        if method not in EDITS:
-            raise InputError(f"There is no edit {method!r}.{suggestion(str(method), EDITS)}")
-        edit: Callable[..., Cluster] = getattr(self, method)
-        try:
-            inspect.signature(edit).bind(*args, **options)
-        except TypeError as error:
-            raise InputError(f"The arguments do not fit {method}: {error}.") from error
-        return edit(*args, **options)
+def from_store(store: Store) -> Cluster:
+    """Returns an unedited cluster of these objects."""
+    snapshot = resolve(store)
+    return Cluster(snapshot, snapshot)
+
+
+def snapshot_of(cluster: Cluster) -> Snapshot:
+    """Returns the cluster's snapshot, with its edits. Anything but a cluster is refused as bad input."""
+    if not isinstance(cluster, Cluster):
+        raise InputError(f"Give a cluster, as from load('dump.yaml'), not a {type(cluster).__name__}.")
+    return cluster._snapshot
+
+
+def baseline_of(cluster: Cluster) -> Snapshot:
+    """Returns the cluster's snapshot from before any edit."""
+    return cluster._baseline
+
+
+def with_changes(cluster: Cluster, store: Store, *changes: Change) -> Cluster:
+    """Returns the cluster after an edit that leaves the objects in `store`."""
+    caveats = (caveat for change in changes for caveat in change.caveats)
+    store = replace(store, gaps=(*store.gaps, *caveats))
+    changed = resolve(store, snapshot_of(cluster))
+    return Cluster(changed, baseline_of(cluster), Changes((*cluster.changes, *changes)))
+
+
+def without_taints(cluster: Cluster, taints: Iterable[Taint]) -> Cluster:
+    """Returns the cluster with these taints lifted, and with one change for each."""
+    store, changes = snapshot_of(cluster).store, []
+    for taint in dict.fromkeys(taints):
+        store, change = tainting.lift_one(store, taint)
+        changes.append(change)
+    return with_changes(cluster, store, *changes) if changes else cluster
+
+
+def replay_edit(cluster: Cluster, method: str, args: Sequence[Any], options: Mapping[str, Any]) -> Cluster:
+    """Returns the cluster after the edit that a saved `Change.call` describes."""
+    if method not in EDITS:
+        raise InputError(f"There is no edit {method!r}.{suggestion(str(method), EDITS)}")
+    edit: Callable[..., Cluster] = getattr(cluster, method)
+    try:
+        inspect.signature(edit).bind(*args, **options)
+    except TypeError as error:
+        raise InputError(f"The arguments do not fit {method}: {error}.") from error
+    return edit(*args, **options)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, from_store
 from podfit.edits.arguments import whole_number
 from podfit.edits.growing import MOST_NODES
 from podfit.model import api
@@ -120,7 +120,7 @@ def generate(
         objects.append(pod)
         if app.gpus:
             objects.append(_claim(pod, templates[app], machine, range(first_gpu, first_gpu + app.gpus)))
-    return Cluster._of(Store(sources=(f"a synthetic cluster of seed {seed}",)).put(objects))
+    return from_store(Store(sources=(f"a synthetic cluster of seed {seed}",)).put(objects))
 
 
 def _machines(nodes: int, zones: int, with_gpus: int) -> Iterator[_Machine]:

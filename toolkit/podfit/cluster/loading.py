@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, from_store
 from podfit.model.errors import InputError, suggestion
 from podfit.read.files import read_paths
 from podfit.read.objects import read_objects
@@ -26,7 +26,7 @@ def load(*paths: FilePath | Iterable[FilePath]) -> Cluster:
     if not flat:
         raise InputError("Give at least one file or folder, as in load('dump.yaml').")
     store = read_paths(*flat)
-    return Cluster._of(replace(store, gaps=tuple(dict.fromkeys([*store.gaps, *missing_pods(store)]))))
+    return from_store(replace(store, gaps=tuple(dict.fromkeys([*store.gaps, *missing_pods(store)]))))
 
 
 def _several(paths: FilePath | Iterable[FilePath]) -> list[FilePath]:
@@ -41,7 +41,7 @@ def _several(paths: FilePath | Iterable[FilePath]) -> list[FilePath]:
 
 def from_objects(objects: Iterable[Mapping[str, Any]] | Mapping[str, Any]) -> Cluster:
     """Make a cluster from Kubernetes manifests given as dictionaries."""
-    return Cluster._of(read_objects(objects))
+    return from_store(read_objects(objects))
 
 
 def example_names() -> list[str]:
@@ -54,4 +54,4 @@ def example(name: str = "gpu-cluster") -> Cluster:
     if name not in names:
         raise InputError(f"There is no example {name!r}.{suggestion('', names)}")
     store = read_paths(_EXAMPLES / f"{name}.yaml")
-    return Cluster._of(replace(store, sources=(f"the synthetic example {name}",)))
+    return from_store(replace(store, sources=(f"the synthetic example {name}",)))

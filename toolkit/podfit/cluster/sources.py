@@ -2,7 +2,7 @@
 
 import os
 
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, from_store
 from podfit.read.tables import Columns, Table, read_tables
 
 
@@ -20,7 +20,7 @@ def from_kube(
     """
     from podfit.read.live import read_cluster
 
-    return Cluster._of(
+    return from_store(
         read_cluster(kubeconfig=kubeconfig, context=context, timeout=timeout, progress=progress)
     )
 
@@ -39,4 +39,4 @@ def from_tables(
     Nodes have `name`, resources, `pods`, `labels` and `taints`. Pods have `name`, `namespace`, `node`,
     resources, `priority`, `labels`, `affinity` and `tolerations`. Other columns are ignored.
     """
-    return Cluster._of(read_tables(nodes, pods, node_columns=node_columns, pod_columns=pod_columns))
+    return from_store(read_tables(nodes, pods, node_columns=node_columns, pod_columns=pod_columns))

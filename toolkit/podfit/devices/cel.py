@@ -48,7 +48,7 @@ class Selector:
         self._program = _compile(_rewritten(expression))
         self._domains = {indexed or selected for indexed, selected in _DOMAIN.findall(expression)}
         rest = _LOOKUP.sub("", expression).replace("device.driver", "")
-        self._reads_all = bool(re.search(r"\bdevice\b", rest))
+        self.reads_all = bool(re.search(r"\bdevice\b", rest))
         self._reads = sorted({(found[1], found[2] or found[3]) for found in _LOOKUP.findall(expression)})
         self._results: dict[Hashable, bool | str] = {}
 
@@ -64,7 +64,7 @@ class Selector:
 
     def _what_it_reads(self, driver: str, device: api.Device) -> Hashable:
         """Devices differ by serial number, which few selectors read, so most share one evaluation."""
-        if self._reads_all:
+        if self.reads_all:
             return msgspec.json.encode(
                 (device.attributes, device.capacity, device.allow_multiple_allocations)
             )

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from podfit.asking.arguments import call_text, caveats_for, method_of, searching, snapshot_of
+from podfit.asking.arguments import call_text, caveats_for, method_of, searching
 from podfit.asking.backlog import before_edits, edit_sentence, newly_stranded, remembered
 from podfit.asking.scheduler_hints import scheduler_hints
 from podfit.asking.waiting import held_sentence, waiting_sentence
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, seconds_left, time_limit
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, listed, verb
@@ -63,7 +63,7 @@ class Check(Answer):
         return self._sentence
 
     def _blocks(self) -> Sequence[Block]:
-        snapshot = self._cluster._snapshot
+        snapshot = snapshot_of(self._cluster)
         return [
             *self._stranded.words(),
             *self._conflict,

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import polars as pl
 from msgspec.structs import replace
 
-from podfit.asking.arguments import call_text, caveats_for, snapshot_of
+from podfit.asking.arguments import call_text, caveats_for
 from podfit.asking.waiting import without_terminating
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.displace import evict
 from podfit.model import api
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, tick, time_limit
@@ -76,7 +76,7 @@ def fit(cluster: Cluster, pod: str, *, timeout: float = DEFAULT_TIMEOUT) -> Fit:
     A workload's name stands for one of its pods. A running pod is taken off its node first.
     """
     asked = find_pod(snapshot_of(cluster), pod)
-    snapshot, subject = _as_waiting(cluster._snapshot, asked)
+    snapshot, subject = _as_waiting(snapshot_of(cluster), asked)
     filters, state = snapshot.derive(Filters), State(snapshot)
     obstacles: dict[Node, list[Obstacle]] = {}
     steps: list[Step] = []
@@ -157,3 +157,8 @@ def _explanation(pod: Pod, state: State, obstacles: Mapping[Node, Sequence[Obsta
         ):
             sentences.append("Waiting would be enough: it fits once the terminating pods have gone.")
     return " ".join(filter(None, sentences))
+
+
+def explanation_of(answer: Fit) -> str:
+    """Returns the paragraph that says why the pod fits nowhere, or an empty string."""
+    return answer._explanation  # noqa: SLF001

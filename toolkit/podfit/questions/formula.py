@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import polars as pl
 import z3
 
-from podfit.asking.arguments import call_text, caveats_for, snapshot_of
-from podfit.cluster.cluster import Cluster
+from podfit.asking.arguments import call_text, caveats_for
+from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Pod
@@ -54,7 +54,7 @@ class Solution(Answer):
         if self.verdict != "feasible":
             return []
         lifted = [Table("Lifted taints", self.taints)] if len(self.taints) else []
-        return [*lifted, *placement_blocks(self._cluster._snapshot, self.placements, self.devices)]
+        return [*lifted, *placement_blocks(snapshot_of(self._cluster), self.placements, self.devices)]
 
 
 class Formula:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from podfit.asking.arguments import call_text, caveats_for, method_of, searching, snapshot_of
+from podfit.asking.arguments import call_text, caveats_for, method_of, searching
 from podfit.asking.backlog import before_edits, edit_sentence, newly_stranded
 from podfit.asking.scheduler_hints import scheduler_hints
 from podfit.asking.waiting import held_sentence, waiting_sentence
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.devices.needs import Catalog
 from podfit.model.clock import DEFAULT_TIMEOUT, time_limit
 from podfit.model.errors import InputError, suggestion
@@ -58,7 +58,7 @@ class Placement(Answer):
         return self._sentence
 
     def _blocks(self) -> Sequence[Block]:
-        snapshot = self._cluster._snapshot
+        snapshot = snapshot_of(self._cluster)
         return [
             *self._stranded.words(),
             *placement_blocks(snapshot, self.placements, self.devices, self.unplaced),

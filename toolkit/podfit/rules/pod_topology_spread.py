@@ -202,13 +202,13 @@ class PodTopologySpread(Rule):
         key = (pod.profile, lifted)
         if key not in self._bounds:
             self._bounds[key] = [
-                _Bound(spread, peers, self._domains(pod, spread, lifted), peers.weigh_nominee(pod))
+                _Bound(spread, peers, self.domains(pod, spread, lifted), peers.weigh_nominee(pod))
                 for spread in pod.profile.spread
                 for peers in [self.peers(spread.pods)]
             ]
         return self._bounds[key]
 
-    def _domains(self, pod: Pod, spread: Spread, lifted: frozenset[Taint]) -> Topology:
+    def domains(self, pod: Pod, spread: Spread, lifted: frozenset[Taint]) -> Topology:
         """A node counts if it has the keys of all the pod's constraints, and passes this one's policies."""
         keys = frozenset(other.topology_key for other in pod.profile.spread)
         key = (

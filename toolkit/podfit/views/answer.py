@@ -72,3 +72,18 @@ class Answer(ABC):
     def _badge(self) -> str:
         """The word that is shown before the summary, if any."""
         return str(getattr(self, "verdict", ""))
+
+
+def blocks_of(answer: Answer) -> Sequence[Block]:
+    """Returns the blocks that an answer shows between its summary and its caveats."""
+    return answer._blocks()
+
+
+def badge_of(answer: Answer) -> str:
+    """Returns the word that is shown before an answer's summary, or an empty string."""
+    return answer._badge()
+
+
+def clusters_of(answer: Answer) -> list[Any]:
+    """Returns the clusters that the question was asked of: one, or for `diff` the earlier and the later."""
+    return [cluster for name in ("_earlier", "_cluster") if (cluster := getattr(answer, name, None))]

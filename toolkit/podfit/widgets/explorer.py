@@ -5,8 +5,7 @@ from typing import Any
 
 import ipywidgets
 
-from podfit.asking.arguments import snapshot_of
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.model.clock import time_limit
 from podfit.model.errors import InputError
 from podfit.questions.evictions.question import evictions

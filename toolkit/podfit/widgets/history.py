@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, replay_edit
 from podfit.edits.changes import Call, Changes
 from podfit.model.errors import InputError
 
@@ -51,7 +51,7 @@ class WhatIf:
         stages = [stage for stage, size in sizes if own[:size] == list(calls[:size])]
         for call in calls[len(stages[-1].changes) - given :]:
             try:
-                stages.append(stages[-1]._replayed(call.method, call.args, call.options))
+                stages.append(replay_edit(stages[-1], call.method, call.args, call.options))
             except InputError as error:
                 raise InputError(f"The edit `{call}` would no longer work. {error}") from error
         return WhatIf(tuple(stages))

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import polars as pl
 
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.devices.inventory import inventory
 from podfit.model.errors import InputError
 from podfit.model.quantity import format_amount
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import counted, listed, verb
 from podfit.questions.check import Check
-from podfit.questions.fit import Fit, fit
+from podfit.questions.fit import Fit, explanation_of, fit
 from podfit.views.blocks import Block, Table, Text
 from podfit.views.frames import frame_of, model_of, requests_in_words
 from podfit.views.gpus import gpus_in
@@ -28,7 +28,7 @@ class Details(NamedTuple):
 
 def details_of(cluster: Cluster, answer: Check, name: str, timeout: float) -> Details:
     """`name` is a pod's, which has a slash, or a node's."""
-    snapshot = cluster._snapshot
+    snapshot = snapshot_of(cluster)
     if pod := snapshot.pods.get(name):
         if pod.state in ("terminating", "ended"):
             return Details(
@@ -51,7 +51,7 @@ def details_of(cluster: Cluster, answer: Check, name: str, timeout: float) -> De
 
 def _pod_details(pod: Pod, alone: Fit, answer: Check) -> Details:
     seat = answer.placements.filter(pod=pod.name)
-    why = [Text(alone._explanation)] if alone._explanation else []
+    why = [Text(explanation_of(alone))] if explanation_of(alone) else []
     if pod.state == "running":
         stays = "Running pods stay where they are. If it had to start again, " + _room(alone, "would fit")
         return Details(f"`{pod.name}` runs on `{pod.node}`.", [Text(stays), *why])

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, from_store, snapshot_of
 from podfit.edits.changes import Call
 from podfit.model.errors import InputError
 from podfit.model.words import listed
@@ -62,7 +62,7 @@ class _File(msgspec.Struct):
 
 def encoded(study: Study) -> bytes:
     baseline = study.what_if.baseline
-    store, sources = baseline._snapshot.store, baseline._snapshot.store.sources
+    store, sources = snapshot_of(baseline).store, snapshot_of(baseline).store.sources
     if baseline.changes:
         earlier = " ".join(change.sentence for change in baseline.changes)
         sources = (f"{listed(sources) or 'a cluster'} after edits ({earlier})",)
@@ -89,7 +89,7 @@ def read_study(path: str | os.PathLike[str], onto: Cluster | None = None) -> Stu
     with blaming(os.fspath(path)):
         file = _decoded(read_utf8(path)[:])
         if onto is None:
-            onto = Cluster._of(replace(read_text(bytes(file.baseline).decode()), sources=file.sources))
+            onto = from_store(replace(read_text(bytes(file.baseline).decode()), sources=file.sources))
         start = WhatIf((onto,))
         return Study(
             _replayed(start, file.edits, "the what-if"),

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 from podfit.asking.taint_patterns import Protect
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
 from podfit.model.errors import InputError
 from podfit.model.naming import unused
 from podfit.model.snapshot import Snapshot
@@ -75,7 +75,7 @@ class Session:
 
     @property
     def snapshot(self) -> Snapshot:
-        return self.cluster._snapshot
+        return snapshot_of(self.cluster)
 
     @property
     def busy_with(self) -> Job[Any] | None:
@@ -192,7 +192,7 @@ class Session:
 
     def apply_fix(self) -> None:
         if self.fix is not None:
-            self.edit(apart(self.fix.cluster, self.cluster._baseline))
+            self.edit(apart(self.fix.cluster, baseline_of(self.cluster)))
 
     def cancel(self) -> None:
         """Stop what the progress bar shows."""

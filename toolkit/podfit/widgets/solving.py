@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
 from podfit.model.clock import time_limit
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Snapshot
 from podfit.questions.check import Check, check
-from podfit.questions.diff.question import Diff, diff
+from podfit.questions.diff.question import Diff, diff, later_devices
 from podfit.questions.diff.sides import _step, answered_side
 from podfit.rules.state import State
 from podfit.solve.core.problem import Plan
+from podfit.views.answer import clusters_of
 from podfit.views.stranded import explain_stranded
 from podfit.workloads.lookup import PodChoice, choices_in, select_pods
 
@@ -37,7 +38,7 @@ class Outcome(NamedTuple):
 
 def apart(cluster: Cluster, baseline: Snapshot | None = None) -> Cluster:
     """The same cluster with caches of its own. The solver's caches serve one thread at a time."""
-    return Cluster(replace(cluster._snapshot), baseline or replace(cluster._baseline), cluster.changes)
+    return Cluster(replace(snapshot_of(cluster)), baseline or replace(baseline_of(cluster)), cluster.changes)
 
 
 class Solver:
@@ -50,7 +51,7 @@ class Solver:
         self._unedited = lru_cache(1)(lambda snapshot: replace(snapshot))
 
     def _own(self, cluster: Cluster) -> Cluster:
-        unedited = self._unedited(cluster._baseline)
+        unedited = self._unedited(baseline_of(cluster))
         return apart(cluster, unedited) if cluster.changes else Cluster(unedited, unedited)
 
     def _check(self, cluster: Cluster, scope: Scope) -> Check:
@@ -73,16 +74,16 @@ def _known_part(scope: Scope, cluster: Cluster) -> Scope:
     choices, known = choices_in(scope.pods, "pods"), []
     for choice in choices:
         with suppress(InputError):
-            select_pods(cluster._snapshot, choice)
+            select_pods(snapshot_of(cluster), choice)
             known.append(choice)
     return scope if known == choices else Scope(known, scope.timeout)
 
 
 def _as_compared(answer: Check, moves: Diff) -> Check:
     """`diff` breaks ties as the baseline did. The pictures and the explanations must show the same ones."""
-    if answer.placements.equals(moves.placements) and answer.devices.equals(moves._picks):
+    if answer.placements.equals(moves.placements) and answer.devices.equals(later_devices(moves)):
         return answer
-    snapshot, placed = answer._cluster._snapshot, moves.placements["pod"].to_list()
+    snapshot, placed = snapshot_of(clusters_of(answer)[0]), moves.placements["pod"].to_list()
     asked = {*answer.placements["pod"], *answer.unplaced}
     pods = [pod for pod in snapshot.waiting if pod.name in asked]
     left = asked.difference(placed)
@@ -90,7 +91,7 @@ def _as_compared(answer: Check, moves: Diff) -> Check:
     steady = replace(
         answer,
         placements=moves.placements,
-        devices=moves._picks,
+        devices=later_devices(moves),
         unplaced=[pod.name for pod in pods if pod.name in left],
         newly_unplaced=[pod.name for pod in pods if pod.name in newly],
     )

@@ -6,6 +6,7 @@ No edit restores what another has dropped, so switching back takes the earlier e
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from podfit.cluster.cluster import snapshot_of, without_taints
 from podfit.devices.inventory import inventory
 from podfit.edits.changes import Call
 from podfit.edits.tainting import lift_one
@@ -41,8 +42,8 @@ def _timeless(taints: Iterable[Taint]) -> dict[Taint, Taint]:
 
 def taint_switches(what_if: WhatIf) -> dict[Taint, bool]:
     """Every taint that the what-if has or once had on what is still there, and whether it has it now."""
-    snapshot = what_if.cluster._snapshot
-    seen = _timeless(taint for stage in what_if.stages for taint in stage._snapshot.derive(_taints))
+    snapshot = snapshot_of(what_if.cluster)
+    seen = _timeless(taint for stage in what_if.stages for taint in snapshot_of(stage).derive(_taints))
     present = _timeless(snapshot.derive(_taints))
     targets = {*snapshot.node_by_name, *(device.id for device in inventory(snapshot).devices)}
     return {
@@ -54,10 +55,10 @@ def taint_switches(what_if: WhatIf) -> dict[Taint, bool]:
 
 def added_taints(what_if: WhatIf) -> list[Taint]:
     """Those that the baseline lacks."""
-    given = _timeless(what_if.baseline._snapshot.derive(_taints))
+    given = _timeless(snapshot_of(what_if.baseline).derive(_taints))
     return [
         taint
-        for key, taint in _timeless(what_if.cluster._snapshot.derive(_taints)).items()
+        for key, taint in _timeless(snapshot_of(what_if.cluster).derive(_taints)).items()
         if key not in given
     ]
 
@@ -65,12 +66,14 @@ def added_taints(what_if: WhatIf) -> list[Taint]:
 def with_taint(what_if: WhatIf, taint: Taint, *, on: bool) -> WhatIf:
     cluster = what_if.cluster
     if not on:
-        return what_if.then(cluster._lifted([taint]))
-    store = next(s._snapshot for s in reversed(what_if.stages) if taint in s._snapshot.derive(_taints)).store
+        return what_if.then(without_taints(cluster, [taint]))
+    store = next(
+        snapshot_of(s) for s in reversed(what_if.stages) if taint in snapshot_of(s).derive(_taints)
+    ).store
     lifting, calls = lift_one(store, taint)[1].call, what_if.calls
     if lifting in calls:
         restored = what_if.without(len(calls) - 1 - calls[::-1].index(lifting))
-        if taint._replace(time_added="") in _timeless(restored.cluster._snapshot.derive(_taints)):
+        if taint._replace(time_added="") in _timeless(snapshot_of(restored.cluster).derive(_taints)):
             return restored
     if taint.origin == "rule":
         chosen = store.of(api.DeviceTaintRule)[taint.target].spec.device_selector or api.TaintSelector()
@@ -115,13 +118,13 @@ def _reorderings(what_if: WhatIf, name: str, request: str) -> list[int]:
 
 def _original(what_if: WhatIf, name: str, request: str) -> list[str]:
     earlier = _reorderings(what_if, name, request)
-    return _offers((what_if.before(earlier[0]) if earlier else what_if).cluster._snapshot, name)[request]
+    return _offers(snapshot_of((what_if.before(earlier[0]) if earlier else what_if).cluster), name)[request]
 
 
 def rankings(what_if: WhatIf, name: str) -> list[Ranking]:
     return [
         Ranking(request, on, [each for each in _original(what_if, name, request) if each not in on])
-        for request, on in _offers(what_if.cluster._snapshot, name).items()
+        for request, on in _offers(snapshot_of(what_if.cluster), name).items()
     ]
 
 

@@ -162,7 +162,7 @@ class Formula:
         bound: dict[tuple[Spread, Topology], list[int]] = defaultdict(list)
         for pod_class, pod in enumerate(self._capacity.examples):
             for spread in pod.profile.spread:
-                bound[spread, rule._domains(pod, spread, frozenset())].append(pod_class)
+                bound[spread, rule.domains(pod, spread, frozenset())].append(pod_class)
         for (spread, topology), classes in bound.items():
             peers, floor = rule.peers(spread.pods), self._script.integer("floor of a spread")
             exists = [smt.any_of(smt.at_most(self._removed[n], 0) for n in m) for m in topology.members]

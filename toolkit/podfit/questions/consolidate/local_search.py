@@ -37,7 +37,7 @@ class Seating:
         self._weight = self._base.copy()
 
     def fork(self) -> "Seating":
-        twin = copy.copy(self)
+        twin: Seating = copy.copy(self)
         twin.removed, twin.pool, twin._weight = self.removed.copy(), list(self.pool), self._base.copy()
         twin._free, twin._at, twin._load = self._free.copy(), self._at.copy(), self._load.copy()
         if self._advice:

@@ -9,11 +9,11 @@ from fractions import Fraction
 import numpy as np
 import polars as pl
 
-from podfit.asking.arguments import call_text, caveats_for, searching, snapshot_of
+from podfit.asking.arguments import call_text, caveats_for, searching
 from podfit.asking.aside import aside_blocks
 from podfit.asking.backlog import Backlog, backlog_of
 from podfit.asking.hazards import short_stays
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import whole_number
 from podfit.edits.displace import evict, movable
 from podfit.edits.draining import removed
@@ -78,7 +78,7 @@ class Consolidation(Answer):
         blocks = list(self._words)
         if len(self.moves):
             blocks.append(Table("Moves", self.moves.select("order", "pod", "from_node", "node")))
-        blocks += moves_pictures(self._cluster._snapshot, self.cluster._snapshot, self.moves)
+        blocks += moves_pictures(snapshot_of(self._cluster), snapshot_of(self.cluster), self.moves)
         if len(self.kept):
             blocks.append(Table("Nodes that stay", self.kept))
         if self.commands:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from podfit.asking.arguments import call_text, caveats_for, searching
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.model.clock import DEFAULT_TIMEOUT, seconds_left, time_limit
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Pod
@@ -75,7 +75,7 @@ class Diff(Answer):
         def draw() -> AnyChart:
             from podfit.views.charts import diff_chart
 
-            before, after = self._earlier._snapshot, self._cluster._snapshot
+            before, after = snapshot_of(self._earlier), snapshot_of(self._cluster)
             return diff_chart(before, after, self.pods, placements=self.placements)
 
         rest = _cluster_sentence(self.nodes, self.taints, self.devices)
@@ -136,7 +136,7 @@ def _sides(before: Cluster | Answer, after: Cluster | Answer, pods: PodChoice | 
     clusters = [cluster_in(before), cluster_in(after)]
     chosen = _chosen(list(filter(None, clusters)), pods)
     return [
-        solved_side(cluster, chosen[cluster], caveats_for(cluster._snapshot, chosen[cluster]))
+        solved_side(cluster, chosen[cluster], caveats_for(snapshot_of(cluster), chosen[cluster]))
         if cluster
         else answered_side(subject)  # type: ignore[arg-type]
         for subject, cluster in zip((before, after), clusters, strict=True)
@@ -146,7 +146,7 @@ def _sides(before: Cluster | Answer, after: Cluster | Answer, pods: PodChoice | 
 def _chosen(clusters: Sequence[Cluster], pods: PodChoice | None) -> Mapping[Cluster, Sequence[Pod]]:
     """A name need only be known to one of the clusters."""
     if pods is None:
-        return {cluster: cluster._snapshot.pending for cluster in clusters}
+        return {cluster: snapshot_of(cluster).pending for cluster in clusters}
     if not clusters:
         raise InputError("pods= applies to a cluster. These answers have their pods already.")
     found: dict[Cluster, set[Pod]] = {cluster: set() for cluster in clusters}
@@ -154,11 +154,13 @@ def _chosen(clusters: Sequence[Cluster], pods: PodChoice | None) -> Mapping[Clus
         is_known = False
         for cluster in clusters:
             with suppress(InputError):
-                found[cluster].update(select_pods(cluster._snapshot, choice))
+                found[cluster].update(select_pods(snapshot_of(cluster), choice))
                 is_known = True
         if not is_known:
-            select_pods(clusters[-1]._snapshot, choice)
-    return {cluster: [pod for pod in cluster._snapshot.waiting if pod in found[cluster]] for cluster in found}
+            select_pods(snapshot_of(clusters[-1]), choice)
+    return {
+        cluster: [pod for pod in snapshot_of(cluster).waiting if pod in found[cluster]] for cluster in found
+    }
 
 
 def _pod_changes(old: Side, new: Side, earlier: Mapping[str, Seat]) -> pl.DataFrame:
@@ -227,3 +229,8 @@ def _cluster_sentence(nodes: pl.DataFrame, taints: pl.DataFrame, devices: pl.Dat
         for change, count in Counter(frame["change"]).items()
     ]
     return f"In the cluster: {listed(parts, most=len(parts))}." if parts else ""
+
+
+def later_devices(answer: Diff) -> pl.DataFrame:
+    """Returns the devices that the pods get in the later of the two placements."""
+    return answer._picks  # noqa: SLF001

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.devices.inventory import inventory
 from podfit.devices.ledger import Pick
 from podfit.devices.needs import Catalog
@@ -50,7 +50,7 @@ class Side:
 
     @property
     def snapshot(self) -> Snapshot:
-        return self.cluster._snapshot
+        return snapshot_of(self.cluster)
 
     def seats(self) -> dict[str, Seat]:
         """Of the running pods, and then of the placed ones in their order."""
@@ -73,7 +73,7 @@ def cluster_in(subject: Cluster | Answer) -> Cluster | None:
 def solved_side(cluster: Cluster, pods: Sequence[Pod], caveats: tuple[str, ...]) -> Side:
     """It takes at most a third of the time that is left."""
     with time_limit(seconds_left() / 3):
-        best = best_placement(State(cluster._snapshot), pods, rounds=None if len(pods) < _MANY_PODS else 1)
+        best = best_placement(State(snapshot_of(cluster)), pods, rounds=None if len(pods) < _MANY_PODS else 1)
     steps = best.plan.steps
     asked = frozenset(pod.name for pod in pods)
     return Side(cluster, asked, placements_frame(steps), picks_frame(steps), caveats, best.optimal)

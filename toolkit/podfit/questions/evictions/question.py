@@ -10,11 +10,11 @@ from datetime import datetime, timedelta
 import polars as pl
 from msgspec.structs import replace
 
-from podfit.asking.arguments import call_text, caveats_for, searching, snapshot_of
+from podfit.asking.arguments import call_text, caveats_for, searching
 from podfit.asking.aside import namesakes
 from podfit.asking.backlog import backlog_of
 from podfit.asking.eviction_times import NO_START, NOT_COPIED, Cause, Timetable, will_be_evicted
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of, with_changes
 from podfit.devices.inventory import inventory
 from podfit.edits import kubectl
 from podfit.edits.changes import Call, Change
@@ -93,24 +93,24 @@ def evictions(
         raise InputError(f"preview must be True or False, not {preview!r}.")
     with time_limit(timeout):
         present, armed = _now(cluster, now), _armed(cluster) if preview else cluster
-        real, previewed = Timetable(snapshot, present), Timetable(armed._snapshot, present)
+        real, previewed = Timetable(snapshot, present), Timetable(snapshot_of(armed), present)
         causes = _causes(snapshot, real) if armed is cluster else _causes(snapshot, real, previewed)
         chosen = _chosen(snapshot, list(causes), pods)
         after = _after(armed, list(causes))
-        successors = namesakes(after._snapshot, causes)
+        successors = namesakes(snapshot_of(after), causes)
         homes = Rehoming(Plan(), is_proved=True)
         if successors:
             with searching(timeout):
-                homes = rehome(after._snapshot, successors, backlog_of(snapshot, snapshot.pending))
-        own = namesakes(after._snapshot, chosen)
-        stranded = explain_stranded(State(after._snapshot), own, homes.plan, is_proved=homes.is_proved)
+                homes = rehome(snapshot_of(after), successors, backlog_of(snapshot, snapshot.pending))
+        own = namesakes(snapshot_of(after), chosen)
+        stranded = explain_stranded(State(snapshot_of(after)), own, homes.plan, is_proved=homes.is_proved)
     causes = {pod: causes[pod] for pod in chosen}
-    frame = _frame(snapshot, causes, present, after._snapshot, homes)
+    frame = _frame(snapshot, causes, present, snapshot_of(after), homes)
     warnings = tuple(_warnings(snapshot))
     doubts = _doubts(snapshot, causes, real.by_request | previewed.by_request)
     return Evictions(
         question=call_text("evictions", now=now and str(now), preview=None if preview else False, pods=pods),
-        caveats=tuple(dict.fromkeys([*warnings, *doubts, *caveats_for(after._snapshot, own)])),
+        caveats=tuple(dict.fromkeys([*warnings, *doubts, *caveats_for(snapshot_of(after), own)])),
         pods=frame,
         now=present,
         unplaced=[pod.name for pod in own if pod not in homes.plan.placed],
@@ -127,7 +127,7 @@ def evictions(
 
 def _now(cluster: Cluster, given: datetime | str | None) -> datetime | None:
     if given is None:
-        found = (each.derive(newest_moment) for each in (cluster._snapshot, cluster._baseline))
+        found = (each.derive(newest_moment) for each in (snapshot_of(cluster), baseline_of(cluster)))
         return max(filter(None, found), default=None)
     if not isinstance(given, datetime | str):
         raise InputError(f"now must be a datetime or text like '2026-03-01T12:00:00Z', not {given!r}.")
@@ -136,7 +136,7 @@ def _now(cluster: Cluster, given: datetime | str | None) -> datetime | None:
 
 def _armed(cluster: Cluster) -> Cluster:
     """With each rule of effect None switched to NoExecute."""
-    store = cluster._snapshot.store
+    store = snapshot_of(cluster).store
     idle = [
         rule for _, rule in sorted(store.of(api.DeviceTaintRule).items()) if rule.spec.taint.effect == "None"
     ]
@@ -155,7 +155,7 @@ def _armed(cluster: Cluster) -> Cluster:
         call=Call("apply", (kubectl.plain(rules),)),
         commands=tuple(kubectl.patch(rule, switch) for rule in idle),
     )
-    return cluster._edited(store.put(rules), change)
+    return with_changes(cluster, store.put(rules), change)
 
 
 def _causes(snapshot: Snapshot, *timetables: Timetable) -> dict[Pod, list[Cause]]:
@@ -180,13 +180,13 @@ def _chosen(snapshot: Snapshot, victims: Sequence[Pod], pods: PodChoice | None) 
 def _after(cluster: Cluster, victims: Sequence[Pod]) -> Cluster:
     if not victims:
         return cluster
-    snapshot = cluster._snapshot
+    snapshot = snapshot_of(cluster)
     change = Change(
         sentence=f"NoExecute taints evict {counted(len(victims), 'pod')}.",
         call=Call("delete", tuple(pod.name.replace("/", "/pod/") for pod in victims)),
         notes=("Kubernetes does this by itself.",),
     )
-    return cluster._edited(evict(snapshot, (snapshot.pods[pod.name] for pod in victims)), change)
+    return with_changes(cluster, evict(snapshot, (snapshot.pods[pod.name] for pod in victims)), change)
 
 
 def _frame(

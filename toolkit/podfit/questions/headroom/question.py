@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from podfit.asking.arguments import call_text, caveats_for, searching, snapshot_of
+from podfit.asking.arguments import call_text, caveats_for, searching
 from podfit.asking.aside import aside_blocks, helpful, namesakes
 from podfit.asking.backlog import Backlog, backlog_of
 from podfit.asking.replicas import Replicas
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.devices.needs import MAX_PODS_PER_CLAIM
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.errors import InputError
@@ -66,18 +66,18 @@ class Headroom(Answer):
     @cached_property
     def cluster(self) -> Cluster:
         """With the replicas added."""
-        return Replicas(self._cluster._snapshot, self._workload).added_to(self._cluster, self.count)
+        return Replicas(snapshot_of(self._cluster), self._workload).added_to(self._cluster, self.count)
 
     def _blocks(self) -> Sequence[Block]:
         def draw() -> AnyChart:
             from podfit.questions.headroom.chart import replicas_chart
 
-            return replicas_chart(self._cluster._snapshot, self.nodes)
+            return replicas_chart(snapshot_of(self._cluster), self.nodes)
 
         blocks = [*([Text(self.limit, "What stops the next.")] if self.limit else []), *self._aside]
         if self.count:
             blocks += [Table("Room by node", self.nodes), Picture("Room by node", draw)]
-        if commands := Replicas(self._cluster._snapshot, self._workload).commands(self.count):
+        if commands := Replicas(snapshot_of(self._cluster), self._workload).commands(self.count):
             blocks.append(Commands("To use all of the room", commands))
         return blocks
 

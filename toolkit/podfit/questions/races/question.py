@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from podfit.asking.arguments import caveats_for, searching, snapshot_of
+from podfit.asking.arguments import caveats_for, searching
 from podfit.asking.waiting import without_terminating
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import ChosenNodes, whole_number
 from podfit.edits.displace import movable
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit

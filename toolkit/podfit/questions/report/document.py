@@ -10,7 +10,7 @@ from importlib.metadata import version
 from typing import NamedTuple
 
 from podfit.views import markdown
-from podfit.views.answer import Answer
+from podfit.views.answer import Answer, badge_of, blocks_of
 from podfit.views.blocks import Block, Commands, Picture, Table, Text
 from podfit.views.html import render, still_picture
 from podfit.views.plain_data import FORMAT_VERSION, plain
@@ -67,7 +67,7 @@ class Document:
 
     @property
     def verdict(self) -> str:
-        return self.answers[0]._badge()
+        return badge_of(self.answers[0])
 
     @property
     def meaning(self) -> str:
@@ -138,7 +138,7 @@ class Document:
 
 
 def _section(answer: Answer) -> _Section:
-    blocks = answer._blocks()
+    blocks = blocks_of(answer)
     return _Section(
         heading=_ASKS.get(answer.question.partition("(")[0], answer.question),
         summary=answer.summary,

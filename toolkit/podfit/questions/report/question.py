@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import cast, overload
 
 from podfit.asking.taint_patterns import Protect, patterns_in, protected
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.model.clock import DEFAULT_TIMEOUT
 from podfit.model.errors import InputError, suggestion
 from podfit.questions.check import check
 from podfit.questions.report.document import FORMATS, Document, Input
 from podfit.questions.taints_to_lift.question import taints_to_lift
 from podfit.read.save import write_atomically
-from podfit.views.answer import Answer
+from podfit.views.answer import Answer, clusters_of
 from podfit.views.overview import cluster_summary
 from podfit.workloads.lookup import PodChoice, choices_in
 
@@ -118,12 +118,12 @@ def _ask(cluster: Cluster, pods: PodChoice | None, timeout: float, protect: Prot
 def _inputs(answers: Iterable[Answer]) -> list[Input]:
     asked: dict[Cluster, list[str]] = {}
     for answer in answers:
-        for cluster in filter(None, (getattr(answer, name, None) for name in ("_earlier", "_cluster"))):
+        for cluster in clusters_of(answer):
             asked.setdefault(cluster, []).append(answer.question)
     return [
         Input(
-            sources=cluster._snapshot.store.sources,
-            contents=cluster_summary(cluster._snapshot),
+            sources=snapshot_of(cluster).store.sources,
+            contents=cluster_summary(snapshot_of(cluster)),
             changes=tuple(change.sentence for change in cluster.changes),
             questions=tuple(dict.fromkeys(questions)),
         )

@@ -7,9 +7,9 @@ from typing import get_args
 
 import polars as pl
 
-from podfit.asking.arguments import call_text, caveats_for, searching, snapshot_of
+from podfit.asking.arguments import call_text, caveats_for, searching
 from podfit.asking.waiting import waiting_sentence
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import whole_number
 from podfit.edits.displace import evict
 from podfit.model.clock import DEFAULT_TIMEOUT, time_limit

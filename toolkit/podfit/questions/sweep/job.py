@@ -9,7 +9,7 @@ from typing import Any
 
 import cloudpickle
 
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
 from podfit.model.clock import OutOfTimeError, time_limit
 from podfit.model.errors import InputError
 from podfit.questions.diff.question import diff
@@ -41,7 +41,7 @@ class Job:
     @cached_property
     def patience(self) -> float:
         """The seconds after which a scenario that ignores its time limit is given up."""
-        return 2 * self.timeout + _GRACE + len(self.cluster._snapshot.pods) / 2_000
+        return 2 * self.timeout + _GRACE + len(snapshot_of(self.cluster).pods) / 2_000
 
     @property
     def overdue(self) -> str:
@@ -64,7 +64,7 @@ class Job:
     def packed(self) -> bytes:
         """It holds the stores alone: an edit is quick only on a snapshot that was resolved where it is used."""
         cluster = self.cluster
-        stores = cluster._baseline.store, cluster._snapshot.store
+        stores = baseline_of(cluster).store, snapshot_of(cluster).store
         try:
             return bytes(
                 cloudpickle.dumps((*stores, cluster.changes, self.question, self.options, self.timeout))

@@ -17,6 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
+from podfit.cluster.cluster import snapshot_of
 from podfit.model.clock import tick
 from podfit.questions.sweep.job import Job, Tasks, packed_steps
 from podfit.questions.sweep.rows import Result
@@ -62,7 +63,7 @@ class Local:
 
     def _is_light(self, tasks: Tasks) -> bool:
         """The user's code is never light, since it could hang or end this process."""
-        snapshot = self._job.cluster._snapshot
+        snapshot = snapshot_of(self._job.cluster)
         is_ours = self._job.builtin and all(is_podfits(step) for steps in tasks.values() for step in steps)
         return bool(is_ours) and (len(tasks) == 1 or len(snapshot.nodes) + len(snapshot.pods) < _SMALL)
 

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import polars as pl
 from tqdm.auto import tqdm
 
-from podfit.asking.arguments import snapshot_of
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import whole_number
 from podfit.model.clock import DEFAULT_TIMEOUT, tick, time_limit
 from podfit.model.errors import InputError, suggestion

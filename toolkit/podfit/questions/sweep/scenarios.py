@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, NamedTuple
 
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
 from podfit.edits.arguments import whole_number
 from podfit.edits.changes import Changes
 from podfit.model import api
@@ -30,7 +30,7 @@ class Loss:
     value: str
 
     def __call__(self, cluster: Cluster) -> Cluster:
-        names = groups_of(cluster._snapshot, self.by).get(self.value)
+        names = groups_of(snapshot_of(cluster), self.by).get(self.value)
         if not names:
             raise InputError(f"This scenario has no {self.by} {self.value!r}.")
         return cluster.drain(names) if self.method == "drain" else cluster.remove_nodes(names)
@@ -56,7 +56,7 @@ class Patch:
 
     @classmethod
     def between(cls, cluster: Cluster, edited: Cluster) -> "Patch":
-        before, after = cluster._snapshot.store, edited._snapshot.store
+        before, after = snapshot_of(cluster).store, snapshot_of(edited).store
         kinds = [kind for kind in {**before.tables, **after.tables} if before.of(kind) is not after.of(kind)]
         return cls(
             [
@@ -71,8 +71,8 @@ class Patch:
         )
 
     def __call__(self, cluster: Cluster) -> Cluster:
-        store = replace(cluster._snapshot.store.drop(self.dropped).put(self.put), gaps=self.gaps)
-        return Cluster(resolve(store, cluster._snapshot), cluster._baseline, self.changes)
+        store = replace(snapshot_of(cluster).store.drop(self.dropped).put(self.put), gaps=self.gaps)
+        return Cluster(resolve(store, snapshot_of(cluster)), baseline_of(cluster), self.changes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,12 +184,15 @@ def _step(cluster: Cluster, name: str, what_if: Cluster | Step) -> Step:
         if not callable(what_if):
             raise InputError(f"The what-if {name!r} must be a cluster, or a function that edits one.")
         return what_if
-    if what_if._baseline is not cluster._baseline:
+    if baseline_of(what_if) is not baseline_of(cluster):
         return Other(what_if)
     earlier, last = what_if.changes[:-1], what_if.changes[-1:]
     if last and list(map(id, earlier)) == list(map(id, cluster.changes)):
         # As a Loss, it can share its row with others.
         call = last[0].call
-        if call.method in ("drain", "remove_nodes") and str(call.args[0]) in cluster._snapshot.node_by_name:
+        if (
+            call.method in ("drain", "remove_nodes")
+            and str(call.args[0]) in snapshot_of(cluster).node_by_name
+        ):
             return Loss(call.method, "node", call.args[0])
     return Patch.between(cluster, what_if)

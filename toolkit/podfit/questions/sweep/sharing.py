@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
 from podfit.edits.draining import disruptions
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Node, Snapshot
@@ -57,7 +57,7 @@ class Sharing:
                         self._match(edited(job.cluster, before), by, members)
 
     def _match(self, cluster: Cluster, by: str, members: Mapping[int, Loss]) -> None:
-        snapshot, options = cluster._snapshot, self._job.options
+        snapshot, options = snapshot_of(cluster), self._job.options
         if "workload" in options:
             # Without its template, a workload stands for the first of its pods by name.
             find_workload(snapshot, options["workload"])
@@ -66,7 +66,7 @@ class Sharing:
         except TypeError:
             return
         groups = groups_of(snapshot, by)
-        forms = forms_of(list(dict.fromkeys([snapshot, cluster._baseline])), groups, asked)
+        forms = forms_of(list(dict.fromkeys([snapshot, baseline_of(cluster)])), groups, asked)
         for index, loss in members.items():
             if form := forms.get(loss.value):
                 self.keys[index] = (snapshot, by, loss.method, form.shape)

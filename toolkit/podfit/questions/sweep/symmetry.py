@@ -106,7 +106,7 @@ class _Reading:
         self._identifiers = {word for text in self._texts for word in re.findall(r"\w+", text)}
         self._compared = set(_COMPARED_KEY.findall(json))
         expressions = _texts("".join(_EXPRESSION.findall(json)))
-        self._reads_any_attribute = any(compiled(expression)._reads_all for expression in expressions)
+        self._reads_any_attribute = any(compiled(expression).reads_all for expression in expressions)
 
     def reads_label(self, key: str) -> bool:
         """Volumes read zones under either spelling, and explanations name pools."""

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from podfit.asking.arguments import call_text, caveats_for, snapshot_of
-from podfit.cluster.cluster import Cluster
+from podfit.asking.arguments import call_text, caveats_for
+from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import whole_number
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, tick, time_limit
 from podfit.model.errors import InputError

@@ -8,7 +8,7 @@ from itertools import chain
 from msgspec.structs import replace
 
 from podfit.asking.eviction_times import Timetable
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, with_changes
 from podfit.devices.needs import Catalog
 from podfit.edits import kubectl, tainting
 from podfit.edits.changes import Call, Change
@@ -80,8 +80,8 @@ class Losses:
             call=Call("delete", tuple(pod.name.replace("/", "/pod/", 1) for pod in pods)),
         )
         store = self._tainted(evict(self._snapshot, pods), targets)
-        return cluster._edited(
-            store, *(dataclasses.replace(each, notes=()) for each in changes), eviction
+        return with_changes(
+            cluster, store, *(dataclasses.replace(each, notes=()) for each in changes), eviction
         ), added
 
     def _rule_change(self, targets: Sequence[Target], rules: Sequence[api.DeviceTaintRule]) -> Change:

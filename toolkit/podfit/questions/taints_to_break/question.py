@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from podfit.asking.arguments import call_text, caveats_for, searching, snapshot_of
+from podfit.asking.arguments import call_text, caveats_for, searching
 from podfit.asking.aside import aside_blocks
 from podfit.asking.backlog import backlog_of
 from podfit.asking.hazards import short_stays
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import whole_number
 from podfit.edits.displace import evict
 from podfit.edits.succession import successor_doubts
@@ -70,7 +70,7 @@ class Breaking(Answer):
         return {"feasible": "breaks", "infeasible": "survives"}.get(self.verdict, self.verdict)
 
     def _blocks(self) -> Sequence[Block]:
-        before, after = self._cluster._snapshot, self.cluster._snapshot
+        before, after = snapshot_of(self._cluster), snapshot_of(self.cluster)
         if not self.lost:
             return [*self._words, *moves_pictures(before, after, self.moves)]
         return [
@@ -130,7 +130,7 @@ def taints_to_break(
         ),
         verdict=verdict,
         lost=[target.name for target in search.chosen],
-        taints=taint_rows(after._snapshot, added),
+        taints=taint_rows(snapshot_of(after), added),
         optimal=verdict == "infeasible" or len(search.chosen) == search.survives + 1,
         survives=search.survives,
         moves=moves_frame(snapshot, trial.plan, trial.stranded),

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, snapshot_of, without_taints
 from podfit.model.clock import OutOfTimeError, tick
 from podfit.model.taints import Taint, is_lifecycle
 from podfit.model.words import listed
@@ -35,7 +35,7 @@ def covered_for_now(
     with suppress(OutOfTimeError):
         if missed:
             tick()
-            recovered = cluster._lifted([*sorted(passing), *filter(is_passing, gone)])._snapshot
+            recovered = snapshot_of(without_taints(cluster, [*sorted(passing), *filter(is_passing, gone)]))
             unmet = (clause for clause in duties(recovered) if not any(t in kept for t in clause.one_of))
             missed &= {taint for clause in unmet for taint in clause.one_of}
     return {taint: sorted(others) for taint, others in covers.items() if taint in missed}

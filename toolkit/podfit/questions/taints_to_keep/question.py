@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from podfit.asking.arguments import call_text, searching, snapshot_of
+from podfit.asking.arguments import call_text, searching
 from podfit.asking.taint_patterns import Protect, idle_patterns, patterns_in, protected
 from podfit.asking.taint_subjects import every_taint
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, snapshot_of, without_taints
 from podfit.edits.tainting import lift_commands
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.taints import Taint
@@ -84,7 +84,7 @@ class Keep(Answer):
             *(gone if self._gone else []),
             *lifting.notes([note for change in changes for note in change.notes], self._gone, ()),
             *([Table("Taints to keep", self.taints)] if len(self.taints) else []),
-            *lifting.taints_picture(self._cluster._snapshot, self._gone, None, "can go"),
+            *lifting.taints_picture(snapshot_of(self._cluster), self._gone, None, "can go"),
         ]
 
 
@@ -127,7 +127,7 @@ def taints_to_keep(cluster: Cluster, *, protect: Protect = None, timeout: float 
         ),
         needless=taint_rows(snapshot, gone).with_columns(pl.Series("why", whys, pl.String)),
         optimal=optimal,
-        cluster=cluster._lifted(gone),
+        cluster=without_taints(cluster, gone),
         commands=list(lift_commands(snapshot.store, gone)),
         _cluster=cluster,
         _gone=gone,

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from msgspec import structs
 
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.devices.inventory import inventory
 from podfit.model import api
 from podfit.model.clock import seconds_left, time_limit
@@ -34,12 +34,12 @@ class Aim:
 
     def pods_in(self, snapshot: Snapshot) -> list[Pod]:
         """A fix can use up a quota and so hold a pod, which then counts no more than any held pod does."""
-        before = self.cluster._snapshot.pods
+        before = snapshot_of(self.cluster).pods
         own = (pod for pod in snapshot.waiting if pod.name in self.pods)
         return [pod for pod in own if pod.state == "pending" or before[pod.name].state == "held"]
 
     def created_in(self, snapshot: Snapshot) -> list[Pod]:
-        before = self.cluster._snapshot.pods
+        before = snapshot_of(self.cluster).pods
         return [p for p in snapshot.pending if p.name not in before or before[p.name].state == "ended"]
 
     def narrowed(self, snapshot: Snapshot) -> Snapshot:
@@ -105,16 +105,16 @@ def carried_over(steps: Iterable[Step], snapshot: Snapshot) -> Plan | None:
 
 def plan_for(aim: Aim, edited: Cluster, pods: Iterable[Pod]) -> Plan | None:
     """None is proved."""
-    plan = decide(State(aim.narrowed(edited._snapshot)), pods).plan
-    return carried_over(plan.steps, edited._snapshot) if plan and aim.first_choice else plan
+    plan = decide(State(aim.narrowed(snapshot_of(edited))), pods).plan
+    return carried_over(plan.steps, snapshot_of(edited)) if plan and aim.first_choice else plan
 
 
 def best_plan(aim: Aim, edited: Cluster) -> Plan:
-    snapshot = aim.narrowed(edited._snapshot)
+    snapshot = aim.narrowed(snapshot_of(edited))
     pods = [*aim.pods_in(snapshot), *aim.created_in(snapshot)]
     with time_limit(seconds_left() / 4):
         plan = best_placement(State(snapshot), pods, rounds=rounds_to_spare(pods), prefer=False).plan
-    return (carried_over(plan.steps, edited._snapshot) or Plan()) if aim.first_choice else plan
+    return (carried_over(plan.steps, snapshot_of(edited)) or Plan()) if aim.first_choice else plan
 
 
 def fixes_by_trial(
@@ -130,7 +130,7 @@ def fixes_by_trial(
     def works(items: frozenset[Item]) -> bool:
         if items not in known:
             fix = edit([item for item in costs if item in items])
-            after = fix.cluster._snapshot
+            after = snapshot_of(fix.cluster)
             plan = plan_for(aim, fix.cluster, [*aim.pods_in(after), *aim.created_in(after)])
             known[items] = fix._replace(plan=plan) if plan else None
             working = (each for each in known if known[each])

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from podfit.cluster.cluster import snapshot_of, without_taints
 from podfit.edits.tainting import lift
 from podfit.model import api
 from podfit.model.clock import OutOfTimeError
@@ -38,7 +39,7 @@ class Lifts:
     """The solver sees today's taints, with the pods that there would be if all were lifted."""
 
     def __init__(self, aim: Aim, progress: Progress) -> None:
-        self._aim, self._progress, self._today = aim, progress, aim.cluster._snapshot
+        self._aim, self._progress, self._today = aim, progress, snapshot_of(aim.cluster)
         self._excused: set[str] = set()
 
     def find(self) -> None:
@@ -80,11 +81,11 @@ class Lifts:
             raise
 
     def _edit(self, taints: Sequence[Taint]) -> Fix:
-        return Fix(self._aim.cluster._lifted(taints), Plan(), tuple(taints))
+        return Fix(without_taints(self._aim.cluster, taints), Plan(), tuple(taints))
 
     def _confirm(self, proposal: Plan) -> bool:
         fix = self._edit([taint for taint in self._aim.costs if taint in proposal.lifted])
-        after, names = fix.cluster._snapshot, {pod.name for pod in proposal.placed}
+        after, names = snapshot_of(fix.cluster), {pod.name for pod in proposal.placed}
         pods = [pod for pod in self._aim.pods_in(after) if pod.name in names]
         pods += [pod for pod in self._aim.created_in(after) if pod.name not in self._excused]
         plan = carried_over(proposal.steps, after) if names == {pod.name for pod in pods} else None

@@ -10,11 +10,11 @@ from typing import Literal, get_args
 
 import polars as pl
 
-from podfit.asking.arguments import call_text, caveats_for, searching, snapshot_of
+from podfit.asking.arguments import call_text, caveats_for, searching
 from podfit.asking.backlog import before_edits, edit_sentence, newly_stranded
 from podfit.asking.taint_patterns import Protect, idle_patterns, matcher, patterns_in, protected
 from podfit.asking.taint_subjects import every_taint
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.tainting import lift_commands
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, seconds_left, time_limit
 from podfit.model.errors import InputError, suggestion
@@ -86,7 +86,7 @@ class Lift(Answer):
         return grouped_sets(self._aim, self._weights, timeout)
 
     def _blocks(self) -> Sequence[Block]:
-        before, after = self._cluster._snapshot, self.cluster._snapshot
+        before, after = snapshot_of(self._cluster), snapshot_of(self.cluster)
         return [
             *lifting.fix_blocks(self.taints, self.tolerations, self.lets_in, self.commands),
             *self._notes,
@@ -133,7 +133,7 @@ def taints_to_lift(
         with searching(timeout), suppress(OutOfTimeError):
             Lifts(aim, progress).find() if by == "lifting" else find_tolerations(aim, progress)
         fix = progress.fix or Fix(cluster, Plan())
-        after, stranded, unplaced = fix.cluster._snapshot, *_left_out(aim, fix, progress)
+        after, stranded, unplaced = snapshot_of(fix.cluster), *_left_out(aim, fix, progress)
         lead = _edit_sentence(cluster, selected) if progress.fix and (fix.taints or unplaced) else ""
     verdict: Verdict = "infeasible" if progress.is_impossible else "feasible" if progress.fix else "unknown"
     lifted = () if fix.tolerations else fix.taints
@@ -192,7 +192,7 @@ def _edit_sentence(cluster: Cluster, pods: Sequence[Pod]) -> str:
         return ""
     backlog, earlier = before_edits(cluster, pods)
     with time_limit(seconds_left() / 3):
-        start, rounds = State(cluster._snapshot), rounds_to_spare(pods)
+        start, rounds = State(snapshot_of(cluster)), rounds_to_spare(pods)
         found = check_all(start, pods, backlog=backlog, earlier=earlier, rounds=rounds)
         if not (found.is_best or seconds_left()):
             return ""
@@ -201,7 +201,7 @@ def _edit_sentence(cluster: Cluster, pods: Sequence[Pod]) -> str:
 
 
 def _left_out(aim: Aim, fix: Fix, progress: Progress) -> tuple[Stranded, list[str]]:
-    snapshot = fix.cluster._snapshot
+    snapshot = snapshot_of(fix.cluster)
     pods = aim.pods_in(snapshot)
     unplaced = [pod.name for pod in pods if pod not in fix.plan.placed]
     plan, narrowed = fix.plan, aim.narrowed(snapshot)
@@ -252,3 +252,8 @@ def _cost(fix: Fix, weighed: Mapping[Taint, float]) -> float:
     if not fix.tolerations:
         return math.fsum(weighed[taint] for taint in fix.taints)
     return math.fsum(max(weighed[t] for t in fix.taints if each.matches(t)) for each in fix.tolerations)
+
+
+def taints_in_fix(answer: Lift) -> tuple[Taint, ...]:
+    """Returns the taints that the answer would lift or tolerate."""
+    return answer._fix  # noqa: SLF001

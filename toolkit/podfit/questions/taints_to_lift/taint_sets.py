@@ -7,7 +7,7 @@ from itertools import combinations
 
 import polars as pl
 
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, snapshot_of, without_taints
 from podfit.model.clock import OutOfTimeError, time_limit
 from podfit.model.taints import Taint
 from podfit.model.words import counted, listed
@@ -31,11 +31,11 @@ class TaintSets:
 
     def sets(self) -> Iterator[pl.DataFrame]:
         """Each set, as rows of `cluster.taints`."""
-        return (taint_rows(self._cluster._snapshot, taints) for taints in _spelt_out(self._choices))
+        return (taint_rows(snapshot_of(self._cluster), taints) for taints in _spelt_out(self._choices))
 
     def clusters(self) -> Iterator[Cluster]:
         """The cluster with each set lifted, in the same order. Its `changes` have the commands."""
-        return map(self._cluster._lifted, _spelt_out(self._choices))
+        return (without_taints(self._cluster, taints) for taints in _spelt_out(self._choices))
 
     def __repr__(self) -> str:
         parts = []
@@ -85,7 +85,7 @@ def grouped_sets(aim: Aim, weights: Mapping[Taint, float], timeout: float) -> It
         yield TaintSets(
             math.prod(math.comb(len(bundles), take) for take, bundles in choices),
             math.fsum(weights[taint] for taint in next(_spelt_out(choices))),
-            numbers.hstack(taint_rows(aim.cluster._snapshot, (row[3] for row in rows))),
+            numbers.hstack(taint_rows(snapshot_of(aim.cluster), (row[3] for row in rows))),
             aim.cluster,
             tuple(choices),
         )

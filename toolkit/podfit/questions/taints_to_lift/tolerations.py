@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from podfit.cluster.cluster import snapshot_of
 from podfit.devices.inventory import inventory
 from podfit.devices.needs import Catalog
 from podfit.model.clock import tick
@@ -19,7 +20,7 @@ from podfit.workloads.kinds import workloads_of
 
 def find_tolerations(aim: Aim, progress: Progress) -> None:
     """The fewest, each for one workload and one exact taint. Of those, the ones that open the least."""
-    snapshot = aim.cluster._snapshot
+    snapshot = snapshot_of(aim.cluster)
     matched: dict[tuple[bool, str, str, str], list[Taint]] = defaultdict(list)
     for taint in blocking_taints(snapshot):
         matched[_spelling(taint)].append(taint)

@@ -181,7 +181,7 @@ class DeviceSearch:
         """Terms for the devices that are reserved beyond those held. Other claims are kept off all that are."""
         rule = encoding.problem.snapshot.derive(Filters).devices
         nodes, start = encoding.problem.snapshot.nodes, encoding.problem.start
-        for lot in encoding.devices._lots.values():
+        for lot in encoding.devices.lots.values():
             own, foreign, device = [], [], lot.devices[0]
             for take in lot.takes:
                 claim = rule.open_wants(take.unit.pods[0], nodes[take.node], start)[take.claim].claim

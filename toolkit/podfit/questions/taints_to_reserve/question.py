@@ -6,10 +6,10 @@ from typing import Any, Literal, get_args
 
 import polars as pl
 
-from podfit.asking.arguments import call_text, caveats_for, searching, snapshot_of
+from podfit.asking.arguments import call_text, caveats_for, searching
 from podfit.asking.aside import aside_blocks, helpful, namesakes
 from podfit.asking.backlog import Backlog, backlog_of
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits import kubectl
 from podfit.model.clock import DEFAULT_TIMEOUT, time_limit
 from podfit.model.errors import InputError, suggestion
@@ -66,7 +66,7 @@ class Reserved(Answer):
         if self.verdict != "feasible":
             return self._words
         commands = tuple(self.cluster.changes[len(self._cluster.changes) :].commands)
-        pictures = placement_blocks(self.cluster._snapshot, self.placements, self.devices)
+        pictures = placement_blocks(snapshot_of(self.cluster), self.placements, self.devices)
         return [
             *self._words,
             Table("Taints to add", self.taints),
@@ -123,12 +123,12 @@ def taints_to_reserve(
             pods=pods,
         ),
         caveats=(
-            *caveats_for(after._snapshot, namesakes(after._snapshot, [*chosen, *task.own])),
+            *caveats_for(snapshot_of(after), namesakes(snapshot_of(after), [*chosen, *task.own])),
             *task.caveats(),
             *(f"Room is reserved for pods that are held, because {why}." for why in held),
         ),
         verdict=verdict,
-        taints=taint_rows(after._snapshot, task.taints()),
+        taints=taint_rows(snapshot_of(after), task.taints()),
         reserved=task.reserved,
         optimal=is_found and search.is_proved,
         lower_bound=None if verdict == "infeasible" else search.floor,

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from podfit.asking.replicas import subject_of
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of, with_changes
 from podfit.devices.inventory import inventory
 from podfit.edits import applying, deleting, kubectl, tainting
 from podfit.edits.arguments import nodes_in_words
@@ -34,7 +34,7 @@ class Reservation:
     """One key and value make the taint, its toleration, and for nodes the label that the affinity asks for."""
 
     def __init__(self, cluster: Cluster, name: str, taint: str | None) -> None:
-        self._cluster, snapshot = cluster, cluster._snapshot
+        self._cluster, snapshot = cluster, snapshot_of(cluster)
         self.before = snapshot
         self.workload, pods = subject_of(snapshot, name)
         self.name = self.workload.key if self.workload else name.strip()
@@ -94,16 +94,17 @@ class Reservation:
             [full_name(workload)] if workload else [full_name(p.source) for p in self.pods if not p.planned]
         )
         if names and not isinstance(workload, api.Deployment | api.StatefulSet):
-            store, change = deleting.delete(cluster._snapshot, names)
-            cluster = cluster._edited(
-                store, Change(sentence=f"Stop {self.name}, to make it anew.", call=change.call)
+            store, change = deleting.delete(snapshot_of(cluster), names)
+            cluster = with_changes(
+                cluster, store, Change(sentence=f"Stop {self.name}, to make it anew.", call=change.call)
             )
-        store, change = applying.apply(cluster._snapshot, [kubectl.plain(objects)])
+        store, change = applying.apply(snapshot_of(cluster), [kubectl.plain(objects)])
         commands, notes = self._confining()
         sentence = (
             f"Let {self.name} tolerate {self.taint.spelling}, and keep it to the nodes with that label."
         )
-        return cluster._edited(
+        return with_changes(
+            cluster,
             store,
             Change(
                 sentence=sentence, call=change.call, commands=commands, notes=notes, caveats=change.caveats
@@ -179,7 +180,7 @@ class Reservation:
 
     def with_nodes(self, confined: Cluster, nodes: Iterable[int], leaving: Sequence[Pod] = ()) -> Cluster:
         """The nodes are labelled and tainted first, so that the workload's new pods find them ready."""
-        snapshot, sources = confined._snapshot, self.labelled(confined._snapshot, nodes)
+        snapshot, sources = snapshot_of(confined), self.labelled(snapshot_of(confined), nodes)
         names, label = [node.key for node in sources], f"{self.entry.key}={self.entry.value}"
         labelling = Change(
             sentence=f"Label {nodes_in_words(names)} with {label}.",
@@ -193,8 +194,8 @@ class Reservation:
             eviction = [change]
         store = tainting.with_taints(store.put(sources), names, [self.entry])
         later = confined.changes[len(self._cluster.changes) :]
-        unedited = Cluster(snapshot, confined._baseline, self._cluster.changes)
-        return unedited._edited(store, labelling, marking, *eviction, *later)
+        unedited = Cluster(snapshot, baseline_of(confined), self._cluster.changes)
+        return with_changes(unedited, store, labelling, marking, *eviction, *later)
 
     def tolerant(self) -> Cluster:
         """With the toleration on each of the workload's device requests."""
@@ -206,7 +207,7 @@ class Reservation:
 
     def with_devices(self, tolerant: Cluster, ids: Iterable[str]) -> Cluster:
         """One rule a device, so that no device that is added later is reserved with them."""
-        snapshot, chosen = tolerant._snapshot, sorted(ids)
+        snapshot, chosen = snapshot_of(tolerant), sorted(ids)
         if not chosen:
             return tolerant
         known = {device.id: device for device in inventory(snapshot).devices}
@@ -219,7 +220,7 @@ class Reservation:
             commands=(kubectl.apply_inline(manifests),),
             manifests=manifests,
         )
-        return tolerant._edited(snapshot.store.put(rules), change)
+        return with_changes(tolerant, snapshot.store.put(rules), change)
 
     def spread_caveats(self, snapshot: Snapshot, nodes: Sequence[str]) -> Iterator[str]:
         for key in sorted(

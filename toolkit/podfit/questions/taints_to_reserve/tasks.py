@@ -9,7 +9,7 @@ import numpy as np
 
 from podfit.asking.aside import helpful, namesakes
 from podfit.asking.backlog import Backlog
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.devices.inventory import inventory
 from podfit.edits.displace import evict
 from podfit.model.clock import OutOfTimeError, tick
@@ -51,7 +51,7 @@ class Task(ABC):
         return required, namesakes(snapshot, helpful(self._backlog.pods, required))
 
     def taints(self) -> list[Taint]:
-        snapshot = self.cluster._snapshot if self.cluster else self._snapshot
+        snapshot = snapshot_of(self.cluster) if self.cluster else self._snapshot
         lists = [node.taints for node in snapshot.nodes] + [
             device.taints for device in inventory(snapshot).devices
         ]
@@ -126,7 +126,7 @@ class ForNodes(Task):
 
     def __init__(self, reservation: Reservation, backlog: Backlog, *, evicts: bool) -> None:
         base, self._evicts, self._may_stall = reservation.confined(), evicts, False
-        before = base._snapshot
+        before = snapshot_of(base)
         self._movers = [p for pods in before.residents for p in self._strangers(pods) if p.owners and evicts]
         self._movers_on = {node: list(pods) for node, pods in groupby(self._movers, key=lambda pod: pod.node)}
         everywhere = evict(before, self._movers).put(reservation.labelled(before, range(len(before.nodes))))
@@ -162,7 +162,7 @@ class ForNodes(Task):
         if not (self.cluster and self.search.plan):
             return False
         workload, old = self._reservation.workload, self._reservation.pods
-        return may_stall(workload, old, set(self.reserved), self.cluster._snapshot, self.search.plan)
+        return may_stall(workload, old, set(self.reserved), snapshot_of(self.cluster), self.search.plan)
 
     def _is_barred(self, pod: Pod) -> bool:
         return not tolerated(pod.profile.spec.tolerations, self._reservation.taint)
@@ -188,9 +188,9 @@ class ForNodes(Task):
         tick()
         names = [self._snapshot.nodes[node].name for node in sorted(nodes)]
         cluster = self._reservation.with_nodes(self._base, nodes, leaving)
-        required, optional = self._pods(cluster._snapshot, leaving)
+        required, optional = self._pods(snapshot_of(cluster), leaving)
         rounds = rounds and (1 if len(required) > _MANY_PODS else rounds)
-        outcome = decide(State(cluster._snapshot), required, optional=optional, rounds=rounds)
+        outcome = decide(State(snapshot_of(cluster)), required, optional=optional, rounds=rounds)
         if outcome.plan:
             self.cluster, self.reserved, self.moved = cluster, names, leaving
         return outcome
@@ -200,7 +200,7 @@ class ForNodes(Task):
         return [pod for pod in residents if pod.state == "running" and not (pod.is_daemon or pod.is_mirror)]
 
     def remaining(self) -> list[Pod]:
-        after = (self.cluster or self._base)._snapshot
+        after = snapshot_of(self.cluster or self._base)
         nodes = (after.node_by_name[name] for name in self.reserved)
         return [pod for node in nodes for pod in self._strangers(after.residents[node.index])]
 
@@ -280,7 +280,7 @@ class ForDevices(Task):
 
     def __init__(self, reservation: Reservation, backlog: Backlog) -> None:
         base = reservation.tolerant()
-        super().__init__(reservation, backlog, base, base._snapshot)
+        super().__init__(reservation, backlog, base, snapshot_of(base))
         self._claims = {key for pod in self.own for key in pod.claims}
         self.search = DeviceSearch(
             self._snapshot,
@@ -294,8 +294,8 @@ class ForDevices(Task):
         if len(plan.placed) < len(self._pods(self._snapshot)[0]):
             return None
         cluster = self._reservation.with_devices(self._base, devices)
-        plan = carried(plan, cluster._snapshot)
-        if not all(pod in plan.placed for pod in self._pods(cluster._snapshot)[0]):
+        plan = carried(plan, snapshot_of(cluster))
+        if not all(pod in plan.placed for pod in self._pods(snapshot_of(cluster))[0]):
             return None
         self.cluster, self.reserved = cluster, sorted(devices)
         return plan

@@ -76,7 +76,7 @@ class DeviceFormula:
             {(a.selection, a.tolerations, a.admin): a for n in needs for a in n.alternatives}.values()
         )
         self._constraints = list({c.attribute: c for need in needs for c in need.constraints}.values())
-        self._lots: dict[Hashable, _Lot] = {}
+        self.lots: dict[Hashable, _Lot] = {}
         self._lot_of: dict[Device, _Lot] = {}
         self._takes: dict[tuple[Unit, int], list[_Take]] = defaultdict(list)
         self.uses: dict[tuple[Unit, int, int], dict[Alternative, smt.Int]] = defaultdict(dict)
@@ -163,7 +163,7 @@ class DeviceFormula:
         """Empty where the node has too few devices for the alternative."""
         for device in self._catalog.inventory.on_node[node]:
             if device not in self._lot_of:
-                self._lot_of[device] = self._lots.setdefault(self._likeness(device), _Lot())
+                self._lot_of[device] = self.lots.setdefault(self._likeness(device), _Lot())
                 self._lot_of[device].devices.append(device)
         selected = self._catalog.selected(alternative.selection, node)
         usable = [device for device in selected if self._may_take(alternative, device)]
@@ -218,7 +218,7 @@ class DeviceFormula:
     def _limit_lots(self) -> None:
         # An outdated slice that is still in force can list a device that the newer one lists too.
         by_id: dict[str, list[smt.Int]] = defaultdict(list)
-        for lot in self._lots.values():
+        for lot in self.lots.values():
             if not lot.devices[0].shareable:
                 taken = [take.count for take in lot.takes if not take.alternative.admin]
                 self._script.require(smt.at_most(smt.total(taken), len(lot.devices)))
@@ -248,7 +248,7 @@ class DeviceFormula:
 
     def _drawn(self, counts: Callable[[_Take], smt.Bool]) -> dict[Stock, smt.Int]:
         terms: dict[Stock, list[smt.Int]] = defaultdict(list)
-        for lot in self._lots.values():
+        for lot in self.lots.values():
             device = lot.devices[0]
             if not (device.counters or device.shareable):
                 continue
@@ -292,7 +292,7 @@ class DeviceFormula:
     def around(self, pod: Pod, node: Node) -> tuple[list[tuple[Unit, smt.Int]], list[Taint]]:
         """The counts, each with its unit, and the taints on which the pod's search on this node depends."""
         pools = {(device.driver, device.pool) for device in self._catalog.inventory.on_node[node.index]}
-        lots = [lot for lot in self._lots.values() if (lot.devices[0].driver, lot.devices[0].pool) in pools]
+        lots = [lot for lot in self.lots.values() if (lot.devices[0].driver, lot.devices[0].pool) in pools]
         counts = [(take.unit, take.count) for lot in lots for take in lot.takes]
         for claim in filter(self._sharers.__contains__, pod.claims):
             counts += [(take.unit, take.count) for take in self._takes_of(claim, self._sharers[claim])]
@@ -305,7 +305,7 @@ class DeviceFormula:
     ) -> dict[Pod, list[Pick]]:
         """Hands out devices as a model counts them. `seated` has each unit's pods on each node."""
         picks: dict[Pod, list[Pick]] = defaultdict(list)
-        spare = {lot: iter(lot.devices) for lot in self._lots.values()}
+        spare = {lot: iter(lot.devices) for lot in self.lots.values()}
         for (unit, node), pods in seated.items():
             queues: dict[tuple[int, int], Iterator[Pod]] = {}
             dealt: dict[tuple[tuple[int, int], Alternative], list[Device]] = defaultdict(list)

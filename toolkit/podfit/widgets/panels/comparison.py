@@ -6,6 +6,7 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from podfit.edits.changes import Changes
+from podfit.views.answer import clusters_of
 from podfit.views.cells import printable
 from podfit.widgets.solving import Outcome
 
@@ -48,7 +49,7 @@ def _edits(edits: Changes) -> Markup:
 
 def figures_of(outcome: Outcome) -> dict[str, str]:
     answer, moves = outcome
-    nodes = answer._cluster.nodes
+    nodes = clusters_of(answer)[0].nodes
     usable = nodes.filter(cordoned=False)
     is_proved = len(answer.placements) == answer.upper_bound
     return {

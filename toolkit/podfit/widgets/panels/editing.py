@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import ipywidgets
 
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.devices.inventory import inventory
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Node
@@ -37,12 +37,12 @@ class Form(NamedTuple):
 
 
 def _add_nodes(cluster: Cluster, like: str, count: int, zone: str) -> Cluster:
-    model = select_nodes(cluster._snapshot, like)[0]
+    model = select_nodes(snapshot_of(cluster), like)[0]
     return cluster.add_nodes(like, count, labels=_in_zone(model, zone) if zone else None)
 
 
 def _add_zone(cluster: Cluster, like: str, zone: str) -> Cluster:
-    snapshot = cluster._snapshot
+    snapshot = snapshot_of(cluster)
     sorts: dict[object, list[Node]] = defaultdict(list)
     for node in select_nodes(snapshot, like):
         size = round(node.allocatable.get("cpu", 0), -3), round(node.allocatable.get("memory", 0) / 2**30)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import ipywidgets
 
-from podfit.cluster.cluster import Cluster
+from podfit.cluster.cluster import Cluster, from_store
 from podfit.cluster.loading import example, example_names
 from podfit.model.errors import InputError
 from podfit.model.words import counted
@@ -108,4 +108,4 @@ def _read(paths: Sequence[Path], onto: Cluster | None, plain: Callable[[str], st
         if len(paths) > 1:
             raise InputError("A file of scenarios has its own cluster. Open it alone.") from None
         return saved.read_study(paths[0], onto)
-    return Study.of(Cluster._of(replace(store, sources=tuple(map(plain, store.sources)))))
+    return Study.of(from_store(replace(store, sources=tuple(map(plain, store.sources)))))

@@ -5,7 +5,9 @@ from typing import Any
 
 import ipywidgets
 
+from podfit.cluster.cluster import snapshot_of
 from podfit.devices.inventory import inventory
+from podfit.views.answer import blocks_of, clusters_of
 from podfit.views.blocks import AnyChart, Picture, Text
 from podfit.widgets import choices
 from podfit.widgets.background import Job
@@ -95,14 +97,14 @@ class Placement(Panel):
 
 def _pictures(outcome: Outcome) -> dict[str, Picture]:
     answer, moves = outcome
-    snapshot = answer._cluster._snapshot
+    snapshot = snapshot_of(clusters_of(answer)[0])
 
     def devices() -> AnyChart:
         from podfit.views.charts import device_chart
 
         return device_chart(snapshot, answer.devices, answer.unplaced)
 
-    blocks = [*answer._blocks(), *(() if moves is None else moves._blocks())]
+    blocks = [*blocks_of(answer), *(() if moves is None else blocks_of(moves))]
     pictures = [block for block in blocks if isinstance(block, Picture)]
     # An answer draws the devices only if its pods ask for some, but here they are there to be looked at.
     if inventory(snapshot).devices and all(picture.title != _DEVICES for picture in pictures):

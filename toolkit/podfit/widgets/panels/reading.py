@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from podfit.cluster.cluster import Cluster
-from podfit.views.answer import Answer
+from podfit.views.answer import Answer, blocks_of
 from podfit.views.blocks import Text
 from podfit.widgets.controls import box, hint, html, set_shown
 from podfit.widgets.panels.panel import Panel, words
@@ -30,14 +30,14 @@ class Explanation(Panel):
         idle = [
             Text("Nothing waits for a node. Drain a node or scale a workload to see whether there is room.")
         ]
-        return words("", idle if is_idle else answer._blocks(), answer.caveats)
+        return words("", idle if is_idle else blocks_of(answer), answer.caveats)
 
 
 class Moves(Explanation):
     def _html(self, outcome: Outcome) -> str:
         if outcome.diff is None:
             return words("", [Text("This is the baseline. Make an edit to see what it moves.")])
-        return words(outcome.diff.summary, outcome.diff._blocks())
+        return words(outcome.diff.summary, blocks_of(outcome.diff))
 
 
 class Question(Panel):
@@ -73,4 +73,4 @@ class Question(Panel):
 
 
 def _answer_html(answer: Answer) -> str:
-    return words(answer.summary, answer._blocks(), answer.caveats)
+    return words(answer.summary, blocks_of(answer), answer.caveats)

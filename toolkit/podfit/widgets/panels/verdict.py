@@ -7,7 +7,8 @@ import ipywidgets
 from markupsafe import Markup
 
 from podfit.model.words import counted
-from podfit.questions.taints_to_lift.question import Lift
+from podfit.questions.taints_to_lift.question import Lift, taints_in_fix
+from podfit.views.answer import blocks_of
 from podfit.views.blocks import Picture, Text
 from podfit.views.html import fragment
 from podfit.widgets import choices, switches
@@ -60,10 +61,12 @@ class Verdict(Panel):
             self._show_fix(fix, () if answer is None else answer.caveats)
 
     def _show_fix(self, fix: Lift, said: Sequence[str]) -> None:
-        blocks = takewhile(lambda block: not isinstance(block, Picture), fix._blocks())
+        blocks = takewhile(lambda block: not isinstance(block, Picture), blocks_of(fix))
         self._fix.value = words(fix.summary, blocks, [each for each in fix.caveats if each not in said])
         set_shown(self._apply, len(fix.taints))
-        set_shown(self._spare, not set(switches.added_taints(self.session.what_if)).isdisjoint(fix._fix))
+        set_shown(
+            self._spare, not set(switches.added_taints(self.session.what_if)).isdisjoint(taints_in_fix(fix))
+        )
 
     def _find_sparing(self) -> None:
         targets = dict.fromkeys(taint.target for taint in switches.added_taints(self.session.what_if))
