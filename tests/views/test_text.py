@@ -11,9 +11,9 @@ import pytest
 from rich.console import Console
 
 import podfit as pf
-from podfit.views.cells import grid_of, lines_of
-from podfit.views.plain_data import plain
-from podfit.views.terminal import show
+from podfit.views.render.cells import grid_of, lines_of
+from podfit.views.render.plain_data import plain
+from podfit.views.render.terminal import show
 from tests.support.pages import MARKUP, cluster_named
 
 

@@ -174,7 +174,7 @@ def report(
 ) -> None:
     """Write the verdict, its causes and a fix to one file."""
     from podfit.questions.report.question import answers_about, format_for
-    from podfit.views.cells import printable
+    from podfit.views.render.cells import printable
 
     printed = output == "-" or (as_json and output is None)
     path = None if printed else output or f"podfit-report.{format_for(None, kind).replace('markdown', 'md')}"
@@ -284,7 +284,7 @@ def _refuse_to_overwrite(path: str | None, inputs: Sequence[str]) -> None:
 
 
 def _finish(answer: "Answer", verdict: str, as_json: bool) -> NoReturn:
-    from podfit.views.terminal import show
+    from podfit.views.render.terminal import show
 
     console = Console()
     if as_json:
@@ -305,7 +305,7 @@ def _print(text: str) -> None:
 
 
 def _tell(message: str) -> None:
-    from podfit.views.cells import printable
+    from podfit.views.render.cells import printable
 
     typer.echo(printable(message), err=True)
 

@@ -6,8 +6,8 @@ from podfit.asking.backlog import Backlog
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import verb
 from podfit.views.blocks import Block, Table, Text
-from podfit.views.frames import frame_of
-from podfit.views.stranded import workloads_in_words
+from podfit.views.explain.stranded import workloads_in_words
+from podfit.views.frames.cluster import frame_of
 
 
 def namesakes(snapshot: Snapshot, pods: Iterable[Pod]) -> list[Pod]:

@@ -11,7 +11,7 @@ from podfit.rules.state import State
 from podfit.solve.checking import Checked, check_all
 from podfit.solve.core.problem import Plan
 from podfit.solve.deciding import rounds_to_spare
-from podfit.views.stranded import workloads_in_words
+from podfit.views.explain.stranded import workloads_in_words
 
 
 class Backlog(NamedTuple):

@@ -7,7 +7,7 @@ from podfit.model.clock import OutOfTimeError
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.scheduler.simulation import stranded_by_scheduler
 from podfit.solve.core.problem import Plan
-from podfit.views.stranded import workloads_in_words
+from podfit.views.explain.stranded import workloads_in_words
 
 _MOST_TURNS, _MOST_TESTS = 200, 20_000
 """Pods, and pods times nodes, that can be simulated without slowing the answer down."""

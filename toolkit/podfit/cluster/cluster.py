@@ -28,7 +28,8 @@ from podfit.model.snapshot import Snapshot
 from podfit.model.store import Store
 from podfit.model.taints import Taint
 from podfit.read.save import save_store
-from podfit.views import frames, overview
+from podfit.views.frames import cluster as frames
+from podfit.views.frames import overview
 from podfit.workloads.lookup import NodeChoice, PodChoice
 from podfit.workloads.resolve import resolve
 

@@ -21,9 +21,14 @@ from podfit.solve.explain.conflict import Core, blocking_taints, find_conflict
 from podfit.solve.search import Method
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Table, Text
-from podfit.views.frames import taint_rows
-from podfit.views.placements import picks_frame, placement_blocks, placements_frame, utilisation_picture
-from podfit.views.stranded import Stranded, explain_stranded, workloads_in_words
+from podfit.views.explain.stranded import Stranded, explain_stranded, workloads_in_words
+from podfit.views.frames.cluster import taint_rows
+from podfit.views.frames.placements import (
+    picks_frame,
+    placement_blocks,
+    placements_frame,
+    utilisation_picture,
+)
 from podfit.workloads.lookup import PodChoice, select_pods
 
 _WORK_PER_SECOND = 1_000

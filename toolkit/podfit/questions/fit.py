@@ -22,10 +22,10 @@ from podfit.rules.state import State, Step
 from podfit.solve.backends.prover import Verdict
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Table, Text
-from podfit.views.explaining import needs_sentence, why_not
-from podfit.views.frames import frame_of
-from podfit.views.placements import picks_frame, reasons_frame, reasons_picture
-from podfit.views.way_out import way_out
+from podfit.views.explain.obstacles import needs_sentence, why_not
+from podfit.views.explain.way_out import way_out
+from podfit.views.frames.cluster import frame_of
+from podfit.views.frames.placements import picks_frame, reasons_frame, reasons_picture
 from podfit.workloads.lookup import find_pod
 from podfit.workloads.resolve import resolve
 

@@ -25,8 +25,8 @@ from podfit.solve.exact.encoding import Encoding, Outcome, size_of
 from podfit.solve.explain.conflict import blocking_taints
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Table
-from podfit.views.frames import taint_rows
-from podfit.views.placements import picks_frame, placement_blocks, placements_frame
+from podfit.views.frames.cluster import taint_rows
+from podfit.views.frames.placements import picks_frame, placement_blocks, placements_frame
 from podfit.workloads.lookup import PodChoice, find, select_pods
 
 _MOST_TERMS = 2_000_000

@@ -21,9 +21,14 @@ from podfit.solve.deciding import Best, best_placement
 from podfit.solve.search import Method
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block
-from podfit.views.gpus import gpus_in
-from podfit.views.placements import picks_frame, placement_blocks, placements_frame, utilisation_picture
-from podfit.views.stranded import Stranded, explain_stranded
+from podfit.views.explain.stranded import Stranded, explain_stranded
+from podfit.views.frames.placements import (
+    picks_frame,
+    placement_blocks,
+    placements_frame,
+    utilisation_picture,
+)
+from podfit.views.nodes.gpus import gpus_in
 from podfit.workloads.lookup import PodChoice, choices_in, select_pods
 
 Weight = str | Mapping[str, int]

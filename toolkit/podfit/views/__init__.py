@@ -1,1 +1,1 @@
-"""Tables, charts and HTML, shared by notebooks, widgets and reports."""
+"""How answers are shown. An answer lists its `blocks`, and each module of `render` draws them in one format."""

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from podfit.model.errors import InputError, suggestion
 from podfit.views.blocks import AnyChart, Block, Picture
-from podfit.views.plain_data import FORMAT_VERSION, plain
+from podfit.views.render.plain_data import FORMAT_VERSION, plain
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -60,12 +60,12 @@ class Answer(ABC):
         )
 
     def __repr__(self) -> str:
-        from podfit.views.terminal import plain_text
+        from podfit.views.render.terminal import plain_text
 
         return plain_text(self.summary, self._blocks(), self.caveats)
 
     def _repr_html_(self) -> str:
-        from podfit.views.html import fragment
+        from podfit.views.render.html import fragment
 
         return fragment(self.summary, self._blocks(), self.caveats, verdict=self._badge())
 

@@ -39,7 +39,7 @@ def library() -> "Future[str]":
 
 def drawing_of(picture: Picture, path: Sequence[str]) -> Drawing:
     """Opened at the last group of `path` that an edit has not taken away."""
-    from podfit.views.charts import drawn, spec_of
+    from podfit.views.charts.offline import drawn, spec_of
 
     try:
         return Drawing(json.dumps(spec_of(drawn(picture, path[-1] if path else None))), tuple(path))

@@ -9,8 +9,8 @@ from podfit.model import api
 from podfit.model.naming import full_name
 from podfit.model.snapshot import Node, Snapshot
 from podfit.model.words import counted
-from podfit.views.frames import model_of
-from podfit.views.pools import POOL_LABELS, ZONE_LABELS, pool_of, zone_of
+from podfit.views.frames.cluster import model_of
+from podfit.views.nodes.pools import POOL_LABELS, ZONE_LABELS, pool_of, zone_of
 from podfit.workloads.kinds import AnyWorkload, replicas_asked, workloads_of
 from podfit.workloads.lookup import pods_of
 from podfit.workloads.owners import Owners

@@ -9,7 +9,7 @@ import ipywidgets
 import traitlets
 from markupsafe import Markup
 
-from podfit.views.cells import printable
+from podfit.views.render.cells import printable
 from podfit.widgets.choices import Choice
 
 STATIC = Path(__file__).parent / "static"

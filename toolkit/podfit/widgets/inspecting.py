@@ -15,10 +15,10 @@ from podfit.model.words import counted, listed, verb
 from podfit.questions.check import Check
 from podfit.questions.fit import Fit, explanation_of, fit
 from podfit.views.blocks import Block, Table, Text
-from podfit.views.frames import frame_of, model_of, requests_in_words
-from podfit.views.gpus import gpus_in
-from podfit.views.pools import pool_of, zone_of
-from podfit.views.usage import usage_of
+from podfit.views.frames.cluster import frame_of, model_of, requests_in_words
+from podfit.views.nodes.gpus import gpus_in
+from podfit.views.nodes.pools import pool_of, zone_of
+from podfit.views.nodes.usage import usage_of
 
 
 class Details(NamedTuple):

@@ -15,7 +15,7 @@ from podfit.questions.diff.sides import _step, answered_side
 from podfit.rules.state import State
 from podfit.solve.core.problem import Plan
 from podfit.views.answer import clusters_of
-from podfit.views.stranded import explain_stranded
+from podfit.views.explain.stranded import explain_stranded
 from podfit.workloads.lookup import PodChoice, choices_in, select_pods
 
 _REMEMBERED = 12

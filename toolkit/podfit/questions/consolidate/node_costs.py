@@ -9,7 +9,7 @@ from numbers import Real
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Node, Snapshot
 from podfit.model.words import listed
-from podfit.views.usage import usage_of
+from podfit.views.nodes.usage import usage_of
 from podfit.workloads.lookup import select_nodes
 
 Cost = str | Mapping[str, float]

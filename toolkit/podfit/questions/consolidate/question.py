@@ -32,10 +32,10 @@ from podfit.solve.displacement.oracle import Trial, returns, waiting_as
 from podfit.solve.displacement.stand_ins import StandIns
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Commands, Table, Text
-from podfit.views.displaced import moves_frame, moves_pictures
-from podfit.views.frames import frame_of
-from podfit.views.placements import picks_frame
-from podfit.views.stranded import workloads_in_words
+from podfit.views.explain.stranded import workloads_in_words
+from podfit.views.frames.cluster import frame_of
+from podfit.views.frames.moves import moves_frame, moves_pictures
+from podfit.views.frames.placements import picks_frame
 from podfit.workloads.budgets import budgets
 from podfit.workloads.lookup import NodeChoice, PodChoice, select_nodes, select_pods
 from podfit.workloads.resolve import resolve

@@ -20,8 +20,8 @@ from podfit.questions.consolidate.search import Consolidator
 from podfit.rules.census import Mask
 from podfit.rules.state import State
 from podfit.solve.displacement.oracle import Trial, returns
-from podfit.views.explaining import needs_sentence, obstacles_of, why_not
-from podfit.views.stranded import workloads_in_words
+from podfit.views.explain.obstacles import needs_sentence, obstacles_of, why_not
+from podfit.views.explain.stranded import workloads_in_words
 from podfit.workloads.budgets import do_not_disrupt, doubly_covered
 
 LIMIT = "max_nodes"

@@ -9,8 +9,8 @@ from podfit.devices.inventory import inventory
 from podfit.model.quantity import format_amount
 from podfit.model.snapshot import Node, Snapshot
 from podfit.model.words import listed
-from podfit.views.frames import frame_of, taints_frame
-from podfit.views.pools import pool_of, zone_of
+from podfit.views.frames.cluster import frame_of, taints_frame
+from podfit.views.nodes.pools import pool_of, zone_of
 
 _TAINT = ("origin", "target", "key", "value", "effect")
 _Facts = Mapping[str, str]

@@ -17,8 +17,8 @@ from podfit.questions.diff.differences import device_changes, node_changes, tain
 from podfit.questions.diff.sides import Seat, Side, answered_side, cluster_in, solved_side, steadied
 from podfit.views.answer import Answer
 from podfit.views.blocks import AnyChart, Block, Picture, Table, Text
-from podfit.views.frames import frame_of
-from podfit.views.stranded import workloads_in_words
+from podfit.views.explain.stranded import workloads_in_words
+from podfit.views.frames.cluster import frame_of
 from podfit.workloads.lookup import PodChoice, choices_in, select_pods
 
 _PHRASES = {
@@ -73,7 +73,7 @@ class Diff(Answer):
 
     def _blocks(self) -> Sequence[Block]:
         def draw() -> AnyChart:
-            from podfit.views.charts import diff_chart
+            from podfit.views.charts.changes import diff_chart
 
             before, after = snapshot_of(self._earlier), snapshot_of(self._cluster)
             return diff_chart(before, after, self.pods, placements=self.placements)

@@ -21,7 +21,7 @@ from podfit.rules.state import State, Step
 from podfit.solve.core.problem import Plan
 from podfit.solve.deciding import best_placement
 from podfit.views.answer import Answer
-from podfit.views.placements import picks_frame, placements_frame
+from podfit.views.frames.placements import picks_frame, placements_frame
 
 _MANY_PODS = 500
 

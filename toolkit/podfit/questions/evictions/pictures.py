@@ -3,7 +3,7 @@
 import polars as pl
 
 from podfit.views.blocks import AnyChart, Block, Picture, Table
-from podfit.views.frames import frame_of
+from podfit.views.frames.cluster import frame_of
 
 _UNITS = (("days", 86_400), ("hours", 3_600), ("minutes", 60), ("seconds", 1))
 
@@ -42,7 +42,7 @@ def _cause(taint: str, origin: str, target: str, device: str | None) -> str:
 
 
 def _timeline(pods: pl.DataFrame) -> AnyChart:
-    from podfit.views.charts import timeline_chart
+    from podfit.views.charts.timeline import timeline_chart
 
     last = max(pods["seconds"])
     unit, size = next(((name, size) for name, size in _UNITS if last >= 3 * size), _UNITS[-1])

@@ -34,9 +34,9 @@ from podfit.rules.state import State
 from podfit.solve.core.problem import Plan
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Commands, Text
-from podfit.views.frames import frame_of
-from podfit.views.placements import placements_frame
-from podfit.views.stranded import Stranded, explain_stranded, workloads_in_words
+from podfit.views.explain.stranded import Stranded, explain_stranded, workloads_in_words
+from podfit.views.frames.cluster import frame_of
+from podfit.views.frames.placements import placements_frame
 from podfit.workloads.budgets import exceeded
 from podfit.workloads.lookup import PodChoice, select_pods
 

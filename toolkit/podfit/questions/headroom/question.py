@@ -28,11 +28,11 @@ from podfit.solve.deciding import decide
 from podfit.solve.search import Search
 from podfit.views.answer import Answer
 from podfit.views.blocks import AnyChart, Block, Commands, Picture, Table, Text
-from podfit.views.explaining import needs_sentence, obstacles_of, why_not
-from podfit.views.frames import frame_of
-from podfit.views.placements import reasons_frame
-from podfit.views.pools import pool_of, zone_of
-from podfit.views.way_out import way_out
+from podfit.views.explain.obstacles import needs_sentence, obstacles_of, why_not
+from podfit.views.explain.way_out import way_out
+from podfit.views.frames.cluster import frame_of
+from podfit.views.frames.placements import reasons_frame
+from podfit.views.nodes.pools import pool_of, zone_of
 from podfit.workloads.lookup import PodChoice, select_pods
 
 _FEW_PODS, _MANY_PODS = 500, 5_000

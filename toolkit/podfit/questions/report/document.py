@@ -9,11 +9,11 @@ from functools import cached_property
 from importlib.metadata import version
 from typing import NamedTuple
 
-from podfit.views import markdown
 from podfit.views.answer import Answer, badge_of, blocks_of
 from podfit.views.blocks import Block, Commands, Picture, Table, Text
-from podfit.views.html import render, still_picture
-from podfit.views.plain_data import FORMAT_VERSION, plain
+from podfit.views.render import markdown
+from podfit.views.render.html import render, still_picture
+from podfit.views.render.plain_data import FORMAT_VERSION, plain
 
 _ASKS = {
     "check": "Can all pending pods be placed together?",
@@ -84,7 +84,7 @@ class Document:
     def html(self) -> str:
         script = ""
         if any(section.pictures for section in self.sections):
-            from podfit.views.bundle import vega_bundle
+            from podfit.views.render.bundle import vega_bundle
 
             script = vega_bundle()
         return render(

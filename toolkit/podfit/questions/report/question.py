@@ -14,7 +14,7 @@ from podfit.questions.report.document import FORMATS, Document, Input
 from podfit.questions.taints_to_lift.question import taints_to_lift
 from podfit.read.save import write_atomically
 from podfit.views.answer import Answer, clusters_of
-from podfit.views.overview import cluster_summary
+from podfit.views.frames.overview import cluster_summary
 from podfit.workloads.lookup import PodChoice, choices_in
 
 Subject = Cluster | Answer | Iterable[Cluster | Answer]

@@ -24,8 +24,13 @@ from podfit.scheduler.steering import Steering, better_plan, steer
 from podfit.solve.core.problem import Plan
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Table
-from podfit.views.placements import picks_frame, placement_blocks, placements_frame, utilisation_picture
-from podfit.views.stranded import Stranded, explain_stranded
+from podfit.views.explain.stranded import Stranded, explain_stranded
+from podfit.views.frames.placements import (
+    picks_frame,
+    placement_blocks,
+    placements_frame,
+    utilisation_picture,
+)
 from podfit.workloads.lookup import PodChoice, choices_in, select_nodes, select_pods
 from podfit.workloads.resolve import resolve
 

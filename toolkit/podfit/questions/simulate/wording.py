@@ -18,9 +18,9 @@ from podfit.scheduler.scoring.plugins import SCORERS
 from podfit.scheduler.simulation import MOST_PREEMPTIONS, Run
 from podfit.scheduler.steering import Steering
 from podfit.views.blocks import Block, Table, Text
-from podfit.views.frames import frame_of
-from podfit.views.placements import picks_frame, placements_frame
-from podfit.views.stranded import workloads_in_words
+from podfit.views.explain.stranded import workloads_in_words
+from podfit.views.frames.cluster import frame_of
+from podfit.views.frames.placements import picks_frame, placements_frame
 from podfit.workloads.gaps import minor_release
 
 _PLUGINS = [scorer.column for scorer in SCORERS]

@@ -16,7 +16,7 @@ from podfit.questions.sweep.job import Job
 from podfit.questions.sweep.rows import Row
 from podfit.questions.sweep.scenarios import Loss, Patch, Scenario, Step, edited, groups_of, is_podfits
 from podfit.questions.sweep.symmetry import Form, Name, forms_of, words_in
-from podfit.views.plain_data import plain
+from podfit.views.render.plain_data import plain
 from podfit.workloads.lookup import find_workload
 
 _BLIND_TO_NAMES = ("check", "place", "headroom", "taints_to_lift")

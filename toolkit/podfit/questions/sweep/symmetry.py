@@ -20,7 +20,7 @@ from podfit.devices.cel import compiled
 from podfit.model import api
 from podfit.model.selectors import only_node
 from podfit.model.snapshot import Node, Pod, Snapshot
-from podfit.views.pools import POOL_LABELS
+from podfit.views.nodes.pools import POOL_LABELS
 from podfit.workloads.daemons import target_node
 
 _TEXT = re.compile(r'"(?:[^"\\]|\\.)*"')

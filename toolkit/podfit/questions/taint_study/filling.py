@@ -22,8 +22,8 @@ from podfit.rules.state import State
 from podfit.scheduler.cycle import Cycle, Options
 from podfit.scheduler.scoring.plugin import Scoring
 from podfit.scheduler.sieve import Sieve
-from podfit.views.gpus import gpus_in
-from podfit.views.usage import usage_of
+from podfit.views.nodes.gpus import gpus_in
+from podfit.views.nodes.usage import usage_of
 from podfit.workloads.budgets import do_not_disrupt
 from podfit.workloads.kinds import MOST_REPLICAS
 from podfit.workloads.lookup import PodChoice, select_pods

@@ -24,7 +24,7 @@ from podfit.scheduler.scoring.plugin import Scoring, Strategy
 from podfit.scheduler.simulation import carried_over
 from podfit.views.answer import Answer
 from podfit.views.blocks import AnyChart, Block, Picture, Table, Text
-from podfit.views.frames import frame_of
+from podfit.views.frames.cluster import frame_of
 from podfit.workloads.lookup import NodeChoice, PodChoice, select_nodes
 
 _EFFECTS = {"no taint": None, "PreferNoSchedule": "PreferNoSchedule", "NoSchedule": "NoSchedule"}

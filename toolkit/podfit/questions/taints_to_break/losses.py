@@ -22,7 +22,7 @@ from podfit.model.store import Store
 from podfit.model.taints import NODE_EFFECTS, Taint, taint_from, tolerates
 from podfit.model.words import counted
 from podfit.questions.taints_to_break.targets import Target
-from podfit.views.pools import zone_of
+from podfit.views.nodes.pools import zone_of
 from podfit.workloads.lookup import NodeChoice, select_nodes
 from podfit.workloads.resolve import resolve
 

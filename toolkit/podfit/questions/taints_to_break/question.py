@@ -27,9 +27,9 @@ from podfit.solve.displacement.oracle import Trial, returns
 from podfit.solve.displacement.stand_ins import StandIns
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Commands, Table
-from podfit.views.displaced import moves_frame, moves_pictures
-from podfit.views.frames import taint_rows
-from podfit.views.stranded import Stranded, explain_stranded, workloads_in_words
+from podfit.views.explain.stranded import Stranded, explain_stranded, workloads_in_words
+from podfit.views.frames.cluster import taint_rows
+from podfit.views.frames.moves import moves_frame, moves_pictures
 from podfit.workloads.lookup import NodeChoice, PodChoice, select_pods
 from podfit.workloads.resolve import resolve
 

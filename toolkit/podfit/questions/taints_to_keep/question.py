@@ -26,7 +26,7 @@ from podfit.questions.taints_to_lift import wording as lifting
 from podfit.solve.backends.prover import Verdict
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Commands, Table
-from podfit.views.frames import taint_rows
+from podfit.views.frames.cluster import taint_rows
 
 _TODAY_ONLY = (
     "This knows today's pods, templates and claims only. A taint that can go may be there to keep out a "

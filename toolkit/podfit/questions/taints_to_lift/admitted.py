@@ -11,7 +11,7 @@ from podfit.devices.needs import Catalog
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint, barring
 from podfit.rules.node_affinity import NodeAffinity
-from podfit.views.frames import frame_of
+from podfit.views.frames.cluster import frame_of
 from podfit.workloads.daemons import target_node
 
 _MOST_NAMES = 20

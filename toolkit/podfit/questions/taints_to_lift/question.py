@@ -34,9 +34,9 @@ from podfit.solve.deciding import rounds_to_spare
 from podfit.solve.explain.conflict import blocking_taints
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block
-from podfit.views.frames import frame_of, taint_rows
-from podfit.views.placements import picks_frame, placement_blocks, placements_frame
-from podfit.views.stranded import Stranded, explain_stranded
+from podfit.views.explain.stranded import Stranded, explain_stranded
+from podfit.views.frames.cluster import frame_of, taint_rows
+from podfit.views.frames.placements import picks_frame, placement_blocks, placements_frame
 from podfit.workloads.lookup import PodChoice, select_pods
 
 Means = Literal["lifting", "tolerating"]

@@ -15,7 +15,7 @@ from podfit.questions.taints_to_lift.equivalents import Choice
 from podfit.questions.taints_to_lift.fixing import Aim, Progress
 from podfit.questions.taints_to_lift.lifts import Lifts
 from podfit.questions.taints_to_lift.wording import taint_in_words
-from podfit.views.frames import frame_of, taint_rows
+from podfit.views.frames.cluster import frame_of, taint_rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)

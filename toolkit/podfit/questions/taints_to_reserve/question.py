@@ -20,8 +20,8 @@ from podfit.solve.backends.prover import Verdict
 from podfit.solve.core.problem import Plan
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Commands, Table
-from podfit.views.frames import taint_rows
-from podfit.views.placements import picks_frame, placement_blocks, placements_frame
+from podfit.views.frames.cluster import taint_rows
+from podfit.views.frames.placements import picks_frame, placement_blocks, placements_frame
 from podfit.workloads.lookup import PodChoice, select_pods
 
 By = Literal["node", "device"]

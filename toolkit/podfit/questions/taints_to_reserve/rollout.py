@@ -15,7 +15,7 @@ from podfit.rules.filters import Filters
 from podfit.rules.state import State
 from podfit.solve.core.problem import Plan
 from podfit.solve.core.replay import carried
-from podfit.views.stranded import workloads_in_words
+from podfit.views.explain.stranded import workloads_in_words
 from podfit.workloads.budgets import do_not_disrupt, exceeded
 from podfit.workloads.kinds import AnyWorkload
 from podfit.workloads.replicas import surge, unavailable

@@ -26,7 +26,7 @@ from podfit.solve.core.replay import carried
 from podfit.solve.deciding import best_placement, decide
 from podfit.solve.exact.encoding import Outcome
 from podfit.views.blocks import Block, Text
-from podfit.views.stranded import explain_stranded, workloads_in_words
+from podfit.views.explain.stranded import explain_stranded, workloads_in_words
 from podfit.workloads.resolve import resolve
 
 _MANY_PODS = 500

@@ -16,7 +16,7 @@ from podfit.views.charts.lanes import LETTER, WIDTH, Lanes, Target
 from podfit.views.charts.offline import Figure, chart_of
 from podfit.views.charts.placement import UNPLACED
 from podfit.views.charts.tiles import Tile, draw_homeless
-from podfit.views.frames import model_of
+from podfit.views.frames.cluster import model_of
 
 _CHOICES = ("1st choice", "2nd choice", "later choice")
 _COLOURS = {

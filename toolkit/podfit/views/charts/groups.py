@@ -10,7 +10,7 @@ from podfit.model.snapshot import Node
 from podfit.model.taints import Taint
 from podfit.model.words import counted, listed
 from podfit.views.charts.lanes import Lanes, Target
-from podfit.views.pools import pool_of, zone_of
+from podfit.views.nodes.pools import pool_of, zone_of
 
 MOST_NODES = 32
 _MOST_GROUPS = 48

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from podfit.views.cells import printable
 from podfit.views.charts import theme
 from podfit.views.charts.offline import Figure
+from podfit.views.render.cells import printable
 
 WIDTH = 544
 """Of the part that holds bars, in pixels. Positions are pixels from its left edge."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from podfit.model.snapshot import Pod
 from podfit.model.words import counted, listed
 from podfit.views.charts.lanes import WIDTH, Lanes, Target
-from podfit.views.frames import requests_in_words
+from podfit.views.frames.cluster import requests_in_words
 
 _WIDEST = WIDTH / 4
 _MOST_TILES = 50

@@ -14,8 +14,8 @@ from podfit.views.charts import theme
 from podfit.views.charts.groups import Groups, Row, lay_out, scope, taint_note
 from podfit.views.charts.lanes import NOTHING, WIDTH, Lanes
 from podfit.views.charts.offline import Figure, chart_of
-from podfit.views.gpus import gpus_in, physical_gpus
-from podfit.views.usage import Usage, usage_of
+from podfit.views.nodes.gpus import gpus_in, physical_gpus
+from podfit.views.nodes.usage import Usage, usage_of
 
 _COLOURS = {
     "running": theme.GREY,

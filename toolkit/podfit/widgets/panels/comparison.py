@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from podfit.edits.changes import Changes
 from podfit.views.answer import clusters_of
-from podfit.views.cells import printable
+from podfit.views.render.cells import printable
 from podfit.widgets.solving import Outcome
 
 _TABLE = Markup(

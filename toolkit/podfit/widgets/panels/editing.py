@@ -10,8 +10,8 @@ from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.devices.inventory import inventory
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Node
-from podfit.views.gpus import gpus_in
-from podfit.views.pools import ZONE_LABELS, pool_of
+from podfit.views.nodes.gpus import gpus_in
+from podfit.views.nodes.pools import ZONE_LABELS, pool_of
 from podfit.widgets import choices, switches
 from podfit.widgets.controls import Action, Picker, Row, Rows, box, html, labelled, on_change, set_shown
 from podfit.widgets.panels.panel import Panel

@@ -6,8 +6,8 @@ from markupsafe import Markup
 
 from podfit.model.words import listed
 from podfit.views.blocks import Text
-from podfit.views.cells import printable
-from podfit.views.overview import cluster_summary
+from podfit.views.frames.overview import cluster_summary
+from podfit.views.render.cells import printable
 from podfit.widgets.controls import box, html, set_shown
 from podfit.widgets.panels.panel import Panel, words
 from podfit.widgets.session import Notice, Session

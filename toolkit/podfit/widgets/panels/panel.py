@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 
 from podfit.views.blocks import Block
-from podfit.views.html import fragment
+from podfit.views.render.html import fragment
 from podfit.widgets.controls import Widget, button
 from podfit.widgets.session import Session
 

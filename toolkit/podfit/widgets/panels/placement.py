@@ -100,7 +100,7 @@ def _pictures(outcome: Outcome) -> dict[str, Picture]:
     snapshot = snapshot_of(clusters_of(answer)[0])
 
     def devices() -> AnyChart:
-        from podfit.views.charts import device_chart
+        from podfit.views.charts.devices import device_chart
 
         return device_chart(snapshot, answer.devices, answer.unplaced)
 

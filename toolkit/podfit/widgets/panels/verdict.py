@@ -10,7 +10,7 @@ from podfit.model.words import counted
 from podfit.questions.taints_to_lift.question import Lift, taints_in_fix
 from podfit.views.answer import blocks_of
 from podfit.views.blocks import Picture, Text
-from podfit.views.html import fragment
+from podfit.views.render.html import fragment
 from podfit.widgets import choices, switches
 from podfit.widgets.controls import Picker, Widget, box, html, labelled, on_change, set_shown
 from podfit.widgets.panels.panel import Panel, set_stale, words

@@ -7,7 +7,7 @@ import jinja2
 from markupsafe import Markup
 
 from podfit.views.blocks import Block, Picture
-from podfit.views.cells import grid_of, lines_of, printable, spans
+from podfit.views.render.cells import grid_of, lines_of, printable, spans
 
 _MOST_ROWS = 20
 
@@ -19,7 +19,7 @@ def _inline(text: str) -> Markup:
 
 
 _TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("podfit.views"),
+    loader=jinja2.PackageLoader("podfit.views.render"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,

@@ -9,7 +9,7 @@ from rich.table import Table as RichTable
 from rich.text import Text as RichText
 
 from podfit.views.blocks import Block, Commands, Table, Text
-from podfit.views.cells import grid_of, lines_of, printable, spans
+from podfit.views.render.cells import grid_of, lines_of, printable, spans
 
 _MOST_ROWS = 20
 _PLAIN_WIDTH = 140

@@ -8,7 +8,7 @@ from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.rules.rule import Obstacle
 from podfit.rules.state import Step
 from podfit.views.blocks import AnyChart, Block, Picture, Table
-from podfit.views.frames import frame_of
+from podfit.views.frames.cluster import frame_of
 
 
 def placements_frame(steps: Iterable[Step]) -> pl.DataFrame:
@@ -44,12 +44,12 @@ def placement_blocks(
     snapshot: Snapshot, placements: pl.DataFrame, devices: pl.DataFrame, unplaced: Sequence[str] = ()
 ) -> list[Block]:
     def pods_on_nodes() -> AnyChart:
-        from podfit.views.charts import placement_chart
+        from podfit.views.charts.placement import placement_chart
 
         return placement_chart(snapshot, placements, unplaced)
 
     def claims_on_devices() -> AnyChart:
-        from podfit.views.charts import device_chart
+        from podfit.views.charts.devices import device_chart
 
         return device_chart(snapshot, devices, unplaced)
 
@@ -62,7 +62,7 @@ def placement_blocks(
 
 def utilisation_picture(snapshot: Snapshot, placements: pl.DataFrame, devices: pl.DataFrame) -> Picture:
     def draw() -> AnyChart:
-        from podfit.views.charts import utilisation_chart
+        from podfit.views.charts.utilisation import utilisation_chart
 
         return utilisation_chart(snapshot, placements, devices=devices)
 
@@ -71,7 +71,7 @@ def utilisation_picture(snapshot: Snapshot, placements: pl.DataFrame, devices: p
 
 def reasons_picture(snapshot: Snapshot, pods: Sequence[str], reasons: pl.DataFrame) -> Picture:
     def draw() -> AnyChart:
-        from podfit.views.charts import reasons_chart
+        from podfit.views.charts.reasons import reasons_chart
 
         return reasons_chart(snapshot, pods, reasons)
 

@@ -7,8 +7,8 @@ import polars as pl
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.solve.core.problem import Plan
 from podfit.views.blocks import AnyChart, Block, Picture
-from podfit.views.frames import frame_of
-from podfit.views.placements import picks_frame, placement_blocks, placements_frame
+from podfit.views.frames.cluster import frame_of
+from podfit.views.frames.placements import picks_frame, placement_blocks, placements_frame
 
 
 def moves_frame(before: Snapshot, plan: Plan, stranded: Sequence[Pod] = ()) -> pl.DataFrame:
@@ -27,7 +27,7 @@ def moves_pictures(before: Snapshot, after: Snapshot, moves: pl.DataFrame) -> li
         return placement_blocks(before, placements_frame([]), picks_frame([]))
 
     def draw() -> AnyChart:
-        from podfit.views.charts import diff_chart
+        from podfit.views.charts.changes import diff_chart
 
         change = (
             pl.when(pl.col("node").is_null())

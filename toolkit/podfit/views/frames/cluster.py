@@ -12,9 +12,9 @@ from podfit.model import api
 from podfit.model.quantity import format_amount
 from podfit.model.snapshot import Node, Snapshot
 from podfit.model.taints import Taint, taint_from
-from podfit.views.gpus import gpus_in
-from podfit.views.pools import pool_of, zone_of
-from podfit.views.usage import usage_of
+from podfit.views.nodes.gpus import gpus_in
+from podfit.views.nodes.pools import pool_of, zone_of
+from podfit.views.nodes.usage import usage_of
 
 _GIB = 2**30
 _NAMES = list[str]

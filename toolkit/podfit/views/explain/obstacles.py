@@ -9,7 +9,7 @@ from podfit.model.words import counted, listed
 from podfit.rules.filters import Filters
 from podfit.rules.rule import Obstacle
 from podfit.rules.state import State
-from podfit.views.pools import pool_of
+from podfit.views.nodes.pools import pool_of
 
 Obstacles = Mapping[Node, Sequence[Obstacle]]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from podfit.devices.inventory import inventory
 from podfit.model.snapshot import Node, Pod, Snapshot
-from podfit.views.gpus import gpus_in, physical_gpus
+from podfit.views.nodes.gpus import gpus_in, physical_gpus
 
 
 class Usage(NamedTuple):

@@ -9,12 +9,12 @@ from podfit.devices.inventory import inventory
 from podfit.model.snapshot import Snapshot
 from podfit.model.words import counted, listed
 from podfit.views.blocks import Block, Table
-from podfit.views.frames import frame_of, nodes_frame, pods_frame
+from podfit.views.frames.cluster import frame_of, nodes_frame, pods_frame
 
 
 def cluster_html(snapshot: Snapshot, changes: Sequence[str]) -> str:
     """The notebook's view of a cluster."""
-    from podfit.views.html import fragment
+    from podfit.views.render.html import fragment
 
     return fragment(cluster_summary(snapshot), cluster_blocks(snapshot, changes))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import polars as pl
 
 from podfit.views.blocks import Block, Commands, Table, Text
-from podfit.views.cells import grid_of, lines_of, printable, spans
+from podfit.views.render.cells import grid_of, lines_of, printable, spans
 
 _MOST_ROWS = 30
 _MARKUP = re.compile(r"[\\`*_\[\]<>&~#$]|^[-+=]|:(?=//)|(?<=www)\.")

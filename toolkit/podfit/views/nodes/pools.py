@@ -3,7 +3,7 @@
 from podfit.model.quantity import format_millis
 from podfit.model.snapshot import Node
 from podfit.model.words import counted
-from podfit.views.gpus import gpus_in
+from podfit.views.nodes.gpus import gpus_in
 
 ZONE_LABELS = ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone")
 POOL_LABELS = (

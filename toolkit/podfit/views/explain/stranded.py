@@ -14,10 +14,10 @@ from podfit.rules.filters import Filters
 from podfit.rules.state import State
 from podfit.solve.core.problem import Plan
 from podfit.views.blocks import Block, Table, Text
-from podfit.views.explaining import Obstacles, needs_sentence, obstacles_of, why_not, workload_name
-from podfit.views.frames import frame_of
-from podfit.views.placements import reasons_frame, reasons_picture
-from podfit.views.way_out import way_out
+from podfit.views.explain.obstacles import Obstacles, needs_sentence, obstacles_of, why_not, workload_name
+from podfit.views.explain.way_out import way_out
+from podfit.views.frames.cluster import frame_of
+from podfit.views.frames.placements import reasons_frame, reasons_picture
 
 _FEWEST_EXPLAINED, _MOST_EXPLAINED = 3, 24
 _NODES_TO_EXPLAIN = 5_000

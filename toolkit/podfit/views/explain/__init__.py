@@ -1,0 +1,1 @@
+"""The sentences that say why a pod has no place, and what would let it in."""

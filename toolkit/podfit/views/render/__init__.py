@@ -1,0 +1,1 @@
+"""The renderers, which turn blocks into HTML, Markdown, terminal text or JSON."""
