@@ -20,7 +20,7 @@ from podfit.solve.core.problem import Plan, Problem
 from podfit.solve.core.scores import Floor, Score, preferences
 from podfit.solve.deciding import best_placement, decide
 from podfit.solve.exact.encoding import Encoding
-from podfit.solve.exact.neighbourhood import Neighbourhood
+from podfit.solve.exact.lns import Neighbourhood
 from podfit.solve.explain.conflict import blocking_taints
 from podfit.solve.heuristics.greedy import pack
 from tests.support import brute_force
@@ -129,7 +129,7 @@ def test_no_relaxation_cuts_off_a_true_placement(mix):
         problem = Problem(State(snapshot), snapshot.pending)
         score = Score(random.integers(1, 5, len(problem.classes)))
         plans = [Plan(tuple(steps)) for steps in placements]
-        assert all((problem.seats(plan) <= problem.most).all() for plan in plans), seed
+        assert all((problem.assignment(plan) <= problem.most).all() for plan in plans), seed
         costly = Score(score.worth, random.integers(0, 3, problem.most.shape))
         grouping = Grouping(problem, [costly.cost], with_topology=True)
         sharpen(grouping, score, (), cells=10_000)

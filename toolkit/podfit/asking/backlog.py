@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from podfit.cluster.cluster import Cluster, baseline_of
-from podfit.model.clock import seconds_left, time_limit
+from podfit.model.clock import seconds_left
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.state import State
 from podfit.solve.checking import Checked, check_all
+from podfit.solve.core.effort import Share, rounds_to_spare, time_share
 from podfit.solve.core.problem import Plan
-from podfit.solve.deciding import rounds_to_spare
 from podfit.views.explain.stranded import workloads_in_words
 
 
@@ -26,7 +26,7 @@ def backlog_of(snapshot: Snapshot, pods: Sequence[Pod]) -> Backlog:
     """It takes at most a third of the time that is left, and nothing where `check` has been there before."""
     if known := snapshot.derive(_known).get(tuple(pods)):
         return known
-    with time_limit(seconds_left() / 3):
+    with time_share(Share.ASIDE):
         return remembered(snapshot, pods, check_all(State(snapshot), pods, rounds=rounds_to_spare(pods)))
 
 

@@ -11,12 +11,13 @@ from podfit.asking.backlog import before_edits, edit_sentence, newly_stranded, r
 from podfit.asking.scheduler_hints import scheduler_hints
 from podfit.asking.waiting import held_sentence, waiting_sentence
 from podfit.cluster.cluster import Cluster, snapshot_of
-from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, seconds_left, time_limit
+from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, listed, verb
 from podfit.rules.state import State
 from podfit.solve.backends.prover import Verdict
 from podfit.solve.checking import Checked, check_all
+from podfit.solve.core.effort import Share, time_share
 from podfit.solve.explain.conflict import Core, blocking_taints, find_conflict
 from podfit.solve.search import Method
 from podfit.views.answer import Answer
@@ -131,7 +132,7 @@ def check(
 def _core(
     snapshot: Snapshot, pods: Sequence[Pod], found: Checked, focus: Sequence[Pod], timeout: float
 ) -> Core:
-    with time_limit(seconds_left() * 0.95), suppress(OutOfTimeError):
+    with time_share(Share.MAIN), suppress(OutOfTimeError):
         if found.search:
             return find_conflict(found.search, found.plan, focus, work=timeout * _WORK_PER_SECOND)
     return Core(list(pods), blocking_taints(snapshot), is_minimal=False)

@@ -71,7 +71,7 @@ class Formula:
                 f"With variables for each pod, the formula has {size:,} terms. Narrow it with pods=."
             )
         self._encoding = Encoding(problem, "named")
-        self._units = {unit.pods[0]: unit for unit in self._encoding.board.units}
+        self._units = {unit.pods[0]: unit for unit in self._encoding.variables.units}
         self._choices = self._name_choices()
         self._lines = tuple(self._encoding.script.lines)
         self.pods = [pod.name for pod in chosen]
@@ -120,7 +120,7 @@ class Formula:
 
     def lifted(self, target: str, taint: str | None = None) -> z3.BoolRef:
         """The taint is gone from a node, a device or a rule. Give its key or spelling where there are several."""
-        switches = self._encoding.board.switches
+        switches = self._encoding.variables.switches
         there = [each for each in switches if each.target == target]
         if not there:
             targets = {each.target for each in switches}
@@ -173,7 +173,9 @@ class Formula:
 
     def _conditions(self, mentioned: str, place_all: bool) -> list[smt.Bool]:
         kept = [
-            smt.negate(switch) for switch in self._encoding.board.switches.values() if switch not in mentioned
+            smt.negate(switch)
+            for switch in self._encoding.variables.switches.values()
+            if switch not in mentioned
         ]
         return [*(smt.positive(unit.placed) for unit in self._units.values() if place_all), *kept]
 

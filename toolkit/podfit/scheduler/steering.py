@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from podfit.model.clock import OutOfTimeError, seconds_left, time_limit
+from podfit.model.clock import OutOfTimeError
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
 from podfit.scheduler.simulation import Run, queue_order
+from podfit.solve.core.effort import Share, time_share
 from podfit.solve.core.problem import Plan
 from podfit.solve.deciding import best_placement
 from podfit.solve.explain.mus import minimal_subset
@@ -37,7 +38,7 @@ def better_plan(snapshot: Snapshot, run: Run) -> tuple[Plan | None, bool]:
     """A plan that beats the run, or else whether it is proved that there is none."""
     if not run.unplaced and not run.preemptions:
         return None, True
-    with time_limit(seconds_left() / 2):
+    with time_share(Share.ATTEMPT):
         rounds = None if len(run.pods) <= _FEW_PODS else 1
         best = best_placement(State(snapshot), run.pods, rounds=rounds, prefer=False)
     is_whole = len(best.plan.placed) == len(run.pods)

@@ -10,10 +10,10 @@ from podfit.model.clock import OutOfTimeError
 from podfit.model.snapshot import Pod
 from podfit.rules.state import State
 from podfit.solve.backends.prover import Verdict
+from podfit.solve.core.effort import rounds_to_spare
 from podfit.solve.core.problem import Plan, Problem
 from podfit.solve.core.replay import carried
 from podfit.solve.core.scores import Score, by_priority, preferences, weighed
-from podfit.solve.deciding import rounds_to_spare
 from podfit.solve.heuristics.greedy import pack
 from podfit.solve.search import Method, Search
 

@@ -11,13 +11,11 @@ from podfit.model.snapshot import Pod
 from podfit.model.taints import Taint
 from podfit.rules.census import Mask
 from podfit.rules.state import State
+from podfit.solve.core.effort import rounds_to_spare
 from podfit.solve.core.problem import Plan, Problem
 from podfit.solve.core.scores import Score, by_priority, preferences, weighed
 from podfit.solve.exact.encoding import Outcome
 from podfit.solve.search import Method, Search
-
-_SPARE_ROUNDS = {40: 3, 300: 2}
-"""By the most pods."""
 
 
 class Best(NamedTuple):
@@ -26,11 +24,6 @@ class Best(NamedTuple):
     """On the number of pods in any placement."""
     optimal: bool
     preferred: bool
-
-
-def rounds_to_spare(pods: Sequence[Pod]) -> int:
-    """The rounds that what is merely nice to have may take, while the answer stays quick."""
-    return next((rounds for most, rounds in _SPARE_ROUNDS.items() if len(pods) <= most), 1)
 
 
 def decide(

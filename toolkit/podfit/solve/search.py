@@ -15,8 +15,8 @@ from podfit.solve.bounds.totals import Cut, Totals
 from podfit.solve.core.incumbent import Incumbent
 from podfit.solve.core.problem import Problem
 from podfit.solve.core.scores import Floor, Score
-from podfit.solve.exact.rungs import ExactRungs
-from podfit.solve.heuristics.greedy import HEURISTICS, Quota, pack
+from podfit.solve.exact.stages import ExactStages
+from podfit.solve.heuristics.greedy import HEURISTICS, Guide, pack
 from podfit.solve.heuristics.local_search import LocalSearch
 
 Method = Literal["auto", "exact"]
@@ -43,7 +43,7 @@ class Search(Incumbent):
         self.rounds = [0] * len(scores)
         """By tier, those that are done."""
         self._method, self._seeds = method, count(1)
-        self._exact = ExactRungs(self, self.cuts)
+        self._exact = ExactStages(self, self.cuts)
         self._costs = [score.cost for score in scores if score.cost is not None]
         self._has_topology = False
         self._relaxed_at: dict[int, list[int]] = {}
@@ -89,20 +89,20 @@ class Search(Incumbent):
             self._sharpen(tier, level)
         if needs_rules:
             self._pack_at_random(tier)
-        self._exact.solve_if_small(tier, level, lambda seats: self._pack(tier, Quota(self._each_node, seats)))
+        self._exact.solve_if_small(tier, level, lambda seats: self._pack(tier, Guide(self._each_node, seats)))
         if needs_rules:
             self._exact.solve_parts(tier, level)
 
-    def _pack(self, tier: int, quota: Quota | None) -> None:
+    def _pack(self, tier: int, guide: Guide | None) -> None:
         """Preferences lead pods astray where room is short, so each manner is also tried without them."""
         counting = [score for score in self.scores if score.cost is None]
-        heuristics = HEURISTICS if quota is None else HEURISTICS[::-1]
+        heuristics = HEURISTICS if guide is None else HEURISTICS[::-1]
         tries = [(self.scores, heuristic) for heuristic in heuristics]
         if len(counting) < len(self.scores) and self.scores[tier].cost is None:
             tries[1:] = [(counting, heuristic) for heuristic in heuristics]
         for scores, heuristic in tries:
             if not self.is_settled(tier):
-                self.offer(pack(self.problem, scores, heuristic=heuristic, quota=quota))
+                self.offer(pack(self.problem, scores, heuristic=heuristic, guide=guide))
                 tick()
 
     @cached_property
@@ -129,7 +129,7 @@ class Search(Incumbent):
             self._advised_at[tier] = self.values[:tier]
             self._pack(tier, self._advice(tier))
 
-    def _advice(self, tier: int) -> Quota | None:
+    def _advice(self, tier: int) -> Guide | None:
         """It looks ahead to the next few tiers, so that one packing can settle them all."""
         floors, score = self.floors(tier), self.scores[tier]
         for later in self.scores[tier + 1 : tier + _TIERS_AHEAD]:
@@ -177,19 +177,21 @@ class Search(Incumbent):
         stride = max((self.bounds[tier] - self.values[tier]) // 2, 1)
         while not self.is_settled(tier):
             goal = self.goal(tier, stride)
-            local_search = LocalSearch(self.problem, self.problem.seats(self.best), goal, next(self._seeds))
+            local_search = LocalSearch(
+                self.problem, self.problem.assignment(self.best), goal, next(self._seeds)
+            )
             if (seats := local_search.run(steps)) is None:
                 if stride == 1 or self.target:
                     return local_search.is_hopeless or bool(self.problem.gangs)
                 stride = max(stride // 3, 1)
                 continue
-            self._pack_once(Quota(self._each_node, seats))
+            self._pack_once(Guide(self._each_node, seats))
             if self.values[: tier + 1] < [floor.least for floor in goal]:
                 return True
         return False
 
-    def _pack_once(self, quota: Quota) -> None:
-        self.offer(pack(self.problem, self.scores, quota=quota))
+    def _pack_once(self, guide: Guide) -> None:
+        self.offer(pack(self.problem, self.scores, guide=guide))
         tick()
 
     def _pack_at_random(self, tier: int) -> None:

@@ -90,7 +90,7 @@ class Formula:
         return seats
 
     def _room(self) -> Iterator[smt.Bool]:
-        rooms = self._capacity.rooms
+        rooms = self._capacity.limits
         for row, node in np.argwhere(rooms.binds).tolist():
             demand = rooms.demand[:, rooms.limit_at[row, node]] * (self._capacity.most[:, node] > 0)
             unit = max(int(np.gcd.reduce(demand)), 1)

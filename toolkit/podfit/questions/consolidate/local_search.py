@@ -20,7 +20,7 @@ _NODES_TO_WEIGH = 4
 class Seating:
     def __init__(self, capacity: Capacity, advice: Advice | None, seed: int = 0) -> None:
         self._capacity, self._random = capacity, np.random.default_rng(seed)
-        rooms, self._classes = capacity.rooms, capacity.pod_class.tolist()
+        rooms, self._classes = capacity.limits, capacity.pod_class.tolist()
         self.removed: Mask = np.zeros(len(capacity.nodes), dtype=np.bool_)
         self.pool: list[int] = list(capacity.hosted[-1])
         """The pods that need a place and have none."""
@@ -95,7 +95,7 @@ class Seating:
         if not len(nodes):
             return False
         left = self._free[rows[:, None], nodes] - (need if need.shape[1] == 1 else need[:, nodes])
-        score = (left * self._capacity.rooms.unit[rows[:, None], nodes]).sum(axis=0) * 0.05
+        score = (left * self._capacity.limits.unit[rows[:, None], nodes]).sum(axis=0) * 0.05
         if self._advice:
             groups = self._advice.groups.domains[nodes]
             score += self._waste[pod_class, groups] - 0.3 * (self._quota[pod_class, groups] > 0.5)

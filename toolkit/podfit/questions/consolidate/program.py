@@ -18,7 +18,7 @@ from podfit.rules.node_affinity import NodeAffinity
 from podfit.rules.taint_toleration import TaintToleration
 from podfit.solve.backends.linear import Program
 from podfit.solve.backends.prover import Prover
-from podfit.solve.core.rooms import Floats
+from podfit.solve.core.limits import Floats
 from podfit.solve.displacement.capacity import Capacity
 
 _FINE, _COARSE = 2**100, 2**70
@@ -69,7 +69,7 @@ class _Row(NamedTuple):
 
 def groups_for(capacity: Capacity, most_seats: int) -> Topology:
     """As fine as so many seats allow. Any grouping by `limit_at` is sound."""
-    problem, rooms = capacity.problem, capacity.rooms
+    problem, rooms = capacity.problem, capacity.limits
     masks: dict[bytes, Ints | Mask] = {}
     for pod in problem.batch.pods:
         for rule in problem.filters.concerning(pod):
@@ -112,7 +112,7 @@ class Relaxation:
         return _Row(seats, np.full(len(seats), -1), nodes, counts, -int((homes < 0).sum()), 1)
 
     def _room_rows(self) -> list[_Row]:
-        rooms, rows = self._capacity.rooms, []
+        rooms, rows = self._capacity.limits, []
         edges = np.searchsorted(self._group, np.arange(len(self._members) + 1))
         for group, members in enumerate(self._members):
             tick()
@@ -167,7 +167,7 @@ class Relaxation:
             program.put(number, removals[row.nodes], row.use / row.unit)
         if (solution := program.solve(branches=branches)) is None:
             return None
-        prices = solution.prices[numbers] / np.array([row.unit for row in self._rows])
+        prices = solution.duals[numbers] / np.array([row.unit for row in self._rows])
         node_prices, seat_prices, budget = self._added_up(prices)
         shape = (len(self._capacity.problem.classes), len(self._members))
         shares, waste = np.zeros(shape), np.zeros(shape)

@@ -6,7 +6,7 @@ from podfit.model.clock import tick
 from podfit.questions.consolidate.goal import Goal, with_node
 from podfit.questions.consolidate.local_search import Seating
 from podfit.questions.consolidate.program import Advice, Cut
-from podfit.solve.core.rooms import Floats
+from podfit.solve.core.limits import Floats
 from podfit.solve.displacement.capacity import Capacity
 
 _EJECTIONS_FOR_A_POD = 3

@@ -8,17 +8,15 @@ from typing import NamedTuple
 import polars as pl
 
 from podfit.cluster.cluster import Cluster, snapshot_of
-from podfit.devices.inventory import inventory
-from podfit.devices.ledger import Pick
-from podfit.devices.needs import Catalog
-from podfit.model.clock import seconds_left, time_limit
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.questions.check import Check
 from podfit.questions.diff.steady import steady_plan
 from podfit.questions.place import Placement
 from podfit.rules.state import State, Step
+from podfit.solve.core.effort import Share, time_share
 from podfit.solve.core.problem import Plan
+from podfit.solve.core.replay import step_by_names
 from podfit.solve.deciding import best_placement
 from podfit.views.answer import Answer
 from podfit.views.frames.placements import picks_frame, placements_frame
@@ -72,7 +70,7 @@ def cluster_in(subject: Cluster | Answer) -> Cluster | None:
 
 def solved_side(cluster: Cluster, pods: Sequence[Pod], caveats: tuple[str, ...]) -> Side:
     """It takes at most a third of the time that is left."""
-    with time_limit(seconds_left() / 3):
+    with time_share(Share.ASIDE):
         best = best_placement(State(snapshot_of(cluster)), pods, rounds=None if len(pods) < _MANY_PODS else 1)
     steps = best.plan.steps
     asked = frozenset(pod.name for pod in pods)
@@ -125,15 +123,4 @@ def steadied(side: Side, earlier: Mapping[str, Seat]) -> tuple[Side, bool]:
 
 def _step(snapshot: Snapshot, name: str, seat: Seat) -> Step:
     """Without what this snapshot no longer has."""
-    pod, node = snapshot.pods[name], snapshot.node_by_name.get(seat.node)
-    if node is None or not seat.devices:
-        return Step(pod, node)
-    wants = snapshot.derive(Catalog).wants(pod, node)
-    choices = {(want.claim, each.name): each for want in wants for each in want.need.alternatives}
-    devices = {device.id: device for device in inventory(snapshot).on_node[node.index]}
-    picks = tuple(
-        Pick(claim, choices[claim, request], devices[device])
-        for claim, request, device in seat.devices
-        if (claim, request) in choices and device in devices
-    )
-    return Step(pod, node, picks if len(picks) == len(seat.devices) else ())
+    return step_by_names(snapshot, snapshot.pods[name], snapshot.node_by_name.get(seat.node), seat.devices)

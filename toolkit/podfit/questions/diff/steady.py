@@ -164,7 +164,7 @@ class _Steadier:
     def _by_unrest(self, kept: Plan) -> list[int]:
         """The nodes, first those that hold what `best` has fewer of, or have room for what it has more of."""
         problem = self._problem
-        seats, wanted = problem.seats(kept), problem.seats(self._best)
+        seats, wanted = problem.assignment(kept), problem.assignment(self._best)
         surplus = seats.sum(axis=1) - wanted.sum(axis=1)
         share = np.abs(surplus) / np.maximum(seats.sum(axis=1) + wanted.sum(axis=1), 1)
         unrest = (share * (surplus > 0)) @ seats + (share * (surplus < 0)) @ np.maximum(wanted - seats, 0)

@@ -15,7 +15,7 @@ from podfit.solve.bounds import relaxation
 from podfit.solve.bounds.grouping import Grouping
 from podfit.solve.core.problem import Plan, Problem
 from podfit.solve.core.scores import weighed
-from podfit.solve.heuristics.greedy import Quota, matching, pack, tight
+from podfit.solve.heuristics.greedy import Guide, matching, pack, tight
 from podfit.solve.search import Search
 
 MOST_COPIES = 1_000_000
@@ -42,7 +42,7 @@ class Copies:
         ceiling = on_empty_nodes(start, self._pod) + len(samples)
         pods = [*self._others, *samples, *[self._pod] * min(ceiling, MOST_COPIES)]
         self._problem = problem = Problem(start, pods, tag=self._tag)
-        self._demand = problem.rooms.demand[problem.class_of[self._pod]][problem.rooms.limit_at]
+        self._demand = problem.limits.demand[problem.class_of[self._pod]][problem.limits.limit_at]
         self._search = search = Search(
             problem, [weighed(problem, each.__contains__) for each in (plan.placed, new)]
         )
@@ -65,10 +65,10 @@ class Copies:
             return best
         problem = Problem(self._start, self._others, tag=self._tag)
         kept = weighed(problem, self._plan.placed.__contains__)
-        quota = Quota(advice.groups, advice.pods[: len(problem.classes)])
+        guide = Guide(advice.groups, advice.pods[: len(problem.classes)])
         for heuristic, is_even in ((tight, False), (matching, True), (tight, True)):
             with self._holding(problem, self._advised(advice, is_even)):
-                plan = pack(problem, [kept], heuristic=heuristic, quota=quota)
+                plan = pack(problem, [kept], heuristic=heuristic, guide=guide)
             plan = pack(problem, [kept], heuristic=heuristic, after=plan)
             with suppress(OutOfTimeError):
                 if plan.placed.keys() >= self._plan.placed.keys():
@@ -77,7 +77,7 @@ class Copies:
                 break
         return best
 
-    def _advised(self, advice: Quota, is_even: bool) -> Ints:
+    def _advised(self, advice: Guide, is_even: bool) -> Ints:
         """The relaxation's copies by node: evenly over each group, or on as few nodes as hold them."""
         pod_class = self._problem.class_of[self._pod]
         most, copies = (
@@ -93,24 +93,24 @@ class Copies:
     @contextmanager
     def _holding(self, problem: Problem, copies: Ints) -> Iterator[None]:
         """Hides the room of these copies from a packing of the other pods, by lending it the whole's rooms."""
-        own, whole = problem.rooms, self._problem.rooms
-        problem.rooms = copy(whole)
-        problem.rooms.room = np.maximum(whole.room - self._demand * copies, 0)
-        problem.rooms.demand = whole.demand[: len(problem.classes)]
+        own, whole = problem.limits, self._problem.limits
+        problem.limits = copy(whole)
+        problem.limits.room = np.maximum(whole.room - self._demand * copies, 0)
+        problem.limits.demand = whole.demand[: len(problem.classes)]
         try:
             yield
         finally:
-            problem.rooms = own
+            problem.limits = own
 
     def _filled(self, plan: Plan, most: int) -> Filled:
         """Round by round over the nodes, which suits a spread. A node that is not open now may be later."""
         state, pod, problem = self._start.after(plan.steps), self._pod, self._problem
         pod_class, rules = problem.class_of[pod], problem.filters.concerning(pod)
-        room = problem.rooms.room.copy()
+        room = problem.limits.room.copy()
         for other, step in plan.placed.items():
             assert step.node is not None
             at = step.node.index
-            room[:, at] -= problem.rooms.demand[problem.class_of[other]][problem.rooms.limit_at[:, at]]
+            room[:, at] -= problem.limits.demand[problem.class_of[other]][problem.limits.limit_at[:, at]]
         spare = np.where(self._demand > 0, room // np.maximum(self._demand, 1), MOST_COPIES)
         spare = np.minimum(spare.min(axis=0, initial=MOST_COPIES), problem.most[pod_class])
         copies, left = np.zeros_like(spare), min(most, MOST_COPIES)

@@ -158,7 +158,7 @@ class Landings:
             apart |= device.nodes if device.source.binding_conditions else set()
         return Topology(
             None if group < 0 else (group, node if node in apart else None, *(t[node] for t in traits))
-            for node, group in enumerate(problem.rooms.alike.domain_of)
+            for node, group in enumerate(problem.limits.alike.domain_of)
         )
 
     def _has_refuge(self, pod_class: int) -> Mask:

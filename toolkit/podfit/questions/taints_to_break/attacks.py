@@ -9,7 +9,7 @@ from podfit.devices.inventory import inventory
 from podfit.model.clock import tick
 from podfit.model.snapshot import Pod
 from podfit.questions.taints_to_break.targets import Target, evictions, reach
-from podfit.solve.core.rooms import Floats
+from podfit.solve.core.limits import Floats
 from podfit.solve.displacement.capacity import Capacity
 
 
@@ -35,7 +35,7 @@ def _ledgers(
     """For each kind of pod and each resource: by target what is evicted and what room goes, and the other room."""
     evictor, pods = evictions(capacity, targets, counted)
     taker, nodes = reach(targets, but=inventory(capacity.stand_ins.before).exhausted)
-    classes, rooms = capacity.pod_class[pods], capacity.rooms
+    classes, rooms = capacity.pod_class[pods], capacity.limits
     by_class = ((classes == pod_class, most) for pod_class, most in enumerate(capacity.most))
     by_resource = (
         (

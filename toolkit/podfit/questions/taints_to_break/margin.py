@@ -29,7 +29,7 @@ _MOST_TESTED = 200
 
 def safe_margin(capacity: Capacity, targets: Sequence[Target], counted: Collection[Pod]) -> int:
     """Any so many of the targets, or fewer, can be lost."""
-    stand_ins, demand = capacity.stand_ins, capacity.rooms.demand
+    stand_ins, demand = capacity.stand_ins, capacity.limits.demand
     if any(pod in stand_ins.inexact or stand_ins.far_queries(stand_ins.of[pod].profile) for pod in counted):
         return 0
     # A pod that took a device which others reach too could spoil slots on any node.

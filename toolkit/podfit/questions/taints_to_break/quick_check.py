@@ -18,7 +18,7 @@ from podfit.questions.taints_to_break.targets import Target
 from podfit.rules.census import Census, Ints
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
-from podfit.solve.core.rooms import Floats
+from podfit.solve.core.limits import Floats
 from podfit.solve.displacement.capacity import Capacity
 
 _PLANS_FOR_A_TARGET = 4
@@ -117,7 +117,7 @@ class Rehearsal:
 
     def _seat_all(self, pods: list[Pod], penalty: Floats, lost: set[str]) -> bool:
         """The largest first. A pod that must wait for others gets further turns."""
-        capacity, free = self._capacity, self._capacity.rooms.room.copy()
+        capacity, free = self._capacity, self._capacity.limits.room.copy()
         left = sorted(
             map(capacity.number.__getitem__, pods), key=lambda n: -self._bulk[capacity.pod_class.item(n)]
         )

@@ -80,7 +80,7 @@ def _shares(balance: Balance, pods: int) -> Iterator[tuple[list[int], Mask, int]
 class Pricing:
     def __init__(self, locked: Locked, sites: Mapping[int, Site]) -> None:
         self._needed, problem = locked.needed, locked.problem
-        rooms, self._spaces = problem.rooms, list[Space]()
+        rooms, self._spaces = problem.limits, list[Space]()
         for group in coarsened(problem, rooms.alike).members:
             if members := [node for node in group if node not in sites]:
                 rows = np.flatnonzero(rooms.binds[:, members].any(axis=1))
@@ -129,11 +129,11 @@ class Pricing:
         if solution is None or solution.objective > self._needed.sum() - _SLIVER:
             return None
         tolls = [
-            solution.prices[row] / demand.max()
+            solution.duals[row] / demand.max()
             for row, (demand, _, _) in zip(shared, self._shared, strict=True)
         ]
-        rents = [_whole(solution.prices[own] / units) for own, units in rows]
-        priced = self._demand(_whole(solution.prices[links]), _whole(tolls), rents)
+        rents = [_whole(solution.duals[own] / units) for own, units in rows]
+        priced = self._demand(_whole(solution.duals[links]), _whole(tolls), rents)
         return None if priced.is_met(choice) else priced
 
     def _demand(self, prices: list[int], tolls: list[int], rents: list[list[int]]) -> Demand:

@@ -30,7 +30,7 @@ def equivalent_locks(locked: Locked) -> list[list[Lock]]:
         tick()
         node = min(lock.nodes)
         group, is_alone = (
-            problem.rooms.alike.domain_of[node],
+            problem.limits.alike.domain_of[node],
             len(lock.nodes) == len(locked.locks_on[node]) == 1,
         )
         if is_alone and group >= 0 and not problem.start.nominees.get(node):

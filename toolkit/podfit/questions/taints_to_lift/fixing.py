@@ -14,8 +14,9 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint
 from podfit.rules.filters import Filters
 from podfit.rules.state import State, Step
+from podfit.solve.core.effort import rounds_to_spare
 from podfit.solve.core.problem import Plan
-from podfit.solve.deciding import best_placement, decide, rounds_to_spare
+from podfit.solve.deciding import best_placement, decide
 from podfit.solve.explain.hitting_sets import sets_that_work
 
 Item = TypeVar("Item", bound=Hashable)

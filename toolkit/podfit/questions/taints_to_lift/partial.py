@@ -11,9 +11,9 @@ from podfit.questions.taints_to_lift.search import EFFORT, SMALL, Confirm, Lifti
 from podfit.questions.taints_to_lift.switches import Switches
 from podfit.rules import smt
 from podfit.rules.state import State
+from podfit.solve.core.effort import rounds_to_spare
 from podfit.solve.core.problem import Plan, Problem
 from podfit.solve.core.scores import Floor, Score, by_priority
-from podfit.solve.deciding import rounds_to_spare
 from podfit.solve.exact.encoding import size_of
 from podfit.solve.heuristics.greedy import pack
 from podfit.solve.search import Search

@@ -29,8 +29,8 @@ from podfit.questions.taints_to_lift.tolerations import find_tolerations
 from podfit.rules.state import State
 from podfit.solve.backends.prover import Verdict
 from podfit.solve.checking import check_all
+from podfit.solve.core.effort import rounds_to_spare
 from podfit.solve.core.problem import Plan
-from podfit.solve.deciding import rounds_to_spare
 from podfit.solve.explain.conflict import blocking_taints
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block

@@ -85,9 +85,9 @@ class _Holding:
         taken = np.zeros_like(self._most)
         for requests, classes in self._asked.items():
             taken[classes] = sum(min((_taken(*pair) for pair in request), default=0) for request in requests)
-        rows = np.flatnonzero(problem.rooms.binds[:, node])
-        self._demand = np.vstack([problem.rooms.demand[:, problem.rooms.limit_at[rows, node]].T, taken])
-        self._room = problem.rooms.room[rows, node].tolist()
+        rows = np.flatnonzero(problem.limits.binds[:, node])
+        self._demand = np.vstack([problem.limits.demand[:, problem.limits.limit_at[rows, node]].T, taken])
+        self._room = problem.limits.room[rows, node].tolist()
 
     def groups(self) -> list[list[Lock]]:
         """Locks that count the same, the cheapest first."""

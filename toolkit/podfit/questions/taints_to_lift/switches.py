@@ -13,7 +13,7 @@ class Switches:
 
     def __init__(self, locked: Locked, classes: Sequence[Sequence[Lock]]) -> None:
         self.encoding, self._classes = Encoding(locked.problem), classes
-        board, script, relevant = self.encoding.board, self.encoding.script, taints_of(locked.locks)
+        board, script, relevant = self.encoding.variables, self.encoding.script, taints_of(locked.locks)
         self._lifts = {lock: board.switches[lock.taints[0]] for lock in locked.locks}
         for taint, switch in board.switches.items():
             script.require(taint in relevant or smt.negate(switch))

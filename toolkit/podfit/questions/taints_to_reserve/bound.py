@@ -13,8 +13,8 @@ import numpy as np
 from podfit.model.clock import tick
 from podfit.rules.census import Ints, Mask
 from podfit.solve.backends.linear import Program
+from podfit.solve.core.limits import Floats
 from podfit.solve.core.problem import Problem
-from podfit.solve.core.rooms import Floats
 
 _ROUNDING = 1e-9
 """Of the sum of all terms: far more than floating point loses in adding them up."""
@@ -54,7 +54,7 @@ def floor_by_seats(sides: Sides) -> int:
 
 def _groups(problem: Problem) -> list[list[int]]:
     """Of equal nodes, or of like ones where those are too many."""
-    rooms, groups = problem.rooms, problem.rooms.alike
+    rooms, groups = problem.limits, problem.limits.alike
     for steps in (6, 2):
         if np.count_nonzero(problem.most[:, [members[0] for members in groups.members]]) > _MOST_SEATS:
             groups = rooms.grouped((rooms.room * rooms.unit * steps).astype(np.int64), rooms.limit_at)
@@ -74,8 +74,8 @@ class Counting:
             return
         program, _, links, rows = self._program(whole=False)
         if solution := program.solve():
-            prices = [[solution.prices[each] for each in group] for group in rows]
-            self.floor = self._floor(solution.prices[links], prices)
+            prices = [[solution.duals[each] for each in group] for group in rows]
+            self.floor = self._floor(solution.duals[links], prices)
 
     def advice(self, spare: float = 0) -> Iterator[tuple[list[int], int]]:
         """`spare` is a share of the other nodes' room that is left unused, since packing is never perfect."""
@@ -85,7 +85,7 @@ class Counting:
 
     def _scaled(self, members: list[int]) -> tuple[Floats, Floats]:
         """The demand by kind and row, and the room by row and node, in units of the group's largest room."""
-        rooms = self._problem.rooms
+        rooms = self._problem.limits
         limits = rooms.limit_at[:, members]
         usable = rooms.binds[:, members].any(axis=1) & (limits == limits[:, :1]).all(axis=1)
         units = usable / np.maximum(rooms.room[:, members].max(axis=1), 1)

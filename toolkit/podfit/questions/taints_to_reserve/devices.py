@@ -167,7 +167,7 @@ class DeviceSearch:
         encoding, needed = Encoding(problem), {pod.name for pod in self._required}
         for pod_class, pods in enumerate(problem.classes):
             if pods[0].name in needed:
-                encoding.script.require(smt.equal(encoding.board.placed[pod_class], len(pods)))
+                encoding.script.require(smt.equal(encoding.variables.placed[pod_class], len(pods)))
         total, most = smt.total([len(self._held), *self._taken(encoding)]), self._ceiling - 1
         while most >= self.floor:
             plan = encoding.solve(smt.at_most(total, most)).plan

@@ -267,9 +267,11 @@ class NodeSearch:
         encoding = Encoding(problem, "exact" if size_of(problem, "exact") <= _ORDERED else "unordered")
         script, prover = encoding.script, encoding.prover
         reserved = [script.boolean(f"{node.name} is reserved") for node in self._snapshot.nodes]
-        for pod_class, seats in enumerate(encoding.board.seats):
+        for pod_class, seats in enumerate(encoding.variables.on_node):
             if sides.required[pod_class]:
-                script.require(smt.equal(encoding.board.placed[pod_class], len(problem.classes[pod_class])))
+                script.require(
+                    smt.equal(encoding.variables.placed[pod_class], len(problem.classes[pod_class]))
+                )
             for node, count in seats.items() if sides.own[pod_class] or sides.barred[pod_class] else ():
                 open_to_it = reserved[node] if sides.own[pod_class] else smt.negate(reserved[node])
                 script.require(smt.at_most(count, smt.choose(open_to_it, problem.most.item(pod_class, node))))
@@ -305,5 +307,5 @@ class NodeSearch:
             return []
         return Topology(
             None if node.name in special else (group, *(trait[node.index] for trait in traits))
-            for node, group in zip(self._snapshot.nodes, problem.rooms.alike.domain_of, strict=True)
+            for node, group in zip(self._snapshot.nodes, problem.limits.alike.domain_of, strict=True)
         ).members

@@ -1,60 +1,82 @@
-"""Linear programs, solved by HiGHS. Their solutions guide the search, and nothing rests on them."""
+"""Linear programs, solved by HiGHS. A solution is only advice: `bounds/duality.py` turns its duals into proofs."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import highspy
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from podfit.model.clock import seconds_left, tick
 from podfit.rules.census import Ints
 from podfit.solve.backends.interruption import interruptibly
-from podfit.solve.core.rooms import Floats
+from podfit.solve.core.limits import Floats
 
 
 class Solution(NamedTuple):
     objective: float
     columns: Floats
-    prices: Floats
+    duals: Floats
     """For each row, what one more unit of its room would gain."""
 
 
 class Program:
-    """Maximises over columns that are never negative, subject to rows of the form `sum <= room`."""
+    """Maximises over columns that are never negative, subject to rows of the form `sum <= room`.
+
+    It keeps the numbers as they are given, so integers stay exact. Only HiGHS sees them as floats.
+    """
 
     def __init__(self) -> None:
-        self._columns: list[tuple[Floats, Floats, bool]] = []
-        self._rooms: list[Floats] = []
-        self._entries: list[tuple[Ints, Ints, Floats]] = []
+        self.entries: list[tuple[Ints, Ints, NDArray[Any]]] = []
+        """The matrix, as batches of rows, columns and values."""
+        self._columns: list[tuple[NDArray[Any], Floats, Ints, bool]] = []
+        self._rows: list[tuple[NDArray[Any], Floats]] = []
+        self._parameters: dict[int, float] = {}
         self._width = self._height = 0
 
-    def columns(self, most: ArrayLike, gain: ArrayLike = 0, *, whole: bool = False) -> Ints:
-        ceilings, gains = np.broadcast_arrays(
-            np.atleast_1d(most).astype(float), np.asarray(gain, dtype=float)
-        )
-        self._columns.append((ceilings, gains, whole))
+    def columns(
+        self, most: ArrayLike, gain: ArrayLike = 0, *, whole: bool = False, per: ArrayLike = -1
+    ) -> Ints:
+        """Adds columns and returns their numbers. Each is at most `most`, or `most` times the parameter `per`."""
+        ceilings, gains, pers = np.broadcast_arrays(_as_given(most), np.asarray(gain, dtype=float), per)
+        self._columns.append((ceilings, gains, pers, whole))
         self._width += len(ceilings)
         return np.arange(self._width - len(ceilings), self._width)
 
-    def rows(self, room: ArrayLike) -> Ints:
-        self._rooms.append(np.atleast_1d(room).astype(float))
-        self._height += len(self._rooms[-1])
-        return np.arange(self._height - len(self._rooms[-1]), self._height)
+    def parameters(self, values: ArrayLike) -> Ints:
+        """Adds columns that HiGHS holds at these values. A cut over them holds for all other values too."""
+        fixed = np.atleast_1d(values).astype(float)
+        numbers = self.columns(np.full(len(fixed), np.inf))
+        self._parameters.update(zip(numbers.tolist(), fixed.tolist(), strict=True))
+        return numbers
+
+    def rows(self, room: ArrayLike, unit: ArrayLike = 1) -> Ints:
+        """Adds rows and returns their numbers. HiGHS sees each divided by its `unit`, a typical value in it."""
+        rooms, units = np.broadcast_arrays(_as_given(room), np.asarray(unit, dtype=float))
+        self._rows.append((rooms, units))
+        self._height += len(rooms)
+        return np.arange(self._height - len(rooms), self._height)
 
     def put(self, rows: ArrayLike, columns: ArrayLike, values: ArrayLike) -> None:
-        """At most once for each cell."""
-        down, across, numbers = (np.ravel(each) for each in np.broadcast_arrays(rows, columns, values))
+        """Sets cells of the matrix. No cell may be set twice."""
+        down, across, numbers = map(np.ravel, np.broadcast_arrays(rows, columns, _as_given(values)))
         kept = numbers != 0
-        self._entries.append((down[kept], across[kept], numbers[kept].astype(float)))
+        self.entries.append((down[kept], across[kept], numbers[kept]))
+
+    def bounds(self) -> tuple[NDArray[np.object_], Ints, NDArray[np.object_]]:
+        """Returns each column's `most` and `per`, and each row's room."""
+        most, _, per, _ = zip(*self._columns, strict=True)
+        rooms = [room for room, _ in self._rows]
+        return np.concatenate(most, dtype=object), np.concatenate(per), np.concatenate(rooms, dtype=object)
 
     def solve(self, *, branches: int = 0, gap: float = 0.0, start: Floats | None = None) -> Solution | None:
-        """The best that is found, if any. `branches` limits the search for whole numbers."""
+        """Returns the best solution that is found, if any. `branches` limits the search for whole numbers."""
         highs = highspy.Highs()  # type: ignore[no-untyped-call]
         options = {"output_flag": False, "threads": 1, "time_limit": min(seconds_left(), 1e9)}
         options |= {"mip_max_nodes": max(branches, 1), "mip_rel_gap": gap}
         for name, value in options.items():
             highs.setOptionValue(name, value)
-        highs.passModel(self._model())
+        units = np.concatenate([unit for _, unit in self._rows])
+        highs.passModel(self._model(units))
         if start is not None:
             highs.setSolution(self._width, np.arange(self._width, dtype=np.int32), start)
         highs.HandleUserInterrupt = True
@@ -63,23 +85,31 @@ class Program:
         found, info = highs.getSolution(), highs.getInfo()
         if info.primal_solution_status != highspy.SolutionStatus.kSolutionStatusFeasible:
             return None
-        prices = np.maximum(-np.array(found.row_dual), 0) if found.dual_valid else np.zeros(self._height)
-        return Solution(-info.objective_function_value, np.array(found.col_value), prices)
+        duals = np.maximum(-np.array(found.row_dual), 0) if found.dual_valid else np.zeros(self._height)
+        return Solution(-info.objective_function_value, np.array(found.col_value), duals / units)
 
-    def _model(self) -> highspy.HighsLp:
+    def _model(self, units: Floats) -> highspy.HighsLp:
         model = highspy.HighsLp()
         model.num_col_, model.num_row_ = self._width, self._height
-        model.col_lower_ = np.zeros(self._width)
-        model.col_upper_ = np.concatenate([most for most, _, _ in self._columns])
-        model.col_cost_ = -np.concatenate([gain for _, gain, _ in self._columns])
+        most, per, rooms = self.bounds()
+        fixed, least = list(self._parameters), np.zeros(self._width)
+        least[fixed] = most[fixed] = list(self._parameters.values())
+        model.col_lower_ = least
+        model.col_upper_ = most.astype(float) * np.append(least, 1)[per]
+        model.col_cost_ = -np.concatenate([gain for _, gain, *_ in self._columns])
         model.row_lower_ = np.full(self._height, -np.inf)
-        model.row_upper_ = np.concatenate(self._rooms)
-        rows, columns, values = map(np.concatenate, zip(*self._entries, strict=True))
+        model.row_upper_ = rooms.astype(float) / units
+        rows, columns, values = map(np.concatenate, zip(*self.entries, strict=True))
         order = np.argsort(columns, kind="stable")
         model.a_matrix_.start_ = np.searchsorted(columns[order], np.arange(self._width + 1)).tolist()
         model.a_matrix_.index_ = rows[order].tolist()
-        model.a_matrix_.value_ = values[order].tolist()
-        if any(whole for _, _, whole in self._columns):
+        model.a_matrix_.value_ = (values.astype(float) / units[rows])[order].tolist()
+        if any(whole for *_, whole in self._columns):
             sorts = {True: highspy.HighsVarType.kInteger, False: highspy.HighsVarType.kContinuous}
-            model.integrality_ = [sorts[whole] for most, _, whole in self._columns for _ in most]
+            model.integrality_ = [sorts[whole] for most, *_, whole in self._columns for _ in most]
         return model
+
+
+def _as_given(numbers: ArrayLike) -> NDArray[Any]:
+    """NumPy would make floats of a list with an integer past 64 bits."""
+    return np.atleast_1d(np.array(numbers, dtype=object) if isinstance(numbers, list | tuple) else numbers)

@@ -29,7 +29,7 @@ class Grouping:
     """
 
     def __init__(self, problem: Problem, costs: Sequence[Ints] = (), *, with_topology: bool = False) -> None:
-        self.problem, rooms = problem, problem.rooms
+        self.problem, limits = problem, problem.limits
         rules = problem.filters.rules if with_topology else []
         balances = [each for rule in rules for each in rule.balances(problem.batch)]
         gatherings = [each for rule in rules for each in rule.gatherings(problem.batch)]
@@ -37,7 +37,7 @@ class Grouping:
         tables += [_cells(each)[None] for each in balances] + [
             each.topology.domains[None] for each in gatherings
         ]
-        alike = rooms.grouped(rooms.alike.domains[None], *tables) if tables else rooms.alike
+        alike = limits.grouped(limits.alike.domains[None], *tables) if tables else limits.alike
         self.groups = coarsened(problem, alike)
         self.is_coarse = self.groups is not alike
         self._firsts = [members[0] for members in self.groups.members]
@@ -57,17 +57,17 @@ class Grouping:
             self.choices = list(map(self._choice, gatherings))
 
     def _limit_rows(self) -> list[Row]:
-        rooms, rows = self.problem.rooms, []
+        limits, rows = self.problem.limits, []
         edges = np.searchsorted(self.group, np.arange(len(self._firsts) + 1))
         for group, members in enumerate(self.groups.members):
             tick()
             seats = np.arange(edges[group], edges[group + 1])
-            for row in np.flatnonzero(rooms.binds[:, members].any(axis=1)).tolist():
-                demand = rooms.demand[self.pod_class[seats], rooms.limit_at[row, members[0]]]
+            for row in np.flatnonzero(limits.binds[:, members].any(axis=1)).tolist():
+                demand = limits.demand[self.pod_class[seats], limits.limit_at[row, members[0]]]
                 unit = max(int(np.gcd.reduce(demand)), 1)
-                room = sum((rooms.room[row, members] // unit).tolist())
+                room = sum((limits.room[row, members] // unit).tolist())
                 rows.append(Row(seats[demand > 0], demand[demand > 0] // unit, room))
-        for limit in rooms.shared:
+        for limit in limits.shared:
             tick()
             demand = np.zeros_like(self.problem.sizes)
             demand[list(limit.demand)] = list(limit.demand.values())
@@ -134,10 +134,10 @@ def _cells(balance: Balance) -> Ints:
 
 def coarsened(problem: Problem, groups: Topology) -> Topology:
     """As fine as a quick program allows. Any grouping that keeps each group under the same limits is sound."""
-    rooms, most = problem.rooms, problem.most
+    limits, most = problem.limits, problem.most
     for steps in (8, 3, 0):
         if np.count_nonzero(most[:, [members[0] for members in groups.members]]) <= _MOST_SEATS:
             break
-        levels = (rooms.room * rooms.unit * steps).astype(np.int64)
-        groups = rooms.grouped(levels, rooms.limit_at, *([most > 0] if steps == 8 else []))
+        levels = (limits.room * limits.unit * steps).astype(np.int64)
+        groups = limits.grouped(levels, limits.limit_at, *([most > 0] if steps == 8 else []))
     return groups

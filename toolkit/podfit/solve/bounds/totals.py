@@ -9,6 +9,7 @@ from podfit.rules import smt
 from podfit.rules.census import Ints
 from podfit.solve.backends.linear import Program
 from podfit.solve.backends.prover import Prover
+from podfit.solve.core.effort import steps_at
 from podfit.solve.core.problem import Problem
 from podfit.solve.core.scores import Floor, Score
 from podfit.solve.exact.encoding import require_whole_gangs
@@ -33,8 +34,8 @@ class Cut(NamedTuple):
 
 def add_totals(
     program: Program, problem: Problem, score: Score, floors: Sequence[Floor], *, whole: bool = False
-) -> tuple[Ints, float]:
-    """Gives a row for each kind, in which its seats must make up for its total, and the objective's scale."""
+) -> tuple[Ints, Ints, float]:
+    """Returns each class's column of placed pods, the row that links it to its cells, and the objective's scale."""
     scale = float(max(score.worth.max(initial=0), 1))
     totals = program.columns(problem.ceilings, score.worth / scale)
     links = program.rows(np.zeros(len(totals)))
@@ -48,7 +49,7 @@ def add_totals(
             rows = program.rows(np.zeros(len(gang)))
             program.put(rows, totals[gang], sign)
             program.put(rows, share, -sign * problem.sizes[gang])
-    return links, scale
+    return totals, links, scale
 
 
 class Totals:
@@ -83,7 +84,7 @@ class Totals:
         while found < bound:
             middle = (found + bound) // 2
             verdict = self._prover.check(
-                smt.at_most(middle + 1, self._value), effort=_EFFORT * 3 ** (level - 1)
+                smt.at_most(middle + 1, self._value), effort=steps_at(level - 1, _EFFORT)
             )
             if verdict == "unknown":
                 break

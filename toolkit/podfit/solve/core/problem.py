@@ -14,7 +14,7 @@ from podfit.rules.census import Ints, Mask, Measure
 from podfit.rules.filters import Filters
 from podfit.rules.rule import Batch, Limit
 from podfit.rules.state import State, Step
-from podfit.solve.core.rooms import Rooms
+from podfit.solve.core.limits import LimitTable
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class Problem:
         """For each kind and node, a number of pods that no placement exceeds."""
         self.batch = Batch(self.classes, self.start, switchable, self.most)
         self._narrow_to_candidates()
-        self.rooms = Rooms(self._limits(), self.most)
+        self.limits = LimitTable(self._collect_limits(), self.most)
 
     def _narrow_to_candidates(self) -> None:
         for pod_class, pod in enumerate(self.batch.pods):
@@ -73,7 +73,7 @@ class Problem:
             if self.filters.error(pod):
                 self.most[pod_class] = 0
 
-    def _limits(self) -> list[Limit]:
+    def _collect_limits(self) -> list[Limit]:
         """Each narrows `most` before the next is made, so later rules can build on it."""
         limits = []
         for rule in self.filters.rules:
@@ -131,7 +131,7 @@ class Problem:
         classes = np.array([self.class_of[pod] for pod in plan.placed], dtype=np.int64)
         return np.bincount(classes, minlength=len(self.classes))
 
-    def seats(self, plan: Plan) -> Ints:
+    def assignment(self, plan: Plan) -> Ints:
         """The pods placed, by kind and node."""
         seats = np.zeros_like(self.most)
         for pod, node, _ in plan.steps:

@@ -1,17 +1,36 @@
-"""A plan that was made for one snapshot, taken over to another."""
+"""Replaying a plan through the plain tests, and carrying it to another snapshot.
 
-from collections.abc import Container
+Pods, nodes, device requests and devices are matched by their names.
+"""
+
+from collections.abc import Container, Iterable, Sequence
 
 from podfit.devices.ledger import Pick
+from podfit.devices.needs import Catalog
 from podfit.model.clock import tick
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.rules.filters import Filters
 from podfit.rules.state import State, Step
 from podfit.solve.core.problem import Plan
 
+PickNames = tuple[str, str, str]
+"""The names of a claim and of its request, and the id of a device that the request is given."""
+
+
+def replayed(steps: Iterable[Step], start: State) -> Plan | None:
+    """Returns the steps as a plan if all pass the plain tests in this order, else None. `start` is not changed."""
+    plan = Plan(tuple(steps), start.lifted)
+    return None if start.snapshot.derive(Filters).replay(plan.steps, start.after()) else plan
+
+
+def carried_whole(plan: Plan, snapshot: Snapshot) -> Plan | None:
+    """Returns the same plan on another snapshot, or None if any of its steps is not possible there."""
+    kept = carried(plan, snapshot)
+    return kept if len(kept.steps) == len(plan.steps) else None
+
 
 def carried(plan: Plan, snapshot: Snapshot, among: Container[Pod] | None = None) -> Plan:
-    """The steps that pass the plain tests there too. Pods, nodes, requests and devices go by their names."""
+    """Returns those steps of the plan that pass the plain tests on another snapshot, with no taint lifted."""
     filters, state = snapshot.derive(Filters), State(snapshot)
     for old in plan.steps:
         tick()
@@ -21,18 +40,21 @@ def carried(plan: Plan, snapshot: Snapshot, among: Container[Pod] | None = None)
         if old.node is None:
             filters.replay([Step(pod, None)], state)
         elif node := snapshot.node_by_name.get(old.node.name):
-            filters.replay([Step(pod, node, _picks(old, pod, node, filters))], state)
+            names = [(claim, request.name, device.id) for claim, request, device in old.picks]
+            filters.replay([step_by_names(snapshot, pod, node, names)], state)
     return Plan(tuple(state.steps))
 
 
-def _picks(old: Step, pod: Pod, node: Node, filters: Filters) -> tuple[Pick, ...]:
-    if not old.picks:
-        return ()
-    catalog = filters.devices.catalog
+def step_by_names(snapshot: Snapshot, pod: Pod, node: Node | None, names: Sequence[PickNames]) -> Step:
+    """Returns an untested step with the named devices, or with no devices if the snapshot lacks any of them."""
+    if node is None or not names:
+        return Step(pod, node)
+    catalog = snapshot.derive(Catalog)
     devices = {device.id: device for device in catalog.inventory.on_node[node.index]}
-    choices = {(want.claim, a.name): a for want in catalog.wants(pod, node) for a in want.need.alternatives}
-    return tuple(
-        Pick(claim, choices[claim, choice.name], devices[device.id])
-        for claim, choice, device in old.picks
-        if (claim, choice.name) in choices and device.id in devices
+    requests = {(want.claim, a.name): a for want in catalog.wants(pod, node) for a in want.need.alternatives}
+    picks = tuple(
+        Pick(claim, requests[claim, request], devices[device])
+        for claim, request, device in names
+        if (claim, request) in requests and device in devices
     )
+    return Step(pod, node, picks if len(picks) == len(names) else ())

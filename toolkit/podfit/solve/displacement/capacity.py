@@ -8,8 +8,8 @@ import numpy as np
 from podfit.model.snapshot import Pod
 from podfit.rules.census import Census, Ints
 from podfit.rules.state import State
+from podfit.solve.core.limits import Floats
 from podfit.solve.core.problem import Problem
-from podfit.solve.core.rooms import Floats
 from podfit.solve.displacement.stand_ins import StandIns
 
 
@@ -25,7 +25,7 @@ class Capacity:
             profile = stand_ins.successors[pod].profile
             tags[each] = profile.spread, profile.affinity, profile.anti_affinity, census.seen_as(profile)
         self.problem = Problem(State(snapshot), loose.values(), tag=tags.__getitem__)
-        self.rooms, self.most = self.problem.rooms, self.problem.most
+        self.limits, self.most = self.problem.limits, self.problem.most
         self.pods = list(loose)
         """As they were before."""
         self.pod_class: Ints = np.array(
@@ -34,7 +34,7 @@ class Capacity:
         homes = (stand_ins.before.node_by_name.get(pod.node or "") for pod in self.pods)
         self.home: Ints = np.array([node.index if node else -1 for node in homes], dtype=np.int64)
         """-1 for a pod that is pending already."""
-        self.rows = [np.array(sorted(rows), dtype=np.int64) for rows in self.rooms.rows_of]
+        self.rows = [np.array(sorted(rows), dtype=np.int64) for rows in self.limits.rows_of]
         """The rows of `rooms` in which each kind takes anything."""
         self._needs: dict[int, Ints] = {}
 
@@ -59,7 +59,7 @@ class Capacity:
     @cached_property
     def bulk(self) -> Floats:
         """By kind: the shares of the largest rooms that one pod takes, added up."""
-        rooms = self.rooms
+        rooms = self.limits
         units = np.zeros(rooms.demand.shape[1])
         np.maximum.at(units, rooms.limit_at.ravel(), rooms.unit.ravel())
         return np.asarray(rooms.demand @ units)
@@ -67,10 +67,10 @@ class Capacity:
     def need(self, pod_class: int) -> Ints:
         """By the kind's rows and by node. It has one column where all nodes agree."""
         if pod_class not in self._needs:
-            need = self.rooms.demand[pod_class][self.rooms.limit_at[self.rows[pod_class]]]
+            need = self.limits.demand[pod_class][self.limits.limit_at[self.rows[pod_class]]]
             self._needs[pod_class] = need[:, :1].copy() if (need == need[:, :1]).all() else need
         return self._needs[pod_class]
 
     def load(self, pod_class: int, node: int) -> Ints:
         """By row."""
-        return np.asarray(self.rooms.demand[pod_class][self.rooms.limit_at[:, node]])
+        return np.asarray(self.limits.demand[pod_class][self.limits.limit_at[:, node]])

@@ -18,9 +18,9 @@ from podfit.rules.state import Step
 from podfit.solve.backends.prover import Prover, Verdict
 from podfit.solve.core.problem import Plan, Problem
 from podfit.solve.core.scores import Floor, Score
-from podfit.solve.exact.board import Board
 from podfit.solve.exact.nominations import Nominations
 from podfit.solve.exact.turns import AtMoment, AtTheEnd, ComingLast
+from podfit.solve.exact.variables import Variables
 
 Form = Literal["exact", "named", "unordered"]
 """"named" gives every pod its own variables, so that constraints can tell equal pods apart."""
@@ -44,13 +44,13 @@ class Encoding:
         self.problem, self._form = problem, form
         rule, pods = problem.filters.devices, problem.batch.pods
         alone = {k for k, pod in enumerate(pods) if rule.concerns(pod) and needs_own_variables(rule, pod)}
-        self.board = board = Board(
+        self.variables = variables = Variables(
             problem,
             separate={"exact": alone, "named": set(range(len(pods))), "unordered": set[int]()}[form],
             timed=set() if form == "unordered" else problem.ordered_classes,
             sort_equals=form != "named",
         )
-        self.script = board.script
+        self.script = variables.script
         self.script.comment("What the nodes have room for.")
         self._require_limits()
         self.script.comment("The filters, for each pod at its turn.")
@@ -59,25 +59,27 @@ class Encoding:
                 if not each.limits_suffice:
                     self._require_rule(each, pod_class)
         self.script.comment("Devices.")
-        units = [unit for unit in board.units if rule.concerns(unit.pods[0])]
+        units = [unit for unit in variables.units if rule.concerns(unit.pods[0])]
         if form == "unordered":
             units = [unit for unit in units if unit.pod_class not in alone and not rule.watches(unit.pods[0])]
-        self.devices = DeviceFormula(rule, board, units)
+        self.devices = DeviceFormula(rule, variables, units)
         self.script.comment("Nominations.")
-        self._nominations = Nominations(board) if problem.has_nominations and form != "unordered" else None
-        require_whole_gangs(problem, self.script, board.placed)
+        self._nominations = (
+            Nominations(variables) if problem.has_nominations and form != "unordered" else None
+        )
+        require_whole_gangs(problem, self.script, variables.placed)
         self._prover: Prover | None = None
 
     def _require_limits(self) -> None:
-        rooms, seats = self.problem.rooms, self.board.seats
+        limits, seats = self.problem.limits, self.variables.on_node
         classes_on = [np.flatnonzero(column).tolist() for column in self.problem.most.T]
-        for row, node in np.argwhere(rooms.binds).tolist():
-            demand = rooms.demand[classes_on[node], rooms.limit_at[row, node]].tolist()
+        for row, node in np.argwhere(limits.binds).tolist():
+            demand = limits.demand[classes_on[node], limits.limit_at[row, node]].tolist()
             self._require_within(
                 zip(demand, (seats[k][node] for k in classes_on[node]), strict=True),
-                rooms.room.item(row, node),
+                limits.room.item(row, node),
             )
-        for limit in rooms.shared:
+        for limit in limits.shared:
             nodes = limit.nodes.tolist()
             terms = ((amount, seats[k].get(node, 0)) for k, amount in limit.demand.items() for node in nodes)
             self._require_within(terms, int(limit.room))
@@ -89,14 +91,18 @@ class Encoding:
         self.script.require(smt.at_most(smt.total(smt.times(a // unit, n) for a, n in used), room // unit))
 
     def _require_rule(self, rule: Rule, pod_class: int) -> None:
-        board, pod, nodes = self.board, self.problem.classes[pod_class][0], self.problem.snapshot.nodes
+        variables, pod, nodes = (
+            self.variables,
+            self.problem.classes[pod_class][0],
+            self.problem.snapshot.nodes,
+        )
         watches = bool(rule.watches(pod))
-        last = AtTheEnd(board, pod) if watches else ComingLast(board, pod)
-        for node, count in board.seats[pod_class].items():
+        last = AtTheEnd(variables, pod) if watches else ComingLast(variables, pod)
+        for node, count in variables.on_node[pod_class].items():
             holds = rule.afterwards(last, nodes[node]) if watches else rule.formula(last, nodes[node])
             self.script.require(smt.implies(smt.positive(count), holds))
-        for unit in board.units_of[pod_class] if watches and self._form != "unordered" else ():
-            turn = AtMoment(board, unit.pods[0], board.turn_of[unit])
+        for unit in variables.units_of[pod_class] if watches and self._form != "unordered" else ():
+            turn = AtMoment(variables, unit.pods[0], variables.turn_of[unit])
             for node, count in unit.on.items():
                 self.script.require(smt.implies(smt.positive(count), rule.formula(turn, nodes[node])))
         tick()
@@ -108,7 +114,7 @@ class Encoding:
         traits += [[column.tobytes() for column in s.cost.T] for s in scores if s.cost is not None]
         groups = Topology(
             None if group < 0 or problem.start.nominees.get(node) else (group, *(t[node] for t in traits))
-            for node, group in enumerate(problem.rooms.alike.domain_of)
+            for node, group in enumerate(problem.limits.alike.domain_of)
         )
         for members in groups.members:
             classes = np.flatnonzero(problem.most[:, members[0]])
@@ -116,17 +122,18 @@ class Encoding:
                 np.argsort(problem.most[classes, members[0]] / problem.sizes[classes], kind="stable")
             ][0]
             for first, second in pairwise(members):
-                seats = self.board.seats[bulkiest]
+                seats = self.variables.on_node[bulkiest]
                 self.script.require(smt.at_most(seats[second], seats[first]))
 
     def term(self, score: Score) -> smt.Int:
         terms = [
-            smt.times(w, placed) for w, placed in zip(score.worth.tolist(), self.board.placed, strict=True)
+            smt.times(w, placed)
+            for w, placed in zip(score.worth.tolist(), self.variables.placed, strict=True)
         ]
         if score.is_rank:
             terms += [smt.times(-a.rank, n) for uses in self.devices.uses.values() for a, n in uses.items()]
         elif score.cost is not None:
-            for costs, seats in zip(score.cost.tolist(), self.board.seats, strict=True):
+            for costs, seats in zip(score.cost.tolist(), self.variables.on_node, strict=True):
                 terms += [smt.times(-costs[node], count) for node, count in seats.items()]
         return smt.total(terms)
 
@@ -138,7 +145,9 @@ class Encoding:
                 # Saying it for each kind lets Z3 propagate where a sum would make it search.
                 classes = np.flatnonzero(score.worth).tolist()
                 ceilings = self.problem.ceilings.tolist()
-                conditions.append(smt.all_of(smt.at_most(ceilings[k], self.board.placed[k]) for k in classes))
+                conditions.append(
+                    smt.all_of(smt.at_most(ceilings[k], self.variables.placed[k]) for k in classes)
+                )
             else:
                 conditions.append(smt.at_most(least, self.term(score)))
         return conditions
@@ -167,7 +176,7 @@ class Encoding:
             self._nominations.correct(failed.pod, possible.node, self.devices, self.prover.value)
         return Outcome(verdict)
 
-    def seats(self) -> Ints:
+    def assignment(self) -> Ints:
         """The last model's pods, by kind and node."""
         seats = np.zeros_like(self.problem.most)
         for (unit, node), pods in self._seated().items():
@@ -176,7 +185,7 @@ class Encoding:
 
     def _seated(self) -> dict[tuple[Unit, int], Sequence[Pod]]:
         seated = {}
-        for unit in self.board.units:
+        for unit in self.variables.units:
             taken = 0
             for node, term in unit.on.items() if self.prover.value(unit.placed) else ():
                 if count := self.prover.value(term):
@@ -188,14 +197,14 @@ class Encoding:
         value, seated, nodes = self.prover.value, self._seated(), self.problem.snapshot.nodes
         picks = self.devices.picks(seated, value)
         events = [
-            (self.board.turn_of.get(unit), Step(pod, nodes[node], tuple(picks.get(pod, ()))))
+            (self.variables.turn_of.get(unit), Step(pod, nodes[node], tuple(picks.get(pod, ()))))
             for (unit, node), pods in seated.items()
             for pod in pods
         ]
         losses = self._nominations.losses if self._nominations else {}
         events += [(loss.moment, Step(pod, None)) for pod, loss in losses.items() if value(loss.happens)]
         events.sort(key=lambda e: (0, value(e[0].time), e[0].number) if e[0] else (1, 0, 0))
-        kept = {taint for taint, switch in self.board.switches.items() if not value(switch)}
+        kept = {taint for taint, switch in self.variables.switches.items() if not value(switch)}
         return Plan(tuple(step for _, step in events), self.problem.start.lifted - kept)
 
 

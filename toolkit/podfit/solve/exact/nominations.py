@@ -9,8 +9,8 @@ from podfit.rules import smt
 from podfit.rules.dynamic_resources.formula import DeviceFormula, Unit
 from podfit.rules.filters import nominees_ahead
 from podfit.rules.rule import Turn
-from podfit.solve.exact.board import Board, Moment
 from podfit.solve.exact.turns import AtMoment, WithNominees
+from podfit.solve.exact.variables import Moment, Variables
 
 
 class Loss(NamedTuple):
@@ -21,29 +21,29 @@ class Loss(NamedTuple):
 
 
 class Nominations:
-    def __init__(self, board: Board) -> None:
-        self._board, self._problem, self._script = board, board.problem, board.script
-        nominees = {pod for pods in board.batch.start.nominees.values() for pod in pods}
-        self._units = {unit.pods[0]: unit for unit in board.units if unit.pods[0] in nominees}
+    def __init__(self, variables: Variables) -> None:
+        self._variables, self._problem, self._script = variables, variables.problem, variables.script
+        nominees = {pod for pods in variables.batch.start.nominees.values() for pod in pods}
+        self._units = {unit.pods[0]: unit for unit in variables.units if unit.pods[0] in nominees}
         self.losses = {
             pod: Loss(
                 self._script.boolean(f"{pod.name} loses its nomination"),
-                board.moment(f"failed turn of {pod.name}"),
+                variables.moment(f"failed turn of {pod.name}"),
                 {},
             )
             for pod in self._units
         }
         for pod, unit in self._units.items():
             self._allow_loss(pod, unit)
-        for unit, moment in board.turn_of.items():
-            for index in board.batch.start.nominees.keys() & unit.on.keys():
+        for unit, moment in variables.turn_of.items():
+            for index in variables.batch.start.nominees.keys() & unit.on.keys():
                 passes = self._second_pass(unit.pods[0], self._problem.snapshot.nodes[index], moment)
                 self._script.require(smt.implies(smt.positive(unit.on[index]), passes))
 
     def _allow_loss(self, pod: Pod, unit: Unit) -> None:
         loss, filters = self.losses[pod], self._problem.filters
-        self._script.require(self._board.earlier(loss.moment, self._board.turn_of[unit]))
-        turn = AtMoment(self._board, pod, loss.moment)
+        self._script.require(self._variables.earlier(loss.moment, self._variables.turn_of[unit]))
+        turn = AtMoment(self._variables, pod, loss.moment)
         # A problem may keep a pod off nodes where it fits: those count here all the same.
         is_confined = self._problem.nodes is not None or any(unit.pod_class in g for g in self._problem.gangs)
         for node in self._problem.snapshot.nodes:
@@ -66,20 +66,20 @@ class Nominations:
         ahead = {
             other: self._holds(other, moment) for other in nominees_ahead(pod, node, self._problem.start)
         }
-        return not ahead or self._passes(WithNominees(self._board, pod, moment, node, ahead), node)
+        return not ahead or self._passes(WithNominees(self._variables, pod, moment, node, ahead), node)
 
     def _holds(self, nominee: Pod, moment: Moment) -> smt.Bool:
         if nominee not in self._units:
             return True
         loss = self.losses[nominee]
-        is_lost = smt.all_of([loss.happens, self._board.earlier(loss.moment, moment)])
-        return smt.negate(smt.any_of([is_lost, self._board.placed_before(self._units[nominee], moment)]))
+        is_lost = smt.all_of([loss.happens, self._variables.earlier(loss.moment, moment)])
+        return smt.negate(smt.any_of([is_lost, self._variables.placed_before(self._units[nominee], moment)]))
 
     def correct(self, pod: Pod, node: Node, devices: DeviceFormula, value: Callable[[smt.Int], int]) -> None:
         """The pod does find devices on the node when the earlier pods have taken what they have in this model."""
         loss = self.losses[pod]
         counts, taints = devices.around(pod, node)
-        terms = [smt.choose(self._board.placed_before(unit, loss.moment), n) for unit, n in counts]
-        terms += [smt.choose(self._board.lifted(taint), 1) for taint in taints]
+        terms = [smt.choose(self._variables.placed_before(unit, loss.moment), n) for unit, n in counts]
+        terms += [smt.choose(self._variables.lifted(taint), 1) for taint in taints]
         same = smt.all_of(smt.equal(term, value(term)) for term in terms)
         self._script.require(smt.implies(same, smt.negate(loss.lacks_devices[node.index])))

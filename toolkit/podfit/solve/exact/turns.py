@@ -8,22 +8,22 @@ from podfit.model.taints import Taint
 from podfit.rules import smt
 from podfit.rules.census import Measure, Topology
 from podfit.rules.rule import Remembered
-from podfit.solve.exact.board import Board, Moment
+from podfit.solve.exact.variables import Moment, Variables
 
 
 class AtTheEnd:
     """Every pod is counted, this one too."""
 
-    def __init__(self, board: Board, pod: Pod) -> None:
-        self.pod, self.batch, self.script = pod, board.batch, board.script
-        self._board = board
+    def __init__(self, variables: Variables, pod: Pod) -> None:
+        self.pod, self.batch, self.script = pod, variables.batch, variables.script
+        self._variables = variables
         self._remembered: dict[Hashable, Any] = {}
 
     def count(self, measure: Measure, topology: Topology, domain: int) -> smt.Int:
-        return self._board.finally_in(measure, topology, domain)
+        return self._variables.finally_in(measure, topology, domain)
 
     def lifted(self, taint: Taint) -> smt.Bool:
-        return self._board.lifted(taint)
+        return self._variables.lifted(taint)
 
     def once(self, key: Hashable, build: Callable[[], Remembered]) -> Remembered:
         if key not in self._remembered:
@@ -39,21 +39,21 @@ class ComingLast(AtTheEnd):
 
 
 class AtMoment(AtTheEnd):
-    def __init__(self, board: Board, pod: Pod, moment: Moment) -> None:
-        super().__init__(board, pod)
+    def __init__(self, variables: Variables, pod: Pod, moment: Moment) -> None:
+        super().__init__(variables, pod)
         self._moment = moment
 
     def count(self, measure: Measure, topology: Topology, domain: int) -> smt.Int:
-        return self._board.so_far_in(self._moment, measure, topology, domain)
+        return self._variables.so_far_in(self._moment, measure, topology, domain)
 
 
 class WithNominees(AtMoment):
     """Each of the node's `nominees` is counted there for as long as its term holds."""
 
     def __init__(
-        self, board: Board, pod: Pod, moment: Moment, node: Node, nominees: Mapping[Pod, smt.Bool]
+        self, variables: Variables, pod: Pod, moment: Moment, node: Node, nominees: Mapping[Pod, smt.Bool]
     ) -> None:
-        super().__init__(board, pod, moment)
+        super().__init__(variables, pod, moment)
         self._node, self._nominees = node, nominees
 
     def count(self, measure: Measure, topology: Topology, domain: int) -> smt.Int:

@@ -9,8 +9,8 @@ from podfit.model.clock import OutOfTimeError, tick
 from podfit.model.snapshot import Pod
 from podfit.rules.census import Ints, Mask, Topology
 from podfit.rules.state import Step
+from podfit.solve.core.limits import Floats
 from podfit.solve.core.problem import Plan, Problem
-from podfit.solve.core.rooms import Floats
 from podfit.solve.core.scores import Score, rank_of
 
 Heuristic = Callable[[Floats, Floats], Floats]
@@ -40,7 +40,7 @@ def matching(room: Floats, demand: Floats) -> Floats:
 HEURISTICS: tuple[Heuristic, ...] = (tight, even, matching)
 
 
-class Quota(NamedTuple):
+class Guide(NamedTuple):
     """How many pods of each kind a relaxation would put on each group of nodes."""
 
     groups: Topology
@@ -52,15 +52,15 @@ def pack(
     scores: Sequence[Score],
     *,
     heuristic: Heuristic = tight,
-    quota: Quota | None = None,
+    guide: Guide | None = None,
     after: Plan | None = None,
     seed: int = 0,
 ) -> Plan:
     """Adds to `after`, and gives what it has if the time runs out. Any seed but 0 shuffles its choices."""
     packer = _Packer(problem, scores, heuristic, after or Plan(lifted=problem.start.lifted), seed)
     try:
-        if quota is not None:
-            packer.fill(Quota(quota.groups, quota.pods.copy()))
+        if guide is not None:
+            packer.fill(Guide(guide.groups, guide.pods.copy()))
         packer.fill(None)
     except OutOfTimeError:
         packer.undo_to(packer.settled)
@@ -71,11 +71,11 @@ class _Packer:
     def __init__(
         self, problem: Problem, scores: Sequence[Score], heuristic: Heuristic, after: Plan, seed: int
     ) -> None:
-        self._problem, self._rooms, self._heuristic = problem, problem.rooms, heuristic
+        self._problem, self._limits, self._heuristic = problem, problem.limits, heuristic
         self._random = np.random.default_rng(seed) if seed else None
         self._costs = [score for score in scores if score.cost is not None]
         self.state = problem.start.after(lifted=after.lifted)
-        self._room = problem.rooms.room.copy()
+        self._room = problem.limits.room.copy()
         self._waiting = [
             [pod for pod in reversed(pods) if pod not in after.placed] for pods in problem.classes
         ]
@@ -92,10 +92,10 @@ class _Packer:
         seats = problem.most.sum(axis=1)
         places = np.maximum((problem.most > 0).sum(axis=1), 1)
         largest = [
-            self._rooms.unit[self._rooms.limit_at == n].max(initial=0)
-            for n in range(self._rooms.demand.shape[1])
+            self._limits.unit[self._limits.limit_at == n].max(initial=0)
+            for n in range(self._limits.demand.shape[1])
         ]
-        bulk = self._rooms.demand @ np.array(largest)
+        bulk = self._limits.demand @ np.array(largest)
         hardness = bulk / np.sqrt(places) + (seats <= problem.sizes)
         # Pods that must stay together are as hard to place as one pod of their whole size.
         hardness *= np.where([bool(pod.profile.affinity) for pod in problem.batch.pods], problem.sizes, 1)
@@ -112,54 +112,54 @@ class _Packer:
         jobs += [[pod_class] for pod_class in range(len(keys)) if pod_class not in self._in_gangs]
         return [(keys[job[0]], job) for job in jobs]
 
-    def fill(self, quota: Quota | None) -> None:
+    def fill(self, guide: Guide | None) -> None:
         """A pod that must wait for others, or for a nomination to go, gets further turns.
 
         A quota has made room for the higher tiers already, and large pods pack better first.
         """
-        problem, first = self._problem, int(quota is not None and self._heuristic is not tight)
+        problem, first = self._problem, int(guide is not None and self._heuristic is not tight)
         jobs = [job for _, job in sorted(self._jobs, key=lambda each: each[0][first:])]
         while jobs:
             before = len(self.state.steps)
             for job in jobs:
                 if job[0] in self._in_gangs:
-                    self._place_gang(job, quota)
+                    self._place_gang(job, guide)
                 else:
-                    self._place_class(job[0], quota)
+                    self._place_class(job[0], guide)
             if len(self.state.steps) == before:
                 return
             jobs = [
                 job for job in jobs if problem.has_nominations or not problem.watched.keys().isdisjoint(job)
             ]
 
-    def _place_gang(self, classes: list[int], quota: Quota | None) -> None:
-        if quota is not None and not quota.pods[classes].any():
+    def _place_gang(self, classes: list[int], guide: Guide | None) -> None:
+        if guide is not None and not guide.pods[classes].any():
             return
         start = len(self.state.steps)
-        for allowed in (quota, None) if quota else (None,):
+        for allowed in (guide, None) if guide else (None,):
             before = -1
             while before < (before := len(self.state.steps)):
                 for pod_class in classes:
                     self._place_class(pod_class, allowed)
         if any(self._waiting[pod_class] for pod_class in classes):
             self.undo_to(start)
-            for pod_class in classes if quota is None else ():
+            for pod_class in classes if guide is None else ():
                 self._give_up_nominations(pod_class)
         self.settled = len(self.state.steps)
 
-    def _place_class(self, pod_class: int, quota: Quota | None) -> None:
+    def _place_class(self, pod_class: int, guide: Guide | None) -> None:
         tick()
         waiting, filters = self._waiting[pod_class], self._problem.filters
-        if not waiting or (quota is not None and not quota.pods[pod_class].any()):
+        if not waiting or (guide is not None and not guide.pods[pod_class].any()):
             return
         copies = self._copies(pod_class)
-        if quota is not None:
-            copies *= np.append(quota.pods[pod_class] > 0, False)[quota.groups.domains]
+        if guide is not None:
+            copies *= np.append(guide.pods[pod_class] > 0, False)[guide.groups.domains]
         if copies.any():
-            demand = self._rooms.demand[pod_class][self._rooms.limit_at] * self._rooms.unit
+            demand = self._limits.demand[pod_class][self._limits.limit_at] * self._limits.unit
             penalty = self._penalties(pod_class, copies)
             score = np.where(
-                copies > 0, self._heuristic(self._room * self._rooms.unit, demand) + penalty, np.inf
+                copies > 0, self._heuristic(self._room * self._limits.unit, demand) + penalty, np.inf
             )
             ranks = next(
                 (s.cost[pod_class].copy() for s in self._costs if s.is_rank and s.cost is not None), None
@@ -172,30 +172,32 @@ class _Packer:
                     penalty[index] += worse * _PREFERENCE_STEP**3
                 elif step:
                     self._take(step)
-                    self._count(waiting.pop(), index, copies, score, quota)
+                    self._count(waiting.pop(), index, copies, score, guide)
                 here = slice(index, index + 1)
-                fit = self._heuristic(self._room[:, here] * self._rooms.unit[:, here], demand[:, here]).item()
+                fit = self._heuristic(
+                    self._room[:, here] * self._limits.unit[:, here], demand[:, here]
+                ).item()
                 score[index] = fit + penalty[index] if step and copies[index] else np.inf
-        if quota is None and pod_class not in self._in_gangs:
+        if guide is None and pod_class not in self._in_gangs:
             self._give_up_nominations(pod_class)
 
-    def _count(self, pod: Pod, node: int, copies: Ints, score: Floats, quota: Quota | None) -> None:
+    def _count(self, pod: Pod, node: int, copies: Ints, score: Floats, guide: Guide | None) -> None:
         pod_class = self._problem.class_of[pod]
         copies[node] -= 1
         if pod_class not in self._in_gangs:
             self.settled = len(self.state.steps)
-        if quota is not None:
-            group = quota.groups.domain_of[node]
-            quota.pods[pod_class, group] -= 1
-            if quota.pods[pod_class, group] <= 0:
-                copies[quota.groups.members[group]] = 0
-                score[quota.groups.members[group]] = np.inf
+        if guide is not None:
+            group = guide.groups.domain_of[node]
+            guide.pods[pod_class, group] -= 1
+            if guide.pods[pod_class, group] <= 0:
+                copies[guide.groups.members[group]] = 0
+                score[guide.groups.members[group]] = np.inf
 
     def _copies(self, pod_class: int) -> Ints:
         """At most how many more pods of the kind each node takes."""
         copies: Ints = self._problem.most[pod_class].copy()
-        for row in self._rooms.rows_of[pod_class]:
-            demand = self._rooms.demand[pod_class][self._rooms.limit_at[row]]
+        for row in self._limits.rows_of[pod_class]:
+            demand = self._limits.demand[pod_class][self._limits.limit_at[row]]
             np.minimum(copies, self._room[row] // np.maximum(demand, 1), out=copies, where=demand > 0)
         return copies
 
@@ -239,5 +241,5 @@ class _Packer:
 
     def _shift(self, step: Step, sign: int) -> None:
         if step.node is not None:
-            demand = self._rooms.demand[self._problem.class_of[step.pod]]
-            self._room[:, step.node.index] += sign * demand[self._rooms.limit_at[:, step.node.index]]
+            demand = self._limits.demand[self._problem.class_of[step.pod]]
+            self._room[:, step.node.index] += sign * demand[self._limits.limit_at[:, step.node.index]]

@@ -11,8 +11,8 @@ import numpy as np
 
 from podfit.model.clock import tick
 from podfit.rules.census import Ints
+from podfit.solve.core.limits import Floats
 from podfit.solve.core.problem import Problem
-from podfit.solve.core.rooms import Floats
 from podfit.solve.core.scores import Floor, dot
 
 _CELLS = 40_000
@@ -63,16 +63,16 @@ class LocalSearch:
 
     def _dimensions(self, floors: Sequence[Floor], slack: Sequence[int]) -> tuple[Floats, Floats]:
         """Demand by kind and room by node, for each distinct limit, in units of its typical pod."""
-        rooms = self._problem.rooms
+        limits = self._problem.limits
         columns: dict[bytes, tuple[Ints, Floats]] = {}
 
         def room_for(demand: Ints) -> Floats:
             return columns.setdefault(demand.tobytes(), (demand, np.full(len(self._nodes) + 1, np.inf)))[1]
 
-        at = np.where(rooms.binds, rooms.limit_at, -1)[:, self._nodes]
+        at = np.where(limits.binds, limits.limit_at, -1)[:, self._nodes]
         for limit in np.unique(at[at >= 0]).tolist():
             rows, nodes = np.nonzero(at == limit)
-            np.minimum.at(room_for(rooms.demand[:, limit]), nodes, rooms.room[rows, self._nodes[nodes]])
+            np.minimum.at(room_for(limits.demand[:, limit]), nodes, limits.room[rows, self._nodes[nodes]])
         for (score, _), amount in zip(floors, slack, strict=True):
             if amount:
                 room_for(score.worth)[-1] = amount

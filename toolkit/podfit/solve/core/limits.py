@@ -13,7 +13,7 @@ from podfit.rules.rule import Limit
 Floats = NDArray[np.float64]
 
 
-class Rooms:
+class LimitTable:
     """Limits with a room on each node are laid in rows: those over different nodes can share a row."""
 
     def __init__(self, limits: Sequence[Limit], most: Ints) -> None:

@@ -6,10 +6,11 @@ from itertools import count
 
 from podfit.rules.census import Ints
 from podfit.solve.bounds.totals import Cut
+from podfit.solve.core.effort import steps_at
 from podfit.solve.core.incumbent import Incumbent
 from podfit.solve.core.scores import Floor
 from podfit.solve.exact.encoding import Encoding, Form, size_of
-from podfit.solve.exact.neighbourhood import Neighbourhood
+from podfit.solve.exact.lns import Neighbourhood
 from podfit.solve.heuristics.greedy import pack
 
 _EFFORT = 50_000
@@ -19,7 +20,7 @@ _TINY, _SMALL, _LARGEST = 100, 2_500, 400_000
 _LARGEST_PART = 40_000
 
 
-class ExactRungs:
+class ExactStages:
     def __init__(self, incumbent: Incumbent, cuts: Sequence[Cut]) -> None:
         self._incumbent, self._problem, self._cuts = incumbent, incumbent.problem, cuts
         self._encodings: dict[Form, tuple[Encoding, int]] = {}
@@ -36,7 +37,7 @@ class ExactRungs:
             self._encodings[form] = encoding, 0
         encoding, known = self._encodings[form]
         for cut in self._cuts[known:]:
-            encoding.script.require(cut.over(encoding.board.placed))
+            encoding.script.require(cut.over(encoding.variables.placed))
         self._encodings[form] = encoding, len(self._cuts)
         return encoding
 
@@ -57,11 +58,11 @@ class ExactRungs:
         incumbent = self._incumbent
         while not incumbent.is_settled(tier):
             encoding, goal = self._encoding("unordered"), incumbent.goal(tier)
-            verdict = encoding.prover.check(*encoding.reaches(goal), effort=_EFFORT * 3**level)
+            verdict = encoding.prover.check(*encoding.reaches(goal), effort=steps_at(level, _EFFORT))
             if verdict == "infeasible":
                 incumbent.lower(tier, goal[-1].least - 1)
             elif verdict == "feasible":
-                realise(encoding.seats())
+                realise(encoding.assignment())
             if incumbent.values[tier] < goal[-1].least:
                 return
 
@@ -72,7 +73,7 @@ class ExactRungs:
         stride = 1 if incumbent.target else incumbent.bounds[tier] - incumbent.values[tier]
         while not incumbent.is_settled(tier):
             encoding, goal = self._encoding("exact"), incumbent.goal(tier, stride)
-            verdict, plan = encoding.solve(*encoding.reaches(goal), effort=_EFFORT * 3**level)
+            verdict, plan = encoding.solve(*encoding.reaches(goal), effort=steps_at(level, _EFFORT))
             if plan is not None:
                 incumbent.offer(pack(self._problem, incumbent.scores, after=plan) if fills else plan)
             elif verdict == "infeasible":
@@ -93,6 +94,6 @@ class ExactRungs:
             goal, plan = [*part.duties, *part.floors[:-1], Floor(score, before + 1)], None
             if before < score.ceiling(part.problem) and size_of(part.problem, "exact") < _LARGEST_PART:
                 encoding = Encoding(part.problem)
-                plan = encoding.solve(*encoding.reaches(goal), effort=_EFFORT * 3).plan
+                plan = encoding.solve(*encoding.reaches(goal), effort=steps_at(1, _EFFORT)).plan
             if plan is None or not incumbent.offer(pack(problem, incumbent.scores, after=part.joined(plan))):
                 failures += 1

@@ -24,7 +24,7 @@ class Moment(NamedTuple):
     """Moments of one queue come in the order of their numbers."""
 
 
-class Board:
+class Variables:
     """A pod of a `separate` kind has variables of its own, and one of a `timed` kind a turn too.
 
     With `sort_equals`, equal pods are placed in the order of their names, which loses only mirror images.
@@ -35,7 +35,7 @@ class Board:
         self.units: list[Unit] = []
         self.units_of: list[list[Unit]] = []
         self.turn_of: dict[Unit, Moment] = {}
-        self.seats: list[dict[int, smt.Int]] = []
+        self.on_node: list[dict[int, smt.Int]] = []
         """For each kind and node, how many pods go there."""
         self.placed: list[smt.Int] = []
         """By kind."""
@@ -67,7 +67,7 @@ class Board:
         self.units += units
         self.units_of.append(units)
         self.placed.append(self.script.named(f"pods like {name} placed", smt.total(u.placed for u in units)))
-        self.seats.append(
+        self.on_node.append(
             {
                 node: self.script.named(
                     f"pods like {name} on node {node}", smt.total(u.on[node] for u in units)
@@ -75,7 +75,7 @@ class Board:
                 for node in units[0].on
             }
         )
-        for node, count in self.seats[pod_class].items():
+        for node, count in self.on_node[pod_class].items():
             if (most := self.problem.most.item(pod_class, node)) < len(units):
                 self.script.require(smt.at_most(count, most))
         for unit in units if timed else ():
@@ -113,10 +113,10 @@ class Board:
         key = (measure, topology, domain)
         if key not in self._terms:
             terms = [
-                smt.times(weight, self.seats[pod_class][node])
+                smt.times(weight, self.on_node[pod_class][node])
                 for pod_class, weight in self._weighing(measure).items()
                 for node in topology.members[domain]
-                if node in self.seats[pod_class]
+                if node in self.on_node[pod_class]
             ]
             self._terms[key] = self._sum(f"{measure.name} at the end", terms, *key)
         return self._terms[key]

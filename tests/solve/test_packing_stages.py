@@ -8,8 +8,8 @@ import pytest
 
 import podfit as pf
 from podfit.rules.state import State
+from podfit.solve.bounds.column_generation import fillings
 from podfit.solve.bounds.grouping import Grouping
-from podfit.solve.bounds.patterns import fillings
 from podfit.solve.bounds.relaxation import relaxed_bound, sharpen
 from podfit.solve.core.problem import Problem
 from podfit.solve.core.scores import Floor, Score
@@ -65,7 +65,7 @@ def test_each_rung_agrees_with_the_plain_search(seed):
     assert sharpen(grouping, count, (), cells=100_000)
     assert most - 1e-4 <= relaxed_bound(grouping, count)[0] <= min(plain + 1e-4, most + 1)
 
-    start = problem.seats(pack(problem, [count]))
+    start = problem.assignment(pack(problem, [count]))
     assert LocalSearch(problem, start, [Floor(count, most)], seed).run(2_000).sum() >= most
     assert LocalSearch(problem, start, [Floor(count, most + 1)], seed).run(50) is None
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from podfit.model.clock import tick
 from podfit.rules.census import Ints
 from podfit.solve.backends.linear import Program
+from podfit.solve.core.limits import Floats
 from podfit.solve.core.problem import Problem
-from podfit.solve.core.rooms import Floats
 
 Table = NDArray[np.float32]
 """Small whole numbers, as floats because those multiply faster."""
@@ -19,10 +19,10 @@ _NEW_PER_ROUND = 40
 
 def fillings(problem: Problem, node: int, cells: int) -> Table | None:
     """Counts by filling and by kind that may go there. None if the table would have more than `cells`."""
-    rooms, classes = problem.rooms, np.flatnonzero(problem.most[:, node])
-    rows = np.flatnonzero(rooms.binds[:, node])
-    demands = rooms.demand[classes][:, rooms.limit_at[rows, node]]
-    room = rooms.room[rows, node]
+    limits, classes = problem.limits, np.flatnonzero(problem.most[:, node])
+    rows = np.flatnonzero(limits.binds[:, node])
+    demands = limits.demand[classes][:, limits.limit_at[rows, node]]
+    room = limits.room[rows, node]
     counts = np.zeros((1, len(classes)), dtype=np.int16)
     for column, (pod_class, demand) in enumerate(zip(classes, demands, strict=True)):
         used = demand > 0
@@ -41,7 +41,7 @@ def fillings(problem: Problem, node: int, cells: int) -> Table | None:
     return counts.astype(np.float32)
 
 
-class Mixer:
+class ColumnGeneration:
     """Column generation (Gilmore and Gomory, 1961), over complete tables of fillings for some groups of nodes."""
 
     def __init__(self, tables: Mapping[int, Table]) -> None:

@@ -51,7 +51,7 @@ class Neighbourhood:
             pod_class, nodes[step.node.index] = whole.class_of[step.pod], True
         else:
             pod_class = int(random.choice(needy if len(needy) else len(whole.classes)))
-        seats = whole.seats(self._plan)
+        seats = whole.assignment(self._plan)
         appeal = self._free_room(seats) + 0.02
         suits = (whole.most[pod_class] > 0) * (
             1 if score.cost is None else 0.05 + (score.cost[pod_class] <= least[pod_class])
@@ -67,9 +67,9 @@ class Neighbourhood:
         return pod_class, nodes
 
     def _free_room(self, seats: np.ndarray) -> np.ndarray:
-        rooms = self._whole.rooms
-        used = np.take_along_axis(rooms.demand.T.astype(float) @ seats, rooms.limit_at, axis=0)
-        return np.asarray((np.maximum(rooms.room - used, 0) * rooms.unit).sum(axis=0))
+        limits = self._whole.limits
+        used = np.take_along_axis(limits.demand.T.astype(float) @ seats, limits.limit_at, axis=0)
+        return np.asarray((np.maximum(limits.room - used, 0) * limits.unit).sum(axis=0))
 
     def _draw(self, nodes: Mask, weights: np.ndarray, count: int) -> None:
         weights = weights * ~nodes
