@@ -7,7 +7,7 @@ import pytest
 
 import podfit as pf
 from podfit.questions.races.checker import RaceChecker
-from podfit.questions.races.pairs import Landings
+from podfit.questions.races.pairs import Feasibility
 from podfit.questions.races.terms import RACES, Design, Situation, Timing
 from tests.support.race_facts import Facts
 from tests.support.race_search import World, replay, shortest_races
@@ -52,7 +52,7 @@ def facts_in(situation, effect):
         "nominated": situation.nominee == "this pod",
         "other_nominee": situation.nominee == "another pod",
         "tolerates": effect in situation.tolerated,
-        "room_elsewhere": situation.has_refuge and effect == "PreferNoSchedule",
+        "room_elsewhere": situation.has_fallback and effect == "PreferNoSchedule",
     }
 
 
@@ -104,7 +104,7 @@ def situations_in(cluster):
     everywhere = np.ones(len(snapshot.nodes), dtype=bool)
     return {
         (pod.name, snapshot.nodes[node].name): pairs.situation
-        for pairs in Landings(snapshot, snapshot.pending).pairs(everywhere, "karpenter.sh/disrupted", "")
+        for pairs in Feasibility(snapshot, snapshot.pending).pairs(everywhere, "karpenter.sh/disrupted", "")
         for pod in pairs.pods
         for node in np.flatnonzero(pairs.nodes)
     }
@@ -123,8 +123,8 @@ def test_grouped_pairs_are_those_of_the_plain_tests():
             expected[pair]["other_nominee"] &= not found["nominated"]
             assert found == expected[pair], (seed, pair)
             has_room = facts.always_has_room_elsewhere(*pair)
-            assert has_room or not situation.has_refuge, (seed, pair)
-            seen.update([situation.prebind, situation.nominee, (has_room, situation.has_refuge)])
+            assert has_room or not situation.has_fallback, (seed, pair)
+            seen.update([situation.prebind, situation.nominee, (has_room, situation.has_fallback)])
     assert all(seen[each] for each in ("volumes", "devices", "this pod", "another pod", (False, False)))
     assert seen[True, True] > seen[True, False]
 

@@ -8,8 +8,8 @@ import pytest
 import podfit as pf
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
-from podfit.scheduler.scoring.dynamic_resources import merit
-from podfit.scheduler.sieve import Sieve
+from podfit.scheduler.filtering import NodeFilter
+from podfit.scheduler.scoring.dynamic_resources import rank_score
 from tests.support import build as b
 from tests.support.random_clusters import ALL, DEVICES, TOPOLOGY, random_cluster
 
@@ -21,17 +21,17 @@ def cluster_of(seed, mix):
 
 
 @pytest.mark.parametrize("mix", MIXES)
-def test_the_sieve_passes_the_nodes_that_the_filters_pass(mix):
+def test_the_node_filter_passes_the_nodes_that_the_filters_pass(mix):
     verdicts = Counter()
     for seed in range(60):
         snapshot, random = cluster_of(seed, mix)._snapshot, Random(seed)
         state, filters, waiting = State(snapshot), snapshot.derive(Filters), list(snapshot.pending)
-        sieve = Sieve(state)
+        node_filter = NodeFilter(state)
         while waiting:
             for pod in waiting:
                 steps = list(filter(None, (filters.admit(pod, node, state) for node in snapshot.nodes)))
-                expected = [(step.node.index, merit(pod, step.picks)) for step in steps]
-                assert list(zip(*sieve.field(pod), strict=True)) == expected, (seed, pod.name)
+                expected = [(step.node.index, rank_score(pod, step.picks)) for step in steps]
+                assert list(zip(*node_filter.feasible(pod), strict=True)) == expected, (seed, pod.name)
                 verdicts[bool(steps)] += 1
             waiting.pop()
             if steps:

@@ -94,6 +94,10 @@ def generate(
     `gpu_share` of the nodes have GPUs, as DRA devices. Running pods of ten Deployments take `utilisation` of
     the cores and of the GPUs, and `pending` more replicas wait. `tainted` is the share of nodes, and of
     GPUs, that have a NoSchedule taint.
+
+    >>> cluster = pf.generate(seed=1, nodes=12, pending=3)
+    >>> len(cluster.nodes), len(cluster.pods.filter(state="pending"))
+    (12, 3)
     """
     seed = whole_number(seed, "seed", 2**128)
     nodes, zones = whole_number(nodes, "nodes", MOST_NODES), whole_number(zones, "zones", 26)

@@ -31,7 +31,7 @@ def holds(constraint: Constraint, picks: Sequence[Pick]) -> bool:
 
 
 class Allocator:
-    """One search. It leaves the ledger as it found it."""
+    """One search for a pod's devices on one node. It leaves the ledger as it found it."""
 
     def __init__(
         self, catalog: Catalog, ledger: Ledger, wants: Sequence[Want], node: int, lifted: frozenset[Taint]
@@ -42,7 +42,7 @@ class Allocator:
         self._picks: list[Pick] = []
         self._is_stalled = any(catalog.stalled_by(want.need, node) for want in wants)
         self._usable = {a: self._find_usable(a) for _, request in self._requests for a in request}
-        self._likeness: dict[Device, Hashable] = {}
+        self._classes: dict[Device, Hashable] = {}
 
     def first_fit(self) -> tuple[Pick, ...] | None:
         if not self._has_enough():
@@ -53,7 +53,7 @@ class Allocator:
             self._undo(0)
 
     def first_failure(self) -> SelectorFailure | None:
-        """The selector's error that the scheduler's search would meet, if any.
+        """Returns the selector error that the scheduler's search would meet, if any.
 
         It runs selectors on every device for `All`, and else on free devices in order until it succeeds.
         """
@@ -77,7 +77,7 @@ class Allocator:
                 return
 
     def usable(self, alternative: Alternative) -> list[Device]:
-        """The free devices that the alternative could take. Empty where they are too few."""
+        """Returns the free devices that the alternative could take, or none if they are too few for it."""
         return self._usable[alternative]
 
     def accepts(self, picks: Sequence[Pick]) -> bool:
@@ -111,7 +111,7 @@ class Allocator:
         return usable if len(usable) >= (alternative.amount or len(selected)) else []
 
     def _has_enough(self) -> bool:
-        """Counting settles what a search through every order would not finish."""
+        """Rules out a shortage by counting devices, which backtracking would take exponential time to do."""
         needed, exclusive = 0, set()
         for _, request in self._requests:
             possible = [alternative for alternative in request if self._usable[alternative]]
@@ -140,20 +140,20 @@ class Allocator:
         failed: set[Hashable] = set()
         for index in range(start, len(usable) - left + 1):
             device = usable[index]
-            if (failed and self._likeness_of(device) in failed) or not self._take(want, alternative, device):
+            if (failed and self._class_of(device) in failed) or not self._take(want, alternative, device):
                 continue
             if self._choose(position, alternative, index + 1, left - 1):
                 return True
             tick()
             self._undo(depth)
-            failed.add(self._likeness_of(device))
+            failed.add(self._class_of(device))
         return False
 
-    def _likeness_of(self, device: Device) -> Hashable:
-        """Where one device leads nowhere, so does every other of its likeness."""
-        if device not in self._likeness:
+    def _class_of(self, device: Device) -> Hashable:
+        """Returns a key shared by interchangeable devices. If one leads to a dead end, the rest are skipped."""
+        if device not in self._classes:
             alone = device.shareable or any(alternative.admin for alternative in self._usable)
-            self._likeness[device] = (
+            self._classes[device] = (
                 alone and device.id,
                 device.counters,
                 tuple(device in usable for usable in self._usable.values()),
@@ -161,7 +161,7 @@ class Allocator:
                     constraint.values(device) for want in self._wants for constraint in want.need.constraints
                 ),
             )
-        return self._likeness[device]
+        return self._classes[device]
 
     def _take(self, want: Want, alternative: Alternative, device: Device) -> bool:
         own = [pick for pick in self._picks if pick.claim == want.claim]

@@ -31,7 +31,7 @@ _NOT_RUN = re.compile(
     r"\b(url|isURL|transformMap|transformMapEntry|unwrap|unwrapOpt)\s*\(|(?<![\w.])(format\.\w+)\s*\("
     r"|\b(lists\.range)\s*\((?!\s*\d+\s*\))"
 )
-"""What Kubernetes has and podfit lacks."""
+"""Matches calls to the functions that Kubernetes has and podfit cannot run."""
 _EXTENSIONS = ("bindings", "optional", "strings", "sets", "lists", "two-var-comprehensions")
 _REWRITTEN = re.compile(
     rf"""{_LOOKUP.pattern}(?P<against_text>(?=\s*==\s*["']))|{_STRING.pattern}"""
@@ -63,7 +63,7 @@ class Selector:
         return self._results[key]
 
     def _what_it_reads(self, driver: str, device: api.Device) -> Hashable:
-        """Devices differ by serial number, which few selectors read, so most share one evaluation."""
+        """Returns the values that the selector reads, as a cache key: most devices differ only in unread ones."""
         if self.reads_all:
             return msgspec.json.encode(
                 (device.attributes, device.capacity, device.allow_multiple_allocations)
@@ -74,7 +74,7 @@ class Selector:
         return tuple((device.attributes.get(name), device.capacity.get(name)) for name in names)
 
     def _evaluate(self, driver: str, device: api.Device) -> bool | str:
-        """A domain that a device lacks reads as an empty map. One that is computed shows only by its error."""
+        """Runs the selector. An absent domain must read as an empty map, so one that an error names is added."""
         domains = {driver, *self._domains}
         while True:
             result = self._attempt(self._variable(driver, device, domains))
@@ -119,7 +119,7 @@ class Selector:
 
 @lru_cache(maxsize=4096)
 def compiled(expression: str) -> Selector:
-    """Raises InputError for what the API server would refuse."""
+    """Compiles a selector. Raises InputError for one that the API server would refuse, or podfit cannot run."""
     if len(expression) > MAX_LENGTH:
         raise InputError(f"the CEL expression is longer than {MAX_LENGTH:,} characters.")
     code = _STRING.sub('""', _uncommented(expression))
@@ -153,7 +153,7 @@ def _uncommented(expression: str) -> str:
 
 
 def _rewritten(expression: str) -> str:
-    """Bridges three things that this runtime cannot be taught."""
+    """Rewrites the three constructs that this CEL runtime cannot be configured to treat as Kubernetes does."""
 
     def rewrite(found: re.Match[str]) -> str:
         # An absent domain reads as empty, yet is not among the map's keys. A version is never compared with
@@ -175,7 +175,7 @@ def _compile(code: str) -> cel.Expression:
 
 
 def _growth(code: str) -> int:
-    """A bound on how far values can multiply. The runtime itself limits only the number of loop steps."""
+    """Estimates how large the expression's values can grow. The runtime itself limits only loop steps."""
     stages = len(re.findall(r"\b(?:bind|map|optMap|optFlatMap|transformList)\s*\(", code))
     copies = 1 + code.count("+") + len(re.findall(r"\.(?:join|format)\s*\(", code)) * code.count(",")
     replacements = len(re.findall(r"\.replace\s*\(", code))
@@ -202,7 +202,7 @@ def _attribute(attribute: api.Attribute) -> Any:
 
 
 def _plain(message: str) -> str:
-    """The runtime's first line, without its status codes."""
+    """Returns the first line of the runtime's message, without its status codes."""
     line = re.sub(r"^[A-Z_]+: (ERROR: <input>:\d+:\d+: )?| \[[A-Z_]+\]$", "", message.partition("\n")[0])
     line = re.sub(r"(?<=ndexOf)Item", "", line)
     return line.replace("Key not found in map :", "no such key").replace(" (in container '')", "")

@@ -65,15 +65,15 @@ def _as_integer(boxed: Boxed) -> int:
 
 def _unboxed(value: object) -> object:
     if isinstance(value, dict):
-        kind = next(iter(value))
+        type_name = next(iter(value))
         raise ValueError(
-            f"a {kind} cannot be compared with text; use {'semver' if kind == 'version' else kind}()"
+            f"a {type_name} cannot be compared with text; use {'semver' if type_name == 'version' else type_name}()"
         )
     return value
 
 
 def _includes(held: object, item: object) -> bool:
-    """In Python, though not in CEL, true equals 1."""
+    """Whether the value is the item or a list that has it. Unlike Python, CEL does not take true for 1."""
     items = held if isinstance(held, list) else [held]
     return any(each == item and isinstance(each, bool) == isinstance(item, bool) for each in items)
 
@@ -97,7 +97,7 @@ def _offset(start: int, text: str) -> int:
 
 
 def _find_all(text: str, pattern: str, most: int = -1) -> list[str]:
-    """Through the runtime, whose regular expressions are RE2 like Go's: it marks the matches."""
+    """Finds matches with the CEL runtime's regular expressions, which are RE2 like Go's."""
     marked = _marker().eval(data={"text": text, "pattern": pattern})
     if marked.type() == _T.ERROR:
         raise ValueError(f"{pattern!r} is not a regular expression")
@@ -130,7 +130,7 @@ def accepts(parse: Callable[..., object]) -> Callable[..., bool]:
 def declare(
     name: str, result: cel.Type, run: Callable[..., Any], *members: Signature, free: Sequence[Signature] = ()
 ) -> cel.FunctionDecl:
-    """`members` are called on their first argument, and `free` with all in brackets."""
+    """Declares a CEL function. `members` are its signatures as `a.f(b)`, and `free` those as `f(a, b)`."""
     overloads = [
         cel.Overload(f"{name}_{i}", result, list(parameters), is_member=i < len(members), impl=run)
         for i, parameters in enumerate((*members, *free))

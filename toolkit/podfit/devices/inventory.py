@@ -17,7 +17,7 @@ class Stock(NamedTuple):
     """An amount that devices draw on, in thousandths: a pool's counter, or a shareable device's capacity."""
 
     owner: str
-    """`driver/pool/counter set`, or the device's id."""
+    """The counter set as `driver/pool/counter set`, or the shareable device's id."""
     name: str
     is_counter: bool
 
@@ -25,16 +25,16 @@ class Stock(NamedTuple):
 @dataclass(frozen=True, eq=False, slots=True)
 class Device:
     id: str
-    """`driver/pool/name`."""
+    """The device's full name, `driver/pool/name`."""
     driver: str
     pool: str
     name: str
     source: api.Device
     slice_name: str
     node_name: str
-    """The one node that it is attached to, which may not exist. Empty for a device that spans nodes."""
+    """The node that the device is attached to, which may not exist. It is empty if the device spans nodes."""
     nodes: frozenset[int]
-    """The nodes that can reach it."""
+    """The indexes of the nodes that can reach the device."""
     taints: tuple[Taint, ...]
     counters: tuple[tuple[Stock, int], ...]
 
@@ -51,15 +51,15 @@ class Device:
 @dataclass
 class Inventory:
     devices: list[Device] = field(default_factory=list)
-    """All but those of outdated slices."""
+    """Every device, except those of outdated slices."""
     on_node: list[list[Device]] = field(default_factory=list)
-    """What each node can allocate, in the order in which the scheduler tries it."""
+    """The devices that each node can allocate, in the order in which the scheduler tries them."""
     broken_pools: dict[int, list[str]] = field(default_factory=dict)
-    """For a node, why a pool that it reaches is unusable."""
+    """For each node, the faults of the incomplete or invalid pools that it reaches."""
     unusable: dict[str, str] = field(default_factory=dict)
-    """The same, by device id."""
+    """For each device of an incomplete or invalid pool, by id, that pool's fault."""
     holders: dict[str, list[str]] = field(default_factory=dict)
-    """The allocated claims that hold each device, but for admin access."""
+    """The allocated claims that hold each device. Claims with admin access do not count."""
     exhausted: set[str] = field(default_factory=set)
     """Devices that one claim has to itself."""
     room: dict[Stock, int] = field(default_factory=dict)
@@ -123,7 +123,7 @@ class _SliceReader:
         return self._selected[selector]
 
     def _passes_cel(self, selector: api.TaintSelector | None, driver: str, device: api.Device) -> bool:
-        """A missing class, or an expression that fails, taints nothing."""
+        """Whether a rule's class and CEL selectors match. A missing class or a failing expression matches nothing."""
         tests = selector.selectors if selector else ()
         if selector and selector.device_class_name is not None:
             device_class = self._snapshot.store.of(api.DeviceClass).get(selector.device_class_name)
@@ -161,7 +161,7 @@ class _SliceReader:
 
 
 def _add_pool(result: Inventory, reader: _SliceReader, pieces: Sequence[api.ResourceSlice]) -> None:
-    """A node goes by the newest generation that reaches it, as the scheduler does."""
+    """Adds a pool's devices. As in the scheduler, each node sees the newest generation that reaches it."""
     settled: set[int] = set()
     for age, generation in enumerate(sorted({piece.spec.pool.generation for piece in pieces}, reverse=True)):
         current = [piece for piece in pieces if piece.spec.pool.generation == generation]

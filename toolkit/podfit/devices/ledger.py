@@ -20,7 +20,7 @@ class Ledger:
     def __init__(self, inventory: Inventory) -> None:
         self.inventory = inventory
         self.allocations: dict[str, tuple[int, list[Pick]]] = {}
-        """For each claim that was allocated here, the node and the devices."""
+        """For each claim that this ledger has allocated, the node's index and the devices."""
         self._takers: Counter[str] = Counter()
         self._drawn: Counter[Stock] = Counter()
 
@@ -58,14 +58,14 @@ class Ledger:
         return self.inventory.room[stock] - self._drawn.get(stock, 0)
 
     def draws(self, alternative: Alternative, device: Device) -> Iterator[tuple[Stock, int]]:
-        """What one more allocation would take. A shareable device pays its counters once."""
+        """Yields what one more allocation would consume. A shareable device consumes its counters only once."""
         if not (device.shareable and self.is_used(device)):
             yield from device.counters
         if device.shareable:
             yield from capacity_drawn(alternative.selection, device) or ()
 
     def lacks(self, alternative: Alternative, device: Device) -> Stock | None:
-        """A stock that has too little left for one more allocation."""
+        """Returns a counter or capacity that has too little left for one more allocation, if there is one."""
         if not (device.counters or device.shareable):
             return None
         return next((s for s, amount in self.draws(alternative, device) if amount > self.room(s)), None)

@@ -1,4 +1,4 @@
-"""What claims ask for, and which devices answer."""
+"""What claims request, and which devices match those requests."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _IMPLICIT_RESOURCE = "deviceclass.resource.kubernetes.io/"
 
 
 class Selection(NamedTuple):
-    """What decides whether a device answers a request, taints and use aside."""
+    """The selectors and capacities that a device must match. Taints and current use are tested separately."""
 
     expressions: tuple[str, ...]
     capacity: tuple[tuple[str, int], ...]
@@ -28,13 +28,13 @@ class Alternative(NamedTuple):
     """An `exactly` request, or one entry of a `firstAvailable`."""
 
     name: str
-    """As an allocation names it: `gpu`, or `gpu/hopper`."""
+    """The request's name as an allocation gives it: `gpu`, or `gpu/hopper`."""
     rank: int
-    """0 for the first choice."""
+    """The position in `firstAvailable`, where 0 is the first choice."""
     device_class: str
     selection: Selection
     amount: int | None
-    """None asks for all."""
+    """The number of devices, or None for `allocationMode: All`."""
     tolerations: tuple[api.Toleration, ...]
     admin: bool
 
@@ -43,15 +43,15 @@ class Constraint(NamedTuple):
     attribute: str
     distinct: bool
     scope: frozenset[str]
-    """The names of the alternatives that it binds."""
+    """The names of the alternatives that the constraint applies to."""
 
     def values(self, device: Device) -> frozenset[Hashable]:
-        """Typed values: one for a plain attribute, several for a list, none where the device lacks it."""
+        """Returns the attribute's values with their types: one, several for a list, or none if it is absent."""
         attribute = device.attribute(self.attribute)
         fields = msgspec.structs.asdict(attribute) if attribute else {}
         return frozenset(
-            (kind.removesuffix("s"), item)
-            for kind, value in fields.items()
+            (type_name.removesuffix("s"), item)
+            for type_name, value in fields.items()
             if value is not None
             for item in (value if isinstance(value, tuple) else (value,))
         )
@@ -59,7 +59,7 @@ class Constraint(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Need:
-    """A claim's spec. Equal specs share one."""
+    """A claim's requests and constraints. Claims with equal specs share one instance."""
 
     requests: tuple[tuple[Alternative, ...], ...]
     constraints: tuple[Constraint, ...]
@@ -74,7 +74,7 @@ class Need:
 
     @property
     def may_overflow(self) -> bool:
-        """Whether some choice could pass the limit on a claim's devices. `All` always could."""
+        """Whether some choice of alternatives could exceed the limit on a claim's devices, as `All` always can."""
         most = (max(a.amount or MAX_DEVICES_PER_CLAIM + 1 for a in request) for request in self.requests)
         return sum(most) > MAX_DEVICES_PER_CLAIM
 
@@ -96,7 +96,7 @@ class SelectorFailure(NamedTuple):
 
 
 class Catalog:
-    """Matches needs with devices, and remembers the results. Get it with `snapshot.derive(Catalog)`."""
+    """Matches requests with devices, and caches the results. Get it with `snapshot.derive(Catalog)`."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
@@ -119,7 +119,7 @@ class Catalog:
         return self._needs[key]
 
     def own_wants(self, pod: Pod) -> tuple[Want, ...]:
-        """The pod's claims that exist and have no allocation in the snapshot."""
+        """Returns the pod's claims that exist and have no allocation in the snapshot."""
         if pod not in self._wants:
             claims = {key: self.snapshot.claims.get(key) for key in pod.claims}
             self._wants[pod] = tuple(
@@ -130,18 +130,18 @@ class Catalog:
         return self._wants[pod]
 
     def wants(self, pod: Pod, node: Node) -> tuple[Want, ...]:
-        """Those, and the scheduler's own claim for extended resources that this node has as devices."""
+        """Returns the pod's unallocated claims, plus the scheduler's claim for extended resources backed by DRA."""
         backed = tuple(item for item in self.backed_requests(pod) if self.backs(item[0], node))
         if not backed:
             return self.own_wants(pod)
         return (*self.own_wants(pod), Want(f"{pod.name}-extended-resources", self.backed_need(backed)))
 
     def backed_requests(self, pod: Pod) -> tuple[tuple[str, int], ...]:
-        """The pod's extended resources that some DeviceClass can provide."""
+        """Returns the pod's requests for extended resources that some DeviceClass can provide."""
         return tuple(item for item in pod.profile.requests.items() if item[0] in self.class_of_resource)
 
     def backs(self, resource: str, node: Node) -> bool:
-        """A device plugin's resource wins over a DeviceClass of the same name."""
+        """Whether DRA provides the resource on this node. A device plugin's resource of that name comes first."""
         return resource in self.class_of_resource and not node.allocatable.get(resource)
 
     def backed_need(self, amounts: tuple[tuple[str, int], ...]) -> Need:
@@ -154,7 +154,7 @@ class Catalog:
         return self._backed[amounts]
 
     def selected(self, selection: Selection, node: int) -> tuple[Device, ...]:
-        """The node's devices that answer, free or not."""
+        """Returns the node's devices that match the selection, whether or not they are free."""
         key = (selection, node)
         if key not in self._selected:
             self._selected[key] = tuple(
@@ -163,7 +163,7 @@ class Catalog:
         return self._selected[key]
 
     def failure(self, selection: Selection) -> SelectorFailure | None:
-        """The first error at run time on any device."""
+        """Returns the first error that the selectors raise on any device of the cluster."""
         if selection not in self._failures:
             verdicts = (self.verdict(selection, device) for device in self.inventory.devices)
             self._failures[selection] = next((v for v in verdicts if isinstance(v, SelectorFailure)), None)
@@ -173,7 +173,7 @@ class Catalog:
         return next(filter(None, (self.failure(a.selection) for a in need.alternatives)), None)
 
     def stalled_by(self, need: Need, node: int) -> str:
-        """A pool's fault, where it leaves open what `All` means. Then no alternative of the claim is tried."""
+        """Returns the pool fault that makes `All` undefined on this node. The claim then fails as a whole."""
         broken = self.inventory.broken_pools.get(node)
         return broken[0] if broken and need.takes_all else ""
 
@@ -210,7 +210,7 @@ class Catalog:
 
 
 def capacity_drawn(selection: Selection, device: Device) -> list[tuple[Stock, int]] | None:
-    """What one allocation takes of the device's capacities, or None where the device could never give it."""
+    """Returns what one allocation consumes of the device's capacities, or None if the device can never serve it."""
     asked = dict(selection.capacity)
     if asked.keys() - device.source.capacity.keys():
         return None
@@ -245,7 +245,7 @@ def _constraint(constraint: api.DeviceConstraint, names: list[str]) -> Constrain
 
 
 def _classes_by_resource(classes: Mapping[str, api.DeviceClass]) -> dict[str, str]:
-    """Where two classes name one resource the newer wins, and then the first by name."""
+    """Maps extended resources to classes. Of two classes for one resource the newer wins, then the first by name."""
     by_name = sorted(classes.values(), key=lambda c: c.key, reverse=True)
     ordered = sorted(by_name, key=lambda c: c.metadata.creation_timestamp or "")
     named = {c.spec.extended_resource_name: c.key for c in ordered if c.spec.extended_resource_name}

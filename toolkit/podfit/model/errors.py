@@ -21,7 +21,7 @@ class InputError(ValueError):
 
 
 def suggestion(given: str, choices: Iterable[str]) -> str:
-    """A sentence to append to an error: the nearest choice, or all of them where they are few."""
+    """Returns a sentence to append to an error: the nearest choice, or all the choices if they are few."""
     known = sorted(set(choices))
     if near := difflib.get_close_matches(given, known, n=1):
         return f" Did you mean {near[0]!r}?"

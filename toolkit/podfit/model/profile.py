@@ -15,7 +15,7 @@ class PodQuery(NamedTuple):
     """The pods that an affinity term or a spread constraint looks at."""
 
     selector: Selector | None
-    """None selects no pod."""
+    """The pods' label selector. None selects no pod."""
     namespaces: tuple[str, ...]
     namespace_selector: Selector | None = None
 
@@ -42,12 +42,12 @@ class HostPort(NamedTuple):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Profile:
-    """Compared by identity, so that it is a cheap key."""
+    """The scheduling fields that equal pods share. Profiles compare by identity, so they are cheap keys."""
 
     namespace: str
     labels: Mapping[str, str]
     spec: api.PodSpec
-    """Without the node's name, the volumes and the claims, which differ between replicas."""
+    """The pod's spec without its node name, volumes and claims, which differ between replicas."""
     priority: int
     requests: Mapping[str, int]
     node_selector: Selector

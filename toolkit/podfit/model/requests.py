@@ -10,7 +10,7 @@ _Amounts = Mapping[str, Quantity]
 
 
 def pod_requests(spec: api.PodSpec, status: api.PodStatus | None = None) -> dict[str, int]:
-    """Scheduler units by resource, with one `pods` slot and without zeros.
+    """Returns the pod's non-zero requests in the scheduler's units, including one `pods` slot.
 
     A pod that is being resized holds the larger of what it asks for and what its `status` says it has.
     """
@@ -28,7 +28,7 @@ def pod_requests(spec: api.PodSpec, status: api.PodStatus | None = None) -> dict
 
 
 def container_requests(container: api.Container) -> _Amounts:
-    """A limit with no request is also the request."""
+    """Returns a container's requests. A limit with no request is also the request."""
     return {**container.resources.limits, **container.resources.requests}
 
 
@@ -42,7 +42,7 @@ def _in_millis(amounts: _Amounts) -> Counter[str]:
 
 
 def _aggregate(spec: api.PodSpec, amounts: Callable[[api.Container], _Amounts]) -> Counter[str]:
-    """The most that runs at once: an init container beside the sidecars before it, or all the rest."""
+    """Returns the peak: an init container with the sidecars before it, or all containers with all sidecars."""
     running: Counter[str] = Counter()
     peak: Counter[str] = Counter()
     for container in spec.init_containers:

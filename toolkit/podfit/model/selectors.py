@@ -34,7 +34,7 @@ def meets(requirement: api.Requirement, value: str | None) -> bool:
 
 
 def compares(value: str, operator: str, bound: str) -> bool:
-    """`Gt` or `Lt`. Both are false unless the two texts are integers of 64 bits."""
+    """Evaluates `Gt` or `Lt`. Both are false unless the two texts are 64-bit integers."""
     if not all(_INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 for text in (value, bound)):
         return False
     return int(value) > int(bound) if operator == "Gt" else int(value) < int(bound)
@@ -54,7 +54,7 @@ def term_selects(term: api.NodeSelectorTerm, name: str, labels: Mapping[str, str
 
 
 def selects_node(selector: api.NodeSelector | None, name: str, labels: Mapping[str, str]) -> bool:
-    """No selector selects every node; one with no terms selects none."""
+    """Whether the selector matches the node. None matches every node, and a selector with no terms none."""
     return selector is None or any(term_selects(term, name, labels) for term in selector.node_selector_terms)
 
 

@@ -18,12 +18,12 @@ _OPERATORS = {"=": "In", "==": "In", "!=": "NotIn", ">": "Gt", "<": "Lt", "in": 
 
 
 def looks_like_selector(text: str) -> bool:
-    """No name of a node, a pod or a namespace has any of these characters."""
+    """Whether the text has a selector's operator, which the name of a node, a pod or a namespace cannot have."""
     return any(mark in text for mark in "=!(<>")
 
 
 def parse_selector(selector: str | Mapping[str, str]) -> Selector:
-    """`app=web,tier in (a, b),!legacy`, or a dictionary of labels."""
+    """Parses text such as `app=web,tier in (a, b),!legacy`, or a dictionary of labels."""
     if isinstance(selector, str):
         return tuple(_requirement(part.strip(), selector) for part in re.split(r",(?![^()]*\))", selector))
     if not selector or not all(isinstance(text, str) for pair in selector.items() for text in pair):
@@ -56,7 +56,7 @@ class TaintPattern(NamedTuple):
 
 
 def parse_taint_pattern(text: str, effects: Sequence[str] | None = None) -> TaintPattern:
-    """`key[=value][:effect]`. With no `effects`, any is accepted."""
+    """Parses `key[=value][:effect]`. The effect must be one of `effects`, if those are given."""
     found = _TAINT.fullmatch(text.strip()) if isinstance(text, str) else None
     if not found:
         raise InputError(f"{text!r} is not a taint. Write it like key=value:NoSchedule or key:NoSchedule.")
@@ -69,7 +69,7 @@ def parse_taint_pattern(text: str, effects: Sequence[str] | None = None) -> Tain
 
 
 def parse_taint(text: str, effects: Sequence[str]) -> api.Taint:
-    """`key[=value]:effect`."""
+    """Parses `key[=value]:effect`."""
     key, value, effect = parse_taint_pattern(text, effects)
     if effect is None:
         raise InputError(f"The taint {text!r} has no effect. Write it like {text.rstrip(':')}:NoSchedule.")
@@ -78,7 +78,7 @@ def parse_taint(text: str, effects: Sequence[str]) -> api.Taint:
 
 
 def check_key_and_value(key: str, value: str, given: object) -> None:
-    """Labels, taints and tolerations share one syntax."""
+    """Raises InputError unless the key and the value have the syntax that labels, taints and tolerations share."""
     if not re.fullmatch(_KEY, key) or (value and not re.fullmatch(_NAME, value)):
         raise InputError(
             f"Kubernetes would refuse {given!r}. A key, after its optional prefix/, and a value "

@@ -26,7 +26,7 @@ CANONICAL_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 class Taint(NamedTuple):
-    """One thing that can be lifted."""
+    """One taint that can be lifted: an entry on a node or a device, a cordon, or a DeviceTaintRule."""
 
     origin: Literal["node", "cordon", "device", "rule"]
     target: str
@@ -42,7 +42,7 @@ class Taint(NamedTuple):
 
     @property
     def spelling(self) -> str:
-        """As kubectl writes it."""
+        """The taint as kubectl writes it."""
         return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
 
 
@@ -55,7 +55,7 @@ def is_cordon(entry: api.Taint) -> bool:
 
 
 def node_taints(node: api.Node) -> tuple[Taint, ...]:
-    """A node's taints, with `spec.unschedulable` and its taint as one cordon."""
+    """Returns a node's taints. `spec.unschedulable` and the taint that mirrors it count as one cordon."""
     name, entries = node.metadata.name, node.spec.taints
     taints = tuple(taint_from("node", name, entry) for entry in entries if not is_cordon(entry))
     listed = next(filter(is_cordon, entries), None)
@@ -81,7 +81,7 @@ def tolerated(tolerations: Iterable[api.Toleration], taint: Taint) -> bool:
 
 
 def barring(taints: Iterable[Taint], tolerations: tuple[api.Toleration, ...]) -> tuple[Taint, ...]:
-    """The taints that keep out whoever has these tolerations."""
+    """Returns the NoSchedule and NoExecute taints that these tolerations do not match."""
     return tuple(taint for taint in taints if taint.blocks and not tolerated(tolerations, taint))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
-    """`1 pod`, `1,024 pods`."""
+    """Writes a number with its noun, as in `1 pod` or `1,024 pods`."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
@@ -13,7 +13,7 @@ def verb(number: int, singular: str, plural: str) -> str:
 
 
 def listed(items: Iterable[str], *, most: int = 4, joiner: str = "and") -> str:
-    """`a, b and c`, or `a, b, c and 9 more` where there are over `most`."""
+    """Joins items as `a, b and c`, or as `a, b, c and 9 more` if there are more than `most`."""
     names = list(items)
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1:,} more"]

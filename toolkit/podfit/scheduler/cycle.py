@@ -12,10 +12,10 @@ from podfit.model.snapshot import Node, Pod
 from podfit.rules.census import Ints
 from podfit.rules.filters import Filters
 from podfit.rules.state import State, Step
+from podfit.scheduler.filtering import NodeFilter
 from podfit.scheduler.preemption import Preemption, Preemptor
 from podfit.scheduler.scoring.plugin import Scoring
 from podfit.scheduler.scoring.plugins import SCORERS
-from podfit.scheduler.sieve import Sieve
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,9 +24,9 @@ class Options:
     seed: int = 0
     preemption: bool = True
     choices: Mapping[str, str] = field(default_factory=dict)
-    """By pod, a node that it takes whatever the scores, if it passes the filters there."""
+    """Maps a pod to a node that it takes whatever the scores, if it passes the filters there."""
     scores_kept: int = 0
-    """Of how many nodes for each pod."""
+    """The number of nodes whose scores are recorded for each pod."""
 
 
 class Placed(NamedTuple):
@@ -35,9 +35,9 @@ class Placed(NamedTuple):
     feasible: int = 0
     """How many nodes were scored."""
     ties: int = 1
-    """How many of them shared the highest score."""
+    """How many nodes shared the highest score."""
     scores: Ints | None = None
-    """A row for each node, the chosen one and then the best: its index, and each plugin's weighted score."""
+    """Each row has a node's index and the plugins' weighted scores: the chosen node, then the best others."""
 
 
 class Nomination(NamedTuple):
@@ -49,17 +49,17 @@ class Nomination(NamedTuple):
 
 
 class Cycle:
-    """Schedules onto a state. `nominations` has each nominated pod's node, which may not exist."""
+    """A cycle schedules pods onto a state. `nominations` maps a pod to its nominated node, which may not exist."""
 
     def __init__(
         self, state: State, options: Options, random: Random, nominations: dict[str, str] | None = None
     ) -> None:
         self.state, self.snapshot = state, state.snapshot
-        self.sieve = Sieve(state)
+        self.node_filter = NodeFilter(state)
         self.nominations = {} if nominations is None else nominations
         self.events: list[Nomination] = []
         self.leaving: dict[str, Pod] = {}
-        """Victims, which hold their room for as long as this state lasts."""
+        """The preempted pods, which hold their room for as long as this state lasts."""
         self._options, self._random = options, random
         self._filters = self.snapshot.derive(Filters)
         self._scorers = [scorer(self.snapshot, options.scoring) for scorer in SCORERS]
@@ -78,7 +78,7 @@ class Cycle:
         return placed
 
     def after_failure(self, pod: Pod, *, may_preempt: bool = True) -> Preemption | None:
-        """A pod that is not eligible to preempt keeps its nomination. One that finds no victims loses it."""
+        """Runs PostFilter. A pod loses its nomination if it is eligible to preempt and finds no victims."""
         if pod.profile.spec.preemption_policy == "Never" or self._filters.error(pod):
             return None
         found = None
@@ -87,7 +87,7 @@ class Cycle:
             if node and (awaited := self._preemptor.awaited(pod, node)):
                 self.leaving |= {victim.name: victim for victim in awaited}
                 return None
-            found = self._preemptor.find(pod, self.sieve.lasting(pod))
+            found = self._preemptor.find(pod, self.node_filter.eligible(pod))
         self._end_nomination(pod, "cleared")
         if found:
             self._preemptor.carry_out(found)
@@ -107,7 +107,7 @@ class Cycle:
         return self._filters.admit(pod, node, self.state) if node else None
 
     def _best(self, pod: Pod) -> Placed | None:
-        feasible = self.sieve.field(pod)
+        feasible = self.node_filter.feasible(pod)
         if not len(feasible.nodes):
             return None
         table = np.empty((1 + len(self._scorers), len(feasible.nodes)), dtype=np.int64)
@@ -119,7 +119,7 @@ class Cycle:
         winner = best[self._random.randrange(len(best))]
         step = self._filters.admit(pod, self.snapshot.nodes[feasible.nodes[winner]], self.state)
         if step is None:
-            raise AssertionError(f"The sieve let {pod.name} onto a node where it fails a filter.")
+            raise AssertionError(f"NodeFilter let {pod.name} onto a node where it fails a filter.")
         kept = None
         if self._options.scores_kept:
             totals[winner] += 1

@@ -23,27 +23,27 @@ from podfit.rules.state import State
 from podfit.scheduler.scoring.capacity import Capacity
 from podfit.workloads.budgets import Budget, budgets
 
-FEWEST_CANDIDATES = 100
-"""The search stops at this many nodes, or at a tenth of those that it could try if that is more."""
+MIN_CANDIDATE_NODES = 100
+"""The search stops at this many candidates, or at a tenth of the nodes that it could try if that is more."""
 
 
 class Victim(NamedTuple):
     pod: Pod
     budgets: tuple[str, ...]
-    """Those that its going exceeds."""
+    """The disruption budgets that preempting the pod violates."""
 
 
 class Preemption(NamedTuple):
     pod: Pod
     node: Node
     victims: tuple[Victim, ...]
-    """The most important first."""
+    """The pods to preempt, the most important first."""
     ties: int = 1
-    """How many nodes were as good."""
+    """How many nodes were equally good candidates."""
 
 
 class Preemptor:
-    """Follows a state. Victims stay in it as terminating pods, and their devices are never freed for the search."""
+    """Finds and records preemptions in a state. Victims stay in it as terminating pods, and keep their devices."""
 
     def __init__(self, state: State, random: Random) -> None:
         self._state, self._snapshot, self._random = state, state.snapshot, random
@@ -55,7 +55,7 @@ class Preemptor:
         self._kept = cache(self._measure_kept)
 
     def awaited(self, pod: Pod, node: Node) -> list[Pod]:
-        """The earlier victims on the pod's nominated node. While they terminate, it preempts no others."""
+        """Returns the victims still terminating on the pod's nominated node. Until they go, it preempts no others."""
         going = [
             other
             for other in self._below(pod, node)
@@ -65,12 +65,15 @@ class Preemptor:
         return [] if any(o.lasting or (o.taints and not o.request) for o in obstacles) else going
 
     def find(self, pod: Pod, among: Mask) -> Preemption | None:
-        hopes = np.flatnonzero(among & self._hopeful(pod)).tolist()
-        if not hopes:
+        potential = np.flatnonzero(among & self._potential_nodes(pod)).tolist()
+        if not potential:
             return None
-        start, enough = self._random.randrange(len(hopes)), max(int(among.sum()) // 10, FEWEST_CANDIDATES)
+        start, enough = (
+            self._random.randrange(len(potential)),
+            max(int(among.sum()) // 10, MIN_CANDIDATE_NODES),
+        )
         found: list[Preemption] = []
-        for index in hopes[start:] + hopes[:start]:
+        for index in potential[start:] + potential[:start]:
             tick()
             if victims := self._victims_on(pod, self._snapshot.nodes[index]):
                 found.append(Preemption(pod, self._snapshot.nodes[index], victims))
@@ -100,8 +103,8 @@ class Preemptor:
         self._steps_seen = len(self._state.steps)
         return [o for o in self._occupants[node.index] if o.profile.priority < pod.profile.priority]
 
-    def _hopeful(self, pod: Pod) -> Mask:
-        """The nodes that have pods of lower priority, and room without them."""
+    def _potential_nodes(self, pod: Pod) -> Mask:
+        """Returns the nodes that run pods of lower priority, and would have room for this pod without them."""
         each_node, priority = self._snapshot.derive(Census).each_node, pod.profile.priority
         kept = {r: self._state.tally(self._kept(r, priority), each_node).counts for r in pod.profile.requests}
         mask = np.asarray(kept["pods"] < self._capacity.used("pods", self._state))
@@ -118,24 +121,24 @@ class Preemptor:
         )
 
     def _victims_on(self, pod: Pod, node: Node) -> tuple[Victim, ...]:
-        """All lower pods go. Each then comes back if it can: those that a budget protects, then the rest."""
+        """Removes all pods of lower priority, then reprieves each that can stay, budget-protected pods first."""
         ranked = sorted(self._below(pod, node), key=_unimportance)
         # Reversed, so that the next to come back is the last.
-        doubtful = sorted(self._with_budgets(ranked), key=lambda victim: not victim.budgets)[::-1]
+        undecided = sorted(self._with_budgets(ranked), key=lambda victim: not victim.budgets)[::-1]
         victims: list[Victim] = []
         with _absences(self._state, node) as absence:
-            absence.set(doubtful)
+            absence.set(undecided)
             if self._filters.admit(pod, node, self._state) is None:
                 return ()
-            while doubtful:
-                spared = doubtful.pop()
-                absence.set(victims + doubtful)
+            while undecided:
+                reprieved = undecided.pop()
+                absence.set(victims + undecided)
                 if self._filters.admit(pod, node, self._state) is None:
-                    victims.append(spared)
+                    victims.append(reprieved)
         return tuple(sorted(victims, key=lambda victim: _unimportance(victim.pod)))
 
     def _with_budgets(self, pods: Sequence[Pod]) -> Iterator[Victim]:
-        """As though they all went, in this order."""
+        """Pairs each pod with the budgets that it would violate if all the pods were preempted in this order."""
         spent: Counter[Budget] = Counter()
         for pod in pods:
             own = self._budgets_of.get(pod.name, ())
@@ -144,7 +147,7 @@ class Preemptor:
 
     @cached_property
     def _budgets_of(self) -> dict[str, list[Budget]]:
-        """Unlike an eviction, preemption takes an empty selector, and a pod with no labels, to match nothing."""
+        """Each pod's budgets. Unlike eviction, preemption ignores empty selectors and pods with no labels."""
         sources, found = self._snapshot.store.of(api.PodDisruptionBudget), defaultdict(list)
         for budget in budgets(self._snapshot):
             selector = sources[budget.name].spec.selector
@@ -155,7 +158,7 @@ class Preemptor:
 
 
 class _Absence:
-    """Pods taken off a node, as a stack: the state then keeps no trace of those that have come back."""
+    """A stack of pods taken off a node. They return in reverse order, so the state keeps no trace of them."""
 
     def __init__(self, state: State, node: Node) -> None:
         self._state, self._node = state, node.index
@@ -181,7 +184,7 @@ def _absences(state: State, node: Node) -> Iterator[_Absence]:
 
 
 def seconds_of(timestamp: str | None) -> float:
-    """What has no timestamp yet comes after all that has."""
+    """Returns a timestamp as a sort key, in which a missing timestamp comes last."""
     return moment(timestamp).timestamp() if timestamp else math.inf
 
 
@@ -194,7 +197,7 @@ def _violations(preemption: Preemption) -> int:
 
 
 def _harm(preemption: Preemption) -> tuple[float, ...]:
-    """Each priority counts from the lowest that there can be, so that fewer victims weigh less."""
+    """Ranks a candidate as upstream does. Priorities are shifted to be non-negative, so fewer victims weigh less."""
     pods = [victim.pod for victim in preemption.victims]
     total = sum(pod.profile.priority + 2**31 for pod in pods)
     started = seconds_of(pods[0].source.status.start_time)

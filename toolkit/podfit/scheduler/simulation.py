@@ -13,10 +13,10 @@ from podfit.scheduler.cycle import Cycle, Nomination, Options, Placed
 from podfit.scheduler.preemption import Preemption, seconds_of
 
 Departure = Callable[[Snapshot, Sequence[Pod]], Snapshot]
-"""The snapshot once these pods have gone. One that a controller makes again is pending under its old name."""
+"""Returns the snapshot without these pods. A pod that a controller recreates is pending under its old name."""
 
 MOST_PREEMPTIONS = 8
-"""By one pod. Its victims' replacements can spoil its spread each time, and the real scheduler never stops."""
+"""The limit for one pod. Its victims' replacements can spoil its spread each time, and upstream never stops."""
 
 
 class Run:
@@ -31,10 +31,10 @@ class Run:
         first: Sequence[str] = (),
         depart: Departure | None = None,
     ) -> None:
-        """`first` go before the rest of the queue. Without `depart`, victims never leave."""
+        """The pods in `first` go before the rest of the queue. Without `depart`, victims never leave."""
         self.pods = pods
         self.placed: dict[str, Placed] = {}
-        """In order, with the victims' replacements."""
+        """The placed pods in the order of their placing, including the victims' replacements."""
         self.preemptions: list[Preemption] = []
         self.events: list[Nomination] = []
         self.finished = False
@@ -61,7 +61,7 @@ class Run:
         return [pod.name for pod in self.unplaced if self._preempted[pod.name] >= MOST_PREEMPTIONS]
 
     def _round(self) -> bool:
-        """A pod that fails backs off, so the rest of the queue goes first. Victims take longer still to go."""
+        """Gives each waiting pod a turn, and says whether to go on. Victims leave once nothing else changes."""
         cycle, before = self.cycle, (len(self.placed), len(self.cycle.events))
         waiting = [pod for pod in cycle.snapshot.waiting if pod.name in self._waiting]
         for pod in sorted(queue_order(waiting), key=lambda pod: self._first.get(pod.name, math.inf)):
@@ -98,7 +98,7 @@ class Run:
 
 
 def queue_order(pods: Iterable[Pod]) -> list[Pod]:
-    """The highest priority first, then the oldest. A pod that does not exist yet is the newest."""
+    """Sorts pods as PrioritySort does: by priority, then by age. A pod that does not exist yet is the newest."""
 
     def place(pod: Pod) -> tuple[int, float, bool]:
         created = None if pod.planned else pod.source.metadata.creation_timestamp
@@ -108,7 +108,7 @@ def queue_order(pods: Iterable[Pod]) -> list[Pod]:
 
 
 def carried_over(steps: Iterable[Step], snapshot: Snapshot) -> State:
-    """The steps, on another snapshot that has the same nodes."""
+    """Replays the steps on another snapshot that has the same nodes."""
     state = State(snapshot)
     for pod, node, picks in steps:
         state.take(Step(snapshot.pods.get(pod.name, pod), node and snapshot.nodes[node.index], picks))
@@ -116,7 +116,7 @@ def carried_over(steps: Iterable[Step], snapshot: Snapshot) -> State:
 
 
 def _with_inherited_picks(state: State, gone: Mapping[str, Pod]) -> list[Step]:
-    """The steps of the pods that stay. A shared claim keeps its devices when its first user goes."""
+    """Returns the steps of the pods that stay. A shared claim keeps its devices when its first user goes."""
     orphans = [pick for step in state.steps if step.pod.name in gone for pick in step.picks]
     steps = []
     for step in state.steps:
@@ -128,7 +128,7 @@ def _with_inherited_picks(state: State, gone: Mapping[str, Pod]) -> list[Step]:
 
 
 def stranded_by_scheduler(snapshot: Snapshot, pods: Sequence[Pod]) -> list[Pod]:
-    """The pods that the default scheduler leaves pending if it preempts nobody. Running out of time raises."""
+    """Returns the pods that the default scheduler leaves pending without preemption, or raises OutOfTimeError."""
     run = Run(snapshot, pods, Options(preemption=False))
     if not run.finished:
         raise OutOfTimeError

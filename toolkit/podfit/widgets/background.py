@@ -37,7 +37,7 @@ class Worker:
         return next(iter(self._jobs.values()), None)
 
     def submit(self, name: str, job: Job[Any]) -> None:
-        """In place of an unfinished job of that name, whose result nobody will see."""
+        """Queues a job. It replaces any unfinished job of that name, whose result is dropped."""
         with self._lock:
             if older := self._jobs.pop(name, None):
                 older.stop.set()

@@ -28,7 +28,7 @@ class Drawing(NamedTuple):
 
 @cache
 def library() -> "Future[str]":
-    """Vega as a module. Bundling holds Python's lock for seconds, so another process does it."""
+    """Bundles Vega as a JavaScript module, in another process, since bundling holds the GIL for seconds."""
     command = [sys.executable, "-P", "-c", _BUNDLER, "export { vegaEmbed }"]
     pool = ThreadPoolExecutor(1, "podfit-bundle")
     # A session of its own keeps the notebook's stop button away from it.
@@ -38,7 +38,7 @@ def library() -> "Future[str]":
 
 
 def drawing_of(picture: Picture, path: Sequence[str]) -> Drawing:
-    """Opened at the last group of `path` that an edit has not taken away."""
+    """Draws the chart opened at the last group of `path` that still exists after the edits."""
     from podfit.views.charts.offline import drawn, spec_of
 
     try:
@@ -50,7 +50,7 @@ def drawing_of(picture: Picture, path: Sequence[str]) -> Drawing:
 
 
 class Chart(Scripted):
-    """`clicked` gets the `pod`, `node` and `group` of a mark, or the `depth` in the path to go back to."""
+    """The chart widget. `clicked` gets a mark's `pod`, `node` and `group`, or the `depth` to go back to."""
 
     library = traitlets.Unicode().tag(sync=True)
     spec = traitlets.Unicode().tag(sync=True)

@@ -40,7 +40,7 @@ def zone_names(snapshot: Snapshot) -> list[Choice]:
 
 
 def node_groups(snapshot: Snapshot) -> list[Choice]:
-    """Zones and pools as selectors, and then every node."""
+    """Offers zones and pools as selectors, and then every node."""
     pools = _selectors(snapshot.nodes, POOL_LABELS, "whole pool")
     return [*snapshot.derive(zones), *pools, *snapshot.derive(nodes)]
 
@@ -57,7 +57,7 @@ def cordoned(snapshot: Snapshot) -> list[Choice]:
 
 
 def devices(snapshot: Snapshot) -> list[Choice]:
-    """Pools, and then every device."""
+    """Offers device pools, and then every device."""
     found = inventory(snapshot).devices
     sizes = Counter(f"{device.driver}/{device.pool}" for device in found)
     pools = [Choice(pool, f"all {size:,} devices") for pool, size in sizes.items() if size > 1]
@@ -65,7 +65,7 @@ def devices(snapshot: Snapshot) -> list[Choice]:
 
 
 def top_workloads(snapshot: Snapshot) -> dict[str, AnyWorkload]:
-    """Those that no other workload in the input controls."""
+    """Returns the workloads that no other workload in the input controls."""
     owners, known = Owners(snapshot.store), {full_name(each): each for each in workloads_of(snapshot.store)}
     return {
         name: each for name, each in sorted(known.items()) if known.keys().isdisjoint(owners.above(each)[1:])
@@ -73,7 +73,7 @@ def top_workloads(snapshot: Snapshot) -> dict[str, AnyWorkload]:
 
 
 def replicas_of(workload: AnyWorkload) -> int | None:
-    """None for a DaemonSet, which cannot be scaled."""
+    """Returns the workload's replica count, or None for a DaemonSet, which cannot be scaled."""
     if isinstance(workload, api.Job):
         return 1 if workload.spec.parallelism is None else workload.spec.parallelism
     return None if isinstance(workload, api.DaemonSet) else replicas_asked(workload)
@@ -85,7 +85,7 @@ def scalable(snapshot: Snapshot) -> list[Choice]:
 
 
 def workloads(snapshot: Snapshot) -> list[Choice]:
-    """Those with the most pending pods first."""
+    """Offers the workloads, those with the most pending pods first."""
     pending = {
         name: sum(pod.state == "pending" for pod in pods_of(snapshot, each))
         for name, each in snapshot.derive(top_workloads).items()

@@ -23,7 +23,7 @@ def _classes(style: str) -> list[str]:
 
 
 def box(style: str, *children: Widget) -> Widget:
-    """Laid out by the classes `pf-STYLE` of explorer.css."""
+    """Returns a container that the classes `pf-STYLE` of explorer.css lay out."""
     return ipywidgets.Box(children, _dom_classes=_classes(style))
 
 
@@ -77,7 +77,7 @@ class Scripted(ipywidgets.Box):  # type: ignore[misc]
         self.on_msg(lambda _, message, buffers: self.receive(message, buffers))
 
     def receive(self, message: Any, buffers: Sequence[memoryview] = ()) -> None:
-        """Most scripts send some."""
+        """Handles a message from the page. A widget whose script sends messages overrides this."""
 
 
 class Picker(Scripted):

@@ -149,6 +149,11 @@ def explore(
 
     Without a cluster it starts by offering an upload and the examples. `pods` and `timeout` are the first
     values of its settings: which pods to place, and the seconds that each question may take.
+
+    >>> explorer = pf.explore(pf.example("gpu-cluster"))  # In a notebook, end the cell with `explorer`.
+    >>> len(explorer.cluster.changes)  # `cluster` is the what-if, with the edits made in the app.
+    0
+    >>> explorer.close()
     """
     with time_limit(timeout):
         if pods is not None and not isinstance(pods, str):

@@ -27,7 +27,7 @@ class WhatIf:
 
     @property
     def edits(self) -> Changes:
-        """Without those that the baseline came with."""
+        """The what-if's edits, without those that the baseline came with."""
         return self.cluster.changes[len(self.baseline.changes) :]
 
     @property
@@ -38,14 +38,14 @@ class WhatIf:
         return WhatIf((*self.stages, cluster))
 
     def before(self, index: int) -> "WhatIf":
-        """With only the edits before that one."""
+        """Returns the what-if with only the edits that come before that one."""
         return self.replayed(self.calls[:index])
 
     def without(self, index: int) -> "WhatIf":
         return self.replayed([call for at, call in enumerate(self.calls) if at != index])
 
     def replayed(self, calls: Sequence[Call]) -> "WhatIf":
-        """The baseline with these edits instead."""
+        """Returns the baseline with these edits in place of the present ones."""
         own, given = self.calls, len(self.baseline.changes)
         sizes = ((stage, len(stage.changes) - given) for stage in self.stages)
         stages = [stage for stage, size in sizes if own[:size] == list(calls[:size])]

@@ -27,7 +27,7 @@ class Details(NamedTuple):
 
 
 def details_of(cluster: Cluster, answer: Check, name: str, timeout: float) -> Details:
-    """`name` is a pod's, which has a slash, or a node's."""
+    """Describes a pod or a node. A pod's `name` has a slash, and a node's has none."""
     snapshot = snapshot_of(cluster)
     if pod := snapshot.pods.get(name):
         if pod.state in ("terminating", "ended"):
@@ -50,13 +50,13 @@ def details_of(cluster: Cluster, answer: Check, name: str, timeout: float) -> De
 
 
 def _pod_details(pod: Pod, alone: Fit, answer: Check) -> Details:
-    seat = answer.placements.filter(pod=pod.name)
+    placement = answer.placements.filter(pod=pod.name)
     why = [Text(explanation_of(alone))] if explanation_of(alone) else []
     if pod.state == "running":
         stays = "Running pods stay where they are. If it had to start again, " + _room(alone, "would fit")
         return Details(f"`{pod.name}` runs on `{pod.node}`.", [Text(stays), *why])
-    if len(seat):
-        node = seat["node"][0]
+    if len(placement):
+        node = placement["node"][0]
         picks = (
             answer.devices.filter(pod=pod.name).group_by("request", "rank", maintain_order=True).agg("device")
         )

@@ -85,7 +85,7 @@ def is_saved(path: str | os.PathLike[str]) -> bool:
 
 
 def read_study(path: str | os.PathLike[str], onto: Cluster | None = None) -> Study:
-    """The saved scenarios, on their own baseline or else `onto` another."""
+    """Reads saved scenarios, and replays them on their own baseline or on the cluster `onto`."""
     with blaming(os.fspath(path)):
         file = _decoded(read_utf8(path)[:])
         if onto is None:

@@ -21,7 +21,7 @@ from podfit.workloads.lookup import select_pods
 
 
 class Notice(NamedTuple):
-    kind: Literal["done", "error"]
+    level: Literal["done", "error"]
     text: str
     traceback: str = ""
 
@@ -34,7 +34,7 @@ def notice_of(error: BaseException) -> Notice:
 
 
 class Session:
-    """Everything here is read and changed under `lock`. `show` is called, under it, after each change."""
+    """The explorer's state, read and changed only under `lock`. `show` runs under that lock after each change."""
 
     def __init__(self, scope: Scope, show: Callable[[], None]) -> None:
         self.lock = threading.Condition()
@@ -83,7 +83,7 @@ class Session:
 
     @contextmanager
     def acting(self) -> Iterator[None]:
-        """Around whatever the user does in the app. An error becomes the notice."""
+        """Wraps each action of the user in the app, and shows any error as the notice."""
         with self.lock:
             # A widget whose value a panel sets calls back too.
             is_nested, self._is_nested = self._is_nested, True
@@ -99,7 +99,7 @@ class Session:
                 self._changed()
 
     def handler(self, action: Callable[..., object]) -> Callable[..., None]:
-        """`action` as a callback for a widget."""
+        """Wraps `action` as a callback for a widget."""
 
         def handle(*arguments: Any) -> None:
             with self.acting():
@@ -128,7 +128,7 @@ class Session:
             self.open(replace(self.study, what_if=what_if))
 
     def edit(self, cluster: Cluster) -> None:
-        """`cluster` is the present one after an edit."""
+        """Record an edit. `cluster` is the present what-if with that edit made."""
         self.go(self.what_if.then(cluster))
 
     def undo(self) -> None:
@@ -207,7 +207,7 @@ class Session:
             worker.cancel()
 
     def wait(self, timeout: float | None = None) -> bool:
-        """Until nothing runs in the background. False if the time ran out first."""
+        """Wait until nothing runs in the background. Returns False if the time ran out first."""
         with self.lock:
             return self.lock.wait_for(lambda: all(worker.is_idle for worker in self._workers), timeout)
 

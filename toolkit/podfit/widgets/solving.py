@@ -37,12 +37,12 @@ class Outcome(NamedTuple):
 
 
 def apart(cluster: Cluster, baseline: Snapshot | None = None) -> Cluster:
-    """The same cluster with caches of its own. The solver's caches serve one thread at a time."""
+    """Returns the same cluster with caches of its own, since caches serve one thread at a time."""
     return Cluster(replace(snapshot_of(cluster)), baseline or replace(baseline_of(cluster)), cluster.changes)
 
 
 class Solver:
-    """For one thread. It works on copies, since the user's next cell may be asking about the same cluster."""
+    """A solver serves one thread. It works on copies, since the user's next cell may ask about the same cluster."""
 
     def __init__(self) -> None:
         self.own = lru_cache(_REMEMBERED)(self._own)
@@ -68,7 +68,7 @@ class Solver:
 
 
 def _known_part(scope: Scope, cluster: Cluster) -> Scope:
-    """The baseline lacks the pods that an edit has made."""
+    """Narrows the choice of pods to those that the baseline has, which excludes the pods that edits created."""
     if scope.pods is None:
         return scope
     choices, known = choices_in(scope.pods, "pods"), []
@@ -80,7 +80,7 @@ def _known_part(scope: Scope, cluster: Cluster) -> Scope:
 
 
 def _as_compared(answer: Check, moves: Diff) -> Check:
-    """`diff` breaks ties as the baseline did. The pictures and the explanations must show the same ones."""
+    """Returns the answer with ties broken as `diff` broke them, so that every tab shows one placement."""
     if answer.placements.equals(moves.placements) and answer.devices.equals(later_devices(moves)):
         return answer
     snapshot, placed = snapshot_of(clusters_of(answer)[0]), moves.placements["pod"].to_list()

@@ -36,12 +36,12 @@ def _taints(snapshot: Snapshot) -> list[Taint]:
 
 
 def _timeless(taints: Iterable[Taint]) -> dict[Taint, Taint]:
-    """A taint that was lifted and put back is the same one, though it has lost its time."""
+    """Returns the taint without its time, so that one that was lifted and put back compares equal."""
     return {taint._replace(time_added=""): taint for taint in taints}
 
 
 def taint_switches(what_if: WhatIf) -> dict[Taint, bool]:
-    """Every taint that the what-if has or once had on what is still there, and whether it has it now."""
+    """Lists each taint that a remaining node or device has or once had, and whether it is on now."""
     snapshot = snapshot_of(what_if.cluster)
     seen = _timeless(taint for stage in what_if.stages for taint in snapshot_of(stage).derive(_taints))
     present = _timeless(snapshot.derive(_taints))
@@ -54,7 +54,7 @@ def taint_switches(what_if: WhatIf) -> dict[Taint, bool]:
 
 
 def added_taints(what_if: WhatIf) -> list[Taint]:
-    """Those that the baseline lacks."""
+    """Returns the taints that the what-if has and the baseline lacks."""
     given = _timeless(snapshot_of(what_if.baseline).derive(_taints))
     return [
         taint
@@ -86,7 +86,7 @@ def with_taint(what_if: WhatIf, taint: Taint, *, on: bool) -> WhatIf:
 
 
 def with_alternatives(snapshot: Snapshot) -> list[Choice]:
-    """The workloads, and the waiting pods of no workload in the input, that have a request with alternatives."""
+    """Returns the workloads, and the waiting pods with no known workload, that have a `firstAvailable` request."""
     tops = snapshot.derive(top_workloads)
     names = [name for name, each in tops.items() if each.spec.template.spec.resource_claims]
     names += [pod.name for pod in snapshot.waiting if pod.claims and tops.keys().isdisjoint(pod.owners)]
@@ -129,7 +129,7 @@ def rankings(what_if: WhatIf, name: str) -> list[Ranking]:
 
 
 def with_ranking(what_if: WhatIf, name: str, request: str, order: Sequence[str]) -> WhatIf:
-    """With one edit for the request in place of the earlier ones, or none if the order is the original."""
+    """Returns the what-if with one edit that ranks the request, or with none if the ranking is the original."""
     earlier = _reorderings(what_if, name, request)
     calls = [call for index, call in enumerate(what_if.calls) if index not in earlier]
     if list(order) != _original(what_if, name, request):

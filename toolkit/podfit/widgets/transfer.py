@@ -31,7 +31,7 @@ class Received:
             limits.check_bytes(file.tell(), limits.FILE_BYTES, "a file")
 
     def read(self, reader: Callable[[list[Path]], Result]) -> Result:
-        """Errors name the files as the user knows them."""
+        """Reads the uploaded files. Errors give the files' names as the user knows them."""
         try:
             return reader(list(self.paths.values()))
         except InputError as error:
@@ -85,7 +85,7 @@ Deliver = Callable[[str, bytes], None]
 
 
 class Download(Scripted):
-    """A button. `make` is called on a click, and passes the file to its argument when it has it."""
+    """A download button. A click calls `make` with a callback, to which it passes the file once that is ready."""
 
     description = traitlets.Unicode().tag(sync=True)
 

@@ -34,7 +34,7 @@ class _Attempt(NamedTuple):
 
 
 class _Facts(NamedTuple):
-    """What a design and a situation come to."""
+    """The Boolean parameters of the formula, which a design and a situation determine."""
 
     taints: Bool
     taints_first: Bool
@@ -57,7 +57,7 @@ def _facts_of(design: Design, situation: Situation) -> _Facts:
         publishes=design.publishes,
         heeds=design.heeds,
         taint_bars=felt in ("NoSchedule", "NoExecute"),
-        taint_deters=felt == "PreferNoSchedule" and situation.has_refuge,
+        taint_deters=felt == "PreferNoSchedule" and situation.has_fallback,
         taint_evicts=felt == "NoExecute",
         prebinds=bool(situation.prebind),
         waits_in_prebind=situation.waits_in_prebind,
@@ -67,7 +67,7 @@ def _facts_of(design: Design, situation: Situation) -> _Facts:
 
 
 class RaceChecker:
-    """Looks at runs of at most `bound` steps. Running out of time raises."""
+    """The checker searches runs of at most `bound` steps, and raises OutOfTimeError when time runs out."""
 
     def __init__(self, timing: Timing, bound: int) -> None:
         self._timing, self._script = timing, smt.Script()
@@ -100,10 +100,10 @@ class RaceChecker:
         return self._shortest[key]
 
     def clearest(self, design: Design, situation: Situation, race: Race, length: int) -> Run:
-        """Of the runs of a length that is known to race, one that reads well, with every step as early as can be."""
+        """Returns a racing run of this length that is easy to follow, with every step as early as possible."""
         held = [*self._posed(design, [situation], race), self._assumed_lag(), at_most(self._length, length)]
         first = self._attempts[0]
-        wishes = [
+        preferences = [
             first.bind.happens if race == "late choice" else negate(first.bind.happens),
             _before(self._validate, first.bind),
             _before(self._taint, first.choose),
@@ -111,8 +111,8 @@ class RaceChecker:
             *(_before(event, self._drain) for event in first[:4]),
             *(_before(event, self._observe) for event in first[:3]),
         ]
-        for wish in wishes:
-            held += [wish] * self._holds(*held, wish)
+        for preference in preferences:
+            held += [preference] * self._holds(*held, preference)
         self._holds(*held)
         for event in self._in_order():
             self._holds(*held)
@@ -125,7 +125,7 @@ class RaceChecker:
         return self._run()
 
     def least_racing_lag(self, design: Design, situations: Iterable[Situation], race: Race) -> int | None:
-        """With any smaller cache lag there is no such race. None where there is none whatever the lag."""
+        """Returns the least cache lag that allows this race, or None if no lag does."""
         posed = self._posed(design, situations, race)
         if not self._holds(*posed):
             return None
@@ -134,7 +134,7 @@ class RaceChecker:
         )
 
     def _least(self, holds: Callable[[int], bool], known: int) -> int:
-        """The least duration that is enough, given one that is."""
+        """Finds by bisection the least duration for which `holds` is true, given a `known` one for which it is."""
         durations = (1000, *(duration for duration in self._timing[:4] if duration))
         # Halves, because two caches can each take half of a wait.
         grain = max(1, math.gcd(*durations) // 2)
@@ -237,7 +237,7 @@ class RaceChecker:
                     yield implies(all_of([applies, step.happens]), at_most(over, _after(step, limit)))
 
     def _caches(self) -> Iterable[Bool]:
-        """Seeing more never leads to a race, so each side misses all that the lag lets it miss."""
+        """Constrains what the caches show. Seeing more never causes a race, so each misses all that the lag allows."""
         facts = self._facts
         for number, attempt in enumerate(self._attempts):
             deterred = all_of([facts.taint_deters, negate(self._is_tied(self._attempts[:number]))])
@@ -249,7 +249,7 @@ class RaceChecker:
             yield implies(all_of([look.happens, facts.heeds]), self._may_miss(look, attempt.publish))
 
     def _harm(self) -> Iterable[Bool]:
-        """The last step takes the node from under the pod."""
+        """Requires that the last step takes the node from under the pod."""
         bound = any_of(attempt.bind.happens for attempt in self._attempts)
         on_its_way = any_of([self._facts.is_nominated, *map(_leaves_a_mark, self._attempts)])
         yield any_of(
@@ -277,7 +277,7 @@ class RaceChecker:
 
 
 def _leaves_a_mark(attempt: _Attempt) -> Bool:
-    """A restart forgets a choice, but not what was written of it."""
+    """Whether the attempt still ties the pod to the node. A restart forgets a choice, but not its writes."""
     remembered = all_of([attempt.choose.happens, negate(attempt.restart.happens)])
     return any_of([remembered, attempt.publish.happens, attempt.prebind.happens])
 

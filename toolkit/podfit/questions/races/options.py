@@ -67,7 +67,7 @@ def _milliseconds(given: object, name: str) -> int:
 
 
 def kept_nodes(snapshot: Snapshot, nodes: Sequence[Node]) -> dict[str, str]:
-    """Those that no controller picks, each with the reason."""
+    """Returns the nodes that no controller would pick, each with the reason."""
     spent = {pod: budget.name for budget in budgets(snapshot) if not budget.allowed for pod in budget.guarded}
     kept = {}
     for node in nodes:

@@ -1,4 +1,4 @@
-"""Which pod can land on which node, and in what situation. Pairs in one situation race alike."""
+"""Groups pairs of a pod and a feasible node by the facts that decide a race, so that each group is checked once."""
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from functools import cached_property
@@ -20,19 +20,19 @@ from podfit.rules.taint_toleration import TaintToleration
 from podfit.rules.volume_claims import class_name
 from podfit.solve.core.problem import Problem
 
-_REFUGES_TRIED = 4
+_FALLBACKS_TRIED = 4
 
 
 class Pairs(NamedTuple):
-    """Each of these pods with each of these nodes."""
+    """Every pair of one of these pods and one of these nodes is in the same situation."""
 
     pods: Sequence[Pod]
     nodes: Mask
     situation: Situation
 
 
-class Landings:
-    """Where each waiting pod passes the filters now, on its own.
+class Feasibility:
+    """The nodes on which each waiting pod, taken alone, passes the filters now.
 
     A nomination holds room only if it can be kept, or if its pod is among the `awaited`.
     """
@@ -42,17 +42,17 @@ class Landings:
         self._state = State(snapshot)
         alone = State(snapshot)
         alone.nominees.clear()
-        self._viable = self._sift_nominations(alone, awaited)
+        self._viable = self._keep_feasible_nominations(alone, awaited)
         """The nominated pods that fit on their nodes."""
-        self._firm = self._sift_nominations(self._state, awaited)
-        """Those that also fit beside the other nominees."""
+        self._firm = self._keep_feasible_nominations(self._state, awaited)
+        """The nominated pods that fit on their nodes even beside the other nominees."""
         everyone = [pod for pod in snapshot.waiting if pod.state == "pending" or pod in self._asked]
         self._problem = Problem(self._state, everyone, tag=self._tag)
         self._fits: Mask = np.zeros(self._problem.most.shape, dtype=np.bool_)
         self._picks: Mask = np.zeros_like(self._fits)
-        """Where the pod is given devices."""
+        """For each class of pods, the nodes on which it is given devices."""
         self._conditional: Mask = np.zeros_like(self._fits)
-        """Where some of those have binding conditions."""
+        """For each class of pods, the nodes on which some of its devices have binding conditions."""
         for pod_class, pod in enumerate(self._problem.batch.pods):
             tick()
             self._try(pod_class, pod)
@@ -63,14 +63,14 @@ class Landings:
         return {pod.name for pods in self._state.nominees.values() for pod in pods}
 
     def waiting_for_others(self, nodes: Mask) -> list[Pod]:
-        """The pods for which other pending pods might open one of these nodes."""
+        """Returns the pods for which placing other pending pods might make one of these nodes feasible."""
         problem = self._problem
         closed = np.asarray(((problem.most > 0) & ~self._fits & nodes).any(axis=1))
         classes = (problem.classes[pod_class] for pod_class in problem.watched if closed[pod_class])
         return [pod for pods in classes for pod in pods if pod in self._asked and pod not in self._firm]
 
     def pairs(self, candidates: Mask, key: str, value: str) -> Iterator[Pairs]:
-        """`key` and `value` are those of the controller's taint."""
+        """Yields the pairs, grouped by situation. `key` and `value` are those of the controller's taint."""
         nominated_to = np.zeros_like(candidates)
         nominated_to[[node for node, pods in self._state.nominees.items() if pods]] = True
         for pod_class, members in enumerate(self._problem.classes):
@@ -88,7 +88,7 @@ class Landings:
                 [
                     own,
                     nominated_to & ~own,
-                    self._has_refuge(pod_class) & ~own,
+                    self._has_fallback(pod_class) & ~own,
                     self._picks[pod_class],
                     self._conditional[pod_class],
                 ]
@@ -97,17 +97,17 @@ class Landings:
             for code in np.unique(codes[codes >= 0]):
                 nodes = codes == code
                 node = int(nodes.argmax())
-                is_own, is_taken, has_refuge = traits[:3, node].tolist()
+                is_own, is_taken, has_fallback = traits[:3, node].tolist()
                 situation = Situation(
                     prebind=self._prebind(pod_class, node),
                     nominee="this pod" if is_own else "another pod" if is_taken else "",
                     tolerated=effects,
-                    has_refuge=has_refuge,
+                    has_fallback=has_fallback,
                 )
                 yield Pairs(pods, nodes, situation)
 
-    def _sift_nominations(self, state: State, awaited: Collection[str]) -> dict[Pod, Node]:
-        """Gives the nominations that pass in this state, and withdraws the rest."""
+    def _keep_feasible_nominations(self, state: State, awaited: Collection[str]) -> dict[Pod, Node]:
+        """Returns the nominations that pass the filters in this state, and withdraws the rest."""
         kept, lost = {}, []
         for index, pods in self._state.nominees.items():
             for pod in pods:
@@ -122,7 +122,7 @@ class Landings:
 
     def _tag(self, pod: Pod) -> Hashable:
         nomination = pod in self._viable, pod in self._firm
-        return self._makes_volumes(pod), _has_preferences(pod), self._is_entangled(pod), nomination
+        return self._makes_volumes(pod), _has_preferences(pod), self._depends_on_other_nodes(pod), nomination
 
     def _try(self, pod_class: int, pod: Pod) -> None:
         fits, nodes = self._fits[pod_class], self._snapshot.nodes
@@ -136,7 +136,7 @@ class Landings:
                 fits |= possible
                 groups = [[node] for node, pods in self._state.nominees.items() if pods and possible[node]]
             else:
-                groups = [members for members in self._alike.members if possible[members[0]]]
+                groups = [members for members in self._node_classes.members if possible[members[0]]]
         for members in groups:
             tick()
             step = self._filters.admit(pod, nodes[members[0]], self._state)
@@ -150,7 +150,7 @@ class Landings:
             fits[self._viable[pod].index] = True
 
     @cached_property
-    def _alike(self) -> Topology:
+    def _node_classes(self) -> Topology:
         problem = self._problem
         traits = [t for rule in self._filters.rules for t in rule.node_symmetry(problem.batch)]
         apart = {node for node, pods in self._state.nominees.items() if pods}
@@ -161,25 +161,25 @@ class Landings:
             for node, group in enumerate(problem.limits.alike.domain_of)
         )
 
-    def _has_refuge(self, pod_class: int) -> Mask:
-        """For each node: whether some other one, with no soft taint, has room wherever the other pods go."""
+    def _has_fallback(self, pod_class: int) -> Mask:
+        """Says for each node whether another, with no soft taint, has room for the pod wherever other pods go."""
         pod, reach = self._problem.classes[pod_class][0], self._reach
-        refuges = self._fits[pod_class] & ~self._snapshot.derive(TaintToleration).discouraged(pod)
+        fallbacks = self._fits[pod_class] & ~self._snapshot.derive(TaintToleration).discouraged(pod)
         others = self._problem.sizes - (np.arange(len(reach)) == pod_class)
-        if _has_preferences(pod) or (others.any() and self._is_entangled(pod)):
-            return np.zeros(len(refuges), dtype=np.bool_)
-        # Each rival spoils one node at most.
-        found: Mask = refuges.sum() - refuges > others[(reach & refuges).any(axis=1)].sum()
+        if _has_preferences(pod) or (others.any() and self._depends_on_other_nodes(pod)):
+            return np.zeros(len(fallbacks), dtype=np.bool_)
+        # Each competing pod can fill at most one of the fallback nodes.
+        found: Mask = fallbacks.sum() - fallbacks > others[(reach & fallbacks).any(axis=1)].sum()
         if found.all():
             return found
-        indexes = np.flatnonzero(refuges)
-        for node in indexes[np.argsort(self._crowds[indexes], kind="stable")[:_REFUGES_TRIED]]:
+        indexes = np.flatnonzero(fallbacks)
+        for node in indexes[np.argsort(self._crowds[indexes], kind="stable")[:_FALLBACKS_TRIED]]:
             if self._fits_beside(pod, self._snapshot.nodes[node], np.flatnonzero(reach[:, node])):
                 found |= np.arange(len(found)) != node
         return found
 
-    def _is_entangled(self, pod: Pod) -> bool:
-        """Whether a pod that lands on one node can close another to this one."""
+    def _depends_on_other_nodes(self, pod: Pod) -> bool:
+        """Whether placing another pod on one node can make a different node infeasible for this pod."""
         rules = self._filters.concerning(pod)
         return (
             any(isinstance(rule, PodAffinity | PodAntiAffinity | PodTopologySpread) for rule in rules)
@@ -194,7 +194,7 @@ class Landings:
 
     @cached_property
     def _reach(self) -> Mask:
-        """Where each kind might land at some turn."""
+        """For each class of pods, the nodes on which it might land at some turn."""
         is_settled = np.array([[pod in self._firm] for pod in self._problem.batch.pods])
         return np.where(is_settled, self._fits, self._problem.most > 0)
 
@@ -209,13 +209,13 @@ class Landings:
         state = self._state
         nominees = {index: list(pods) for index, pods in state.nominees.items()}
         try:
-            for rival in (
+            for competitor in (
                 other
                 for pod_class in classes
                 for other in self._problem.classes[pod_class]
                 if other is not pod
             ):
-                if (step := self._filters.admit(rival, node, state)) is None:
+                if (step := self._filters.admit(competitor, node, state)) is None:
                     return False
                 state.take(step)
             return self._filters.admit(pod, node, state) is not None
@@ -240,7 +240,7 @@ class Landings:
 
 
 def _has_preferences(pod: Pod) -> bool:
-    """Their scores can outweigh that of a soft taint."""
+    """Whether the pod has soft affinity or spread, whose scores can outweigh that of a soft taint."""
     spec = pod.profile.spec
     parts = spec.affinity.node_affinity, spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity
     spreads = (each.when_unsatisfiable == "ScheduleAnyway" for each in spec.topology_spread_constraints)

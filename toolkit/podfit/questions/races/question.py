@@ -19,10 +19,10 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint
 from podfit.model.words import counted, verb
 from podfit.questions.races.checker import RaceChecker
+from podfit.questions.races.counterexample import Counterexample, counterexample_blocks, trace_frame
 from podfit.questions.races.options import When, design_of, kept_nodes, key_and_value, timing_of
-from podfit.questions.races.pairs import Landings, Pairs
+from podfit.questions.races.pairs import Feasibility, Pairs
 from podfit.questions.races.remedies import RaceVerdict, Remedies
-from podfit.questions.races.story import Story, story_blocks, trace_frame
 from podfit.questions.races.terms import RACES, Design, Effect, Race, Run, Timing
 from podfit.rules.census import Mask
 from podfit.views.answer import Answer
@@ -52,11 +52,11 @@ _SOFT = (
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Races(Answer):
     verdict: RaceVerdict
-    """`race`: `trace` shows one. `safe`: there is none within `bound` steps. `unknown`: the time ran out."""
+    """The verdict is `race` (see `trace`), `safe` (no race within `bound` steps) or `unknown` (time ran out)."""
     trace: pl.DataFrame
     """The shortest race: `step`, `seconds`, `actor`, `action`, `what`, `race`, `pod`, `node`."""
     traces: pl.DataFrame
-    """The same for each of the two races that can happen."""
+    """The shortest trace of each of the two races that can happen, with the columns of `trace`."""
     at_risk: pl.DataFrame
     """For each pod and race: the fewest `steps`, on how many `nodes` it can happen, and one such `node`."""
     remedies: pl.DataFrame
@@ -103,6 +103,12 @@ def races(
     node `before` or `after` it validates. A write reaches a cache within `cache_lag`, each of the scheduler's
     writes takes up to `write_time`, and its wait for volumes or devices up to `prebind_time`: all in seconds,
     with None for no limit. By default `bound` covers every run with that many `restarts` of the scheduler.
+
+    >>> cluster = pf.example("nominations")
+    >>> pf.races(cluster).verdict
+    'race'
+    >>> pf.races(cluster, taint_when="before", heed_nominations=True).verdict
+    'safe'
     """
     snapshot = snapshot_of(cluster)
     design = design_of(taint_effect, taint_when, publish_nominations, heed_nominations)
@@ -117,10 +123,10 @@ def races(
         kept = kept_nodes(snapshot, named)
         candidates = np.zeros(len(snapshot.nodes), dtype=np.bool_)
         candidates[[node.index for node in named if node.name not in kept]] = True
-        inquiry = _Inquiry(snapshot, design, timing, taint)
+        findings = _Findings(snapshot, design, timing, taint)
         with searching(timeout), suppress(OutOfTimeError):
-            inquiry.pair(chosen, candidates)
-            inquiry.check(steps)
+            findings.pair(chosen, candidates)
+            findings.check(steps)
     given = {
         "pods": pods,
         "nodes": nodes,
@@ -136,14 +142,14 @@ def races(
         "restarts": restarts,
         "bound": bound,
     }
-    stories, at_risk, remedies = inquiry.stories, inquiry.at_risk(), inquiry.remedies
-    details = [block for story in stories for block in story_blocks(story)]
+    examples, at_risk, remedies = findings.examples, findings.at_risk(), findings.remedies
+    details = [block for example in examples for block in counterexample_blocks(example)]
     return Races(
         question=_call(given),
-        caveats=(*caveats_for(snapshot, chosen), *inquiry.caveats(steps)),
-        verdict=inquiry.verdict,
-        trace=trace_frame(stories[:1]),
-        traces=trace_frame(stories),
+        caveats=(*caveats_for(snapshot, chosen), *findings.caveats(steps)),
+        verdict=findings.verdict,
+        trace=trace_frame(examples[:1]),
+        traces=trace_frame(examples),
         at_risk=at_risk,
         remedies=remedies.frame(),
         kept_nodes=pl.DataFrame(
@@ -152,26 +158,26 @@ def races(
         bound=steps,
         exhaustive=steps >= timing.longest_run,
         _cluster=cluster,
-        _sentence=_sentence(inquiry, chosen, candidates, steps, at_risk["pod"].n_unique()),
-        _details=(*details, *(remedies.blocks() if inquiry.pairs else ())),
+        _sentence=_sentence(findings, chosen, candidates, steps, at_risk["pod"].n_unique()),
+        _details=(*details, *(remedies.blocks() if findings.pairs else ())),
     )
 
 
 def _call(given: Mapping[str, object]) -> str:
-    """Unlike `call_text`, it keeps a None that is not the default."""
+    """Returns the call as text. Unlike `call_text`, it keeps a None that is not the default."""
     defaults = races.__kwdefaults__ or {}
     return f"races({', '.join(f'{k}={v!r}' for k, v in given.items() if repr(v) != repr(defaults[k]))})"
 
 
 def _alternatives(asked: Design) -> tuple[Design, ...]:
-    """Each taint, with nominations as asked and with nominations in full."""
+    """Returns the designs to compare: each taint, with nominations as asked and with them all on (or all off)."""
     taints = [(asked.effect, asked.taints_first), *_TAINTS]
     in_full = asked.publishes and asked.heeds
     nominations = [(asked.publishes, asked.heeds), (not in_full, not in_full)]
     return tuple(dict.fromkeys(Design(*taint, *use) for use in nominations for taint in taints))
 
 
-class _Inquiry:
+class _Findings:
     """What has been found so far, which stays true when the time runs out."""
 
     def __init__(self, snapshot: Snapshot, design: Design, timing: Timing, taint: Taint) -> None:
@@ -182,13 +188,13 @@ class _Inquiry:
         self._is_complete = False
         self.design, self.timing = design, timing
         self.pairs: list[Pairs] = []
-        self.stories: list[Story] = []
-        """One for each race that can happen, the shortest first."""
+        self.examples: list[Counterexample] = []
+        """A counterexample for each race that can happen, the shortest first."""
         self.remedies = Remedies(_alternatives(design), self._lags, timing)
 
     @property
     def verdict(self) -> RaceVerdict:
-        return "race" if self.stories else "safe" if self._is_complete else "unknown"
+        return "race" if self.examples else "safe" if self._is_complete else "unknown"
 
     @property
     def tolerant(self) -> list[Pod]:
@@ -197,13 +203,13 @@ class _Inquiry:
         return list({pod.name: pod for pods in groups for pod in pods}.values())
 
     def pair(self, pods: Sequence[Pod], candidates: Mask) -> None:
-        """Terminating pods may go at any moment, so the cluster counts both with and without them."""
+        """Pairs pods with feasible nodes, both with and without the terminating pods, which may go at any time."""
         if not (pods and candidates.any()):
             return
         views = []
         if later := without_terminating(self._snapshot):
-            views.append(Landings(later, [later.pods[pod.name] for pod in pods if pod.name in later.pods]))
-        views.insert(0, Landings(self._snapshot, pods, awaited=views[0].nominees if views else ()))
+            views.append(Feasibility(later, [later.pods[pod.name] for pod in pods if pod.name in later.pods]))
+        views.insert(0, Feasibility(self._snapshot, pods, awaited=views[0].nominees if views else ()))
         self.pairs = [p for view in views for p in view.pairs(candidates, self._taint.key, self._taint.value)]
         self._dependent = views[0].waiting_for_others(candidates)
 
@@ -215,27 +221,29 @@ class _Inquiry:
                 self._racing.extend((pairs, race, run) for race, run in runs if run)
             self._is_complete = True
         finally:
-            self.stories = self._shortest_stories()
-        for index, story in enumerate(self.stories):
-            run = checker.clearest(self.design, story.situation, story.race, len(story.run))
-            self.stories[index] = story._replace(run=run)
+            self.examples = self._shortest_examples()
+        for index, example in enumerate(self.examples):
+            run = checker.clearest(self.design, example.situation, example.race, len(example.run))
+            self.examples[index] = example._replace(run=run)
         situations = {pairs.situation for pairs in self.pairs}
         for design in self.remedies.designs:
             for race in RACES:
                 self._lags[design, race] = checker.least_racing_lag(design, situations, race)
 
-    def _shortest_stories(self) -> list[Story]:
-        """Of equally short ones, that of a pod that asks not to be disrupted, and then of the emptiest node."""
-        best: dict[Race, tuple[tuple[int, bool, int], Story]] = {}
+    def _shortest_examples(self) -> list[Counterexample]:
+        """Returns each race's shortest run. Ties go to a do-not-disrupt pod, and then to the emptiest node."""
+        best: dict[Race, tuple[tuple[int, bool, int], Counterexample]] = {}
         loads = np.array([len(movable(self._snapshot, [node])) for node in self._snapshot.nodes])
         for pairs, race, run in self._racing:
             pod = next((pod for pod in pairs.pods if do_not_disrupt(pod.source)), pairs.pods[0])
             node = self._snapshot.nodes[np.flatnonzero(pairs.nodes)[loads[pairs.nodes].argmin()]]
             rank = len(run), not do_not_disrupt(pod.source), loads.item(node.index)
             if race not in best or rank < best[race][0]:
-                story = Story(race, run, pod, node.name, pairs.situation, self.design, self._taint.spelling)
-                best[race] = rank, story
-        return [story for _, story in sorted(best.values(), key=lambda ranked: ranked[0])]
+                example = Counterexample(
+                    race, run, pod, node.name, pairs.situation, self.design, self._taint.spelling
+                )
+                best[race] = rank, example
+        return [example for _, example in sorted(best.values(), key=lambda ranked: ranked[0])]
 
     def at_risk(self) -> pl.DataFrame:
         found: dict[tuple[str, Race], list[int]] = defaultdict(list)
@@ -253,7 +261,7 @@ class _Inquiry:
 
     def caveats(self, bound: int) -> list[str]:
         found = [_SCOPE]
-        if any(pairs.situation.has_refuge for pairs in self.pairs):
+        if any(pairs.situation.has_fallback for pairs in self.pairs):
             found.append(_SOFT)
         release = minor_release(self._snapshot)
         if self.design.publishes and release is not None and release <= _LAST_RELEASE_NOT_TO_PUBLISH:
@@ -270,7 +278,7 @@ class _Inquiry:
             found.append(
                 f"Runs can have {self.timing.longest_run} steps, and those over {bound} are not checked."
             )
-        if self.stories and not self._is_complete:
+        if self.examples and not self._is_complete:
             found.append("The time ran out: there may be shorter traces, and more pods at risk.")
         return found
 
@@ -279,20 +287,22 @@ def _tolerant(pods: Sequence[Pod]) -> str:
     return f"{some(pods)} {verb(len(pods), 'tolerates', 'tolerate')} the taint." if pods else ""
 
 
-def _sentence(inquiry: _Inquiry, pods: Sequence[Pod], candidates: Mask, bound: int, at_risk: int) -> str:
-    if inquiry.verdict == "unknown":
+def _sentence(findings: _Findings, pods: Sequence[Pod], candidates: Mask, bound: int, at_risk: int) -> str:
+    if findings.verdict == "unknown":
         return "The time ran out before a race was found or ruled out."
-    if inquiry.stories:
-        story = inquiry.stories[0]
+    if findings.examples:
+        example = findings.examples[0]
         others = f" {counted(at_risk, 'pod')} {verb(at_risk, 'is', 'are')} at risk." * (at_risk > 1)
-        sentences = (inquiry.remedies.advice(), _tolerant(inquiry.tolerant))
-        return " ".join([f"{story.outcome}, in {len(story.run)} steps.{others}", *filter(None, sentences)])
+        sentences = (findings.remedies.advice(), _tolerant(findings.tolerant))
+        return " ".join(
+            [f"{example.outcome}, in {len(example.run)} steps.{others}", *filter(None, sentences)]
+        )
     if not pods:
         return "No pod is pending, so none is on its way. To try a workload's next pod, `scale` it up first."
-    if not inquiry.pairs:
+    if not findings.pairs:
         return "No pending pod can land on a node that a controller may pick. DaemonSet pods do not count."
     among = f"{counted(len(pods), 'pending pod')} and {counted(int(candidates.sum()), 'node')}"
     within = f"within {counted(bound, 'step')}"
     return (
-        f"Among {among}, no node is removed under a pod {within}{inquiry.remedies.proviso(inquiry.design)}."
+        f"Among {among}, no node is removed under a pod {within}{findings.remedies.proviso(findings.design)}."
     )

@@ -5,13 +5,13 @@ from typing import Literal, NamedTuple
 
 import polars as pl
 
-from podfit.questions.races.story import seconds
+from podfit.questions.races.counterexample import seconds
 from podfit.questions.races.terms import RACES, Design, Race, Timing
 from podfit.views.blocks import Block, Table, Text
 
 RaceVerdict = Literal["safe", "race", "unknown"]
 Lags = Mapping[tuple[Design, Race], int | None]
-"""The least cache lag at which a race opens, and None where it never does. What time ran out on is absent."""
+"""The least cache lag that allows each race, or None if no lag does. An entry is absent if time ran out."""
 
 _TIMES = {1: "once", 2: "twice", 3: "three times"}
 _SCHEMA = pl.Schema(
@@ -30,7 +30,7 @@ _SCHEMA = pl.Schema(
 
 class Remedies(NamedTuple):
     designs: tuple[Design, ...]
-    """The first is the one that was asked about."""
+    """The designs that are compared. The first is the one that the user asked about."""
     lags: Lags
     timing: Timing
 
@@ -69,7 +69,7 @@ class Remedies(NamedTuple):
         return [Table("Which options close each race", table), Text(_assumed(self.timing), "Assumed.")]
 
     def advice(self) -> str:
-        """The nearest options that close both races."""
+        """Names the fewest changes of options that close both races."""
         asked = self.designs[0]
         verdicts = {design: {self.verdict(design, race) for race in RACES} for design in self.designs}
         closing = [design for design in self.designs if verdicts[design] == {"safe"}]
@@ -82,7 +82,7 @@ class Remedies(NamedTuple):
         return f"There is no race with {', and with '.join(changes)}{self.proviso(best)}."
 
     def proviso(self, design: Design) -> str:
-        """For a design that is safe."""
+        """Returns the clause that says under which cache lag a safe design stays safe."""
         if any((design, race) not in self.lags for race in RACES):
             return ""
         limits = [lag for race in RACES if (lag := self.lags[design, race]) is not None]

@@ -14,7 +14,7 @@ RACES: tuple[Race, ...] = ("slow binding", "late choice")
 
 
 class Design(NamedTuple):
-    """How the two sides are built."""
+    """The design choices of the controller and the scheduler: the taint, and the use of nominations."""
 
     effect: Effect | None
     taints_first: bool
@@ -24,7 +24,7 @@ class Design(NamedTuple):
 
 
 class Timing(NamedTuple):
-    """What is assumed. Durations are in milliseconds, and None is no limit."""
+    """The assumptions about timing. Durations are in milliseconds, and None is no limit."""
 
     cache_lag: int | None
     validation_delay: int
@@ -34,20 +34,20 @@ class Timing(NamedTuple):
 
     @property
     def longest_run(self) -> int:
-        """In steps: the controller's five, and four for each of the scheduler's attempts."""
+        """The most steps that a run can have: the controller's five, and four for each scheduling attempt."""
         return 5 + 4 * (self.restarts + 1)
 
 
 class Situation(NamedTuple):
-    """All that a race depends on, of one pod and one node on which it can land."""
+    """The facts about a pod and a feasible node that decide whether they can race."""
 
     prebind: Prebind
     nominee: Literal["", "this pod", "another pod"]
     """Who is nominated to the node at the start."""
     tolerated: frozenset[str]
     """The effects with which the pod tolerates the controller's taint."""
-    has_refuge: bool
-    """Whether a soft taint is enough to send it to another node."""
+    has_fallback: bool
+    """Whether the pod is sure of another node, so that a PreferNoSchedule taint turns it away."""
 
     @property
     def waits_in_prebind(self) -> bool:

@@ -17,10 +17,10 @@ from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.questions.simulate import wording as simulating
 from podfit.rules.state import State, Step
+from podfit.scheduler.advice import Advice, advise, better_plan
 from podfit.scheduler.cycle import Options
 from podfit.scheduler.scoring.plugin import Scoring, Strategy
 from podfit.scheduler.simulation import Run, queue_order
-from podfit.scheduler.steering import Steering, better_plan, steer
 from podfit.solve.core.problem import Plan
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Table
@@ -41,14 +41,14 @@ _OLDEST_RELEASE = (1, 30)
 
 @dataclass(frozen=True, eq=False)
 class WayOut:
-    """How the scheduler does better, and preempts nobody to do so. `simulate` takes `order` and `choices`."""
+    """Advice with which the scheduler does better, without preemption. Pass `order` and `choices` to `simulate`."""
 
     order: list[str]
     """The pods that go before the rest of the queue, in this order."""
     choices: dict[str, str]
     """The pods that must be sent to a node, and their nodes."""
     is_enough: bool
-    """Whether a simulation confirmed it. If not, the pods may also need the very `devices` that are given here."""
+    """Whether a simulation confirmed the advice. If not, the pods may also need exactly these `devices`."""
     placements: pl.DataFrame
     """A placement that shows what is possible."""
     devices: pl.DataFrame
@@ -57,31 +57,31 @@ class WayOut:
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Simulation(Answer):
     placements: pl.DataFrame
-    """`pod`, `node`, `order`, `workload`, and `why` the pod goes there."""
+    """A row for each placed pod: `pod`, `node`, `order`, `workload`, and `why` the pod goes there."""
     devices: pl.DataFrame
     unplaced: list[str]
     preempted: list[str]
     preemptions: pl.DataFrame
     """A row for each victim: `pod`, `node`, `priority`, `by`, the `budgets` exceeded, and where it `moves_to`."""
     nominations: pl.DataFrame
-    """`pod`, `node`, and the `event`: made, taken, passed over, cleared, displaced or kept."""
+    """What happened to nominations: `pod`, `node` and `event` (made, taken, passed over, cleared, displaced, kept)."""
     scores: pl.DataFrame
-    """`pod`, `node`, `chosen`, `total`, and each plugin's weighted score. Many pods keep their best nodes only."""
+    """Scores by `pod` and `node`: `chosen`, `total` and one column a plugin. Large runs keep only the best nodes."""
     avoidable: list[str]
     """The unplaced pods that a better placement has room for."""
     way_out: WayOut | None
     finished: bool
     """False where the time ran out, and an unplaced pod may not have had its last turn."""
     reasons: pl.DataFrame
-    """Why not on each node at the end, for one pod of each workload that is explained."""
+    """Why each node rejects the pod at the end of the run, for one pod of each explained workload."""
     _cluster: Cluster
     _sentence: str
     _advice: tuple[Block, ...]
     _stranded: Stranded
     _end: Snapshot
-    """Without the victims."""
+    """The cluster at the end of the run, when the victims have gone."""
     _arrivals: tuple[pl.DataFrame, pl.DataFrame]
-    """Placements and devices, with the victims' replacements."""
+    """The frames of placements and devices, including those of the victims' replacements."""
 
     @property
     def summary(self) -> str:
@@ -89,7 +89,7 @@ class Simulation(Answer):
 
     def _blocks(self) -> Sequence[Block]:
         tables = {"Preempted": self.preemptions, "Nominations": self.nominations}
-        scores = simulating.telling_scores(self.scores)
+        scores = simulating.deciding_scores(self.scores)
         waiting = {pod.name for pod in self._end.waiting}.difference(self._arrivals[0]["pod"])
         left = [name for name in dict.fromkeys([*self.unplaced, *self.preempted]) if name in waiting]
         return [
@@ -121,6 +121,10 @@ def simulate(
     `strategy` is "least-allocated" or "most-allocated", over `resources` and their weights (cpu and memory,
     1 each). `release`, such as "1.34", scores as that release does. `seed` breaks ties. The pods in `order`
     go before the rest of the queue, and `choices` sends pods to nodes wherever they pass the filters there.
+
+    >>> answer = pf.simulate(pf.example("alternatives"))
+    >>> answer.unplaced, answer.avoidable
+    (['ml/pretrain-new-1'], ['ml/pretrain-new-1'])
     """
     snapshot = snapshot_of(cluster)
     with time_limit(timeout):
@@ -140,8 +144,8 @@ def simulate(
             end, steps = run.cycle.snapshot, [each.step for each in run.placed.values()]
             plan, is_settled = better_plan(snapshot, run) if run.finished else (None, False)
             stranded = _explained(run, is_proved=is_settled and not plan)
-            steering = _steering(snapshot, run, plan, options) if plan else None
-        is_stuck = run.finished and not (steering or run.preemptions)
+            advice = _advice_for(snapshot, run, plan, options) if plan else None
+        is_stuck = run.finished and not (advice or run.preemptions)
         waiting = waiting_sentence(snapshot, chosen, len(steps)) if is_stuck else ""
     names = {pod.name for pod in chosen}
     own = [each for name, each in run.placed.items() if name in names]
@@ -164,13 +168,13 @@ def simulate(
         preemptions=simulating.preemptions_frame(run),
         nominations=simulating.nominations_frame(run),
         scores=simulating.scores_frame(snapshot, own),
-        avoidable=[pod.name for pod in steering.rescued] if steering else [],
-        way_out=_way_out(steering) if steering else None,
+        avoidable=[pod.name for pod in advice.rescued] if advice else [],
+        way_out=_way_out(advice) if advice else None,
         finished=run.finished,
         reasons=stranded.reasons,
         _cluster=cluster,
-        _sentence=" ".join(filter(None, [simulating.sentence(run, steering, is_settled), waiting])),
-        _advice=simulating.advice(steering) if steering else (),
+        _sentence=" ".join(filter(None, [simulating.sentence(run, advice, is_settled), waiting])),
+        _advice=simulating.advice_blocks(advice) if advice else (),
         _stranded=stranded,
         _end=end,
         _arrivals=(placements_frame(steps), picks_frame(steps)),
@@ -210,7 +214,7 @@ def _weights(snapshot: Snapshot, resources: Mapping[str, int]) -> Iterator[tuple
 
 
 def _names(snapshot: Snapshot, chosen: Iterable[Pod], choice: PodChoice, option: str) -> list[str]:
-    """In the order given, and in the queue's order within a workload."""
+    """Returns the pods that an option names, in the order given. A workload's pods are in queue order."""
     members = {pod.name: pod for pod in chosen}
     names = []
     for item in choices_in(choice, "pods"):
@@ -248,14 +252,14 @@ def _explained(run: Run, *, is_proved: bool) -> Stranded:
     return explain_stranded(State(end), pods, Plan((*lost, *run.cycle.state.steps)), is_proved=is_proved)
 
 
-def _steering(snapshot: Snapshot, run: Run, plan: Plan, options: Options) -> Steering:
+def _advice_for(snapshot: Snapshot, run: Run, plan: Plan, options: Options) -> Advice:
     def rerun(order: Sequence[str], choices: Mapping[str, str], offset: int) -> Run:
         changed = replace(options, seed=options.seed + offset, choices=choices, scores_kept=0)
         return Run(snapshot, run.pods, changed, first=order, depart=_depart)
 
-    return steer(snapshot, run, plan, rerun)
+    return advise(snapshot, run, plan, rerun)
 
 
-def _way_out(steering: Steering) -> WayOut:
-    plan, _, order, choices, is_enough = steering
+def _way_out(advice: Advice) -> WayOut:
+    plan, _, order, choices, is_enough = advice
     return WayOut(order, choices, is_enough, placements_frame(plan.steps), picks_frame(plan.steps))

@@ -9,14 +9,14 @@ from podfit.devices.inventory import inventory
 from podfit.model.snapshot import Snapshot
 from podfit.model.words import counted, listed, verb
 from podfit.rules.filters import Filters
+from podfit.scheduler.advice import Advice
 from podfit.scheduler.cycle import Options, Placed
-from podfit.scheduler.preemption import FEWEST_CANDIDATES
+from podfit.scheduler.preemption import MIN_CANDIDATE_NODES
 from podfit.scheduler.scoring.balanced_allocation import SCORES_THE_CHANGE
 from podfit.scheduler.scoring.dynamic_resources import SCORES_RANKS
 from podfit.scheduler.scoring.plugin import Scoring
 from podfit.scheduler.scoring.plugins import SCORERS
 from podfit.scheduler.simulation import MOST_PREEMPTIONS, Run
-from podfit.scheduler.steering import Steering
 from podfit.views.blocks import Block, Table, Text
 from podfit.views.explain.stranded import workloads_in_words
 from podfit.views.frames.cluster import frame_of
@@ -57,8 +57,8 @@ def scores_frame(snapshot: Snapshot, placed: Sequence[Placed]) -> pl.DataFrame:
     )
 
 
-def telling_scores(scores: pl.DataFrame) -> pl.DataFrame:
-    """The best few nodes of each pod that had a choice, under the plugins that tell them apart."""
+def deciding_scores(scores: pl.DataFrame) -> pl.DataFrame:
+    """Returns the best few nodes of each pod that had a choice, with the plugins whose scores differ."""
     best = scores.filter(pl.len().over("pod") > 1, pl.int_range(pl.len()).over("pod") < _NODES_SHOWN)
     differs = best.select(pl.col(_PLUGINS).n_unique().over("pod").max() > 1).row(0, named=True)
     return best.select("pod", "node", "total", *(name for name in _PLUGINS if differs[name]))
@@ -85,7 +85,7 @@ def nominations_frame(run: Run) -> pl.DataFrame:
     return frame_of(run.events, pod=str, node=str, event=str)
 
 
-def sentence(run: Run, steering: Steering | None, is_settled: bool) -> str:
+def sentence(run: Run, advice: Advice | None, is_settled: bool) -> str:
     total, left = len(run.pods), len(run.unplaced)
     whole = counted(total, "pending pod")
     if not total:
@@ -98,8 +98,8 @@ def sentence(run: Run, steering: Steering | None, is_settled: bool) -> str:
     else:
         parts = [f"kube-scheduler would place {share} {whole}."]
     parts += _preemption_sentences(run)
-    if steering:
-        parts.append(_better_sentence(run, steering))
+    if advice:
+        parts.append(_better_sentence(run, advice))
     elif left and not is_settled:
         parts.append("Whether another order or other nodes would do better is not settled.")
     elif left and total > 1 and not run.preemptions:
@@ -107,8 +107,8 @@ def sentence(run: Run, steering: Steering | None, is_settled: bool) -> str:
     return " ".join(parts)
 
 
-def _better_sentence(run: Run, steering: Steering) -> str:
-    total, placed, rescued = len(run.pods), len(steering.plan.placed), steering.rescued
+def _better_sentence(run: Run, advice: Advice) -> str:
+    total, placed, rescued = len(run.pods), len(advice.plan.placed), advice.rescued
     amount = "it" if total == 1 else "them all" if placed == total else f"{placed:,}"
     room = f"room for {amount}{' with no preemption' * bool(run.preemptions)}"
     if not rescued:
@@ -131,19 +131,19 @@ def _preemption_sentences(run: Run) -> Iterator[str]:
         yield f"{counted(homeless, 'replacement')} for them {verb(homeless, 'stays', 'stay')} pending."
 
 
-def advice(steering: Steering) -> tuple[Block, ...]:
-    plan, _, order, choices, is_enough = steering
-    names, deeds = [f"`{name}`" for name in order], []
+def advice_blocks(advice: Advice) -> tuple[Block, ...]:
+    plan, _, order, choices, is_enough = advice
+    names, actions = [f"`{name}`" for name in order], []
     if len(order) > 4:
-        deeds.append(f"create {counted(len(order), 'pod')} in the order below")
+        actions.append(f"create {counted(len(order), 'pod')} in the order below")
     elif order:
-        deeds.append(f"create {', then '.join(names)} before any other pod")
+        actions.append(f"create {', then '.join(names)} before any other pod")
     if len(choices) > 4:
-        deeds.append(f"send {counted(len(choices), 'pod')} to the nodes below")
+        actions.append(f"send {counted(len(choices), 'pod')} to the nodes below")
     elif choices:
-        deeds.append(f"send {listed(f'`{pod}` to `{node}`' for pod, node in choices.items())}")
-    body = f"{', and '.join(deeds) or 'leave the order and the nodes to the scheduler'}."
-    blocks: list[Block] = [Text(body[0].upper() + body[1:] + _proviso(steering), "To avoid it.")]
+        actions.append(f"send {listed(f'`{pod}` to `{node}`' for pod, node in choices.items())}")
+    body = f"{', and '.join(actions) or 'leave the order and the nodes to the scheduler'}."
+    blocks: list[Block] = [Text(body[0].upper() + body[1:] + _proviso(advice), "To avoid it.")]
     if max(len(order), len(choices)) > 4:
         places = {name: place for place, name in enumerate(order, 1)}
         rows = ((places.get(name), name, choices.get(name)) for name in dict.fromkeys([*order, *choices]))
@@ -152,11 +152,11 @@ def advice(steering: Steering) -> tuple[Block, ...]:
     return (*blocks, *([Table("Devices of the way out", devices)] if len(devices) else []))
 
 
-def _proviso(steering: Steering) -> str:
-    how = " A node selector or a nomination sends a pod to a node." * bool(steering.choices)
-    if steering.is_enough:
+def _proviso(advice: Advice) -> str:
+    how = " A node selector or a nomination sends a pod to a node." * bool(advice.choices)
+    if advice.is_enough:
         return f"{how} A simulation confirms that this is enough."
-    if any(step.picks for step in steering.plan.steps):
+    if any(step.picks for step in advice.plan.steps):
         return f"{how} The scheduler takes the first devices that fit, so narrow the claims to those below."
     return f"{how} Every pod then passes the filters, but no simulation has confirmed it."
 
@@ -170,7 +170,7 @@ def caveats(snapshot: Snapshot, run: Run, options: Options) -> Iterator[str]:
             f"{counted(ties, 'choice')} of node {verb(ties, 'was a tie', 'were ties')}, which kube-scheduler "
             "breaks at random. Another `seed` shows another outcome."
         )
-    if run.preemptions and len(snapshot.nodes) > FEWEST_CANDIDATES:
+    if run.preemptions and len(snapshot.nodes) > MIN_CANDIDATE_NODES:
         yield "In a cluster of this size, preemption compares a random part of the nodes, here as in kube-scheduler."
     if run.gave_up:
         yield (

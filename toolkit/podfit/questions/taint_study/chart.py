@@ -1,4 +1,4 @@
-"""A measure against utilisation, with a line for each taint effect."""
+"""The chart of a result against utilisation, with a line for each taint effect."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ _DASHES = ([1, 0], [1, 0], [5, 4])
 
 
 def curves_chart(results: pl.DataFrame, column: str, *, axis: str, is_share: bool) -> AnyChart:
-    """`results` has `utilisation`, `effect`, `trials` and the column."""
+    """Draws one column of `results`, which must also have `utilisation`, `effect` and `trials`."""
     effects, number = results["effect"].unique(maintain_order=True).to_list(), ".0%" if is_share else ",.1~f"
     nobody = dict.fromkeys(("pod", "node", "group"))
     values: list[dict[str, Any]] = [row | nobody for row in results.drop_nulls(column).to_dicts()]

@@ -20,8 +20,8 @@ from podfit.model.naming import unused
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.rules.state import State
 from podfit.scheduler.cycle import Cycle, Options
+from podfit.scheduler.filtering import NodeFilter
 from podfit.scheduler.scoring.plugin import Scoring
-from podfit.scheduler.sieve import Sieve
 from podfit.views.nodes.gpus import gpus_in
 from podfit.views.nodes.usage import usage_of
 from podfit.workloads.budgets import do_not_disrupt
@@ -36,33 +36,39 @@ _SPARE = 1.5
 """How many times over the copies could fill the cluster, since some of them will fit nowhere."""
 _FEWEST_FILLERS = 150
 _VARIETY = 2
-"""The new pods of a trial are drawn from this many times as many."""
+"""A trial draws its new pods from a supply that is this many times as large."""
 
 
-class Stockpile:
-    """The cluster with its movable pods pending, beside enough copies to fill it and to arrive afterwards."""
+class PodSupply:
+    """The cluster with its movable pods made pending, plus copies of pods to fill it and to arrive afterwards."""
 
     def __init__(self, snapshot: Snapshot, pods: PodChoice | None, new_pods: int | None) -> None:
-        sieve = Sieve(State(snapshot))
-        usable = [p for p in snapshot.pods.values() if _can_be_copied(snapshot, p) and sieve.lasting(p).any()]
+        node_filter = NodeFilter(State(snapshot))
+        usable = [
+            p for p in snapshot.pods.values() if _can_be_copied(snapshot, p) and node_filter.eligible(p).any()
+        ]
         self.sample = sample = usable if pods is None else _among(snapshot, usable, pods)
         if not sample:
             raise InputError(
                 "The study makes new pods by copying running or pending ones, and there is none to copy. It leaves "
                 "out DaemonSet and mirror pods, pods with volumes or named claims, and pods that no node accepts."
             )
-        self.is_open = np.any([sieve.lasting(pod) for pod in {p.profile: p for p in sample}.values()], axis=0)
-        """The nodes that could take one of the pods. Utilisation is theirs alone."""
-        self.whole = np.array([_whole(snapshot, node) for node in snapshot.nodes], dtype=np.float64)
+        self.is_open = np.any(
+            [node_filter.eligible(pod) for pod in {p.profile: p for p in sample}.values()], axis=0
+        )
+        """The nodes that could take one of the pods. Only these count towards utilisation."""
+        self.allocatable = np.array(
+            [_allocatable(snapshot, node) for node in snapshot.nodes], dtype=np.float64
+        )
         typical = np.mean([_demand(snapshot, pod) for pod in sample], axis=0)
-        room = int(1 / max(float(fullest(typical, self.whole[self.is_open].sum(axis=0))), 1e-6))
+        room = int(1 / max(float(fullest(typical, self.allocatable[self.is_open].sum(axis=0))), 1e-6))
         self.new_pods = new_pods or max(round(min(room, MOST_REPLICAS) / 10), 5)
         movable = [
             pod
             for pod in usable
             if pod.owners
             and (node := snapshot.node_by_name.get(pod.node or ""))
-            and sieve.lasting(pod)[node.index]
+            and node_filter.eligible(pod)[node.index]
         ]
         self.homes = {pod.name: pod.node or "" for pod in movable}
         fillers = math.ceil(min(max(room * _SPARE, _FEWEST_FILLERS), MOST_REPLICAS) / len(sample))
@@ -81,12 +87,12 @@ class Stockpile:
 class Filling:
     """One way of filling the cluster: its own pods go back to their nodes, and then copies are scheduled."""
 
-    def __init__(self, stock: Stockpile, scoring: Scoring, random: Random) -> None:
-        self._stock, snapshot = stock, stock.snapshot
+    def __init__(self, supply: PodSupply, scoring: Scoring, random: Random) -> None:
+        self._supply, snapshot = supply, supply.snapshot
         self.state = State(snapshot)
-        self._cycle = Cycle(self.state, Options(scoring=scoring, choices=stock.homes), random)
+        self._cycle = Cycle(self.state, Options(scoring=scoring, choices=supply.homes), random)
         self._queue = iter(
-            [name for names in (stock.homes, stock.fillers) for name in _shuffled(names, random)]
+            [name for names in (supply.homes, supply.fillers) for name in _shuffled(names, random)]
         )
         self._used = np.array([_used(snapshot, node) for node in snapshot.nodes], dtype=np.float64)
         self._arrived: list[list[Pod]] = [[] for _ in snapshot.nodes]
@@ -94,8 +100,8 @@ class Filling:
 
     @property
     def utilisation(self) -> float:
-        is_open = self._stock.is_open
-        return float(fullest(self._used[is_open].sum(axis=0), self._stock.whole[is_open].sum(axis=0)))
+        is_open = self._supply.is_open
+        return float(fullest(self._used[is_open].sum(axis=0), self._supply.allocatable[is_open].sum(axis=0)))
 
     def reach(self, level: float) -> bool:
         snapshot = self.state.snapshot
@@ -112,9 +118,9 @@ class Filling:
         return True
 
     def emptiest(self, share: float) -> tuple[Node, ...]:
-        """Of the nodes that an autoscaler may disrupt."""
-        snapshot, loads = self.state.snapshot, fullest(self._used, self._stock.whole)
-        open_nodes = [node for node in snapshot.nodes if self._stock.is_open[node.index]]
+        """Returns the emptiest of the nodes that an autoscaler may disrupt."""
+        snapshot, loads = self.state.snapshot, fullest(self._used, self._supply.allocatable)
+        open_nodes = [node for node in snapshot.nodes if self._supply.is_open[node.index]]
         free = [
             node
             for node in open_nodes
@@ -133,16 +139,18 @@ class Filling:
         )
 
 
-def fullest(used: Floats, whole: Floats) -> Floats:
-    """The share in use of whichever resource has the highest."""
-    return np.asarray(np.max(np.divide(used, whole, out=np.zeros_like(used), where=whole > 0), axis=-1))
+def fullest(used: Floats, allocatable: Floats) -> Floats:
+    """Returns the utilisation of the most used resource."""
+    return np.asarray(
+        np.max(np.divide(used, allocatable, out=np.zeros_like(used), where=allocatable > 0), axis=-1)
+    )
 
 
 def _shuffled(names: Collection[str], random: Random) -> list[str]:
     return random.sample(list(names), len(names))
 
 
-def _whole(snapshot: Snapshot, node: Node) -> list[int]:
+def _allocatable(snapshot: Snapshot, node: Node) -> list[int]:
     amounts = {**node.allocatable, "gpus": usage_of(snapshot, node).gpus}
     return [amounts.get(resource, 0) for resource in _RESOURCES]
 
@@ -157,7 +165,7 @@ def _used(
 
 
 def _demand(snapshot: Snapshot, pod: Pod) -> list[float]:
-    """Roughly, since it only decides how many copies are made."""
+    """Estimates a pod's requests. An estimate will do, since it only decides how many copies are made."""
     needs = (snapshot.derive(Catalog).need(snapshot.claims[key].spec) for key in pod.claims)
     firsts = (request[0] for need in needs for request in need.requests)
     claimed = sum(first.amount or 1 for first in firsts if "gpu" in first.device_class.split("."))
@@ -166,7 +174,7 @@ def _demand(snapshot: Snapshot, pod: Pod) -> list[float]:
 
 
 def _among(snapshot: Snapshot, usable: Sequence[Pod], choice: PodChoice) -> list[Pod]:
-    """Here a namespace or a selector means running pods too, so all are taken for pending while it is read."""
+    """Returns the usable pods that the choice names. Here a namespace or a selector includes running pods."""
     waiting = {pod.name: dataclasses.replace(pod, state="pending") for pod in usable}
     names = {
         pod.name
@@ -188,7 +196,7 @@ def _can_be_copied(snapshot: Snapshot, pod: Pod) -> bool:
 
 
 def _copies(snapshot: Snapshot, sample: Sequence[Pod], rounds: int) -> Iterator[api.Pod]:
-    """They keep their controllers, by which the scheduler spreads them."""
+    """Yields copies of the pods. A copy keeps its controller, by which the scheduler spreads it."""
     for number, pod in itertools.product(range(rounds), sample):
         old, name = pod.source.metadata, unused(f"{pod.name}-copy-{number}", snapshot.pods).partition("/")[2]
         metadata = api.Metadata(name, old.namespace, labels=old.labels, owner_references=old.owner_references)

@@ -18,7 +18,7 @@ from podfit.model.snapshot import Node, Snapshot
 from podfit.model.words import counted, listed
 from podfit.questions.simulate.question import scoring_of
 from podfit.questions.simulate.wording import scoring_caveats
-from podfit.questions.taint_study.filling import Filling, Stockpile
+from podfit.questions.taint_study.filling import Filling, PodSupply
 from podfit.scheduler.cycle import Cycle, Options
 from podfit.scheduler.scoring.plugin import Scoring, Strategy
 from podfit.scheduler.simulation import carried_over
@@ -31,7 +31,7 @@ _EFFECTS = {"no taint": None, "PreferNoSchedule": "PreferNoSchedule", "NoSchedul
 _LEVELS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95)
 _CANDIDATE_SHARE = 0.2
 _PLACEMENTS = 30_000
-"""About how many the trials make together, unless the user says how many trials."""
+"""The default number of trials is chosen so that they make about this many placements together."""
 _MOST_TRIALS = 20
 
 
@@ -98,6 +98,12 @@ def taint_study(
     At each of the `levels` of utilisation, `new_pods` arrive (a tenth of what the cluster holds): copies of
     its own pods, or of those that `pods` names. The `candidates` are by default the emptiest fifth of the nodes.
     `strategy`, `resources` and `release` are as in `simulate`.
+
+    >>> study = pf.taint_study(pf.example("packed"), levels=[0.5], trials=2)
+    >>> study.results["effect"].to_list()
+    ['no taint', 'PreferNoSchedule', 'NoSchedule']
+    >>> study.results.filter(effect="NoSchedule")["share"].item()
+    0.0
     """
     snapshot, rising = snapshot_of(cluster), _levels(levels)
     scoring, random = (
@@ -110,15 +116,15 @@ def taint_study(
     outcomes: list[_Outcome] = []
     finished = False
     with time_limit(timeout):
-        stock = Stockpile(snapshot, pods, _positive(new_pods, "new_pods"))
-        work = len(stock.fillers) + len(rising) * len(_EFFECTS) * stock.new_pods
+        supply = PodSupply(snapshot, pods, _positive(new_pods, "new_pods"))
+        work = len(supply.fillers) + len(rising) * len(_EFFECTS) * supply.new_pods
         count = _positive(trials, "trials") or min(max(_PLACEMENTS // work, 1), _MOST_TRIALS)
         with suppress(OutOfTimeError):
             for _ in range(count):
-                for found in _trial(stock, rising, named, scoring, random):
+                for found in _trial(supply, rising, named, scoring, random):
                     outcomes += found
             finished = True
-    results = _results(outcomes, stock.new_pods)
+    results = _results(outcomes, supply.new_pods)
     options: dict[str, object] = {"candidates": candidates, "pods": pods}
     options |= {"levels": None if levels is _LEVELS else rising}
     options |= {"new_pods": new_pods, "trials": trials, "resources": resources, "release": release}
@@ -130,7 +136,7 @@ def taint_study(
             seed=seed or None,
         ),
         caveats=(
-            *caveats_for(snapshot, stock.sample),
+            *caveats_for(snapshot, supply.sample),
             *scoring_caveats(snapshot, scoring),
             "No node is added, no pod is preempted and no quota applies. An autoscaler may add nodes for pending pods.",
         ),
@@ -138,7 +144,7 @@ def taint_study(
         finished=finished,
         _cluster=cluster,
         _method=_method(
-            stock, named, [level for level in rising if finished and level not in results["level"]]
+            supply, named, [level for level in rising if finished and level not in results["level"]]
         ),
     )
 
@@ -157,25 +163,25 @@ def _positive(number: int | None, name: str) -> int | None:
 
 
 def _trial(
-    stock: Stockpile,
+    supply: PodSupply,
     levels: Sequence[float],
     named: tuple[Node, ...] | None,
     scoring: Scoring,
     random: Random,
 ) -> Iterator[list[_Outcome]]:
-    """At each level, the three effects meet the same cluster and the same new pods."""
-    filling = Filling(stock, scoring, random)
+    """Runs one trial. At each level, the three effects are tried with the same cluster and the same new pods."""
+    filling = Filling(supply, scoring, random)
     for level, following in zip(levels, [*levels[1:], None], strict=True):
         if not filling.reach(level):
             return
         if following is not None and filling.utilisation >= following:
             continue
         nodes = named or filling.emptiest(_CANDIDATE_SHARE)
-        arrivals, seed = random.sample(stock.arrivals, stock.new_pods), random.getrandbits(32)
+        arrivals, seed = random.sample(supply.arrivals, supply.new_pods), random.getrandbits(32)
         indexes, outcomes = {node.index for node in nodes}, []
         for name, effect in _EFFECTS.items():
             tick()
-            tainted = stock.tainted(nodes, effect)
+            tainted = supply.tainted(nodes, effect)
             cycle = Cycle(carried_over(filling.state.steps, tainted), Options(scoring=scoring), Random(seed))
             landed = _landings(cycle, tainted, arrivals)
             on_candidates = sum(index in indexes for index in landed)
@@ -186,7 +192,7 @@ def _trial(
 
 
 def _landings(cycle: Cycle, snapshot: Snapshot, arrivals: Sequence[str]) -> list[int]:
-    """In the order of their coming. Those that fail try again for as long as others succeed."""
+    """Schedules the pods in order, and returns their nodes. Pods that fail retry as long as others succeed."""
     waiting = [snapshot.pods[name] for name in arrivals]
     landed: list[int] = []
     while True:
@@ -228,7 +234,7 @@ def _side_by_side(results: pl.DataFrame) -> pl.DataFrame:
 
 
 def _findings(results: pl.DataFrame) -> Iterator[str]:
-    """The emptiest cluster, and the fullest in which enough pods found a place for the shares to mean much."""
+    """Describes the lowest level, and the highest at which enough pods were placed for shares to mean much."""
     parts = [part for part in results.partition_by("level") if part["share"][0] is not None]
     if not parts:
         yield "No new pod found a place." if len(results) else "No level of utilisation was reached."
@@ -245,7 +251,7 @@ def _findings(results: pl.DataFrame) -> Iterator[str]:
         )
 
 
-def _method(stock: Stockpile, named: Sequence[Node] | None, missed: Sequence[float]) -> str:
+def _method(supply: PodSupply, named: Sequence[Node] | None, missed: Sequence[float]) -> str:
     which = (
         listed(f"`{node.name}`" for node in named)
         if named
@@ -254,7 +260,7 @@ def _method(stock: Stockpile, named: Sequence[Node] | None, missed: Sequence[flo
     text = (
         "Each trial takes a random part of the cluster's own pods on their own nodes, and beyond that schedules "
         "copies of them, until the fullest of cpu, memory, GPUs and pod slots reaches a level. The candidates are "
-        f"{which}. Then {counted(stock.new_pods, 'more copy', 'more copies')} arrive, the same ones for each effect."
+        f"{which}. Then {counted(supply.new_pods, 'more copy', 'more copies')} arrive, the same ones for each effect."
     )
     levels = listed((f"{level:.0%}" for level in missed), most=10)
     return f"{text} With these pods the cluster does not come to {levels}." if missed else text

@@ -7,25 +7,27 @@ from podfit.devices.needs import Catalog
 from podfit.model.snapshot import Pod
 from podfit.rules.census import Ints
 from podfit.rules.state import State
-from podfit.scheduler.scoring.plugin import Field, Scorer, scaled
+from podfit.scheduler.scoring.plugin import FeasibleNodes, Scorer, scaled
 
 SCORES_RANKS = (1, 35)
 
 _MOST_ALTERNATIVES = 8
 
 
-class DeviceRanks(Scorer):
+class DynamicResourcesScore(Scorer):
     name, column, weight = "DynamicResources", "devices", 2
 
-    def scores(self, pod: Pod, field: Field, state: State) -> Ints | int:
+    def scores(self, pod: Pod, feasible: FeasibleNodes, state: State) -> Ints | int:
         if not pod.claims or self.scoring.is_before(SCORES_RANKS):
             return 0
-        return scaled(field.merits + sum(self._settled(pod, key, state) for key in set(pod.claims)))
+        return scaled(
+            feasible.rank_scores + sum(self._allocated_score(pod, key, state) for key in set(pod.claims))
+        )
 
-    def _settled(self, pod: Pod, key: str, state: State) -> int:
-        """A claim that has its devices is worth the same on every node, which narrows the gaps between them."""
+    def _allocated_score(self, pod: Pod, key: str, state: State) -> int:
+        """Scores an allocated claim. It adds the same to every node, which narrows the normalised gaps."""
         if key in state.ledger.allocations:
-            return merit(pod, state.ledger.allocations[key][1])
+            return rank_score(pod, state.ledger.allocations[key][1])
         claim = self.snapshot.claims[key]
         allocation = claim.status.allocation
         taken = {result.request for result in allocation.devices.results} if allocation else set()
@@ -33,8 +35,8 @@ class DeviceRanks(Scorer):
         return sum(_MOST_ALTERNATIVES - a.rank for a in alternatives if "/" in a.name and a.name in taken)
 
 
-def merit(pod: Pod, picks: Iterable[Pick]) -> int:
-    """8 for each request that gets its first choice, 7 for a second choice, and so on."""
+def rank_score(pod: Pod, picks: Iterable[Pick]) -> int:
+    """Returns 8 points for each request that gets its first choice, 7 for a second choice, and so on."""
     ranks = {
         (claim, alternative.name): alternative.rank
         for claim, alternative, _ in picks

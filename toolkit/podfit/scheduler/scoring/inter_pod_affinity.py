@@ -9,13 +9,13 @@ from podfit.model.profile import AffinityTerm, PodQuery, Profile, affinity_term
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.census import Ints, Measure, Topology
 from podfit.rules.state import State
-from podfit.scheduler.scoring.plugin import TOP_SCORE, Field, Scorer, Scoring
+from podfit.scheduler.scoring.plugin import MAX_NODE_SCORE, FeasibleNodes, Scorer, Scoring
 
 _HARD_AFFINITY_WEIGHT = 1
-"""How much a pod draws those that its required affinity matches."""
+"""The weight with which a pod's required affinity attracts the pods that it matches."""
 
 
-class PreferredPods(Scorer):
+class InterPodAffinityScore(Scorer):
     name, column, weight = "InterPodAffinity", "pod_affinity", 2
 
     def __init__(self, snapshot: Snapshot, scoring: Scoring) -> None:
@@ -25,20 +25,22 @@ class PreferredPods(Scorer):
             hard = [(term, _HARD_AFFINITY_WEIGHT) for term in profile.affinity]
             for term, weight in hard + _preferences(profile):
                 self._carriers[term][profile] += weight
-        self._pulls = cache(self._find_pulls)
+        self._weighted_terms = cache(self._find_weighted_terms)
         self._matching = cache(self._count_matching)
         self._carrying = cache(self._count_carrying)
 
-    def scores(self, pod: Pod, field: Field, state: State) -> Ints | int:
-        raw = np.zeros_like(field.nodes)
-        for weight, measure, topology in self._pulls(pod.profile):
-            raw += weight * np.append(state.tally(measure, topology).counts, 0)[topology.domains[field.nodes]]
+    def scores(self, pod: Pod, feasible: FeasibleNodes, state: State) -> Ints | int:
+        raw = np.zeros_like(feasible.nodes)
+        for weight, measure, topology in self._weighted_terms(pod.profile):
+            raw += (
+                weight * np.append(state.tally(measure, topology).counts, 0)[topology.domains[feasible.nodes]]
+            )
         lowest, highest = raw.min(), raw.max()
         if lowest == highest:
             return 0
-        return np.asarray(TOP_SCORE * ((raw - lowest) / (highest - lowest)), dtype=np.int64)
+        return np.asarray(MAX_NODE_SCORE * ((raw - lowest) / (highest - lowest)), dtype=np.int64)
 
-    def _find_pulls(self, profile: Profile) -> list[tuple[int, Measure, Topology]]:
+    def _find_weighted_terms(self, profile: Profile) -> list[tuple[int, Measure, Topology]]:
         own = [(weight, self._matching(term.pods), term) for term, weight in _preferences(profile)]
         theirs = [
             (1, self._carrying(term), term)

@@ -7,19 +7,19 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.census import Ints
 from podfit.rules.node_affinity import selected_nodes
 from podfit.rules.state import State
-from podfit.scheduler.scoring.plugin import Field, Scorer, Scoring, scaled
+from podfit.scheduler.scoring.plugin import FeasibleNodes, Scorer, Scoring, scaled
 
 
-class PreferredNodes(Scorer):
+class NodeAffinityScore(Scorer):
     name, column, weight = "NodeAffinity", "node_affinity", 2
 
     def __init__(self, snapshot: Snapshot, scoring: Scoring) -> None:
         super().__init__(snapshot, scoring)
         self._met = cache(self._weights_met)
 
-    def scores(self, pod: Pod, field: Field, state: State) -> Ints | int:
+    def scores(self, pod: Pod, feasible: FeasibleNodes, state: State) -> Ints | int:
         terms = pod.profile.spec.affinity.node_affinity.preferred
-        return scaled(self._met(terms)[field.nodes]) if terms else 0
+        return scaled(self._met(terms)[feasible.nodes]) if terms else 0
 
     def _weights_met(self, terms: tuple[api.PreferredNodes, ...]) -> Ints:
         met = self.census.zeros()

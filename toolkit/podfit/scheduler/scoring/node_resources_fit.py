@@ -12,13 +12,13 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.census import Ints, Measure
 from podfit.rules.state import State
 from podfit.scheduler.scoring.capacity import CEILING, Capacity
-from podfit.scheduler.scoring.plugin import TOP_SCORE, Field, Scorer, Scoring
+from podfit.scheduler.scoring.plugin import MAX_NODE_SCORE, FeasibleNodes, Scorer, Scoring
 
 _ASSUMED = {"cpu": "100m", "memory": "200Mi"}
-"""What a container that names no amount counts as, so that such pods do not all go to one node."""
+"""The requests assumed for a container that has none, so that such pods do not all go to one node."""
 
 
-class Allocated(Scorer):
+class ResourcesFitScore(Scorer):
     name, column, weight = "NodeResourcesFit", "resources", 1
 
     def __init__(self, snapshot: Snapshot, scoring: Scoring) -> None:
@@ -27,18 +27,18 @@ class Allocated(Scorer):
         self._asked = cache(_asked)
         self._measure = cache(self._new_measure)
 
-    def scores(self, pod: Pod, field: Field, state: State) -> Ints:
-        points, weights = np.zeros_like(field.nodes), np.zeros_like(field.nodes)
+    def scores(self, pod: Pod, feasible: FeasibleNodes, state: State) -> Ints:
+        points, weights = np.zeros_like(feasible.nodes), np.zeros_like(feasible.nodes)
         for resource, weight in self.scoring.resources:
             asked = self._asked(pod.profile, resource, is_resident=False)
             if not asked and resource not in ("cpu", "memory", "ephemeral-storage"):
                 continue
-            whole = self._capacity.whole(resource)[field.nodes]
-            used = state.tally(self._measure(resource), self.census.each_node).counts[field.nodes]
-            taken = np.minimum(used + asked, whole)
-            part = taken if self.scoring.strategy == "most-allocated" else whole - taken
-            points += weight * (part * TOP_SCORE // np.maximum(whole, 1))
-            weights += weight * (whole > 0)
+            allocatable = self._capacity.allocatable(resource)[feasible.nodes]
+            used = state.tally(self._measure(resource), self.census.each_node).counts[feasible.nodes]
+            taken = np.minimum(used + asked, allocatable)
+            part = taken if self.scoring.strategy == "most-allocated" else allocatable - taken
+            points += weight * (part * MAX_NODE_SCORE // np.maximum(allocatable, 1))
+            weights += weight * (allocatable > 0)
         return points // np.maximum(weights, 1)
 
     def _new_measure(self, resource: str) -> Measure:
@@ -48,7 +48,7 @@ class Allocated(Scorer):
 
 
 def _asked(profile: Profile, resource: str, *, is_resident: bool) -> int:
-    """This score reads pod-level resources only of the pods that are on the node already."""
+    """Returns the request as this plugin counts it. It reads pod-level resources only for pods already placed."""
     spec, real = profile.spec, profile.requests.get(resource, 0)
     named = [resource in container_requests(each) for each in spec.containers + spec.init_containers]
     if resource not in _ASSUMED or (all(named) and not spec.resources):

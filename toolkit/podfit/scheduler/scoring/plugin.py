@@ -12,7 +12,7 @@ from podfit.rules.state import State
 Strategy = Literal["least-allocated", "most-allocated"]
 Release = tuple[int, int]
 
-TOP_SCORE = 100
+MAX_NODE_SCORE = 100
 
 
 class Scoring(NamedTuple):
@@ -20,20 +20,20 @@ class Scoring(NamedTuple):
 
     strategy: Strategy = "least-allocated"
     resources: tuple[tuple[str, int], ...] = (("cpu", 1), ("memory", 1))
-    """What the strategy looks at, with weights."""
+    """The resources that the strategy scores, with their weights."""
     release: Release | None = None
-    """None for the newest."""
+    """The Kubernetes release to score as, or None for the newest."""
 
     def is_before(self, release: Release) -> bool:
         return self.release is not None and self.release < release
 
 
-class Field(NamedTuple):
+class FeasibleNodes(NamedTuple):
     """The nodes that passed the filters for one pod."""
 
     nodes: Ints
-    merits: Ints
-    """For each of them, what the device alternatives that the pod would get there are worth."""
+    rank_scores: Ints
+    """For each node, the points for the ranks of the device alternatives that the pod would get there."""
 
 
 class Scorer(ABC):
@@ -41,17 +41,17 @@ class Scorer(ABC):
     """Upstream's name for the plugin."""
     column: ClassVar[str]
     weight: ClassVar[int]
-    """In the default profile."""
+    """The plugin's weight in the default profile."""
 
     def __init__(self, snapshot: Snapshot, scoring: Scoring) -> None:
         self.snapshot, self.scoring = snapshot, scoring
         self.census = snapshot.derive(Census)
 
     @abstractmethod
-    def scores(self, pod: Pod, field: Field, state: State) -> Ints | int:
-        """From 0 to 100 for each node of the field, or one number for all of them."""
+    def scores(self, pod: Pod, feasible: FeasibleNodes, state: State) -> Ints | int:
+        """Returns a score from 0 to 100 for each feasible node, or one score for all of them."""
 
 
 def scaled(raw: Ints) -> Ints:
-    """The highest becomes 100, and 0 stays 0."""
-    return raw * TOP_SCORE // max(int(np.max(raw)), 1)
+    """Normalises scores so that the highest becomes 100, and 0 stays 0."""
+    return raw * MAX_NODE_SCORE // max(int(np.max(raw)), 1)

@@ -15,7 +15,7 @@ from podfit.rules.census import Ints, Mask, Topology
 from podfit.rules.node_affinity import NodeAffinity
 from podfit.rules.pod_topology_spread import PodTopologySpread, honoured_taints
 from podfit.rules.state import State
-from podfit.scheduler.scoring.plugin import TOP_SCORE, Field, Scorer, Scoring
+from podfit.scheduler.scoring.plugin import MAX_NODE_SCORE, FeasibleNodes, Scorer, Scoring
 from podfit.workloads.kinds import HASH_LABEL, workloads_of
 
 _HOST = "kubernetes.io/hostname"
@@ -28,7 +28,7 @@ _MEMBER_LABELS = (
 )
 
 
-class SoftSpread(Scorer):
+class TopologySpreadScore(Scorer):
     name, column, weight = "PodTopologySpread", "spread", 2
 
     def __init__(self, snapshot: Snapshot, scoring: Scoring) -> None:
@@ -40,21 +40,23 @@ class SoftSpread(Scorer):
         self._known: dict[object, list[tuple[Spread, Mask]]] = {}
         self._topology = cache(self._with_blank_domain)
 
-    def scores(self, pod: Pod, field: Field, state: State) -> Ints | int:
+    def scores(self, pod: Pod, feasible: FeasibleNodes, state: State) -> Ints | int:
         constraints = self._constraints(pod)
         if not constraints:
             return 0
-        is_scored = self._labelled(pod, [spread for spread, _ in constraints])[field.nodes]
-        nodes, result = field.nodes[is_scored], np.zeros_like(field.nodes)
+        is_scored = self._labelled(pod, [spread for spread, _ in constraints])[feasible.nodes]
+        nodes, result = feasible.nodes[is_scored], np.zeros_like(feasible.nodes)
         if len(nodes):
             crowding = sum(self._crowding(spread, counted, nodes, state) for spread, counted in constraints)
             raw = np.floor(np.add(crowding, 0.5)).astype(np.int64)
             lowest, highest = raw.min(), raw.max()
-            result[is_scored] = TOP_SCORE * (highest + lowest - raw) // highest if highest else TOP_SCORE
+            result[is_scored] = (
+                MAX_NODE_SCORE * (highest + lowest - raw) // highest if highest else MAX_NODE_SCORE
+            )
         return result
 
     def _crowding(self, spread: Spread, counted: Mask, nodes: Ints, state: State) -> np.ndarray:
-        """A pod weighs more where the domains are many, and a wide skew waters the differences down."""
+        """Returns one constraint's raw score. Pods weigh more among many domains, and a wide skew narrows gaps."""
         peers = self.snapshot.derive(PodTopologySpread).peers(spread.pods)
         on_node, key = state.tally(peers, self.census.each_node).counts, spread.topology_key
         if key == _HOST:
@@ -70,14 +72,14 @@ class SoftSpread(Scorer):
         return Topology(node.labels.get(key, "") for node in self.snapshot.nodes)
 
     def _labelled(self, pod: Pod, spreads: list[Spread]) -> Mask:
-        """The nodes that take part. The built-in constraints do not mind a missing label."""
+        """Returns the nodes that have every topology key. The built-in constraints accept any node."""
         mask = self.census.everywhere.covers
         for spread in spreads if pod.profile.spec.topology_spread_constraints else ():
             mask = mask & self.census.topology(spread.topology_key).covers
         return mask
 
     def _constraints(self, pod: Pod) -> list[tuple[Spread, Mask]]:
-        """Each with the nodes whose pods it counts."""
+        """Returns the pod's soft constraints, each with the nodes whose pods it counts."""
         key = (pod.profile, pod.owners)
         if key not in self._known:
             spreads = self._spreads(pod)
@@ -103,7 +105,7 @@ class SoftSpread(Scorer):
         return [Spread(peers, key, skew, 1, True, False) for key, skew in _BUILT_IN_SKEWS.items() if selector]
 
     def _siblings(self, pod: Pod) -> Selector:
-        """The selector of the pod's controller, or the best guess at it where the input lacks that."""
+        """Returns the selector of the pod's controller, or a guess from its labels if the input lacks that."""
         if not pod.owners or pod.owners[0].split("/")[1] not in _SPREAD_OWNERS:
             return ()
         labels = pod.profile.labels

@@ -9,10 +9,10 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import tolerated
 from podfit.rules.census import Ints, Topology
 from podfit.rules.state import State
-from podfit.scheduler.scoring.plugin import TOP_SCORE, Field, Scorer, Scoring, scaled
+from podfit.scheduler.scoring.plugin import MAX_NODE_SCORE, FeasibleNodes, Scorer, Scoring, scaled
 
 
-class SoftTaints(Scorer):
+class TaintTolerationScore(Scorer):
     name, column, weight = "TaintToleration", "taints", 3
 
     def __init__(self, snapshot: Snapshot, scoring: Scoring) -> None:
@@ -21,8 +21,8 @@ class SoftTaints(Scorer):
         self._classes = Topology(tuple(taint.spelling for taint in taints) for taints in self._soft)
         self._untolerated = cache(self._count)
 
-    def scores(self, pod: Pod, field: Field, state: State) -> Ints:
-        return TOP_SCORE - scaled(self._untolerated(pod.profile.spec.tolerations)[field.nodes])
+    def scores(self, pod: Pod, feasible: FeasibleNodes, state: State) -> Ints:
+        return MAX_NODE_SCORE - scaled(self._untolerated(pod.profile.spec.tolerations)[feasible.nodes])
 
     def _count(self, tolerations: tuple[api.Toleration, ...]) -> Ints:
         counts = [

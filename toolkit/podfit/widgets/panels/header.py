@@ -64,5 +64,5 @@ class Status(Panel):
 
 def _notice_html(notice: Notice) -> str:
     details = _TRACEBACK.format(printable(notice.traceback)) if notice.traceback else ""
-    role = "alert" if notice.kind == "error" else "status"
+    role = "alert" if notice.level == "error" else "status"
     return _NOTICE.format(role, Markup(words("", [Text(notice.text)])), details)

@@ -18,7 +18,7 @@ class Panel(ABC):
 
     @abstractmethod
     def refresh(self) -> None:
-        """Called after every change while the panel is visible, so it must be quick when nothing is new."""
+        """Updates the widget. It runs after every change while visible, so it must be quick if nothing is new."""
 
     def is_new(self, part: str, *inputs: object) -> bool:
         """Whether that part of the panel was last drawn from other inputs."""
@@ -44,7 +44,7 @@ def _same(one: object, other: object) -> bool:
 def words(
     summary: str, blocks: Iterable[Block] = (), caveats: Sequence[str] = (), most_rows: int = 200
 ) -> str:
-    """Blocks as HTML, without their pictures."""
+    """Renders blocks as HTML, without their pictures."""
     return fragment(summary, blocks, caveats, picture=None, most_rows=most_rows)
 
 

@@ -41,7 +41,7 @@ class Moves(Explanation):
 
 
 class Question(Panel):
-    """Asked only while its tab is open, after the verdict."""
+    """A tab for a further question, which is asked after the verdict and only while the tab is open."""
 
     def __init__(
         self, session: Session, about: str, label: str, ask: Callable[[Cluster, Scope], Answer]

@@ -1,4 +1,4 @@
-"""Two ways out for a file: through the browser, or onto the server's disk."""
+"""Saves a file, either through the browser or onto the server's disk."""
 
 import os
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""All the nodes that pass the filters for a pod, found with arrays where a rule allows it."""
+"""The Filter phase: finds the nodes that are feasible for a pod, with arrays where a rule allows it."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
@@ -20,47 +20,47 @@ from podfit.rules.state import State, Step
 from podfit.rules.taint_toleration import TaintToleration
 from podfit.rules.volume_binding import VolumeBinding
 from podfit.scheduler.scoring.capacity import Capacity
-from podfit.scheduler.scoring.dynamic_resources import merit
-from podfit.scheduler.scoring.plugin import Field
+from podfit.scheduler.scoring.dynamic_resources import rank_score
+from podfit.scheduler.scoring.plugin import FeasibleNodes
 
-_LASTING = (NodeAffinity, TaintToleration, VolumeBinding)
-_SETTLED_BY_MASKS = (
+_STATIC_RULES = (NodeAffinity, TaintToleration, VolumeBinding)
+_VECTORISED_RULES = (
     *(NodeAffinity, TaintToleration, NodePorts, NodeResourcesFit),
     *(PodAffinity, PodAntiAffinity, PodTopologySpread),
 )
-"""Any other rule is asked node by node, as is every rule on a node that has nominees."""
+"""The rules that filter all nodes at once. Other rules, and nodes with nominees, are tested node by node."""
 _UNTRIED, _NO_DEVICES = -2, -1
 
 
-class Sieve:
-    """Follows a state, which may only gain steps."""
+class NodeFilter:
+    """The filter caches results as its state gains steps, so no step of that state may be undone."""
 
     def __init__(self, state: State) -> None:
         self._state, self._nodes = state, state.snapshot.nodes
         self._filters, self._capacity = state.snapshot.derive(Filters), state.snapshot.derive(Capacity)
         self._now = Batch((), state, frozenset(), np.zeros((0, len(self._nodes)), dtype=np.int64))
-        self._lasting: dict[int, Mask] = {}
-        self._merits: dict[Hashable, Ints] = {}
+        self._eligible: dict[int, Mask] = {}
+        self._rank_scores: dict[Hashable, Ints] = {}
         self._steps_seen = len(state.steps)
 
-    def lasting(self, pod: Pod) -> Mask:
-        """The nodes that labels, taints and volumes leave open, whichever pods come or go."""
+    def eligible(self, pod: Pod) -> Mask:
+        """Returns the nodes that labels, taints and volumes allow, whichever pods come or go."""
         pod_class = self._filters.class_of(pod)
-        if pod_class not in self._lasting:
+        if pod_class not in self._eligible:
             mask = np.ones(len(self._nodes), dtype=np.bool_)
             for rule in self._filters.concerning(pod):
-                if isinstance(rule, _LASTING):
+                if isinstance(rule, _STATIC_RULES):
                     mask &= rule.candidates(pod, self._now)
-            self._lasting[pod_class] = mask
-        return self._lasting[pod_class]
+            self._eligible[pod_class] = mask
+        return self._eligible[pod_class]
 
-    def field(self, pod: Pod) -> Field:
+    def feasible(self, pod: Pod) -> FeasibleNodes:
         filters, state = self._filters, self._state
-        mask, rules = self.lasting(pod).copy(), filters.concerning(pod)
+        mask, rules = self.eligible(pod).copy(), filters.concerning(pod)
         for rule in rules:
             for narrower in self._masks(rule, pod):
                 mask &= narrower
-        others = [r for r in rules if not isinstance(r, _SETTLED_BY_MASKS) and r is not filters.devices]
+        others = [r for r in rules if not isinstance(r, _VECTORISED_RULES) and r is not filters.devices]
         for index in np.flatnonzero(mask).tolist() if others else ():
             mask[index] = all(rule.passes(pod, self._nodes[index], state) for rule in others)
         for index, nominees in state.nominees.items():
@@ -68,9 +68,11 @@ class Sieve:
                 mask[index] = filters.admit(pod, self._nodes[index], state) is not None
         nodes = np.flatnonzero(mask)
         if filters.devices not in rules:
-            return Field(nodes, np.zeros_like(nodes))
-        merits = np.full_like(nodes, _NO_DEVICES) if filters.error(pod) else self._merits_on(pod, nodes)
-        return Field(nodes[merits >= 0], merits[merits >= 0])
+            return FeasibleNodes(nodes, np.zeros_like(nodes))
+        rank_scores = (
+            np.full_like(nodes, _NO_DEVICES) if filters.error(pod) else self._rank_scores_on(pod, nodes)
+        )
+        return FeasibleNodes(nodes[rank_scores >= 0], rank_scores[rank_scores >= 0])
 
     def _masks(self, rule: Rule, pod: Pod) -> Iterator[Mask]:
         if isinstance(rule, NodeResourcesFit):
@@ -81,35 +83,35 @@ class Sieve:
         elif isinstance(rule, PodAffinity | PodAntiAffinity | PodTopologySpread):
             yield rule.open_now(pod, self._state)
 
-    def _merits_on(self, pod: Pod, nodes: Ints) -> Ints:
-        """The search for devices is run once for each need and node, and again when the node's devices change."""
+    def _rank_scores_on(self, pod: Pod, nodes: Ints) -> Ints:
+        """Returns each node's rank score. It is cached for equal claims until the node's devices change."""
         devices = self._filters.devices
         for step in self._state.steps[self._steps_seen :]:
             self._forget(step)
         self._steps_seen = len(self._state.steps)
         key = (devices.signature(pod), devices.catalog.backed_requests(pod))
-        merits = self._merits.get(key)
-        if merits is None:
-            merits = np.full(len(self._nodes), _UNTRIED, dtype=np.int64)
+        rank_scores = self._rank_scores.get(key)
+        if rank_scores is None:
+            rank_scores = np.full(len(self._nodes), _UNTRIED, dtype=np.int64)
             if not any(map(devices.is_shared, pod.claims)):
-                self._merits[key] = merits
-        for index in nodes[merits[nodes] == _UNTRIED].tolist():
+                self._rank_scores[key] = rank_scores
+        for index in nodes[rank_scores[nodes] == _UNTRIED].tolist():
             tick()
             picks = devices.allocate(pod, self._nodes[index], self._state)
-            merits[index] = _NO_DEVICES if picks is None else merit(pod, picks)
-        return merits[nodes]
+            rank_scores[index] = _NO_DEVICES if picks is None else rank_score(pod, picks)
+        return rank_scores[nodes]
 
     def _forget(self, step: Step) -> None:
-        """A node that had too few devices still has too few."""
+        """Drops the cached scores that the step may change. A node that had too few devices still has too few."""
         pools = {(pick.device.driver, pick.device.pool) for pick in step.picks}
         for index in {index for pool in pools for index in self._reach[pool]}:
-            for merits in self._merits.values():
-                if merits[index] >= 0:
-                    merits[index] = _UNTRIED
+            for rank_scores in self._rank_scores.values():
+                if rank_scores[index] >= 0:
+                    rank_scores[index] = _UNTRIED
 
     @cached_property
     def _reach(self) -> dict[tuple[str, str], set[int]]:
-        """By pool, since its devices may share counters."""
+        """The nodes that can reach each pool. The unit is a pool, since its devices may share counters."""
         reach: dict[tuple[str, str], set[int]] = defaultdict(set)
         for device in self._filters.devices.catalog.inventory.devices:
             reach[device.driver, device.pool] |= device.nodes

@@ -1,4 +1,4 @@
-"""A race's run, in an operator's words and as a timeline."""
+"""A counterexample that the model checker found, in an operator's words and as a timeline."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -29,7 +29,7 @@ _PREBINDS = {
 _UPSTREAM = {"slow binding": "Kubernetes issue 125491", "late choice": "Karpenter issue 651"}
 
 
-class Story(NamedTuple):
+class Counterexample(NamedTuple):
     race: Race
     run: Run
     pod: Pod
@@ -37,7 +37,7 @@ class Story(NamedTuple):
     situation: Situation
     design: Design
     taint: str
-    """As kubectl spells it."""
+    """The controller's taint, as kubectl spells it."""
 
     @property
     def outcome(self) -> str:
@@ -49,7 +49,7 @@ class Story(NamedTuple):
         return f"{node} can be deleted while {pod} is on its way to it"
 
     def done(self, action: Action, steps: int) -> bool:
-        """Whether it is among the first so many steps."""
+        """Whether the action happens in the first `steps` steps."""
         return any(move.action == action for move in self.run[:steps])
 
 
@@ -57,10 +57,10 @@ def seconds(milliseconds: int) -> str:
     return f"{milliseconds / 1000:,.3f}".rstrip("0").rstrip(".") + " s"
 
 
-def trace_frame(stories: Sequence[Story]) -> pl.DataFrame:
+def trace_frame(examples: Sequence[Counterexample]) -> pl.DataFrame:
     rows = [
         (step + 1, time / 1000, _actor(action), action, _what(s, step), s.race, s.pod.name, s.node)
-        for s in stories
+        for s in examples
         for step, (action, time) in enumerate(s.run)
     ]
     return pl.DataFrame(rows, schema=_TRACE, orient="row").with_columns(
@@ -68,16 +68,18 @@ def trace_frame(stories: Sequence[Story]) -> pl.DataFrame:
     )
 
 
-def story_blocks(story: Story) -> list[Block]:
+def counterexample_blocks(example: Counterexample) -> list[Block]:
     cause = {
         "slow binding": "The pod is headed for the node before the controller picks it",
         "late choice": "The scheduler chooses the node after the controller has picked it",
-    }[story.race]
-    name = story.race.capitalize()
+    }[example.race]
+    name = example.race.capitalize()
     return [
-        Text(f"{cause} ({_UPSTREAM[story.race]}). {story.outcome}.", f"{name}."),
-        Picture(f"{name}: timeline", partial(_timeline, story)),
-        Table(f"{name}: the shortest trace", trace_frame([story]).select("step", "seconds", "actor", "what")),
+        Text(f"{cause} ({_UPSTREAM[example.race]}). {example.outcome}.", f"{name}."),
+        Picture(f"{name}: timeline", partial(_timeline, example)),
+        Table(
+            f"{name}: the shortest trace", trace_frame([example]).select("step", "seconds", "actor", "what")
+        ),
     ]
 
 
@@ -85,72 +87,72 @@ def _actor(action: Action) -> str:
     return _ACTORS.get(action, "controller")
 
 
-def _what(story: Story, step: int) -> str:
-    pod, node = f"`{story.pod.name}`", f"`{story.node}`"
-    action, is_bound = story.run[step].action, story.done("bind", step)
-    mark = do_not_disrupt(story.pod.source)
+def _what(example: Counterexample, step: int) -> str:
+    pod, node = f"`{example.pod.name}`", f"`{example.node}`"
+    action, is_bound = example.run[step].action, example.done("bind", step)
+    mark = do_not_disrupt(example.pod.source)
     under = f" under {pod}" + (f", in spite of its annotation `{mark}`" if mark else "")
     return {
-        "observe": f"picks {node} for removal{_blind_spot(story, step)}",
-        "taint": f"taints {node} with `{story.taint}`",
-        "validate": f"looks again and finds no reason to keep {node}{_blind_spot(story, step)}",
+        "observe": f"picks {node} for removal{_blind_spot(example, step)}",
+        "taint": f"taints {node} with `{example.taint}`",
+        "validate": f"looks again and finds no reason to keep {node}{_blind_spot(example, step)}",
         "drain": f"drains {node}{under * is_bound}",
         "delete": f"deletes {node}" + (under if is_bound else f" while {pod} is on its way to it"),
-        "evict": f"evicts {pod}, which does not tolerate `{story.taint}`",
-        "choose": f"chooses {node} for {pod}{_in_spite_of_the_taint(story, step)}",
+        "evict": f"evicts {pod}, which does not tolerate `{example.taint}`",
+        "choose": f"chooses {node} for {pod}{_in_spite_of_the_taint(example, step)}",
         "publish": f"nominates {pod} to {node}",
-        "pre-bind": _PREBINDS.get(story.situation.prebind, "").format(node=story.node),
+        "pre-bind": _PREBINDS.get(example.situation.prebind, "").format(node=example.node),
         "bind": f"binds {pod} to {node}",
         "restart": "restarts, and forgets its choice",
     }[action]
 
 
-def _blind_spot(story: Story, step: int) -> str:
-    if story.done("bind", step):
+def _blind_spot(example: Counterexample, step: int) -> str:
+    if example.done("bind", step):
         return ": its cache does not show the bound pod yet"
-    if story.situation.nominee == "this pod" or story.done("publish", step):
-        if story.design.heeds:
+    if example.situation.nominee == "this pod" or example.done("publish", step):
+        if example.design.heeds:
             return ": its cache does not show the nomination yet"
-        return f": it does not heed the nomination of `{story.pod.name}`"
-    return ": no pod or nomination shows the scheduler's choice" * story.done("choose", step)
+        return f": it does not heed the nomination of `{example.pod.name}`"
+    return ": no pod or nomination shows the scheduler's choice" * example.done("choose", step)
 
 
-def _in_spite_of_the_taint(story: Story, step: int) -> str:
-    situation, effect = story.situation, story.design.effect
-    if not story.done("taint", step):
-        return ", which has no taint yet" * bool(effect and story.done("observe", step))
+def _in_spite_of_the_taint(example: Counterexample, step: int) -> str:
+    situation, effect = example.situation, example.design.effect
+    if not example.done("taint", step):
+        return ", which has no taint yet" * bool(effect and example.done("observe", step))
     if effect in situation.tolerated:
         return ": the pod tolerates the taint"
     if effect == "PreferNoSchedule":
-        if situation.nominee == "this pod" or story.done("publish", step):
+        if situation.nominee == "this pod" or example.done("publish", step):
             return ": a nominated node is taken without scoring"
-        if story.done("pre-bind", step):
+        if example.done("pre-bind", step):
             return ": the pod's volumes or devices are there already"
-        if not situation.has_refuge:
+        if not situation.has_fallback:
             return ": the taint is soft, and no other node is sure to have room and score higher"
     return ": its cache does not show the taint yet"
 
 
-def _timeline(story: Story) -> AnyChart:
+def _timeline(example: Counterexample) -> AnyChart:
     from podfit.views.charts import theme
     from podfit.views.charts.timeline import timeline_chart
 
-    rows = [(*event, story.pod.name, story.node) for event in _events(story)]
+    rows = [(*event, example.pod.name, example.node) for event in _events(example)]
     palette = {"controller": theme.ORANGE, "scheduler": theme.BLUE, "harm": theme.VERMILION}
     palette |= {"time": theme.FAINT, "state": theme.GREY}
     return timeline_chart(pl.DataFrame(rows, schema=_EVENTS, orient="row"), unit="step", palette=palette)
 
 
-def _events(story: Story) -> Iterator[tuple[str, float, float, str, str]]:
-    """Steps are drawn equally wide, since most of them follow each other at once."""
-    actions, last = [move.action for move in story.run], len(story.run)
-    for step, (action, time) in enumerate(story.run, start=1):
+def _events(example: Counterexample) -> Iterator[tuple[str, float, float, str, str]]:
+    """Yields the timeline's bars. Steps are drawn equally wide, since most follow each other at once."""
+    actions, last = [move.action for move in example.run], len(example.run)
+    for step, (action, time) in enumerate(example.run, start=1):
         yield "time", step - 0.5, step + 0.5, f"at {seconds(time)}", "time"
         yield _actor(action), step - 0.5, step + 0.5, action, "harm" if step == last else _actor(action)
     pod = {"choose": "on its way", "bind": "bound"}
     node = {"observe": "candidate", "taint": "tainted", "drain": "draining"}
-    nominated = "nominated" if story.situation.nominee == "this pod" else "pending"
-    for lane, state, changes in ((story.pod.name, nominated, pod), (story.node, "ready", node)):
+    nominated = "nominated" if example.situation.nominee == "this pod" else "pending"
+    for lane, state, changes in ((example.pod.name, nominated, pod), (example.node, "ready", node)):
         start = 0.5
         for step, action in enumerate(actions, start=1):
             if changes.get(action, state) != state:

@@ -1,4 +1,4 @@
-"""Where the scheduler does worse than it could: the order, or the choices of node, that make it do as well."""
+"""Finds the queue order, or the choices of node, with which the scheduler does as well as the best placement."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -16,18 +16,18 @@ from podfit.solve.deciding import best_placement
 from podfit.solve.explain.mus import minimal_subset
 
 Rerun = Callable[[Sequence[str], Mapping[str, str], int], Run]
-"""The same simulation with an order, choices of node, and a number added to its seed."""
+"""Repeats the simulation with a queue order, choices of node, and a number to add to its seed."""
 
 _FEW_PODS = 60
 _SEEDS = 5
 """Advice for few pods must work with this many ways of breaking ties."""
 
 
-class Steering(NamedTuple):
+class Advice(NamedTuple):
     plan: Plan
-    """It preempts nobody."""
+    """A placement that beats the scheduler's, and preempts no pod."""
     rescued: list[Pod]
-    """The pods that it places and the scheduler does not."""
+    """The pods that the plan places and the scheduler does not."""
     order: list[str]
     choices: dict[str, str]
     is_enough: bool
@@ -35,7 +35,7 @@ class Steering(NamedTuple):
 
 
 def better_plan(snapshot: Snapshot, run: Run) -> tuple[Plan | None, bool]:
-    """A plan that beats the run, or else whether it is proved that there is none."""
+    """Returns a plan that beats the run, if one is found, and whether that result is proved."""
     if not run.unplaced and not run.preemptions:
         return None, True
     with time_share(Share.ATTEMPT):
@@ -47,8 +47,8 @@ def better_plan(snapshot: Snapshot, run: Run) -> tuple[Plan | None, bool]:
     return None, best.optimal
 
 
-def steer(snapshot: Snapshot, run: Run, plan: Plan, rerun: Rerun) -> Steering:
-    """The lightest advice that works: a few pods first, a whole order, or nodes for some of the pods."""
+def advise(snapshot: Snapshot, run: Run, plan: Plan, rerun: Rerun) -> Advice:
+    """Returns the least advice that works: a few pods to go first, a whole order, or nodes for some pods."""
     is_few, is_whole = len(run.pods) <= _FEW_PODS, len(plan.placed) == len(run.pods)
 
     def works(order: Sequence[str], choices: Mapping[str, str]) -> bool:
@@ -63,7 +63,7 @@ def steer(snapshot: Snapshot, run: Run, plan: Plan, rerun: Rerun) -> Steering:
     rescued = _rescued(snapshot, run, plan)
     order = list(dict.fromkeys(step.pod.name for step in plan.steps))
     choices = {pod.name: step.node.name for pod, step in plan.placed.items() if step.node}
-    found = Steering(plan, rescued, order, choices, is_enough=False)
+    found = Advice(plan, rescued, order, choices, is_enough=False)
     with suppress(OutOfTimeError):
         found = found._replace(is_enough=works(order, choices))
         for first in ([pod.name for pod in queue_order(rescued)], order):
@@ -72,26 +72,26 @@ def steer(snapshot: Snapshot, run: Run, plan: Plan, rerun: Rerun) -> Steering:
                 fewer = minimal_subset(first, lambda some: works(some, {})) if is_few else first
                 return found._replace(order=fewer) if fewer != first and works(fewer, {}) else found
         if found.is_enough and is_few:
-            found = _lightened(found, works)
+            found = _minimised(found, works)
     return found
 
 
-def _lightened(found: Steering, works: Callable[[Sequence[str], Mapping[str, str]], bool]) -> Steering:
-    """Steering is not monotone, so what is left after dropping choices is tried once more."""
+def _minimised(found: Advice, works: Callable[[Sequence[str], Mapping[str, str]], bool]) -> Advice:
+    """Drops the advice that is not needed. Advice is non-monotone, so what is left is simulated once more."""
     order = [] if works([], found.choices) else found.order
     fewer = dict(minimal_subset(list(found.choices.items()), lambda some: works(order, dict(some))))
     return found._replace(order=order, choices=fewer if works(order, fewer) else found.choices)
 
 
 def _value(run: Run, placed: Sequence[Pod] | None = None) -> list[int]:
-    """How many of the run's pods are placed, for each priority from the highest."""
+    """Counts the placed pods of each priority, from the highest priority down."""
     pods = [pod for pod in run.pods if pod.name in run.placed] if placed is None else placed
     counts = Counter(pod.profile.priority for pod in pods)
     return [counts[priority] for priority in sorted({p.profile.priority for p in run.pods}, reverse=True)]
 
 
 def _rescued(snapshot: Snapshot, run: Run, plan: Plan) -> list[Pod]:
-    """Pods that are alike stand for each other."""
+    """Returns the unplaced pods that the plan has room for. Equivalent pods are interchangeable."""
     class_of = snapshot.derive(Filters).class_of
     gain = Counter(map(class_of, plan.placed))
     gain.subtract(class_of(pod) for pod in run.pods if pod.name in run.placed)
