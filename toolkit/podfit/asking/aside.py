@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from podfit.asking.backlog import Backlog
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import verb
+from podfit.rules.filters import Filters
 from podfit.views.blocks import Block, Table, Text
 from podfit.views.explain.stranded import workloads_in_words
 from podfit.views.frames.cluster import frame_of
@@ -16,11 +17,17 @@ def namesakes(snapshot: Snapshot, pods: Iterable[Pod]) -> list[Pod]:
     return [pod for pod in found if pod and pod.state in ("pending", "held")]
 
 
-def helpful(aside: Sequence[Pod], required: Iterable[Pod]) -> list[Pod]:
-    """Those whose turn could let a required pod in: by ending a nomination, or by counting in a topology."""
-    if any(pod.profile.affinity or pod.profile.spread or pod.nominated for pod in required):
-        return list(aside)
-    return list(aside) if any(pod.nominated for pod in aside) else []
+def helpful(snapshot: Snapshot, aside: Sequence[Pod], required: Iterable[Pod]) -> list[Pod]:
+    """Returns the snapshot's own pods for `aside` if placing them could let a required pod in, and else none.
+
+    A pod can help by ending a nomination, or by being counted by a rule.
+    """
+    concerning = snapshot.derive(Filters).concerning
+    can_help = any(pod.nominated for pod in aside) or any(
+        pod.nominated or any(rule.watches(pod) for rule in concerning(pod))
+        for pod in namesakes(snapshot, required if aside else ())
+    )
+    return namesakes(snapshot, aside) if can_help else []
 
 
 def aside_blocks(backlog: Backlog) -> list[Block]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from podfit.asking.arguments import call_text, caveats_for, method_of, searching
+from podfit.asking.arguments import call_text, caveats_for, method_of
 from podfit.asking.backlog import before_edits, edit_sentence, newly_stranded, remembered
 from podfit.asking.scheduler_hints import scheduler_hints
 from podfit.asking.waiting import held_sentence, waiting_sentence
@@ -95,7 +95,7 @@ def check(
     with time_limit(timeout):
         chosen, start = select_pods(snapshot, pods), State(snapshot)
         caveats = caveats_for(snapshot, chosen)
-        with searching(timeout):
+        with time_share(Share.MAIN):
             backlog, earlier = before_edits(cluster, chosen)
             found = check_all(start, chosen, method, backlog=backlog, earlier=earlier)
             if method == "auto" and not cluster.changes:

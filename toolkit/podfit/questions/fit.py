@@ -85,7 +85,7 @@ def fit(cluster: Cluster, pod: str, *, timeout: float = DEFAULT_TIMEOUT) -> Fit:
         for node in snapshot.nodes:
             tick()
             found = filters.obstacles(subject, node, state)
-            if not found and filters.devices in filters.concerning(subject):
+            if not found and filters.allocates(subject):
                 steps += filter(None, [filters.admit(subject, node, state)])
             obstacles[node] = found
         explanation = _explanation(subject, state, obstacles)

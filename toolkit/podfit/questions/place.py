@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from podfit.asking.arguments import call_text, caveats_for, method_of, searching
+from podfit.asking.arguments import call_text, caveats_for, method_of
 from podfit.asking.backlog import before_edits, edit_sentence, newly_stranded
 from podfit.asking.scheduler_hints import scheduler_hints
 from podfit.asking.waiting import held_sentence, waiting_sentence
@@ -17,6 +17,7 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, verb
 from podfit.rules.dynamic_resources.wording import noun
 from podfit.rules.state import State
+from podfit.solve.core.effort import Share, time_share
 from podfit.solve.deciding import Best, best_placement
 from podfit.solve.search import Method
 from podfit.views.answer import Answer
@@ -92,7 +93,7 @@ def place(
         caveats = caveats_for(snapshot, chosen)
         (gangs, stalled), weigh = _gangs(snapshot, chosen, together), _weigher(snapshot, weight)
         free = [pod for pod in chosen if pod not in stalled]
-        with searching(timeout):
+        with time_share(Share.MAIN):
             before, _ = before_edits(cluster, chosen)
             best = best_placement(start, free, weight=weigh, gangs=gangs, method=method)
         unplaced = [pod for pod in chosen if pod not in best.plan.placed]

@@ -7,6 +7,7 @@ from podfit.devices.ledger import Pick
 from podfit.model.clock import tick
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import listed
+from podfit.rules.dynamic_resources.formula import Board, DeviceFormula
 from podfit.rules.dynamic_resources.rule import DynamicResources
 from podfit.rules.inter_pod_affinity import PodAffinity, PodAntiAffinity
 from podfit.rules.node_affinity import NodeAffinity
@@ -14,7 +15,7 @@ from podfit.rules.node_ports import NodePorts
 from podfit.rules.node_resources import NodeResourcesFit
 from podfit.rules.node_volume_limits import NodeVolumeLimits
 from podfit.rules.pod_topology_spread import PodTopologySpread
-from podfit.rules.rule import Obstacle, Rule
+from podfit.rules.rule import Obstacle, Rule, Unit
 from podfit.rules.state import State, Step
 from podfit.rules.taint_toleration import TaintToleration
 from podfit.rules.volume_binding import VolumeBinding
@@ -64,6 +65,14 @@ class Filters:
         if pod_class not in self._concerning:
             self._concerning[pod_class] = [rule for rule in self.rules if rule.concerns(pod)]
         return self._concerning[pod_class]
+
+    def allocates(self, pod: Pod) -> bool:
+        """Whether a step of this pod may have picks."""
+        return any(rule.allocates for rule in self.concerning(pod))
+
+    def allocation_formula(self, variables: Board, units: Sequence[Unit]) -> DeviceFormula:
+        """Adds the choice of these units' picks to the exact encoding."""
+        return DeviceFormula(self.devices, variables, units)
 
     def admit(self, pod: Pod, node: Node, state: State, picks: Sequence[Pick] | None = None) -> Step | None:
         """The step, if the pod passes every filter on the node now. Devices are first fit unless `picks` has them."""

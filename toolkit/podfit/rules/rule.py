@@ -1,7 +1,7 @@
 """What a rule is, and what it is given to work with."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Protocol, TypeVar
 
@@ -103,6 +103,17 @@ class Gathering(NamedTuple):
     classes: list[int]
 
 
+@dataclass(frozen=True, eq=False)
+class Unit:
+    """Pods of one class that share variables in the exact encoding: a count for each node where they might go."""
+
+    name: str
+    pod_class: int
+    pods: Sequence[Pod]
+    on: Mapping[int, Int]
+    placed: Int
+
+
 class Turn(Protocol):
     """The cluster at the moment when a pod is scheduled, as terms."""
 
@@ -129,6 +140,8 @@ class Rule(ABC):
     """Upstream's name for the plugin."""
     limits_suffice: ClassVar[bool] = False
     """Whether `candidates` and `limits` say all that `formula` does, nominations aside."""
+    allocates: ClassVar[bool] = False
+    """Whether the rule also gives a pod its `Step.picks`. `Filters.allocation_formula` has the variables for that."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
@@ -186,6 +199,18 @@ class Rule(ABC):
     def node_symmetry(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
         """Values for each node. Nodes that agree in these, in `batch.most` and in limits can swap their pods."""
         return () if self.limits_suffice else [range(len(self.snapshot.nodes))]
+
+    def needs_own_variables(self, pod: Pod) -> bool:
+        """Whether the exact encoding cannot treat equal pods like this one as a mere count on each node."""
+        return False
+
+    def has_preference(self, pod: Pod) -> bool:
+        """Whether the pod likes some of the places where it passes better than others."""
+        return False
+
+    def preference_costs(self, pod: Pod, batch: Batch) -> Ints:
+        """For a pod with a preference, returns the least cost of going to each node. The best cost is 0."""
+        return self.census.zeros()
 
     def needs(self, pod: Pod) -> str:
         """What the pod asks for, to follow "It needs"."""

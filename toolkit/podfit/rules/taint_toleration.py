@@ -6,7 +6,7 @@ from functools import cached_property
 from podfit.model.snapshot import Node, Pod
 from podfit.model.taints import barring, tolerated
 from podfit.rules import smt
-from podfit.rules.census import Mask, Topology
+from podfit.rules.census import Ints, Mask, Topology
 from podfit.rules.rule import Batch, Obstacle, Rule, Turn
 from podfit.rules.state import State
 
@@ -46,6 +46,12 @@ class TaintToleration(Rule):
             None if batch.switchable.isdisjoint(node.taints) else node.index for node in self.snapshot.nodes
         ]
 
+    def has_preference(self, pod: Pod) -> bool:
+        return self._any_discouraging
+
+    def preference_costs(self, pod: Pod, batch: Batch) -> Ints:
+        return self.discouraged(pod).astype(int)
+
     def discouraged(self, pod: Pod) -> Mask:
         """The nodes with a PreferNoSchedule taint that the pod does not tolerate."""
         tolerations = pod.profile.spec.tolerations
@@ -59,6 +65,10 @@ class TaintToleration(Rule):
     @cached_property
     def _any_tainted(self) -> bool:
         return any(node.taints for node in self.snapshot.nodes)
+
+    @cached_property
+    def _any_discouraging(self) -> bool:
+        return any(t.effect == "PreferNoSchedule" for node in self.snapshot.nodes for t in node.taints)
 
     @cached_property
     def _classes(self) -> Topology:

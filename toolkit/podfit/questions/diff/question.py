@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from podfit.asking.arguments import call_text, caveats_for, searching
+from podfit.asking.arguments import call_text, caveats_for
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.model.clock import DEFAULT_TIMEOUT, seconds_left, time_limit
 from podfit.model.errors import InputError
@@ -15,6 +15,7 @@ from podfit.model.snapshot import Pod
 from podfit.model.words import counted, listed, verb
 from podfit.questions.diff.differences import device_changes, node_changes, taint_changes
 from podfit.questions.diff.sides import Seat, Side, answered_side, cluster_in, solved_side, steadied
+from podfit.solve.core.effort import Share, time_share
 from podfit.views.answer import Answer
 from podfit.views.blocks import AnyChart, Block, Picture, Table, Text
 from podfit.views.explain.stranded import workloads_in_words
@@ -101,7 +102,7 @@ def diff(
     A cluster's pending `pods` are placed as `place` would. An answer with a fix stands for its `cluster`.
     A pending pod stays where `before` put it wherever that is as good, so ties are not reported as moves.
     """
-    with time_limit(timeout), searching(timeout):
+    with time_limit(timeout), time_share(Share.MAIN):
         old, new = _sides(before, after, pods)
         earlier = old.seats()
         new, is_steady = steadied(new, earlier)

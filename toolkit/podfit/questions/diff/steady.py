@@ -45,9 +45,8 @@ def steady_plan(start: State, pods: Sequence[Pod], best: Plan, homes: Homes) -> 
 
 def _is_plain(start: State, pods: Sequence[Pod]) -> bool:
     """Whether no preference could tell two plans apart."""
-    return not any(pod.claims or pod.nominated for pod in pods) and not any(
-        taint.effect == "PreferNoSchedule" for node in start.snapshot.nodes for taint in node.taints
-    )
+    concerning = start.snapshot.derive(Filters).concerning
+    return not any(pod.nominated or any(rule.has_preference(pod) for rule in concerning(pod)) for pod in pods)
 
 
 def _taken(start: State, steps: Iterable[Step], after: Plan | None = None) -> Plan:

@@ -52,7 +52,7 @@ def _best(
     snapshot: Snapshot, successors: Sequence[Pod], backlog: Backlog, first: Plan | None = None
 ) -> Rehoming:
     kept, new = dict.fromkeys(namesakes(snapshot, backlog.plan.placed)), set(successors)
-    optional = namesakes(snapshot, helpful(backlog.pods, [*kept, *successors]))
+    optional = helpful(snapshot, backlog.pods, [*kept, *successors])
     pods = [*kept, *successors, *optional]
     try:
         problem = Problem(State(snapshot), pods, tag=lambda pod: (pod in kept, pod in new))

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from podfit.asking.arguments import call_text, caveats_for, searching
-from podfit.asking.aside import aside_blocks, helpful, namesakes
+from podfit.asking.arguments import call_text, caveats_for
+from podfit.asking.aside import aside_blocks, helpful
 from podfit.asking.backlog import Backlog, backlog_of
 from podfit.asking.replicas import Replicas
 from podfit.cluster.cluster import Cluster, snapshot_of
@@ -21,6 +21,7 @@ from podfit.model.words import counted, verb
 from podfit.questions.headroom.copies import Copies, Filled, on_empty_nodes
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
+from podfit.solve.core.effort import Share, time_share
 from podfit.solve.core.problem import Plan, Problem
 from podfit.solve.core.replay import carried
 from podfit.solve.core.scores import weighed
@@ -93,7 +94,7 @@ def headroom(
     with time_limit(timeout):
         replicas, waiting = Replicas(snapshot, workload), select_pods(snapshot, pods)
         waiting = tuple(dict.fromkeys([*waiting, *replicas.waiting]))
-        with searching(timeout):
+        with time_share(Share.MAIN):
             backlog = backlog_of(snapshot, waiting)
             room = _Room(replicas, backlog)
             with suppress(OutOfTimeError):
@@ -164,7 +165,7 @@ class _Room:
             self._search_each(None if size <= _FEW_PODS or is_patient else 1 + (size <= _MANY_PODS))
 
     def _optional(self, snapshot: Snapshot, new: Sequence[Pod]) -> list[Pod]:
-        return namesakes(snapshot, helpful(self._backlog.pods, [*self._backlog.plan.placed, *new]))
+        return helpful(snapshot, self._backlog.pods, [*self._backlog.plan.placed, *new])
 
     def _search_each(self, rounds: int | None) -> None:
         """With a pod for each replica. One more than the bound is made, to be the next."""

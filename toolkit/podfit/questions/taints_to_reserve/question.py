@@ -153,7 +153,7 @@ def _backlog(snapshot: Snapshot, chosen: Sequence[Pod], own: Sequence[Pod]) -> B
     mine = set(own)
     others = [pod for pod in chosen if pod not in mine]
     backlog, waiting = backlog_of(snapshot, others), namesakes(snapshot, own)
-    if waiting and helpful(waiting, backlog.pods) and backlog.pods:
+    if waiting and helpful(snapshot, waiting, backlog.pods) and backlog.pods:
         whole = backlog_of(snapshot, [*others, *waiting])
         if len(left := [pod for pod in whole.pods if pod not in mine]) < len(backlog.pods):
             return Backlog(

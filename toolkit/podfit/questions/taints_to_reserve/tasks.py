@@ -48,7 +48,7 @@ class Task(ABC):
     def _pods(self, snapshot: Snapshot, moved: Sequence[Pod] = ()) -> tuple[list[Pod], list[Pod]]:
         """Those that must be placed there, and those that may help."""
         required = namesakes(snapshot, [*self.own, *self._backlog.plan.placed, *moved])
-        return required, namesakes(snapshot, helpful(self._backlog.pods, required))
+        return required, helpful(snapshot, self._backlog.pods, required)
 
     def taints(self) -> list[Taint]:
         snapshot = snapshot_of(self.cluster) if self.cluster else self._snapshot

@@ -15,18 +15,7 @@ from podfit.model.snapshot import Node, Pod
 from podfit.model.taints import Taint, barring
 from podfit.rules import smt
 from podfit.rules.dynamic_resources.rule import DynamicResources
-from podfit.rules.rule import Batch
-
-
-@dataclass(frozen=True, eq=False)
-class Unit:
-    """Pods of one kind that share variables: a count for each node where they might go."""
-
-    name: str
-    pod_class: int
-    pods: Sequence[Pod]
-    on: Mapping[int, smt.Int]
-    placed: smt.Int
+from podfit.rules.rule import Batch, Unit
 
 
 class Board(Protocol):
@@ -58,12 +47,6 @@ class _Take:
     alternative: Alternative
     lot: _Lot
     count: smt.Int
-
-
-def needs_own_variables(rule: DynamicResources, pod: Pod) -> bool:
-    """Whether counts for many pods could not be split into one valid allocation for each."""
-    needs = [want.need for want in rule.every_want(pod)]
-    return any(n.constraints or n.may_overflow or any(a.admin for a in n.alternatives) for n in needs)
 
 
 class DeviceFormula:
@@ -288,6 +271,10 @@ class DeviceFormula:
             for node in unit.on:
                 wants = self._wants(unit.pods[0], node)
                 yield from (take for take in self._takes[unit, node] if wants[take.claim].claim == claim)
+
+    def ranks(self) -> list[smt.Int]:
+        """Returns terms that add up to the ranks of all chosen alternatives."""
+        return [smt.times(a.rank, count) for uses in self.uses.values() for a, count in uses.items()]
 
     def around(self, pod: Pod, node: Node) -> tuple[list[tuple[Unit, smt.Int]], list[Taint]]:
         """The counts, each with its unit, and the taints on which the pod's search on this node depends."""

@@ -29,6 +29,7 @@ from podfit.rules.state import State
 
 class DynamicResources(Rule):
     name = "DynamicResources"
+    allocates = True
 
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
@@ -154,6 +155,17 @@ class DynamicResources(Rule):
 
     def node_symmetry(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
         return [self.layouts(batch).likeness()] if any(map(self.concerns, batch.pods)) else ()
+
+    def needs_own_variables(self, pod: Pod) -> bool:
+        """With these needs, counts for many pods might not split into one valid allocation for each."""
+        needs = [want.need for want in self.every_want(pod)]
+        return any(n.constraints or n.may_overflow or any(a.admin for a in n.alternatives) for n in needs)
+
+    def has_preference(self, pod: Pod) -> bool:
+        return any(a.rank for want in self.catalog.own_wants(pod) for a in want.need.alternatives)
+
+    def preference_costs(self, pod: Pod, batch: Batch) -> Ints:
+        return np.maximum(self.best_ranks(pod, batch), 0)
 
     def may_abort(self, pod: Pod) -> bool:
         return any(self.catalog.failure_of(w.need) or w.need.may_overflow for w in self.every_want(pod))

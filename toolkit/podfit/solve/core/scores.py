@@ -9,7 +9,6 @@ import numpy as np
 from podfit.model.snapshot import Pod
 from podfit.rules.census import Ints
 from podfit.rules.state import Step
-from podfit.rules.taint_toleration import TaintToleration
 from podfit.solve.core.problem import Plan, Problem
 
 
@@ -83,25 +82,19 @@ def by_priority(problem: Problem, score: Score) -> list[Score]:
 
 
 def preferences(problem: Problem) -> list[Score]:
-    """Best-ranked alternatives, then fewest pods on nodes that would prefer not, then most nominations kept."""
-    devices, taints = problem.filters.devices, problem.snapshot.derive(TaintToleration)
-    tables: dict[str, dict[int, Ints]] = {"ranks": {}, "taints": {}, "nominations": {}}
-    nominated = np.zeros_like(problem.sizes)
-    is_discouraging = any(t.effect == "PreferNoSchedule" for n in problem.snapshot.nodes for t in n.taints)
-    for pod_class, pod in enumerate(problem.batch.pods):
-        if any(a.rank for want in devices.catalog.own_wants(pod) for a in want.need.alternatives):
-            tables["ranks"][pod_class] = np.maximum(devices.best_ranks(pod, problem.batch), 0)
-        if is_discouraging:
-            tables["taints"][pod_class] = taints.discouraged(pod).astype(np.int64)
-        if pod.state == "pending" and (node := problem.snapshot.node_by_name.get(pod.nominated or "")):
-            nominated[pod_class] = 1
-            tables["nominations"][pod_class] = (np.arange(problem.most.shape[1]) != node.index).astype(
-                np.int64
-            )
-    scores = []
-    for name, rows in tables.items():
-        if rows:
+    """Returns a score for the ranks of picks, one for each other rule's preference, and one for kept nominations."""
+    pods, filters, scores = problem.batch.pods, problem.filters, []
+    for rule in sorted(filters.rules, key=lambda rule: not rule.allocates):
+        classes = [
+            k for k, pod in enumerate(pods) if rule in filters.concerning(pod) and rule.has_preference(pod)
+        ]
+        if classes:
             cost = np.zeros_like(problem.most)
-            cost[list(rows)] = list(rows.values())
-            scores.append(Score(nominated * (name == "nominations"), cost, is_rank=name == "ranks"))
-    return scores
+            cost[classes] = [rule.preference_costs(pods[k], problem.batch) for k in classes]
+            scores.append(Score(np.zeros_like(problem.sizes), cost, is_rank=rule.allocates))
+    worth, cost = np.zeros_like(problem.sizes), np.zeros_like(problem.most)
+    for pod_class, pod in enumerate(pods):
+        if pod.state == "pending" and (node := problem.snapshot.node_by_name.get(pod.nominated or "")):
+            worth[pod_class] = cost[pod_class] = 1
+            cost[pod_class, node.index] = 0
+    return [*scores, Score(worth, cost)] if worth.any() else scores

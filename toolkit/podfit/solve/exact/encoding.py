@@ -12,8 +12,7 @@ from podfit.model.clock import tick
 from podfit.model.snapshot import Pod
 from podfit.rules import smt
 from podfit.rules.census import Ints, Topology
-from podfit.rules.dynamic_resources.formula import DeviceFormula, Unit, needs_own_variables
-from podfit.rules.rule import Rule
+from podfit.rules.rule import Rule, Unit
 from podfit.rules.state import Step
 from podfit.solve.backends.prover import Prover, Verdict
 from podfit.solve.core.problem import Plan, Problem
@@ -42,8 +41,12 @@ def size_of(problem: Problem, form: Form) -> int:
 class Encoding:
     def __init__(self, problem: Problem, form: Form = "exact") -> None:
         self.problem, self._form = problem, form
-        rule, pods = problem.filters.devices, problem.batch.pods
-        alone = {k for k, pod in enumerate(pods) if rule.concerns(pod) and needs_own_variables(rule, pod)}
+        filters, pods = problem.filters, problem.batch.pods
+        alone = {
+            k
+            for k, pod in enumerate(pods)
+            if any(r.needs_own_variables(pod) for r in filters.concerning(pod))
+        }
         self.variables = variables = Variables(
             problem,
             separate={"exact": alone, "named": set(range(len(pods))), "unordered": set[int]()}[form],
@@ -55,20 +58,23 @@ class Encoding:
         self._require_limits()
         self.script.comment("The filters, for each pod at its turn.")
         for pod_class, pod in enumerate(pods):
-            for each in problem.filters.concerning(pod):
+            for each in filters.concerning(pod):
                 if not each.limits_suffice:
                     self._require_rule(each, pod_class)
         self.script.comment("Devices.")
-        units = [unit for unit in variables.units if rule.concerns(unit.pods[0])]
+        units = [unit for unit in variables.units if filters.allocates(unit.pods[0])]
         if form == "unordered":
-            units = [unit for unit in units if unit.pod_class not in alone and not rule.watches(unit.pods[0])]
-        self.devices = DeviceFormula(rule, variables, units)
+            units = [u for u in units if u.pod_class not in alone and not self._picks_need_order(u.pods[0])]
+        self.devices = filters.allocation_formula(variables, units)
         self.script.comment("Nominations.")
         self._nominations = (
             Nominations(variables) if problem.has_nominations and form != "unordered" else None
         )
         require_whole_gangs(problem, self.script, variables.placed)
         self._prover: Prover | None = None
+
+    def _picks_need_order(self, pod: Pod) -> bool:
+        return any(rule.allocates and rule.watches(pod) for rule in self.problem.filters.concerning(pod))
 
     def _require_limits(self) -> None:
         limits, seats = self.problem.limits, self.variables.on_node
@@ -131,7 +137,7 @@ class Encoding:
             for w, placed in zip(score.worth.tolist(), self.variables.placed, strict=True)
         ]
         if score.is_rank:
-            terms += [smt.times(-a.rank, n) for uses in self.devices.uses.values() for a, n in uses.items()]
+            terms += [smt.times(-1, rank) for rank in self.devices.ranks()]
         elif score.cost is not None:
             for costs, seats in zip(score.cost.tolist(), self.variables.on_node, strict=True):
                 terms += [smt.times(-costs[node], count) for node, count in seats.items()]
@@ -169,11 +175,10 @@ class Encoding:
             if failed is None:
                 return Outcome(verdict, plan)
             possible = None if failed.node else filters.first_step(failed.pod, state)
-            if not (
-                possible and possible.node and self._nominations and filters.devices.concerns(failed.pod)
-            ):
+            if not (possible and possible.node and self._nominations and filters.allocates(failed.pod)):
                 raise RuntimeError(f"The formula and the plain tests disagree about {failed.pod.name}.")
-            self._nominations.correct(failed.pod, possible.node, self.devices, self.prover.value)
+            counts, taints = self.devices.around(failed.pod, possible.node)
+            self._nominations.correct(failed.pod, possible.node, counts, taints, self.prover.value)
         return Outcome(verdict)
 
     def assignment(self) -> Ints:

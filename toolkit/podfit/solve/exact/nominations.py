@@ -1,14 +1,14 @@
 """Nominations in the exact encoding. One holds until its pod is placed, or has a turn and fits nowhere."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from podfit.model.clock import tick
 from podfit.model.snapshot import Node, Pod
+from podfit.model.taints import Taint
 from podfit.rules import smt
-from podfit.rules.dynamic_resources.formula import DeviceFormula, Unit
 from podfit.rules.filters import nominees_ahead
-from podfit.rules.rule import Turn
+from podfit.rules.rule import Turn, Unit
 from podfit.solve.exact.turns import AtMoment, WithNominees
 from podfit.solve.exact.variables import Moment, Variables
 
@@ -50,7 +50,7 @@ class Nominations:
             tick()
             if is_confined or node.index in unit.on:
                 fits = smt.all_of([self._passes(turn, node), self._second_pass(pod, node, loss.moment)])
-                if fits is not False and filters.devices.concerns(pod):
+                if fits is not False and filters.allocates(pod):
                     lacks = self._script.boolean(f"{pod.name} finds no devices on {node.name}")
                     loss.lacks_devices[node.index] = lacks
                     fits = smt.all_of([fits, smt.negate(lacks)])
@@ -58,9 +58,7 @@ class Nominations:
 
     def _passes(self, turn: Turn, node: Node) -> smt.Bool:
         filters = self._problem.filters
-        return smt.all_of(
-            r.formula(turn, node) for r in filters.concerning(turn.pod) if r is not filters.devices
-        )
+        return smt.all_of(r.formula(turn, node) for r in filters.concerning(turn.pod) if not r.allocates)
 
     def _second_pass(self, pod: Pod, node: Node, moment: Moment) -> smt.Bool:
         ahead = {
@@ -75,10 +73,16 @@ class Nominations:
         is_lost = smt.all_of([loss.happens, self._variables.earlier(loss.moment, moment)])
         return smt.negate(smt.any_of([is_lost, self._variables.placed_before(self._units[nominee], moment)]))
 
-    def correct(self, pod: Pod, node: Node, devices: DeviceFormula, value: Callable[[smt.Int], int]) -> None:
-        """The pod does find devices on the node when the earlier pods have taken what they have in this model."""
+    def correct(
+        self,
+        pod: Pod,
+        node: Node,
+        counts: Iterable[tuple[Unit, smt.Int]],
+        taints: Iterable[Taint],
+        value: Callable[[smt.Int], int],
+    ) -> None:
+        """Learns that the pod finds devices on the node whenever these counts and taints are as in this model."""
         loss = self.losses[pod]
-        counts, taints = devices.around(pod, node)
         terms = [smt.choose(self._variables.placed_before(unit, loss.moment), n) for unit, n in counts]
         terms += [smt.choose(self._variables.lifted(taint), 1) for taint in taints]
         same = smt.all_of(smt.equal(term, value(term)) for term in terms)

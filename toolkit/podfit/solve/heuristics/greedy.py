@@ -98,7 +98,7 @@ class _Packer:
         bulk = self._limits.demand @ np.array(largest)
         hardness = bulk / np.sqrt(places) + (seats <= problem.sizes)
         # Pods that must stay together are as hard to place as one pod of their whole size.
-        hardness *= np.where([bool(pod.profile.affinity) for pod in problem.batch.pods], problem.sizes, 1)
+        hardness *= np.where(list(map(self._stays_together, range(len(hardness)))), problem.sizes, 1)
         if self._random is not None:
             hardness = (hardness + 0.01) * self._random.lognormal(0, 0.5, len(hardness))
         tiers = np.argmax(
@@ -111,6 +111,11 @@ class _Packer:
         jobs = [sorted(gang, key=keys.__getitem__) for gang in problem.gangs]
         jobs += [[pod_class] for pod_class in range(len(keys)) if pod_class not in self._in_gangs]
         return [(keys[job[0]], job) for job in jobs]
+
+    def _stays_together(self, pod_class: int) -> bool:
+        problem, pod = self._problem, self._problem.classes[pod_class][0]
+        rules = problem.filters.concerning(pod)
+        return any(rule.followers(pod, problem.start, problem.most[pod_class]) is not None for rule in rules)
 
     def fill(self, guide: Guide | None) -> None:
         """A pod that must wait for others, or for a nomination to go, gets further turns.
