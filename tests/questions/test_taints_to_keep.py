@@ -11,8 +11,8 @@ from podfit.devices.needs import Catalog
 from podfit.model import api
 from podfit.model.moments import newest_moment
 from podfit.model.taints import is_lifecycle, tolerated, tolerates
-from podfit.workloads.daemons import daemon_spec
 from podfit.workloads.kinds import workloads_of
+from podfit.workloads.kinds.daemon_set import daemon_spec
 from tests.support import brute_force, build
 from tests.support.tainted_clusters import tainted_cluster
 
@@ -38,7 +38,7 @@ def templates_meet(snapshot, kept):
     specs = [pod.profile.spec for pod in snapshot.pods.values() if not pod.is_daemon]
     for workload in workloads_of(snapshot.store):
         spec = workload.spec.template.spec
-        specs.append(daemon_spec(spec) if isinstance(workload, api.DaemonSet) else spec)
+        specs.append(daemon_spec(spec) if workload.per_node else spec)
     for node in snapshot.nodes:
         taints = [taint for taint in node.taints if taint in kept]
         for spec in specs:

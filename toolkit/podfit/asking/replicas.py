@@ -8,37 +8,32 @@ from msgspec.structs import replace
 from podfit.cluster.cluster import Cluster, with_changes
 from podfit.edits import kubectl
 from podfit.edits.changes import Call, Change
-from podfit.edits.scaling import scale, sized
+from podfit.edits.scaling import scale
 from podfit.model import api
 from podfit.model.errors import InputError
 from podfit.model.naming import full_name, unused
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted
+from podfit.workloads.adapter import Family, Workload
 from podfit.workloads.admission import Admission
-from podfit.workloads.kinds import MOST_REPLICAS, AnyWorkload, replicas_asked
-from podfit.workloads.lookup import find, pods_of
-from podfit.workloads.owners import Owners, ordinal_in
+from podfit.workloads.kinds import KINDS, workloads_of
+from podfit.workloads.kinds.replica_set import replica_set_of
+from podfit.workloads.lookup import family_of, find, owners_in, pods_of
 from podfit.workloads.quota import refused_by_quota
-from podfit.workloads.replicas import is_active, pods_wanted
+from podfit.workloads.replicas import MOST_REPLICAS
 from podfit.workloads.resolve import resolve
 
-_OWN_LABELS = (
-    "statefulset.kubernetes.io/pod-name",
-    "apps.kubernetes.io/pod-index",
-    "batch.kubernetes.io/job-completion-index",
-)
 
-
-def subject_of(snapshot: Snapshot, name: str) -> tuple[AnyWorkload | None, Sequence[Pod]]:
+def subject_of(snapshot: Snapshot, name: str) -> tuple[Workload | None, Sequence[Pod]]:
     """The topmost workload in the input that a name leads to, and its pods. Without one, the pods named."""
-    named, owners = find(snapshot, name), Owners(snapshot.store)
+    named, owners = find(snapshot, name), snapshot.derive(owners_in)
     chain = owners.above(named.workload) if named.workload else named.pods[0].owners
     if not (named.workload or named.is_pod):
         chain = chain[: chain.index(named.name)]
         below = {each for pod in named.pods for each in pod.owners[: len(chain)] if each in owners.workloads}
         chain = chain if below <= set(chain) else ()
     workload = next(filter(None, map(owners.workloads.get, reversed(chain))), None)
-    if isinstance(workload, api.DaemonSet) or any(pod.is_daemon or pod.is_mirror for pod in named.pods):
+    if (workload and workload.per_node) or any(pod.is_daemon or pod.is_mirror for pod in named.pods):
         raise InputError(f"{named.name} belongs to a DaemonSet or a kubelet, whose pods go with their nodes.")
     return workload, pods_of(snapshot, workload) if workload else named.pods
 
@@ -50,11 +45,9 @@ class Replicas:
         self._snapshot = snapshot
         self.workload, self._pods = subject_of(snapshot, name)
         self.name = self.workload.key if self.workload else name.strip()
-        self._made_up = () if self.workload else tuple(self._stand_in())
-        self.present = sum(map(is_active, self._pods)) if self.workload else 0
-        if self.workload and not isinstance(self.workload, api.Job | api.DaemonSet):
-            asked = replicas_asked(self.workload)
-            self.present = asked if isinstance(self.workload, api.StatefulSet) else max(asked, self.present)
+        self._maker, self._claim_templates = (self.workload, []) if self.workload else self._stand_in()
+        self._family = family_of(snapshot, self.workload) if self.workload else Family(snapshot.store, ())
+        self.present = self._maker.current_size(self._family)
         self.most = MOST_REPLICAS - sum(pod.planned for pod in snapshot.waiting) - len(self._pods)
         """How many `grown` can make."""
         self.waiting = [pod for pod in self._pods if pod.state in ("pending", "held")]
@@ -62,41 +55,18 @@ class Replicas:
 
     def grown(self, count: int) -> tuple[Snapshot, list[Pod]]:
         """The snapshot with further replicas, and those in the order of their making. No quota holds them."""
-        old, objects = self._snapshot, self._made_up
-        workload = self.workload or objects[0]
-        assert isinstance(workload, AnyWorkload)
+        old, workload = self._snapshot, self._maker.grown(self._family, count)
         workload = replace(workload, metadata=replace(workload.metadata, deletion_timestamp=None))
-        if isinstance(workload, api.Job):
-            spec = replace(workload.spec, completions=2**31, parallelism=0)
-            workload = replace(workload, spec=spec, status=api.JobStatus())
-        # A StatefulSet's surplus members have the next names already.
-        extra = sum(map(self._is_surplus, self._pods))
-        store = old.store.put([*objects, sized(workload, self.present + count + extra)])
+        store = old.store.put([*self._claim_templates, workload])
         snapshot = resolve(store.drop(store.of(api.ResourceQuota).values()), old)
         new = (p for p in pods_of(snapshot, workload) if p.planned and p.state in ("pending", "held"))
         fresh = [pod for pod in new if pod.name not in old.pods or old.pods[pod.name].state == "ended"]
-        if isinstance(workload, api.StatefulSet):
-            fresh.sort(key=lambda pod: ordinal_in(workload, pod.source.metadata.name) or 0)
+        fresh.sort(key=lambda pod: workload.ordinal(pod.source.metadata.name) or 0)
         return snapshot, fresh[:count]
 
-    def _is_surplus(self, pod: Pod) -> bool:
-        if not isinstance(self.workload, api.StatefulSet):
-            return False
-        ordinal = ordinal_in(self.workload, pod.source.metadata.name) or 0
-        return ordinal >= self.workload.spec.ordinals.start + self.present
-
     def samples(self) -> tuple[Snapshot, list[Pod]]:
-        """Enough replicas that all later ones are like the last. A StatefulSet finds its old volumes again."""
-        special = 0
-        if isinstance(self.workload, api.StatefulSet):
-            stems = {
-                f"{t.metadata.name}-{self.workload.metadata.name}"
-                for t in self.workload.spec.volume_claim_templates
-            }
-            names = (claim.metadata.name.rpartition("-") for claim in self._snapshot.volume_claims.values())
-            last = max((int(end) for stem, _, end in names if stem in stems and end.isdecimal()), default=-1)
-            special = max(last + 1 - self.workload.spec.ordinals.start - self.present, 0)
-        return self.grown(min(special + 2, self.most))
+        """Returns enough further replicas that all later ones are like the last."""
+        return self.grown(min(self._maker.unlike_replicas(self._snapshot) + 2, self.most))
 
     def allowed(self, snapshot: Snapshot, samples: Sequence[Pod], wanted: int) -> tuple[int, str]:
         """How many of so many the API server would create, after the pods that wait now, and why no more."""
@@ -123,20 +93,9 @@ class Replicas:
         return wanted, ""
 
     def notes(self, sample: Pod, count: int) -> Iterator[str]:
-        workload = self.workload
-        if isinstance(workload, api.Job):
-            work = pods_wanted(sized(workload, self.present + count), (), self._pods) - self.present
-            if work < count:
-                left = counted(max(work, 0), "more pod")
-                yield f"The count is of room: Job {workload.key} has work left for {left}."
-            if workload.spec.suspend:
-                yield f"Job {workload.key} is suspended. The count is for when it resumes."
+        yield from self._maker.growth_notes(self._family, count)
         if sample.source.spec.scheduling_gates:
             yield "New replicas have scheduling gates. The count is for when those are removed."
-        if isinstance(workload, api.StatefulSet) and workload.spec.pod_management_policy == "OrderedReady":
-            waiting = self.waiting
-            if waiting and count:
-                yield f"StatefulSet {workload.key} starts members in turn, so new ones wait for `{waiting[0].name}`."
         if self.present + count > MOST_REPLICAS:
             yield f"Kubernetes supports at most {MOST_REPLICAS:,} pods in one cluster."
 
@@ -151,9 +110,7 @@ class Replicas:
             return cluster
         if self.workload:
             return cluster.scale(full_name(self.workload), self.present + count)
-        made, *templates = self._made_up
-        assert isinstance(made, api.ReplicaSet)
-        objects = [sized(made, count), *templates]
+        objects = [self._maker.resized(count), *self._claim_templates]
         change = Change(
             sentence=f"Add {counted(count, 'copy', 'copies')} of {self.name}.",
             call=Call("apply", (kubectl.plain(objects),)),
@@ -161,24 +118,28 @@ class Replicas:
         )
         return with_changes(cluster, self._snapshot.store.put(objects), change)
 
-    def _stand_in(self) -> Iterator[api.Object]:
-        """The ReplicaSet, and then the claim templates that the input lacks, made from the pod's claims."""
+    def _stand_in(self) -> tuple[Workload, list[api.Object]]:
+        """Returns an empty ReplicaSet, and the claim templates that the input lacks, made from the pod's claims."""
         store, pod = self._snapshot.store, min(self._pods, key=lambda pod: pod.state != "pending")
         namespace, spec = pod.profile.namespace, pod.source.spec
-        name = unused(f"{pod.name}-copy", store.of(api.ReplicaSet)).partition("/")[2]
-        labels = {key: value for key, value in pod.profile.labels.items() if key not in _OWN_LABELS}
+        name = unused(f"{pod.name}-copy", {each.key for each in workloads_of(store)}).partition("/")[2]
+        own = {key for kind in KINDS for key in kind.own_labels}
+        labels = {key: value for key, value in pod.profile.labels.items() if key not in own}
         template = api.PodTemplate(api.Metadata(labels=labels), replace(spec, node_name=""))
         # With a controller of its own, no Deployment adopts it.
         owner = api.OwnerReference("Pod", pod.source.metadata.name, "v1", controller=True)
         metadata = api.Metadata(name, namespace, owner_references=(owner,))
-        yield api.ReplicaSet(api_version="apps/v1", metadata=metadata, spec=api.ReplicasSpec(template))
+        templates: list[api.Object] = []
         made = {each.name: each.resource_claim_name for each in pod.source.status.resource_claim_statuses}
         for entry in spec.resource_claims:
             wanted, claim = entry.resource_claim_template_name, f"{namespace}/{made.get(entry.name)}"
             lacking = wanted and f"{namespace}/{wanted}" not in store.of(api.ResourceClaimTemplate)
             if wanted and lacking and claim in self._snapshot.claims:
-                yield api.ResourceClaimTemplate(
-                    api_version=api.ResourceClaimTemplate.default_api_version,
-                    metadata=api.Metadata(wanted, namespace),
-                    spec=api.ResourceClaimTemplateSpec(self._snapshot.claims[claim].spec),
+                templates.append(
+                    api.ResourceClaimTemplate(
+                        api_version=api.ResourceClaimTemplate.default_api_version,
+                        metadata=api.Metadata(wanted, namespace),
+                        spec=api.ResourceClaimTemplateSpec(self._snapshot.claims[claim].spec),
+                    )
                 )
+        return replica_set_of(metadata, template).resized(0), templates

@@ -13,10 +13,9 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint, taint_from
 from podfit.rules.node_affinity import NodeAffinity
 from podfit.workloads.admission import Admission
-from podfit.workloads.daemons import daemon_spec
 from podfit.workloads.kinds import workloads_of
 from podfit.workloads.owners import Owners
-from podfit.workloads.replicas import pod_from
+from podfit.workloads.templates import labelled, pod_from
 
 
 class Visitor(NamedTuple):
@@ -53,13 +52,10 @@ def _templates(snapshot: Snapshot) -> Iterator[tuple[str, Pod]]:
     """The pod that each workload would make. A DaemonSet's controller judges nodes before admission."""
     admission, owners, profiles = Admission(snapshot.store), Owners(snapshot.store), Profiles()
     for workload in workloads_of(snapshot.store):
-        template, is_daemon = workload.spec.template, isinstance(workload, api.DaemonSet)
-        if is_daemon:
-            template = api.PodTemplate(metadata=template.metadata, spec=daemon_spec(template.spec))
-        made = pod_from(workload, template, workload.metadata.name)
-        name = owners.above(workload)[-1]
-        for source in (admission.admit(made), *[made] * is_daemon):
-            yield name, Pod(source.key, "pending", profiles.of(source), source)
+        for pod_set in workload.pod_sets(snapshot.store):
+            made = pod_from(workload, labelled(pod_set.template, pod_set.labels), workload.metadata.name)
+            for source in (admission.admit(made), *[made] * workload.per_node):
+                yield owners.above(workload)[-1], Pod(source.key, "pending", profiles.of(source), source)
 
 
 def requests(snapshot: Snapshot) -> dict[Alternative, list[str]]:

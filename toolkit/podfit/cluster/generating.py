@@ -17,7 +17,8 @@ from podfit.model.errors import InputError
 from podfit.model.naming import reference_to
 from podfit.model.selectors import only_node
 from podfit.model.store import Store
-from podfit.workloads.kinds import MOST_REPLICAS
+from podfit.workloads.kinds.deployment import Deployment, DeploymentSpec
+from podfit.workloads.replicas import MOST_REPLICAS
 
 _DRIVER = "gpu.example.com"
 _NAMESPACE = "default"
@@ -214,7 +215,7 @@ def _hardware(machines: list[_Machine], tainted: float, dice: random.Random) -> 
             yield api.ResourceSlice(api_version=version, metadata=api.Metadata(f"{name}-gpus"), spec=piece)
 
 
-def _deployment(app: _App, replicas: int) -> api.Deployment:
+def _deployment(app: _App, replicas: int) -> Deployment:
     labels = {"app": app.name}
     selector = api.LabelSelector(labels)
     requests = api.Resources({"cpu": str(app.cores), "memory": f"{app.cores * _GIB_A_CORE}Gi"})
@@ -228,10 +229,10 @@ def _deployment(app: _App, replicas: int) -> api.Deployment:
         apart = api.PodAffinity((api.PodAffinityTerm(_HOSTNAME, selector),))
         spec = replace(spec, affinity=api.Affinity(pod_anti_affinity=apart))
     template = api.PodTemplate(api.Metadata(labels=labels), spec)
-    return api.Deployment(
+    return Deployment(
         api_version="apps/v1",
         metadata=_metadata(app.name),
-        spec=api.DeploymentSpec(template, selector, replicas),
+        spec=DeploymentSpec(template, selector, replicas),
     )
 
 
@@ -253,7 +254,7 @@ def _claim_template(app: _App) -> api.ResourceClaimTemplate:
     )
 
 
-def _pod(owner: api.Deployment, name: str, machine: _Machine) -> api.Pod:
+def _pod(owner: Deployment, name: str, machine: _Machine) -> api.Pod:
     template = owner.spec.template
     claims = tuple(api.PodClaim(each.name, f"{name}-{each.name}") for each in template.spec.resource_claims)
     return api.Pod(

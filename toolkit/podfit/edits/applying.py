@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace as copy_with
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 from podfit.edits import kubectl
 from podfit.edits.changes import Call, Change, Edit
 from podfit.edits.displace import evict
-from podfit.edits.scaling import settled, sized
+from podfit.edits.scaling import settled
 from podfit.model import api
 from podfit.model.errors import InputError
 from podfit.model.naming import title
@@ -23,8 +24,10 @@ from podfit.model.words import listed
 from podfit.read.files import read_paths
 from podfit.read.merge import applied
 from podfit.read.objects import read_objects, read_text
-from podfit.workloads.kinds import AnyWorkload, same_template, with_template, workloads_of
-from podfit.workloads.lookup import pods_of, sets_of
+from podfit.workloads.adapter import Workload
+from podfit.workloads.kinds import workloads_of
+from podfit.workloads.lookup import family_of
+from podfit.workloads.templates import same_template
 
 Manifest = str | os.PathLike[str] | Mapping[str, Any]
 Manifests = Manifest | Iterable[Manifest]
@@ -94,32 +97,55 @@ def _command(path: str | os.PathLike[str]) -> str:
 def _reconciled(snapshot: Snapshot, store: Store, objects: Sequence[api.Object]) -> tuple[Store, list[str]]:
     """Follows each changed workload to where its controller stops."""
     doomed: list[Pod] = []
-    sets: list[AnyWorkload] = []
+    children: list[Workload] = []
     rolled, refused = [], []
     for given in workloads_of(Store().put(objects)):
         old, new = snapshot.store.of(type(given)).get(given.key), store.of(type(given))[given.key]
         if old is None or old.spec == new.spec:
             continue
-        pods = [pod for pod in pods_of(snapshot, old) if pod.state != "ended"]
-        before, after = old.spec.template, new.spec.template
-        if isinstance(old, api.Job) and not (old.spec.suspend or _same_job(old, after)):
+        if new.template_change == "refused" and not (old.suspended or _same_specs(old, new)):
             refused.append(title(new))
-        if isinstance(new, api.Job) and new.spec.suspend:
-            doomed += [pod for pod in pods if pod.node]
-        if isinstance(new, api.Job | api.ReplicaSet) or same_template(before, after):
-            surplus, resized = settled(snapshot, new)
-        elif _only_tolerates_more(before, after):
-            surplus, resized = settled(snapshot, with_template(new, before))
-            surplus += [pod for pod in pods if pod.node is None]
-            resized = [_tolerating(each, after) for each in resized]
-        else:
-            surplus, resized = pods, [sized(each, 0) for each in sets_of(snapshot, old)]
-            rolled += [title(new)] if any(pod.node for pod in pods) else []
-        doomed += surplus
-        sets += resized
+        surplus, resized, outdated = _rolled_out(snapshot, store, old, new)
+        rolled += [title(new)] if any(pod.node for pod in outdated) else []
+        doomed += [*surplus, *outdated]
+        children += resized
     if doomed:
         store = applied(evict(snapshot, (), delete=doomed), Store().put(objects))
-    return store.put(sets), [*_caveats(rolled, refused), *_changed_claims(snapshot.store, objects)]
+    return store.put(children), [*_caveats(rolled, refused), *_changed_claims(snapshot.store, objects)]
+
+
+def _rolled_out(
+    snapshot: Snapshot, store: Store, old: Workload, new: Workload
+) -> tuple[list[Pod], list[Workload], list[Pod]]:
+    """Returns the pods that are no longer wanted, the changed children, and the pods that a rollout replaces."""
+    before = {each.name: each.template for each in old.pod_sets(snapshot.store)}
+    after = {each.name: each.template for each in new.pod_sets(store)}
+    common = before.keys() & after.keys() if new.template_change == "rolls" else ()
+    changed = {name for name in common if not same_template(before[name], after[name])}
+    replaced = {name for name in changed if not _only_tolerates_more(before[name], after[name])}
+
+    def pod_set(labels: Mapping[str, str]) -> str | None:
+        found = old.pod_set_of(labels, snapshot.store)
+        return found.name if found else None
+
+    # The children still have the old templates, and are told apart by those.
+    surplus, resized = settled(snapshot, new.with_templates(old.templates()) if changed else new)
+    outdated = []
+    for pod in (pod for pod in family_of(snapshot, old).pods if pod.state != "ended"):
+        name = pod_set(pod.profile.labels)
+        if name in replaced:
+            outdated.append(pod)
+        elif (name and name not in after) or (new.suspended if pod.node else name in changed):
+            surplus.append(pod)
+    children = []
+    for child in resized:
+        name = pod_set(next((each.metadata.labels for each in child.templates().values()), {}))
+        if name in replaced:
+            child = child.resized(0)
+        elif name in changed:
+            child = child.with_pod_specs(partial(replace, tolerations=after[name].spec.tolerations))
+        children.append(child)
+    return surplus, children, outdated
 
 
 def _changed_claims(store: Store, objects: Sequence[api.Object]) -> Iterator[str]:
@@ -150,15 +176,11 @@ def _caveats(rolled: Sequence[str], refused: Sequence[str]) -> Iterator[str]:
         )
 
 
-def _same_job(old: api.Job, after: api.PodTemplate) -> bool:
-    """The API server adds labels to a Job's template, which its manifest lacks."""
-    return same_template(old.spec.template, replace(after, metadata=old.spec.template.metadata))
-
-
-def _tolerating(workload: AnyWorkload, like: api.PodTemplate) -> AnyWorkload:
-    template = workload.spec.template
-    return with_template(
-        workload, replace(template, spec=replace(template.spec, tolerations=like.spec.tolerations))
+def _same_specs(old: Workload, new: Workload) -> bool:
+    """Compares their templates without the labels, to which the API server adds."""
+    before, after = old.templates(), new.templates()
+    return before.keys() == after.keys() and all(
+        same_template(each, replace(after[at], metadata=each.metadata)) for at, each in before.items()
     )
 
 

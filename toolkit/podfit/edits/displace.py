@@ -9,10 +9,10 @@ from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.store import Store
 from podfit.workloads.admission import as_successor
 from podfit.workloads.claims import released
-from podfit.workloads.daemons import pinned
-from podfit.workloads.lookup import owner_of
+from podfit.workloads.kinds import controller_kind
+from podfit.workloads.lookup import template_of
 from podfit.workloads.pods import PLANNED_MARK
-from podfit.workloads.replicas import unbound
+from podfit.workloads.templates import pinned, unbound
 
 
 def movable(snapshot: Snapshot, nodes: Iterable[Node]) -> list[Pod]:
@@ -45,10 +45,10 @@ def evict(snapshot: Snapshot, pods: Iterable[Pod], *, delete: Iterable[Pod] = ()
 
 def _successor(snapshot: Snapshot, pod: Pod) -> api.Pod:
     """The pod's own spec, since webhooks may have added to it, with what edits added to its template."""
-    source, owner = pod.source, owner_of(snapshot, pod)
+    source, current = pod.source, template_of(snapshot, pod)
     spec = replace(source.spec, node_name="")
-    if owner:
-        template = owner.spec.template.spec
+    if current:
+        template = current.spec
         spec = unbound(
             replace(
                 spec,
@@ -69,8 +69,8 @@ def _successor(snapshot: Snapshot, pod: Pod) -> api.Pod:
     statuses = tuple(each for each in source.status.resource_claim_statuses if each.name in unknown)
     status = api.PodStatus(phase="Pending", resource_claim_statuses=statuses)
     new = as_successor(replace(source, spec=spec, status=status))
-    # Only a StatefulSet gives the real successor the same name, for a later command to use.
-    return new if pod.owners[0].split("/")[1] == "statefulset" else _marked(new)
+    # A later command can name the real successor only if that keeps the name.
+    return new if controller_kind(pod).stable_names else _marked(new)
 
 
 def _current_claims(

@@ -3,16 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from podfit.model import api
+from podfit.model.naming import full_name
 from podfit.model.profile import Profile, Profiles
 from podfit.model.snapshot import Pod, Snapshot
+from podfit.workloads.adapter import Workload
 from podfit.workloads.admission import Admission, as_successor
 from podfit.workloads.doubts import lags
 from podfit.workloads.gaps import some
-from podfit.workloads.lookup import owner_of
+from podfit.workloads.kinds import controller_kind
+from podfit.workloads.lookup import owner_of, template_of
 from podfit.workloads.quota import Quotas
 
-_DEFAULT_BACKOFF_LIMIT = 6
 _UNREACHABLE, _OUT_OF_SERVICE = "node.kubernetes.io/unreachable", "node.kubernetes.io/out-of-service"
 
 _GATED = "The template of {} has scheduling gates, so a successor waits until they are removed."
@@ -24,10 +25,6 @@ _UNLIKE = (
     "The template of {} has changed, or a webhook changed the pod. podfit places a successor that is like "
     "the pod, and the real one follows the template."
 )
-_JOB_FAILS = (
-    "Evicting {} exceeds a Job's backoffLimit. Unless its podFailurePolicy ignores disruptions, the Job fails, "
-    "ends its other pods and replaces none."
-)
 
 
 def refusal(snapshot: Snapshot, pod: Pod) -> str:
@@ -38,39 +35,32 @@ def refusal(snapshot: Snapshot, pod: Pod) -> str:
 def successor_doubts(snapshot: Snapshot, evicted: Iterable[Pod]) -> Iterator[str]:
     refused: dict[str, list[Pod]] = defaultdict(list)
     doubts: dict[str, list[Pod]] = defaultdict(list)
-    jobs: dict[str, list[Pod]] = defaultdict(list)
+    owned: dict[str, tuple[Workload, list[Pod]]] = {}
     for pod in (pod for pod in evicted if pod.owners and pod.state == "running"):
         if reason := refusal(snapshot, pod):
             refused[reason].append(pod)
         for doubt in _doubts(snapshot, pod):
             doubts[doubt].append(pod)
-        if isinstance(job := owner_of(snapshot, pod), api.Job):
-            jobs[job.key].append(pod)
-    for key, pods in jobs.items():
-        if len(pods) > _failures_left(snapshot.store.of(api.Job)[key]):
-            doubts[_JOB_FAILS] += pods
+        if owner := owner_of(snapshot, pod):
+            owned.setdefault(full_name(owner), (owner, []))[1].append(pod)
+    for owner, pods in owned.values():
+        if caveat := owner.eviction_caveat(len(pods)):
+            doubts[caveat] += pods
     for reason, pods in list(refused.items())[:3]:
         yield f"The API server can refuse to replace {some(pods)}: {reason}."
     yield from (doubt.format(some(pods)) for doubt, pods in doubts.items())
 
 
 def _doubts(snapshot: Snapshot, pod: Pod) -> Iterator[str]:
-    owner = owner_of(snapshot, pod)
-    if owner and owner.spec.template.spec.scheduling_gates:
+    template, keeps_name = template_of(snapshot, pod), controller_kind(pod).stable_names
+    if template and template.spec.scheduling_gates:
         yield _GATED
-    if isinstance(owner, api.StatefulSet) and lags(pod, owner):
+    if template and keeps_name and lags(pod, template):
         yield _UNLIKE
-    if pod.owners[0].split("/")[1] == "statefulset" and (node := snapshot.node_by_name.get(pod.node or "")):
+    if keeps_name and (node := snapshot.node_by_name.get(pod.node or "")):
         keys = {taint.key for taint in node.taints}
         if _UNREACHABLE in keys and _OUT_OF_SERVICE not in keys:
             yield _STUCK
-
-
-def _failures_left(job: api.Job) -> int:
-    limit = job.spec.backoff_limit
-    if limit is None:
-        limit = _DEFAULT_BACKOFF_LIMIT if job.spec.backoff_limit_per_index is None else 2**31 - 1
-    return limit - job.status.failed
 
 
 class _Readmission:

@@ -27,8 +27,8 @@ def newest_moment(snapshot: Snapshot) -> datetime | None:
 def _timestamps(snapshot: Snapshot) -> Iterator[str | None]:
     for obj in snapshot.store:
         yield obj.metadata.creation_timestamp
-        if isinstance(obj, api.Pod | api.Node | api.Job):
-            yield from (condition.last_transition_time for condition in obj.status.conditions)
+        for condition in getattr(getattr(obj, "status", None), "conditions", ()):
+            yield condition.last_transition_time
         if isinstance(obj, api.Pod):
             yield obj.status.start_time
         elif isinstance(obj, api.Node):

@@ -6,9 +6,15 @@ from itertools import count
 from podfit.model import api
 
 
+def kind_name(kind: type[api.Object]) -> str:
+    """Returns the kind as kubectl takes it: in lower case, with its API group if another kind has its name."""
+    group = f".{kind.default_api_version.partition('/')[0]}" if getattr(kind, "shares_name", False) else ""
+    return kind.__name__.lower() + group
+
+
 def full_name(obj: api.Object) -> str:
     """`namespace/kind/name` with the kind in lower case, or `kind/name` for a cluster-wide object."""
-    name = f"{type(obj).__name__.lower()}/{obj.metadata.name}"
+    name = f"{kind_name(type(obj))}/{obj.metadata.name}"
     return f"{obj.metadata.namespace}/{name}" if obj.namespaced else name
 
 

@@ -58,14 +58,12 @@ class Pod:
     """Why it is held, in words."""
     owners: tuple[str, ...] = ()
     """Every controller above it, nearest first, spelt like `workload`."""
+    is_daemon: bool = False
+    """Whether its controller runs a pod on each node."""
 
     @property
     def holds_room(self) -> bool:
         return self.node is not None and self.state in ("running", "terminating")
-
-    @property
-    def is_daemon(self) -> bool:
-        return bool(self.owners) and self.owners[0].split("/")[1] == "daemonset"
 
     @property
     def is_mirror(self) -> bool:

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from podfit.devices.inventory import inventory
-from podfit.model import api
 from podfit.model.naming import full_name
 from podfit.model.snapshot import Node, Snapshot
 from podfit.model.words import counted
 from podfit.views.frames.cluster import model_of
 from podfit.views.nodes.pools import POOL_LABELS, ZONE_LABELS, pool_of, zone_of
-from podfit.workloads.kinds import AnyWorkload, replicas_asked, workloads_of
+from podfit.workloads.adapter import Workload
+from podfit.workloads.kinds import workloads_of
 from podfit.workloads.lookup import pods_of
 from podfit.workloads.owners import Owners
 
@@ -64,7 +64,7 @@ def devices(snapshot: Snapshot) -> list[Choice]:
     return [*pools, *(Choice(device.id, model_of(device)) for device in found)]
 
 
-def top_workloads(snapshot: Snapshot) -> dict[str, AnyWorkload]:
+def top_workloads(snapshot: Snapshot) -> dict[str, Workload]:
     """Returns the workloads that no other workload in the input controls."""
     owners, known = Owners(snapshot.store), {full_name(each): each for each in workloads_of(snapshot.store)}
     return {
@@ -72,16 +72,9 @@ def top_workloads(snapshot: Snapshot) -> dict[str, AnyWorkload]:
     }
 
 
-def replicas_of(workload: AnyWorkload) -> int | None:
-    """Returns the workload's replica count, or None for a DaemonSet, which cannot be scaled."""
-    if isinstance(workload, api.Job):
-        return 1 if workload.spec.parallelism is None else workload.spec.parallelism
-    return None if isinstance(workload, api.DaemonSet) else replicas_asked(workload)
-
-
 def scalable(snapshot: Snapshot) -> list[Choice]:
-    sizes = ((name, replicas_of(each)) for name, each in snapshot.derive(top_workloads).items())
-    return [Choice(name, counted(size, "replica")) for name, size in sizes if size is not None]
+    tops = snapshot.derive(top_workloads).items()
+    return [Choice(name, counted(each.size, each.unit)) for name, each in tops if each.size is not None]
 
 
 def workloads(snapshot: Snapshot) -> list[Choice]:

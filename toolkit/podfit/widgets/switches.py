@@ -88,7 +88,11 @@ def with_taint(what_if: WhatIf, taint: Taint, *, on: bool) -> WhatIf:
 def with_alternatives(snapshot: Snapshot) -> list[Choice]:
     """Returns the workloads, and the waiting pods with no known workload, that have a `firstAvailable` request."""
     tops = snapshot.derive(top_workloads)
-    names = [name for name, each in tops.items() if each.spec.template.spec.resource_claims]
+    names = [
+        name
+        for name, each in tops.items()
+        if any(pod_set.template.spec.resource_claims for pod_set in each.pod_sets(snapshot.store))
+    ]
     names += [pod.name for pod in snapshot.waiting if pod.claims and tops.keys().isdisjoint(pod.owners)]
     offers = ((name, _offers(snapshot, name)) for name in names)
     return [Choice(name, "; ".join(map(", ".join, found.values()))) for name, found in offers if found]

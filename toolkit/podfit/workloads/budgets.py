@@ -9,8 +9,8 @@ from podfit.model.naming import full_name
 from podfit.model.profile import Profile
 from podfit.model.selectors import selector_of, selects
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.workloads.kinds import replicas_asked, share_of, workloads_of
-from podfit.workloads.replicas import is_active
+from podfit.workloads.kinds import workloads_of
+from podfit.workloads.replicas import is_active, share_of
 
 _DO_NOT_DISRUPT = {
     "karpenter.sh/do-not-disrupt": "true",
@@ -74,11 +74,7 @@ def _build(snapshot: Snapshot) -> tuple[Budget, ...]:
     for pod in snapshot.pods.values():
         if pod.state != "ended":
             alike[pod.profile.namespace][pod.profile].append(pod)
-    scales = {
-        full_name(workload): replicas_asked(workload)
-        for workload in workloads_of(snapshot.store)
-        if not isinstance(workload, api.Job | api.DaemonSet)
-    }
+    scales = {full_name(each): each.size or 0 for each in workloads_of(snapshot.store) if each.has_scale}
     return tuple(
         _budget(sources[key], alike[sources[key].metadata.namespace], scales) for key in sorted(sources)
     )
@@ -98,9 +94,9 @@ def _budget(
     healthy = {pod.name for pod in pods if is_ready(pod)}
     expected = _expected(pods, scales)
     if spec.max_unavailable is not None:
-        spare = len(healthy) - max(0, expected - share_of(spec.max_unavailable, expected, source))
+        spare = len(healthy) - max(0, expected - share_of(spec.max_unavailable, expected))
     elif spec.min_available is not None:
-        spare = len(healthy) - share_of(spec.min_available, expected, source)
+        spare = len(healthy) - share_of(spec.min_available, expected)
     else:
         spare = status.disruptions_allowed or 0
     allowed = max(0, spare)

@@ -1,6 +1,6 @@
 """The ResourceClaims and PersistentVolumeClaims of each pod, made from templates where they do not exist."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -100,11 +100,12 @@ class VolumeClaims:
         name = claim.metadata.annotations.get("volume.beta.kubernetes.io/storage-class", self._default_class)
         return claim if name is None else replace(claim, spec=replace(spec, storage_class_name=name))
 
-    def of(self, pod: api.Pod, owner: api.Object | None, *, waiting: bool) -> tuple[str, ...]:
-        """The keys of the pod's claims. Those that a waiting pod or its StatefulSet would make are made."""
-        if waiting and isinstance(owner, api.StatefulSet):
-            for template in owner.spec.volume_claim_templates:
-                self._make(f"{template.metadata.name}-{pod.metadata.name}", template, pod, ())
+    def of(
+        self, pod: api.Pod, templates: Iterable[api.VolumeClaimTemplate], *, waiting: bool
+    ) -> tuple[str, ...]:
+        """Returns the keys of the pod's claims. A waiting pod gets those it lacks, from `templates` too."""
+        for template in templates if waiting else ():
+            self._make(f"{template.metadata.name}-{pod.metadata.name}", template, pod, ())
         return tuple(dict.fromkeys(self._keys(pod, waiting))) if pod.spec.volumes else ()
 
     def _keys(self, pod: api.Pod, waiting: bool) -> Iterator[str]:

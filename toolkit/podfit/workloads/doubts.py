@@ -10,9 +10,7 @@ from podfit.model.profile import Profile
 from podfit.model.requests import pod_requests
 from podfit.model.snapshot import Pod
 from podfit.model.words import listed
-from podfit.workloads.kinds import AnyWorkload, replicas_asked
-from podfit.workloads.owners import ordinal_in
-from podfit.workloads.replicas import current_set, is_active, ordinals, pods_wanted, surge
+from podfit.workloads.adapter import Family, Workload
 
 _CHANGED = (
     "The template of {} has not been rolled out, or a webhook changed its pods. The pods that exist count as "
@@ -39,11 +37,9 @@ class Doubts:
     def __init__(self) -> None:
         self._workloads: dict[str, list[str]] = defaultdict(list)
 
-    def examine(
-        self, workload: AnyWorkload, sets: Sequence[api.ReplicaSet], pods: Sequence[Pod], added: Sequence[Pod]
-    ) -> None:
-        """`pods` are those of the input, and `added` the replicas that were lacking."""
-        for cause in _causes(workload, sets, pods, added):
+    def examine(self, workload: Workload, family: Family, added: Sequence[Pod]) -> None:
+        """The family has the pods of the input, and `added` the replicas that were lacking."""
+        for cause in _causes(workload, family, added):
             self._workloads[cause].append(workload.key)
 
     def gaps(self, *, has_pods: bool) -> list[str]:
@@ -54,46 +50,33 @@ class Doubts:
         ]
 
 
-def _causes(
-    workload: AnyWorkload, sets: Sequence[api.ReplicaSet], pods: Sequence[Pod], added: Sequence[Pod]
-) -> Iterator[str]:
-    active = sum(map(is_active, pods))
-    oversized = active > pods_wanted(workload, sets, pods)
-    if isinstance(workload, api.Deployment):
-        oversized = oversized and active > replicas_asked(workload) + surge(workload)
-        if any(map(replicas_asked, sets)) and not current_set(workload, sets):
-            yield _CHANGED
-    if not (sets or added or isinstance(workload, api.Job | api.ReplicaSet)) and _outgrown(workload, pods):
+def _causes(workload: Workload, family: Family, added: Sequence[Pod]) -> Iterator[str]:
+    members = [(pod_set, active) for pod_set, active in workload.members(family) if active]
+    shows_in_pods = workload.template_change == "rolls" and not (family.children or added)
+    if workload.is_behind(family) or (
+        shows_in_pods and any(all(lags(pod, each.template) for pod in active) for each, active in members)
+    ):
         yield _CHANGED
-    if oversized:
+    if any(len(active) > workload.tolerated(pod_set, family) for pod_set, active in members):
         yield _OVERSIZED
-    if _awaits_successor(workload, pods):
+    if any(pod.state == "terminating" and workload.awaits(pod) for pod in family.pods):
         yield _SUCCESSOR
-    if added and workload.metadata.uid and not pods:
+    if added and workload.metadata.uid and not family.pods:
         yield _NO_PODS
-    if added and _mutated(added[-1], pods):
+    existing = {pod_set.name: active for pod_set, active in members}
+    new = workload.members(family._replace(pods=added)) if added else ()
+    if any(own and _mutated(own[-1], existing.get(each.name, ())) for each, own in new):
         yield _MUTATED
 
 
-def _awaits_successor(workload: AnyWorkload, pods: Sequence[Pod]) -> bool:
-    leaving = (pod.source.metadata.name for pod in pods if pod.state == "terminating")
-    if isinstance(workload, api.StatefulSet):
-        return any(ordinal_in(workload, name) in ordinals(workload) for name in leaving)
-    return isinstance(workload, api.DaemonSet) and any(leaving)
-
-
-def _outgrown(workload: AnyWorkload, pods: Sequence[Pod]) -> bool:
-    return any(map(is_active, pods)) and all(lags(pod, workload) for pod in pods if is_active(pod))
-
-
-def lags(pod: Pod, workload: AnyWorkload) -> bool:
-    """Whether the template asks for what the pod lacks. Admission only ever adds to a pod."""
-    spec = workload.spec.template.spec
+def lags(pod: Pod, template: api.PodTemplate) -> bool:
+    """Says whether the template asks for what the pod lacks. Admission only ever adds to a pod."""
+    spec = template.spec
     return (
         any(amount > pod.profile.requests.get(name, 0) for name, amount in pod_requests(spec).items())
         or not spec.node_selector.items() <= pod.profile.spec.node_selector.items()
         or not set(spec.resource_claims) <= set(pod.source.spec.resource_claims)
-        or _is_stricter(spec, pod.source.spec, is_pinned=isinstance(workload, api.DaemonSet))
+        or _is_stricter(spec, pod.source.spec, is_pinned=pod.is_daemon)
         or _tolerates_less(spec, pod)
     )
 
@@ -121,7 +104,7 @@ def _tolerates_less(new: api.PodSpec, pod: Pod) -> bool:
 
 
 def _mutated(new: Pod, pods: Sequence[Pod]) -> bool:
-    siblings = {pod.profile for pod in pods if pod.owners == new.owners and is_active(pod)}
+    siblings = {pod.profile for pod in pods if pod.owners == new.owners}
     return bool(siblings) and all(_differs(sibling, new.profile) for sibling in siblings)
 
 

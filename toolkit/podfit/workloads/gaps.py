@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from podfit.model import api
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, listed, verb
+from podfit.workloads.kinds.deployment import Deployment
 
 _AUTOSCALERS = {
     "Karpenter": ("karpenter.sh/", "karpenter"),
@@ -119,7 +120,7 @@ def _autoscalers(snapshot: Snapshot) -> Iterator[str]:
     keys: set[str] = set()
     for node in snapshot.nodes:
         keys.update(node.labels, node.source.metadata.annotations, (taint.key for taint in node.taints))
-    keys.update(each.metadata.name for each in snapshot.store.of(api.Deployment).values())
+    keys.update(each.metadata.name for each in snapshot.store.of(Deployment).values())
     for name, marks in _AUTOSCALERS.items():
         if signs := [key for key in keys if any(mark in key for mark in marks)]:
             yield (

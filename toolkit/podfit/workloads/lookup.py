@@ -7,12 +7,14 @@ from typing import NamedTuple
 from podfit.model import api
 from podfit.model.errors import InputError, suggestion
 from podfit.model.naming import full_name
-from podfit.model.selectors import selects
+from podfit.model.selectors import Selector, equalities, selector_of, selects
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.spelling import looks_like_selector, parse_selector
 from podfit.model.words import listed
-from podfit.workloads.kinds import AnyWorkload, workloads_of
+from podfit.workloads.adapter import Family, Workload
+from podfit.workloads.kinds import KINDS, controller_kind, workloads_of
 from podfit.workloads.owners import Owners
+from podfit.workloads.templates import HASH_LABEL, REVISION_LABEL
 
 NodeChoice = str | Mapping[str, str] | Iterable[str]
 PodChoice = str | Mapping[str, str] | Iterable[str | Mapping[str, str]]
@@ -21,10 +23,6 @@ SHORT_KINDS = {
     "po": "pod",
     "no": "node",
     "ns": "namespace",
-    "deploy": "deployment",
-    "rs": "replicaset",
-    "sts": "statefulset",
-    "ds": "daemonset",
     "cj": "cronjob",
     "pdb": "poddisruptionbudget",
     "pv": "persistentvolume",
@@ -40,7 +38,7 @@ class Named(NamedTuple):
     name: str
     """`namespace/kind/name`."""
     pods: Sequence[Pod]
-    workload: AnyWorkload | None = None
+    workload: Workload | None = None
 
     @property
     def is_pod(self) -> bool:
@@ -50,7 +48,8 @@ class Named(NamedTuple):
 def kind_spellings(text: str) -> set[str]:
     """The kinds, in lower case, that `deploy`, `Deployment` or `deployments.apps` may mean."""
     kind = text.lower().partition(".")[0]
-    return {SHORT_KINDS.get(kind, kind), kind.removesuffix("s"), kind.removesuffix("es")}
+    short = SHORT_KINDS | {each.short_name: each.__name__.lower() for each in KINDS}
+    return {short.get(kind, kind), kind.removesuffix("s"), kind.removesuffix("es")}
 
 
 def _controllers(snapshot: Snapshot) -> dict[str, Named]:
@@ -76,24 +75,44 @@ def pods_of(snapshot: Snapshot, workload: api.Object) -> Sequence[Pod]:
     return named.pods if named else ()
 
 
-def sets_of(snapshot: Snapshot, workload: AnyWorkload) -> list[api.ReplicaSet]:
-    """A Deployment's ReplicaSets."""
-    return snapshot.derive(_sets).get(full_name(workload), []) if isinstance(workload, api.Deployment) else []
+def family_of(snapshot: Snapshot, workload: Workload) -> Family:
+    children = snapshot.derive(owners_in).children.get(full_name(workload), ())
+    return Family(snapshot.store, pods_of(snapshot, workload), children)
 
 
-def _sets(snapshot: Snapshot) -> dict[str, list[api.ReplicaSet]]:
-    owners = Owners(snapshot.store)
-    found: dict[str, list[api.ReplicaSet]] = defaultdict(list)
-    for _, each in sorted(snapshot.store.of(api.ReplicaSet).items()):
-        for parent in owners.above(each)[1:2]:
-            found[parent].append(each)
-    return dict(found)
+def sets_of(snapshot: Snapshot, workload: Workload) -> Sequence[Workload]:  # TRANSITION
+    return family_of(snapshot, workload).children
 
 
-def owner_of(snapshot: Snapshot, pod: Pod) -> AnyWorkload | None:
+def owners_in(snapshot: Snapshot) -> Owners:
+    return Owners(snapshot.store)
+
+
+def template_of(snapshot: Snapshot, pod: Pod) -> api.PodTemplate | None:
+    """Returns the template from which the pod's controller would make it now, if the input has that."""
+    owner = owner_of(snapshot, pod)
+    pod_set = owner.pod_set_of(pod.profile.labels, snapshot.store) if owner else None
+    return pod_set.template if pod_set else None
+
+
+def owner_of(snapshot: Snapshot, pod: Pod) -> Workload | None:
     """The pod's nearest controller that is in the input."""
     known = snapshot.derive(_controllers)
     return next(filter(None, (known[name].workload for name in pod.owners)), None)
+
+
+def sibling_selector(snapshot: Snapshot, pod: Pod) -> Selector:
+    """Returns the controller's selector for kube-scheduler's default spread, or a guess if the input lacks it."""
+    is_legacy = bool(pod.owners) and pod.owners[0].split("/")[1] == "replicationcontroller"
+    if not (is_legacy or controller_kind(pod).spreads_by_default):
+        return ()
+    labels = pod.profile.labels
+    for owner in filter(None, map(snapshot.derive(owners_in).workloads.get, pod.owners)):
+        if owner.selector:
+            revision = {HASH_LABEL: labels[HASH_LABEL]} if owner.manages and HASH_LABEL in labels else {}
+            return selector_of(owner.selector) + equalities(revision)
+    differing = (*controller_kind(pod).own_labels, REVISION_LABEL)
+    return equalities({key: value for key, value in labels.items() if key not in differing})
 
 
 def _candidates(snapshot: Snapshot, name: str) -> list[Named]:
@@ -153,8 +172,8 @@ def find_pod(snapshot: Snapshot, name: str) -> Pod:
     return min(named.pods, key=lambda pod: _BEST_EXAMPLE_FIRST.index(pod.state))
 
 
-def find_workload(snapshot: Snapshot, name: str) -> AnyWorkload:
-    """The Deployment, ReplicaSet, StatefulSet, DaemonSet or Job of that name."""
+def find_workload(snapshot: Snapshot, name: str) -> Workload:
+    """Returns the workload of that name, which must be in the input."""
     named = find(snapshot, name, pods=False)
     if named.workload is None:
         raise InputError(

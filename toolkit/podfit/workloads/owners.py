@@ -5,72 +5,99 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from podfit.model import api
-from podfit.model.naming import full_name
+from podfit.model.naming import full_name, kind_name
 from podfit.model.selectors import Selector, selector_of, selects
 from podfit.model.store import Store
-from podfit.workloads.kinds import HASH_LABEL, AnyWorkload, workloads_of
+from podfit.workloads.adapter import Workload
+from podfit.workloads.kinds import KINDS, workloads_of
 
 
 class Owners:
-    """Controllers are spelt `namespace/kind/name`."""
+    """The chains of controllers in a store. Each controller is spelt `namespace/kind/name`."""
 
     def __init__(self, store: Store) -> None:
         self.workloads = {full_name(workload): workload for workload in workloads_of(store)}
         self._chains: dict[tuple[str, str, str], tuple[str, ...]] = {}
+        self._kinds = {kind_name(kind): kind for kind in KINDS}
+        self._namesakes = {(k.__name__, _group(k.default_api_version)): k for k in KINDS if k.shares_name}
 
     def of(self, pod: api.Pod) -> tuple[str, ...]:
-        """Nearest first."""
+        """Returns the pod's controllers, nearest first."""
         metadata = pod.metadata
         for owner in metadata.owner_references:
             if owner.controller:
                 # A mirror pod names its node as its controller.
-                return () if owner.kind == "Node" else self._chain(metadata, owner.kind, owner.name)
+                return () if owner.kind == "Node" else self._chain(metadata, self._kind_in(owner), owner.name)
         for workload in self._selecting(metadata.namespace, metadata.labels) if self.workloads else ():
-            if _may_adopt(workload, metadata):
-                return self._chain(metadata, type(workload).__name__, workload.metadata.name)
+            if workload.adopts(api.Pod, metadata.name, metadata.labels):
+                return self._chain(metadata, kind_name(type(workload)), workload.metadata.name)
         return ()
 
-    def above(self, workload: AnyWorkload) -> tuple[str, ...]:
-        """The workload itself, then its controllers."""
-        return self._chain(workload.metadata, type(workload).__name__, workload.metadata.name)
+    def above(self, workload: api.Object) -> tuple[str, ...]:
+        """Returns the workload itself, and then its controllers."""
+        return self._chain(workload.metadata, kind_name(type(workload)), workload.metadata.name)
+
+    def kind_of(self, controller: str) -> type[Workload]:
+        """Returns a controller's kind. `Workload` stands for one that podfit does not know."""
+        return self._kinds.get(controller.split("/")[1], Workload)
+
+    def manager_of(self, workload: Workload) -> Workload | None:
+        """Returns the topmost workload in the input that counts and makes this one's pods for it."""
+        above = filter(None, map(self.workloads.get, reversed(self.above(workload)[1:])))
+        return next((each for each in above if isinstance(workload, each.manages)), None)
+
+    @cached_property
+    def children(self) -> Mapping[str, list[Workload]]:
+        """The workloads that each workload manages, sorted by name."""
+        found = defaultdict(list)
+        for _, workload in sorted(self.workloads.items()):
+            if manager := self.manager_of(workload):
+                found[full_name(manager)].append(workload)
+        return dict(found)
+
+    def _kind_in(self, owner: api.OwnerReference) -> str:
+        namesake = self._namesakes and self._namesakes.get((owner.kind, _group(owner.api_version)))
+        return kind_name(namesake) if namesake else owner.kind.lower()
 
     def _chain(self, child: api.Metadata, kind: str, name: str) -> tuple[str, ...]:
         key = (child.namespace, kind, name)
         if key not in self._chains:
-            own = f"{child.namespace}/{kind.lower()}/{name}"
+            own = "/".join(key)
             self._chains[key] = (own,)  # Ends a cycle of owners.
             if parent := self._parent(child, kind, name, self.workloads.get(own)):
                 self._chains[key] = (own, *self._chain(child, *parent))
         return self._chains[key]
 
     def _parent(
-        self, child: api.Metadata, kind: str, name: str, workload: AnyWorkload | None
+        self, child: api.Metadata, kind: str, name: str, workload: Workload | None
     ) -> tuple[str, str] | None:
         if workload and (owner := workload.metadata.controller):
-            return owner.kind, owner.name
-        if kind != "ReplicaSet":
+            return self._kind_in(owner), owner.name
+        own = self._kinds.get(kind, Workload)
+        managers = tuple(each for each in KINDS if own in each.manages)
+        if not managers:
             return None
-        # A Deployment names its ReplicaSets after itself and the template's hash.
-        stem, _, suffix = name.rpartition("-")
-        labels = workload.spec.template.metadata.labels if workload else child.labels
-        if not workload and labels.get(HASH_LABEL) == suffix:
-            return "Deployment", stem
+        labels = child.labels
+        if workload:
+            labels = next((each.metadata.labels for each in workload.templates().values()), {})
+        for manager in () if workload else managers:
+            if (above := manager.name_above(own, name, labels)) is not None:
+                return kind_name(manager), above
         for candidate in self._selecting(child.namespace, labels):
-            related = candidate.metadata.name == stem or HASH_LABEL in labels
-            if isinstance(candidate, api.Deployment) and related:
-                return "Deployment", candidate.metadata.name
+            if isinstance(candidate, managers) and candidate.adopts(own, name, labels):
+                return kind_name(type(candidate)), candidate.metadata.name
         return None
 
-    def _selecting(self, namespace: str, labels: Mapping[str, str]) -> list[AnyWorkload]:
-        """The workloads whose selectors match, with ReplicaSets before Deployments."""
+    def _selecting(self, namespace: str, labels: Mapping[str, str]) -> list[Workload]:
+        """Returns the workloads whose selectors match, with those that manage others last."""
         filed = (self._selectors.get((namespace, label), ()) for label in (None, *labels.items()))
         found = [workload for entries in filed for selector, workload in entries if selects(selector, labels)]
-        return sorted(found, key=lambda each: (isinstance(each, api.Deployment), full_name(each)))
+        return sorted(found, key=lambda each: (bool(each.manages), full_name(each)))
 
     @cached_property
-    def _selectors(self) -> dict[tuple[str, tuple[str, str] | None], list[tuple[Selector, AnyWorkload]]]:
-        """By namespace and the rarest label that each requires, so that a pod is tried against few."""
-        selecting = [(each, each.spec.selector) for each in self.workloads.values() if each.spec.selector]
+    def _selectors(self) -> dict[tuple[str, tuple[str, str] | None], list[tuple[Selector, Workload]]]:
+        """The selectors by namespace and by the rarest label of each, so that a pod is tried against few."""
+        selecting = [(each, each.selector) for each in self.workloads.values() if each.selector]
         uses = Counter(label for _, written in selecting for label in written.match_labels.items())
         index = defaultdict(list)
         for workload, written in selecting:
@@ -80,14 +107,5 @@ class Owners:
         return index
 
 
-def _may_adopt(workload: AnyWorkload, orphan: api.Metadata) -> bool:
-    if isinstance(workload, api.Deployment):
-        return HASH_LABEL in orphan.labels
-    if isinstance(workload, api.StatefulSet):
-        return ordinal_in(workload, orphan.name) is not None
-    return True
-
-
-def ordinal_in(workload: api.StatefulSet, pod_name: str) -> int | None:
-    stem, _, suffix = pod_name.rpartition("-")
-    return int(suffix) if stem == workload.metadata.name and suffix.isdecimal() else None
+def _group(api_version: str) -> str:
+    return api_version.rpartition("/")[0]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from podfit.model import api
 from podfit.model.store import Store
 from podfit.model.words import listed
-from podfit.workloads.kinds import replicas_asked
+from podfit.workloads.kinds import workloads_of
 
 _ADVICE = "Their room counts as free. Add the output of `kubectl get namespaces,pods -A -o json`."
 
@@ -15,12 +15,7 @@ def missing_pods(store: Store) -> Iterator[str]:
     if not any(node.metadata.uid for node in store.of(api.Node).values()):
         return
     dumped = {pod.metadata.namespace for pod in store.of(api.Pod).values() if pod.metadata.uid}
-    workloads = [
-        workload
-        for table in (store.of(api.Deployment), store.of(api.ReplicaSet), store.of(api.StatefulSet))
-        for workload in table.values()
-        if workload.metadata.uid and replicas_asked(workload)
-    ]
+    workloads = [each for each in workloads_of(store) if each.metadata.uid and each.has_scale and each.size]
     if workloads and api.Pod not in store.tables:
         return  # The workloads' own caveat says it.
     if bare := sorted({workload.metadata.namespace for workload in workloads} - dumped):

@@ -8,18 +8,19 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from podfit.model import api
+from podfit.model.naming import full_name, title
 from podfit.model.profile import Profile, Profiles
 from podfit.model.snapshot import Node, Pod, PodState
 from podfit.model.store import Store
 from podfit.model.words import listed
+from podfit.workloads.adapter import Family, Workload
 from podfit.workloads.admission import Admission
 from podfit.workloads.claims import DeviceClaims, VolumeClaims
-from podfit.workloads.daemons import daemon_spec, may_stay, target_node
 from podfit.workloads.doubts import Doubts
-from podfit.workloads.kinds import AnyWorkload
 from podfit.workloads.owners import Owners
 from podfit.workloads.quota import GATED, refused_by_quota
-from podfit.workloads.replicas import Batch, Planner, is_finished, pod_from
+from podfit.workloads.replicas import Batch, Planner
+from podfit.workloads.templates import pod_from
 
 PLANNED_MARK = "podfit/planned"
 """The annotation on a planned replica that an edit had to write into the store."""
@@ -34,6 +35,13 @@ class Memo:
     """By key: the store's object, and what became of it."""
     replicas: dict[str, tuple[Batch, Pod]] = field(default_factory=dict)
     """By key: the batch that a planned replica came from, and that replica."""
+
+
+def _lacking(workload: Workload, family: Family, planner: Planner) -> Iterator[Batch]:
+    for pod_set, active in () if workload.metadata.deletion_timestamp else workload.members(family):
+        missing = max(0, workload.wanted(pod_set, family) - len(active))
+        planner.reserve(workload, missing, workload.size_field)
+        yield from workload.lacking(pod_set, missing, family, planner)
 
 
 class PodResolver:
@@ -80,11 +88,11 @@ class PodResolver:
         like: Pod | None = None,
     ) -> Pod:
         """`like` is returned where it is still right."""
-        owner = self._owners.workloads.get(owners[0]) if owners else None
+        owner = next(filter(None, map(self._owners.workloads.get, owners)), None)
         state, held_by = self._state(source, owner)
         waiting = state in ("pending", "held")
         claims = self.devices.of(source, waiting=waiting)
-        volumes = self.volumes.of(source, owner, waiting=waiting)
+        volumes = self.volumes.of(source, owner.volume_claim_templates() if owner else (), waiting=waiting)
         if like and (like.state, like.held_by, like.claims, like.owners) == (state, held_by, claims, owners):
             return like
         return Pod(
@@ -100,30 +108,22 @@ class PodResolver:
             planned=planned or PLANNED_MARK in source.metadata.annotations,
             held_by=held_by,
             owners=owners,
+            is_daemon=bool(owners) and self._owners.kind_of(owners[0]).per_node,
         )
 
-    def _state(self, pod: api.Pod, owner: AnyWorkload | None) -> tuple[PodState, str]:
+    def _state(self, pod: api.Pod, owner: Workload | None) -> tuple[PodState, str]:
         if pod.status.phase in ("Succeeded", "Failed"):
             return "ended", ""
         if pod.spec.node_name:
             return "terminating" if pod.metadata.deletion_timestamp else "running", ""
-        if pod.metadata.deletion_timestamp or self._abandoned(pod, owner):
+        if pod.metadata.deletion_timestamp or (owner and owner.abandons(pod, self._nodes)):
             return "ended", ""
-        if isinstance(owner, api.Job) and owner.spec.suspend:
-            return "held", f"Job {owner.key} is suspended"
+        if owner and owner.suspended:
+            return "held", f"{title(owner)} is suspended"
         if gates := pod.spec.scheduling_gates:
             return "held", f"{GATED} {listed(gate.name for gate in gates)}"
         refusal = self._admission.refusal(pod)
         return "held" if refusal else "pending", refusal
-
-    def _abandoned(self, pod: api.Pod, owner: AnyWorkload | None) -> bool:
-        """Whether its controller is about to delete a pod that has no node."""
-        if isinstance(owner, api.Job):
-            return is_finished(owner)
-        if isinstance(owner, api.DaemonSet) and self._nodes and (target := target_node(pod.spec)):
-            node = self._nodes.get(target)
-            return node is None or not may_stay(daemon_spec(owner.spec.template.spec), node)
-        return False
 
     def _add_replicas(self, planner: Planner) -> None:
         members: dict[str, list[Pod]] = defaultdict(list)
@@ -131,32 +131,24 @@ class PodResolver:
             for owner in pod.owners:
                 members[owner].append(pod)
         doubts = Doubts()
-        for name, workload, sets in self._families():
-            pods = members[name]
-            added = [pod for batch in planner.lacking(workload, sets, pods) for pod in self._add(batch)]
-            doubts.examine(workload, sets, pods, added)
+        children = self._owners.children
+        managed = {full_name(child) for each in children.values() for child in each}
+        # Pods with stable names take theirs first.
+        for name, workload in sorted(
+            self._owners.workloads.items(), key=lambda x: (not x[1].stable_names, x[0])
+        ):
+            if name not in managed:
+                family = Family(self._store, members[name], children.get(name, ()))
+                added = [pod for batch in _lacking(workload, family, planner) for pod in self._add(batch)]
+                doubts.examine(workload, family, added)
         self.gaps += doubts.gaps(has_pods=api.Pod in self._store.tables)
-
-    def _families(self) -> Iterator[tuple[str, AnyWorkload, list[api.ReplicaSet]]]:
-        """Each workload that decides its own size, with its ReplicaSets. StatefulSets take names first."""
-        workloads = self._owners.workloads
-        sets: dict[str, list[api.ReplicaSet]] = defaultdict(list)
-        independent = []
-        for name, workload in sorted(workloads.items()):
-            parent = next(iter(self._owners.above(workload)[1:]), "")
-            if isinstance(workload, api.ReplicaSet) and isinstance(workloads.get(parent), api.Deployment):
-                sets[parent].append(workload)
-            else:
-                independent.append(name)
-        for name in sorted(independent, key=lambda each: not isinstance(workloads[each], api.StatefulSet)):
-            yield name, workloads[name], sets[name]
 
     def _add(self, batch: Batch) -> Iterator[Pod]:
         owners, namespace = self._owners.above(batch.owner), batch.owner.metadata.namespace
         like: Pod | None = None
         for name in batch.names:
             key = f"{namespace}/{name}"
-            # A StatefulSet replaces a member that has ended, and waits for a stranger that has its name.
+            # A stable name is taken over from a pod that has ended, but not from a stranger that runs.
             if key not in self.pods or self.pods[key].state == "ended":
                 like = self._as_before(key, batch, owners) or self._replica(name, batch, owners, like)
                 self.pods[key], self.memo.replicas[key] = like, (batch, like)

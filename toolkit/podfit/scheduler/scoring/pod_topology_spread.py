@@ -7,25 +7,18 @@ from functools import cache
 import numpy as np
 
 from podfit.model import api
-from podfit.model.naming import full_name
 from podfit.model.profile import PodQuery, Spread, spread_of
-from podfit.model.selectors import Selector, equalities, selector_of, selects
+from podfit.model.selectors import Selector, equalities, selects
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.census import Ints, Mask, Topology
 from podfit.rules.node_affinity import NodeAffinity
 from podfit.rules.pod_topology_spread import PodTopologySpread, honoured_taints
 from podfit.rules.state import State
 from podfit.scheduler.scoring.plugin import MAX_NODE_SCORE, FeasibleNodes, Scorer, Scoring
-from podfit.workloads.kinds import HASH_LABEL, workloads_of
+from podfit.workloads.lookup import sibling_selector
 
 _HOST = "kubernetes.io/hostname"
 _BUILT_IN_SKEWS = {_HOST: 3, "topology.kubernetes.io/zone": 5}
-_SPREAD_OWNERS = ("deployment", "replicaset", "statefulset", "replicationcontroller")
-_MEMBER_LABELS = (
-    "statefulset.kubernetes.io/pod-name",
-    "apps.kubernetes.io/pod-index",
-    "controller-revision-hash",
-)
 
 
 class TopologySpreadScore(Scorer):
@@ -33,7 +26,6 @@ class TopologySpreadScore(Scorer):
 
     def __init__(self, snapshot: Snapshot, scoring: Scoring) -> None:
         super().__init__(snapshot, scoring)
-        self._workloads = {full_name(workload): workload for workload in workloads_of(snapshot.store)}
         self._services: dict[str, list[Selector]] = defaultdict(list)
         for service in snapshot.store.of(api.Service).values():
             self._services[service.metadata.namespace].append(equalities(service.spec.selector))
@@ -100,18 +92,8 @@ class TopologySpreadScore(Scorer):
             soft = (each for each in written if each.when_unsatisfiable == "ScheduleAnyway")
             return [spread_of(each, profile.namespace, profile.labels) for each in soft]
         served = (s for s in self._services[profile.namespace] if selects(s, profile.labels))
-        selector = tuple(dict.fromkeys([*(r for each in served for r in each), *self._siblings(pod)]))
+        selector = tuple(
+            dict.fromkeys([*(r for each in served for r in each), *sibling_selector(self.snapshot, pod)])
+        )
         peers = PodQuery(selector, (profile.namespace,))
         return [Spread(peers, key, skew, 1, True, False) for key, skew in _BUILT_IN_SKEWS.items() if selector]
-
-    def _siblings(self, pod: Pod) -> Selector:
-        """Returns the selector of the pod's controller, or a guess from its labels if the input lacks that."""
-        if not pod.owners or pod.owners[0].split("/")[1] not in _SPREAD_OWNERS:
-            return ()
-        labels = pod.profile.labels
-        for owner in filter(None, map(self._workloads.get, pod.owners)):
-            if owner.spec.selector:
-                is_revision = isinstance(owner, api.Deployment) and HASH_LABEL in labels
-                revision = {HASH_LABEL: labels[HASH_LABEL]} if is_revision else {}
-                return selector_of(owner.spec.selector) + equalities(revision)
-        return equalities({key: value for key, value in labels.items() if key not in _MEMBER_LABELS})

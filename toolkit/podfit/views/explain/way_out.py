@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
-from podfit.model import api
 from podfit.model.naming import full_name
 from podfit.model.profile import Profiles
 from podfit.model.snapshot import Node, Pod
@@ -15,8 +14,8 @@ from podfit.rules.rule import Obstacle
 from podfit.rules.state import State
 from podfit.solve.explain.mus import minimal_subset
 from podfit.workloads.admission import Admission
-from podfit.workloads.daemons import daemon_spec, pinned, should_start
-from podfit.workloads.replicas import pod_from
+from podfit.workloads.kinds import daemons_of
+from podfit.workloads.templates import pod_from
 
 _MOST_TRIED = 20
 
@@ -67,13 +66,19 @@ def _daemons_started(node: Node, state: State, fix: Sequence[Taint]) -> Iterator
     before = replace(node, taints=tuple(taint for taint in node.taints if taint not in state.lifted))
     after = replace(node, taints=tuple(taint for taint in before.taints if taint not in fix))
     present = {pod.owners[0] for pod in snapshot.residents[node.index] if pod.is_daemon}
-    for _, daemons in sorted(snapshot.store.of(api.DaemonSet).items()):
-        name, template = full_name(daemons), daemons.spec.template
-        spec = daemon_spec(template.spec)
-        if name not in present and should_start(spec, after) and not should_start(spec, before):
-            own = api.PodTemplate(metadata=template.metadata, spec=pinned(spec, node.name))
+    for daemons in daemons_of(snapshot.store):
+        name = full_name(daemons)
+        if name not in present and (own := daemons.template_on(after)) and not daemons.template_on(before):
             source = Admission(snapshot.store).admit(pod_from(daemons, own, daemons.metadata.name))
-            yield Pod(source.key, "pending", Profiles().of(source), source, workload=name, owners=(name,))
+            yield Pod(
+                source.key,
+                "pending",
+                Profiles().of(source),
+                source,
+                workload=name,
+                owners=(name,),
+                is_daemon=True,
+            )
 
 
 def _daemons_in_words(daemons: Sequence[Pod]) -> str:

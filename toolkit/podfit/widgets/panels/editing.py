@@ -170,7 +170,7 @@ class Editing(Panel):
 
     def _suggest_replicas(self) -> None:
         workload = self.session.snapshot.derive(choices.top_workloads).get(self._inputs["scaled"].value)
-        if workload and (replicas := choices.replicas_of(workload)) is not None:
+        if workload and (replicas := workload.size) is not None:
             self._inputs["replicas"].value = replicas
 
     def _show_ranks(self, *, quietly: bool = False) -> None:

@@ -1,0 +1,40 @@
+"""The workload kinds that podfit knows, one to a file."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from podfit.model.naming import kind_name
+from podfit.model.snapshot import Pod
+from podfit.model.store import Store
+from podfit.workloads.adapter import Workload
+from podfit.workloads.kinds.daemon_set import DaemonSet
+from podfit.workloads.kinds.deployment import Deployment
+from podfit.workloads.kinds.job import Job
+from podfit.workloads.kinds.replica_set import ReplicaSet
+from podfit.workloads.kinds.stateful_set import StatefulSet
+from podfit.workloads.replicas import MOST_REPLICAS as MOST_REPLICAS  # TRANSITION
+
+KINDS: list[type[Workload]] = [Deployment, ReplicaSet, StatefulSet, DaemonSet, Job]
+
+
+def workloads_of(store: Store) -> Iterator[Workload]:
+    for kind in KINDS:
+        yield from store.of(kind).values()
+
+
+def daemons_of(store: Store) -> list[Workload]:
+    """Returns the workloads that run a pod on each node."""
+    return [each for kind in KINDS if kind.per_node for _, each in sorted(store.of(kind).items())]
+
+
+def controller_kind(pod: Pod) -> type[Workload]:
+    """Returns the kind of the pod's own controller, in the input or not. `Workload` stands for any other."""
+    name = pod.owners[0].split("/")[1] if pod.owners else ""
+    return next((kind for kind in KINDS if kind_name(kind) == name), Workload)
+
+
+AnyWorkload = Workload  # TRANSITION
+
+
+def with_template(workload: Workload, template: Any) -> Workload:  # TRANSITION
+    return workload.with_templates({"/spec/template": template})

@@ -1,0 +1,173 @@
+"""A Job runs up to `parallelism` pods at a time, until enough of them have succeeded."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count, islice
+from typing import Any, ClassVar, Self
+
+from msgspec.structs import replace
+
+from podfit.model import api
+from podfit.model.snapshot import Node
+from podfit.model.store import Store
+from podfit.model.words import counted
+from podfit.workloads.adapter import Family, PodSet, Section, Workload
+from podfit.workloads.replicas import Batch, Planner, is_active
+from podfit.workloads.templates import labelled
+
+_NAME_LABELS = ("job-name", "batch.kubernetes.io/job-name")
+_UID_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
+_INDEX_LABEL = "batch.kubernetes.io/job-completion-index"
+_JOB_CONTROLLER = "kubernetes.io/job-controller"
+_FINISHED = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
+_DEFAULT_BACKOFF_LIMIT = 6
+_FAILS = (
+    "Evicting {} exceeds a Job's backoffLimit. Unless its podFailurePolicy ignores disruptions, the Job fails, "
+    "ends its other pods and replaces none."
+)
+
+
+class JobSpec(Section, frozen=True):
+    template: api.PodTemplate
+    selector: api.LabelSelector | None = None
+    parallelism: int | None = None
+    completions: int | None = None
+    completion_mode: str = "NonIndexed"
+    suspend: bool = False
+    backoff_limit: int | None = None
+    backoff_limit_per_index: int | None = None
+    managed_by: str = ""
+
+    allowed = {
+        "parallelism": range(2**31),
+        "completions": range(2**31),
+        "completionMode": ("NonIndexed", "Indexed"),
+    }
+    unread = """activeDeadlineSeconds manualSelector maxFailedIndexes podFailurePolicy podReplacementPolicy
+        successPolicy ttlSecondsAfterFinished"""
+    unmodelled = "scheduling"
+
+
+class JobStatus(Section, frozen=True):
+    succeeded: int = 0
+    failed: int = 0
+    failed_indexes: str = ""
+    conditions: tuple[api.Condition, ...] = ()
+
+    unread = "active completedIndexes completionTime ready startTime terminating uncountedTerminatedPods"
+    quiet = True
+
+
+class Job(Workload, frozen=True, kw_only=True):
+    spec: JobSpec
+    status: JobStatus = JobStatus()
+
+    default_api_version: ClassVar[str] = "batch/v1"
+    plural = "jobs"
+    server_defaults = ("selector", "parallelism", "completions")
+    own_labels = (_INDEX_LABEL,)
+    size_field = "spec.parallelism"
+    template_change = "refused"
+
+    def applied_over(self, stored: Self) -> Self:
+        """The API server adds labels to a Job's template, which its manifest lacks."""
+        labels = stored.spec.template.metadata.labels | self.spec.template.metadata.labels
+        merged = super().applied_over(stored)
+        return replace(merged, spec=replace(merged.spec, template=labelled(self.spec.template, labels)))
+
+    def pod_sets(self, store: Store) -> Sequence[PodSet]:
+        most = self.size if self.spec.completions is None else self.spec.completions
+        return (PodSet(self.spec.template, min(self.size, most)),)
+
+    @property
+    def suspended(self) -> bool:
+        return self.spec.suspend
+
+    @property
+    def _finished(self) -> bool:
+        return any(each.type in _FINISHED and each.status == "True" for each in self.status.conditions)
+
+    def wanted(self, pod_set: PodSet, family: Family) -> int:
+        return self.work_left(family)
+
+    def work_left(self, family: Family) -> int:
+        """Returns how many pods it has work for now."""
+        if self._finished:
+            return 0
+        active = sum(map(is_active, family.pods))
+        if self.spec.managed_by not in ("", _JOB_CONTROLLER):
+            # Another controller, such as MultiKueue, runs its pods in another cluster.
+            return active
+        done = max(self.status.succeeded, sum(pod.source.status.phase == "Succeeded" for pod in family.pods))
+        if self.spec.completions is None:
+            # In a work queue, the first success means that no more pods start.
+            return min(self.size, active) if done else self.size
+        return max(0, min(self.size, self.spec.completions - done - sum(map(len, self._failed_indexes()))))
+
+    def _failed_indexes(self) -> list[range]:
+        """The status writes them like `1,3-5`. They have used up their retries, and get no more pods."""
+        spans = re.findall(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", self.status.failed_indexes)
+        return [range(int(first), int(last or first) + 1) for first, last in spans]
+
+    def _open_indexes(self) -> Iterator[int]:
+        start = 0
+        for failed in self._failed_indexes():
+            yield from range(start, failed.start)
+            start = max(start, failed.stop)
+        yield from count(start)
+
+    def lacking(self, pod_set: PodSet, missing: int, family: Family, planner: Planner) -> Iterator[Batch]:
+        template = labelled(pod_set.template, dict.fromkeys(_NAME_LABELS, self.metadata.name))
+        if self.spec.completion_mode != "Indexed":
+            yield Batch(self, template, planner.names(self, missing))
+            return
+        done = (pod for pod in family.pods if is_active(pod) or pod.source.status.phase == "Succeeded")
+        used = {pod.profile.labels.get(_INDEX_LABEL) for pod in done}
+        for index in islice((text for text in map(str, self._open_indexes()) if text not in used), missing):
+            yield Batch(self, labelled(template, {_INDEX_LABEL: index}), [planner.name(self, index)])
+
+    def abandons(self, pod: api.Pod, nodes: Mapping[str, Node]) -> bool:
+        return self._finished
+
+    def eviction_caveat(self, count: int) -> str:
+        limit = self.spec.backoff_limit
+        if limit is None:
+            limit = _DEFAULT_BACKOFF_LIMIT if self.spec.backoff_limit_per_index is None else 2**31 - 1
+        return _FAILS if count > limit - self.status.failed else ""
+
+    @property
+    def size(self) -> int:
+        return 1 if self.spec.parallelism is None else self.spec.parallelism
+
+    def resized(self, size: int) -> Self:
+        spec = self.spec
+        # The API server gives a Job with neither number one completion.
+        completions = 1 if spec.parallelism is None and spec.completions is None else spec.completions
+        return replace(self, spec=replace(spec, parallelism=size, completions=completions))
+
+    def scaling_notes(self, family: Family) -> Iterator[str]:
+        if self._finished:
+            yield "The Job has finished, so it starts no pods."
+        elif (left := self.work_left(family)) < self.size:
+            yield f"The Job has work left for only {counted(left, 'pod')}."
+
+    def current_size(self, family: Family) -> int:
+        return sum(map(is_active, family.pods))
+
+    def grown(self, family: Family, count: int) -> Self:
+        spec = replace(self.spec, completions=2**31, parallelism=self.current_size(family) + count)
+        return replace(self, spec=spec, status=JobStatus())
+
+    def growth_notes(self, family: Family, count: int) -> Iterator[str]:
+        present = self.current_size(family)
+        if (work := self.resized(present + count).work_left(family) - present) < count:
+            yield f"The count is of room: Job {self.key} has work left for {counted(max(work, 0), 'more pod')}."
+        if self.suspended:
+            yield f"Job {self.key} is suspended. The count is for when it resumes."
+
+    def afresh(self) -> Self:
+        return replace(super().afresh(), status=JobStatus())
+
+    def recreation_patch(self) -> Mapping[str, Any]:
+        metadata = {"labels": dict.fromkeys(_UID_LABELS)}
+        return {"metadata": metadata, "spec": {"selector": None, "template": {"metadata": metadata}}}
