@@ -12,12 +12,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+import urllib3
 import yaml
 
 import podfit as pf
 from podfit.model import api
-from podfit.read import kinds, live
+from podfit.read import kinds
 from podfit.read.files import read_paths
+from podfit.read.live import listing
 from tests.support import build
 from tests.support.control_plane import ControlPlane, start_control_plane
 from tests.support.needs import ROOT, program
@@ -95,14 +97,14 @@ def test_a_selector_that_only_the_server_can_run_does_not_stop_the_reading(plane
 
 def test_paging_with_progress_and_only_gets(plane, monkeypatch, capsys):
     whole, requests = read(plane.kubeconfig), []
-    send = live.urllib3.PoolManager.urlopen
+    send = urllib3.PoolManager.urlopen
 
     def spy(manager, method, url, **options):
         requests.append((method, urlsplit(url).path))
         return send(manager, method, url, **options)
 
-    monkeypatch.setattr(live.urllib3.PoolManager, "urlopen", spy)
-    monkeypatch.setattr(live, "PAGE_SIZE", 2)
+    monkeypatch.setattr(urllib3.PoolManager, "urlopen", spy)
+    monkeypatch.setattr(listing, "PAGE_SIZE", 2)
     assert by_name(read(plane.kubeconfig, progress=True)) == by_name(whole)
     assert requests.count(("GET", "/api/v1/pods")) >= len(whole.of(api.Pod)) / 2 > 1
     assert {method for method, _ in requests} == {"GET"}
@@ -139,6 +141,15 @@ def test_refusals(plane, write):
         read(write(plane.kubeconfig.read_text().replace(plane.tokens["admin"], "expired")))
     with pytest.raises(pf.InputError, match=r"did not finish .* within 0\.001 s"):
         read(plane.kubeconfig, timeout=0.001)
+
+
+def test_impersonation_gives_the_rights_of_the_other_user(plane, write):
+    config = json.loads(plane.kubeconfig.read_text())
+    user = config["users"][0]["user"]
+    user |= {"as": "limited", "as-uid": "7", "as-user-extra": {"example.com/team": ["ml"]}}
+    assert read(write(json.dumps(config))).gaps == read(plane.kubeconfig_for("limited")).gaps != ()
+    user["as-groups"] = ["visitors", "system:masters"]
+    assert read(write(json.dumps(config))).gaps == ()
 
 
 @contextmanager

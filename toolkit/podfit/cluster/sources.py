@@ -18,7 +18,7 @@ def from_kube(
     `context` and `kubeconfig` default to kubectl's, and `timeout` is for the whole read, in seconds.
     A kind that is forbidden or not served becomes a caveat.
     """
-    from podfit.read.live import read_cluster
+    from podfit.read.live.listing import read_cluster
 
     return from_store(
         read_cluster(kubeconfig=kubeconfig, context=context, timeout=timeout, progress=progress)

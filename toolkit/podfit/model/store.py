@@ -18,7 +18,7 @@ class Origin:
     kubeconfig: str | None = None
     """The kubeconfig's absolute path, if the user named one. A snapshot does not keep it."""
     api_versions: Mapping[str, str] = field(default_factory=dict)
-    """The `apiVersion` in which the server listed each kind, by the kind's name, even if it had no object."""
+    """The `apiVersion` of each kind that the server serves, by the kind's name."""
 
 
 @dataclass(frozen=True, eq=False)
