@@ -48,8 +48,9 @@ class Topology:
     def to_nodes(self, per_domain: Mask, outside: bool) -> Mask:
         return np.append(per_domain, outside)[self.domains]
 
-    def likeness(self, counts: Ints) -> list[Hashable]:
-        """Nodes can swap places if they share a domain, or are each alone in one that holds as much."""
+    def symmetry(self, counts: Ints | None = None) -> list[Hashable]:
+        """Returns a value that two nodes share if they are in one domain, or each alone in one with equal counts."""
+        counts = np.zeros(len(self.names), dtype=np.int64) if counts is None else counts
         return [d if d < 0 or len(self.members[d]) > 1 else ("alone", counts.item(d)) for d in self.domain_of]
 
 
@@ -99,6 +100,10 @@ class Census:
     def profiles(self) -> list[Profile]:
         """Of resident and waiting pods."""
         return list(dict.fromkeys([*self.nodes_of, *(pod.profile for pod in self.snapshot.waiting)]))
+
+    @cached_property
+    def every_pod(self) -> Measure:
+        return self.by_profile("pods", lambda _: 1)
 
     def topology(self, key: str) -> Topology:
         if key not in self._topologies:

@@ -6,7 +6,11 @@ import numpy as np
 
 from podfit.model.clock import tick
 from podfit.rules.census import Topology
-from podfit.rules.rule import Batch, Limit, domain_limits
+from podfit.rules.rule import (
+    Batch,
+    Limit,
+    domain_limits,
+)
 
 
 def exclusion_limits(

@@ -1,12 +1,17 @@
 """Every rule, run together as kube-scheduler runs them."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from podfit.devices.ledger import Pick
 from podfit.model.clock import tick
+from podfit.model.profile import Profile
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import listed
+from podfit.rules.census import Mask, Measure, Topology
 from podfit.rules.dynamic_resources.formula import Board, DeviceFormula
 from podfit.rules.dynamic_resources.rule import DynamicResources
 from podfit.rules.inter_pod_affinity import PodAffinity, PodAntiAffinity
@@ -15,7 +20,9 @@ from podfit.rules.node_ports import NodePorts
 from podfit.rules.node_resources import NodeResourcesFit
 from podfit.rules.node_volume_limits import NodeVolumeLimits
 from podfit.rules.pod_topology_spread import PodTopologySpread
-from podfit.rules.rule import Obstacle, Rule, Unit
+from podfit.rules.removal import Removal
+from podfit.rules.rule import Elsewhere, Obstacle, Rule, Unit
+from podfit.rules.smt import Bool
 from podfit.rules.state import State, Step
 from podfit.rules.taint_toleration import TaintToleration
 from podfit.rules.volume_binding import VolumeBinding
@@ -37,12 +44,20 @@ RULES: tuple[type[Rule], ...] = (
 )
 
 
+@dataclass(frozen=True, eq=False)
+class _Relaxed(Snapshot):
+    without: frozenset[type[Rule]] = frozenset()
+
+
 class Filters:
-    """Get it with `snapshot.derive(Filters)`."""
+    """Searches ask this class, and name no rule. Get it with `snapshot.derive(Filters)`."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self.rules = [snapshot.derive(rule) for rule in RULES]
+        without = snapshot.without if isinstance(snapshot, _Relaxed) else ()
+        self.rules = [snapshot.derive(rule) for rule in RULES if rule not in without]
+        self.is_partial = bool(without)
+        """Whether the snapshot is a relaxation that leaves whole rules out."""
         self.devices = snapshot.derive(DynamicResources)
         self._concerning: dict[Hashable, list[Rule]] = {}
         self._errors: dict[Hashable, Obstacle | None] = {}
@@ -50,13 +65,21 @@ class Filters:
         self._class_of: dict[Hashable, int] = {}
 
     def class_of(self, pod: Pod) -> int:
-        """A number that two pods share if no rule can tell them apart."""
+        """Returns a number that two pods share if no rule can tell them apart."""
         key = pod if pod.volumes or pod.claims else (pod.profile, pod.nominated, pod.state)
         if key not in self._class_of:
             nominated = (
                 pod.state == "pending" and pod.nominated in self.snapshot.node_by_name and pod.nominated
             )
             signature = (pod.profile.priority, nominated, *(rule.signature(pod) for rule in self.rules))
+            self._class_of[key] = self._classes.setdefault(signature, len(self._classes))
+        return self._class_of[key]
+
+    def resident_class_of(self, pod: Pod) -> int:
+        """Returns a number that two running pods share if every rule counts them alike."""
+        key = ("resident", pod if pod.volumes or pod.claims else (pod.profile, pod.state))
+        if key not in self._class_of:
+            signature = tuple(rule.resident_signature(pod) for rule in self.rules)
             self._class_of[key] = self._classes.setdefault(signature, len(self._classes))
         return self._class_of[key]
 
@@ -74,8 +97,65 @@ class Filters:
         """Adds the choice of these units' picks to the exact encoding."""
         return DeviceFormula(self.devices, variables, units)
 
+    def depends_on(self, pod: Pod) -> Elsewhere:
+        """Returns the changes to other nodes that can alter whether the pod passes on one node."""
+        changes = Elsewhere.NOTHING
+        for rule in self.concerning(pod):
+            changes |= rule.depends_on(pod)
+        return changes
+
+    def counts_elsewhere(self, pod: Pod) -> list[Measure]:
+        return [measure for rule in self.concerning(pod) for measure in rule.counts_elsewhere(pod)]
+
+    def topologies(self, pod: Pod) -> list[Topology]:
+        """Returns the groupings of nodes that the pod's own constraints count in, but for those of single nodes."""
+        found = (topology for rule in self.concerning(pod) for topology in rule.topologies(pod))
+        return [topology for topology in dict.fromkeys(found) if not topology.is_per_node]
+
+    def eligible(self, pod: Pod, state: State) -> Mask:
+        """Returns the nodes that labels, taints and volumes leave open to the pod, whichever pods come or go."""
+        eligible = np.ones(len(self.snapshot.nodes), dtype=np.bool_)
+        for rule in self.concerning(pod):
+            if (mask := rule.eligible(pod, state)) is not None:
+                eligible &= mask
+        return eligible
+
+    def has_exact_limits(self, pod: Pod) -> bool:
+        """Says whether a problem's `most` and `rooms` decide where the pod fits, nominations aside."""
+        return all(rule.has_exact_limits(pod) for rule in self.concerning(pod))
+
+    def after_removal(self, removal: Removal) -> Iterator[Bool]:
+        return (condition for rule in self.rules for condition in rule.after_removal(removal))
+
+    def relaxed(self, snapshot: Snapshot, changes: Callable[[Pod], Elsewhere]) -> Snapshot:
+        """Returns the snapshot without the constraints that each pod's `changes` could loosen.
+
+        The snapshot must have the nodes of this one. Pods keep their keys, and the result serves only for bounds.
+        """
+        profiles: dict[Hashable, Profile] = {}
+        without: set[type[Rule]] = set()
+
+        def relax(pod: Pod) -> Pod:
+            key = (pod.profile, change := changes(pod), bool(pod.nominated))
+            if key not in profiles:
+                tick()
+                loose = pod
+                for rule in self.rules:
+                    if (profile := rule.relaxed(loose, change)) is None:
+                        without.add(type(rule))
+                    elif profile is not loose.profile:
+                        loose = replace(loose, profile=profile)
+                profiles[key] = loose.profile
+            return pod if profiles[key] is pod.profile else replace(pod, profile=profiles[key])
+
+        pods = {key: relax(pod) for key, pod in snapshot.pods.items()}
+        if not without and pods == snapshot.pods:
+            return snapshot
+        claims = snapshot.claims, snapshot.volume_claims
+        return _Relaxed(snapshot.store, snapshot.nodes, pods, *claims, snapshot.gaps, frozenset(without))
+
     def admit(self, pod: Pod, node: Node, state: State, picks: Sequence[Pick] | None = None) -> Step | None:
-        """The step, if the pod passes every filter on the node now. Devices are first fit unless `picks` has them."""
+        """Returns the step if the pod passes every filter on the node now. Without `picks`, devices are first fit."""
         rules = self.concerning(pod)
         if not self._passes_but_for_devices(pod, node, state, rules):
             return None
@@ -90,7 +170,7 @@ class Filters:
         return None if found is None else Step(pod, node, found)
 
     def _passes_but_for_devices(self, pod: Pod, node: Node, state: State, rules: Sequence[Rule]) -> bool:
-        """Twice where pods are nominated: they may take room, but nothing may count on their coming."""
+        """Tests twice where pods are nominated: they may take room, but nothing may count on their coming."""
         if not all(rule is self.devices or rule.passes(pod, node, state) for rule in rules):
             return False
         if not (ahead := nominees_ahead(pod, node, state)):
@@ -99,7 +179,7 @@ class Filters:
             return all(rule is self.devices or rule.passes(pod, node, state) for rule in rules)
 
     def obstacles(self, pod: Pod, node: Node, state: State) -> list[Obstacle]:
-        """Every reason why `admit` says no."""
+        """Lists every reason why `admit` says no."""
         rules = self.concerning(pod)
         found = [obstacle for rule in rules for obstacle in rule.obstacles(pod, node, state)]
         if ahead := nominees_ahead(pod, node, state):
@@ -118,7 +198,7 @@ class Filters:
         return [error, *found] if error else found
 
     def error(self, pod: Pod) -> Obstacle | None:
-        """The error, if any, that stops kube-scheduler from placing the pod at all in the snapshot as it is."""
+        """Returns the error, if any, that stops kube-scheduler from placing the pod at all in the snapshot as it is."""
         pod_class = self.class_of(pod)
         if pod_class not in self._errors:
             self._errors[pod_class] = (
@@ -138,7 +218,7 @@ class Filters:
                 )
 
     def first_step(self, pod: Pod, state: State) -> Step | None:
-        """A step onto any node."""
+        """Returns a step onto the first node that admits the pod."""
         for node in self.snapshot.nodes:
             tick()
             if step := self.admit(pod, node, state):
@@ -168,7 +248,7 @@ class Filters:
 
 
 def nominees_ahead(pod: Pod, node: Node, state: State) -> list[Pod]:
-    """The other pods whose nominations to the node hold room against this one."""
+    """Returns the other pods whose nominations to the node hold room against this one."""
     nominees = state.nominees.get(node.index, ())
     return [
         other for other in nominees if other is not pod and other.profile.priority >= pod.profile.priority

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +16,17 @@ from podfit.model.words import counted, listed, verb
 from podfit.rules import smt
 from podfit.rules.census import Census, Ints, Mask, Measure, Topology
 from podfit.rules.exclusion import exclusion_limits
-from podfit.rules.rule import Batch, Gathering, Limit, Obstacle, Rule, Turn
+from podfit.rules.removal import Removal
+from podfit.rules.rule import (
+    Batch,
+    Column,
+    Elsewhere,
+    Gathering,
+    Limit,
+    Obstacle,
+    Rule,
+    Turn,
+)
 from podfit.rules.state import State
 from podfit.workloads.gaps import minor_release
 
@@ -70,6 +82,7 @@ class _Repulsion(NamedTuple):
 
 class PodAntiAffinity(Rule):
     name = "InterPodAffinity"
+    masks_suffice = True
 
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
@@ -115,6 +128,39 @@ class PodAntiAffinity(Rule):
         counts = (turn.count(m, t, d) for m, t in self._repellers(turn.pod) for d in range(len(t.names)))
         return smt.any_of([clear, smt.at_most(smt.total(counts), 0)])
 
+    def depends_on(self, pod: Pod) -> Elsewhere:
+        return Elsewhere.DEPARTURES if self.counts_elsewhere(pod) else Elsewhere.NOTHING
+
+    def counts_elsewhere(self, pod: Pod) -> Sequence[Measure]:
+        # Whether a nominee's anti-affinity is tested at all depends on pods anywhere.
+        return [r.rivals for r in self._against(pod) if self._nominees_repel or not r.topology.is_per_node]
+
+    @cached_property
+    def _nominees_repel(self) -> bool:
+        return any(pod.nominated and pod.profile.anti_affinity for pod in self.snapshot.pending)
+
+    def watches(self, pod: Pod) -> Sequence[Measure]:
+        return ()
+
+    def relaxed(self, pod: Pod, changes: Elsewhere) -> Profile:
+        terms = pod.profile.anti_affinity
+        if not terms or Elsewhere.DEPARTURES not in changes:
+            return pod.profile
+        local = (term for term in terms if self.census.topology(term.topology_key).is_per_node)
+        return replace(pod.profile, anti_affinity=() if pod.nominated else tuple(local))
+
+    def after_removal(self, removal: Removal) -> Iterable[smt.Bool]:
+        totals = cache(removal.totals)
+        for pod_class, pod in enumerate(removal.pods):
+            for _, _, rivals, topology in self._against(pod):
+                if not topology.is_per_node:
+                    for members, total in zip(topology.members, totals(rivals, topology), strict=True):
+                        is_there = smt.positive(removal.arrivals([pod_class], members))
+                        yield smt.implies(is_there, smt.at_most(total, rivals.weigh(pod)))
+
+    def topologies(self, pod: Pod) -> Sequence[Topology]:
+        return [self.census.topology(term.topology_key) for term in pod.profile.anti_affinity]
+
     def _is_skipped(self, pod: Pod, state: State) -> bool:
         """kube-scheduler decides whether to run this filter before it adds the nominated pods."""
         return not _has_terms(pod) and not any(
@@ -150,9 +196,11 @@ class PodAntiAffinity(Rule):
         for key, graph in rivals.items():
             yield from exclusion_limits(f"anti-affinity by {key}", graph, self.census.topology(key), batch)
 
-    def node_symmetry(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
+    def node_symmetry(self, batch: Batch) -> Iterable[Column]:
         for topology in {repulsion.topology for pod in batch.pods for repulsion in self._against(pod)}:
-            yield topology.likeness(np.zeros(len(topology.names), dtype=np.int64))
+            yield topology.symmetry()
+
+    node_signatures = node_symmetry
 
     def caveats(self, pods: Sequence[Pod]) -> Iterable[str]:
         return _namespace_caveats(self.census, self._carriers)
@@ -189,6 +237,7 @@ class PodAffinity(Rule):
     """Only a pod that matches all of the terms counts. The first pod of a group that attracts itself is free."""
 
     name = "InterPodAffinity"
+    masks_suffice = True
 
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
@@ -218,7 +267,7 @@ class PodAffinity(Rule):
                 )
 
     def formula(self, turn: Turn, node: Node) -> smt.Bool:
-        friends, topologies = self._friends(turn.pod), self._topologies(turn.pod)
+        friends, topologies = self._friends(turn.pod), self.topologies(turn.pod)
         if not all(topology.covers[node.index] for topology in topologies):
             return False
 
@@ -236,13 +285,13 @@ class PodAffinity(Rule):
         ):
             everywhere = last.count(friends, self.census.everywhere, 0)
             already = last.batch.start.tally(friends, self.census.everywhere).at(node.index)
-            together = (last.count(friends, t, t.domain_of[node.index]) for t in self._topologies(last.pod))
+            together = (last.count(friends, t, t.domain_of[node.index]) for t in self.topologies(last.pod))
             return smt.all_of(smt.at_most(everywhere, smt.total([count, already])) for count in together)
         return self._is_first(last.pod, last.batch.start) or smt.all_of(
             smt.at_most(
                 friends.weigh(last.pod) + 1, last.count(friends, topology, topology.domain_of[node.index])
             )
-            for topology in self._topologies(last.pod)
+            for topology in self.topologies(last.pod)
         )
 
     def candidates(self, pod: Pod, batch: Batch) -> Mask:
@@ -251,7 +300,7 @@ class PodAffinity(Rule):
         # Replicas that only have each other can join no domain that the first of them could not.
         if not others:
             return self.open_now(pod, batch.start)
-        return np.asarray(np.all([topology.covers for topology in self._topologies(pod)], axis=0))
+        return np.asarray(np.all([topology.covers for topology in self.topologies(pod)], axis=0))
 
     def open_now(self, pod: Pod, state: State) -> Mask:
         is_first = self._is_first(pod, state)
@@ -259,7 +308,7 @@ class PodAffinity(Rule):
             topology.to_nodes(
                 (state.tally(self._friends(pod), topology).counts > 0) | is_first, outside=False
             )
-            for topology in self._topologies(pod)
+            for topology in self.topologies(pod)
         ]
         return np.asarray(np.all(masks, axis=0))
 
@@ -267,7 +316,7 @@ class PodAffinity(Rule):
         if not self._is_first(pod, state):
             return None
         return np.asarray(
-            np.min([np.append(t.sums(copies), 0)[t.domains] for t in self._topologies(pod)], axis=0)
+            np.min([np.append(t.sums(copies), 0)[t.domains] for t in self.topologies(pod)], axis=0)
         )
 
     def limits(self, batch: Batch) -> Iterable[Limit]:
@@ -287,15 +336,42 @@ class PodAffinity(Rule):
                 batch.classes[pod_class][0].profile.affinity == pod.profile.affinity for pod_class in classes
             )
             if alike and self._is_first(pod, batch.start):
-                yield from (Gathering(topology, classes) for topology in self._topologies(pod))
+                yield from (Gathering(topology, classes) for topology in self.topologies(pod))
 
     def watches(self, pod: Pod) -> Sequence[Measure]:
         return [self._friends(pod)]
 
-    def node_symmetry(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
+    counts_elsewhere = watches
+
+    def depends_on(self, pod: Pod) -> Elsewhere:
+        return Elsewhere.ARRIVALS | Elsewhere.DEPARTURES
+
+    def relaxed(self, pod: Pod, changes: Elsewhere) -> Profile:
+        is_loosened = self.concerns(pod) and changes & self.depends_on(pod)
+        return replace(pod.profile, affinity=()) if is_loosened else pod.profile
+
+    def after_removal(self, removal: Removal) -> Iterable[smt.Bool]:
+        for pod_class, pod in enumerate(removal.pods):
+            if not self.concerns(pod):
+                continue
+            friends, topologies = self._friends(pod), self.topologies(pod)
+            covered = np.flatnonzero(np.any([topology.covers for topology in topologies], axis=0)).tolist()
+            own = friends.weigh(pod)
+            is_first = bool(own) and smt.at_most(removal.staying(friends, covered), 0)
+            is_first = removal.script.statement(f"{pod.name} may be the first", is_first)
+            for topology in topologies:
+                yield removal.only_within([pod_class], topology)
+                for members, total in zip(topology.members, removal.totals(friends, topology), strict=True):
+                    is_met = smt.any_of([is_first, smt.at_most(own + 1, total)])
+                    yield smt.implies(smt.positive(removal.arrivals([pod_class], members)), is_met)
+
+    def node_signatures(self, batch: Batch) -> Iterable[Column]:
+        return [each.symmetry() for each in {t for pod in batch.pods for t in self.topologies(pod)}]
+
+    def node_symmetry(self, batch: Batch) -> Iterable[Column]:
         for pod in filter(self.concerns, batch.pods):
-            for topology in self._topologies(pod):
-                yield topology.likeness(batch.start.tally(self._friends(pod), topology).counts)
+            for topology in self.topologies(pod):
+                yield topology.symmetry(batch.start.tally(self._friends(pod), topology).counts)
 
     def caveats(self, pods: Sequence[Pod]) -> Iterable[str]:
         return _namespace_caveats(self.census, [term for pod in pods for term in pod.profile.affinity])
@@ -303,10 +379,10 @@ class PodAffinity(Rule):
     def _is_first(self, pod: Pod, state: State) -> bool:
         friends = self._friends(pod)
         return bool(friends.weigh(pod)) and not any(
-            state.tally(friends, t).counts.any() for t in self._topologies(pod)
+            state.tally(friends, t).counts.any() for t in self.topologies(pod)
         )
 
-    def _topologies(self, pod: Pod) -> list[Topology]:
+    def topologies(self, pod: Pod) -> list[Topology]:
         return [self.census.topology(term.topology_key) for term in pod.profile.affinity]
 
     def _friends(self, pod: Pod) -> Measure:

@@ -10,11 +10,15 @@ from podfit.model.selectors import format_node_selector, format_selector, select
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import listed, verb
 from podfit.rules.census import Census, Mask
-from podfit.rules.rule import Batch, Obstacle, Rule, Turn
+from podfit.rules.rule import (
+    Obstacle,
+    StaticRule,
+    Turn,
+)
 from podfit.rules.state import State
 
 
-class NodeAffinity(Rule):
+class NodeAffinity(StaticRule):
     name = "NodeAffinity"
     limits_suffice = True
 
@@ -41,7 +45,7 @@ class NodeAffinity(Rule):
     def formula(self, turn: Turn, node: Node) -> bool:
         return bool(self.matching(turn.pod)[node.index])
 
-    def candidates(self, pod: Pod, batch: Batch) -> Mask:
+    def eligible(self, pod: Pod, state: State) -> Mask:
         return self.matching(pod)
 
     def matching(self, pod: Pod) -> Mask:

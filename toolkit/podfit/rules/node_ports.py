@@ -1,7 +1,7 @@
 """NodePorts: host ports."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator
 
 import numpy as np
 
@@ -10,14 +10,22 @@ from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.rules import smt
 from podfit.rules.census import Mask, Measure
 from podfit.rules.exclusion import exclusion_limits
-from podfit.rules.rule import Batch, Limit, Obstacle, Rule, Turn
+from podfit.rules.rule import (
+    Batch,
+    Column,
+    Limit,
+    LocalRule,
+    Obstacle,
+    Turn,
+)
 from podfit.rules.state import State
 
 _EVERY_ADDRESS = "0.0.0.0"
 
 
-class NodePorts(Rule):
+class NodePorts(LocalRule):
     name = "NodePorts"
+    masks_suffice = True
 
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
@@ -41,9 +49,10 @@ class NodePorts(Rule):
         return smt.all_of(smt.at_most(count, 0) for count in users)
 
     def candidates(self, pod: Pod, batch: Batch) -> Mask:
-        tallies = (
-            batch.start.tally(self._users(port), self.census.each_node) for port in pod.profile.host_ports
-        )
+        return self.open_now(pod, batch.start)
+
+    def open_now(self, pod: Pod, state: State) -> Mask:
+        tallies = (state.tally(self._users(port), self.census.each_node) for port in pod.profile.host_ports)
         return np.asarray(np.all([tally.counts == 0 for tally in tallies], axis=0))
 
     def limits(self, batch: Batch) -> Iterable[Limit]:
@@ -58,7 +67,10 @@ class NodePorts(Rule):
                 rivals[pod_class].update(users)
         return exclusion_limits("host ports", rivals, self.census.each_node, batch)
 
-    def node_symmetry(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
+    def node_symmetry(self, batch: Batch) -> Iterable[Column]:
+        return ()
+
+    def node_signatures(self, batch: Batch) -> Iterable[Column]:
         return ()
 
     def _users(self, port: HostPort) -> Measure:

@@ -10,14 +10,21 @@ from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import listed
 from podfit.rules import smt
 from podfit.rules.census import Measure
-from podfit.rules.rule import Batch, Limit, Obstacle, Rule, Turn
+from podfit.rules.rule import (
+    Batch,
+    Column,
+    Limit,
+    LocalRule,
+    Obstacle,
+    Turn,
+)
 from podfit.rules.state import State
 
 # Far above any real amount, and low enough that a node's sums stay within 64 bits.
 _CEILING = 2**55
 
 
-class NodeResourcesFit(Rule):
+class NodeResourcesFit(LocalRule):
     name = "NodeResourcesFit"
     limits_suffice = True
 
@@ -71,6 +78,9 @@ class NodeResourcesFit(Rule):
             used = batch.start.tally(self.measure(resource), self.census.each_node).counts[indexes]
             room = np.clip(whole - used, 0, _CEILING - 1)
             yield Limit(resource, batch.weights(self.measure(resource)), indexes, room, is_resource=True)
+
+    def node_signatures(self, batch: Batch) -> Iterable[Column]:
+        yield [frozenset(node.allocatable.items()) for node in self.snapshot.nodes]
 
     def needs(self, pod: Pod) -> str:
         requests = pod.profile.requests

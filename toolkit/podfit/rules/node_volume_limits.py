@@ -11,7 +11,14 @@ from podfit.model import api
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.rules import smt
 from podfit.rules.census import Measure
-from podfit.rules.rule import Batch, Limit, Obstacle, Rule, Turn
+from podfit.rules.rule import (
+    Batch,
+    Column,
+    Limit,
+    LocalRule,
+    Obstacle,
+    Turn,
+)
 from podfit.rules.state import State
 from podfit.rules.volume_claims import class_name
 
@@ -29,7 +36,7 @@ class _Driver(NamedTuple):
         return any(measure.weigh(pod) for measure in (self.private, *self.shared))
 
 
-class NodeVolumeLimits(Rule):
+class NodeVolumeLimits(LocalRule):
     name = "NodeVolumeLimits"
 
     def __init__(self, snapshot: Snapshot) -> None:
@@ -91,8 +98,11 @@ class NodeVolumeLimits(Rule):
         sharing = [driver for driver in self._of(pod) if any(users.weigh(pod) for users in driver.shared)]
         return [measure for driver in sharing for measure in (driver.private, *driver.shared)]
 
-    def node_symmetry(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
+    def node_symmetry(self, batch: Batch) -> Iterable[Column]:
         return super().node_symmetry(batch) if any(map(self.watches, batch.pods)) else ()
+
+    def node_signatures(self, batch: Batch) -> Iterable[Column]:
+        return ([driver.most.get(node.index) for node in self.snapshot.nodes] for driver in self._drivers)
 
     def _of(self, pod: Pod) -> list[_Driver]:
         if pod.volumes not in self._of_pod:

@@ -1,8 +1,10 @@
 """PodTopologySpread: the DoNotSchedule constraints."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +17,22 @@ from podfit.rules import smt
 from podfit.rules.census import Mask, Measure, Topology
 from podfit.rules.inter_pod_affinity import describe, place_name
 from podfit.rules.node_affinity import NodeAffinity
-from podfit.rules.rule import Balance, Batch, Limit, Obstacle, Rule, Turn, domain_limits
+from podfit.rules.removal import Removal
+from podfit.rules.rule import (
+    Balance,
+    Batch,
+    Column,
+    Elsewhere,
+    Limit,
+    Obstacle,
+    Rule,
+    Turn,
+    domain_limits,
+)
 from podfit.rules.state import State
 
 _NOT_A_DOMAIN = 10**9
+_ANY_SKEW = 10**6
 
 
 class _Bound(NamedTuple):
@@ -40,6 +54,7 @@ class _Bound(NamedTuple):
 
 class PodTopologySpread(Rule):
     name = "PodTopologySpread"
+    masks_suffice = True
 
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
@@ -165,9 +180,56 @@ class PodTopologySpread(Rule):
     def watches(self, pod: Pod) -> Sequence[Measure]:
         return [self.peers(spread.pods) for spread in pod.profile.spread]
 
-    def node_symmetry(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
+    counts_elsewhere = watches
+
+    def depends_on(self, pod: Pod) -> Elsewhere:
+        return reduce(or_, map(_depends_on, pod.profile.spread))
+
+    def holds_once_tainted(self, pod: Pod, remaining: Collection[Pod]) -> bool:
+        """Losing an empty domain only raises the floor, unless it leaves fewer than minDomains."""
+        return not any(
+            spread.min_domains > 1 or any(map(self.peers(spread.pods).weigh_nominee, remaining))
+            for spread in pod.profile.spread
+            if spread.honours_taints
+        )
+
+    def relaxed(self, pod: Pod, changes: Elsewhere) -> Profile:
+        old = pod.profile.spread
+        new = tuple(s._replace(max_skew=_ANY_SKEW) if changes & _depends_on(s) else s for s in old)
+        new = () if Elsewhere.DEPARTURES in changes else new
+        return pod.profile if new == old else replace(pod.profile, spread=new)
+
+    def after_removal(self, removal: Removal) -> Iterable[smt.Bool]:
+        """The floor only rises, so the last pod with a constraint is within the skew of the final floor."""
+        classes_of: dict[_Bound, list[int]] = defaultdict(list)
+        for pod_class, pod in enumerate(removal.pods):
+            for bound in dict.fromkeys(self._bound(pod, frozenset())):
+                classes_of[bound._replace(own=0)].append(pod_class)
+        for (spread, peers, topology, _), classes in classes_of.items():
+            floor = removal.script.integer("floor of a spread")
+            exists = [smt.any_of(smt.at_most(removal.removed[n], 0) for n in m) for m in topology.members]
+            for is_domain, total in zip(exists, removal.totals(peers, topology), strict=True):
+                yield smt.implies(is_domain, smt.at_most(floor, total))
+            if spread.min_domains > 1:
+                domains = smt.total(smt.choose(is_domain, 1) for is_domain in exists)
+                yield smt.any_of([smt.at_most(spread.min_domains, domains), smt.at_most(floor, 0)])
+            yield removal.only_within(classes, topology)
+            counted = [pod_class for pod_class in classes if peers.weigh(removal.pods[pod_class])]
+            for members in topology.members:
+                count = smt.total([removal.staying(peers, members), removal.arrivals(counted, members)])
+                is_within = smt.at_most(count, smt.total([floor, spread.max_skew]))
+                yield smt.implies(smt.positive(removal.arrivals(classes, members)), is_within)
+
+    def topologies(self, pod: Pod) -> Sequence[Topology]:
+        return [self.census.topology(spread.topology_key) for spread in pod.profile.spread]
+
+    def node_signatures(self, batch: Batch) -> Iterable[Column]:
+        bounds = (bound for pod in batch.pods for bound in self._bound(pod, batch.start.lifted))
+        return [topology.symmetry() for topology in {bound.topology for bound in bounds}]
+
+    def node_symmetry(self, batch: Batch) -> Iterable[Column]:
         for bound in {bound for pod in batch.pods for bound in self._bound(pod, batch.start.lifted)}:
-            yield bound.topology.likeness(batch.start.tally(bound.peers, bound.topology).counts)
+            yield bound.topology.symmetry(batch.start.tally(bound.peers, bound.topology).counts)
 
     def peers(self, query: PodQuery) -> Measure:
         """Terminating pods do not count. Under an empty selector, only nominated pods do."""
@@ -228,6 +290,12 @@ class PodTopologySpread(Rule):
                 for node, counts in zip(self.snapshot.nodes, eligible.tolist(), strict=True)
             )
         return self._topologies[key]
+
+
+def _depends_on(spread: Spread) -> Elsewhere:
+    changes = Elsewhere.ARRIVALS | Elsewhere.DEPARTURES
+    changes |= Elsewhere.TAINTS if spread.honours_taints else Elsewhere.NOTHING
+    return changes | Elsewhere.SELECTION if spread.honours_affinity else changes
 
 
 def honoured_taints(pod: Pod, node: Node) -> list[Taint]:

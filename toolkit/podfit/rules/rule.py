@@ -1,19 +1,39 @@
 """What a rule is, and what it is given to work with."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Flag, auto
 from typing import ClassVar, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from podfit.model.profile import Profile
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint
 from podfit.rules.census import Census, Ints, Mask, Measure, Topology
+from podfit.rules.removal import Removal
 from podfit.rules.smt import Bool, Int, Script
 from podfit.rules.state import State
 
 Remembered = TypeVar("Remembered")
+Column = Sequence[Hashable]
+"""One value for each node."""
+
+
+class Elsewhere(Flag):
+    """Changes to other nodes that a rule's verdict on one node can depend on."""
+
+    NOTHING = 0
+    DEPARTURES = auto()
+    """The pod may pass once other pods or nodes are gone."""
+    ARRIVALS = auto()
+    """The pod may pass once other pods have been placed."""
+    TAINTS = auto()
+    """Adding or lifting a taint may change the verdict either way."""
+    SELECTION = auto()
+    """Narrowing the pod's node affinity may change the verdict on the nodes that it still selects."""
+    ANYTHING = DEPARTURES | ARRIVALS | TAINTS | SELECTION
 
 
 class Obstacle(NamedTuple):
@@ -40,18 +60,18 @@ class Obstacle(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """The pods to place, as kinds. Any pod of a kind can stand in for any other."""
+    """The pods to place, in equivalence classes: no rule can tell two pods of one class apart."""
 
     classes: Sequence[Sequence[Pod]]
     start: State
     """With every switchable taint lifted."""
     switchable: frozenset[Taint]
     most: Ints
-    """For each kind and node, a number of pods that no placement exceeds."""
+    """For each class and node, a number of pods that no placement exceeds."""
 
     @property
     def pods(self) -> list[Pod]:
-        """One of each kind."""
+        """One pod of each class."""
         return [pod_class[0] for pod_class in self.classes]
 
     def weights(self, measure: Measure) -> dict[int, int]:
@@ -67,7 +87,7 @@ class Limit(NamedTuple):
 
     name: str
     demand: dict[int, int]
-    """For one pod of each kind. Always positive."""
+    """For one pod of each class. Always positive."""
     nodes: Ints
     room: Ints | int
     """One for each node, or one that all of them share."""
@@ -84,9 +104,9 @@ def domain_limits(name: str, demand: dict[int, int], topology: Topology, rooms: 
 
 
 class Balance(NamedTuple):
-    """In every true placement, a domain that gets any of the `kinds` ends within `skew` of the lowest.
+    """In every true placement, a domain that gets pods of the `classes` ends within `skew` of the lowest.
 
-    The lowest is by all `weights`. The domain itself is taken to have its `counts`, and these kinds' pods.
+    The lowest is by all `weights`. The domain itself is taken to have its `counts`, and these classes' pods.
     """
 
     topology: Topology
@@ -97,7 +117,7 @@ class Balance(NamedTuple):
 
 
 class Gathering(NamedTuple):
-    """In every true placement, the pods of these kinds are all in one domain."""
+    """In every true placement, the pods of these classes are all in one domain."""
 
     topology: Topology
     classes: list[int]
@@ -133,13 +153,16 @@ class Turn(Protocol):
 class Rule(ABC):
     """A filter of kube-scheduler.
 
-    `obstacles` is the plain test and `formula` says the same in terms. The rest lets the solver group and bound.
+    A rule must implement the four abstract methods. The defaults of the others assume the worst: that the rule
+    reads everything on every node. Overriding them makes searches faster, and leaves their answers the same.
     """
 
     name: ClassVar[str]
     """Upstream's name for the plugin."""
     limits_suffice: ClassVar[bool] = False
     """Whether `candidates` and `limits` say all that `formula` does, nominations aside."""
+    masks_suffice: ClassVar[bool] = False
+    """Whether `eligible` and `open_now` say all that `obstacles` does, nominations aside."""
     allocates: ClassVar[bool] = False
     """Whether the rule also gives a pod its `Step.picks`. `Filters.allocation_formula` has the variables for that."""
 
@@ -149,32 +172,70 @@ class Rule(ABC):
 
     @abstractmethod
     def concerns(self, pod: Pod) -> bool:
-        """Whether the rule could ever stop this pod. The methods that take a pod are called only if so."""
+        """Says whether the rule could ever stop this pod. It is asked to test no other pod."""
 
     @abstractmethod
     def signature(self, pod: Pod) -> Hashable:
-        """Equal for pods that this rule cannot tell apart, whether it is testing them or counting them."""
+        """Returns a value that two pods share only if the rule tests them alike and counts them alike."""
 
     @abstractmethod
-    def obstacles(self, pod: Pod, node: Node, state: State) -> Iterator[Obstacle]: ...
+    def obstacles(self, pod: Pod, node: Node, state: State) -> Iterator[Obstacle]:
+        """Yields each reason why the pod cannot go to the node now. This is the plain test."""
 
     @abstractmethod
-    def formula(self, turn: Turn, node: Node) -> Bool: ...
+    def formula(self, turn: Turn, node: Node) -> Bool:
+        """Returns a term that is true exactly when `obstacles` would yield nothing."""
+
+    def has_exact_limits(self, pod: Pod) -> bool:
+        """Says whether `candidates` and `limits` decide for this pod, as long as no taint is switched."""
+        return self.limits_suffice
 
     def passes(self, pod: Pod, node: Node, state: State) -> bool:
         return next(self.obstacles(pod, node, state), None) is None
 
-    def candidates(self, pod: Pod, batch: Batch) -> Mask | None:
-        """The nodes where the pod might pass at some turn. None for all."""
+    # What the rule reads beyond one node, and its relaxation.
+
+    def depends_on(self, pod: Pod) -> Elsewhere:
+        """Returns the changes to other nodes that can alter the verdict for this pod."""
+        return Elsewhere.ANYTHING
+
+    def counts_elsewhere(self, pod: Pod) -> Sequence[Measure]:
+        """Returns the pods on other nodes that the verdict reads, but for rivals for a claim, volume or device."""
+        return [self.census.every_pod] if self.depends_on(pod) else ()
+
+    def watches(self, pod: Pod) -> Sequence[Measure]:
+        """Returns the pods whose order matters to this one.
+
+        With none, the rule must hold for the pod at its turn exactly when it would hold if the pod came last.
+        """
+        return [self.census.every_pod]
+
+    def holds_once_tainted(self, pod: Pod, remaining: Collection[Pod]) -> bool:
+        """Says whether a pass is still a pass once other nodes are tainted, with only `remaining` left on them."""
+        return Elsewhere.TAINTS not in self.depends_on(pod)
+
+    def relaxed(self, pod: Pod, changes: Elsewhere) -> Profile | None:
+        """Returns the pod's profile without the constraints that these changes could loosen.
+
+        None means that the rule has no such relaxation, so bounds leave the whole rule out.
+        """
         return None
+
+    # Where a pod might go. None stands for every node.
+
+    def eligible(self, pod: Pod, state: State) -> Mask | None:
+        """Returns the nodes where the pod might pass, whichever pods come or go."""
+        return None
+
+    def candidates(self, pod: Pod, batch: Batch) -> Mask | None:
+        """Returns the nodes where the pod might pass at some turn of this batch."""
+        return self.eligible(pod, batch.start)
 
     def open_now(self, pod: Pod, state: State) -> Mask | None:
-        """A quick way to skip nodes that fail at present, for rules whose verdicts change across many nodes."""
+        """Returns the nodes where the pod might pass at present."""
         return None
 
-    def followers(self, pod: Pod, state: State, copies: Ints) -> Ints | None:
-        """Where the pod's node will confine its replicas: how many each leaves room for, given what each holds."""
-        return None
+    # Conditions that every true placement meets, from which bounds are proved.
 
     def limits(self, batch: Batch) -> Iterable[Limit]:
         return ()
@@ -185,36 +246,113 @@ class Rule(ABC):
     def gatherings(self, batch: Batch) -> Iterable[Gathering]:
         return ()
 
-    def watches(self, pod: Pod) -> Sequence[Measure]:
-        """The pods whose order matters to this one.
-
-        With none, the rule must hold for the pod at its turn exactly when it would hold if the pod came last.
-        """
-        return ()
-
     def afterwards(self, last: Turn, node: Node) -> Bool:
-        """For a pod that watches others: what still holds once all are placed. Here `count` includes the pod."""
+        """Returns what still holds for a pod that watches others, once all are placed. `count` includes the pod."""
         return True
 
-    def node_symmetry(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
-        """Values for each node. Nodes that agree in these, in `batch.most` and in limits can swap their pods."""
+    def after_removal(self, removal: Removal) -> Iterable[Bool]:
+        """Yields what holds once nodes are removed and their pods placed again, beyond what `relaxed` keeps."""
+        return ()
+
+    # Symmetry.
+
+    def node_symmetry(self, batch: Batch) -> Iterable[Column]:
+        """Yields columns such that nodes which agree in them, in `batch.most` and in limits can swap new pods."""
         return () if self.limits_suffice else [range(len(self.snapshot.nodes))]
 
+    def node_signatures(self, batch: Batch) -> Iterable[Column]:
+        """Yields columns with all that the rule reads of a node for these pods, apart from the pods on it."""
+        return [range(len(self.snapshot.nodes))]
+
+    def resident_signature(self, pod: Pod) -> Hashable:
+        """Returns a value that two running pods share only if the rule counts them alike."""
+        return self.signature(pod)
+
     def needs_own_variables(self, pod: Pod) -> bool:
-        """Whether the exact encoding cannot treat equal pods like this one as a mere count on each node."""
+        """Says whether the exact encoding cannot treat equal pods like this one as a mere count on each node."""
         return False
 
+    # Preferences, hints for heuristics, and wording.
+
     def has_preference(self, pod: Pod) -> bool:
-        """Whether the pod likes some of the places where it passes better than others."""
+        """Says whether the pod likes some of the places where it passes better than others."""
         return False
 
     def preference_costs(self, pod: Pod, batch: Batch) -> Ints:
         """For a pod with a preference, returns the least cost of going to each node. The best cost is 0."""
         return self.census.zeros()
 
+    def topologies(self, pod: Pod) -> Sequence[Topology]:
+        """Returns the groupings of nodes, such as zones, in which the pod's own constraints count pods."""
+        return ()
+
+    def followers(self, pod: Pod, state: State, copies: Ints) -> Ints | None:
+        """Where the pod's node will confine its replicas, returns how many of them each node leaves room for."""
+        return None
+
     def needs(self, pod: Pod) -> str:
-        """What the pod asks for, to follow "It needs"."""
+        """Says what the pod asks for, in words that follow "It needs"."""
         return ""
 
     def caveats(self, pods: Sequence[Pod]) -> Iterable[str]:
         return ()
+
+
+class ClaimRule(Rule):
+    """A rule about claims, volumes or devices. It reads other nodes only for the pods that compete for those.
+
+    It needs no relaxation, because a search that evicts a pod gives the successor its own copy of each claim.
+    """
+
+    def depends_on(self, pod: Pod) -> Elsewhere:
+        return Elsewhere.DEPARTURES
+
+    def counts_elsewhere(self, pod: Pod) -> Sequence[Measure]:
+        return ()
+
+    def watches(self, pod: Pod) -> Sequence[Measure]:
+        return ()
+
+    def relaxed(self, pod: Pod, changes: Elsewhere) -> Profile:
+        return pod.profile
+
+    def resident_signature(self, pod: Pod) -> Hashable:
+        return None
+
+
+class LocalRule(Rule):
+    """A rule that reads only the node and its pods. A further pod, taint or label never opens the node."""
+
+    def depends_on(self, pod: Pod) -> Elsewhere:
+        return Elsewhere.NOTHING
+
+    def watches(self, pod: Pod) -> Sequence[Measure]:
+        return ()
+
+    def relaxed(self, pod: Pod, changes: Elsewhere) -> Profile:
+        return pod.profile
+
+
+class StaticRule(LocalRule):
+    """A local rule that counts no pods, so that `eligible` is its whole verdict."""
+
+    masks_suffice = True
+
+    @abstractmethod
+    def eligible(self, pod: Pod, state: State) -> Mask: ...
+
+    def candidates(self, pod: Pod, batch: Batch) -> Mask:
+        return self.eligible(pod, batch.start)
+
+    def has_exact_limits(self, pod: Pod) -> bool:
+        return True
+
+    def node_signatures(self, batch: Batch) -> Iterable[Column]:
+        return distinct_columns(self.candidates(pod, batch) for pod in batch.pods if self.concerns(pod))
+
+    def resident_signature(self, pod: Pod) -> Hashable:
+        return None
+
+
+def distinct_columns(masks: Iterable[Mask]) -> list[Column]:
+    return [mask.tolist() for mask in {mask.tobytes(): mask for mask in masks}.values()]

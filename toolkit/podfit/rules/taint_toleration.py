@@ -1,17 +1,17 @@
 """TaintToleration and NodeUnschedulable: a node's taints, and its cordon."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
 
 from podfit.model.snapshot import Node, Pod
 from podfit.model.taints import barring, tolerated
 from podfit.rules import smt
 from podfit.rules.census import Ints, Mask, Topology
-from podfit.rules.rule import Batch, Obstacle, Rule, Turn
+from podfit.rules.rule import Batch, Column, Obstacle, StaticRule, Turn
 from podfit.rules.state import State
 
 
-class TaintToleration(Rule):
+class TaintToleration(StaticRule):
     name = "TaintToleration"
 
     def concerns(self, pod: Pod) -> bool:
@@ -32,16 +32,16 @@ class TaintToleration(Rule):
     def formula(self, turn: Turn, node: Node) -> smt.Bool:
         return smt.all_of(map(turn.lifted, barring(node.taints, turn.pod.profile.spec.tolerations)))
 
-    def candidates(self, pod: Pod, batch: Batch) -> Mask:
+    def eligible(self, pod: Pod, state: State) -> Mask:
         mask = self.census.once_per_class(
             self._classes, lambda n: not barring(n.taints, pod.profile.spec.tolerations)
         )
-        for taint in batch.start.lifted:
+        for taint in state.lifted:
             if taint.origin in ("node", "cordon") and (node := self.snapshot.node_by_name.get(taint.target)):
-                mask[node.index] = self.passes(pod, node, batch.start)
+                mask[node.index] = self.passes(pod, node, state)
         return mask
 
-    def node_symmetry(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
+    def node_symmetry(self, batch: Batch) -> Iterable[Column]:
         yield [
             None if batch.switchable.isdisjoint(node.taints) else node.index for node in self.snapshot.nodes
         ]

@@ -8,13 +8,23 @@ from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import counted
 from podfit.rules import smt
 from podfit.rules.census import Mask, Measure
-from podfit.rules.rule import Batch, Limit, Obstacle, Rule, Turn, domain_limits
+from podfit.rules.rule import (
+    Batch,
+    ClaimRule,
+    Column,
+    Elsewhere,
+    Limit,
+    Obstacle,
+    Turn,
+    distinct_columns,
+    domain_limits,
+)
 from podfit.rules.spare_volumes import Shelf, new_users
 from podfit.rules.state import State
 from podfit.rules.volume_claims import MAY_RUN_OUT, Binding, Bindings
 
 
-class VolumeBinding(Rule):
+class VolumeBinding(ClaimRule):
     name = "VolumeBinding"
 
     def __init__(self, snapshot: Snapshot) -> None:
@@ -80,7 +90,14 @@ class VolumeBinding(Rule):
             conditions.append(smt.at_most(smt.total(taken), shelf.stock.item(where[1])))
         return smt.all_of(conditions)
 
-    def candidates(self, pod: Pod, batch: Batch) -> Mask:
+    def depends_on(self, pod: Pod) -> Elsewhere:
+        return Elsewhere.NOTHING if self.has_exact_limits(pod) else Elsewhere.DEPARTURES
+
+    def has_exact_limits(self, pod: Pod) -> bool:
+        follows = any(binding.follows and self._bindings.is_shared(key) for key, binding in self._of(pod))
+        return not (follows or self._shelves_of(pod))
+
+    def eligible(self, pod: Pod, state: State) -> Mask:
         return np.asarray(np.all([binding.nodes for _, binding in self._of(pod)], axis=0))
 
     def limits(self, batch: Batch) -> Iterable[Limit]:
@@ -89,13 +106,18 @@ class VolumeBinding(Rule):
                 rooms = np.maximum(shelf.stock - batch.start.tally(shelf.takers, shelf.topology).counts, 0)
                 yield from domain_limits(shelf.takers.name, demand, shelf.topology, rooms)
 
-    def node_symmetry(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
+    def node_symmetry(self, batch: Batch) -> Iterable[Column]:
         for shelf in self._bindings.shelves:
-            yield shelf.topology.likeness(shelf.stock)
+            yield shelf.topology.symmetry(shelf.stock)
             for measure in (shelf.takers, *shelf.shared):
-                yield shelf.topology.likeness(batch.start.tally(measure, shelf.topology).counts)
+                yield shelf.topology.symmetry(batch.start.tally(measure, shelf.topology).counts)
         for key, follows in {(key, b.follows) for pod in batch.pods for key, b in self._of(pod) if b.follows}:
-            yield follows.likeness(batch.start.tally(self._users_of(key), follows).counts)
+            yield follows.symmetry(batch.start.tally(self._users_of(key), follows).counts)
+
+    def node_signatures(self, batch: Batch) -> Iterable[Column]:
+        pods = list(filter(self.concerns, batch.pods))
+        yield from distinct_columns(self.eligible(pod, batch.start) for pod in pods)
+        yield from () if all(map(self.has_exact_limits, pods)) else super().node_signatures(batch)
 
     def caveats(self, pods: Sequence[Pod]) -> Iterable[str]:
         for pod in pods:

@@ -7,11 +7,17 @@ import numpy as np
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.rules import smt
 from podfit.rules.census import Measure
-from podfit.rules.rule import Batch, Limit, Obstacle, Rule, Turn
+from podfit.rules.rule import (
+    Batch,
+    ClaimRule,
+    Limit,
+    Obstacle,
+    Turn,
+)
 from podfit.rules.state import State
 
 
-class VolumeRestrictions(Rule):
+class VolumeRestrictions(ClaimRule):
     name = "VolumeRestrictions"
     limits_suffice = True
 

@@ -1,7 +1,7 @@
 """The Filter phase: finds the nodes that are feasible for a pod, with arrays where a rule allows it."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from functools import cached_property
 
 import numpy as np
@@ -10,25 +10,12 @@ from podfit.model.clock import tick
 from podfit.model.snapshot import Pod
 from podfit.rules.census import Ints, Mask
 from podfit.rules.filters import Filters
-from podfit.rules.inter_pod_affinity import PodAffinity, PodAntiAffinity
-from podfit.rules.node_affinity import NodeAffinity
-from podfit.rules.node_ports import NodePorts
 from podfit.rules.node_resources import NodeResourcesFit
-from podfit.rules.pod_topology_spread import PodTopologySpread
-from podfit.rules.rule import Batch, Rule
 from podfit.rules.state import State, Step
-from podfit.rules.taint_toleration import TaintToleration
-from podfit.rules.volume_binding import VolumeBinding
 from podfit.scheduler.scoring.capacity import Capacity
 from podfit.scheduler.scoring.dynamic_resources import rank_score
 from podfit.scheduler.scoring.plugin import FeasibleNodes
 
-_STATIC_RULES = (NodeAffinity, TaintToleration, VolumeBinding)
-_VECTORISED_RULES = (
-    *(NodeAffinity, TaintToleration, NodePorts, NodeResourcesFit),
-    *(PodAffinity, PodAntiAffinity, PodTopologySpread),
-)
-"""The rules that filter all nodes at once. Other rules, and nodes with nominees, are tested node by node."""
 _UNTRIED, _NO_DEVICES = -2, -1
 
 
@@ -38,7 +25,6 @@ class NodeFilter:
     def __init__(self, state: State) -> None:
         self._state, self._nodes = state, state.snapshot.nodes
         self._filters, self._capacity = state.snapshot.derive(Filters), state.snapshot.derive(Capacity)
-        self._now = Batch((), state, frozenset(), np.zeros((0, len(self._nodes)), dtype=np.int64))
         self._eligible: dict[int, Mask] = {}
         self._rank_scores: dict[Hashable, Ints] = {}
         self._steps_seen = len(state.steps)
@@ -47,20 +33,22 @@ class NodeFilter:
         """Returns the nodes that labels, taints and volumes allow, whichever pods come or go."""
         pod_class = self._filters.class_of(pod)
         if pod_class not in self._eligible:
-            mask = np.ones(len(self._nodes), dtype=np.bool_)
-            for rule in self._filters.concerning(pod):
-                if isinstance(rule, _STATIC_RULES):
-                    mask &= rule.candidates(pod, self._now)
-            self._eligible[pod_class] = mask
+            self._eligible[pod_class] = self._filters.eligible(pod, self._state)
         return self._eligible[pod_class]
 
     def feasible(self, pod: Pod) -> FeasibleNodes:
         filters, state = self._filters, self._state
         mask, rules = self.eligible(pod).copy(), filters.concerning(pod)
+        others = []
         for rule in rules:
-            for narrower in self._masks(rule, pod):
-                mask &= narrower
-        others = [r for r in rules if not isinstance(r, _VECTORISED_RULES) and r is not filters.devices]
+            if isinstance(rule, NodeResourcesFit):
+                # The scores need these sums anyway.
+                for resource in pod.profile.requests:
+                    mask &= self._capacity.has_room(pod, resource, self._capacity.used(resource, state))
+            elif not (rule.masks_suffice or rule.allocates):
+                others.append(rule)
+            elif (open_now := rule.open_now(pod, state)) is not None:
+                mask &= open_now
         for index in np.flatnonzero(mask).tolist() if others else ():
             mask[index] = all(rule.passes(pod, self._nodes[index], state) for rule in others)
         for index, nominees in state.nominees.items():
@@ -73,15 +61,6 @@ class NodeFilter:
             np.full_like(nodes, _NO_DEVICES) if filters.error(pod) else self._rank_scores_on(pod, nodes)
         )
         return FeasibleNodes(nodes[rank_scores >= 0], rank_scores[rank_scores >= 0])
-
-    def _masks(self, rule: Rule, pod: Pod) -> Iterator[Mask]:
-        if isinstance(rule, NodeResourcesFit):
-            for resource in pod.profile.requests:
-                yield self._capacity.has_room(pod, resource, self._capacity.used(resource, self._state))
-        elif isinstance(rule, NodePorts):
-            yield rule.candidates(pod, self._now)
-        elif isinstance(rule, PodAffinity | PodAntiAffinity | PodTopologySpread):
-            yield rule.open_now(pod, self._state)
 
     def _rank_scores_on(self, pod: Pod, nodes: Ints) -> Ints:
         """Returns each node's rank score. It is cached for equal claims until the node's devices change."""

@@ -23,11 +23,20 @@ from podfit.rules.dynamic_resources.caveats import Caveats
 from podfit.rules.dynamic_resources.layouts import Layouts
 from podfit.rules.dynamic_resources.wording import Wording
 from podfit.rules.node_affinity import selected_nodes
-from podfit.rules.rule import Batch, Limit, Obstacle, Rule, Turn
+from podfit.rules.rule import (
+    Batch,
+    ClaimRule,
+    Column,
+    Elsewhere,
+    Limit,
+    Obstacle,
+    Turn,
+    distinct_columns,
+)
 from podfit.rules.state import State
 
 
-class DynamicResources(Rule):
+class DynamicResources(ClaimRule):
     name = "DynamicResources"
     allocates = True
 
@@ -153,7 +162,7 @@ class DynamicResources(Rule):
         admin = any(alternative.admin for want in wants for alternative in want.need.alternatives)
         return [*shared, self._claimants] if admin and self.catalog.inventory.room else shared
 
-    def node_symmetry(self, batch: Batch) -> Iterable[Sequence[Hashable]]:
+    def node_symmetry(self, batch: Batch) -> Iterable[Column]:
         return [self.layouts(batch).likeness()] if any(map(self.concerns, batch.pods)) else ()
 
     def needs_own_variables(self, pod: Pod) -> bool:
@@ -166,6 +175,21 @@ class DynamicResources(Rule):
 
     def preference_costs(self, pod: Pod, batch: Batch) -> Ints:
         return np.maximum(self.best_ranks(pod, batch), 0)
+
+    def node_signatures(self, batch: Batch) -> Iterable[Column]:
+        yield from distinct_columns(self.candidates(pod, batch) for pod in batch.pods if self.concerns(pod))
+        yield from self.node_symmetry(batch)
+        yield [
+            node.index in self.catalog.inventory.broken_pools and node.name for node in self.snapshot.nodes
+        ]
+
+    def depends_on(self, pod: Pod) -> Elsewhere:
+        competes = self._has_spanning_devices or any(map(self.is_shared, pod.claims))
+        return Elsewhere.DEPARTURES if competes else Elsewhere.NOTHING
+
+    @cached_property
+    def _has_spanning_devices(self) -> bool:
+        return any(len(device.nodes) > 1 for device in self.catalog.inventory.devices)
 
     def may_abort(self, pod: Pod) -> bool:
         return any(self.catalog.failure_of(w.need) or w.need.may_overflow for w in self.every_want(pod))

@@ -1,9 +1,7 @@
 """Nodes that can change places, each with its pods, and leave every answer as it was."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
-
-import numpy as np
+from collections.abc import Callable, Hashable, Sequence
 
 from podfit.devices.inventory import Device, inventory
 from podfit.model import api
@@ -12,11 +10,8 @@ from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import is_cordon
 from podfit.rules.census import Census, Topology
 from podfit.rules.filters import Filters
-from podfit.rules.node_affinity import NodeAffinity
-from podfit.rules.node_volume_limits import NodeVolumeLimits
-from podfit.rules.rule import Batch
 from podfit.rules.state import State
-from podfit.rules.volume_binding import VolumeBinding
+from podfit.solve.core.symmetry import node_classes_with_residents
 from podfit.solve.displacement.stand_ins import StandIns
 
 
@@ -45,7 +40,8 @@ class Likeness:
         """Nodes with different `marks` are never alike."""
         if self._is_blind:
             return self._census.each_node
-        return Topology(zip(marks, map(self._node, self._before.nodes), *self._columns(), strict=True))
+        residents = list(zip(marks, map(self._node, self._before.nodes), strict=True))
+        return node_classes_with_residents(State(self._filters.snapshot), self._classes, residents)
 
     def position(self, device: Device | None) -> int | None:
         """Among the devices of the one node that has it. Nodes that are alike are so position by position."""
@@ -99,13 +95,11 @@ class Likeness:
 
     def _pod(self, pod: Pod) -> int:
         tick()
-        profile, stand_in = pod.profile, self._stand_ins.of.get(pod)
+        stand_in = self._stand_ins.of.get(pod)
         description = (
             *(self._role(pod), pod.state, bool(pod.owners), pod.is_daemon, pod.is_mirror),
-            *(tuple(profile.requests.items()), profile.host_ports, profile.anti_affinity),
-            self._census.seen_as(profile),
+            self._filters.resident_class_of(pod),
             stand_in and self._filters.class_of(stand_in),
-            self._filters.snapshot.derive(NodeVolumeLimits).signature(pod),
             pod.name if self._is_entangled(pod) else len(pod.claims),
         )
         return self._numbers.setdefault(description, len(self._numbers))
@@ -122,10 +116,7 @@ class Likeness:
         return False
 
     def _node(self, node: Node) -> Hashable:
-        residents, report = (
-            self._before.residents[node.index],
-            self._before.store.of(api.CSINode).get(node.name),
-        )
+        residents = self._before.residents[node.index]
         owners: dict[Hashable, int] = {}
 
         def held_by(key: str) -> Hashable:
@@ -147,38 +138,11 @@ class Likeness:
             if self._is_own(d)
         )
         return (
-            frozenset(node.allocatable.items()),
             tuple(taint.spelling for taint in node.taints),
             any(map(is_cordon, node.source.spec.taints)),
             frozenset(Counter(map(self._pods.__getitem__, residents)).items()),
             devices,
-            report and tuple((d.name, d.allocatable and d.allocatable.count) for d in report.spec.drivers),
-            node.index in self._inventory.broken_pools and node.name,
         )
-
-    def _columns(self) -> Iterator[Sequence[Hashable]]:
-        snapshot, start = self._filters.snapshot, State(self._filters.snapshot)
-        count = len(snapshot.nodes)
-        batch = Batch(
-            [[pod] for pod in self._classes],
-            start,
-            frozenset(),
-            np.ones((len(self._classes), count), np.int64),
-        )
-        yield [index if index in start.nominees else None for index in range(count)]
-        masks = {}
-        for pod in self._classes:
-            tick()
-            for rule in self._filters.concerning(pod):
-                if isinstance(rule, NodeAffinity | VolumeBinding) or rule is self._filters.devices:
-                    mask = rule.candidates(pod, batch)
-                    masks[mask.tobytes()] = mask.tolist()
-        yield from masks.values()
-        yield from self._filters.devices.node_symmetry(batch)
-        keys = {term.topology_key for p in self._census.profiles for term in p.affinity + p.anti_affinity}
-        for key in keys | {spread.topology_key for p in self._census.profiles for spread in p.spread}:
-            topology = self._census.topology(key)
-            yield topology.likeness(np.zeros(len(topology.names), dtype=np.int64))
 
 
 def _holds(snapshot: Snapshot) -> dict[str, list[tuple[str, api.AllocatedDevice]]]:
