@@ -98,6 +98,12 @@ MISTAKES = [
         "at least 1",
     ),
     (build.pod("p", resourceClaims=[{"name": "a"}]), "spec.resourceClaims[0]", "exactly one of"),
+    (
+        build.pod("p", resourceClaims=[{"name": "a", "source": {"resourceClaimName": "c"}}]),
+        "spec.resourceClaims[0].source",
+        "older form",
+    ),
+    (build.claim("c") | {"spec": {"resourceClassName": "gpu"}}, "spec.resourceClassName", "older form"),
     (build.pod("p") | {"status": {"startTime": "today"}}, "status.startTime", "not a time"),
     (deployment(replicas="3"), "spec.replicas", "Remove the quotes"),
     (deployment(replicas=10**9), "spec.replicas", "at most 150,000"),

@@ -231,6 +231,8 @@ def test_unrelated_kinds_are_skipped():
         build.manifest("CSIDriver", "d", "storage.k8s.io/v1"),
         build.manifest("Node", "n1", "longhorn.io/v1beta2", spec={"disks": {}}),
         build.manifest("ControllerRevision", "r", "apps/v1", data={"spec": {"template": TEMPLATE}}),
+        build.manifest("NodeClaim", "c", "karpenter.sh/v1", spec={"resources": {"requests": {"cpu": "2"}}}),
+        build.manifest("ClusterPolicy", "p", "kyverno.io/v1", spec={"rules": [{"pattern": TEMPLATE}]}),
         build.manifest("AllowList", "a", "example.com/v1", items=["x"]),
     ]
     for store in (read_objects(OBJECTS + others, strict_kinds=True), read_text(json.dumps(OBJECTS + others))):

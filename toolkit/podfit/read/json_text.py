@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from podfit.model.errors import InputError
-from podfit.read.text import Text
+from podfit.read.text import MalformedError, Text
 
 _START = re.compile(rb'[\s\[]*+(?:\{\s*+["}]|\]|\{?\s*+\Z)')
 _BETWEEN = re.compile(rb"(?:\s+|==== START logs for .*?\n?==== END logs for [^\n]*)*+", re.DOTALL)
@@ -23,10 +23,6 @@ class Head(msgspec.Struct, rename="camel"):
     metadata: Any = None
     items: list[msgspec.Raw] | msgspec.UnsetType | None = msgspec.UNSET
     podfit: Any = None
-
-
-class MalformedError(InputError):
-    """Not JSON, though it may be YAML."""
 
 
 _decode_head = msgspec.json.Decoder(Head | list[msgspec.Raw]).decode

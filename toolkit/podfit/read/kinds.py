@@ -73,6 +73,12 @@ def kind_named(name: str, api_version: str) -> type[api.Object] | None:
     return kind
 
 
+def kind_of_resource(plural: str, group: str | None = None) -> type[api.Object] | None:
+    """Returns the kind that a name such as `pods` stands for, within one API group if that is given."""
+    named = (kind for kind, own in PLURALS.items() if own == plural)
+    return next((kind for kind in named if group in (None, group_of(kind.default_api_version))), None)
+
+
 def _nearest(given: str, choices: Iterable[str], cutoff: float) -> str | None:
     folded = {choice.lower(): choice for choice in choices}
     return next((folded[near] for near in get_close_matches(given.lower(), folded, 1, cutoff)), None)

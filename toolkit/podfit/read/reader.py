@@ -13,11 +13,11 @@ from podfit.model.errors import InputError
 from podfit.model.store import Origin, Store
 from podfit.model.words import listed, verb
 from podfit.read import fields, kinds, limits
-from podfit.read.json_text import Head, MalformedError, head_of, json_documents, looks_like_json
+from podfit.read.json_text import Head, head_of, json_documents, looks_like_json
 from podfit.read.merge import applied
 from podfit.read.save import read_saved
 from podfit.read.strict import Tolerated, decode_strictly
-from podfit.read.text import Text, release
+from podfit.read.text import MalformedError, Text, release
 from podfit.read.walk import Stranger, Walk, mappings_in
 from podfit.read.yaml_text import PLACEHOLDER, Repeated, yaml_documents
 
@@ -25,6 +25,11 @@ _ENOUGH_SIGHTINGS = 20
 """After so many objects with the same unknown field, the rest that have it are decoded the quick way."""
 _MAYBE_A_SLIP = re.compile(rb'[{$][{%(]|\$[A-Z_]|<no value>|"values":\[[^\]]*[^"],')
 _HISTORY = ("ControllerRevision", "Event", "PodMetrics")
+_PODLESS_GROUPS = (
+    *(".karpenter.sh", ".autoscaling.x-k8s.io", ".autoscaling.k8s.io", ".metrics.k8s.io"),
+    *(".apiextensions.k8s.io", ".admissionregistration.k8s.io", ".gatekeeper.sh", ".kyverno.io"),
+)
+"""The kinds of these API groups speak of containers and requests to size nodes or to judge pods, and make none."""
 _UNMODELLED_KINDS = {
     "CSIStorageCapacity": "podfit does not model storage capacity, so it assumes room for every new volume.",
     "KubeSchedulerConfiguration": "podfit does not read it, and applies the default profile.",
@@ -43,6 +48,10 @@ class TypeMeta(NamedTuple):
 _UNTYPED = TypeMeta()
 
 
+class KindlessError(InputError):
+    """The items of a list name no kind, and neither does the list. Go programs save lists so."""
+
+
 class Reader:
     """With `strict_kinds`, an unknown kind that holds a pod template is an error and not a caveat.
 
@@ -54,10 +63,13 @@ class Reader:
         self.gaps: list[str] = []
         self.origins: list[Origin] = []
         self.lists = 0
+        self.ignored = 0
+        """How many documents were passed over because they are no Kubernetes objects."""
         self._strict_kinds = strict_kinds
         self._served = served
         self._text: Text = b""
         self._among_others = False
+        self._implied: type[api.Object] | None = None
         self._in_snapshot = False
         self._tolerated: Tolerated = frozenset()
         self._strangers: dict[Stranger, dict[str, None]] = defaultdict(dict)
@@ -70,9 +82,15 @@ class Reader:
         origin = self.origins[-1] if len({each.context for each in self.origins}) == 1 else None
         return applied(Store(gaps=tuple(gaps), sources=tuple(sources), origin=origin), self.objects)
 
-    def add_text(self, data: Text, *, among_others: bool = False) -> None:
-        """`among_others` is for a file found in a folder, which need not be a manifest at all."""
-        self._text, self._among_others, self._in_snapshot = data, among_others, False
+    def add_text(
+        self, data: Text, *, among_others: bool = False, implied: type[api.Object] | None = None
+    ) -> None:
+        """Adds the objects of one file.
+
+        `among_others` is for a file found in a folder, which need not be a manifest at all. `implied` is the
+        kind that the file's path suggests, for objects that a program saved without their kind.
+        """
+        self._text, self._among_others, self._implied, self._in_snapshot = data, among_others, implied, False
         if not looks_like_json(data):
             self._add_yaml(data)
             return
@@ -156,6 +174,12 @@ class Reader:
 
     def _open_list(self, own: TypeMeta, metadata: Any, saved: Any) -> TypeMeta:
         """The type of the items that name none."""
+        if isinstance(metadata, Mapping) and metadata.get("continue"):
+            self.gaps.append(
+                f"The {own.kind or 'list'} in the input is one page of several, so objects are missing."
+            )
+        if own == _UNTYPED:
+            return own
         if not own.kind.endswith("List"):
             if not "List".startswith(own.kind):
                 raise InputError(f"must be List where there are items, not {own.kind!r}.", field="kind")
@@ -166,8 +190,6 @@ class Reader:
             self.gaps += snapshot.caveats
             self.origins += [snapshot.origin] if snapshot.origin else []
         self._in_snapshot = saved is not None
-        if isinstance(metadata, Mapping) and metadata.get("continue"):
-            self.gaps.append(f"The {own.kind} in the input is one page of several, so objects are missing.")
         return _UNTYPED if own.kind == "List" else TypeMeta(own.kind.removesuffix("List"), own.api_version)
 
     def _add_quickly(
@@ -189,11 +211,7 @@ class Reader:
 
     def _add_manifest(self, data: Mapping[str, Any], own: TypeMeta, place: str, indented: bool) -> None:
         if not own.kind:
-            if {"metadata", "spec", "Kind"} & data.keys():
-                raise InputError(
-                    "is missing. Every object has one, such as `kind: Pod`.", obj=place, field="kind"
-                )
-            self._refuse_as_no_manifest(place, "is not a Kubernetes object: it has no kind.")
+            self._add_kindless(data, own, place)
             return
         kind = None
         try:
@@ -208,6 +226,21 @@ class Reader:
             if error.field and own.api_version == kinds.V1BETA1:
                 error.field = error.field.replace(".exactly", "")
             raise
+
+    def _add_kindless(self, data: Mapping[str, Any], own: TypeMeta, place: str) -> None:
+        if not {"metadata", "spec", "Kind"} & data.keys():
+            self._refuse_as_no_manifest(place, "is not a Kubernetes object: it has no kind.")
+            return
+        # A typed manifest that lacks its kind is a mistake, and nothing is implied for it.
+        metadata = data.get("metadata")
+        dumped = isinstance(metadata, Mapping) and "uid" in metadata
+        saved = not own.api_version and (dumped or place.startswith("items["))
+        if not (saved and self._implied):
+            error = KindlessError if saved else InputError
+            raise error("is missing. Every object has one, such as `kind: Pod`.", obj=place, field="kind")
+        self._add_manifest(
+            data, TypeMeta(self._implied.__name__, self._implied.default_api_version), place, False
+        )
 
     def _add_carefully(self, kind: type[api.Object], data: Mapping[str, Any], own: TypeMeta) -> None:
         walk = Walk(kind, served=self._served, accepted=self._served or self._in_snapshot)
@@ -242,7 +275,7 @@ class Reader:
             )
         elif own.kind in _UNMODELLED_KINDS:
             self.gaps.append(f"The input has a {own.kind}. {_UNMODELLED_KINDS[own.kind]}")
-        elif own.kind not in _HISTORY and (path := _pod_template_in(data)) is not None:
+        elif _may_make_pods(own) and (path := _pod_template_in(data)) is not None:
             if self._strict_kinds:
                 raise InputError(
                     f"podfit cannot tell which pods this kind ({own.api_version or own.kind}) makes. "
@@ -254,6 +287,7 @@ class Reader:
     def _refuse_as_no_manifest(self, place: str, problem: str) -> None:
         if not self._among_others:
             raise InputError(f"{place} {problem} Save with `kubectl get ... -o json` or `-o yaml`.".lstrip())
+        self.ignored += 1
 
     def _template_gaps(self) -> Iterator[str]:
         for kind, names in self._templates.items():
@@ -283,7 +317,7 @@ def _type_of(kind: Any, api_version: Any, outer: TypeMeta, place: str) -> TypeMe
 
 def _is_list(own: TypeMeta, has_items: bool, metadata: Any) -> bool:
     named = isinstance(metadata, Mapping) and "name" in metadata
-    return own.kind == "List" or (has_items and not named and bool(own.kind or own.api_version))
+    return own.kind == "List" or (has_items and not named)
 
 
 def _require_items(has_items: bool) -> None:
@@ -299,6 +333,10 @@ def _name_in(data: Mapping[str, Any], kind: type[api.Object] | None) -> str:
     if kind:
         namespace = kind.namespaced and (namespace or "default")
     return f"{namespace}/{name}" if namespace and isinstance(namespace, str) else name
+
+
+def _may_make_pods(own: TypeMeta) -> bool:
+    return own.kind not in _HISTORY and not f".{kinds.group_of(own.api_version)}".endswith(_PODLESS_GROUPS)
 
 
 def _pod_template_in(data: Mapping[str, Any]) -> str | None:

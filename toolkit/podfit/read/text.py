@@ -5,6 +5,7 @@ import io
 import json
 import mmap
 import os
+import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -18,8 +19,15 @@ from podfit.read import limits
 STANDARD_INPUT = "-"
 _CHUNK = 2**22
 _MAPPED_FROM = 2**26
+_KUBECTL_FAILURE = re.compile(
+    rb"(error: \w+ |Error from server|Unable to connect to the server|The connection to the server).{0,200}"
+)
 
 Text = bytes | mmap.mmap
+
+
+class MalformedError(InputError):
+    """The text breaks the syntax of JSON or of YAML."""
 
 
 def label(path: str | os.PathLike[str]) -> str:
@@ -52,6 +60,22 @@ def read_utf8(path: str | os.PathLike[str]) -> Text:
         data = _bounded(gzip.GzipFile(fileobj=io.BytesIO(data)), most, "a gzip file of its size, unpacked")
     encoding = json.detect_encoding(data[:4])
     return data if encoding == "utf-8" else str(data, encoding).encode()
+
+
+def read_dump(path: str | os.PathLike[str]) -> Text:
+    """Returns the text of a file that should hold objects, and refuses what is often saved in their place."""
+    data = read_utf8(path)
+    if failure := _KUBECTL_FAILURE.match(data):
+        raise InputError(
+            f"holds an error message from kubectl: {failure[0].decode(errors='replace').strip()}"
+        )
+    if data[257:263] in (b"ustar\0", b"ustar ") and b"\0" in data[:257]:
+        raise InputError("is a tar archive. Unpack it, and give its folder.")
+    return data
+
+
+def is_blank(data: Text) -> bool:
+    return not re.search(rb"\S", data)
 
 
 def _content(path: Path) -> Text:

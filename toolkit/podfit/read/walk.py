@@ -15,6 +15,21 @@ from podfit.read.checks import checker, is_resource_name, joined
 from podfit.read.yaml_text import PLACEHOLDER, RENDER_FIRST, Repeated
 
 _EXPECTED = {str: "text", int: "a whole number", bool: "true or false", dict: "a mapping", tuple: "a list"}
+_OLDER_FORMS: Mapping[tuple[type, str], str] = {
+    (
+        api.PodClaim,
+        "source",
+    ): "is an older form, which Kubernetes 1.31 dropped. Put its field beside the name.",
+    (api.Device, "basic"): "exists in v1beta1 only. Put its fields beside the device's name.",
+    **{
+        (
+            api.ResourceClaimSpec,
+            name,
+        ): "is an older form, which Kubernetes 1.31 dropped. Use devices.requests."
+        for name in ("resourceClassName", "parametersRef")
+    },
+    (api.DeviceClassSpec, "suitableNodes"): "is an older form, which Kubernetes 1.32 dropped. Remove it.",
+}
 
 
 class Stranger(NamedTuple):
@@ -122,6 +137,8 @@ class Walk:
         elif part in fields.OPEN:
             if part is api.PathSource and name in fields.TELLTALES:
                 self._refuse_as_misplaced(name, path)
+        elif (part, name) in _OLDER_FORMS:
+            raise InputError(_OLDER_FORMS[part, name], field=joined(path, name))
         elif not name.startswith("x-"):
             if not (self._served or name in fields.unmodelled_fields(part)):
                 self._refuse_a_mistake(part, name, data, path)
@@ -147,8 +164,6 @@ class Walk:
             raise InputError(f"there is no such field. Did you mean {near!r}?", field=where)
         if near := _nearest(name, fields.TELLTALES.intersection(homes), 0.8):
             self._refuse_as_misplaced(near, path, spelt=name)
-        if part is api.Device and name == "basic":
-            raise InputError("exists in v1beta1 only. Put its fields beside the device's name.", field=where)
         if parent := _intended_parent(part, name, data):
             raise InputError(f"is not a field. Indent it under {parent}.", field=where)
         if not self._stored:

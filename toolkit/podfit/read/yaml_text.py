@@ -10,7 +10,7 @@ import yaml
 
 from podfit.model.errors import InputError
 from podfit.read import limits
-from podfit.read.text import Text
+from podfit.read.text import MalformedError, Text
 
 PLACEHOLDER = re.compile(
     r"\{\{[- ]*[.$a-zA-Z].*?\}\}|\{%.*?%\}|\$\{\w[^{}]*\}|\$\([A-Z_]+\)|^[\w./-]*\$[A-Z_]{2}\w*|<no value>"
@@ -38,7 +38,7 @@ def yaml_documents(text: Text) -> Iterator[tuple[int, Any]]:
     try:
         yield from _Builder(data).documents()
     except yaml.MarkedYAMLError as error:
-        raise InputError(_syntax_problem(error, data)) from None
+        raise MalformedError(_syntax_problem(error, data)) from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         raise InputError(f"line {line} is not UTF-8 text: {error.reason}. Save the file as UTF-8.") from None
