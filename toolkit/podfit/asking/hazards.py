@@ -11,7 +11,7 @@ from podfit.model.taints import Taint, barring, tolerates
 from podfit.model.words import counted, listed, verb
 from podfit.rules.filters import Filters
 from podfit.rules.node_resources import NodeResourcesFit
-from podfit.workloads.gaps import some
+from podfit.workloads.caveats.input import some
 
 
 def about_residents(snapshot: Snapshot) -> list[str]:

@@ -16,23 +16,24 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted
 from podfit.workloads.adapter import Family, Workload
 from podfit.workloads.admission import Admission
+from podfit.workloads.family import family_of, owners_in, pods_of
 from podfit.workloads.kinds import KINDS, workloads_of
 from podfit.workloads.kinds.replica_set import replica_set_of
-from podfit.workloads.lookup import family_of, find, owners_in, pods_of
+from podfit.workloads.lookup import find
 from podfit.workloads.quota import refused_by_quota
 from podfit.workloads.replicas import MOST_REPLICAS
 from podfit.workloads.resolve import resolve
 
 
 def subject_of(snapshot: Snapshot, name: str) -> tuple[Workload | None, Sequence[Pod]]:
-    """The topmost workload in the input that a name leads to, and its pods. Without one, the pods named."""
+    """Returns the topmost workload in the input that a name leads to and its pods, or else the pods named."""
     named, owners = find(snapshot, name), snapshot.derive(owners_in)
     chain = owners.above(named.workload) if named.workload else named.pods[0].owners
     if not (named.workload or named.is_pod):
         chain = chain[: chain.index(named.name)]
         below = {each for pod in named.pods for each in pod.owners[: len(chain)] if each in owners.workloads}
         chain = chain if below <= set(chain) else ()
-    workload = next(filter(None, map(owners.workloads.get, reversed(chain))), None)
+    workload = owners.nearest(reversed(chain))
     if (workload and workload.per_node) or any(pod.is_daemon or pod.is_mirror for pod in named.pods):
         raise InputError(f"{named.name} belongs to a DaemonSet or a kubelet, whose pods go with their nodes.")
     return workload, pods_of(snapshot, workload) if workload else named.pods
@@ -54,7 +55,7 @@ class Replicas:
         """Further replicas come after these, so the held ones need room too."""
 
     def grown(self, count: int) -> tuple[Snapshot, list[Pod]]:
-        """The snapshot with further replicas, and those in the order of their making. No quota holds them."""
+        """Returns the snapshot with further replicas, and those in the order of their making. No quota holds them."""
         old, workload = self._snapshot, self._maker.grown(self._family, count)
         workload = replace(workload, metadata=replace(workload.metadata, deletion_timestamp=None))
         store = old.store.put([*self._claim_templates, workload])
@@ -66,10 +67,15 @@ class Replicas:
 
     def samples(self) -> tuple[Snapshot, list[Pod]]:
         """Returns enough further replicas that all later ones are like the last."""
+        one, two = (self._maker.grown(self._family, n).pod_sets(self._snapshot.store) for n in (1, 2))
+        if sum(each.count for each in two) > sum(each.count for each in one) + 1:
+            raise InputError(
+                f"Each {self._maker.unit} of {self.name} is several pods, and podfit counts single ones."
+            )
         return self.grown(min(self._maker.unlike_replicas(self._snapshot) + 2, self.most))
 
     def allowed(self, snapshot: Snapshot, samples: Sequence[Pod], wanted: int) -> tuple[int, str]:
-        """How many of so many the API server would create, after the pods that wait now, and why no more."""
+        """Returns how many of so many the API server would create, after those that wait, and why no more."""
         store, last = self._snapshot.store, samples[-1]
         if refusal := Admission(store).refusal(last.source):
             return 0, refusal

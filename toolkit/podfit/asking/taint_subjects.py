@@ -13,8 +13,8 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint, taint_from
 from podfit.rules.node_affinity import NodeAffinity
 from podfit.workloads.admission import Admission
+from podfit.workloads.family import owners_in
 from podfit.workloads.kinds import workloads_of
-from podfit.workloads.owners import Owners
 from podfit.workloads.templates import labelled, pod_from
 
 
@@ -50,7 +50,7 @@ def visitors(snapshot: Snapshot) -> list[Visitor]:
 
 def _templates(snapshot: Snapshot) -> Iterator[tuple[str, Pod]]:
     """The pod that each workload would make. A DaemonSet's controller judges nodes before admission."""
-    admission, owners, profiles = Admission(snapshot.store), Owners(snapshot.store), Profiles()
+    admission, owners, profiles = Admission(snapshot.store), snapshot.derive(owners_in), Profiles()
     for workload in workloads_of(snapshot.store):
         for pod_set in workload.pod_sets(snapshot.store):
             made = pod_from(workload, labelled(pod_set.template, pod_set.labels), workload.metadata.name)

@@ -10,7 +10,7 @@ from podfit.cluster.cluster import Cluster, from_store
 from podfit.model.errors import InputError, suggestion
 from podfit.read.files import read_paths
 from podfit.read.objects import read_objects
-from podfit.workloads.partial import missing_pods
+from podfit.workloads.caveats.partial_dump import missing_pods
 
 _EXAMPLES = Path(__file__).parents[1] / "data"
 

@@ -9,14 +9,14 @@ from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.store import Store
 from podfit.workloads.admission import as_successor
 from podfit.workloads.claims import released
+from podfit.workloads.family import template_of
 from podfit.workloads.kinds import controller_kind
-from podfit.workloads.lookup import template_of
-from podfit.workloads.pods import PLANNED_MARK
+from podfit.workloads.pod_states import PLANNED_MARK
 from podfit.workloads.templates import pinned, unbound
 
 
 def movable(snapshot: Snapshot, nodes: Iterable[Node]) -> list[Pod]:
-    """The pods that a drain of these nodes evicts: all but DaemonSet and mirror pods."""
+    """Returns the pods that a drain of these nodes evicts: all but DaemonSet and mirror pods."""
     residents = (pod for node in nodes for pod in snapshot.residents[node.index])
     return [pod for pod in residents if not (pod.is_daemon or pod.is_mirror)]
 
@@ -44,7 +44,7 @@ def evict(snapshot: Snapshot, pods: Iterable[Pod], *, delete: Iterable[Pod] = ()
 
 
 def _successor(snapshot: Snapshot, pod: Pod) -> api.Pod:
-    """The pod's own spec, since webhooks may have added to it, with what edits added to its template."""
+    """The successor has the pod's spec, which webhooks may have added to, and what edits added to its template."""
     source, current = pod.source, template_of(snapshot, pod)
     spec = replace(source.spec, node_name="")
     if current:
@@ -101,14 +101,14 @@ def _released_claims(snapshot: Snapshot, leaving: dict[str, Pod]) -> Iterator[ap
 
 
 def own_claims(pod: Pod) -> list[str]:
-    """Those that were made for it, as opposed to those that it names."""
+    """Returns the claims that were made for the pod, as opposed to those that it names."""
     entries = pod.source.spec.resource_claims
     named = {f"{pod.profile.namespace}/{entry.resource_claim_name}" for entry in entries}
     return [key for key in pod.claims if key not in named]
 
 
 def _belongings(store: Store, pods: Iterable[Pod]) -> Iterator[api.Object]:
-    """The claims that were made for these pods alone, and go with them."""
+    """Yields the claims that were made for these pods alone, and go with them."""
     claims, volumes = store.of(api.ResourceClaim), store.of(api.PersistentVolumeClaim)
     for pod in pods:
         yield from (claims[key] for key in own_claims(pod) if key in claims)
@@ -117,7 +117,7 @@ def _belongings(store: Store, pods: Iterable[Pod]) -> Iterator[api.Object]:
 
 
 def stored(snapshot: Snapshot, pod: Pod) -> api.Pod:
-    """The object to edit for a pod. A planned replica gets one, which then counts towards its workload."""
+    """Returns the object to edit for a pod. A planned replica gets one, which then counts towards its workload."""
     return _marked(pod.source) if pod.planned else snapshot.store.of(api.Pod)[pod.name]
 
 

@@ -15,7 +15,8 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted
 from podfit.workloads.adapter import Workload
 from podfit.workloads.budgets import is_ready
-from podfit.workloads.lookup import family_of, find_workload, owners_in
+from podfit.workloads.family import family_of, owners_in
+from podfit.workloads.lookup import find_workload
 from podfit.workloads.replicas import MOST_REPLICAS, is_active
 
 

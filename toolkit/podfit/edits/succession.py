@@ -8,10 +8,10 @@ from podfit.model.profile import Profile, Profiles
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.workloads.adapter import Workload
 from podfit.workloads.admission import Admission, as_successor
-from podfit.workloads.doubts import lags
-from podfit.workloads.gaps import some
+from podfit.workloads.caveats.input import some
+from podfit.workloads.caveats.replicas import lags
+from podfit.workloads.family import owner_of, template_of
 from podfit.workloads.kinds import controller_kind
-from podfit.workloads.lookup import owner_of, template_of
 from podfit.workloads.quota import Quotas
 
 _UNREACHABLE, _OUT_OF_SERVICE = "node.kubernetes.io/unreachable", "node.kubernetes.io/out-of-service"
@@ -28,7 +28,7 @@ _UNLIKE = (
 
 
 def refusal(snapshot: Snapshot, pod: Pod) -> str:
-    """Why the API server would not create the successor of this pod, evicted alone. Empty if it would."""
+    """Returns why the API server would not create the successor of this pod, evicted alone, or an empty string."""
     return snapshot.derive(_Readmission).refusal(pod)
 
 

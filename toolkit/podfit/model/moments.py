@@ -11,7 +11,7 @@ from podfit.model.snapshot import Snapshot
 
 @lru_cache(maxsize=4096)
 def moment(given: str | datetime, what: str = "A timestamp in the input") -> datetime:
-    """In UTC, which is also what a time with no zone is taken for."""
+    """Returns the time in UTC. A time with no zone is taken to be in UTC."""
     try:
         found = given if isinstance(given, datetime) else datetime.fromisoformat(given.strip().upper())
         return found.astimezone(UTC) if found.tzinfo else found.replace(tzinfo=UTC)

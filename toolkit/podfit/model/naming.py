@@ -13,18 +13,18 @@ def kind_name(kind: type[api.Object]) -> str:
 
 
 def full_name(obj: api.Object) -> str:
-    """`namespace/kind/name` with the kind in lower case, or `kind/name` for a cluster-wide object."""
+    """Returns `namespace/kind/name` with the kind in lower case, or `kind/name` for a cluster-wide object."""
     name = f"{kind_name(type(obj))}/{obj.metadata.name}"
     return f"{obj.metadata.namespace}/{name}" if obj.namespaced else name
 
 
 def title(obj: api.Object) -> str:
-    """`Kind namespace/name`, as errors and gaps name an object."""
+    """Returns `Kind namespace/name`, as errors and gaps name an object."""
     return f"{type(obj).__name__} {obj.key}"
 
 
 def unused(stem: str, taken: Container[str]) -> str:
-    """`stem`, or else the first of `stem-2`, `stem-3` and so on that is not taken."""
+    """Returns `stem`, or else the first of `stem-2`, `stem-3` and so on that is not taken."""
     if stem not in taken:
         return stem
     return next(name for n in count(2) if (name := f"{stem}-{n}") not in taken)

@@ -29,7 +29,7 @@ class Node:
 
 
 def nodes_of(store: Store) -> tuple[Node, ...]:
-    """Sorted by name."""
+    """Returns the nodes, sorted by name."""
     return tuple(
         Node(index, name, node.metadata.labels, node_allocatable(node), node_taints(node), node)
         for index, (name, node) in enumerate(sorted(store.of(api.Node).items()))
@@ -39,11 +39,11 @@ def nodes_of(store: Store) -> tuple[Node, ...]:
 @dataclass(frozen=True, eq=False, slots=True)
 class Pod:
     name: str
-    """`namespace/name`."""
+    """Its name is spelt `namespace/name`."""
     state: PodState
     profile: Profile
     source: api.Pod
-    """After admission. Made from the template where the pod is a replica that its workload lacks."""
+    """The object after admission. That of a replica which its workload lacks is made from the template."""
     node: str | None = None
     nominated: str | None = None
     workload: str | None = None
@@ -76,14 +76,14 @@ class Snapshot:
     nodes: tuple[Node, ...]
     pods: Mapping[str, Pod]
     claims: Mapping[str, api.ResourceClaim]
-    """Those of the input and those that templates will make."""
+    """The claims of the input, and those that templates will make."""
     volume_claims: Mapping[str, api.PersistentVolumeClaim]
     gaps: tuple[str, ...] = ()
-    """The store's, and those found while making the pods."""
+    """The store's caveats, and those found while making the pods."""
     _derived: dict[Callable[..., Any], Any] = field(default_factory=dict, init=False, repr=False)
 
     def derive(self, build: Callable[["Snapshot"], Derived]) -> Derived:
-        """`build(self)`, worked out once. Later layers keep their indexes here."""
+        """Returns `build(self)`, which is worked out once. Later layers keep their indexes here."""
         if build not in self._derived:
             # If two threads build it at once, both must go on with the same one.
             self._derived.setdefault(build, build(self))

@@ -23,7 +23,7 @@ class Origin:
 
 @dataclass(frozen=True, eq=False)
 class Store:
-    """Immutable. A changed store shares the tables of the kinds that did not change."""
+    """A store is immutable. A changed store shares the tables of the kinds that did not change."""
 
     tables: Mapping[type[api.Object], Mapping[str, api.Object]] = field(default_factory=dict)
     gaps: tuple[str, ...] = ()
@@ -34,7 +34,7 @@ class Store:
     """Set by a live read, and by a snapshot of one."""
 
     def of(self, kind: type[Kind]) -> Mapping[str, Kind]:
-        """The objects of one kind, by `Object.key`."""
+        """Returns the objects of one kind, by `Object.key`."""
         return cast("Mapping[str, Kind]", self.tables.get(kind, _NONE))
 
     def __iter__(self) -> Iterator[api.Object]:
@@ -42,7 +42,7 @@ class Store:
             yield from table.values()
 
     def put(self, objects: Iterable[api.Object]) -> "Store":
-        """With these objects added, each in place of one of the same kind and name."""
+        """Returns the store with these objects, each in place of one of the same kind and name."""
         changed: dict[type[api.Object], dict[str, api.Object]] = {}
         for obj in objects:
             self._editable(changed, type(obj))[obj.key] = obj

@@ -5,15 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from podfit.devices.inventory import inventory
-from podfit.model.naming import full_name
 from podfit.model.snapshot import Node, Snapshot
 from podfit.model.words import counted
 from podfit.views.frames.cluster import model_of
 from podfit.views.nodes.pools import POOL_LABELS, ZONE_LABELS, pool_of, zone_of
 from podfit.workloads.adapter import Workload
-from podfit.workloads.kinds import workloads_of
-from podfit.workloads.lookup import pods_of
-from podfit.workloads.owners import Owners
+from podfit.workloads.family import owners_in, pods_of
 
 
 class Choice(NamedTuple):
@@ -66,9 +63,11 @@ def devices(snapshot: Snapshot) -> list[Choice]:
 
 def top_workloads(snapshot: Snapshot) -> dict[str, Workload]:
     """Returns the workloads that no other workload in the input controls."""
-    owners, known = Owners(snapshot.store), {full_name(each): each for each in workloads_of(snapshot.store)}
+    owners = snapshot.derive(owners_in)
     return {
-        name: each for name, each in sorted(known.items()) if known.keys().isdisjoint(owners.above(each)[1:])
+        name: each
+        for name, each in sorted(owners.workloads.items())
+        if not owners.nearest(owners.above(each)[1:])
     }
 
 

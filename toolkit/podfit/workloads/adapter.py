@@ -211,7 +211,9 @@ class Workload(api.Object, frozen=True, kw_only=True):
         `ranked` has its active pods that exist, with the first to be deleted first.
         """
         members = self.members(family._replace(pods=ranked))
-        return [p for each, own in members for p in own[: max(0, len(own) - self.wanted(each, family))]], []
+        return [
+            p for each, own in members for p in own[: max(0, len(own) - self.wanted(each, family))]
+        ], list(family.children)
 
     def current_size(self, family: Family) -> int:
         """Returns the size from which further replicas are counted."""

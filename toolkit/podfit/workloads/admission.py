@@ -21,7 +21,7 @@ _DEFAULT_TOLERATIONS = tuple(
 
 
 def as_successor(pod: api.Pod) -> api.Pod:
-    """Marked as standing for the pod that will replace it, which the API server has yet to admit."""
+    """Marks the pod as standing for its successor, which the API server has yet to admit."""
     annotations = pod.metadata.annotations | {_SUCCESSOR_MARK: "true"}
     return replace(pod, metadata=replace(pod.metadata, annotations=annotations))
 
@@ -35,7 +35,7 @@ def _is_admitted(pod: api.Pod) -> bool:
 
 
 class Admission:
-    """Admitting a pod twice changes nothing more."""
+    """The admission plugins of one cluster. Admitting a pod twice changes nothing more."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -58,7 +58,7 @@ class Admission:
         return replace(pod, spec=spec)
 
     def refusal(self, pod: api.Pod) -> str:
-        """Why the API server would not create this admitted pod, or nothing."""
+        """Returns why the API server would not create this admitted pod, or an empty string."""
         if _is_admitted(pod):
             return ""
         spec = pod.spec

@@ -24,7 +24,7 @@ _DO_NOT_DISRUPT = {
 @dataclass(frozen=True, eq=False)
 class Budget:
     name: str
-    """`namespace/name`."""
+    """Its name is spelt `namespace/name`."""
     pods: frozenset[str]
     """Every pod that it selects and that has not ended."""
     guarded: frozenset[str]
@@ -34,19 +34,19 @@ class Budget:
 
 
 def budgets(snapshot: Snapshot) -> tuple[Budget, ...]:
-    """Sorted by name."""
+    """Returns the cluster's budgets, sorted by name."""
     return snapshot.derive(_build)
 
 
 def exceeded(snapshot: Snapshot, evicted: Iterable[Pod]) -> list[tuple[Budget, int]]:
-    """The budgets that evicting these pods at once would exceed, each with the number of evictions."""
+    """Returns the budgets that evicting these pods at once would exceed, each with the number of evictions."""
     names = {pod.name for pod in evicted}
     counts = ((budget, len(budget.guarded & names)) for budget in budgets(snapshot))
     return [(budget, evictions) for budget, evictions in counts if evictions > budget.allowed]
 
 
 def doubly_covered(snapshot: Snapshot) -> Mapping[str, list[str]]:
-    """The budgets of each pod that has several. The eviction API refuses such a pod whatever they allow."""
+    """Returns the budgets of each pod that has several. The Eviction API refuses such a pod."""
     covering = defaultdict(list)
     for budget in budgets(snapshot):
         for name in budget.pods:
@@ -55,7 +55,7 @@ def doubly_covered(snapshot: Snapshot) -> Mapping[str, list[str]]:
 
 
 def do_not_disrupt(obj: api.Object) -> str | None:
-    """The annotation by which a pod or a node asks autoscalers to leave it alone, if it has one."""
+    """Returns the annotation by which a pod or a node asks autoscalers to leave it alone, if any."""
     annotations = obj.metadata.annotations
     return next((key for key, value in _DO_NOT_DISRUPT.items() if annotations.get(key) == value), None)
 
@@ -110,7 +110,7 @@ def _budget(
 
 
 def _expected(pods: Iterable[Pod], scales: Mapping[str, int]) -> int:
-    """The replicas that the pods' controllers ask for. A pod whose controller is unknown counts as one."""
+    """Returns the replicas that the pods' controllers ask for. A pod with no known controller counts as one."""
     controllers, others = set(), 0
     for pod in pods:
         if known := [owner for owner in pod.owners if owner in scales]:

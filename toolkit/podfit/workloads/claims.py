@@ -16,7 +16,7 @@ _DEFAULT_CLASS = (
 
 
 def released(claim: api.ResourceClaim, gone: Container[str]) -> api.ResourceClaim:
-    """Without its reservations for these pods, and without its devices if no one else uses it."""
+    """Returns the claim without these pods' reservations, and without its devices if no one else uses it."""
     namespace, before = claim.metadata.namespace, claim.status.reserved_for
     left = [
         user for user in before if user.resource not in ("pods", "") or f"{namespace}/{user.name}" not in gone
@@ -39,7 +39,7 @@ class DeviceClaims:
         }
 
     def of(self, pod: api.Pod, *, waiting: bool) -> tuple[str, ...]:
-        """The keys of the pod's claims. Those that a waiting pod lacks are made."""
+        """Returns the keys of the pod's claims. Those that a waiting pod lacks are made."""
         extended = pod.status.extended_resource_claim_status
         if not (pod.spec.resource_claims or extended):
             return ()

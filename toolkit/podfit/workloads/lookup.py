@@ -6,15 +6,18 @@ from typing import NamedTuple
 
 from podfit.model import api
 from podfit.model.errors import InputError, suggestion
-from podfit.model.naming import full_name
-from podfit.model.selectors import Selector, equalities, selector_of, selects
+from podfit.model.selectors import selects
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.spelling import looks_like_selector, parse_selector
 from podfit.model.words import listed
-from podfit.workloads.adapter import Family, Workload
-from podfit.workloads.kinds import KINDS, controller_kind, workloads_of
-from podfit.workloads.owners import Owners
-from podfit.workloads.templates import HASH_LABEL, REVISION_LABEL
+from podfit.workloads.adapter import Workload
+from podfit.workloads.family import family_of as family_of  # TRANSITION
+from podfit.workloads.family import owner_of as owner_of
+from podfit.workloads.family import owners_in as owners_in
+from podfit.workloads.family import pods_by_owner
+from podfit.workloads.family import pods_of as pods_of
+from podfit.workloads.family import template_of as template_of
+from podfit.workloads.kinds import KINDS, workloads_of
 
 NodeChoice = str | Mapping[str, str] | Iterable[str]
 PodChoice = str | Mapping[str, str] | Iterable[str | Mapping[str, str]]
@@ -36,7 +39,7 @@ class Named(NamedTuple):
     """A pod or a controller. A controller need not be in the input."""
 
     name: str
-    """`namespace/kind/name`."""
+    """Its name is spelt `namespace/kind/name`."""
     pods: Sequence[Pod]
     workload: Workload | None = None
 
@@ -46,73 +49,23 @@ class Named(NamedTuple):
 
 
 def kind_spellings(text: str) -> set[str]:
-    """The kinds, in lower case, that `deploy`, `Deployment` or `deployments.apps` may mean."""
+    """Returns the kinds, in lower case, that `deploy`, `Deployment` or `deployments.apps` may mean."""
     kind = text.lower().partition(".")[0]
     short = SHORT_KINDS | {each.short_name: each.__name__.lower() for each in KINDS}
     return {short.get(kind, kind), kind.removesuffix("s"), kind.removesuffix("es")}
 
 
-def _controllers(snapshot: Snapshot) -> dict[str, Named]:
-    members: dict[str, list[Pod]] = defaultdict(list)
-    for pod in snapshot.pods.values():
-        for owner in pod.owners:
-            members[owner].append(pod)
-    present = {full_name(workload): workload for workload in workloads_of(snapshot.store)}
-    return {name: Named(name, members[name], present.get(name)) for name in sorted({*members, *present})}
-
-
 def _by_short_name(snapshot: Snapshot) -> dict[str, list[Named]]:
     index: dict[str, list[Named]] = defaultdict(list)
-    for name, named in snapshot.derive(_controllers).items():
+    members, present = snapshot.derive(pods_by_owner), snapshot.derive(owners_in).workloads
+    for name in sorted({*members, *present}):
         namespace, _, own = name.split("/", 2)
-        index[f"{namespace}/{own}"].append(named)
+        index[f"{namespace}/{own}"].append(Named(name, members.get(name, ()), present.get(name)))
     return dict(index)
-
-
-def pods_of(snapshot: Snapshot, workload: api.Object) -> Sequence[Pod]:
-    """The workload's pods in every state, those of its ReplicaSets included."""
-    named = snapshot.derive(_controllers).get(full_name(workload))
-    return named.pods if named else ()
-
-
-def family_of(snapshot: Snapshot, workload: Workload) -> Family:
-    children = snapshot.derive(owners_in).children.get(full_name(workload), ())
-    return Family(snapshot.store, pods_of(snapshot, workload), children)
 
 
 def sets_of(snapshot: Snapshot, workload: Workload) -> Sequence[Workload]:  # TRANSITION
     return family_of(snapshot, workload).children
-
-
-def owners_in(snapshot: Snapshot) -> Owners:
-    return Owners(snapshot.store)
-
-
-def template_of(snapshot: Snapshot, pod: Pod) -> api.PodTemplate | None:
-    """Returns the template from which the pod's controller would make it now, if the input has that."""
-    owner = owner_of(snapshot, pod)
-    pod_set = owner.pod_set_of(pod.profile.labels, snapshot.store) if owner else None
-    return pod_set.template if pod_set else None
-
-
-def owner_of(snapshot: Snapshot, pod: Pod) -> Workload | None:
-    """The pod's nearest controller that is in the input."""
-    known = snapshot.derive(_controllers)
-    return next(filter(None, (known[name].workload for name in pod.owners)), None)
-
-
-def sibling_selector(snapshot: Snapshot, pod: Pod) -> Selector:
-    """Returns the controller's selector for kube-scheduler's default spread, or a guess if the input lacks it."""
-    is_legacy = bool(pod.owners) and pod.owners[0].split("/")[1] == "replicationcontroller"
-    if not (is_legacy or controller_kind(pod).spreads_by_default):
-        return ()
-    labels = pod.profile.labels
-    for owner in filter(None, map(snapshot.derive(owners_in).workloads.get, pod.owners)):
-        if owner.selector:
-            revision = {HASH_LABEL: labels[HASH_LABEL]} if owner.manages and HASH_LABEL in labels else {}
-            return selector_of(owner.selector) + equalities(revision)
-    differing = (*controller_kind(pod).own_labels, REVISION_LABEL)
-    return equalities({key: value for key, value in labels.items() if key not in differing})
 
 
 def _candidates(snapshot: Snapshot, name: str) -> list[Named]:
@@ -124,7 +77,10 @@ def _candidates(snapshot: Snapshot, name: str) -> list[Named]:
     if key in snapshot.pods:
         found.insert(0, Named(f"{parts[0]}/pod/{parts[-1]}", (snapshot.pods[key],)))
     if len(parts) == 3:
-        return [each for each in found if each.name.split("/")[1] in kind_spellings(parts[1])]
+        exact = [each for each in found if each.name.split("/")[1] == parts[1].lower()]
+        return exact or [
+            each for each in found if each.name.split("/")[1].partition(".")[0] in kind_spellings(parts[1])
+        ]
     if len(found) < 2:
         return found
     # An operator's object often shares its name with the one workload that it makes.
@@ -134,7 +90,7 @@ def _candidates(snapshot: Snapshot, name: str) -> list[Named]:
 
 
 def find(snapshot: Snapshot, name: str, *, pods: bool = True) -> Named:
-    """The one pod or controller that `namespace/name` or `namespace/kind/name` means."""
+    """Returns the one pod or controller that `namespace/name` or `namespace/kind/name` means."""
     what = "pod or workload" if pods else "workload"
     if not isinstance(name, str):
         raise InputError(f"Name a {what} as text, like 'ml/train', not {name!r}.")
@@ -165,7 +121,7 @@ def _hint(name: str, known: Sequence[str]) -> str:
 
 
 def find_pod(snapshot: Snapshot, name: str) -> Pod:
-    """The pod of that name. A workload's name gives one of its pods, a pending one if it has any."""
+    """Returns the pod of that name. A workload's name gives one of its pods, a pending one if it has any."""
     named = find(snapshot, name)
     if not named.pods:
         raise InputError(f"{named.name} has no pods. Scale it up first: cluster.scale({name!r}, 1).")
@@ -183,7 +139,7 @@ def find_workload(snapshot: Snapshot, name: str) -> Workload:
 
 
 def select_pods(snapshot: Snapshot, pods: PodChoice | None, *, held: bool = False) -> tuple[Pod, ...]:
-    """The waiting pods that `pods=` means, in the snapshot's order. Without `held`, those count only by name."""
+    """Returns the waiting pods that `pods=` means, in order. A held pod counts only by name, or with `held`."""
     among = snapshot.waiting if held else snapshot.pending
     if pods is None:
         return among
@@ -204,7 +160,7 @@ def choices_in(choice: PodChoice, what: str) -> list[str | Mapping[str, str]]:
 
 
 def is_group(choice: str) -> bool:
-    """Whether it is a selector or a namespace, and not the name of a pod or a workload."""
+    """Says whether the choice is a selector or a namespace, and not the name of a pod or a workload."""
     return looks_like_selector(choice) or "/" not in _as_namespace(choice)
 
 
@@ -230,7 +186,7 @@ def _pods_meant(snapshot: Snapshot, choice: str | Mapping[str, str], among: Sequ
 
 
 def select_nodes(snapshot: Snapshot, nodes: NodeChoice) -> tuple[Node, ...]:
-    """The nodes that a name, several names, a selector or a dictionary of labels means, sorted by name."""
+    """Returns the nodes that a name, several names, a selector or a dictionary of labels means, sorted by name."""
     chosen = {node for choice in choices_in(nodes, "nodes") for node in _nodes_meant(snapshot, choice)}
     return tuple(sorted(chosen, key=lambda node: node.index))
 

@@ -1,7 +1,7 @@
 """Which controllers a pod belongs to, whether or not they are in the input."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from podfit.model import api
@@ -36,6 +36,10 @@ class Owners:
     def above(self, workload: api.Object) -> tuple[str, ...]:
         """Returns the workload itself, and then its controllers."""
         return self._chain(workload.metadata, kind_name(type(workload)), workload.metadata.name)
+
+    def nearest(self, controllers: Iterable[str]) -> Workload | None:
+        """Returns the first of these controllers that is in the input."""
+        return next(filter(None, map(self.workloads.get, controllers)), None)
 
     def kind_of(self, controller: str) -> type[Workload]:
         """Returns a controller's kind. `Workload` stands for one that podfit does not know."""

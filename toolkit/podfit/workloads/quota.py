@@ -27,7 +27,7 @@ def refused_by_quota(
     claims: Mapping[str, api.ResourceClaim],
     volumes: Mapping[str, api.PersistentVolumeClaim],
 ) -> dict[str, str]:
-    """The reason by pod. Pods that exist use up the quota first, then successors, then the others in order."""
+    """Returns each refused pod's reason. Existing pods use the quota first, then successors, then the rest."""
     if not store.of(api.ResourceQuota):
         return {}
     quotas = Quotas(store, pods)
@@ -44,7 +44,7 @@ def refused_by_quota(
 
 
 class Quotas:
-    """Charged with what exists. `new` has the pods that they have yet to admit."""
+    """The quotas of a cluster, charged with what exists. `new` has the pods that they have yet to admit."""
 
     def __init__(self, store: Store, pods: Iterable[Pod]) -> None:
         self._ledgers: dict[str, list[_Ledger]] = defaultdict(list)
@@ -65,7 +65,7 @@ class Quotas:
                     self.new.append(pod)
 
     def charge(self, profile: Profile, made: list[api.Object]) -> str:
-        """Why a new pod is refused. If it is not, it now uses its share."""
+        """Returns why a new pod is refused, or else charges the quotas with it."""
         ledgers = self._ledgers[profile.namespace]
         costs = [sum(map(ledger.object_cost, made), ledger.pod_cost(profile)) for ledger in ledgers]
         for ledger, cost in zip(ledgers, costs, strict=True):
@@ -76,7 +76,7 @@ class Quotas:
         return ""
 
     def swap(self, old: Profile, new: Profile) -> str:
-        """Why a new pod would be refused in the place of one that exists."""
+        """Returns why a new pod would be refused in the place of one that exists."""
         ledgers = self._ledgers.get(old.namespace, ())
         reasons = (each.refusal(new, each.pod_cost(new), each.used - each.pod_cost(old)) for each in ledgers)
         return next(filter(None, reasons), "")

@@ -8,8 +8,8 @@ from podfit.model.snapshot import Node, Snapshot, nodes_of
 from podfit.model.store import Store
 from podfit.model.taints import node_taints
 from podfit.workloads.admission import ADMISSION_KINDS
-from podfit.workloads.gaps import gaps_in
-from podfit.workloads.pods import Memo, PodResolver
+from podfit.workloads.caveats.input import gaps_in
+from podfit.workloads.pod_states import Memo, PodResolver
 
 
 def resolve(store: Store, previous: Snapshot | None = None) -> Snapshot:
@@ -27,7 +27,7 @@ def resolve(store: Store, previous: Snapshot | None = None) -> Snapshot:
 
 
 def _memo(_: Snapshot) -> Memo:
-    """Empty until `resolve` fills it, so an unpickled snapshot has nothing to reuse."""
+    """Returns an empty memo for `resolve` to fill, so an unpickled snapshot has nothing to reuse."""
     return Memo()
 
 

@@ -28,7 +28,7 @@ from podfit.rules.census import Mask
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Table
 from podfit.workloads.budgets import do_not_disrupt
-from podfit.workloads.gaps import minor_release, some
+from podfit.workloads.caveats.input import minor_release, some
 from podfit.workloads.lookup import NodeChoice, PodChoice, select_pods
 
 _TAINTS: tuple[tuple[Effect | None, bool], ...] = (

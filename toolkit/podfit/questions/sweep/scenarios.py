@@ -13,8 +13,8 @@ from podfit.model import api
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Snapshot
 from podfit.views.nodes.pools import pool_of, zone_of
-from podfit.workloads.kinds import MOST_REPLICAS
 from podfit.workloads.lookup import NodeChoice, find_workload, select_nodes
+from podfit.workloads.replicas import MOST_REPLICAS
 from podfit.workloads.resolve import resolve
 
 Step = Callable[[Cluster], Cluster]

@@ -21,7 +21,7 @@ from podfit.model import api
 from podfit.model.selectors import only_node
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.views.nodes.pools import POOL_LABELS
-from podfit.workloads.daemons import target_node
+from podfit.workloads.templates import target_node
 
 _TEXT = re.compile(r'"(?:[^"\\]|\\.)*"')
 _BETWEEN_WORDS = re.compile(r"[^\w.-]+|__")

@@ -25,8 +25,8 @@ from podfit.scheduler.scoring.plugin import Scoring
 from podfit.views.nodes.gpus import gpus_in
 from podfit.views.nodes.usage import usage_of
 from podfit.workloads.budgets import do_not_disrupt
-from podfit.workloads.kinds import MOST_REPLICAS
 from podfit.workloads.lookup import PodChoice, select_pods
+from podfit.workloads.replicas import MOST_REPLICAS
 from podfit.workloads.resolve import resolve
 
 Floats = NDArray[np.float64]

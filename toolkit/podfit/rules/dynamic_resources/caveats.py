@@ -11,7 +11,7 @@ from podfit.model.taints import DEVICE_EFFECTS
 from podfit.model.words import listed
 from podfit.rules.census import Census
 from podfit.rules.node_affinity import missing_nodes, not_nodes, stale_names
-from podfit.workloads.gaps import minor_release, some
+from podfit.workloads.caveats.input import minor_release, some
 
 _LAST_RELEASE_WITH_CAPACITY_FAULTS = 36
 _LAST_RELEASE_THAT_USES_ANY_POOL = 34

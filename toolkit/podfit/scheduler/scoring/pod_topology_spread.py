@@ -15,7 +15,7 @@ from podfit.rules.node_affinity import NodeAffinity
 from podfit.rules.pod_topology_spread import PodTopologySpread, honoured_taints
 from podfit.rules.state import State
 from podfit.scheduler.scoring.plugin import MAX_NODE_SCORE, FeasibleNodes, Scorer, Scoring
-from podfit.workloads.lookup import sibling_selector
+from podfit.workloads.family import sibling_selector
 
 _HOST = "kubernetes.io/hostname"
 _BUILT_IN_SKEWS = {_HOST: 3, "topology.kubernetes.io/zone": 5}

@@ -11,7 +11,7 @@ _ADVICE = "Their room counts as free. Add the output of `kubectl get namespaces,
 
 
 def missing_pods(store: Store) -> Iterator[str]:
-    """For the input as it was read: after an edit, an empty namespace means nothing."""
+    """Yields the caveat for an input as it was read. After an edit, an empty namespace means nothing."""
     if not any(node.metadata.uid for node in store.of(api.Node).values()):
         return
     dumped = {pod.metadata.namespace for pod in store.of(api.Pod).values() if pod.metadata.uid}

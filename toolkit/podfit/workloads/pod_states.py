@@ -1,4 +1,4 @@
-"""Gives every pod its state, its profile, its controllers and its claims."""
+"""The resolver gives each pod its state, controllers and claims, and adds the replicas that are lacking."""
 
 import dataclasses
 from collections import defaultdict
@@ -15,8 +15,8 @@ from podfit.model.store import Store
 from podfit.model.words import listed
 from podfit.workloads.adapter import Family, Workload
 from podfit.workloads.admission import Admission
+from podfit.workloads.caveats.replicas import Doubts
 from podfit.workloads.claims import DeviceClaims, VolumeClaims
-from podfit.workloads.doubts import Doubts
 from podfit.workloads.owners import Owners
 from podfit.workloads.quota import GATED, refused_by_quota
 from podfit.workloads.replicas import Batch, Planner
@@ -32,9 +32,9 @@ class Memo:
 
     profiles: Profiles = field(default_factory=Profiles)
     pods: dict[str, tuple[api.Pod, Pod]] = field(default_factory=dict)
-    """By key: the store's object, and what became of it."""
+    """Each pod's object in the store, and what became of it."""
     replicas: dict[str, tuple[Batch, Pod]] = field(default_factory=dict)
-    """By key: the batch that a planned replica came from, and that replica."""
+    """Each planned replica, after the batch that it came from."""
 
 
 def _lacking(workload: Workload, family: Family, planner: Planner) -> Iterator[Batch]:
@@ -87,8 +87,8 @@ class PodResolver:
         planned: bool = False,
         like: Pod | None = None,
     ) -> Pod:
-        """`like` is returned where it is still right."""
-        owner = next(filter(None, map(self._owners.workloads.get, owners)), None)
+        """Returns the resolved pod, which is `like` itself if that is still right."""
+        owner = self._owners.nearest(owners) if owners else None
         state, held_by = self._state(source, owner)
         waiting = state in ("pending", "held")
         claims = self.devices.of(source, waiting=waiting)
@@ -118,8 +118,9 @@ class PodResolver:
             return "terminating" if pod.metadata.deletion_timestamp else "running", ""
         if pod.metadata.deletion_timestamp or (owner and owner.abandons(pod, self._nodes)):
             return "ended", ""
-        if owner and owner.suspended:
-            return "held", f"{title(owner)} is suspended"
+        for each in (owner, self._owners.manager_of(owner)) if owner else ():
+            if each and each.suspended:
+                return "held", f"{title(each)} is suspended"
         if gates := pod.spec.scheduling_gates:
             return "held", f"{GATED} {listed(gate.name for gate in gates)}"
         refusal = self._admission.refusal(pod)

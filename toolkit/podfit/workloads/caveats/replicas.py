@@ -1,4 +1,4 @@
-"""Where the pods that podfit counts for a workload may not be those that the cluster ends up with."""
+"""Caveats for where the pods that podfit counts for a workload may not be those that the cluster ends up with."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -32,7 +32,7 @@ _NO_PODS = (
 
 
 class Doubts:
-    """One gap for each cause, with the workloads that it concerns."""
+    """Gathers one caveat for each cause, with the workloads that it concerns."""
 
     def __init__(self) -> None:
         self._workloads: dict[str, list[str]] = defaultdict(list)
@@ -82,7 +82,7 @@ def lags(pod: Pod, template: api.PodTemplate) -> bool:
 
 
 def _is_stricter(new: api.PodSpec, old: api.PodSpec, *, is_pinned: bool) -> bool:
-    """By topology keys, since the API server rewrites a term's selector for `matchLabelKeys`."""
+    """Compares topology keys only, since the API server rewrites a term's selector for `matchLabelKeys`."""
 
     def rules(spec: api.PodSpec) -> set[object]:
         affinity = spec.affinity
@@ -97,7 +97,7 @@ def _is_stricter(new: api.PodSpec, old: api.PodSpec, *, is_pinned: bool) -> bool
 
 
 def _tolerates_less(new: api.PodSpec, pod: Pod) -> bool:
-    """Apart from what Kubernetes adds: for a node's conditions, an extended resource or a RuntimeClass."""
+    """Ignores the tolerations that Kubernetes adds for node conditions, extended resources and RuntimeClasses."""
     kept = {each.key for each in new.tolerations} | set(pod.profile.requests)
     lost = (each for each in pod.profile.spec.tolerations if each.key not in kept)
     return not new.runtime_class_name and any(not t.key.startswith("node.kubernetes.io/") for t in lost)

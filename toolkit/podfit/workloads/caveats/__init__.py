@@ -1,0 +1,1 @@
+"""What the input lacks, and where the pods that podfit counts may not be the real ones."""
