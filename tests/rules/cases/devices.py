@@ -117,7 +117,7 @@ CASES = {
         GPUS,
         b.pod("p", claims=["p"]),
         fits="",
-        why={"a": "the claim `default/p`, or the template for it, does not exist"},
+        why={"a": "the claim `default/p` is not in the input"},
         unchecked=UNTRIED,
     ),
     "a claim that is being deleted": Case(

@@ -60,7 +60,7 @@ CASES = {
         nodes("a"),
         mounting("p", "data"),
         fits="",
-        why={"a": "the volume claim `default/data` does not exist"},
+        why={"a": "the volume claim `default/data` is not in the input"},
         caveat="The input has no PersistentVolumeClaims",
     ),
     "a missing volume": Case(
@@ -68,7 +68,7 @@ CASES = {
         bound_claim("data")[0],
         mounting("p", "data"),
         fits="",
-        why={"a": "the volume `data` of `default/data` does not exist"},
+        why={"a": "the volume `data` of `default/data` is not in the input"},
         caveat="The input has no PersistentVolumes",
     ),
     "a claim that is being deleted": Case(

@@ -9,6 +9,7 @@ import numpy as np
 from podfit.model import api
 from podfit.model.selectors import format_node_selector
 from podfit.model.snapshot import Node, Snapshot
+from podfit.rules.absence import absence
 from podfit.rules.census import Census, Mask, Topology
 from podfit.rules.node_affinity import not_nodes, selected_nodes, stale_names
 from podfit.rules.spare_volumes import (
@@ -67,7 +68,8 @@ class Bindings:
     def _work_out(self, key: str) -> list[Binding]:
         claim = self.snapshot.volume_claims.get(key)
         if claim is None:
-            return [self._nowhere(f"the volume claim `{key}` does not exist", api.PersistentVolumeClaim)]
+            cause = f"the volume claim `{key}` {absence(self.snapshot, api.PersistentVolumeClaim)}"
+            return [self._nowhere(cause, api.PersistentVolumeClaim)]
         if claim.metadata.deletion_timestamp:
             return [self._nowhere(f"the volume claim `{key}` is being deleted")]
         if claim.status.phase == "Lost":
@@ -79,7 +81,8 @@ class Bindings:
             return [self._unbound(claim)]
         volume = self._volumes.get(claim.spec.volume_name)
         if volume is None:
-            cause = f"the volume `{claim.spec.volume_name}` of `{key}` does not exist"
+            absent = absence(self.snapshot, api.PersistentVolume)
+            cause = f"the volume `{claim.spec.volume_name}` of `{key}` {absent}"
             return [self._nowhere(cause, api.PersistentVolume)]
         return [self._bound(key, volume), self._zoned(key, volume)]
 
@@ -139,7 +142,8 @@ class Bindings:
         cause = f"the volume claim `{claim.key}` is not bound yet"
         is_hopeless = not (storage_class or self._spare.get(name) or claim.spec.volume_name)
         if is_hopeless:
-            cause += f", and its class `{name}` does not exist" if name else ", and no class is the default"
+            absent = absence(self.snapshot, api.StorageClass)
+            cause += f", and its class `{name}` {absent}" if name else ", and no class is the default"
         if claim.key in store.of(api.PersistentVolumeClaim) or (is_hopeless and store.of(api.StorageClass)):
             if is_hopeless:
                 return self._nowhere(cause, api.StorageClass)

@@ -15,9 +15,11 @@ from podfit.devices.needs import (
     Catalog,
     Want,
 )
+from podfit.model import api
 from podfit.model.selectors import format_node_selector, selects_node
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.rules import smt
+from podfit.rules.absence import absence, missing_claim
 from podfit.rules.census import Ints, Mask, Measure
 from podfit.rules.dynamic_resources.caveats import Caveats
 from podfit.rules.dynamic_resources.layouts import Layouts
@@ -111,12 +113,15 @@ class DynamicResources(ClaimRule):
         for key in pod.claims:
             claim = self.snapshot.claims.get(key)
             if claim is None:
-                faults.append(f"the claim `{key}`, or the template for it, does not exist")
+                faults.append(missing_claim(self.snapshot, pod, key))
             elif claim.metadata.deletion_timestamp:
                 faults.append(f"the claim `{key}` is being deleted")
         for want in self.catalog.own_wants(pod):
             missing = {a.device_class for a in want.need.alternatives} - self.catalog.classes.keys()
-            faults += [f"the DeviceClass `{name}` does not exist" for name in sorted(missing)]
+            faults += [
+                f"the DeviceClass `{name}` {absence(self.snapshot, api.DeviceClass)}"
+                for name in sorted(missing)
+            ]
         return faults
 
     def formula(self, turn: Turn, node: Node) -> smt.Bool:
