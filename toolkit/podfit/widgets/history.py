@@ -70,7 +70,7 @@ class Study:
         return cls(WhatIf((baseline,)))
 
 
-class Reach(NamedTuple):
+class UndoState(NamedTuple):
     can_undo: bool
     can_redo: bool
 
@@ -82,8 +82,8 @@ class History:
         self._future: list[Study] = []
 
     @property
-    def reach(self) -> Reach:
-        return Reach(bool(self._past), bool(self._future))
+    def undo_state(self) -> UndoState:
+        return UndoState(bool(self._past), bool(self._future))
 
     def go(self, study: Study) -> None:
         if self.now:

@@ -38,7 +38,7 @@ class Header(Panel):
         snapshot = self.session.snapshot
         source = printable(listed(snapshot.store.sources, most=3))
         self._title.value = _TITLE.format(source, snapshot.derive(cluster_summary))
-        self._undo.disabled, self._redo.disabled = (not can for can in history.reach)
+        self._undo.disabled, self._redo.disabled = (not can for can in history.undo_state)
         self._reset.disabled = not self.session.what_if.edits
 
 
