@@ -17,8 +17,7 @@ from podfit.model.words import counted
 from podfit.workloads.adapter import Family, Workload
 from podfit.workloads.admission import Admission
 from podfit.workloads.family import family_of, owners_in, pods_of
-from podfit.workloads.kinds import KINDS, workloads_of
-from podfit.workloads.kinds.replica_set import replica_set_of
+from podfit.workloads.kinds import KINDS, plain_workload, workloads_of
 from podfit.workloads.lookup import find
 from podfit.workloads.quota import refused_by_quota
 from podfit.workloads.replicas import MOST_REPLICAS
@@ -148,4 +147,4 @@ class Replicas:
                         spec=api.ResourceClaimTemplateSpec(self._snapshot.claims[claim].spec),
                     )
                 )
-        return replica_set_of(metadata, template).resized(0), templates
+        return plain_workload(metadata, template), templates

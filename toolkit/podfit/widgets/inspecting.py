@@ -35,9 +35,9 @@ def details_of(cluster: Cluster, answer: Check, name: str, timeout: float) -> De
                 f"`{name}` is {pod.state}" + f", and still holds room on `{pod.node}`" * pod.holds_room + "."
             )
         if pod.state == "running" and (pod.is_daemon or pod.is_mirror):
-            kind = "DaemonSet" if pod.is_daemon else "mirror"
+            kind = "a DaemonSet pod" if pod.is_daemon else "a mirror pod"
             return Details(
-                f"`{name}` runs on `{pod.node}`.", [Text(f"It is a {kind} pod, and belongs to its node.")]
+                f"`{name}` runs on `{pod.node}`.", [Text(f"It is {kind}, and belongs to its node.")]
             )
         try:
             alone = fit(cluster, name.replace("/", "/pod/", 1), timeout=timeout)

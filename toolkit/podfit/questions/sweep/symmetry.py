@@ -21,6 +21,7 @@ from podfit.model import api
 from podfit.model.selectors import only_node
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.views.nodes.pools import POOL_LABELS
+from podfit.workloads.kinds import KINDS
 from podfit.workloads.templates import target_node
 
 _TEXT = re.compile(r'"(?:[^"\\]|\\.)*"')
@@ -157,7 +158,7 @@ class _Parts:
         """Whether a controller derives something from its name, or a quota takes it in the order of names."""
         store, stem = self.snapshot.store, pod.name.rpartition("-")[0]
         return (
-            stem in store.of(api.StatefulSet)
+            any(kind.stable_names and stem in store.of(kind) for kind in KINDS)
             or stem.endswith("-new")
             or any(volume.ephemeral for volume in pod.source.spec.volumes)
             or (pod.planned and bool(store.of(api.ResourceQuota)))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from podfit.model import api
 from podfit.model.naming import kind_name
 from podfit.model.snapshot import Pod
 from podfit.model.store import Store
@@ -10,7 +11,7 @@ from podfit.workloads.adapter import Workload
 from podfit.workloads.kinds.daemon_set import DaemonSet
 from podfit.workloads.kinds.deployment import Deployment
 from podfit.workloads.kinds.job import Job
-from podfit.workloads.kinds.replica_set import ReplicaSet
+from podfit.workloads.kinds.replica_set import ReplicaSet, ReplicasSpec
 from podfit.workloads.kinds.stateful_set import StatefulSet
 from podfit.workloads.replicas import MOST_REPLICAS as MOST_REPLICAS  # TRANSITION
 
@@ -31,6 +32,11 @@ def controller_kind(pod: Pod) -> type[Workload]:
     """Returns the kind of the pod's own controller, in the input or not. `Workload` stands for any other."""
     name = pod.owners[0].split("/")[1] if pod.owners else ""
     return next((kind for kind in KINDS if kind_name(kind) == name), Workload)
+
+
+def plain_workload(metadata: api.Metadata, template: api.PodTemplate) -> Workload:
+    """Returns the plainest workload that could make pods from a template, with no replicas yet."""
+    return ReplicaSet(api_version="apps/v1", metadata=metadata, spec=ReplicasSpec(template, replicas=0))
 
 
 AnyWorkload = Workload  # TRANSITION

@@ -47,8 +47,3 @@ class Replicated(Workload, frozen=True, kw_only=True):
 class ReplicaSet(Replicated, frozen=True, kw_only=True):
     plural, short_name = "replicasets", "rs"
     template_change = "new pods only"
-
-
-def replica_set_of(metadata: api.Metadata, template: api.PodTemplate) -> Workload:
-    """Returns the plainest workload that makes pods from a template."""
-    return ReplicaSet(api_version="apps/v1", metadata=metadata, spec=ReplicasSpec(template))
