@@ -4,19 +4,12 @@ import base64
 import hashlib
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from xml.etree import ElementTree
 
-import vl_convert
-
 from podfit.views.blocks import AnyChart
-from podfit.views.charts.offline import closed_groups, spec_of
+from podfit.views.charts.offline import closed_groups, spec_of, svg_of
 
-# An image inherits no colour. It brings its own ground too, for pages that are dark without saying so.
-_COLOURS = (
-    "<style>svg:root{color:#1f2328;background:#fff}"
-    "@media(prefers-color-scheme:dark){svg:root{color:#e6e8eb;background:#111}}</style>"
-)
 _NUMBER = re.compile(r"-?[\d.]+(?:e[-+]?\d+)?")
 _DESCRIPTION = re.compile(r' (?:aria-[a-z]+|role)="[^"<>]*"(?=[^<>]*>)')
 """Attributes that an image has no use for. The lookahead keeps to tags, so that no name is touched."""
@@ -37,10 +30,6 @@ class Still(NamedTuple):
     """The topmost first."""
     groups: list[str]
     """Those that it shows closed."""
-
-
-def svg_of(spec: dict[str, Any]) -> str:
-    return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]).replace(">", f">{_COLOURS}", 1)
 
 
 def still_of(chart: AnyChart) -> Still:
