@@ -167,7 +167,7 @@ def test_the_timeout_is_for_each_scenario(cluster):
 
 def test_a_few_quick_scenarios_start_no_process(cluster, monkeypatch):
     monkeypatch.setattr(local, "_START_UP", 600)
-    monkeypatch.delattr(local, "_Worker")
+    monkeypatch.delattr(local.loky, "ProcessPoolExecutor")
     assert pf.sweep(cluster, lose="node", progress=False)["error"].null_count() == 3
 
 

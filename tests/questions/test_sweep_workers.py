@@ -111,7 +111,7 @@ def test_a_slow_start_moves_on_to_processes_and_leaves_none(cluster, monkeypatch
         "feasible",
     ]
     assert len(here) <= 1
-    assert set(psutil.Process().children()) <= before
+    assert workers_among(set(psutil.Process().children()) - before) == []
 
 
 def test_ctrl_c_stops_the_scenarios_on_dask(cluster, client, tmp_path):
@@ -162,14 +162,20 @@ def test_a_script_without_a_main_guard_leaves_no_process_however_it_ends(tmp_pat
     try:
         wait_for(lambda: list(tmp_path.glob("*.pid")), "a worker")
         children = psutil.Process(script.pid).children(recursive=True)
+        workers = workers_among(children)
         script.send_signal(ending)
         # The worker has this pipe too, so it closes only when both have ended.
         _, errors = script.communicate(timeout=30)
     finally:
         script.kill()
-    assert len(children) == 1
-    wait_for(lambda: has_ended(children[0]), "the worker to end")
+    assert [int(file.stem) for file in tmp_path.glob("*.pid")] == [each.pid for each in workers]
+    wait_for(lambda: all(map(has_ended, children)), "every process to end")
     assert errors.count("KeyboardInterrupt") == (ending == signal.SIGINT)
+
+
+def workers_among(processes):
+    """Leaves out the resource trackers, which multiprocessing and loky keep until Python exits."""
+    return [each for each in processes if "resource_tracker" not in " ".join(each.cmdline())]
 
 
 def has_ended(process):

@@ -2,15 +2,18 @@
 
 import inspect
 import pickle
-from collections.abc import Callable, Mapping, Sequence
+import threading
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cached_property
+from queue import Empty, SimpleQueue
 from typing import Any
 
 import cloudpickle
 
 from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
-from podfit.model.clock import OutOfTimeError, time_limit
+from podfit.model.clock import OutOfTimeError, tick, time_limit
 from podfit.model.errors import InputError
 from podfit.questions.diff.question import diff
 from podfit.questions.sweep.rows import Result, row_of
@@ -19,8 +22,10 @@ from podfit.workloads.resolve import resolve
 
 Tasks = Mapping[int, Sequence[Step]]
 
+POLL = 0.2
+"""A wait looks this often, in seconds, at whether the sweep was stopped."""
 _GRACE = 2.0
-"""Seconds for what no time limit covers, such as the edits."""
+"""A scenario gets these extra seconds for what no time limit covers, such as its edits."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +46,8 @@ class Job:
     @cached_property
     def patience(self) -> float:
         """The seconds after which a scenario that ignores its time limit is given up."""
-        return 2 * self.timeout + _GRACE + len(snapshot_of(self.cluster).pods) / 2_000
+        seconds = 2 * self.timeout + _GRACE + len(snapshot_of(self.cluster).pods) / 2_000
+        return min(seconds, threading.TIMEOUT_MAX)
 
     @property
     def overdue(self) -> str:
@@ -62,7 +68,7 @@ class Job:
         return self.run([lambda cluster: edited(cluster, pickle.loads(steps))])
 
     def packed(self) -> bytes:
-        """It holds the stores alone: an edit is quick only on a snapshot that was resolved where it is used."""
+        """Pickles the job without its snapshots: an edit is quick only on one that was resolved in its process."""
         cluster = self.cluster
         stores = baseline_of(cluster).store, snapshot_of(cluster).store
         try:
@@ -81,8 +87,26 @@ class Job:
         )
 
 
+def as_finished(
+    futures: Collection[Future[Any]], keep_waiting: Callable[[], bool] = lambda: True
+) -> Iterator[Future[Any]]:
+    """Yields futures as they finish. Unlike `as_completed`, it notices when the sweep is cancelled."""
+    finished: SimpleQueue[Future[Any]] = SimpleQueue()
+    for future in futures:
+        future.add_done_callback(finished.put)
+    left = len(futures)
+    while left:
+        tick()
+        try:
+            yield finished.get(timeout=POLL)
+            left -= 1
+        except Empty:
+            if not keep_waiting():
+                return
+
+
 def packed_steps(steps: Sequence[Step]) -> bytes | str:
-    """Text is what went wrong."""
+    """Returns the pickled steps, or a sentence that says why they cannot be pickled."""
     try:
         return bytes(cloudpickle.dumps(steps))
     except Exception as error:  # noqa: BLE001

@@ -1,47 +1,44 @@
-"""Running scenarios on this machine.
+"""Runs scenarios in processes on this machine, with loky.
 
-Each worker has its own pipes and one scenario at a time, so its death is that scenario's alone. The pools of
-`multiprocessing` and loky break as a whole, and keep helper processes until Python exits.
+A loky executor breaks as a whole when a process dies. So each worker is an executor of its own with one
+process, and a death costs only the scenario that it was running.
 """
 
-import os
-import pickle
-import signal
-import subprocess
-import sys
+import multiprocessing
+import re
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
-from contextlib import suppress
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 from typing import cast
 
+import loky
+
 from podfit.cluster.cluster import snapshot_of
-from podfit.model.clock import tick
-from podfit.questions.sweep.job import Job, Tasks, packed_steps
+from podfit.questions.sweep import worker
+from podfit.questions.sweep.job import Job, Tasks, as_finished, packed_steps
 from podfit.questions.sweep.rows import Result
 from podfit.questions.sweep.scenarios import Step, is_podfits
 
 _START_UP = 1.5
-"""About the seconds that a worker needs before it is of use."""
+"""A worker needs about this many seconds before it is of use."""
 _SMALL = 2_000
-"""Nodes and pods."""
-_ONE_THREAD = dict.fromkeys(("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+"""A cluster is small if it has fewer nodes and pods than this."""
 
 
 class Local:
-    """With `workers` None, there is one for each core, and quick work of podfit's own stays in this process."""
+    """Runs scenarios in `workers` processes.
+
+    With None there is one for each core, and podfit's own questions stay in this process while they are quick.
+    """
 
     def __init__(self, job: Job, workers: int | None) -> None:
         self._job, self._workers = job, workers
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self._threads = ThreadPoolExecutor(workers or cores, "podfit-sweep")
+        self._threads = ThreadPoolExecutor(workers or loky.cpu_count(), "podfit-sweep")
         self._packed = b""
-        self._mine = threading.local()
-        self._lock = threading.Lock()
-        self._started: list[_Worker] = []
-        self._is_closed = False
+        self._thread = threading.local()
+        self._executors: list[loky.ProcessPoolExecutor] = []
+        self._watched, self._held = multiprocessing.Pipe(duplex=False)
 
     def run(self, tasks: Tasks) -> Iterator[tuple[int, Result]]:
         left, began = dict(tasks), time.monotonic()
@@ -52,95 +49,47 @@ class Local:
             if self._workers != 0 and (is_slow or not may_stay):
                 break
             yield index, self._job.run(left.pop(index))
-        if not left:
-            return
-        self._packed = self._packed or self._job.packed()
-        futures = {self._threads.submit(self._ask, steps): index for index, steps in left.items()}
-        while futures:
-            tick()
-            for future in wait(futures, 0.2, FIRST_COMPLETED).done:
-                yield futures.pop(future), future.result()
+        if left:
+            self._packed = self._packed or self._job.packed()
+            futures = {self._threads.submit(self._ask, steps): index for index, steps in left.items()}
+            yield from ((futures[future], future.result()) for future in as_finished(futures))
 
     def _is_light(self, tasks: Tasks) -> bool:
-        """The user's code is never light, since it could hang or end this process."""
+        """Says whether the work may start in this process. The user's code may not: it could hang or crash."""
         snapshot = snapshot_of(self._job.cluster)
         is_ours = self._job.builtin and all(is_podfits(step) for steps in tasks.values() for step in steps)
         return bool(is_ours) and (len(tasks) == 1 or len(snapshot.nodes) + len(snapshot.pods) < _SMALL)
 
     def _ask(self, steps: Sequence[Step]) -> Result:
+        """Runs one scenario on the calling thread's worker, and discards the worker if it dies or hangs."""
         if isinstance(packed := packed_steps(steps), str):
             return packed
-        worker: _Worker | None = getattr(self._mine, "worker", None)
-        if worker is None or not worker.is_alive:
-            with self._lock:
-                if self._is_closed:
-                    return "The sweep was stopped."
-                worker = self._mine.worker = _Worker()
-                self._started.append(worker)
-            if problem := worker.ask(self._packed):
-                worker.close()
-                return problem
-        patience = min(self._job.patience, threading.TIMEOUT_MAX)
-        alarm, began = threading.Timer(patience, worker.kill), time.monotonic()
-        alarm.start()
+        if not (executor := getattr(self._thread, "executor", None)):
+            executor = self._thread.executor = loky.ProcessPoolExecutor(
+                1, initializer=worker.start, initargs=(self._packed, self._watched)
+            )
+            self._executors.append(executor)
         try:
-            result = worker.ask(packed)
-        finally:
-            alarm.cancel()
-        return (
-            self._job.overdue if isinstance(result, str) and time.monotonic() - began >= patience else result
-        )
+            # The scenario's time starts once the worker has loaded the cluster.
+            executor.submit(int).result()
+            return cast("Result", executor.submit(worker.run, packed).result(self._job.patience))
+        except (TimeoutError, loky.BrokenProcessPool, BrokenPipeError) as error:
+            executor.shutdown(kill_workers=True)
+            self._thread.executor = None
+            return self._job.overdue if isinstance(error, TimeoutError) else _death(error)
 
     def close(self) -> None:
-        with self._lock:
-            self._is_closed = True
-            for worker in self._started:
-                worker.kill()
-        self._threads.shutdown(cancel_futures=True)
-        for worker in self._started:
-            worker.close()
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for executor in self._executors:
+            executor.shutdown(kill_workers=True)
+        # This also ends a worker that a thread was just starting.
+        self._held.close()
+        self._threads.shutdown()
+        self._watched.close()
 
 
-class _Worker:
-    def __init__(self) -> None:
-        paths = os.pathsep.join(str(Path(path).absolute()) for path in sys.path)
-        # In a session of its own it gets no Ctrl-C, which is for the sweep to handle.
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{__package__}.worker"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={**_ONE_THREAD, **os.environ, "PYTHONPATH": paths},
-            start_new_session=True,
-        )
-
-    def kill(self) -> None:
-        """With whatever a scenario started, which is in the worker's process group."""
-        if self._process.returncode is None and hasattr(os, "killpg"):
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.kill()
-
-    @property
-    def is_alive(self) -> bool:
-        return self._process.poll() is None
-
-    def ask(self, message: bytes) -> Result:
-        assert self._process.stdin
-        assert self._process.stdout
-        try:
-            pickle.dump(message, self._process.stdin)
-            self._process.stdin.flush()
-            return cast("Result", pickle.load(self._process.stdout))
-        except (OSError, EOFError, pickle.UnpicklingError):
-            with suppress(subprocess.TimeoutExpired):
-                self._process.wait(1)
-            self.close()
-            code = self._process.returncode
-            return f"The worker died {f'of signal {-code}' if code < 0 else f'with exit code {code}'}."
-
-    def close(self) -> None:
-        self.kill()
-        self._process.wait()
-        for pipe in filter(None, (self._process.stdin, self._process.stdout)):
-            with suppress(OSError):
-                pipe.close()
+def _death(error: Exception) -> str:
+    """Words a worker's death. loky has the exit code only in its message, as in `{SIGKILL(-9)}`."""
+    if not (found := re.search(r"\((-?)(\d+)\)}", str(error))):
+        return "The worker died."
+    return f"The worker died {'of signal' if found[1] else 'with exit code'} {found[2]}."

@@ -1,30 +1,28 @@
-"""Running scenarios on a Dask cluster.
+"""Runs scenarios on a Dask cluster, whose scheduler decides where and when.
 
-Left to itself, Dask tries a task that kills its worker on three more, and blames the tasks that waited beside
-it. So each scenario is tied to one worker here, and goes out only when that worker has a free thread.
+When a worker dies, Dask sends its tasks to other workers, and a scenario that killed it would kill those too.
+So a task refuses to start twice. Such tasks get one more try at the end, one at a time, which shows whose
+fault it was.
 """
 
 import threading
 import time
 import uuid
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from distributed import KilledWorker, WorkerPlugin, get_worker
+from distributed import KilledWorker, WorkerPlugin, get_client, get_worker
 
-from podfit.model.clock import cancelled_by, tick
-from podfit.questions.sweep.job import Job, Tasks, failure, packed_steps
+from podfit.model.clock import cancelled_by
+from podfit.questions.sweep.job import POLL, Job, Tasks, as_finished, failure, packed_steps
 from podfit.questions.sweep.rows import Result
 
-_POLL = 0.2
 _WAIT_FOR_A_WORKER = 60.0
 
 
-class _Delivery(WorkerPlugin):
+class _JobPlugin(WorkerPlugin):
     """Takes the job to each worker once, also to one that joins or restarts later."""
 
     def __init__(self, packed: bytes) -> None:
@@ -51,107 +49,70 @@ class _Delivery(WorkerPlugin):
         deadline = time.monotonic() + job.patience
         while time.monotonic() < deadline and not self._stop.is_set():
             with suppress(Empty):
-                return results.get(timeout=_POLL)
+                return results.get(timeout=POLL)
         return job.overdue
 
 
-def _run(sweep: str, steps: bytes) -> Result:
-    delivery = get_worker().plugins[sweep]
-    assert isinstance(delivery, _Delivery)
-    return delivery.run(steps)
-
-
-@dataclass(eq=False)
-class _Task:
-    index: int
-    steps: bytes
-    worker: str = ""
-    future: Any = None
-    had_company: bool = False
-    needs_solitude: bool = False
+def _scenario(sweep: str, attempt: str, steps: bytes) -> Result | None:
+    """Runs on a worker. Returns None if this attempt had started on another worker before."""
+    client: Any = get_client()
+    plugin = get_worker().plugins[sweep]
+    assert isinstance(plugin, _JobPlugin)
+    if client.get_metadata([sweep, attempt], default=False):
+        return None
+    client.set_metadata([sweep, attempt], True)
+    return plugin.run(steps)
 
 
 class Remote:
     def __init__(self, job: Job, client: Any) -> None:
         self._client, self._name = client, f"podfit-sweep-{uuid.uuid4().hex}"
-        self._packed: bytes | None = job.packed()
-        self._running: list[_Task] = []
-        self._wake = threading.Event()
+        self._executor = client.get_executor(pure=False)
+        self._plugin: _JobPlugin | None = _JobPlugin(job.packed())
         self._last_seen = time.monotonic()
 
     def run(self, tasks: Tasks) -> Iterator[tuple[int, Result]]:
-        waiting: deque[_Task] = deque()
-        for index, steps in tasks.items():
-            if isinstance(packed := packed_steps(steps), str):
-                yield index, packed
-            else:
-                waiting.append(_Task(index, packed))
-        if self._packed and waiting:
-            packed, self._packed = self._packed, None
-            self._client.register_plugin(_Delivery(packed), name=self._name)
+        packed = {index: packed_steps(steps) for index, steps in tasks.items()}
+        yield from ((index, error) for index, error in packed.items() if isinstance(error, str))
+        sendable = {index: steps for index, steps in packed.items() if isinstance(steps, bytes)}
+        if self._plugin and sendable:
+            plugin, self._plugin = self._plugin, None
+            self._client.register_plugin(plugin, name=self._name)
             self._last_seen = time.monotonic()
-        demand = None
-        while waiting or self._running:
-            tick()
-            self._wake.clear()
-            threads = self._client.nthreads()
-            yield from self._collect(threads, waiting)
-            self._send(threads, waiting)
-            if threads:
-                self._last_seen = time.monotonic()
-            elif time.monotonic() - self._last_seen > _WAIT_FOR_A_WORKER:
-                yield from ((task.index, "The Dask cluster has no worker.") for task in waiting)
-                return
-            elif demand is None or demand.done():
-                # An adaptive cluster starts workers only when a task waits.
-                demand = self._client.submit(int, pure=False)
-            if waiting or self._running:
-                self._wake.wait(_POLL)
-
-    def _collect(self, threads: dict[str, int], waiting: deque[_Task]) -> Iterator[tuple[int, Result]]:
-        for task in [each for each in self._running if each.future.done() or each.worker not in threads]:
-            result = _result(task.future)
-            self._running.remove(task)
-            task.future.cancel()
-            if result is None and task.had_company:
-                waiting.append(_Task(task.index, task.steps, needs_solitude=True))
+        interrupted = []
+        for index, result in self._attempt(sendable):
+            if result is None:
+                interrupted.append(index)
             else:
-                yield task.index, "The worker died." if result is None else result
+                yield index, result
+        for index in interrupted:
+            [(_, result)] = self._attempt({index: sendable[index]})
+            yield index, "The worker died." if result is None else result
 
-    def _send(self, threads: dict[str, int], waiting: deque[_Task]) -> None:
-        for worker, count in threads.items():
-            here = [task for task in self._running if task.worker == worker]
-            while waiting and len(here) < count:
-                if here and (waiting[0].needs_solitude or here[0].needs_solitude):
-                    break
-                task = waiting.popleft()
-                task.worker = worker
-                task.future = self._client.submit(_run, self._name, task.steps, workers=[worker], pure=False)
-                task.future.add_done_callback(lambda _: self._wake.set())
-                self._running.append(task)
-                here.append(task)
-                for each in here:
-                    each.had_company |= len(here) > 1
+    def _attempt(self, tasks: Mapping[int, bytes]) -> Iterator[tuple[int, Result | None]]:
+        """Yields each scenario's result as it arrives, or None where its worker died."""
+        left = {
+            self._executor.submit(_scenario, self._name, uuid.uuid4().hex, steps): index
+            for index, steps in tasks.items()
+        }
+        for future in as_finished(list(left), self._may_have_workers):
+            self._last_seen = time.monotonic()
+            try:
+                result = future.result()
+            except Exception as error:  # noqa: BLE001
+                result = None if isinstance(error, KilledWorker) else failure(error)
+            yield left.pop(future), result
+        yield from ((index, "The Dask cluster has no worker.") for index in left.values())
+
+    def _may_have_workers(self) -> bool:
+        if self._client.nthreads():
+            self._last_seen = time.monotonic()
+        return time.monotonic() - self._last_seen < _WAIT_FOR_A_WORKER
 
     def close(self) -> None:
         # The cluster may be gone, and the rows so far or the first error matter more.
         with suppress(Exception):
-            self._client.cancel([task.future for task in self._running])
-            if self._packed is None:
+            self._executor.shutdown(wait=False)
+            if self._plugin is None:
                 self._client.unregister_worker_plugin(self._name)
-
-
-def _result(future: Any) -> Result | None:
-    """None if the worker died first. A result that went down with its worker never arrives."""
-    deadline = time.monotonic() + _WAIT_FOR_A_WORKER
-    while future.done() and time.monotonic() < deadline:
-        try:
-            result: Result = future.result(timeout=_POLL)
-        except TimeoutError:
-            continue
-        except KilledWorker:
-            break
-        except Exception as error:  # noqa: BLE001
-            return failure(error)
-        return result
-    return None
+                self._client.set_metadata(self._name, {})

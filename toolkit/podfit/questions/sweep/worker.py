@@ -1,46 +1,41 @@
-"""A local worker. It reads a job and then scenarios from standard input, and answers on standard output."""
+"""What runs inside a local worker process."""
 
 import os
-import pickle
+import signal
 import sys
 import threading
-from queue import SimpleQueue
-from typing import BinaryIO
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+
+_run: Callable[[bytes], object]
 
 
-def serve() -> None:
-    # The scenarios' own input and output must stay off the pipes.
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+def start(packed_job: bytes, sweep: Connection) -> None:
+    """Prepares this process and loads the job. `sweep` is a pipe that closes when the sweep's process ends."""
+    global _run
+    threading.Thread(target=_exit_with, args=(sweep,), daemon=True).start()
+    # Ctrl-C is for the sweep to handle, and its standard output is for its own results.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
-    inbox: SimpleQueue[bytes] = SimpleQueue()
-    threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
-
-    def reply(message: object) -> None:
-        pickle.dump(message, replies)
-        replies.flush()
-
+    # There is a worker for each core already. The libraries read these when they are imported, below.
+    for name in ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ.setdefault(name, "1")
     from podfit.questions.sweep.job import Job, failure
 
     try:
-        job = Job.unpacked(inbox.get())
+        _run = Job.unpacked(packed_job).run_packed
     except Exception as error:  # noqa: BLE001
-        reply(f"The worker could not load the question. {failure(error)}")
-        return
-    reply(None)
-    while True:
-        reply(job.run_packed(inbox.get()))
+        problem = f"The worker could not load the question. {failure(error)}"
+        _run = lambda _: problem  # noqa: E731
 
 
-def _listen(requests: BinaryIO, inbox: SimpleQueue[bytes]) -> None:
-    """The pipe closes when the sweep's process ends, however it ends, and this one goes with it."""
+def run(steps: bytes) -> object:
+    return _run(steps)
+
+
+def _exit_with(sweep: Connection) -> None:
     try:
-        while True:
-            inbox.put(pickle.load(requests))
+        sweep.poll(None)
     finally:
         os._exit(0)
-
-
-if __name__ == "__main__":
-    serve()
