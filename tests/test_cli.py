@@ -163,7 +163,7 @@ def test_lab_keeps_edited_notebooks_and_listens_on_loopback(run, monkeypatch, tm
         Path(path).parent.mkdir(exist_ok=True)
         Path(f"{path}.ipynb").write_text(text)
     started = []
-    monkeypatch.setattr(cli, "NOTEBOOKS", tmp_path / "bundled")
+    monkeypatch.setattr(cli.lab, "NOTEBOOKS", tmp_path / "bundled")
     monkeypatch.setattr(os, "execv", lambda _, words: started.extend(words))
     assert run("lab", "mine", "--no-browser").status == 0
     assert [file.read_text() for file in sorted(Path("mine").iterdir())] == ["edited", "new"]
@@ -175,7 +175,9 @@ def test_lab_keeps_edited_notebooks_and_listens_on_loopback(run, monkeypatch, tm
 def test_a_real_dump_through_a_pipe_in_an_ascii_locale(shared):
     dump = (shared / "dumps/gpu-cluster.yaml").read_bytes()
     environment = os.environ | {"PYTHONIOENCODING": "ascii"}
-    done = subprocess.run([*COMMAND, "check", "-"], input=dump, capture_output=True, env=environment)
+    done = subprocess.run(
+        [*COMMAND, "check", "-"], input=dump, capture_output=True, env=environment, timeout=120
+    )
     assert (done.returncode, done.stderr) == (1, b"")
     assert b"ml/train cannot place" in done.stdout
     assert b"default/cache cannot place" in done.stdout
@@ -183,9 +185,11 @@ def test_a_real_dump_through_a_pipe_in_an_ascii_locale(shared):
 
 def test_a_reader_that_leaves_early_does_not_change_the_status():
     command = [*COMMAND, "check", "--example", "alternatives"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        process.stdout.close()
-        assert (process.stderr.read(), process.wait()) == (b"", 0)
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "wb") as unread:
+        done = subprocess.run(command, stdout=unread, stderr=subprocess.PIPE, timeout=120)
+    assert (done.stderr, done.returncode) == (b"", 0)
 
 
 def test_make_demo_answers_and_writes_a_report(tmp_path):
@@ -195,7 +199,7 @@ def test_make_demo_answers_and_writes_a_report(tmp_path):
         "--old-file=.venv/installed",
         f"BIN={Path(sys.executable).parent}",
     ]
-    out = subprocess.check_output(["make", *options, "demo"], cwd=tmp_path, text=True)
+    out = subprocess.check_output(["make", *options, "demo"], cwd=tmp_path, text=True, timeout=240)
     assert "ml/train cannot place" in out
     assert "kubectl delete devicetaintrule repair-" in out
     assert "<figure" in (tmp_path / "podfit-report.html").read_text()

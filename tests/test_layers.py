@@ -43,8 +43,8 @@ def test_the_plain_tests_need_no_solver(layer):
     assert [each for each in imports_of(layer) if each[1].split(".")[0] in ("z3", "highspy")] == []
 
 
-def test_importing_podfit_imports_nothing_slow():
-    code = "import sys, podfit; print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+def test_importing_podfit_and_its_command_imports_nothing_slow():
+    code = "import sys, podfit.cli; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True, timeout=60).split()
     assert "podfit" in modules
     assert {"altair", "ipywidgets", "kubernetes", "numpy", "polars", "z3"}.isdisjoint(modules)

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import secrets
-import subprocess
 import sys
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -15,11 +14,11 @@ import polars as pl
 import pytest
 from nbclient import NotebookClient
 
-from podfit.cli import NOTEBOOKS
+from podfit.cli.lab import NOTEBOOKS
 from tests.support import pages
-from tests.support.jupyter import PATIENCE_MS, watch
+from tests.support.jupyter import PATIENCE_MS, wait_until_serving, watch
 from tests.support.needs import ROOT
-from tests.support.processes import Process, free_ports
+from tests.support.processes import free_ports, started
 
 NAMES = sorted(file.name for file in (ROOT / "notebooks").glob("*.ipynb"))
 UNDECIDED = re.compile(r"\bunknown\b|time ran out|not proved", re.IGNORECASE)
@@ -218,24 +217,12 @@ def test_a_notebook_takes_another_dump_with_only_its_first_cell_changed(name, sh
 
 @contextmanager
 def podfit_lab(home):
-    [port], token, log = free_ports(1), secrets.token_hex(16), home / "lab.log"
-    with log.open("w") as output:
-        server = subprocess.Popen(
-            [sys.executable, "-m", "podfit", "lab", "--no-browser", f"--port={port}"],
-            cwd=home,
-            env=os.environ | {"JUPYTER_TOKEN": token},
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-        )
-    try:
-        Process(server, log).wait_for(lambda: "is running at" in log.read_text(), "JupyterLab", 120)
-        [running] = home.rglob(f"jpserver-{server.pid}.json")
+    [port], environment = free_ports(1), os.environ | {"JUPYTER_TOKEN": secrets.token_hex(16)}
+    command = [sys.executable, "-m", "podfit", "lab", "--no-browser", f"--port={port}"]
+    with started(command, home / "lab.log", cwd=home, env=environment) as server:
+        wait_until_serving(server)
+        [running] = home.rglob(f"jpserver-{server.popen.pid}.json")
         yield SimpleNamespace(**json.loads(running.read_text()))
-    finally:
-        # Not killed, so that it ends its kernels.
-        server.terminate()
-        server.wait()
 
 
 def test_podfit_lab_copies_the_notebooks_and_opens_the_tour_on_loopback(home):

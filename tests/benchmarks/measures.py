@@ -110,7 +110,8 @@ def importing():
     code = "import time; t = time.monotonic(); import podfit; {}print(time.monotonic() - t)"
     alone, whole = (
         statistics.median(
-            float(subprocess.check_output([sys.executable, "-c", code.format(more)])) for _ in range(5)
+            float(subprocess.check_output([sys.executable, "-c", code.format(more)], timeout=120))
+            for _ in range(5)
         )
         for more in ("", "podfit.load, podfit.check; ")
     )

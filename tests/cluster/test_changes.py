@@ -230,6 +230,7 @@ def test_odd_names_stay_text(name, tmp_path):
         check=True,
         cwd=tmp_path,
         env={"PATH": os.defpath},
+        timeout=60,
     )
     *calls, rest = (call.split("\0") for call in done.stdout.split("\1"))
     assert ([words[0] for words in calls], rest) == (

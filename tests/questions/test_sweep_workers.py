@@ -20,7 +20,7 @@ import podfit as pf
 from podfit.model.clock import tick
 from podfit.questions.sweep import job, local, remote
 from tests.support.build import node, pod
-from tests.support.processes import wait_for
+from tests.support.processes import has_ended, wait_for
 
 sweep = partial(pf.sweep, progress=False)
 LOOPBACK = {
@@ -176,13 +176,6 @@ def test_a_script_without_a_main_guard_leaves_no_process_however_it_ends(tmp_pat
 def workers_among(processes):
     """Leaves out the resource trackers, which multiprocessing and loky keep until Python exits."""
     return [each for each in processes if "resource_tracker" not in " ".join(each.cmdline())]
-
-
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_functions_defined_in_a_notebook():

@@ -167,7 +167,9 @@ class ControlPlane:
 
     def _server_flags(self, etcd_url):
         key = self.folder / "service-accounts.key"
-        subprocess.run([program("openssl"), "genrsa", "-out", key, "2048"], check=True, capture_output=True)
+        subprocess.run(
+            [program("openssl"), "genrsa", "-out", key, "2048"], check=True, capture_output=True, timeout=60
+        )
         groups = {"admin": ",system:masters"}
         users = "".join(
             f"{token},{user},{user}{groups.get(user, '')}\n" for user, token in self.tokens.items()

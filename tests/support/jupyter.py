@@ -3,7 +3,6 @@
 import json
 import os
 import secrets
-import subprocess
 import sys
 from contextlib import contextmanager
 from urllib.parse import urlsplit
@@ -11,7 +10,7 @@ from urllib.parse import urlsplit
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.needs import chromium
-from tests.support.processes import Process, free_ports
+from tests.support.processes import free_ports, started
 
 PATIENCE_MS = 90_000
 # anywidget says so on a busy machine. The explorer's widgets are built to work all the same.
@@ -99,27 +98,20 @@ def jupyter_lab(folder):
     environment = (
         os.environ | {key: str(folder / name) for key, name in places.items()} | {"JUPYTER_TOKEN": token}
     )
-    log = folder / "jupyter.log"
-    with log.open("w") as output:
-        server = subprocess.Popen(
-            [sys.executable, "-m", "jupyterlab", *flags],
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-        )
-    try:
-        with (
-            sync_playwright() as playwright,
-            playwright.chromium.launch(executable_path=executable) as browser,
-        ):
-            expect.set_options(timeout=PATIENCE_MS)
-            Process(server, log).wait_for(lambda: "is running at" in log.read_text(), "JupyterLab", 120)
-            yield Lab(folder, f"http://127.0.0.1:{port}", token, browser)
-    finally:
-        # Not killed, so that it ends its kernels.
-        server.terminate()
-        server.wait()
+    with (
+        started(
+            [sys.executable, "-m", "jupyterlab", *flags], folder / "jupyter.log", env=environment
+        ) as server,
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=executable) as browser,
+    ):
+        expect.set_options(timeout=PATIENCE_MS)
+        wait_until_serving(server)
+        yield Lab(folder, f"http://127.0.0.1:{port}", token, browser)
+
+
+def wait_until_serving(server):
+    server.wait_for(lambda: "is running at" in server.log.read_text(), "JupyterLab", 120)
 
 
 def _set(folder, plugin, **settings):

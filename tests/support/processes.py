@@ -1,9 +1,11 @@
-"""Starting, awaiting and stopping the programs of the control plane."""
+"""Starting, awaiting and stopping programs. Every wait has a limit."""
 
 import socket
 import subprocess
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+
+import psutil
 
 from tests.support.needs import program
 
@@ -25,6 +27,13 @@ def wait_for(condition, what, timeout=60):
     return value
 
 
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 class Process:
     def __init__(self, popen, log):
         self.popen, self.log = popen, log
@@ -41,13 +50,21 @@ class Process:
 
 
 @contextmanager
-def running(name, flags, log):
-    command = [program(name), *(f"--{flag}={value}" for flag, value in flags.items())]
+def started(command, log, **options):
+    """Runs a program for the length of the block, and then kills it with all that it started."""
     with log.open("w") as output:
-        popen = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+        popen = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, **options)
     try:
         yield Process(popen, log)
     finally:
-        # Their state is thrown away, so a graceful shutdown would only cost time.
-        popen.kill()
-        popen.wait()
+        # JupyterLab can ignore a request to end, and its kernels are in process groups of their own.
+        descendants = psutil.Process(popen.pid).children(recursive=True) if popen.poll() is None else []
+        for process in (popen, *descendants):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        popen.wait(60)
+
+
+def running(name, flags, log):
+    """Runs a program of the control plane."""
+    return started([program(name), *(f"--{flag}={value}" for flag, value in flags.items())], log)

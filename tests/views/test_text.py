@@ -32,7 +32,7 @@ def test_text_has_the_summary_and_the_tables(small):
 
 def test_text_does_not_wait_for_altair():
     script = "import sys, podfit as pf; repr(pf.check(pf.example())); print('altair' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True, timeout=120) == "False\n"
 
 
 def test_a_table_is_cut_with_a_note_and_loses_blank_columns():
@@ -73,6 +73,6 @@ def test_a_shell_gets_a_name_as_one_word(tmp_path):
     shown = repr(pf.taints_to_lift(pf.from_objects(cluster_named(word)))).splitlines()
     (command,) = [line for line in shown if line.startswith("kubectl ")]
     script = f"kubectl() {{ printf '%s\\n' \"$@\"; }}\n{command}"
-    words = subprocess.check_output(["sh", "-c", script], text=True, cwd=tmp_path).splitlines()
+    words = subprocess.check_output(["sh", "-c", script], text=True, cwd=tmp_path, timeout=60).splitlines()
     assert f"{word}node" in words
     assert any(each.startswith(f"{word}key") for each in words)

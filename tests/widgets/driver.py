@@ -3,6 +3,7 @@
 import html
 import re
 import threading
+import time
 
 import ipywidgets
 
@@ -136,7 +137,9 @@ class Gate:
         if not self._entered.is_set():
             result = self._function(*args, **options)
             self._entered.set()
+            deadline = time.monotonic() + PATIENCE
             while not self.opened.wait(0.005):
+                assert time.monotonic() < deadline, "the gate was never opened"
                 if self._heeds_cancel:
                     tick()
             return result
