@@ -30,6 +30,7 @@ from podfit.model.taints import Taint
 from podfit.read.save import save_store
 from podfit.views.frames import cluster as frames
 from podfit.views.frames import overview
+from podfit.views.render.plain_data import Edited
 from podfit.workloads.lookup import NodeChoice, PodChoice
 from podfit.workloads.resolve import resolve
 
@@ -40,7 +41,7 @@ EDITS = (
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Cluster:
+class Cluster(Edited):
     """A Kubernetes cluster. It is immutable: each edit returns a new one, and adds to its `changes`.
 
     Get one from `load`, `from_objects`, `from_kube`, `example` or `generate`. Edits take nodes as a name,

@@ -26,12 +26,17 @@ class Answer(ABC):
 
     @abstractmethod
     def _blocks(self) -> Sequence[Block]:
-        """What follows the summary and comes before the caveats."""
+        """Returns what is shown after the summary and before the caveats."""
 
     def chart(self, title: str | None = None, *, group: str | None = None) -> AnyChart:
-        """The answer's first picture, or the one whose title has these words, as an Altair chart.
+        """Return the answer's first picture, or the one whose title has these words, as an Altair chart.
 
         A chart of many nodes shows them in groups. `group` opens one of these, or any zone, pool or node.
+
+        >>> import podfit as pf
+        >>> chart = pf.check(pf.example("alternatives")).chart("utilisation")
+        >>> chart.properties(title="Today").title
+        'Today'
         """
         from podfit.views.charts.offline import drawn
 
@@ -45,7 +50,12 @@ class Answer(ABC):
         return drawn(pictures[matches[0]], group)
 
     def to_dict(self) -> dict[str, Any]:
-        """The answer's fields as data for `json.dumps`. A frame is a list of rows, a cluster its edits."""
+        """Return the answer's fields as data for `json.dumps`. A frame is a list of rows, a cluster its edits.
+
+        >>> import podfit as pf
+        >>> pf.check(pf.example("alternatives")).to_dict()["verdict"]
+        'feasible'
+        """
         return {"format_version": FORMAT_VERSION, "summary": self.summary, **plain(self)}
 
     def __eq__(self, other: object) -> bool:
@@ -70,7 +80,7 @@ class Answer(ABC):
         return fragment(self.summary, self._blocks(), self.caveats, verdict=self._badge())
 
     def _badge(self) -> str:
-        """The word that is shown before the summary, if any."""
+        """Returns the word that is shown before the summary, if any."""
         return str(getattr(self, "verdict", ""))
 
 

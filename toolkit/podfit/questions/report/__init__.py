@@ -1,1 +1,1 @@
-"""The file to send to someone."""
+"""`report`, which writes answers to a file that can be sent to someone."""

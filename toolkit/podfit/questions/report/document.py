@@ -62,7 +62,7 @@ class _Section(NamedTuple):
 class Document:
     title: str
     answers: Sequence[Answer]
-    """The first gives the verdict."""
+    """The first of the answers gives the report's verdict."""
     inputs: Sequence[Input]
 
     @property
@@ -154,7 +154,7 @@ def _has_words(block: Block) -> bool:
 
 
 def _figure(picture: Picture) -> str:
-    """An image, which the page's script replaces by the chart. Its groups' charts come too, compressed."""
+    """Renders an image that the page's script replaces by the chart. Its groups' charts come too, compressed."""
     from podfit.views.charts.offline import figures_of
 
     chart = picture.draw()

@@ -1,4 +1,4 @@
-"""The entry point of `report`, and its answer."""
+"""The entry point of `report`."""
 
 import os
 from collections.abc import Iterable, Iterator, ValuesView
@@ -54,11 +54,16 @@ def report(
     protect: Protect = None,
     timeout: float = DEFAULT_TIMEOUT,
 ) -> str | Path:
-    """Write one self-contained file that a colleague can read cold, and return its path.
+    """Write one self-contained file that a colleague can read without podfit, and return its path.
 
     Give an answer, several, or a cluster. A cluster is asked `check` and, unless all fits, `taints_to_lift`,
     each with `pods` and `timeout`, and the second with `protect`. `format` is html, markdown or json, by
     default as the suffix says. Without a `path`, the report's text is returned.
+
+    >>> import podfit as pf
+    >>> answer = pf.check(pf.example("alternatives"))
+    >>> pf.report(answer, format="markdown", title="Before the upgrade").splitlines()[0]
+    '# Before the upgrade'
     """
     chosen = format_for(path, format)
     answers = answers_about(cluster_or_answers, pods, timeout, protect)
@@ -86,7 +91,7 @@ def format_for(path: str | os.PathLike[str] | None, given: str | None) -> str:
 def answers_about(
     subject: Subject, pods: PodChoice | None, timeout: float, protect: Protect = None
 ) -> list[Answer]:
-    """The answers that are given, and for each cluster those that a report asks."""
+    """Returns the answers that are given, and for each cluster the answers that a report needs."""
     is_several = isinstance(subject, list | tuple | Iterator | ValuesView)
     items = list(cast("Iterable[object]", subject)) if is_several else [subject]
     if not items:

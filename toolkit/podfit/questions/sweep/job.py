@@ -45,7 +45,7 @@ class Job:
 
     @cached_property
     def patience(self) -> float:
-        """The seconds after which a scenario that ignores its time limit is given up."""
+        """A scenario that ignores its time limit is given up after this many seconds."""
         seconds = 2 * self.timeout + _GRACE + len(snapshot_of(self.cluster).pods) / 2_000
         return min(seconds, threading.TIMEOUT_MAX)
 

@@ -1,4 +1,4 @@
-"""The entry point of `sweep`, and its answer."""
+"""The entry point of `sweep`."""
 
 import inspect
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -57,6 +57,11 @@ def sweep(
 
     `timeout` is for each scenario. One that fails has an `error`, and the others go on. They run in `workers`
     local processes (0 for this one), or on a Dask `client`. `reuse=False` solves equivalent ones separately.
+
+    >>> import podfit as pf
+    >>> cluster = pf.generate(seed=1, nodes=8, pending=0)
+    >>> pf.sweep(cluster, lose="zone", workers=0, progress=False).select("zone", "verdict").rows()
+    [('zone-a', 'infeasible'), ('zone-b', 'feasible'), ('zone-c', 'infeasible')]
     """
     options = {name: list(value) if isinstance(value, Iterator) else value for name, value in options.items()}
     with time_limit(timeout):
@@ -107,7 +112,7 @@ def _families(
 
 
 def _answer_type(job: Job) -> type[Answer] | None:
-    """Where the question declares it. Options that would fail in every row are refused here."""
+    """Returns the type of answer that the question declares, if any, and refuses options that do not fit it."""
     try:
         signature = inspect.signature(job.question)
     except (TypeError, ValueError):
@@ -148,9 +153,9 @@ def _runner(job: Job, workers: int | None, client: "Client | None") -> _Runner:
 def _solved(
     runner: _Runner, every: Sequence[Scenario], sharing: Sharing | None
 ) -> Iterator[tuple[int, Result, int | None]]:
-    """Each scenario's index and result, and the scenario that was solved in its place, if any.
+    """Yields each scenario's index and result, and the scenario that was solved in its place, if any.
 
-    A failure is never shared. The next of its equals stands in, and after that each is solved for itself.
+    A failure is never shared. The next equivalent scenario is tried, and if it fails too, all are solved singly.
     """
     left = list(range(len(every)))
     for shared in (sharing, sharing, None):

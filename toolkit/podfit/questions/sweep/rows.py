@@ -1,4 +1,4 @@
-"""From answers to rows, and from rows to the frame."""
+"""Turns answers into rows, and rows into the sweep's frame."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ from podfit.views.answer import Answer
 
 Row = dict[str, Any]
 Result = Row | str
-"""Text is what went wrong."""
+"""A scenario's result is its row, or a sentence that says what went wrong."""
 
 _NAMES = pl.List(pl.String)
 _TYPES: dict[Any, Any] = {
@@ -35,14 +35,14 @@ _LEFT_OUT = ("question", "commands")
 
 @cache
 def columns_of(answer: type[Answer]) -> dict[str, Any]:
-    """With their types."""
+    """Returns the names and polars types of the columns that this type of answer gives."""
     hints = get_type_hints(answer)
     columns: dict[str, Any] = {}
     for name in (field.name for field in dataclasses.fields(answer)):
         if hints[name] is pl.DataFrame and name in _COUNTED:
             columns[_COUNTED[name]] = pl.Int64
-        elif not name.startswith("_") and name not in _LEFT_OUT and (kind := _type_of(hints[name])):
-            columns[name] = kind
+        elif not name.startswith("_") and name not in _LEFT_OUT and (dtype := _type_of(hints[name])):
+            columns[name] = dtype
     if answer is Diff:
         columns["newly_unplaced"] = _NAMES
     return columns | {"summary": pl.String, "caveats": _NAMES}
@@ -52,8 +52,8 @@ def _type_of(hint: Any) -> Any:
     if get_origin(hint) is Literal:
         return _TYPES.get(type(get_args(hint)[0]))
     if get_origin(hint) in (Union, UnionType):
-        kinds = {_type_of(each) for each in get_args(hint) if each is not NoneType}
-        return kinds.pop() if len(kinds) == 1 else None
+        dtypes = {_type_of(each) for each in get_args(hint) if each is not NoneType}
+        return dtypes.pop() if len(dtypes) == 1 else None
     return _TYPES.get(hint)
 
 
@@ -91,11 +91,11 @@ def frame(
     same_as: Sequence[int | None],
     answer: type[Answer] | None,
 ) -> pl.DataFrame:
-    """The columns of `answer` are there even if no scenario gave one."""
+    """Returns the sweep's frame. It has the columns of `answer` even if every scenario failed."""
     rows = [result if isinstance(result, dict) else {} for result in results]
     known = columns_of(answer) if answer else {}
     first = [
-        pl.Series(family.column, [scenario.parameters[n] for scenario in scenarios], _TYPES[family.kind])
+        pl.Series(family.column, [scenario.parameters[n] for scenario in scenarios], _TYPES[family.dtype])
         for n, family in enumerate(families)
     ]
     last = [
@@ -113,15 +113,15 @@ def frame(
     return pl.DataFrame(columns)
 
 
-def _series(name: str, values: list[Any], kind: Any) -> pl.Series:
-    if kind is None and {type(value) for value in values} - {NoneType} == {int, float}:
-        kind = pl.Float64
-    if kind is None and any(isinstance(value, list) for value in values):
+def _series(name: str, values: list[Any], dtype: Any) -> pl.Series:
+    if dtype is None and {type(value) for value in values} - {NoneType} == {int, float}:
+        dtype = pl.Float64
+    if dtype is None and any(isinstance(value, list) for value in values):
         items = {type(item) for value in values if isinstance(value, list) for item in value} - {NoneType}
         if items <= {int, float, bool} or items == {str}:
-            kind = pl.List(_TYPES[next((each for each in (float, int, bool) if each in items), str)])
+            dtype = pl.List(_TYPES[next((each for each in (float, int, bool) if each in items), str)])
     try:
-        return pl.Series(name, values, kind)
+        return pl.Series(name, values, dtype)
     except (TypeError, OverflowError, pl.exceptions.PolarsError):
         # A function of the user's gave values of several types.
         return pl.Series(name, [None if value is None else str(value) for value in values], pl.String)

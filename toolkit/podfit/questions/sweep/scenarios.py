@@ -94,7 +94,7 @@ class Family(NamedTuple):
     """One column of parameters, with the edit for each of its values."""
 
     column: str
-    kind: type
+    dtype: type
     members: list[tuple[Any, Step]]
 
 
@@ -111,12 +111,12 @@ def edited(cluster: Cluster, steps: Iterable[Step]) -> Cluster:
 
 
 def combined(families: Iterable[Family]) -> list[Scenario]:
-    """Every combination. The last family varies fastest."""
+    """Returns every combination of the families' members. The last family varies fastest."""
     return [Scenario(*zip(*members, strict=True)) for members in product(*(f.members for f in families))]
 
 
 def groups_of(snapshot: Snapshot, by: str) -> dict[str, list[str]]:
-    """The names of the nodes in each zone, say. A node that has none is in no group."""
+    """Returns the names of the nodes by zone, pool or label value. A node that has none is in no group."""
     groups: dict[str, list[str]] = defaultdict(list)
     for node in snapshot.nodes:
         if by == "node":

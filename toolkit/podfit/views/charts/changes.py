@@ -1,4 +1,4 @@
-"""Before and after."""
+"""The chart of where pods were before a change, and where they are after it."""
 
 from collections import Counter, defaultdict
 
@@ -12,7 +12,7 @@ from podfit.views.charts.groups import Groups, scope
 from podfit.views.charts.lanes import Lanes
 from podfit.views.charts.offline import Figure, chart_of
 from podfit.views.charts.placement import UNPLACED, draw_rows
-from podfit.views.charts.tiles import Tile, draw_homeless
+from podfit.views.charts.tiles import Tile, draw_unplaced
 
 _COLOURS = {"stays": theme.GREY, "leaves": theme.YELLOW, "arrives": theme.BLUE, "stranded": theme.VERMILION}
 _ON_NODES = ("stays", "leaves", "arrives")
@@ -26,7 +26,7 @@ def diff_chart(
     placements: pl.DataFrame | None = None,
     group: str | None = None,
 ) -> AnyChart:
-    """The nodes that lose or gain pods. `pods` has the pods that change: pod, change, before and after.
+    """Draws the nodes that lose or gain pods. `pods` has the columns pod, change, before and after.
 
     `placements` adds the pending pods that keep their places.
     """
@@ -36,7 +36,7 @@ def diff_chart(
     def draw(group: str | None) -> Figure:
         lanes = Lanes(_COLOURS)
         if group in (None, UNPLACED):
-            draw_homeless(lanes, stranded, UNPLACED, opened=group == UNPLACED)
+            draw_unplaced(lanes, stranded, UNPLACED, opened=group == UNPLACED)
         if group == UNPLACED:
             return lanes.figure(f"{counted(len(stranded), 'pod')} newly stranded")
         rows = [
@@ -48,7 +48,7 @@ def diff_chart(
         if lanes.has_lanes and rows and not rows[0].heading:
             lanes.heading("Nodes that change")
         draw_rows(lanes, rows, tiles, _ON_NODES, background=("stays",))
-        count = Counter(tile.kind for row in rows for node in row.nodes for tile in tiles[node.name])
+        count = Counter(tile.category for row in rows for node in row.nodes for tile in tiles[node.name])
         flow = f"{counted(count['leaves'], 'departure')} and {counted(count['arrives'], 'arrival')}"
         return lanes.figure(f"{flow} on {scope(group, rows)}")
 
@@ -58,7 +58,7 @@ def diff_chart(
 def _tiles(
     before: Snapshot, after: Snapshot, pods: pl.DataFrame, placements: pl.DataFrame | None
 ) -> tuple[dict[str, list[Tile]], list[Tile]]:
-    """Those on each node that changes, and the stranded."""
+    """Returns the tiles of each node that changes, and the tiles of the stranded pods."""
     tiles: dict[str, list[Tile]] = defaultdict(list)
     stranded = []
     for name, change, old, new in pods.select("pod", "change", "before", "after").iter_rows():
@@ -76,7 +76,7 @@ def _tiles(
             tiles[node.name] += [
                 Tile("stays", pod, node.name) for pod in residents if pod.name not in changed
             ]
-    for name, home in () if placements is None else placements.select("pod", "node").iter_rows():
-        if home in tiles and name not in changed:
-            tiles[home].append(Tile("stays", after.pods[name], home))
+    for name, zone_pool in () if placements is None else placements.select("pod", "node").iter_rows():
+        if zone_pool in tiles and name not in changed:
+            tiles[zone_pool].append(Tile("stays", after.pods[name], zone_pool))
     return tiles, stranded

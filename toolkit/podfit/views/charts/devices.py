@@ -1,4 +1,4 @@
-"""Claims on devices."""
+"""The chart of which claim holds which device."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ from podfit.views.charts.groups import MOST_NODES, Groups, Row, flag_of, lay_out
 from podfit.views.charts.lanes import LETTER, WIDTH, Lanes, Target
 from podfit.views.charts.offline import Figure, chart_of
 from podfit.views.charts.placement import UNPLACED
-from podfit.views.charts.tiles import Tile, draw_homeless
+from podfit.views.charts.tiles import Tile, draw_unplaced
 from podfit.views.frames.cluster import model_of
 
 _CHOICES = ("1st choice", "2nd choice", "later choice")
@@ -35,7 +35,7 @@ _MOST_MARKS = 3000
 
 class _Cell(NamedTuple):
     device: Device
-    kind: str
+    category: str
     about: str
     pod: str | None
     rank: int | None
@@ -44,11 +44,11 @@ class _Cell(NamedTuple):
 def device_chart(
     snapshot: Snapshot, devices: pl.DataFrame, unplaced: Sequence[str] = (), *, group: str | None = None
 ) -> AnyChart:
-    """Each driver's devices by node: who holds them, their taints, and which alternative took them.
+    """Draws each driver's devices by node: who holds them, their taints, and which alternative took them.
 
     Those of the `unplaced` pods that have claims come first.
     """
-    homeless = [Tile("unplaced", pod) for name in unplaced if (pod := snapshot.pods[name]).claims]
+    unplaced_tiles = [Tile("unplaced", pod) for name in unplaced if (pod := snapshot.pods[name]).claims]
     drivers: dict[str, dict[str, list[_Cell]]] = defaultdict(lambda: defaultdict(list))
     for cell in _cells(snapshot, devices):
         # A device that no one node has is filed under its pool.
@@ -63,9 +63,9 @@ def device_chart(
     def draw(group: str | None) -> Figure:
         lanes = Lanes(_COLOURS)
         if group in (None, UNPLACED):
-            draw_homeless(lanes, homeless, UNPLACED, opened=group == UNPLACED)
+            draw_unplaced(lanes, unplaced_tiles, UNPLACED, opened=group == UNPLACED)
         if group == UNPLACED:
-            return lanes.figure(f"{counted(len(homeless), 'pod')} with claims and no place")
+            return lanes.figure(f"{counted(len(unplaced_tiles), 'pod')} with claims and no place")
         members = {node.name for node in groups.members(group)}
         totals: Counter[str] = Counter()
         present = [name for name in ranked if group is None or members & drivers[name].keys()]
@@ -77,10 +77,12 @@ def device_chart(
             held = [[cell for node in row.nodes for cell in cells[node.name]] for row in rows]
             budget = _MOST_MARKS // len(present[:_MOST_DRIVERS])
             _draw_driver(lanes, rows, held, {pool: cells[pool] for pool in pools}, budget)
-            totals.update(cell.kind for own in (*held, *map(cells.__getitem__, pools)) for cell in own)
+            totals.update(cell.category for own in (*held, *map(cells.__getitem__, pools)) for cell in own)
         subtitle = f"{counted(totals.total(), 'device')}{f' in {group}' if group else ''}"
         counts = [
-            f"{totals[kind]:,} {'given as ' * (kind in _CHOICES)}{kind}" for kind in _COLOURS if totals[kind]
+            f"{totals[category]:,} {'given as ' * (category in _CHOICES)}{category}"
+            for category in _COLOURS
+            if totals[category]
         ]
         subtitle += f": {', '.join(counts)}" * bool(counts)
         if present[_MOST_DRIVERS:]:
@@ -112,17 +114,17 @@ def _cells(snapshot: Snapshot, devices: pl.DataFrame) -> list[_Cell]:
                 "for " + listed(f"{r['pod']} as {r['request']} (choice {r['rank'] or 1})" for r in new)
             )
         if rank:
-            kind = _CHOICES[min(rank, len(_CHOICES)) - 1]
+            category = _CHOICES[min(rank, len(_CHOICES)) - 1]
         elif claims:
-            kind = "in use"
+            category = "in use"
         elif device.id in stock.unusable:
-            kind = "unusable"
+            category = "unusable"
             facts.append(stock.unusable[device.id])
         else:
-            kind = "free but tainted" if any(taint.blocks for taint in device.taints) else "free"
+            category = "free but tainted" if any(taint.blocks for taint in device.taints) else "free"
             facts.append("free")
         facts += [f"tainted {taint.spelling}" for taint in device.taints]
-        return _Cell(device, kind, " · ".join(filter(None, facts)), pod, rank)
+        return _Cell(device, category, " · ".join(filter(None, facts)), pod, rank)
 
     return [cell(device) for device in sorted(stock.devices, key=lambda device: natural(device.name))]
 
@@ -162,14 +164,17 @@ def _draw_cells(lanes: Lanes, cells: Sequence[_Cell], width: float, node: str | 
         text = f"{cell.device.name} #{cell.rank}" if cell.rank else cell.device.name
         if cell.rank and len(text) * LETTER > width - 5:
             text = f"#{cell.rank}"
-        lanes.bar(index * width, width, cell.kind, cell.about, target, text=text)
+        lanes.bar(index * width, width, cell.category, cell.about, target, text=text)
         if cell.device.taints:
             lanes.flag(flag_of(cell.device.taints), cell.about, target, x=(index + 1) * width - 7, rise=3)
 
 
 def _draw_totals(lanes: Lanes, label: str, cells: Sequence[_Cell], scale: float, target: Target) -> None:
-    count = Counter(cell.kind for cell in cells)
-    parts = [(count[kind], kind, f"{label}: {count[kind]:,} {kind}", f"{count[kind]:,}") for kind in _COLOURS]
+    count = Counter(cell.category for cell in cells)
+    parts = [
+        (count[category], category, f"{label}: {count[category]:,} {category}", f"{count[category]:,}")
+        for category in _COLOURS
+    ]
     lanes.stack(0, scale, parts, target)
 
 

@@ -1,4 +1,4 @@
-"""Nodes in groups, so that a chart of any cluster has a few dozen lanes."""
+"""Groups nodes, so that a chart of any cluster has a few dozen lanes."""
 
 import math
 from collections import Counter, defaultdict
@@ -18,7 +18,7 @@ RUN = " … "
 
 
 class Row(NamedTuple):
-    """One lane: a node, or a closed group of nodes."""
+    """A row is one lane of a chart: a node, or a closed group of nodes."""
 
     heading: str
     label: str
@@ -43,7 +43,7 @@ class Groups:
         ranks = {pool: rank for rank, pool in enumerate(sorted(sizes, key=lambda pool: (-sizes[pool], pool)))}
         self._nodes = sorted(self._pool, key=lambda n: (self._zone[n], ranks[self._pool[n]], natural(n.name)))
         self._named: dict[str, list[Node]] = {}
-        for key in (lambda node: node.name, self._zone.__getitem__, self._pool.__getitem__, self._home):
+        for key in (lambda node: node.name, self._zone.__getitem__, self._pool.__getitem__, self._zone_pool):
             self._named |= _split(self._nodes, key)
 
     def members(self, group: str | None) -> list[Node]:
@@ -58,25 +58,27 @@ class Groups:
         raise InputError(f"No zone, pool or node is called {group!r}.{suggestion(str(group), self._named)}")
 
     def rows(self, group: str | None, only: Collection[str] | None = None) -> list[Row]:
-        """The lanes for a group's nodes, or for those of them that are named in `only`."""
+        """Returns the rows for a group's nodes, or for those of them that are named in `only`."""
         members = self.members(group)
         nodes = [node for node in members if only is None or node.name in only]
-        homes = _split(nodes, self._home)
+        zone_pools = _split(nodes, self._zone_pool)
         if len(nodes) <= MOST_NODES:
-            if len(homes) > max(1, len(nodes) / 3):
+            if len(zone_pools) > max(1, len(nodes) / 3):
                 # A heading for every node or two would bury the nodes.
                 return [Row(self._zone[node], node.name, [node], aside=self._pool[node]) for node in nodes]
-            return [Row(self._home(node), node.name, [node]) for node in nodes]
-        if 1 < len(homes) <= MOST_NODES:
-            return [Row(self._zone[own[0]], self._pool[own[0]], own, name) for name, own in homes.items()]
+            return [Row(self._zone_pool(node), node.name, [node]) for node in nodes]
+        if 1 < len(zone_pools) <= MOST_NODES:
+            return [
+                Row(self._zone[own[0]], self._pool[own[0]], own, name) for name, own in zone_pools.items()
+            ]
         for key in (self._pool, self._zone):
             if 1 < len(parts := _split(nodes, key.__getitem__)) <= _MOST_GROUPS:
                 return [Row("", name, own, name) for name, own in parts.items()]
-        if len(homes) == 1 and len(home := self.members(*homes)) < len(members):
-            members = home
+        if len(zone_pools) == 1 and len(zone_pool := self.members(*zone_pools)) < len(members):
+            members = zone_pool
         return _runs(members, set(nodes))
 
-    def _home(self, node: Node) -> str:
+    def _zone_pool(self, node: Node) -> str:
         return " / ".join(filter(None, (self._zone[node], self._pool[node])))
 
 
@@ -93,13 +95,13 @@ def _runs(members: Sequence[Node], shown: Collection[Node]) -> list[Row]:
 
 
 def natural(name: str) -> tuple[str, int, str]:
-    """A key that sorts `gpu-2` before `gpu-10`."""
+    """Returns a key that sorts `gpu-2` before `gpu-10`."""
     stem = name.rstrip("0123456789")
     return stem, len(name), name
 
 
 def lay_out(lanes: Lanes, rows: Iterable[Row], note: Callable[[Row], str] | None = None) -> Iterator[Row]:
-    """Start each row's lane, under its heading and with its taints, and give it to the caller to fill."""
+    """Starts each row's lane, under its heading and with its taints, and yields the row for the caller to fill."""
     heading = ""
     for row in rows:
         if row.heading != heading:
@@ -135,7 +137,7 @@ def taint_note(row: Row) -> str:
 
 
 def scope(group: str | None, rows: Sequence[Row]) -> str:
-    """The start of a chart's subtitle: `12 nodes in zone-a`."""
+    """Returns the start of a chart's subtitle, such as `12 nodes in zone-a`."""
     nodes = counted(len({node.name for row in rows for node in row.nodes}), "node")
     return f"{nodes} in {group}" if group else nodes
 

@@ -9,7 +9,7 @@ from podfit.views.charts.offline import Figure
 from podfit.views.render.cells import printable
 
 WIDTH = 544
-"""Of the part that holds bars, in pixels. Positions are pixels from its left edge."""
+"""The part that holds bars is this many pixels wide. Positions are pixels from its left edge."""
 _LANE = 22
 _FONT_SIZE = 11
 LETTER = 6.1
@@ -32,10 +32,10 @@ NOTHING = Target()
 
 @dataclass
 class Lanes:
-    """Filled from the top down. Bars and flags go into the latest lane."""
+    """A chart's lanes, which are filled from the top down. Bars and flags go into the latest lane."""
 
     colours: Mapping[str, str]
-    """By kind of bar, in the legend's order."""
+    """The colour of each category of bar, in the legend's order. The chart's data calls it `kind`."""
     closed: list[str] = field(default_factory=list)
     """The groups that have one lane for all their members."""
     _top: float = 0
@@ -51,7 +51,7 @@ class Lanes:
         self._add("heading", target, text=shortened(text, 100), about=text)
 
     def captions(self, captions: Sequence[tuple[float, str, Target]], room: float) -> None:
-        """A line of column names, slanted where they are wider than the `room` that each has."""
+        """Adds a line of column names, slanted if they are wider than the `room` that each has."""
         longest = min(_LABEL_LETTERS, max((len(text) for _, text, _ in captions), default=0))
         slanted = longest * LETTER > room and len(captions) > 1
         self._advance(longest * LETTER * 0.55 + 12 if slanted else _LANE)
@@ -65,7 +65,7 @@ class Lanes:
     def lane(
         self, label: str, target: Target = NOTHING, *, note: str = "", about: str = "", aside: str = ""
     ) -> None:
-        """`aside` goes between the label and the bars, and `note` after the bars."""
+        """Starts a lane. `aside` goes between the label and the bars, and `note` after the bars."""
         self._advance(_LANE)
         about = about or label
         self._add("track", target, x=0, x2=WIDTH, about=about)
@@ -77,44 +77,46 @@ class Lanes:
         if note:
             self._add("note", target, x=WIDTH + 10, text=shortened(note, _NOTE_LETTERS), about=note)
 
-    def bar(self, x: float, width: float, kind: str, about: str, target: Target, *, text: str = "") -> None:
-        """`text` is shown where enough of it fits."""
+    def bar(
+        self, x: float, width: float, category: str, about: str, target: Target, *, text: str = ""
+    ) -> None:
+        """Adds a bar with the tooltip `about`. Its `text` is shown if enough of it fits."""
         gap = 1.5 if width > 6 else 0.5 if width > 2.5 else 0
-        self._add("bar", target, x=round(x, 1), x2=round(x + width - gap, 1), kind=kind, about=about)
+        self._add("bar", target, x=round(x, 1), x2=round(x + width - gap, 1), kind=category, about=about)
         letters = int((width - 5) / LETTER)
         if text and (letters >= len(text) or (letters >= 10 and not text[0].isdigit())):
             # The ellipsis is two letters wide.
             text = text if letters >= len(text) else shortened(text, letters - 1)
-            ink = theme.text_on(self.colours[kind])
+            ink = theme.text_on(self.colours[category])
             middle = round(x + (width - gap) / 2, 1)
             self._add("inside", target, x=middle, text=text, ink=ink, about=about)
 
     def stack(
         self, x: float, scale: float, parts: Sequence[tuple[float, str, str, str]], target: Target
     ) -> None:
-        """Bars end to end, each given as amount, kind, tooltip and text. The least amount stays visible."""
+        """Adds bars end to end, each given as amount, category, tooltip and text. None is too thin to see."""
         parts = [part for part in parts if part[0] > 0]
         widths = [max(3.0, amount * scale) for amount, *_ in parts]
         if parts:
             widest = widths.index(max(widths))
             excess = sum(widths) - sum(amount for amount, *_ in parts) * scale
             widths[widest] = max(3.0, widths[widest] - excess)
-        for width, (_, kind, about, text) in zip(widths, parts, strict=True):
-            self.bar(x, width, kind, about, target, text=text)
+        for width, (_, category, about, text) in zip(widths, parts, strict=True):
+            self.bar(x, width, category, about, target, text=text)
             x += width
 
-    def flag(self, kind: str, about: str, target: Target, *, x: float = -11, rise: float = 0) -> None:
-        """A taint or a cordon, by default just before the lane."""
-        self._add("flag", target, x=x, y=self._top + _LANE / 2 - rise, kind=kind, about=about)
+    def flag(self, category: str, about: str, target: Target, *, x: float = -11, rise: float = 0) -> None:
+        """Adds the symbol of a taint or a cordon, by default just before the lane."""
+        self._add("flag", target, x=x, y=self._top + _LANE / 2 - rise, kind=category, about=about)
 
-    def dot(self, x: float, kind: str, about: str, target: Target) -> None:
-        self._add("dot", target, x=x, kind=kind, about=about)
+    def dot(self, x: float, category: str, about: str, target: Target) -> None:
+        self._add("dot", target, x=x, kind=category, about=about)
 
     def remark(self, x: float, text: str, about: str, target: Target) -> None:
         self._add("caption", target, x=x, text=text, about=about)
 
     def figure(self, subtitle: str, *, axis: tuple[str, float, float] | None = None) -> Figure:
-        """`axis` is a title, and the values at the lanes' two ends."""
+        """Returns the finished figure. `axis` is a title, and the values at the lanes' two ends."""
         if not self._marks:
             self.heading("Nothing to show")
         asides = {mark["y"]: len(mark["text"]) + 2 for mark in self._marks.get("aside", ())}
@@ -158,11 +160,11 @@ class Lanes:
 
     def _keyed(self, looks: Mapping[str, str], roles: Sequence[str], **legend: str) -> dict[str, Any]:
         used = {mark["kind"] for role in roles for mark in self._marks.get(role, ())}
-        kinds = [kind for kind in looks if kind in used]
+        categories = [category for category in looks if category in used]
         return {
             "field": "kind",
             "type": "nominal",
-            "scale": {"domain": kinds, "range": [looks[kind] for kind in kinds]},
+            "scale": {"domain": categories, "range": [looks[category] for category in categories]},
             "legend": {
                 "title": None,
                 "orient": "top",
@@ -176,7 +178,7 @@ class Lanes:
 
 
 def shortened(text: str, letters: int) -> str:
-    """Cut in the middle, since names that are alike differ at the end."""
+    """Cuts the text in the middle, since similar names differ at the end."""
     if len(text) <= letters:
         return text
     tail = (letters - 1) * 2 // 5
@@ -215,4 +217,4 @@ _MARKS: dict[str, dict[str, Any]] = {
     "aside": _TEXT | {"align": "right", "opacity": 0.65},
     "note": _TEXT | {"opacity": 0.8},
 }
-"""From the back to the front."""
+"""The marks are listed in drawing order, from the back to the front."""

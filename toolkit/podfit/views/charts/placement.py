@@ -1,4 +1,4 @@
-"""Pods on nodes."""
+"""The chart of which pod is on which node."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from podfit.views.charts import theme
 from podfit.views.charts.groups import Groups, Row, lay_out, scope, taint_note
 from podfit.views.charts.lanes import WIDTH, Lanes
 from podfit.views.charts.offline import Figure, chart_of
-from podfit.views.charts.tiles import Tile, draw_homeless, draw_tiles, tile_widths
+from podfit.views.charts.tiles import Tile, draw_tiles, draw_unplaced, tile_widths
 
 UNPLACED = "unplaced pods"
 """The group that holds the pods with no node."""
@@ -29,7 +29,7 @@ _FEW = 10
 def placement_chart(
     snapshot: Snapshot, placements: pl.DataFrame, unplaced: Sequence[str] = (), *, group: str | None = None
 ) -> AnyChart:
-    """Each node's running and newly placed pods, by zone and pool, after the pods that have no place."""
+    """Draws the pods that have no place, and then each node's running and newly placed pods."""
     tiles: dict[str, list[Tile]] = defaultdict(list)
     for node, residents in zip(snapshot.nodes, snapshot.residents, strict=True):
         tiles[node.name] = [
@@ -37,15 +37,15 @@ def placement_chart(
         ]
     for pod, name in placements.select("pod", "node").iter_rows():
         tiles[name].append(Tile("newly placed", snapshot.pods[pod], name, f"newly placed on {name}"))
-    homeless = [Tile("unplaced", snapshot.pods[pod]) for pod in unplaced]
+    unplaced_tiles = [Tile("unplaced", snapshot.pods[pod]) for pod in unplaced]
     groups, receivers = Groups(snapshot.nodes), set(placements["node"])
 
     def draw(group: str | None) -> Figure:
         lanes = Lanes(_COLOURS)
         if group in (None, UNPLACED):
-            draw_homeless(lanes, homeless, UNPLACED, opened=group == UNPLACED)
+            draw_unplaced(lanes, unplaced_tiles, UNPLACED, opened=group == UNPLACED)
         if group == UNPLACED:
-            return lanes.figure(f"{counted(len(homeless), 'pod')} with no place")
+            return lanes.figure(f"{counted(len(unplaced_tiles), 'pod')} with no place")
         rows = groups.rows(group)
         if any(row.group for row in rows) and len(receivers) <= _FEW:
             # A few new pods would be lost among the bars.
@@ -56,9 +56,9 @@ def placement_chart(
         if lanes.has_lanes and rows and not rows[0].heading:
             lanes.heading("All nodes")
         draw_rows(lanes, rows, tiles, _ON_NODES, background=_ON_NODES[:2])
-        totals = Counter(tile.kind for row in rows for node in row.nodes for tile in tiles[node.name])
-        totals["unplaced"] = 0 if group else len(homeless)
-        counts = ", ".join(f"{totals[kind]:,} {kind}" for kind in _COLOURS if totals[kind])
+        totals = Counter(tile.category for row in rows for node in row.nodes for tile in tiles[node.name])
+        totals["unplaced"] = 0 if group else len(unplaced_tiles)
+        counts = ", ".join(f"{totals[category]:,} {category}" for category in _COLOURS if totals[category])
         return lanes.figure(f"{scope(group, rows)}: {counts or 'no pods'}")
 
     return chart_of(draw, group)
@@ -68,12 +68,12 @@ def draw_rows(
     lanes: Lanes,
     rows: Sequence[Row],
     tiles: Mapping[str, Sequence[Tile]],
-    kinds: Sequence[str],
+    categories: Sequence[str],
     background: Sequence[str] = (),
 ) -> None:
-    """A tile for each pod of a node, or for a closed group a bar whose length is its number of pods."""
+    """Draws a tile for each pod of a node. A closed group gets a bar as long as its number of pods."""
     held = {row.target: [tile for node in row.nodes for tile in tiles.get(node.name, ())] for row in rows}
-    widths = tile_widths(held.values(), kinds, background)
+    widths = tile_widths(held.values(), categories, background)
     scale = WIDTH / max([1, *map(len, held.values())])
 
     def note(row: Row) -> str:
@@ -82,10 +82,15 @@ def draw_rows(
 
     for row in lay_out(lanes, rows, note):
         if row.group:
-            count = Counter(tile.kind for tile in held[row.target])
+            count = Counter(tile.category for tile in held[row.target])
             parts = [
-                (count[kind], kind, f"{row.group}: {count[kind]:,} {kind}", f"{count[kind]:,}")
-                for kind in kinds
+                (
+                    count[category],
+                    category,
+                    f"{row.group}: {count[category]:,} {category}",
+                    f"{count[category]:,}",
+                )
+                for category in categories
             ]
             lanes.stack(0, scale, parts, row.target)
         else:

@@ -1,4 +1,4 @@
-"""Why each pod does not fit each node."""
+"""The chart of why each pod does not fit each node."""
 
 import textwrap
 from collections import Counter, defaultdict
@@ -24,7 +24,7 @@ _COLOURS = {
     "volumes": theme.YELLOW,
     "other": theme.FAINT,
 }
-"""From the cause that is hardest to change. A group counts a node under its first."""
+"""The cause that is hardest to change comes first. A group counts each node under its first cause."""
 _KINDS = {
     "NodeAffinity": "node selector",
     "NodeName": "node selector",
@@ -41,13 +41,13 @@ _MOST_COLUMNS = 12
 _MOST_COMPARED = 200
 
 _Causes = Mapping[str, Mapping[str, list[str]]]
-"""One pod's reasons, by node and then by kind."""
+"""One pod's reasons, by node and then by category."""
 
 
 def reasons_chart(
     snapshot: Snapshot, pods: Sequence[str], reasons: pl.DataFrame, *, group: str | None = None
 ) -> AnyChart:
-    """A column for each pod and a lane for each node. Replicas that fare alike share a column."""
+    """Draws a column for each pod and a lane for each node. Replicas with the same reasons share a column."""
     pods = [pods] if isinstance(pods, str) else list(pods)
     columns = _columns(snapshot, pods[:_MOST_COMPARED], reasons)[:_MOST_COLUMNS]
     shown = sum(len(names) for names, _ in columns)
@@ -99,14 +99,16 @@ def _node_cell(lanes: Lanes, x: float, width: float, row: Row, pod: str, causes:
     node = row.nodes[0].name
     own = causes.get(node) or {"fits": ["fits"]}
     share = width / len(own)
-    for index, kind in enumerate(kind for kind in _COLOURS if kind in own):
-        reason = "; ".join(own[kind]).replace("`", "")
-        text = _wording(own[kind], int((share - 5) / LETTER)) or kind
-        lanes.bar(x + index * share, share, kind, f"{pod} on {node}: {reason}", Target(pod, node), text=text)
+    for index, category in enumerate(category for category in _COLOURS if category in own):
+        reason = "; ".join(own[category]).replace("`", "")
+        text = _wording(own[category], int((share - 5) / LETTER)) or category
+        lanes.bar(
+            x + index * share, share, category, f"{pod} on {node}: {reason}", Target(pod, node), text=text
+        )
 
 
 def _wording(reasons: Sequence[str], letters: int) -> str:
-    """As much as fits, if anything does. A reason is a cause and, after a colon, any arithmetic."""
+    """Returns as much of the reasons as fits in so many letters. Each is a cause, a colon and its arithmetic."""
     whole = [reason.replace("`", "") for reason in reasons]
     causes = [reason.partition(": ")[0] for reason in sorted(whole, key=lambda reason: ": " not in reason)]
     options = ["; ".join(whole), "; ".join(causes), f"{causes[0]} +{len(causes) - 1}"]
@@ -121,11 +123,11 @@ def _group_cell(lanes: Lanes, x: float, width: float, row: Row, pod: str, causes
     count = Counter(min(causes.get(node.name) or ["fits"], key=order.index) for node in row.nodes)
     parts = [
         (
-            count[kind],
-            kind,
-            f"{pod} in {row.group}: {kind}, {counted(count[kind], 'node')}",
-            f"{count[kind]:,}",
+            count[category],
+            category,
+            f"{pod} in {row.group}: {category}, {counted(count[category], 'node')}",
+            f"{count[category]:,}",
         )
-        for kind in order
+        for category in order
     ]
     lanes.stack(x, width / len(row.nodes), parts, Target(pod, None, row.group))

@@ -1,4 +1,4 @@
-"""A chart as an image with tooltips, for places that run no scripts."""
+"""Turns a chart into an image with tooltips, for places that run no scripts."""
 
 import base64
 import hashlib
@@ -27,9 +27,9 @@ class Still(NamedTuple):
     width: int
     height: int
     areas: list[Area]
-    """The topmost first."""
+    """The areas that have a tooltip, with the topmost first."""
     groups: list[str]
-    """Those that it shows closed."""
+    """The groups of nodes that the image shows as one lane each."""
 
 
 def still_of(chart: AnyChart) -> Still:
@@ -46,7 +46,7 @@ def still_of(chart: AnyChart) -> Still:
 
 
 def _areas(element: ElementTree.Element, left: float, top: float) -> Iterator[Area]:
-    """Read off the drawing, since asking Vega for its scene would lay the chart out a second time."""
+    """Reads the tooltips' areas off the SVG, since asking Vega for them would lay the chart out again."""
     shift = _numbers(element.get("transform", "")) or [0, 0]
     left, top, role = left + shift[0], top + shift[1], element.get("aria-roledescription")
     if tooltip := role in ("rect mark", "bar", "point") and element.get("aria-label"):
@@ -58,7 +58,7 @@ def _areas(element: ElementTree.Element, left: float, top: float) -> Iterator[Ar
 
 
 def _box(path: str) -> tuple[float, float, float, float]:
-    """A plain rectangle is drawn by its corner and sides, and a rounded one by its points."""
+    """Returns a path's corners. A plain rectangle is given by a corner and sides, a rounded one by points."""
     numbers = _numbers(path)
     if "h" in path:
         numbers = [*numbers[:2], numbers[0] + numbers[2], numbers[1] + numbers[3]]

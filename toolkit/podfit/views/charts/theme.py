@@ -38,7 +38,7 @@ _CONFIG: dict[str, Any] = {
 
 
 def themed(spec: dict[str, Any]) -> dict[str, Any]:
-    """It asks for SVG, in which text can take the page's colour."""
+    """Returns the spec with podfit's theme. It asks for SVG, in which text can take the page's colour."""
     return spec | {
         "config": _CONFIG | spec.get("config", {}) | {"view": _CONFIG["view"]},
         "usermeta": {"embedOptions": {"renderer": "svg", "actions": False}},
@@ -46,7 +46,7 @@ def themed(spec: dict[str, Any]) -> dict[str, Any]:
 
 
 def text_on(colour: str) -> str:
-    """A colour in which text can be read on a bar of this one."""
+    """Returns a colour in which text can be read on a bar of this one."""
     if colour == FAINT:
         return INK
     return "#ffffff" if colour in (BLUE, VERMILION, GREEN) else "#14181c"

@@ -1,4 +1,4 @@
-"""Events in time."""
+"""The chart of events over time."""
 
 import itertools
 from collections import defaultdict
@@ -24,10 +24,10 @@ _Event = Mapping[str, Any]
 def timeline_chart(
     events: pl.DataFrame, *, unit: str, group: str | None = None, palette: Mapping[str, str] | None = None
 ) -> AnyChart:
-    """`events` has lane, start, end, label and kind. One with a null end is an instant.
+    """Draws `events`, which has lane, start, end, label and kind. One with a null end is an instant.
 
     `unit` is the axis's title. Columns `pod` and `node`, if there are any, go into the marks' data.
-    `palette` fixes the colours of some kinds.
+    `palette` fixes the colours of some values of `kind`.
     """
     by_lane: dict[str, list[_Event]] = defaultdict(list)
     for event in (

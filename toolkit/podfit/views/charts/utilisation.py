@@ -1,4 +1,4 @@
-"""How full the nodes are, and which GPUs are stranded."""
+"""The chart of how full the nodes are, and which GPUs are stranded."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,7 @@ _PANELS = {"cpu": "CPU", "memory": "Memory", "gpu": "GPUs"}
 _GUTTER = 10
 
 _Amounts = Counter[tuple[str, str]]
-"""By resource and kind."""
+"""The amounts on some nodes, by resource and category."""
 
 
 def utilisation_chart(
@@ -37,7 +37,7 @@ def utilisation_chart(
     devices: pl.DataFrame | None = None,
     group: str | None = None,
 ) -> AnyChart:
-    """Requested CPU, memory and GPUs. `devices` says which DRA devices the placed pods take.
+    """Draws the requested CPU, memory and GPUs. `devices` says which DRA devices the placed pods take.
 
     A node's free GPUs are stranded when what it has left is too little for each of the cluster's GPU pods.
     """
@@ -60,7 +60,7 @@ def utilisation_chart(
         lanes, rows = Lanes(_COLOURS), groups.rows(group)
         sums = {row.target: sum((amounts[node.name] for node in row.nodes), Counter()) for row in rows}
         total: _Amounts = sum(sums.values(), Counter())
-        gpus = sum(total["gpu", kind] for kind in _COLOURS)
+        gpus = sum(total["gpu", category] for category in _COLOURS)
         panels = list(_PANELS)[: 3 if gpus else 2]
         width = (WIDTH + _GUTTER) / len(panels)
         lanes.captions([(index * width, _PANELS[name], NOTHING) for index, name in enumerate(panels)], width)
@@ -88,7 +88,7 @@ def utilisation_chart(
 
 
 def _gpu_pod_sizes(snapshot: Snapshot) -> set[tuple[int, int, int]]:
-    """GPUs, CPU and memory. A pod with claims counts as one GPU, so that none is wrongly called stranded."""
+    """Returns each GPU pod's GPUs, CPU and memory. Claims count as one GPU, so none is wrongly called stranded."""
     by_claim = bool(physical_gpus(inventory(snapshot).devices))
     return {
         (gpus, pod.profile.requests.get("cpu", 0), pod.profile.requests.get("memory", 0))
@@ -122,17 +122,17 @@ def _amounts(node: Node, now: Usage, then: Usage, sizes: set[tuple[int, int, int
 def _draw_panel(
     lanes: Lanes, x: float, width: float, row: Row, resource: str, amounts: Mapping[tuple[str, str], int]
 ) -> None:
-    whole = sum(amounts[resource, kind] for kind in _COLOURS)
+    whole = sum(amounts[resource, category] for category in _COLOURS)
     if not whole:
         return
     parts: Sequence[tuple[float, str, str, str]] = [
         (
-            amount := amounts[resource, kind],
-            kind,
-            f"{row.group or row.label} · {_PANELS[resource]} {kind}: "
+            amount := amounts[resource, category],
+            category,
+            f"{row.group or row.label} · {_PANELS[resource]} {category}: "
             f"{format_amount(resource, amount)} of {format_amount(resource, whole)}",
-            f"{amount:,}" if resource == "gpu" else f"{amount / whole:.0%}" * (kind != "free"),
+            f"{amount:,}" if resource == "gpu" else f"{amount / whole:.0%}" * (category != "free"),
         )
-        for kind in _COLOURS
+        for category in _COLOURS
     ]
     lanes.stack(x, width / whole, parts, row.target)

@@ -1,4 +1,4 @@
-"""Why a pod has no place: by node pool, with the arithmetic, and then the way out."""
+"""Words why a pod has no place: by node pool, and with the arithmetic."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,7 +26,7 @@ def obstacles_of(pod: Pod, state: State) -> dict[Node, list[Obstacle]]:
 
 
 def workload_name(pod: Pod) -> str:
-    """As an operator would call it: `ml/train`."""
+    """Returns the name by which an operator knows the pod's workload, such as `ml/train`."""
     parts = (pod.workload or pod.name).split("/")
     return f"{parts[0]}/{parts[-1]}"
 
@@ -38,10 +38,10 @@ def needs_sentence(pod: Pod, state: State, *, several: bool) -> str:
 
 
 def why_not(obstacles: Obstacles) -> str:
-    """The nearest misses first. Nodes that could never take the pod come last, and briefly."""
+    """Words the obstacles, nearest misses first. Nodes that could never take the pod come last, and briefly."""
     if not obstacles:
         return "The cluster has no nodes."
-    blocked = {node: _telling(found) for node, found in obstacles.items() if found}
+    blocked = {node: _worth_telling(found) for node, found in obstacles.items() if found}
     everywhere = [set(found) for found in obstacles.values()]
     for obstacle in next(iter(blocked.values()), ()):
         if (
@@ -65,8 +65,8 @@ def why_not(obstacles: Obstacles) -> str:
     return " ".join(sentences)
 
 
-def _telling(found: Sequence[Obstacle]) -> list[Obstacle]:
-    """One lasting reason makes the rest moot, but an alternative that is missing leaves the others to try."""
+def _worth_telling(found: Sequence[Obstacle]) -> list[Obstacle]:
+    """Picks the obstacles worth telling. A lasting one hides the rest, unless its request has other alternatives."""
     alternatives = [obstacle for obstacle in found if obstacle.request]
     hopeful = {obstacle.request for obstacle in alternatives if not obstacle.lasting}
     kept = [obstacle for obstacle in found if not (obstacle.lasting and obstacle.request in hopeful)]

@@ -1,4 +1,4 @@
-"""The pods that a placement leaves out, explained workload by workload."""
+"""Explains the pods that a placement leaves out, workload by workload."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Sequence
@@ -21,14 +21,14 @@ from podfit.views.frames.placements import reasons_frame, reasons_picture
 
 _FEWEST_EXPLAINED, _MOST_EXPLAINED = 3, 24
 _NODES_TO_EXPLAIN = 5_000
-"""Workloads times nodes."""
+"""The number of workloads that are explained, times the number of nodes, stays near this."""
 
 
 @dataclass(frozen=True)
 class Stranded:
     paragraphs: tuple[Text, ...]
     reasons: pl.DataFrame
-    """For one pod of each workload that has a paragraph, with the placed pods in their places."""
+    """The obstacles of one pod of each explained workload, once the other pods are placed."""
     rest: pl.DataFrame
 
     def words(self) -> list[Block]:
@@ -43,7 +43,7 @@ class Stranded:
 
 
 def workloads_in_words(pods: Sequence[Pod]) -> str:
-    """`3 pods (ml/train and web/cache)`."""
+    """Counts the pods and names their workloads, as in `3 pods (ml/train and web/cache)`."""
     names = (f"`{name}`" for name, _ in Counter(map(workload_name, pods)).most_common())
     return f"{counted(len(pods), 'pod')} ({listed(names, most=3)})"
 
@@ -57,7 +57,10 @@ def explain_stranded(
     gangs: Sequence[Sequence[Pod]] = (),
     is_proved: bool = True,
 ) -> Stranded:
-    """Workloads with a pod in `first` lead. Without `is_proved`, it does not say that they cannot be placed."""
+    """Explains the pods that the plan leaves out, starting with the workloads that have a pod in `first`.
+
+    Unless `is_proved`, the sentences do not claim that the pods cannot be placed.
+    """
     filters, leading = start.snapshot.derive(Filters), set(first)
     families: dict[Hashable, list[Pod]] = defaultdict(list)
     for pod in pods:
@@ -134,5 +137,5 @@ def _body(left: Sequence[Pod], gang: Sequence[Pod], state: State, obstacles: dic
 
 
 def _is_crowded(found: Obstacles, state: State) -> bool:
-    """Whether a newly placed pod sits on a node that was a real hope."""
+    """Says whether the plan put a pod on a node that could otherwise have taken this one."""
     return any(step.node and not all(o.lasting for o in found[step.node]) for step in state.steps)

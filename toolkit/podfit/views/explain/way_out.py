@@ -1,4 +1,4 @@
-"""The taints whose lifting would let a pod in, and what would spoil that."""
+"""Finds the taints whose lifting would let a pod in, and what would spoil that."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -21,34 +21,34 @@ _MOST_TRIED = 20
 
 
 def way_out(pod: Pod, state: State, obstacles: Mapping[Node, Sequence[Obstacle]], *, several: bool) -> str:
-    """The fewest taints on one node whose lifting lets the pod in, preferring those that no controller owns."""
-    hopes = {
+    """Words the fewest taints to lift on one node to let the pod in, preferring those that no controller owns."""
+    liftable = {
         node: sorted({taint for obstacle in found for taint in obstacle.taints})
         for node, found in obstacles.items()
         if found and all(obstacle.taints or obstacle.request for obstacle in found)
     }
-    tried = sorted(filter(hopes.get, hopes), key=lambda node: _expense(hopes[node]))[:_MOST_TRIED]
+    tried = sorted(filter(liftable.get, liftable), key=lambda node: _cost(liftable[node]))[:_MOST_TRIED]
     fixes = {
-        node: minimal_subset(hopes[node], lambda taints, node=node: _admits(pod, node, state, taints))  # type: ignore[misc]
+        node: minimal_subset(liftable[node], lambda taints, node=node: _admits(pod, node, state, taints))  # type: ignore[misc]
         for node in tried
-        if _admits(pod, node, state, hopes[node])
+        if _admits(pod, node, state, liftable[node])
     }
     whom, spoilt = "one more" if several else "it", ""
-    for node, fix in sorted(fixes.items(), key=lambda each: _expense(each[1])):
-        deeds, daemons = listed(map(_lifting_words, fix)), list(_daemons_started(node, state, fix))
-        deeds = f"{deeds[0].upper()}{deeds[1:]}"
+    for node, fix in sorted(fixes.items(), key=lambda each: _cost(each[1])):
+        actions, daemons = listed(map(_lifting_words, fix)), list(_daemons_started(node, state, fix))
+        actions = f"{actions[0].upper()}{actions[1:]}"
         if not daemons or _admits(pod, node, state, fix, after=daemons):
-            catches = " ".join(_catches(pod, node, state.lifted.union(fix), daemons))
-            return f"{deeds} would let {whom} in{_proviso(fix)}. {catches}".rstrip()
+            warnings = " ".join(_warnings(pod, node, state.lifted.union(fix), daemons))
+            return f"{actions} would let {whom} in{_proviso(fix)}. {warnings}".rstrip()
         spoilt = spoilt or (
-            f"{deeds} would not be enough: that also starts {_daemons_in_words(daemons)} there, "
+            f"{actions} would not be enough: that also starts {_daemons_in_words(daemons)} there, "
             f"which {verb(len(daemons), 'leaves', 'leave')} no place for {whom}."
         )
     return spoilt
 
 
 def _admits(pod: Pod, node: Node, state: State, taints: Sequence[Taint], after: Sequence[Pod] = ()) -> bool:
-    """With the taints lifted, and those of `after` on the node that fit there."""
+    """Says whether the pod fits once the taints are lifted and the pods of `after` have taken their room."""
     filters = state.snapshot.derive(Filters)
     with ExitStack() as undoing:
         undoing.callback(setattr, state, "lifted", state.lifted)
@@ -61,7 +61,7 @@ def _admits(pod: Pod, node: Node, state: State, taints: Sequence[Taint], after: 
 
 
 def _daemons_started(node: Node, state: State, fix: Sequence[Taint]) -> Iterator[Pod]:
-    """Without their claims, which only a new snapshot could hold."""
+    """Yields the DaemonSet pods that the fix would start. They lack their claims, which need a new snapshot."""
     snapshot = state.snapshot
     before = replace(node, taints=tuple(taint for taint in node.taints if taint not in state.lifted))
     after = replace(node, taints=tuple(taint for taint in before.taints if taint not in fix))
@@ -92,7 +92,7 @@ def _proviso(fix: Sequence[Taint]) -> str:
     return ", once what is tainted is fit for use" * any(t.origin in ("device", "rule") for t in fix)
 
 
-def _catches(pod: Pod, node: Node, lifted: frozenset[Taint], daemons: Sequence[Pod]) -> Iterator[str]:
+def _warnings(pod: Pod, node: Node, lifted: frozenset[Taint], daemons: Sequence[Pod]) -> Iterator[str]:
     if pod.claims and (rivals := [each for each in daemons if each.source.spec.resource_claims]):
         yield f"That also starts {_daemons_in_words(rivals)} there, which may take the devices."
     stays = []
@@ -106,7 +106,7 @@ def _catches(pod: Pod, node: Node, lifted: frozenset[Taint], daemons: Sequence[P
         yield f"`{spelling}` would then evict it {when}."
 
 
-def _expense(taints: Sequence[Taint]) -> tuple[bool, int]:
+def _cost(taints: Sequence[Taint]) -> tuple[bool, int]:
     return any(map(is_lifecycle, taints)), len(taints)
 
 

@@ -21,19 +21,19 @@ _NAMES = list[str]
 
 
 def frame_of(rows: Iterable[tuple[Any, ...]], **columns: Any) -> pl.DataFrame:
-    """Rows under columns whose types are given as `str`, `int`, `list[str]` and so on."""
+    """Returns the rows as a frame. The columns' types are given as `str`, `int`, `list[str]` and so on."""
     values = list(zip(*rows, strict=True)) or [()] * len(columns)
     return pl.DataFrame(
-        [_column(name, kind, column) for (name, kind), column in zip(columns.items(), values, strict=True)]
+        [_column(name, dtype, column) for (name, dtype), column in zip(columns.items(), values, strict=True)]
     )
 
 
-def _column(name: str, kind: Any, values: tuple[Any, ...]) -> pl.Series:
-    return pl.Series(name, list(values), dtype=pl.List(pl.String) if kind == _NAMES else kind)
+def _column(name: str, dtype: Any, values: tuple[Any, ...]) -> pl.Series:
+    return pl.Series(name, list(values), dtype=pl.List(pl.String) if dtype == _NAMES else dtype)
 
 
 def nodes_frame(snapshot: Snapshot) -> pl.DataFrame:
-    """`cpu` is in cores. The free amounts are what running and terminating pods leave."""
+    """Returns a row a node. `cpu` is in cores, and what running and terminating pods leave is free."""
     return frame_of(
         (_node_row(snapshot, node) for node in snapshot.nodes),
         node=str,
@@ -73,7 +73,7 @@ def _node_row(snapshot: Snapshot, node: Node) -> tuple[Any, ...]:
 
 
 def pods_frame(snapshot: Snapshot) -> pl.DataFrame:
-    """`gpus` counts extended resources only: a pod that gets its GPUs through DRA has `claims`."""
+    """Returns a row a pod. `gpus` counts extended resources: a pod that gets GPUs through DRA has `claims`."""
     requests = cache(lambda profile: requests_in_words(profile.requests))
     rows = (
         (
@@ -114,12 +114,12 @@ def pods_frame(snapshot: Snapshot) -> pl.DataFrame:
 
 
 def requests_in_words(requests: Mapping[str, int]) -> str:
-    """`cpu 2, memory 8Gi`."""
+    """Words a pod's requests, as in `cpu 2, memory 8Gi`."""
     return ", ".join(f"{name} {format_amount(name, n)}" for name, n in requests.items() if name != "pods")
 
 
 def devices_frame(snapshot: Snapshot) -> pl.DataFrame:
-    """`node` is null for a device that spans nodes, and `problem` says why a device cannot be used."""
+    """Returns a row a device. `node` is null if it spans nodes, and `problem` says why it cannot be used."""
     stock = inventory(snapshot)
     rows = (
         (
@@ -140,7 +140,7 @@ def devices_frame(snapshot: Snapshot) -> pl.DataFrame:
 
 
 def model_of(device: Device) -> str:
-    """What a device is, by the attributes that drivers commonly publish."""
+    """Returns the device's model, from the attributes that drivers commonly publish."""
     found = (
         device.attribute(f"{device.driver}/{name}") for name in ("profile", "productName", "model", "type")
     )
@@ -148,7 +148,7 @@ def model_of(device: Device) -> str:
 
 
 def taints_frame(snapshot: Snapshot) -> pl.DataFrame:
-    """One row for each thing that can be lifted, with the rules that select no device."""
+    """Returns a row for each taint that can be lifted, including rules that select no device."""
     on_nodes = [taint for node in snapshot.nodes for taint in node.taints]
     in_slices = [taint for taint in snapshot.derive(_tainted_devices) if taint.origin == "device"]
     rules = sorted(snapshot.store.of(api.DeviceTaintRule).items())
@@ -158,7 +158,7 @@ def taints_frame(snapshot: Snapshot) -> pl.DataFrame:
 
 
 def taint_rows(snapshot: Snapshot, taints: Iterable[Taint]) -> pl.DataFrame:
-    """`target` is a node, a device or a rule, as `origin` says. `node` is set where just one is concerned."""
+    """Returns a row a taint. `origin` says what `target` is, and `node` is set if just one is concerned."""
     tainted = snapshot.derive(_tainted_devices)
 
     def row(taint: Taint) -> tuple[Any, ...]:

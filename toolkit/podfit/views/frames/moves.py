@@ -12,7 +12,7 @@ from podfit.views.frames.placements import picks_frame, placement_blocks, placem
 
 
 def moves_frame(before: Snapshot, plan: Plan, stranded: Sequence[Pod] = ()) -> pl.DataFrame:
-    """In the order of placement, and then the pods with no place, whose `node` is null."""
+    """Returns the moves in the order of placement, and then the pods with no place, whose `node` is null."""
     placed = [(pod, node.name, order) for order, (pod, node, _) in enumerate(plan.placed.values(), 1) if node]
     rows = (
         (pod.name, before.pods[pod.name].node, node, order, pod.workload)
@@ -22,7 +22,7 @@ def moves_frame(before: Snapshot, plan: Plan, stranded: Sequence[Pod] = ()) -> p
 
 
 def moves_pictures(before: Snapshot, after: Snapshot, moves: pl.DataFrame) -> list[Block]:
-    """Where no pod moves, the pods on their nodes as they were."""
+    """Returns a picture of the moves or, if no pod moves, of the pods where they were."""
     if moves.is_empty():
         return placement_blocks(before, placements_frame([]), picks_frame([]))
 

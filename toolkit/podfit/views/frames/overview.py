@@ -1,4 +1,4 @@
-"""A cluster at a glance."""
+"""The summary and tables with which a cluster shows itself."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,14 +13,14 @@ from podfit.views.frames.cluster import frame_of, nodes_frame, pods_frame
 
 
 def cluster_html(snapshot: Snapshot, changes: Sequence[str]) -> str:
-    """The notebook's view of a cluster."""
+    """Returns the notebook's view of a cluster."""
     from podfit.views.render.html import fragment
 
     return fragment(cluster_summary(snapshot), cluster_blocks(snapshot, changes))
 
 
 def cluster_summary(snapshot: Snapshot) -> str:
-    """`5 nodes, 16 pods (14 running and 2 pending) and 20 devices.`"""
+    """Counts what a cluster holds: `5 nodes, 16 pods (14 running and 2 pending) and 20 devices.`"""
     states = Counter[str](pod.state for pod in snapshot.pods.values())
     order = ("running", "pending", "held", "terminating", "ended")
     detail = listed((f"{states[state]:,} {state}" for state in order if states[state]), most=len(order))

@@ -18,7 +18,7 @@ def placements_frame(steps: Iterable[Step]) -> pl.DataFrame:
 
 
 def picks_frame(steps: Iterable[Step]) -> pl.DataFrame:
-    """One row for each device that a pod is given. `rank` is 1 for a first choice."""
+    """Returns a row for each device that a pod is given. `rank` is 1 for a first choice."""
     rows = (
         (pod.name, node.name, claim, choice.name, choice.rank + 1, device.driver, device.pool, device.name)
         for pod, node, picks in steps

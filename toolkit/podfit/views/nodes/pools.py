@@ -30,12 +30,12 @@ POOL_LABELS = (
 
 
 def zone_of(node: Node) -> str:
-    """Empty where the node has no zone."""
+    """Returns the node's zone, or an empty string if it has none."""
     return _first_label(node, ZONE_LABELS)
 
 
 def pool_of(node: Node) -> str:
-    """The pool's name, or else the node's instance type, its GPU model or its size."""
+    """Returns the name of the node's pool, or else its instance type, its GPU model or its size."""
     return _first_label(node, POOL_LABELS) or _size_of(node)
 
 

@@ -18,7 +18,7 @@ class Usage(NamedTuple):
 def usage_of(
     snapshot: Snapshot, node: Node, arrivals: Iterable[Pod] = (), taken: frozenset[str] = frozenset()
 ) -> Usage:
-    """With the pods that hold room now, and with `arrivals` and the device ids that they have `taken`."""
+    """Adds up what the node's pods use, together with `arrivals` and the device ids that they have `taken`."""
     requested: Counter[str] = Counter()
     for pod in (*snapshot.residents[node.index], *arrivals):
         requested.update(pod.profile.requests)

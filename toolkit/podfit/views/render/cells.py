@@ -1,4 +1,4 @@
-"""Frames and sentences, made ready for any output format."""
+"""Prepares frames and sentences for any output format."""
 
 import re
 from itertools import pairwise
@@ -19,21 +19,21 @@ class Grid(NamedTuple):
     numeric: list[bool]
     rows: list[list[str]]
     note: str
-    """What was cut, if anything was."""
+    """A sentence that says how many rows were left out, if any were."""
 
 
 def printable(text: str) -> str:
-    """With control characters spelt out, since a terminal would obey them and XML forbids them."""
+    """Returns the text with control characters spelt out, since a terminal obeys them and XML forbids them."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def spans(text: str) -> list[tuple[str, bool]]:
-    """The pieces of a sentence, each with whether it stood in backticks."""
+    """Splits a sentence into pieces, and says of each whether it stood in backticks."""
     return [(piece, index % 2 == 1) for index, piece in enumerate(_NAMED.split(printable(text))) if piece]
 
 
 def lines_of(paragraph: str) -> list[str]:
-    """A long paragraph reads better with a line for each sentence."""
+    """Splits a long paragraph into its sentences, which read better with a line each."""
     if len(paragraph) <= _LONG:
         return [paragraph]
     ends = [found.end() for found in _NAME_OR_STOP.finditer(paragraph) if found["stop"]]
@@ -41,7 +41,7 @@ def lines_of(paragraph: str) -> list[str]:
 
 
 def grid_of(frame: pl.DataFrame, most: int) -> Grid:
-    """The first `most` rows as text, without the columns that are blank in all of them."""
+    """Returns the first `most` rows as text, without the columns that are blank in all of them."""
     head = frame.head(most)
     texts = {column.name: [_cell(value) for value in column.to_list()] for column in head}
     kept = [name for name, cells in texts.items() if any(cells)]

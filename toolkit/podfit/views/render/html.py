@@ -1,4 +1,4 @@
-"""Blocks as HTML. The notebook, the explorer and the report all draw them here."""
+"""Renders blocks as HTML, for the notebook, the explorer and the report."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -26,16 +26,16 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters |= {"inline": _inline, "grid": grid_of, "lines": lines_of, "printable": printable}
-_TEMPLATES.tests["a"] = lambda block, kind: type(block).__name__ == kind
+_TEMPLATES.tests["a"] = lambda block, name: type(block).__name__ == name
 
 
 def render(template: str, **values: Any) -> str:
-    """A file of `templates/`, filled in."""
+    """Fills in a file of `templates/`."""
     return _TEMPLATES.get_template(template).render(values)
 
 
 def still_picture(picture: Picture, *, hint: bool = True) -> str:
-    """An image with tooltips. It needs no script, so it shows in a notebook that is not trusted.
+    """Renders a picture as an image with tooltips. It needs no script, so it shows in an untrusted notebook.
 
     `hint` says how to open a group in Python, if the chart has any.
     """
@@ -55,7 +55,7 @@ def fragment(
     picture: Callable[[Picture], str] | None = still_picture,
     most_rows: int = _MOST_ROWS,
 ) -> str:
-    """A piece of a page, with its styles. `picture` gives a picture's HTML; with None they are left out."""
+    """Renders part of a page, with its styles. `picture` renders each picture, and None leaves them out."""
     return render(
         "fragment.html",
         summary=summary,

@@ -1,4 +1,4 @@
-"""Blocks as GitHub's Markdown, in which users' text stays text."""
+"""Renders blocks as GitHub's Markdown, in which users' text stays text."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -14,7 +14,7 @@ _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 
 
 def inline(text: str) -> str:
-    """One line, with the names that stood in backticks as code."""
+    """Returns the text as one escaped line, with the names that stood in backticks as code."""
     pieces = spans(" ".join(text.split()))
     escaped = "".join(code(piece) if named else _MARKUP.sub(r"\\\g<0>", piece) for piece, named in pieces)
     return _LIST_NUMBER.sub(r"\1\\\2", escaped)
@@ -27,12 +27,12 @@ def code(text: str) -> str:
 
 
 def bullets(items: Iterable[str]) -> str:
-    """`items` are Markdown already."""
+    """Returns a list of the items, which must be Markdown already."""
     return "\n".join(f"- {item}" for item in items)
 
 
 def paragraphs(blocks: Iterable[Block]) -> Iterator[str]:
-    """Pictures are left out: a pull request cannot hold one inline."""
+    """Yields the blocks' paragraphs. Pictures are left out, since a pull request cannot hold one inline."""
     for block in blocks:
         if isinstance(block, Text):
             lead = f"**{inline(block.lead)}** " if block.lead else ""

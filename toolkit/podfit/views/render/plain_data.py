@@ -1,4 +1,4 @@
-"""Answers as the lists, dicts, strings and numbers of JSON."""
+"""Turns answers into the lists, dicts, strings and numbers of JSON."""
 
 import dataclasses
 import math
@@ -11,8 +11,16 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from podfit.edits.changes import Changes
+
 FORMAT_VERSION = 1
 """Rises when a key of the JSON output is removed or changes its meaning."""
+
+
+class Edited:
+    """The base of `Cluster`, which is in a later layer. In JSON it is the list of its edits."""
+
+    changes: Changes
 
 
 def plain(value: Any) -> Any:
@@ -24,8 +32,8 @@ def plain(value: Any) -> Any:
         return int(value) if isinstance(value, Integral) else _finite(float(value))
     if isinstance(value, pl.DataFrame):
         return plain(value.to_dicts())
-    if hasattr(value, "_snapshot") and hasattr(value, "_baseline"):
-        # A Cluster. An edit's commands stay out, as they can carry a manifest with its environment values.
+    if isinstance(value, Edited):
+        # An edit's commands stay out, as they can carry a manifest with its environment values.
         return {"changes": [change.sentence for change in value.changes]}
     if (fields := _fields(value)) is not None:
         return {str(name): plain(field) for name, field in fields.items()}

@@ -1,4 +1,4 @@
-"""Blocks as text, with colour where a terminal shows it."""
+"""Renders blocks as text, with colour where a terminal shows it."""
 
 import io
 from collections.abc import Iterable, Sequence
@@ -45,7 +45,7 @@ def show(console: Console, summary: str, blocks: Iterable[Block], caveats: Seque
 
 
 class _Writer:
-    """Gives rich `Text` objects only, since it would look for markup in a string."""
+    """Writes to a console. It gives rich only `Text` objects, since rich would look for markup in a string."""
 
     def __init__(self, console: Console) -> None:
         self._console = console
