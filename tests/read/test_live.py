@@ -20,6 +20,7 @@ from podfit.model import api
 from podfit.read import kinds
 from podfit.read.files import read_paths
 from podfit.read.live import listing
+from podfit.workloads.kinds.deployment import Deployment
 from tests.support import build
 from tests.support.control_plane import ControlPlane, start_control_plane
 from tests.support.needs import ROOT, program
@@ -79,9 +80,9 @@ def test_the_manuals_role_and_command_give_what_an_admin_reads(plane, write):
     dump = read_paths(write(kubectl(plane, "reader", *COMMAND).stdout, "dump.json"))
     assert by_name(everything) == by_name(least) == by_name(dump)
     assert everything.gaps == least.gaps == dump.gaps == ()
-    assert {api.Node, api.Pod, api.ResourceSlice, api.DeviceTaintRule, api.Deployment} <= set(dump.tables)
-    assert sorted(r for rule in ROLE["rules"] for r in rule["resources"]) == sorted(kinds.PLURALS.values())
-    assert len(COMMAND[-1].split(",")) == len(kinds.PLURALS)
+    assert {api.Node, api.Pod, api.ResourceSlice, api.DeviceTaintRule, Deployment} <= set(dump.tables)
+    assert sorted(r for rule in ROLE["rules"] for r in rule["resources"]) == sorted(kinds.plurals().values())
+    assert len(COMMAND[-1].split(",")) == len(kinds.plurals())
 
 
 def test_a_selector_that_only_the_server_can_run_does_not_stop_the_reading(plane, tmp_path):
@@ -170,7 +171,7 @@ def test_a_server_with_no_dra(tmp_path, monkeypatch):
         store = read(plane.kubeconfig)
     assert list(store.of(api.Node)) == ["n"]
     assert re.findall(r"does not serve (\w+)", " ".join(store.gaps)) == [
-        plural for k, plural in kinds.PLURALS.items() if issubclass(k, api.ResourceObject)
+        plural for k, plural in kinds.plurals().items() if issubclass(k, api.ResourceObject)
     ]
 
 

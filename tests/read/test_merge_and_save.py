@@ -11,6 +11,7 @@ from podfit.model import api
 from podfit.read.files import read_paths
 from podfit.read.objects import read_objects
 from podfit.read.save import write_atomically
+from podfit.workloads.kinds.deployment import Deployment
 from tests.support import build
 
 
@@ -71,7 +72,7 @@ def test_allocations_bindings_and_autoscaled_replicas_survive():
 
 def test_later_files_are_applied_over_earlier_ones(write):
     paths = [write(json.dumps(build.workload("w", n)), f"{n}.json") for n in (3, 1)]
-    assert read_paths(*paths).of(api.Deployment)["default/w"].spec.replicas == 1
+    assert read_paths(*paths).of(Deployment)["default/w"].spec.replicas == 1
 
 
 def test_a_snapshot_holds_only_what_scheduling_reads(tmp_path):

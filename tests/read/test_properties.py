@@ -15,10 +15,11 @@ from podfit.model import api
 from podfit.model.quantity import millis, parse_quantity
 from podfit.read import fields, reader
 from podfit.read.files import read_paths
-from podfit.read.kinds import PLURALS
+from podfit.read.kinds import plurals
 from podfit.read.objects import read_objects, read_text
 from podfit.read.save import save_store
 from podfit.read.yaml_text import yaml_documents
+from podfit.workloads.kinds import KINDS
 from tests.support.random_clusters import random_cluster
 
 SCALES = {"": 1, "n": Fraction(1, 10**9), "u": Fraction(1, 10**6), "m": Fraction(1, 1000), "k": 10**3}
@@ -199,6 +200,5 @@ def test_annotations_that_the_code_reads_are_kept():
 
 def test_every_kind_of_the_model_is_read():
     kinds = {kind for kind in vars(api).values() if fields.is_part(kind) and hasattr(kind, "key")}
-    assert {kind for kind in kinds if issubclass(kind, api.Object) and not kind.__subclasses__()} == set(
-        PLURALS
-    )
+    whole = {kind for kind in kinds if issubclass(kind, api.Object) and not kind.__subclasses__()}
+    assert whole | set(KINDS) == set(plurals())

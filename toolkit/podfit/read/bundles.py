@@ -86,8 +86,8 @@ class Bundle:
         # Pods that claim devices bring their own caveat where the DRA kinds are missing.
         absent = [
             plural
-            for kind, plural in kinds.PLURALS.items()
-            if kind not in collected and not issubclass(kind, api.ResourceObject)
+            for kind, plural in kinds.plurals().items()
+            if kind not in collected and kinds.is_built_in(kind) and not issubclass(kind, api.ResourceObject)
         ]
         if absent:
             yield f"The {self.name} has no {listed(absent, most=len(absent), joiner='or')}. The cluster may have some."

@@ -1,6 +1,5 @@
 """Values that the API server would refuse, where accepting one could change an answer."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
@@ -15,7 +14,7 @@ from podfit.model.errors import InputError, suggestion
 from podfit.model.quantity import Quantity, parse_quantity
 from podfit.model.taints import NODE_EFFECTS
 from podfit.read.fields import TELLTALES, read_fields
-from podfit.workloads.kinds import MOST_REPLICAS
+from podfit.workloads.replicas import check_share
 
 Check = Callable[[Any], object]
 _SET_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
@@ -150,11 +149,6 @@ def _conditions(conditions: Iterable[api.Condition]) -> None:
             raise
 
 
-def _share(amount: int | str) -> None:
-    if not re.fullmatch(r"[0-9]{1,9}" if isinstance(amount, int) else r"[0-9]{1,9}%", str(amount)):
-        raise InputError(f"{amount!r} is neither a number of pods nor a percentage such as 25%.")
-
-
 @lru_cache(maxsize=4096)
 def _version(text: str) -> None:
     try:
@@ -277,7 +271,7 @@ _FIELDS: Mapping[type, Mapping[str, Check]] = {
     api.NodeStatus: {"allocatable": _offered, "capacity": _offered},
     api.PriorityClass: {"value": _INT32, "preemptionPolicy": _PREEMPTION},
     api.LimitRangeItem: {"type": lambda name: "/" in name or _LIMITED(name)},
-    api.BudgetSpec: {"minAvailable": _share, "maxUnavailable": _share},
+    api.BudgetSpec: {"minAvailable": check_share, "maxUnavailable": check_share},
     api.Resources: {"requests": _asked, "limits": _asked},
     api.Port: {"hostPort": _between(0, 65535), "protocol": _one_of("TCP", "UDP", "SCTP", "")},
     api.Container: {"restartPolicy": _one_of("", "Always", "OnFailure", "Never")},
@@ -303,16 +297,6 @@ _FIELDS: Mapping[type, Mapping[str, Check]] = {
     api.PodStatus: {
         "phase": _one_of("", "Pending", "Running", "Succeeded", "Failed", "Unknown"),
         "startTime": _time,
-    },
-    api.ReplicasSpec: {"replicas": _between(0, MOST_REPLICAS)},
-    api.RollingUpdate: {"maxSurge": _share, "maxUnavailable": _share},
-    api.Strategy: {"type": _one_of("RollingUpdate", "Recreate")},
-    api.Ordinals: {"start": _between(0)},
-    api.StatefulSetSpec: {"podManagementPolicy": _one_of("OrderedReady", "Parallel")},
-    api.JobSpec: {
-        "parallelism": _between(0),
-        "completions": _between(0),
-        "completionMode": _one_of("NonIndexed", "Indexed"),
     },
     api.VolumeClaimSpec: {"accessModes": _ACCESS, "volumeMode": _MODE},
     api.VolumeSpec: {"accessModes": _ACCESS, "volumeMode": _MODE},
@@ -355,12 +339,22 @@ _BY_TYPE: Mapping[Any, Check] = {
 }
 
 
+def _as_check(allowed: range | tuple[str, ...] | Check) -> Check:
+    """Returns the check for what a section of a workload kind allows in one field."""
+    if isinstance(allowed, range):
+        return _between(allowed.start, allowed.stop - 1)
+    return _one_of(*allowed) if isinstance(allowed, tuple) else allowed
+
+
 @cache
 def checker(part: type) -> Callable[[Any], None] | None:
     """The checks of one part, for anything with its attributes. An error's field is relative to the part."""
     fields = read_fields(part)
     named = [(name, _BY_TYPE[field.type]) for name, field in fields.items() if field.type in _BY_TYPE]
     named += [entry for base in part.__mro__ for entry in _FIELDS.get(base, {}).items()]
+    named += [
+        (n, _as_check(each)) for base in part.__mro__ for n, each in vars(base).get("allowed", {}).items()
+    ]
     # A default needs no check, unless the check is that the field is set.
     checks = [
         (name, fields[name].name, None if check is _filled else fields[name].default, check)

@@ -45,13 +45,6 @@ _UNREAD: Mapping[type, str] = {
     api.PodStatus: """allocatedResources ephemeralContainerStatuses hostIP hostIPs message observedGeneration
         podIP podIPs qosClass reason resize resources volumeHealth""",
     api.ExtendedClaimStatus: "requestMappings",
-    api.ReplicasSpec: "minReadySeconds",
-    api.DeploymentSpec: "progressDeadlineSeconds revisionHistoryLimit",
-    api.Partition: "maxUnavailable",
-    api.StatefulSetSpec: "persistentVolumeClaimRetentionPolicy revisionHistoryLimit serviceName",
-    api.DaemonSetSpec: "minReadySeconds revisionHistoryLimit updateStrategy",
-    api.JobSpec: """activeDeadlineSeconds manualSelector maxFailedIndexes podFailurePolicy
-        podReplacementPolicy successPolicy ttlSecondsAfterFinished""",
     api.VolumeClaimTemplate: "apiVersion kind status",
     api.VolumeClaimSpec: "dataSource dataSourceRef volumeAttributesClassName",
     api.VolumeResources: "limits",
@@ -74,8 +67,6 @@ _UNREAD: Mapping[type, str] = {
         operatingSystem osImage runningInUserNamespace swap systemUUID""",
     api.ContainerStatus: """allocatedResourcesStatus containerID image imageID lastState ready restartCount
         started state stopSignal user volumeMounts""",
-    api.JobStatus: """active completedIndexes completionTime ready startTime terminating
-        uncountedTerminatedPods""",
     api.CSISource: """controllerExpandSecretRef controllerPublishSecretRef fsType nodeExpandSecretRef
         nodePublishSecretRef nodeStageSecretRef readOnly volumeAttributes""",
     api.Phase: """accessModes allocatedResourceStatuses allocatedResources capacity conditions
@@ -87,7 +78,6 @@ _UNREAD: Mapping[type, str] = {
 _UNMODELLED: Mapping[type, str] = {
     api.PodSpec: "schedulingGroup workloadRef",
     api.PodStatus: "nodeAllocatableResourceClaimStatuses",
-    api.JobSpec: "scheduling",
     api.NodeSpec: "podPreemptionPolicy",
     api.LimitRangeItem: "maxLimitRequestRatio",
     api.Volume: f"iscsi rbd {_DISKS}",
@@ -101,11 +91,10 @@ _UNMODELLED: Mapping[type, str] = {
 OPEN = (api.Condition, api.PathSource)
 """Parts that may have any other field."""
 
-QUIET = (
+_QUIET = (
     api.BudgetStatus,
     api.ContainerStatus,
     api.CSISource,
-    api.JobStatus,
     api.NodeInfo,
     api.Phase,
     api.ServiceSpec,
@@ -175,20 +164,26 @@ def read_fields(part: type) -> Mapping[str, msgspec.structs.FieldInfo]:
 
 @cache
 def unread_fields(part: type) -> frozenset[str]:
-    return _inherited(_UNREAD, part).difference(read_fields(part))
+    return _inherited(_UNREAD, "unread", part).difference(read_fields(part))
 
 
 @cache
 def unmodelled_fields(part: type) -> frozenset[str]:
-    return _inherited(_UNMODELLED, part)
+    return _inherited(_UNMODELLED, "unmodelled", part)
 
 
-def _inherited(table: Mapping[type, str], part: type) -> frozenset[str]:
-    return frozenset(name for base in part.__mro__ for name in table.get(base, "").split())
+def _inherited(table: Mapping[type, str], attribute: str, part: type) -> frozenset[str]:
+    """Returns the names that the table, or a workload kind's own attribute, gives for the part and its bases."""
+    rows = (table.get(base) or vars(base).get(attribute, "") for base in part.__mro__)
+    return frozenset(name for row in rows for name in row.split())
+
+
+def is_quiet(part: type) -> bool:
+    return part in _QUIET or getattr(part, "quiet", False)
 
 
 def may_hold_anything(part: type, name: str) -> bool:
-    return name in FREE_FORM or name == "status" or part in QUIET or part.__name__.endswith("Status")
+    return name in FREE_FORM or name == "status" or is_quiet(part) or part.__name__.endswith("Status")
 
 
 def is_part(annotation: Any) -> bool:

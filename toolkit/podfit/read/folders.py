@@ -130,7 +130,7 @@ def _add_loose(reader: Reader, file: Path, may_skip: bool) -> str | None:
 
 
 def _shows_known_objects(data: Text) -> bool:
-    known = {f"{kind.__name__}{ending}".encode() for kind in kinds.PLURALS for ending in ("", "List")}
+    known = {f"{kind.__name__}{ending}".encode() for kind in kinds.plurals() for ending in ("", "List")}
     named = (found[1] for found in _KIND.finditer(data))
     return any(name in known for name in named) or bool(_POD_OR_NODE.search(data))
 

@@ -8,8 +8,9 @@ from typing import Any
 from podfit.model import api
 from podfit.model.errors import InputError
 from podfit.model.words import listed
+from podfit.workloads.kinds import KINDS
 
-PLURALS: Mapping[type[api.Object], str] = {
+_OTHER_KINDS: Mapping[type[api.Object], str] = {
     api.Node: "nodes",
     api.Namespace: "namespaces",
     api.Pod: "pods",
@@ -18,11 +19,6 @@ PLURALS: Mapping[type[api.Object], str] = {
     api.PersistentVolumeClaim: "persistentvolumeclaims",
     api.LimitRange: "limitranges",
     api.ResourceQuota: "resourcequotas",
-    api.Deployment: "deployments",
-    api.ReplicaSet: "replicasets",
-    api.StatefulSet: "statefulsets",
-    api.DaemonSet: "daemonsets",
-    api.Job: "jobs",
     api.PodDisruptionBudget: "poddisruptionbudgets",
     api.PriorityClass: "priorityclasses",
     api.RuntimeClass: "runtimeclasses",
@@ -35,10 +31,20 @@ PLURALS: Mapping[type[api.Object], str] = {
     api.DeviceTaintRule: "devicetaintrules",
 }
 V1BETA1 = "resource.k8s.io/v1beta1"
-_BY_NAME = {kind.__name__: kind for kind in PLURALS}
 _DRA_VERSIONS = ("v1", "v1beta2", "v1beta1")
 
 Data = Mapping[str, Any]
+
+
+def plurals() -> dict[type[api.Object], str]:
+    """Returns every kind that podfit reads, with the name under which an API server lists it."""
+    return {**_OTHER_KINDS, **{kind: kind.plural for kind in KINDS}}
+
+
+def is_built_in(kind: type[api.Object]) -> bool:
+    """Says whether the kind is part of Kubernetes. Most clusters lack any one custom kind."""
+    group = group_of(kind.default_api_version)
+    return "." not in group or group.endswith(".k8s.io")
 
 
 def group_of(api_version: str) -> str:
@@ -49,16 +55,26 @@ def versions_of(kind: type[api.Object]) -> tuple[str, ...]:
     """The versions that an API server may serve it in, newest first."""
     if kind is api.DeviceTaintRule:
         return (*_DRA_VERSIONS, "v1alpha3")
-    return _DRA_VERSIONS if issubclass(kind, api.ResourceObject) else ("v1",)
+    return (
+        _DRA_VERSIONS
+        if issubclass(kind, api.ResourceObject)
+        else (kind.default_api_version.rpartition("/")[2],)
+    )
+
+
+def kind_named(name: str, api_version: str) -> type[api.Object] | None:
+    """Returns None for a kind that podfit does not read, such as a custom resource that is also called Job."""
+    return _kind_among(name, api_version, *KINDS)
 
 
 @lru_cache(maxsize=1024)
-def kind_named(name: str, api_version: str) -> type[api.Object] | None:
-    """None for a kind that podfit does not read, such as a custom resource that is also called Job."""
+def _kind_among(name: str, api_version: str, *workloads: type[api.Object]) -> type[api.Object] | None:
     group, _, version = api_version.rpartition("/")
-    kind = _BY_NAME.get(name)
+    known = (*_OTHER_KINDS, *workloads)
+    in_group = [kind for kind in known if not version or group_of(kind.default_api_version) == group]
+    kind = next((kind for kind in (*in_group, *known) if kind.__name__ == name), None)
     if kind is None:
-        peers = [n for n, k in _BY_NAME.items() if not version or group_of(k.default_api_version) == group]
+        peers = (each.__name__ for each in in_group if is_built_in(each))
         if near := _nearest(name, peers, 0.8):
             raise InputError(f"there is no kind {name!r}. Did you mean {near!r}?", field="kind")
         return None
@@ -68,14 +84,14 @@ def kind_named(name: str, api_version: str) -> type[api.Object] | None:
             return None
         raise InputError(f"a {name} is in {kind.default_api_version}, not {api_version}.", field="apiVersion")
     if version and issubclass(kind, api.ResourceObject) and version not in versions_of(kind):
-        known = listed(versions_of(kind), joiner="or")
-        raise InputError(f"podfit reads a {name} in {known}, not {version}.", field="apiVersion")
+        versions = listed(versions_of(kind), joiner="or")
+        raise InputError(f"podfit reads a {name} in {versions}, not {version}.", field="apiVersion")
     return kind
 
 
 def kind_of_resource(plural: str, group: str | None = None) -> type[api.Object] | None:
     """Returns the kind that a name such as `pods` stands for, within one API group if that is given."""
-    named = (kind for kind, own in PLURALS.items() if own == plural)
+    named = (kind for kind, own in plurals().items() if own == plural)
     return next((kind for kind in named if group in (None, group_of(kind.default_api_version))), None)
 
 

@@ -10,6 +10,7 @@ from podfit.model import api
 from podfit.model.store import Store
 from podfit.model.taints import is_cordon
 from podfit.read.fields import read_fields
+from podfit.workloads.adapter import Workload
 
 _ASSIGNED: Mapping[type, tuple[str, ...]] = {
     api.Pod: ("node_name",),
@@ -21,12 +22,8 @@ _ASSIGNED: Mapping[type, tuple[str, ...]] = {
 _DEFAULTED: Mapping[type, tuple[str, ...]] = {
     api.Pod: ("priority", "priority_class_name", "preemption_policy", "overhead"),
     api.PersistentVolumeClaim: ("storage_class_name",),
-    api.Deployment: ("replicas",),
-    api.ReplicaSet: ("replicas",),
-    api.StatefulSet: ("replicas",),
-    api.Job: ("selector", "parallelism", "completions"),
 }
-"""Those that the API server or an autoscaler sets on a stored object."""
+"""The fields of a spec that the API server sets on a stored object. A workload kind knows its own."""
 
 
 def applied(store: Store, later: Iterable[api.Object]) -> Store:
@@ -70,7 +67,8 @@ def _merged(old: Any, new: Any) -> Any:
         changes["status"] = old.status
     if "spec" in fields:
         changes["spec"] = old.spec if stored and partial else _spec(kind, old.spec, new.spec, stored)
-    return replace(new, **changes)
+    merged = replace(new, **changes)
+    return merged.applied_over(old) if stored and isinstance(merged, Workload) else merged
 
 
 def _spec(kind: type, old: Any, new: Any, stored: bool) -> Any:
@@ -86,10 +84,6 @@ def _spec(kind: type, old: Any, new: Any, stored: bool) -> Any:
             kept if new.given_taints is None else new.taints,
             old.unschedulable if new.unschedulable is None else new.unschedulable,
         )
-    if kind is api.Job:
-        labels = old.template.metadata.labels | new.template.metadata.labels
-        template = replace(new.template, metadata=replace(new.template.metadata, labels=labels))
-        new = replace(new, template=template)
     return _filled(new, old, _DEFAULTED.get(kind, ()))
 
 

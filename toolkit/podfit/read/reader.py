@@ -298,7 +298,7 @@ class Reader:
 
     def _field_gaps(self) -> Iterator[str]:
         for (part, name, path), holders in self._strangers.items():
-            if part in fields.QUIET:
+            if fields.is_quiet(part):
                 continue
             many = (part, name) in self._tolerated
             who = f"{next(iter(holders))} and many more" if many else listed(holders, most=3)

@@ -80,7 +80,7 @@ class _Lister:
         try:
             groups = self._connection.get("/apis/", _Groups).groups
             served = {"v1", *(version.group_version for group in groups for version in group.versions)}
-            refused = [kind for kind in kinds.PLURALS if not self._read_kind(kind, served)]
+            refused = [kind for kind in kinds.plurals() if not self._read_kind(kind, served)]
         except StatusError as error:
             raise InputError(self._refusal(error)) from None
         if api.Node in refused and api.Pod in refused:
@@ -91,7 +91,7 @@ class _Lister:
 
     def _read_kind(self, kind: type[api.Object], served: set[str]) -> bool:
         """Lists one kind in the newest version that is served. Returns False if the user may not list it."""
-        self.now_reading = plural = kinds.PLURALS[kind]
+        self.now_reading = plural = kinds.plurals()[kind]
         self._bar.set_description_str(plural)
         group = kinds.group_of(kind.default_api_version)
         for version in kinds.versions_of(kind):
@@ -110,8 +110,9 @@ class _Lister:
                 return False
             self.api_versions[kind.__name__] = api_version
             return True
-        text = f"The cluster does not serve {plural} in a version that podfit reads, so it counts none."
-        self._reader.gaps.append(text)
+        if kinds.is_built_in(kind) or group in map(kinds.group_of, served):
+            text = f"The cluster does not serve {plural} in a version that podfit reads, so it counts none."
+            self._reader.gaps.append(text)
         return True
 
     def _read_list(self, path: str, kind: type[api.Object], api_version: str) -> None:
