@@ -97,7 +97,9 @@ def test_drain():
     assert cluster.caveats == (
         "Emptying a deletes 1 ownerless pod (default/shell) that no controller will recreate.",
     )
-    assert cluster.changes.commands == ["kubectl drain a --ignore-daemonsets --force"]
+    saving, draining = "\n".join(cluster.changes.commands).splitlines()
+    assert "podfit-backup-default-pod-shell" in saving
+    assert draining == "kubectl drain a --ignore-daemonsets --force"
 
 
 @pytest.mark.parametrize("remove", [lambda c: c.remove_nodes("a"), lambda c: c.delete("node/a")])

@@ -1,10 +1,7 @@
 """podfit's pods and edits, against kube-controller-manager and kubectl on the test control plane."""
 
-import os
-import subprocess
 from collections import Counter
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 import yaml
@@ -14,7 +11,6 @@ from podfit.model import api
 from podfit.workloads.budgets import budgets
 from tests.support import build
 from tests.support.control_plane import CONTROLLERS
-from tests.support.needs import program
 from tests.support.processes import wait_for
 from tests.support.workloads import budget, job, quota, with_metadata, with_spec
 
@@ -86,19 +82,9 @@ def settle(plane, predicted, *, planned=0, dra=build.DRA):
 
 
 def run(plane, changes):
-    path = os.pathsep.join([str(Path(program("kubectl")).parent), os.defpath])
-    environment = {"PATH": path, "KUBECONFIG": str(plane.kubeconfig), "HOME": str(plane.folder)}
     (plane.folder / "manifests.yaml").write_text(yaml.safe_dump_all(changes.manifests))
     for command in changes.commands:
-        done = subprocess.run(
-            ["sh", "-c", command],
-            env=environment,
-            cwd=plane.folder,
-            capture_output=True,
-            text=True,
-            timeout=60,
-        )
-        assert done.returncode == 0, f"{command}\n{done.stderr}"
+        plane.shell([command])
 
 
 def follow(plane, real, edits, dra=build.DRA):

@@ -159,7 +159,8 @@ def test_a_claim_can_be_deleted_only_with_its_pod():
         cluster.delete("default/c")
     after = cluster.delete("default/c", "default/p")
     assert not after._snapshot.claims
-    assert [command.split()[2] for command in after.changes.commands] == ["pod", "resourceclaim"]
+    deletions = after.changes.commands[0].splitlines()[-2:]
+    assert [line.split()[1:3] for line in deletions] == [["delete", "pod"], ["delete", "resourceclaim"]]
 
 
 def test_a_static_pod_cannot_be_deleted():

@@ -60,7 +60,7 @@ def test_each_stage_replaces_the_last(cluster):
     assert taints(edited) == ["own:NoSchedule", f"{KEY}=disrupting:NoSchedule"]
     assert edited.changes[-1].commands == (
         f"kubectl taint nodes a {KEY}=disrupting:NoSchedule --overwrite",
-        f"kubectl taint nodes a {KEY}=candidate:PreferNoSchedule-",
+        f"[ $? = 0 ] && kubectl taint nodes a {KEY}=candidate:PreferNoSchedule-",
     )
     assert states(edited) == states(cluster)
     assert taints(edited.disrupt("a", None)) == ["own:NoSchedule"]
@@ -73,7 +73,7 @@ def test_terminating_evicts_whoever_does_not_tolerate_it_for_good(cluster):
     assert any("ownerless" in caveat for caveat in edited.caveats)
     milder = cluster.disrupt("a", "terminating", effect="NoSchedule")
     assert states(milder) == states(edited) | {"agent": "running"}
-    assert milder.changes.commands[-1].startswith("kubectl drain a")
+    assert milder.changes.commands[-1].splitlines()[-1].startswith("kubectl drain a")
 
 
 def test_the_record_repeats_the_edit(cluster):
@@ -88,8 +88,7 @@ def test_kubectl_takes_a_node_through_the_stages(control_plane):
     control_plane.create(nodes := [b.node("a"), b.node("b")])
     edited = pf.from_objects(nodes).disrupt("a").disrupt(["a", "b"], "disrupting")
     edited = edited.disrupt("b", effect="NoSchedule").disrupt("a", "terminating")
-    for command in edited.changes.commands:
-        control_plane.kubectl(*command.split()[1:])
+    control_plane.shell(edited.changes.commands)
     assert taints(pf.from_objects(control_plane.list("Node"))) == taints(edited)
 
 

@@ -1,16 +1,12 @@
 import json
 import math
-import os
 import pickle
-import subprocess
 from itertools import islice
-from pathlib import Path
 
 import pytest
 
 import podfit as pf
 from tests.support import build
-from tests.support.needs import program
 from tests.support.real_scheduler import gates_for
 
 A = ["a:NoSchedule"]
@@ -245,8 +241,6 @@ def test_the_real_scheduler_binds_the_pods_after_the_printed_fix(control_plane, 
     control_plane.create(objects)
     answer = pf.taints_to_lift(pf.from_kube(kubeconfig=control_plane.kubeconfig), by=by)
     assert sorted(answer.taints["origin"]) == ["cordon", "device", "node", "rule"]
-    path = f"{Path(program('kubectl')).parent}{os.pathsep}{os.defpath}"
-    shell = {"PATH": path, "KUBECONFIG": str(control_plane.kubeconfig), "HOME": str(tmp_path)}
 
     def states():
         return [control_plane.get(pod) for pod in pods]
@@ -254,7 +248,7 @@ def test_the_real_scheduler_binds_the_pods_after_the_printed_fix(control_plane, 
     with control_plane.scheduler(gates=gates_for(objects)) as scheduler:
         scheduler.wait_for(lambda: all(pod["status"].get("conditions") for pod in states()), "two refusals")
         assert not any(pod["spec"].get("nodeName") for pod in states())
-    subprocess.run(["sh", "-ec", "\n".join(answer.commands)], env=shell, check=True, timeout=120)
+    control_plane.shell(answer.commands, folder=tmp_path)
     with control_plane.scheduler(gates=gates_for(objects)) as scheduler:
         scheduler.wait_for(lambda: all(pod["spec"].get("nodeName") for pod in states()), "two bindings")
     bound = {f"default/{pod['metadata']['name']}": pod["spec"]["nodeName"] for pod in states()}

@@ -58,7 +58,7 @@ def test_running_pods_stay_unless_they_are_evicted():
     assert "replaces the workload's 3 running pods" in repr(answer)
     moved = reserve(*objects, build.pod("bare", on="c"), evict=True)
     assert (proved(moved), moved.moved, moved.remaining) == (["c"], ["default/other-h1-0"], ["default/bare"])
-    assert "kubectl delete pod other-h1-0 -n default" in moved.cluster.changes.commands
+    assert "kubectl delete pod other-h1-0 -n default" in moved.cluster.changes.commands[2].splitlines()
     assert replayed(moved).pods.equals(moved.cluster.pods)
 
 

@@ -5,10 +5,12 @@ There is no kubelet: a Node is an object with a status, and a pod is placed once
 
 import base64
 import json
+import os
 import secrets
 import subprocess
 from contextlib import ExitStack, contextmanager, suppress
 from copy import deepcopy
+from pathlib import Path
 
 import urllib3
 
@@ -70,6 +72,23 @@ class ControlPlane:
         if done.returncode:
             raise ChildProcessError(f"kubectl {arguments}: {done.stderr}")
         return done.stdout
+
+    def shell(self, commands, *, folder=None, check=True, **environment):
+        """Runs the commands as a saved script with no `set -e`, as admin. Backups land in `folder`."""
+        path = os.pathsep.join([str(Path(program("kubectl")).parent), os.defpath])
+        defaults = {"PATH": path, "KUBECONFIG": str(self.kubeconfig), "HOME": str(self.folder)}
+        done = subprocess.run(
+            ["sh", "-c", "\n".join(commands)],
+            env=defaults | environment,
+            cwd=folder or self.folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        if check and done.returncode:
+            raise ChildProcessError("\n".join([*commands, done.stderr]))
+        return done
 
     def request(self, method, path, body=None):
         media = "application/merge-patch+json" if method == "PATCH" else "application/json"

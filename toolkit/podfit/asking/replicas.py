@@ -9,6 +9,7 @@ from podfit.cluster.cluster import Cluster, with_changes
 from podfit.edits import kubectl
 from podfit.edits.changes import Call, Change
 from podfit.edits.scaling import scale
+from podfit.edits.scripts import runnable
 from podfit.model import api
 from podfit.model.errors import InputError
 from podfit.model.naming import full_name, unused
@@ -106,9 +107,11 @@ class Replicas:
 
     def commands(self, count: int) -> tuple[str, ...]:
         total = self.present + count
-        if not (self.workload and count) or total > MOST_REPLICAS:
+        if not (self.workload and count) or total > self.workload.largest_size:
             return ()
-        return scale(self._snapshot, full_name(self.workload), total)[1].commands
+        return tuple(
+            runnable(self._snapshot.store, scale(self._snapshot, full_name(self.workload), total)[1].commands)
+        )
 
     def added_to(self, cluster: Cluster, count: int) -> Cluster:
         if not count:

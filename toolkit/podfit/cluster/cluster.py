@@ -22,6 +22,7 @@ from podfit.edits import (
 )
 from podfit.edits.alternatives import set_alternatives
 from podfit.edits.changes import Change, Changes
+from podfit.edits.scripts import runnable
 from podfit.model import api
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Snapshot
@@ -255,7 +256,11 @@ def baseline_of(cluster: Cluster) -> Snapshot:
 
 
 def with_changes(cluster: Cluster, store: Store, *changes: Change) -> Cluster:
-    """Returns the cluster after an edit that leaves the objects in `store`."""
+    """Returns the cluster after an edit that leaves the objects in `store`.
+
+    Every edit comes through here, so this is where its commands get their context and their order.
+    """
+    changes = tuple(replace(each, commands=tuple(runnable(store, each.commands))) for each in changes)
     caveats = (caveat for change in changes for caveat in change.caveats)
     store = replace(store, gaps=(*store.gaps, *caveats))
     changed = resolve(store, snapshot_of(cluster))

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from podfit.edits.arguments import texts
 from podfit.edits.changes import Call, Edit
+from podfit.edits.claim_edits import claims_used, edit_claim, edit_claims, edit_template, templates_used
 from podfit.edits.targets import Targets
 from podfit.model import api
 from podfit.model.errors import InputError, suggestion
@@ -21,7 +22,9 @@ def set_alternatives(snapshot: Snapshot, name: str, order: str | Iterable[str], 
         raise InputError(f"Give the request's name as text, not {request!r}.")
     source = _claim_or_template(snapshot, name)
     targets = Targets(snapshot) if source else Targets.of(snapshot, name)
-    templates, claims = _reach(snapshot, source) if source else (targets.templates(), targets.claims())
+    templates, claims = (
+        _reach(snapshot, source) if source else (templates_used(targets), claims_used(targets))
+    )
     specs = [each.spec.spec.devices for each in templates] + [each.spec.devices for each in claims]
     where = title(source) if source else targets.in_words
     chosen, names = _request_meant(specs, given, request, where)
@@ -31,11 +34,11 @@ def set_alternatives(snapshot: Snapshot, name: str, order: str | Iterable[str], 
 
     if source:
         for template in templates:
-            targets.edit_template(template, edit, None)
+            edit_template(targets, template, edit)
         for claim in claims:
-            targets.edit_claim(claim, edit)
+            edit_claim(targets, claim, edit, "reordered")
     else:
-        targets.edit_claims(edit, "reordered")
+        edit_claims(targets, edit, "reordered")
     tries = f"only {names[0]}" if len(names) == 1 else ", then ".join(names)
     return targets.finish(
         f"Let the request {chosen} of {where} try {tries}.",
@@ -44,7 +47,7 @@ def set_alternatives(snapshot: Snapshot, name: str, order: str | Iterable[str], 
 
 
 def _claim_or_template(snapshot: Snapshot, name: str) -> api.ResourceClaim | api.ResourceClaimTemplate | None:
-    """A pod or a workload of the same name comes first."""
+    """Returns the claim or template of this name, or None if a pod or a workload has the name."""
     try:
         find(snapshot, name)
     except InputError:
@@ -61,7 +64,7 @@ def _claim_or_template(snapshot: Snapshot, name: str) -> api.ResourceClaim | api
 def _reach(
     snapshot: Snapshot, source: api.ResourceClaim | api.ResourceClaimTemplate
 ) -> tuple[list[api.ResourceClaimTemplate], list[api.ResourceClaim]]:
-    """A template takes with it the claims that it has made for waiting pods."""
+    """Returns the objects to edit. With a template, they include the claims that it made for waiting pods."""
     if isinstance(source, api.ResourceClaim):
         return [], [snapshot.claims[source.key]]
     given = snapshot.store.of(api.ResourceClaim)
@@ -81,7 +84,7 @@ def _reach(
 def _request_meant(
     specs: Sequence[api.DeviceClaim], given: Sequence[str], request: str | None, where: str
 ) -> tuple[str, list[str]]:
-    """The request's name and its alternatives' own, from `hopper` or `gpu/hopper`."""
+    """Returns the name of the request and those of its alternatives, given as `hopper` or `gpu/hopper`."""
     offers = [
         (each.name, {option.name for option in each.first_available})
         for spec in specs

@@ -33,6 +33,9 @@ Manifest = str | os.PathLike[str] | Mapping[str, Any]
 Manifests = Manifest | Iterable[Manifest]
 
 _INLINE = "kubectl apply -f manifests.yaml"
+_IMMUTABLE = (
+    "is immutable, so Kubernetes would refuse the change. Delete the object first, or give a new name."
+)
 
 
 def apply(snapshot: Snapshot, given: Sequence[Manifests]) -> Edit:
@@ -103,7 +106,12 @@ def _reconciled(snapshot: Snapshot, store: Store, objects: Sequence[api.Object])
         old, new = snapshot.store.of(type(given)).get(given.key), store.of(type(given))[given.key]
         if old is None or old.spec == new.spec:
             continue
-        if new.template_change == "refused" and not (old.suspended or _same_specs(old, new)):
+        family = family_of(snapshot, old)
+        if old.metadata.uid and old.selector and new.selector not in (None, old.selector):
+            raise InputError(_IMMUTABLE, obj=title(new), field="spec.selector")
+        if not (old.accepts_new_placement(family) or _same_specs(old, new)):
+            if old.metadata.uid:
+                raise InputError(_IMMUTABLE, obj=title(new), field="spec.template")
             refused.append(title(new))
         surplus, resized, outdated = _rolled_out(snapshot, store, old, new)
         rolled += [title(new)] if any(pod.node for pod in outdated) else []
@@ -149,17 +157,20 @@ def _rolled_out(
 
 
 def _changed_claims(store: Store, objects: Sequence[api.Object]) -> Iterator[str]:
+    """Refuses a change to a stored claim or template. One that is only a manifest so far gets a caveat."""
     changed = [
-        title(new)
+        old
         for new in objects
         if isinstance(new, api.ResourceClaimTemplate | api.ResourceClaim)
         and (old := store.of(type(new)).get(new.key))
         and old.spec != new.spec
     ]
+    if stored := next((each for each in changed if each.metadata.uid), None):
+        raise InputError(_IMMUTABLE, obj=title(stored), field="spec")
     if changed:
         yield (
-            f"Kubernetes would refuse to change {listed(changed)}: delete it first. Claims that were made or "
-            "allocated before stay as they are here, until their pods are replaced."
+            f"Kubernetes would refuse to change {listed(map(title, changed))}: delete it first. Claims "
+            "that were made or allocated before stay as they are here, until their pods are replaced."
         )
 
 

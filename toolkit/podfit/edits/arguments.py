@@ -11,7 +11,7 @@ from podfit.workloads.lookup import NodeChoice, select_nodes
 
 
 def texts(given: str | Iterable[str], what: str) -> list[str]:
-    """One piece of text or several, as a list that is not empty."""
+    """Returns one piece of text or several as a list, which must not be empty."""
     several = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
     items = list(given) if several else [given]
     if not items:

@@ -7,6 +7,7 @@ from typing import Any, overload
 
 from markupsafe import Markup
 
+from podfit.edits.scripts import advice, in_sequence
 from podfit.model.store import Store
 
 _HTML = Markup('<div class="podfit-changes"><ol>{}</ol></div>')
@@ -38,13 +39,13 @@ class Change:
     sentence: str
     call: Call
     commands: tuple[str, ...] = ()
-    """Shell commands. One that needs a manifest carries it."""
+    """Shell commands, each of which runs alone. Given one to a line, they stop at the first that fails."""
     manifests: tuple[Mapping[str, Any], ...] = ()
     """The objects that the edit creates or replaces."""
     notes: tuple[str, ...] = ()
-    """Where the commands do more or less than the edit."""
+    """These sentences say where the commands do more or less than the edit."""
     caveats: tuple[str, ...] = ()
-    """What every answer about the edited cluster repeats."""
+    """These sentences are repeated by every answer about the edited cluster."""
 
     @property
     def python(self) -> str:
@@ -53,7 +54,7 @@ class Change:
 
     def __repr__(self) -> str:
         commands = [f"  {command}" for command in self.commands]
-        return "\n".join([" ".join((self.sentence, *self.caveats, *self.notes)), *commands])
+        return "\n".join([f"{self.sentence} {_remarks(self)}".rstrip(), *commands])
 
 
 Edit = tuple[Store, Change]
@@ -83,8 +84,11 @@ class Changes(Sequence[Change]):
 
     @property
     def commands(self) -> list[str]:
-        """The shell commands that make the same changes to the real cluster, in order."""
-        return [command for change in self for command in change.commands]
+        """The shell commands that make the same changes to the real cluster, in order.
+
+        Each runs alone. Pasted or saved one to a line, they stop at the first that fails.
+        """
+        return in_sequence(command for change in self for command in change.commands)
 
     @property
     def manifests(self) -> list[Mapping[str, Any]]:
@@ -103,7 +107,10 @@ class Changes(Sequence[Change]):
         return _HTML.format(Markup().join(map(_item, self))) if self else "<p>No changes.</p>"
 
 
+def _remarks(change: Change) -> str:
+    return " ".join((*change.caveats, *change.notes, advice(change.commands))).rstrip()
+
+
 def _item(change: Change) -> Markup:
-    words = " ".join((*change.caveats, *change.notes))
     commands = Markup("<pre>{}</pre>").format("\n".join(change.commands)) if change.commands else ""
-    return Markup("<li><b>{}</b> {}{}</li>").format(change.sentence, words, commands)
+    return Markup("<li><b>{}</b> {}{}</li>").format(change.sentence, _remarks(change), commands)

@@ -1,8 +1,8 @@
 """Deleting objects, with whatever they own."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from podfit.edits import kubectl
+from podfit.edits import backups, kubectl
 from podfit.edits.arguments import texts
 from podfit.edits.changes import Call, Change, Edit
 from podfit.edits.displace import evict
@@ -18,6 +18,11 @@ from podfit.workloads.lookup import find, kind_spellings
 from podfit.workloads.owners import Owners
 from podfit.workloads.resolve import resolve
 
+_PERMANENT = (
+    *("namespace/default", "namespace/kube-system", "namespace/kube-public"),
+    *("priorityclass/system-cluster-critical", "priorityclass/system-node-critical"),
+)
+
 
 def delete(snapshot: Snapshot, given: Iterable[str | Iterable[str]]) -> Edit:
     names = texts([name for each in given for name in texts(each, "name")], "name")
@@ -29,33 +34,51 @@ def delete(snapshot: Snapshot, given: Iterable[str | Iterable[str]]) -> Edit:
         )
     if mirrors := [pod for pod in pods if pod.is_mirror]:
         raise InputError(f"The kubelet keeps {some(mirrors, 'static pod')} running, whatever is deleted.")
+    if permanent := [name for name in targets if name in _PERMANENT]:
+        raise InputError(f"Kubernetes would refuse to delete {listed(permanent)}.")
     nodes = [snapshot.node_by_name[obj.key] for obj in targets.values() if isinstance(obj, api.Node)]
     caveats = disruptions(snapshot, nodes) if nodes else ()
-    replaced = [pod for pod in pods if pod.owners and pod.state in ("running", "pending", "held")]
     change = Change(
         sentence=f"Delete {listed(targets)}.",
         call=Call("delete", tuple(names)),
-        commands=tuple(map(_command, sorted(targets, key=lambda name: _is_claim(targets[name])))),
-        notes=(f"A controller replaces {some(replaced)}, shown here under the same name.",)
-        if replaced
-        else (),
+        commands=(_command(targets),),
+        notes=tuple(_notes(targets, pods)),
         caveats=caveats,
     )
     return _without(snapshot, targets, pods), change
 
 
 def _is_claim(obj: api.Object | None) -> bool:
-    """Deleting one waits until its pods have gone."""
     return isinstance(obj, api.ResourceClaim | api.PersistentVolumeClaim)
 
 
-def _command(name: str) -> str:
-    *scope, kind, own = name.split("/", 2)
-    return kubectl.command("delete", kind, own, flags=("-n", *scope) if scope else ())
+def _command(targets: Mapping[str, api.Object | None]) -> str:
+    """Returns a command that saves every object, and only then deletes them."""
+
+    def about(verb: str, name: str, *flags: str) -> str:
+        *scope, kind, own = name.split("/", 2)
+        return kubectl.command(verb, kind, own, flags=(*(("-n", *scope) if scope else ()), *flags))
+
+    copies = [
+        backups.save(obj) if obj else f'{about("get", name, "-o", "json")} > "{backups.new_file(name)}"'
+        for name, obj in targets.items()
+    ]
+    # Deleting a claim waits until its pods have gone. One object may take another with it.
+    order = sorted(targets, key=lambda name: _is_claim(targets[name]))
+    flags = ["--ignore-not-found"] if len(targets) > 1 else []
+    return " &&\n".join([*copies, *(about("delete", name, *flags) for name in order)])
+
+
+def _notes(targets: Mapping[str, api.Object | None], pods: Sequence[Pod]) -> Iterator[str]:
+    if replaced := [pod for pod in pods if pod.owners and pod.state in ("running", "pending", "held")]:
+        yield f"A controller replaces {some(replaced)}, shown here under the same name."
+    holders = api.Namespace | api.PersistentVolumeClaim | api.PersistentVolume
+    if emptied := [name for name, obj in targets.items() if isinstance(obj, holders)]:
+        yield f"The contents of {listed(emptied)} are not saved, and may be deleted for good."
 
 
 def _target(snapshot: Snapshot, name: str) -> tuple[str, api.Object | None]:
-    """The full name and the object, which is None for a controller that is not in the input."""
+    """Returns the full name and the object, which is None for a controller that is not in the input."""
     parts = name.strip().split("/")
     found = {}
     for kind, table in snapshot.store.tables.items():

@@ -9,6 +9,7 @@ from podfit.devices.inventory import Device, inventory
 from podfit.edits import kubectl
 from podfit.edits.arguments import one_or_list, texts
 from podfit.edits.changes import Call, Change, Edit
+from podfit.edits.refusals import check_device_taint
 from podfit.edits.tainting import DRIVER_OWNS, STAYS_RUNNING, lift, lift_commands, matching
 from podfit.model import api
 from podfit.model.errors import InputError, suggestion
@@ -38,6 +39,7 @@ def taint_devices(
             "device='gpu-0'), or give driver=, pool= or device=."
         )
     entry, devices = parse_taint(taint, DEVICE_EFFECTS), _as_data(devices)
+    check_device_taint(snapshot, entry)
     chosen = _chosen(snapshot, devices, narrow)
     selectors = [narrow] if devices is None else list(_covering(snapshot, chosen))
     rules = rules_for(snapshot, entry, selectors, name)
@@ -108,7 +110,7 @@ def _rules_named(known: Mapping[str, api.DeviceTaintRule], names: Iterable[str])
 def _remainders(
     snapshot: Snapshot, lifted: Iterable[Taint], freed: Sequence[Device]
 ) -> list[api.DeviceTaintRule]:
-    """Rules for the other devices of the rules that go."""
+    """Returns new rules that keep the other devices of the lifted rules tainted."""
     ids = {device.id for device in freed}
     others: dict[Taint, list[Device]] = defaultdict(list)
     for device in inventory(snapshot).devices:
@@ -209,7 +211,7 @@ def _meant(snapshot: Snapshot, choice: str | Mapping[str, str]) -> list[Device]:
 
 
 def _covering(snapshot: Snapshot, devices: Sequence[Device]) -> Iterator[api.TaintSelector]:
-    """Selectors for exactly these devices: one for a whole pool, or else one a device."""
+    """Yields selectors for exactly these devices: one for a whole pool, or else one for each device."""
     sizes = Counter((device.driver, device.pool) for device in inventory(snapshot).devices)
     by_pool: dict[tuple[str, str], list[str]] = defaultdict(list)
     for device in devices:
@@ -228,7 +230,7 @@ def rules_for(
     name: str | None = None,
     besides: Iterable[api.DeviceTaintRule] = (),
 ) -> list[api.DeviceTaintRule]:
-    """New rules with names that are free. `name` is that of a single rule, and the stem of several."""
+    """Returns new rules with unused names. `name` names a single rule, and begins the names of several."""
     taken = {*snapshot.store.of(api.DeviceTaintRule), *(rule.key for rule in besides)}
     if name is not None and (not isinstance(name, str) or not name or _slug(name) != name):
         raise InputError(f"{name!r} cannot name a rule. Use lower-case letters, digits and '-'.")
@@ -250,7 +252,10 @@ def _slug(text: str) -> str:
 
 
 def _rule_version(snapshot: Snapshot) -> str:
-    """That of the input's own rules, or else the one that the nodes' release serves."""
+    """Returns the version that the server served, or that of the input's rules, or that of the nodes' release."""
+    origin = snapshot.store.origin
+    if served := origin and origin.api_versions.get(api.DeviceTaintRule.__name__):
+        return served
     for rule in snapshot.store.of(api.DeviceTaintRule).values():
         if rule.api_version:
             return rule.api_version

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from podfit.edits import kubectl
+from podfit.edits import backups, kubectl
 from podfit.edits.arguments import ChosenNodes, nodes_in_words
 from podfit.edits.changes import Call, Change, Edit
 from podfit.edits.displace import evict, movable
@@ -23,7 +23,7 @@ def drained(snapshot: Snapshot, nodes: Sequence[Node]) -> Store:
 
 
 def removed(snapshot: Snapshot, nodes: Sequence[Node]) -> Store:
-    """Without the nodes, their slices and the pods that exist only for them."""
+    """Returns the objects without the nodes, their slices and the pods that exist only for them."""
     names = {node.name for node in nodes}
     tied = [
         pod
@@ -45,32 +45,44 @@ def drain(snapshot: Snapshot, nodes: NodeChoice) -> Edit:
 
 def remove_nodes(snapshot: Snapshot, nodes: NodeChoice) -> Edit:
     chosen = ChosenNodes(snapshot, nodes)
-    deletion = (kubectl.command("delete", "node", *chosen.names),)
+    saving = kubectl.command("get", "node", *chosen.names, flags=("-o", "json"))
+    deleting = kubectl.command("delete", "node", *chosen.names)
+    deletion = (f'{saving} > "{backups.new_file("nodes")}" && {deleting}',)
     return removed(snapshot, chosen.nodes), _change(snapshot, chosen, "Remove", "remove_nodes", deletion)
 
 
 def _change(
     snapshot: Snapshot, chosen: ChosenNodes, action: str, method: str, then: tuple[str, ...]
 ) -> Change:
-    pods = _evicted(snapshot, chosen.nodes)
-    moving = sum(bool(pod.owners) for pod in pods)
-    flags = ["--ignore-daemonsets"]
-    if any(pod.source.metadata.controller is None for pod in pods):
-        flags.append("--force")
-    if any(volume.empty_dir is not None for pod in pods for volume in pod.source.spec.volumes):
-        flags.append("--delete-emptydir-data")
+    moving = sum(bool(pod.owners) for pod in _evicted(snapshot, chosen.nodes))
     where = nodes_in_words(chosen.names)
     return Change(
         sentence=f"{action} {where}: {counted(moving, 'pod')} {verb(moving, 'becomes', 'become')} pending.",
         call=Call(method, (chosen.argument,)),
-        commands=(kubectl.command("drain", *chosen.names, flags=flags), *then),
+        commands=(_drain_command(snapshot, chosen), *then),
         notes=("Shut the machines down too, or their kubelets may register them again.",) if then else (),
         caveats=disruptions(snapshot, chosen.nodes),
     )
 
 
+def _drain_command(snapshot: Snapshot, chosen: ChosenNodes) -> str:
+    """Returns a drain that first saves the pods that no controller will recreate."""
+    # kubectl objects to a terminating pod just as it does to a running one.
+    pods = movable(snapshot, chosen.nodes)
+    ownerless = [pod for pod in pods if pod.source.metadata.controller is None]
+    flags = ["--ignore-daemonsets"]
+    flags += ["--force"] if ownerless else []
+    flags += ["--delete-emptydir-data"] if any(map(has_empty_dir, pods)) else []
+    copies = [backups.save(pod.source) for pod in ownerless if pod.state == "running"]
+    return " &&\n".join([*copies, kubectl.command("drain", *chosen.names, flags=flags)])
+
+
+def has_empty_dir(pod: Pod) -> bool:
+    return any(volume.empty_dir is not None for volume in pod.source.spec.volumes)
+
+
 def disruptions(snapshot: Snapshot, nodes: Sequence[Node]) -> tuple[str, ...]:
-    """A sentence for each harm that emptying these nodes does."""
+    """Returns a sentence for each harm that emptying these nodes does."""
     where = nodes_in_words([node.name for node in nodes])
     pods = _evicted(snapshot, nodes)
     harms = (f"Emptying {where} {harm}." for harm in _harms(snapshot, nodes, pods))
@@ -84,6 +96,8 @@ def _evicted(snapshot: Snapshot, nodes: Sequence[Node]) -> list[Pod]:
 def _harms(snapshot: Snapshot, nodes: Sequence[Node], pods: Sequence[Pod]) -> Iterator[str]:
     if ownerless := [pod for pod in pods if not pod.owners]:
         yield f"deletes {some(ownerless, 'ownerless pod')} that no controller will recreate"
+    if with_data := [pod for pod in movable(snapshot, nodes) if has_empty_dir(pod)]:
+        yield f"deletes the emptyDir data of {some(with_data)}"
     for budget, evictions in exceeded(snapshot, pods):
         yield (
             f"exceeds the disruption budget {budget.name}: it evicts {counted(evictions, 'pod')} and the "

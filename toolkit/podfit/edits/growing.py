@@ -45,7 +45,7 @@ def add_nodes(snapshot: Snapshot, like: NodeChoice, number: int, labels: Mapping
 
 
 def with_copies(snapshot: Snapshot, model: Node, names: Sequence[str], labels: Mapping[str, str]) -> Store:
-    """With a new node of each name, and its slices, volume limits and per-node pods."""
+    """Returns the objects with a new node of each name, which has its slices, volume limits and per-node pods."""
     store = snapshot.store
     pools = _own_pools(snapshot, model)
     drivers = store.of(api.CSINode).get(model.name)
@@ -88,7 +88,7 @@ def _node(model: Node, name: str, labels: Mapping[str, str]) -> api.Node:
 
 
 def _own_pools(snapshot: Snapshot, model: Node) -> list[list[api.ResourceSlice]]:
-    """The newest slices of each pool, cut down to the devices that are attached to this node."""
+    """Returns the newest slices of each pool, cut down to the devices that are attached to this node."""
     pools: dict[tuple[str, str], list[api.ResourceSlice]] = defaultdict(list)
     for _, piece in sorted(snapshot.store.of(api.ResourceSlice).items()):
         pools[piece.spec.driver, piece.spec.pool.name].append(piece)
@@ -108,7 +108,7 @@ def _own_pools(snapshot: Snapshot, model: Node) -> list[list[api.ResourceSlice]]
 
 
 def _attached(holder: api.ResourceSliceSpec | api.Device, model: Node) -> bool:
-    """Whether it names this node, as opposed to a zone or a rack that a copy is in anyway."""
+    """Returns whether the slice or device names this node, as opposed to a zone or a rack that a copy is in anyway."""
     selector = holder.node_selector
     if selector is None:
         return holder.node_name == model.name

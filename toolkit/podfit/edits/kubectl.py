@@ -1,4 +1,7 @@
-"""kubectl commands as text for a POSIX shell. podfit never runs them."""
+"""Single kubectl commands, as text for a POSIX shell. podfit never runs them.
+
+They name no cluster. `scripts.runnable` adds that, and makes a list of them stop at its first failure.
+"""
 
 import json
 import re
@@ -10,28 +13,29 @@ import msgspec
 import yaml
 
 from podfit.model import api
+from podfit.model.naming import kind_name
 
 JsonPatch = list[dict[str, Any]]
 
 
 class _Dumper(yaml.SafeDumper):
-    """Also quotes the text that kubectl, unlike PyYAML, takes for a Boolean or a number: `y`, `1e3`, `09`."""
+    """This dumper also quotes the text that only kubectl takes for a Boolean or a number: `y`, `1e3`, `09`."""
 
 
 _Dumper.add_implicit_resolver("!not-text", re.compile(r"[yYnN]$|[0-9]"), list("yYnN0123456789"))
 
 
 def command(verb: str, *words: str, flags: Iterable[str] = ()) -> str:
-    """A word that looks like a flag goes after `--`, so that no name in the input can act as one."""
+    """Returns a command. A word that looks like a flag goes after `--`, so that no name can act as one."""
     if any(word.startswith("-") for word in words):
         return shlex.join(["kubectl", verb, *flags, "--", *words])
     return shlex.join(["kubectl", verb, *words, *flags])
 
 
 def about(verb: str, obj: api.Object, *flags: str, versioned: bool = False) -> str:
-    """`versioned` names the object's API version, for a patch whose paths depend on it."""
-    kind = type(obj).__name__.lower()
-    if versioned:
+    """Returns a command on one object. `versioned` names its API version, on which a patch's paths depend."""
+    kind = kind_name(type(obj))
+    if versioned and isinstance(obj, api.ResourceObject):
         group, _, version = (obj.api_version or obj.default_api_version).rpartition("/")
         kind = f"{kind}s.{version}.{group}"
     scope = ("-n", obj.metadata.namespace) if obj.namespaced else ()
@@ -39,31 +43,34 @@ def about(verb: str, obj: api.Object, *flags: str, versioned: bool = False) -> s
 
 
 def patch(obj: api.Object, body: Mapping[str, Any] | JsonPatch, *flags: str) -> str:
-    """A list is a JSON patch, and a dictionary a merge patch."""
+    """Returns a JSON patch where the body is a list, and a merge patch where it is a dictionary."""
     style = "json" if isinstance(body, list) else "merge"
-    versioned = isinstance(obj, api.ResourceObject)
-    return about("patch", obj, *flags, f"--type={style}", "-p", _compact(body), versioned=versioned)
-
-
-def recreate(obj: api.Object, operations: JsonPatch, *, as_name: str | None = None) -> str:
-    """Replace an immutable object, or copy it, by way of the live one: that has fields we do not read."""
-    if as_name:
-        metadata = {"name": as_name, "namespace": obj.metadata.namespace}
-        operations = [*operations, {"op": "replace", "path": "/metadata", "value": metadata}]
-    local = ("--local", "-f", "-", "--type=json", "-p", _compact(operations), "-o", "json")
-    write = "kubectl create -f -" if as_name else "kubectl replace --force -f -"
-    return f"{about('get', obj, '-o', 'json', versioned=True)} | {command('patch', flags=local)} | {write}"
+    return about("patch", obj, *flags, f"--type={style}", "-p", compact(body), versioned=True)
 
 
 def apply_inline(manifests: Sequence[Mapping[str, Any]]) -> str:
+    """Returns a command that carries its manifests in a here-document."""
     # Text inside a manifest is indented, so no line of it can end the here-document.
     return f"kubectl apply -f - <<'EOF'\n{yaml.dump_all(manifests, Dumper=_Dumper, sort_keys=False)}EOF"
 
 
+def expect(path: str, value: object) -> dict[str, Any]:
+    """Returns an operation that fails its patch unless the live object has this value. None means unset."""
+    return {"op": "test", "path": path, "value": value}
+
+
+def appended(path: str, existing: Sequence[object], new: Sequence[object]) -> JsonPatch:
+    """Returns operations that add to a list, and never overwrite entries that it has gained since the dump."""
+    if existing or not new:
+        return [{"op": "add", "path": f"{path}/-", "value": each} for each in new]
+    return [expect(path, None), {"op": "add", "path": path, "value": new}]
+
+
 def plain(value: object) -> Any:
-    """Structs as the dictionaries and lists of their JSON."""
+    """Returns structs as the dictionaries and lists of their JSON."""
     return msgspec.json.decode(msgspec.json.encode(value))
 
 
-def _compact(body: object) -> str:
+def compact(body: object) -> str:
+    """Returns JSON on one line."""
     return json.dumps(plain(body), separators=(",", ":"))

@@ -27,7 +27,7 @@ _EFFECTS = {"candidate": "PreferNoSchedule", "disrupting": "NoSchedule", "termin
 
 
 def staged(store: Store, nodes: Sequence[Node], stage: Stage | None, effect: str | None) -> Store:
-    """With the stage's taint in place of any earlier stage's."""
+    """Returns the objects with the stage's taint on the nodes, in place of any earlier stage's."""
     taints = [api.Taint(KEY, effect, stage)] if stage and effect else []
     return with_taints(lift(store, _earlier(nodes)), (node.name for node in nodes), taints)
 

@@ -17,11 +17,12 @@ from podfit.workloads.adapter import Workload
 from podfit.workloads.budgets import is_ready
 from podfit.workloads.family import family_of, owners_in
 from podfit.workloads.lookup import find_workload
-from podfit.workloads.replicas import MOST_REPLICAS, is_active
+from podfit.workloads.replicas import is_active
 
 
 def scale(snapshot: Snapshot, name: str, replicas: int) -> Edit:
-    workload, replicas = find_workload(snapshot, name), whole_number(replicas, "replicas", MOST_REPLICAS)
+    workload = find_workload(snapshot, name)
+    replicas = whole_number(replicas, "replicas", workload.largest_size)
     if manager := snapshot.derive(owners_in).manager_of(workload):
         problem = f"Its {type(manager).__name__} would undo that. Scale {full_name(manager)} instead."
         raise InputError(problem, obj=title(workload))

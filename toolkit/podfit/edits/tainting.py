@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from podfit.edits import kubectl
+from podfit.edits import backups, kubectl
 from podfit.edits.arguments import ChosenNodes, nodes_in_words, one_or_list, texts
 from podfit.edits.changes import Call, Change, Edit
+from podfit.edits.scripts import runnable
 from podfit.model import api
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Snapshot
@@ -22,7 +23,7 @@ DRIVER_OWNS = "A taint inside a slice belongs to the driver, which will put it b
 
 
 def with_taints(store: Store, nodes: Iterable[str], taints: Sequence[api.Taint]) -> Store:
-    """Each taint takes the place of one with the same key and effect."""
+    """Returns the objects with the nodes tainted. Each taint replaces one with the same key and effect."""
     new = {(each.key, each.effect): each for each in taints}
 
     def tainted(node: api.Node) -> api.Node:
@@ -38,7 +39,7 @@ def cordoned(store: Store, nodes: Iterable[str]) -> Store:
 
 
 def lift(store: Store, taints: Iterable[Taint]) -> Store:
-    """Without these taints, whatever their origins."""
+    """Returns the objects without these taints, whatever their origins."""
     on_nodes: dict[str, set[Taint]] = defaultdict(set)
     on_devices, rules = set(), []
     for each in taints:
@@ -86,13 +87,14 @@ def _slice_without(piece: api.ResourceSlice, lifted: set[Taint]) -> api.Resource
 
 
 def lift_commands(store: Store, taints: Sequence[Taint]) -> tuple[str, ...]:
+    """Returns the commands that lift these taints, ready for users to run."""
     removals: dict[str, list[str]] = defaultdict(list)
     closed, rules = [], []
     for each in taints:
         if each.origin == "node":
             removals[f"{each.spelling}-"].append(each.target)
         elif each.origin == "rule":
-            rules.append(kubectl.about("delete", store.of(api.DeviceTaintRule)[each.target]))
+            rules.append(backups.save_and_delete(store.of(api.DeviceTaintRule)[each.target]))
         elif each.origin == "cordon":
             spec = store.of(api.Node)[each.target].spec
             # The taint goes first: after an uncordon a controller may remove it, and the command would fail.
@@ -101,12 +103,13 @@ def lift_commands(store: Store, taints: Sequence[Taint]) -> tuple[str, ...]:
             if spec.unschedulable:
                 closed.append(each.target)
     on_devices = {each for each in taints if each.origin == "device"}
-    return (
+    commands = (
         *(kubectl.command("taint", "nodes", *nodes, removal) for removal, nodes in removals.items()),
         *([kubectl.command("uncordon", *closed)] if closed else []),
         *rules,
         *(_slice_patch(piece, on_devices) for piece in _slices_with(store, on_devices)),
     )
+    return tuple(runnable(store, commands))
 
 
 def _slice_patch(piece: api.ResourceSlice, lifted: set[Taint]) -> str:
@@ -117,8 +120,9 @@ def _slice_patch(piece: api.ResourceSlice, lifted: set[Taint]) -> str:
             if each in lifted:
                 entry = f"/spec/devices/{index}{inside}/taints/{place}"
                 operations += [
-                    {"op": "test", "path": f"/spec/devices/{index}/name", "value": device.name},
-                    {"op": "test", "path": f"{entry}/key", "value": each.key},
+                    kubectl.expect(f"/spec/devices/{index}/name", device.name),
+                    kubectl.expect(f"{entry}/key", each.key),
+                    kubectl.expect(f"{entry}/effect", each.effect),
                     {"op": "remove", "path": entry},
                 ]
     return kubectl.patch(piece, operations)
@@ -164,7 +168,7 @@ def taint(snapshot: Snapshot, nodes: NodeChoice, taints: str | Iterable[str]) ->
 
 
 def matching(present: Sequence[Taint], given: Iterable[str], where: str) -> list[Taint]:
-    """The taints that match `key[=value][:effect]`, each of which must match one."""
+    """Returns the taints that match any `key[=value][:effect]` given. Each pattern must match at least one."""
     found: list[Taint] = []
     for text in given:
         pattern = parse_taint_pattern(text.strip().removesuffix("-"))

@@ -1,6 +1,6 @@
-"""The workloads, pods and claims that `tolerate` and `set_alternatives` change, and how."""
+"""The workloads and pods that `tolerate` and `set_alternatives` change, with the commands that do it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from dataclasses import replace as copy_with
 from typing import Any
@@ -9,19 +9,20 @@ from msgspec.structs import replace
 
 from podfit.edits import kubectl
 from podfit.edits.changes import Call, Change, Edit
-from podfit.edits.displace import own_claims, stored
+from podfit.edits.displace import stored
+from podfit.edits.scripts import addressed
 from podfit.model import api
 from podfit.model.errors import InputError
-from podfit.model.naming import full_name, title, unused
+from podfit.model.naming import full_name, kind_name, title
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import listed
-from podfit.workloads.kinds import AnyWorkload, with_template, workloads_of
-from podfit.workloads.lookup import PodChoice, choices_in, find, is_group, select_pods, sets_of
+from podfit.workloads.adapter import Workload
+from podfit.workloads.kinds import controller_kind
+from podfit.workloads.lookup import PodChoice, choices_in, family_of, find, is_group, select_pods
 
 SpecEdit = Callable[[api.PodSpec], api.PodSpec]
-ClaimEdit = Callable[[api.DeviceClaim], api.DeviceClaim]
-
-_IMMUTABLE = "The spec of a claim or a claim template is immutable, so the command deletes and recreates it."
+SpecPatch = Callable[[api.PodSpec, str], kubectl.JsonPatch]
+"""Gives the operations that make a SpecEdit on a spec at a JSON pointer."""
 
 
 @dataclass
@@ -31,17 +32,18 @@ class Targets:
     snapshot: Snapshot
     argument: list[Any] = field(default_factory=list)
     words: list[str] = field(default_factory=list)
-    workloads: dict[str, AnyWorkload] = field(default_factory=dict)
+    workloads: dict[str, Workload] = field(default_factory=dict)
     pods: dict[str, Pod] = field(default_factory=dict)
-    """Those named, and the waiting pods of the workloads."""
+    """The pods that were named, and the waiting pods of the workloads."""
     alone: set[str] = field(default_factory=set)
     """The pods whose workload does not change with them."""
     running: dict[str, Pod] = field(default_factory=dict)
     """The running pods of the controllers that were named."""
     commands: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    _changed: dict[str, api.Object] = field(default_factory=dict)
-    _replaced: dict[str, Pod] = field(default_factory=dict)
+    changed: dict[str, api.Object] = field(default_factory=dict)
+    dropped: list[api.Object] = field(default_factory=list)
+    replaced: dict[str, Pod] = field(default_factory=dict)
     """The real pods that the commands replace, along with the claims that were made for them."""
 
     @classmethod
@@ -67,157 +69,29 @@ class Targets:
         }
         return targets
 
+    @property
+    def in_words(self) -> str:
+        return listed(self.words)
+
     def finish(self, sentence: str, call: Call) -> Edit:
-        stuck = [pod.source for pod in self._replaced.values() if not self._rolls(pod)]
+        stuck = [pod.source for pod in self.replaced.values() if not self._rolls(pod)]
         change = Change(
             sentence=sentence,
             call=call,
-            commands=(*self.commands, *(kubectl.about("delete", pod) for pod in stuck)),
-            notes=tuple(dict.fromkeys(self.notes)) if self._changed else ("Nothing changes.", *self.notes),
+            commands=(*self.commands, *(kubectl.about("delete", pod, "--ignore-not-found") for pod in stuck)),
+            notes=tuple(dict.fromkeys(self.notes)) if self.changed else ("Nothing changes.", *self.notes),
         )
-        return self.snapshot.store.put(self._changed.values()), change
+        return self.snapshot.store.drop(self.dropped).put(self.changed.values()), change
 
-    def _now(self, obj: Any) -> Any:
-        return self._changed.get(full_name(obj), obj)
+    def current(self, obj: Any) -> Any:
+        """Returns the object as this edit has left it so far."""
+        return self.changed.get(full_name(obj), obj)
 
-    def _put(self, obj: api.Object) -> None:
-        self._changed[full_name(obj)] = obj
+    def put(self, obj: api.Object) -> None:
+        self.changed[full_name(obj)] = obj
 
-    def edit_specs(
-        self,
-        edit: SpecEdit,
-        patch: Callable[[api.PodSpec, str], kubectl.JsonPatch],
-        *,
-        live: bool,
-        running: bool = False,
-    ) -> None:
-        """`patch` gives the operations for a spec at a path. `live` says whether a real pod accepts them.
-
-        With `running`, the workloads' running pods change too.
-        """
-        for workload in self.workloads.values():
-            before = self._now(workload).spec.template.spec
-            for member in map(self._now, (workload, *sets_of(self.snapshot, workload))):
-                template = member.spec.template
-                if (spec := edit(template.spec)) != template.spec:
-                    self._put(with_template(member, replace(template, spec=spec)))
-            if edit(before) != before:
-                self._patch_template(workload, patch(before, "/spec/template/spec"), live)
-        for name, pod in (self.pods | self.running if running else self.pods).items():
-            if name in self.alone or name in self.snapshot.store.of(api.Pod):
-                self._edit_pod(pod, edit, patch(pod.source.spec, "/spec") if live else [])
-
-    def _patch_template(self, workload: AnyWorkload, operations: kubectl.JsonPatch, live: bool) -> None:
-        # Until a suspended Job first starts, it accepts changes to where its pods may go.
-        if isinstance(workload, api.Job) and not (live and workload.spec.suspend):
-            self.notes.append(
-                f"A Job's template is immutable: change the manifest of {workload.key} for new pods."
-            )
-            return
-        self.commands.append(kubectl.patch(workload, operations))
-        if not isinstance(workload, api.ReplicaSet | api.Job):
-            self.notes.append("The real command also rolls the running pods, which stay where they are here.")
-
-    def _edit_pod(self, pod: Pod, edit: SpecEdit, operations: kubectl.JsonPatch) -> None:
-        source = self._now(stored(self.snapshot, pod))
-        if (spec := edit(source.spec)) == source.spec:
-            return
-        self._put(replace(source, spec=spec))
-        if pod.planned and pod.name in self.alone:
-            self.notes.append(
-                "kubectl cannot change a replica that does not exist yet: name its workload instead."
-            )
-        elif pod.planned or pod.name in self._replaced:
-            return
-        elif self._rolls(pod):
-            self._replaced[pod.name] = pod
-        elif operations:
-            self.commands.append(kubectl.patch(source, operations))
-        elif pod.name in self.alone or isinstance(self.workloads.get(pod.owners[0]), api.Job):
-            self.notes.append(f"A pod's claims are immutable: {pod.name} must be made anew to use the copy.")
-        else:
-            self._replaced[pod.name] = pod
-
-    def _rolls(self, pod: Pod) -> bool:
-        """A StatefulSet's rollout waits for a pending member, and does not replace it."""
-        rolling = (api.Deployment, api.DaemonSet, *([api.StatefulSet] if pod.node else []))
-        return any(isinstance(self.workloads.get(name), rolling) for name in pod.owners)
-
-    def _entries(self) -> Iterator[tuple[str, api.PodClaim]]:
-        for workload in self.workloads.values():
-            yield from (
-                (workload.metadata.namespace, each) for each in workload.spec.template.spec.resource_claims
-            )
-        for pod in self.pods.values():
-            if pod.node is None:
-                yield from ((pod.profile.namespace, each) for each in pod.source.spec.resource_claims)
-
-    def templates(self) -> list[api.ResourceClaimTemplate]:
-        known = self.snapshot.store.of(api.ResourceClaimTemplate)
-        keys = {f"{namespace}/{entry.resource_claim_template_name}" for namespace, entry in self._entries()}
-        return [known[key] for key in sorted(keys) if key in known]
-
-    def claims(self) -> list[api.ResourceClaim]:
-        """Those that exist."""
-        keys = {key for pod in self.pods.values() for key in pod.claims}
-        keys |= {f"{namespace}/{entry.resource_claim_name}" for namespace, entry in self._entries()}
-        return [
-            self.snapshot.claims[key]
-            for key in sorted(keys)
-            if key in self.snapshot.store.of(api.ResourceClaim)
-        ]
-
-    def edit_claims(self, edit: ClaimEdit, suffix: str) -> None:
-        """A template that others use too is copied under a name that ends in `suffix`."""
-        for template in self.templates():
-            self.edit_template(
-                template, edit, self._name(template, suffix) if self._shared(template) else None
-            )
-        remade = {key for pod in self._replaced.values() for key in own_claims(pod)}
-        for claim in self.claims():
-            self.edit_claim(claim, edit, by_command=claim.key not in remade)
-
-    def edit_claim(self, claim: api.ResourceClaim, edit: ClaimEdit, *, by_command: bool = True) -> None:
-        before, after = claim.spec.devices, edit(claim.spec.devices)
-        if after != before and claim.status.allocation:
-            self.notes.append(f"The claim {claim.key} has its devices already, and stays as it is.")
-        elif after != before:
-            self._put(replace(claim, spec=api.ResourceClaimSpec(after)))
-            if by_command:
-                self.commands.append(kubectl.recreate(claim, _claim_patch(claim, before, after, "/spec")))
-                self.notes.append(_IMMUTABLE)
-
-    def edit_template(self, template: api.ResourceClaimTemplate, edit: ClaimEdit, copy: str | None) -> None:
-        before, after = template.spec.spec.devices, edit(template.spec.spec.devices)
-        if after == before:
-            return
-        name, namespace = template.metadata.name, template.metadata.namespace
-        spec = api.ResourceClaimTemplateSpec(api.ResourceClaimSpec(after))
-        self._put(
-            replace(
-                template, metadata=api.Metadata(copy, namespace) if copy else template.metadata, spec=spec
-            )
-        )
-        operations = _claim_patch(template, before, after, "/spec/spec")
-        self.commands.append(kubectl.recreate(template, operations, as_name=copy))
-        self.notes.append(
-            f"Others use the template {template.key} too, so {copy} is a copy." if copy else _IMMUTABLE
-        )
-        if copy:
-            self._within(namespace).edit_specs(
-                lambda pod: _repointed(pod, name, copy),
-                lambda pod, at: [
-                    {
-                        "op": "add",
-                        "path": f"{at}/resourceClaims",
-                        "value": _repointed(pod, name, copy).resource_claims,
-                    }
-                ],
-                live=False,
-            )
-
-    def _within(self, namespace: str) -> "Targets":
-        """The same edit, seen from one namespace: a template's name means nothing outside its own."""
+    def within(self, namespace: str) -> "Targets":
+        """Returns the same edit, narrowed to the workloads and the waiting pods of one namespace."""
         return copy_with(
             self,
             workloads={k: w for k, w in self.workloads.items() if w.metadata.namespace == namespace},
@@ -226,56 +100,97 @@ class Targets:
             },
         )
 
-    def _shared(self, template: api.ResourceClaimTemplate) -> bool:
-        ours = {full_name(each) for w in self.workloads.values() for each in (w, *sets_of(self.snapshot, w))}
-        others = [
-            (each.metadata.namespace, each.spec.template.spec)
-            for each in workloads_of(self.snapshot.store)
-            if full_name(each) not in ours
-        ]
-        others += [
-            (pod.profile.namespace, pod.source.spec)
-            for pod in self.snapshot.pods.values()
-            if pod.claims
-            and pod.state != "ended"
-            and pod.name not in self.pods
-            and ours.isdisjoint(pod.owners)
-        ]
-        return any(
-            f"{namespace}/{entry.resource_claim_template_name}" == template.key
-            for namespace, spec in others
-            for entry in spec.resource_claims
-        )
+    def edit_tolerations(self, edit: SpecEdit, patch: SpecPatch, *, running: bool) -> None:
+        """Changes the templates and the pods, which accept new tolerations. `running` includes running pods."""
+        pods = self.pods | self.running if running else self.pods
+        for workload in self.workloads.values():
+            accepts = workload.accepts_new_placement(family_of(self.snapshot, workload))
+            self._edit_workload(workload, edit, patch, pods, accepts=accepts)
+        for pod in self._differing(pods, edit):
+            before = self._edit_pod(pod, edit)
+            if self._rolls(pod) and not pod.planned:
+                self.replaced[pod.name] = pod
+            elif not (pod.planned or pod.name in self.replaced):
+                self.commands.append(kubectl.patch(pod.source, patch(before, "/spec")))
 
-    def _name(self, template: api.ResourceClaimTemplate, suffix: str) -> str:
-        known = self.snapshot.store.of(api.ResourceClaimTemplate)
-        return unused(f"{template.key}-{suffix}", known).partition("/")[2]
+    def edit_claim_entries(self, edit: SpecEdit, patch: SpecPatch) -> None:
+        """Changes `resourceClaims` in the templates. A real pod's are immutable, so it is replaced or left."""
+        for workload in self.workloads.values():
+            self._edit_workload(
+                workload, edit, patch, self.pods, accepts=workload.template_change != "refused"
+            )
+        known = self.snapshot.store.of(api.ResourceClaim)
+        for pod in self._differing(self.pods, edit):
+            is_replaced = self._rolls(pod) or (
+                controller_kind(pod).stable_names and pod.name not in self.alone
+            )
+            if pod.planned or is_replaced:
+                self._edit_pod(pod, edit)
+                self.replaced |= {} if pod.planned else {pod.name: pod}
+            elif any(key not in known for key in pod.claims):
+                self._edit_pod(pod, edit)
+                self.notes.append(
+                    f"A pod's claims are immutable: {pod.name} must be made anew to use the copy."
+                )
 
-    @property
-    def in_words(self) -> str:
-        return listed(self.words)
+    def _edit_workload(
+        self, workload: Workload, edit: SpecEdit, patch: SpecPatch, pods: dict[str, Pod], *, accepts: bool
+    ) -> None:
+        family = family_of(self.snapshot, workload)
+        specs = {f"{at}/spec": each.spec for at, each in self.current(workload).templates().items()}
+        operations = [each for at, spec in specs.items() if edit(spec) != spec for each in patch(spec, at)]
+        if operations and not accepts:
+            immutable = f"The template of {title(workload)} is immutable"
+            if workload.is_stored(family):
+                own = [pod for pod in family.pods if pod.name in pods]
+                if not own or any(pod.planned for pod in own):
+                    raise InputError(
+                        f"{immutable} once it has started, so Kubernetes would refuse this change. Delete it, "
+                        "and apply a changed manifest."
+                    )
+                self.notes.append(
+                    f"{immutable}, so only its present pods change. Later ones will be as before."
+                )
+                return
+            self.notes.append(f"{immutable}: change its manifest before you create it.")
+        elif operations:
+            self.commands.append(kubectl.patch(workload, operations))
+            if workload.template_change == "rolls" and not workload.paused:
+                self.notes.append(
+                    "The real command also rolls the running pods, which stay where they are here."
+                )
+            self.notes += rollout_notes(self.snapshot, workload, [p for p in family.pods if not p.planned])
+        for member in map(self.current, (workload, *family.children)):
+            if (new := member.with_pod_specs(edit)) != member:
+                self.put(new)
+
+    def _differing(self, pods: dict[str, Pod], edit: SpecEdit) -> list[Pod]:
+        """Returns the pods that the edit changes, less those that are made afresh from a template."""
+        given = self.snapshot.store.of(api.Pod)
+        own = (pod for name, pod in pods.items() if name in self.alone or name in given)
+        return [pod for pod in own if edit(spec := self.current(stored(self.snapshot, pod)).spec) != spec]
+
+    def _edit_pod(self, pod: Pod, edit: SpecEdit) -> api.PodSpec:
+        """Returns its spec before the edit."""
+        source: api.Pod = self.current(stored(self.snapshot, pod))
+        self.put(replace(source, spec=edit(source.spec)))
+        if pod.planned and pod.name in self.alone:
+            self.notes.append(
+                "kubectl cannot change a replica that does not exist yet: name its workload instead."
+            )
+        return source.spec
+
+    def _rolls(self, pod: Pod) -> bool:
+        owners = filter(None, map(self.workloads.get, pod.owners))
+        return any(each.rolls(pod) and not each.paused and full_name(each) in self.changed for each in owners)
 
 
-def _repointed(spec: api.PodSpec, old: str, new: str) -> api.PodSpec:
-    entries = tuple(
-        replace(entry, resource_claim_template_name=new)
-        if entry.resource_claim_template_name == old
-        else entry
-        for entry in spec.resource_claims
+def rollout_notes(snapshot: Snapshot, workload: Workload, existing: Sequence[Pod]) -> list[str]:
+    """Returns the reasons why a patch of the workload's template would leave some of these pods as they are."""
+    if not (workload.paused and existing):
+        return list(workload.rollout_notes(existing))
+    words = ("resume", kind_name(type(workload)), workload.metadata.name)
+    resume = addressed(
+        snapshot.store, kubectl.command("rollout", *words, flags=("-n", workload.metadata.namespace))
     )
-    return replace(spec, resource_claims=entries)
-
-
-def _claim_patch(
-    obj: api.Object, before: api.DeviceClaim, after: api.DeviceClaim, at: str
-) -> kubectl.JsonPatch:
-    exactly = "" if obj.api_version.endswith("/v1beta1") else "/exactly"
-    values: dict[str, object] = {}
-    for index, (old, new) in enumerate(zip(before.requests, after.requests, strict=True)):
-        if new != old and new.exactly:
-            values[f"requests/{index}{exactly}/tolerations"] = new.exactly.tolerations
-        elif new != old:
-            values[f"requests/{index}/firstAvailable"] = new.first_available
-    if after.constraints != before.constraints:
-        values["constraints"] = after.constraints
-    return [{"op": "add", "path": f"{at}/devices/{path}", "value": value} for path, value in values.items()]
+    return [f"The {type(workload).__name__} is paused, so the patch replaces no pod until `{resume}`."]

@@ -11,6 +11,8 @@ from podfit.devices.inventory import inventory
 from podfit.edits import kubectl
 from podfit.edits.arguments import one_or_list, whole_number
 from podfit.edits.changes import Call, Edit
+from podfit.edits.claim_edits import claims_used, edit_claims, templates_used
+from podfit.edits.refusals import check_tolerations, fits_a_device
 from podfit.edits.targets import Targets
 from podfit.model import api
 from podfit.model.errors import InputError, suggestion
@@ -38,7 +40,7 @@ def tolerate(
         raise InputError(f"devices must be True, False or None, not {devices!r}.")
     seconds = None if seconds is None else whole_number(seconds, "seconds", 2**63 - 1)
     wanted = [_toleration(each, seconds) for each in given]
-    has_claims = bool(targets.templates() or targets.claims())
+    has_claims = bool(templates_used(targets) or claims_used(targets))
     if devices and not has_claims:
         raise InputError(f"There is no claim to tolerate a device's taint in {targets.in_words}.")
     for_devices = [
@@ -47,7 +49,8 @@ def tolerate(
     for_nodes = [
         each for each in wanted if not devices and (each not in for_devices or _on_node(snapshot, each))
     ]
-    add_tolerations(targets, for_nodes, for_devices)
+    check_tolerations(snapshot, for_nodes, for_devices)
+    _add_tolerations(targets, for_nodes, for_devices)
     places = [name for name, found in (("nodes", for_nodes), ("devices", for_devices)) if found]
     options = {key: value for key, value in (("devices", devices), ("seconds", seconds)) if value is not None}
     return targets.finish(
@@ -56,7 +59,16 @@ def tolerate(
     )
 
 
-def add_tolerations(
+def accepts_tolerations(snapshot: Snapshot, name: str, *, on_devices: bool) -> bool:
+    """Says whether Kubernetes lets a pod or workload tolerate more. A Job that has started may not."""
+    try:
+        tolerate(snapshot, name, "podfit/any:NoSchedule", on_devices, None)
+    except InputError:
+        return False
+    return True
+
+
+def _add_tolerations(
     targets: Targets, for_nodes: Sequence[api.Toleration], for_devices: Sequence[api.Toleration]
 ) -> None:
     def in_claim(claim: api.DeviceClaim) -> api.DeviceClaim:
@@ -72,16 +84,16 @@ def add_tolerations(
 
     def patch(spec: api.PodSpec, at: str) -> kubectl.JsonPatch:
         first, new = _additions(spec, for_nodes)
-        if not spec.tolerations:
-            return [{"op": "add", "path": f"{at}/tolerations", "value": new}]
-        places = [*enumerate(first), *(("-", each) for each in new)]
-        return [{"op": "add", "path": f"{at}/tolerations/{place}", "value": each} for place, each in places]
+        leading = [
+            {"op": "add", "path": f"{at}/tolerations/{n}", "value": each} for n, each in enumerate(first)
+        ]
+        return leading + kubectl.appended(f"{at}/tolerations", spec.tolerations, new)
 
     if for_devices:
-        targets.edit_claims(in_claim, "tolerant")
+        edit_claims(targets, in_claim, "tolerant")
     if for_nodes:
         evicting = any(each.effect in ("", "NoExecute") for each in for_nodes)
-        targets.edit_specs(lambda spec: _tolerating(spec, for_nodes), patch, live=True, running=evicting)
+        targets.edit_tolerations(lambda spec: _tolerating(spec, for_nodes), patch, running=evicting)
 
 
 def _tolerating(holder: Tolerant, wanted: Sequence[api.Toleration]) -> Tolerant:
@@ -98,7 +110,7 @@ def _merged(
 def _additions(
     holder: api.PodSpec | api.DeviceNeed, wanted: Sequence[api.Toleration]
 ) -> tuple[list[api.Toleration], list[api.Toleration]]:
-    """Those to put first and last. On a pod, the first toleration that matches sets the time to stay."""
+    """Returns the tolerations to put first and last. A pod stays as long as its first matching one says."""
     existing, is_ordered = holder.tolerations, isinstance(holder, api.PodSpec)
     first = [each for each in dict.fromkeys(wanted) if is_ordered and _is_overruled(each, existing)]
     return first, [each for each in dict.fromkeys(wanted) if each not in (*first, *existing)]
@@ -118,7 +130,7 @@ def _on_node(snapshot: Snapshot, toleration: api.Toleration) -> bool:
 
 
 def _on_device(snapshot: Snapshot, toleration: api.Toleration) -> bool:
-    return any(
+    return fits_a_device(toleration) and any(
         tolerates(toleration, each) for device in inventory(snapshot).devices for each in device.taints
     )
 

@@ -9,7 +9,8 @@ from podfit.model.errors import InputError, suggestion
 from podfit.model.selectors import Selector, equalities
 
 _NAME = r"[A-Za-z0-9](?:[A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
-_KEY = rf"(?:[a-z0-9](?:[a-z0-9.-]{{0,251}}[a-z0-9])?/)?{_NAME}"
+_DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]*[a-z0-9])?"
+_KEY = rf"(?:(?=[^/]{{1,253}}/){_DNS_LABEL}(?:\.{_DNS_LABEL})*/)?{_NAME}"
 _PRESENCE = re.compile(rf"(!?)\s*({_KEY})")
 _COMPARISON = re.compile(rf"({_KEY})\s*(==|=|!=|>|<)\s*({_NAME})?")
 _MEMBERSHIP = re.compile(rf"({_KEY})\s+(in|notin)\s*\(([^()]*)\)")

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import polars as pl
 
+from podfit.edits import scripts
+
 if TYPE_CHECKING:
     import altair as alt
 
@@ -28,7 +30,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Picture:
-    """Drawn only where pictures are shown, since importing Altair takes a while."""
+    """A chart that is drawn only where pictures are shown, since importing Altair takes a while."""
 
     title: str
     draw: Callable[[], AnyChart]
@@ -36,10 +38,15 @@ class Picture:
 
 @dataclass(frozen=True)
 class Commands:
-    """Shell commands for the user to run."""
+    """Shell commands for the user to run, taken from a cluster's `changes` or from `scripts.runnable`."""
 
     title: str
     lines: tuple[str, ...]
+
+    @property
+    def advice(self) -> str:
+        """A sentence to show below the commands, or nothing."""
+        return scripts.advice(self.lines)
 
 
 Block = Text | Table | Picture | Commands

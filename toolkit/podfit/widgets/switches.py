@@ -9,6 +9,7 @@ from typing import NamedTuple
 from podfit.cluster.cluster import snapshot_of, without_taints
 from podfit.devices.inventory import inventory
 from podfit.edits.changes import Call
+from podfit.edits.claim_edits import claims_used, templates_used
 from podfit.edits.tainting import lift_one
 from podfit.edits.targets import Targets
 from podfit.model import api
@@ -100,8 +101,8 @@ def with_alternatives(snapshot: Snapshot) -> list[Choice]:
 
 def _offers(snapshot: Snapshot, name: str) -> dict[str, list[str]]:
     targets = Targets.of(snapshot, name)
-    claims = [each.spec.spec for each in targets.templates()]
-    claims += [each.spec for each in targets.claims() if not each.status.allocation]
+    claims = [each.spec.spec for each in templates_used(targets)]
+    claims += [each.spec for each in claims_used(targets) if not each.status.allocation]
     return {
         request.name: [option.name for option in request.first_available]
         for claim in reversed(claims)

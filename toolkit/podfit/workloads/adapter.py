@@ -10,7 +10,7 @@ from podfit.model.errors import InputError
 from podfit.model.naming import title
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.store import Store
-from podfit.workloads.replicas import Batch, Planner, is_active
+from podfit.workloads.replicas import MOST_REPLICAS, Batch, Planner, is_active
 from podfit.workloads.templates import labelled, templates_in, with_templates_in
 
 Allowed = Mapping[str, range | tuple[str, ...] | Callable[[Any], object]]
@@ -191,6 +191,11 @@ class Workload(api.Object, frozen=True, kw_only=True):
         """The number that scaling sets, or None if it cannot be scaled."""
         return None
 
+    @property
+    def largest_size(self) -> int:
+        """The most that scaling may set."""
+        return MOST_REPLICAS
+
     def resized(self, size: int) -> Self:
         raise InputError(f"A {type(self).__name__} cannot be scaled.", obj=title(self))
 
@@ -234,7 +239,15 @@ class Workload(api.Object, frozen=True, kw_only=True):
     # Changing a template.
 
     template_change: ClassVar[Literal["rolls", "new pods only", "refused"]] = "rolls"
-    """What a change of template does. A kind that refuses one accepts it while it is suspended."""
+    """What a change of template does."""
+
+    def accepts_new_placement(self, family: Family) -> bool:
+        """Says whether the API server lets the tolerations and the node affinity of its templates change."""
+        return self.template_change != "refused" or self.suspended
+
+    def is_stored(self, family: Family) -> bool:
+        """Says whether it exists in the cluster, and not only as a manifest."""
+        return bool(self.metadata.uid) or any(not pod.planned for pod in family.pods)
 
     @property
     def paused(self) -> bool:

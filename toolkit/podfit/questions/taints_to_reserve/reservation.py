@@ -1,19 +1,19 @@
 """The edits that reserve nodes or devices for a workload."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 from msgspec.structs import replace
 
 from podfit.asking.replicas import subject_of
 from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of, with_changes
 from podfit.devices.inventory import inventory
-from podfit.edits import applying, deleting, kubectl, tainting
+from podfit.edits import applying, deleting, kubectl, replacing, tainting
 from podfit.edits.arguments import nodes_in_words
 from podfit.edits.changes import Call, Change
 from podfit.edits.device_taints import rules_for
+from podfit.edits.refusals import check_device_taint
+from podfit.edits.targets import rollout_notes
 from podfit.model import api
 from podfit.model.errors import InputError
 from podfit.model.naming import full_name, title, unused
@@ -21,13 +21,11 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.spelling import parse_taint
 from podfit.model.taints import taint_from
 from podfit.model.words import counted, listed
-from podfit.questions.taints_to_reserve.rollout import replacement_notes
-from podfit.workloads.kinds import AnyWorkload, with_template
-from podfit.workloads.lookup import pods_of
+from podfit.workloads.adapter import Workload
+from podfit.workloads.lookup import family_of, pods_of
 from podfit.workloads.replicas import is_active
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_JOB_IDENTITY = ("controller-uid", "batch.kubernetes.io/controller-uid")
 
 
 class Reservation:
@@ -42,7 +40,9 @@ class Reservation:
         self.pods = [pod for pod in pods if is_active(pod)]
         if not self.pods:
             raise InputError(f"{self.name} has no pods to reserve anything for. Scale it up first.")
-        self.template = self.workload.spec.template.spec if self.workload else self.pods[0].source.spec
+        pod_sets = self.workload.pod_sets(snapshot.store) if self.workload else ()
+        self.template = pod_sets[0].template.spec if pod_sets else self.pods[0].source.spec
+        self._rolls = bool(self.workload and self.workload.template_change == "rolls")
         self.entry = self._entry(snapshot, taint)
         self.taint = taint_from("node", "", self.entry)
         self.toleration = api.Toleration(self.entry.key, "Equal", self.entry.value, self.entry.effect)
@@ -65,13 +65,13 @@ class Reservation:
         return entry
 
     def own(self, snapshot: Snapshot) -> list[Pod]:
-        """The workload's active pods in an edited snapshot."""
+        """Returns the workload's active pods in an edited snapshot."""
         if self.workload:
             return [pod for pod in pods_of(snapshot, self.workload) if is_active(pod)]
         return [snapshot.pods[pod.name] for pod in self.pods]
 
     def affinity(self, spec: api.PodSpec) -> api.NodeSelector:
-        """Terms are alternatives, so each gets the requirement. An empty one matches nothing, and stays so."""
+        """Returns the required affinity with the label added to each term. An empty term still matches nothing."""
         old = spec.affinity.node_affinity.required
         if old is None:
             return api.NodeSelector((api.NodeSelectorTerm((self.requirement,)),))
@@ -85,7 +85,7 @@ class Reservation:
         )
 
     def confined(self) -> Cluster:
-        """With every replica pending, tolerating the taint and asking for the label."""
+        """Returns the cluster in which every replica is pending, tolerates the taint and asks for the label."""
         cluster, workload = self._cluster, self.workload
         objects: list[api.Object] = (
             [self._workload_anew(workload)] if workload else list(map(self._pod_anew, self.pods))
@@ -93,7 +93,7 @@ class Reservation:
         names = (
             [full_name(workload)] if workload else [full_name(p.source) for p in self.pods if not p.planned]
         )
-        if names and not isinstance(workload, api.Deployment | api.StatefulSet):
+        if names and not self._rolls:
             store, change = deleting.delete(snapshot_of(cluster), names)
             cluster = with_changes(
                 cluster, store, Change(sentence=f"Stop {self.name}, to make it anew.", call=change.call)
@@ -116,60 +116,78 @@ class Reservation:
         tolerations = tuple(dict.fromkeys((*spec.tolerations, self.toleration)))
         return replace(spec, tolerations=tolerations, affinity=replace(spec.affinity, node_affinity=nodes))
 
-    def _workload_anew(self, workload: AnyWorkload) -> AnyWorkload:
-        template = workload.spec.template
-        if template.spec.node_name:
+    def _workload_anew(self, workload: Workload) -> Workload:
+        if any(each.spec.node_name for each in workload.templates().values()):
             raise InputError(
                 "Its template has a nodeName, so it is not scheduled at all.", obj=title(workload)
             )
-        new = with_template(workload, replace(template, spec=self._confined_spec(template.spec)))
-        if isinstance(new, api.Job):
-            return replace(new, metadata=replace(new.metadata, uid=""), status=api.JobStatus())
-        return replace(new, metadata=replace(new.metadata, uid=""))
+        return workload.with_pod_specs(self._confined_spec).afresh()
 
     def _pod_anew(self, pod: Pod) -> api.Pod:
         spec = replace(self._confined_spec(pod.source.spec), node_name="")
         return replace(pod.source, spec=spec, status=api.PodStatus(phase="Pending"))
 
-    def _spec_patch(self, spec: api.PodSpec) -> dict[str, Any]:
-        new = self._confined_spec(spec)
-        required = {_REQUIRED: new.affinity.node_affinity.required}
-        return {"tolerations": new.tolerations, "affinity": {"nodeAffinity": required}}
+    def _spec_patch(self, spec: api.PodSpec, at: str) -> kubectl.JsonPatch:
+        """Returns operations that add to the live spec, and overwrite as little of it as they can."""
+        new, old = self._confined_spec(spec), spec.affinity.node_affinity
+        added = [] if self.toleration in spec.tolerations else [self.toleration]
+        operations = kubectl.appended(f"{at}/tolerations", spec.tolerations, added)
+        if old.required is not None:
+            for index, term in enumerate(old.required.node_selector_terms):
+                if term.match_expressions or term.match_fields:
+                    path = (
+                        f"{at}/affinity/nodeAffinity/{_REQUIRED}/nodeSelectorTerms/{index}/matchExpressions"
+                    )
+                    operations += kubectl.appended(path, term.match_expressions, [self.requirement])
+            return operations
+        path, value = "affinity", kubectl.plain(new.affinity)
+        if spec.affinity != api.Affinity():
+            path, value = f"{path}/nodeAffinity", value["nodeAffinity"]
+        if old.preferred:
+            path, value = f"{path}/{_REQUIRED}", value[_REQUIRED]
+        return [*operations, {"op": "add", "path": f"{at}/{path}", "value": value}]
+
+    @property
+    def _recreated(self) -> api.Object | None:
+        """The object that has to be deleted and created again, since its affinity cannot change."""
+        workload = self.workload
+        if workload is None:
+            return self.pods[0].source
+        return None if workload.accepts_new_placement(family_of(self.before, workload)) else workload
+
+    @property
+    def _is_left_to_a_controller(self) -> bool:
+        """Whether a controller would put that object back as it was, so that no command can change it."""
+        if self.workload is None:
+            return any(pod.owners for pod in self.pods)
+        return bool(self._recreated and self.workload.metadata.controller)
 
     def _confining(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """The commands, and what the user must know of them."""
+        """Returns the commands, and what the user must know of them."""
         workload, real = self.workload, [pod for pod in self.pods if not pod.planned]
-        if workload is None:
-            if any(pod.owners for pod in self.pods):
-                return (), (
-                    f"Add the toleration and the affinity to the pod template of {self.pods[0].workload}.",
-                )
-            source = self.pods[0].source
-            command = _remake(source, {"spec": self._spec_patch(source.spec) | {"nodeName": None}})
-            return (command,), (
-                "A pod's affinity is immutable, so the command deletes and recreates the pod.",
+        if self._is_left_to_a_controller:
+            return (), (
+                f"Add the toleration and the affinity to the pod template of {self.pods[0].workload}.",
             )
-        template: dict[str, Any] = {"spec": self._spec_patch(workload.spec.template.spec)}
-        if isinstance(workload, api.Job):
-            template["metadata"] = {"labels": dict.fromkeys(_JOB_IDENTITY)}
-            body = {"metadata": template["metadata"], "spec": {"selector": None, "template": template}}
-            note = "A Job's template is immutable, so the command deletes the Job and starts it from the beginning."
-            return (_remake(workload, body),), (note,)
-        # A ReplicaSet replaces no pod by itself, and a StatefulSet's rollout waits for a pending member.
-        stuck = [pod for pod in real if isinstance(workload, api.ReplicaSet) or not pod.node]
-        deletions = (
-            [] if isinstance(workload, api.Deployment) else [kubectl.about("delete", p.source) for p in stuck]
-        )
-        return (kubectl.patch(workload, {"spec": {"template": template}}), *deletions), replacement_notes(
-            workload, real
+        templates = workload.templates() if workload else {"": api.PodTemplate(spec=self.template)}
+        operations = [
+            op for at, each in templates.items() for op in self._spec_patch(each.spec, f"{at}/spec")
+        ]
+        if subject := self._recreated:
+            kind = type(subject).__name__
+            note = f"A {kind}'s affinity is immutable, so the command deletes it and starts it from the beginning."
+            command = replacing.recreate(subject, replacing.Revision(operations))
+            return (command,), (note, *replacing.quota_notes(self.before.store, subject))
+        assert workload
+        stuck = [pod.source for pod in real if not workload.rolls(pod)]
+        deletions = [kubectl.about("delete", pod, "--ignore-not-found") for pod in stuck]
+        return (kubectl.patch(workload, operations), *deletions), tuple(
+            rollout_notes(self.before, workload, real)
         )
 
     def stopped(self) -> list[Pod]:
-        """The running pods that the commands delete themselves, with no rollout to pace them."""
-        if self.workload is None:
-            return [pod for pod in self.pods if pod.node and not pod.owners]
-        is_rolled = isinstance(self.workload, api.Deployment | api.StatefulSet)
-        return [pod for pod in self.pods if pod.node and not is_rolled]
+        """Returns the running pods that the commands delete themselves, with no rollout to pace them."""
+        return [] if self._rolls or self._is_left_to_a_controller else [pod for pod in self.pods if pod.node]
 
     def labelled(self, snapshot: Snapshot, nodes: Iterable[int]) -> list[api.Node]:
         label, sources = (
@@ -179,7 +197,7 @@ class Reservation:
         return [replace(n, metadata=replace(n.metadata, labels=n.metadata.labels | label)) for n in sources]
 
     def with_nodes(self, confined: Cluster, nodes: Iterable[int], leaving: Sequence[Pod] = ()) -> Cluster:
-        """The nodes are labelled and tainted first, so that the workload's new pods find them ready."""
+        """Returns the cluster with the nodes labelled and tainted, which comes before the workload's change."""
         snapshot, sources = snapshot_of(confined), self.labelled(snapshot_of(confined), nodes)
         names, label = [node.key for node in sources], f"{self.entry.key}={self.entry.value}"
         labelling = Change(
@@ -198,7 +216,8 @@ class Reservation:
         return with_changes(unedited, store, labelling, marking, *eviction, *later)
 
     def tolerant(self) -> Cluster:
-        """With the toleration on each of the workload's device requests."""
+        """Returns the cluster with the toleration on each of the workload's device requests."""
+        check_device_taint(self.before, self.entry)
         if not any(pod.source.spec.resource_claims for pod in self.pods):
             raise InputError(
                 f"{self.name} has no ResourceClaim that could tolerate a device's taint. Reserve nodes."
@@ -206,7 +225,7 @@ class Reservation:
         return self._cluster.tolerate(self._argument, [kubectl.plain(self.toleration)], devices=True)
 
     def with_devices(self, tolerant: Cluster, ids: Iterable[str]) -> Cluster:
-        """One rule a device, so that no device that is added later is reserved with them."""
+        """Returns the cluster with a rule for each device, so that no device that is added later is reserved."""
         snapshot, chosen = snapshot_of(tolerant), sorted(ids)
         if not chosen:
             return tolerant
@@ -233,10 +252,3 @@ class Reservation:
                     f"The spread of `{self.name}` over `{key}` counts the reserved nodes alone, which are in "
                     f"{len(kept):,} of {counted(len(every), 'domain')}. Set `minDomains` to insist on more."
                 )
-
-
-def _remake(obj: api.Object, changes: dict[str, Any]) -> str:
-    """By way of the live object, which has fields that podfit does not read."""
-    body = json.dumps(kubectl.plain(changes), separators=(",", ":"))
-    local = kubectl.command("patch", flags=("--local", "-f", "-", "--type=merge", "-p", body, "-o", "json"))
-    return f"{kubectl.about('get', obj, '-o', 'json')} | {local} | kubectl replace --force -f -"

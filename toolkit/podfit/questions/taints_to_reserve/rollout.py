@@ -5,7 +5,8 @@ from contextlib import suppress
 
 from podfit.asking.replicas import Replicas
 from podfit.edits import kubectl
-from podfit.model import api
+from podfit.edits.draining import has_empty_dir
+from podfit.edits.scripts import addressed
 from podfit.model.clock import OutOfTimeError, tick
 from podfit.model.naming import full_name
 from podfit.model.snapshot import Pod, Snapshot
@@ -16,19 +17,19 @@ from podfit.rules.state import State
 from podfit.solve.core.problem import Plan
 from podfit.solve.core.replay import carried
 from podfit.views.explain.stranded import workloads_in_words
+from podfit.workloads.adapter import Workload
 from podfit.workloads.budgets import do_not_disrupt, exceeded
-from podfit.workloads.kinds import AnyWorkload
-from podfit.workloads.replicas import surge, unavailable
 
 
 def may_stall(
-    workload: AnyWorkload | None, old: Sequence[Pod], nodes: Collection[str], after: Snapshot, plan: Plan
+    workload: Workload | None, old: Sequence[Pod], nodes: Collection[str], after: Snapshot, plan: Plan
 ) -> bool:
-    """Whether a rollout that stops an old pod only once a new one is ready can find no place for the new one.
+    """Says whether a rollout that stops an old pod only once a new one is ready may find no place for it.
 
     The old pods that are in the way may be the last to go, so it takes room for one more than the replicas.
     """
-    if not isinstance(workload, api.Deployment) or not surge(workload) or unavailable(workload):
+    limits = workload.rollout_limits() if workload else None
+    if not (workload and limits and limits.surge) or limits.unavailable:
         return False
     census = after.derive(Census)
     if not any(
@@ -46,27 +47,15 @@ def may_stall(
     return True
 
 
-def stall_caveat(deployment: AnyWorkload) -> str:
-    command = kubectl.patch(deployment, {"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}})
+def stall_caveat(snapshot: Snapshot, workload: Workload) -> str:
+    limits = workload.rollout_limits()
+    assert limits
+    command = addressed(snapshot.store, kubectl.patch(workload, limits.relaxing_patch))
     return (
-        f"The rollout of `{deployment.key}` can stall for good, since its maxUnavailable comes to 0: "
+        f"The rollout of `{workload.key}` can stall for good, since its maxUnavailable comes to 0: "
         "an old pod stops only once a new one is ready, and no place for an extra pod "
         f"was found on the reserved nodes. Then let one pod stop first: `{command}`."
     )
-
-
-def replacement_notes(workload: AnyWorkload, existing: Sequence[Pod]) -> tuple[str, ...]:
-    if isinstance(workload, api.Deployment) and workload.spec.paused and existing:
-        scope = ("-n", workload.metadata.namespace)
-        resume = kubectl.command("rollout", "resume", "deployment", workload.metadata.name, flags=scope)
-        return (f"The Deployment is paused, so the patch replaces no pod until `{resume}`.",)
-    if isinstance(workload, api.StatefulSet) and any(pod.node for pod in existing):
-        strategy = workload.spec.update_strategy
-        if strategy.type == "OnDelete":
-            return ("The StatefulSet's updateStrategy is OnDelete, so delete its running pods one by one.",)
-        if strategy.rolling_update.partition:
-            return ("The patch replaces no pod below the StatefulSet's partition, so set that to 0.",)
-    return ()
 
 
 def deletion_caveats(before: Snapshot, deleted: Sequence[Pod]) -> Iterator[str]:
@@ -79,5 +68,7 @@ def deletion_caveats(before: Snapshot, deleted: Sequence[Pod]) -> Iterator[str]:
             "more ready pods."
         )
         yield f"The commands delete {counted(count, 'pod')} under the disruption budget {budget.name}, {advice}"
+    if with_data := [pod for pod in deleted if has_empty_dir(pod)]:
+        yield f"The commands delete the emptyDir data of {workloads_in_words(with_data)}."
     if marked := [pod for pod in deleted if do_not_disrupt(pod.source)]:
         yield f"The commands delete {workloads_in_words(marked)} in spite of a do-not-disrupt annotation."

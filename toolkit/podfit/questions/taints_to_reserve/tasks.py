@@ -240,7 +240,7 @@ class ForNodes(Task):
         if not self.reserved:
             return
         if self._may_stall and self._reservation.workload:
-            yield stall_caveat(self._reservation.workload)
+            yield stall_caveat(self._reservation.before, self._reservation.workload)
         own, taint = set(self.own), self._reservation.taint
         others = [
             pod

@@ -48,6 +48,7 @@ def paragraphs(blocks: Iterable[Block]) -> Iterator[str]:
             fence = _fence(script, least=3)
             yield f"### {inline(block.title)}"
             yield f"{fence}sh\n{script}\n{fence}"
+            yield from [inline(block.advice)] if block.advice else ()
 
 
 def _table(frame: pl.DataFrame) -> Iterator[str]:

@@ -38,6 +38,9 @@ def show(console: Console, summary: str, blocks: Iterable[Block], caveats: Seque
             out.title(block.title)
             # Neither wrapped nor indented, so that they can be pasted.
             console.print(RichText(printable("\n".join(block.lines)), style="green"), soft_wrap=True)
+            if block.advice:
+                console.line()
+                out.say(out.styled(block.advice, "dim"))
     if caveats:
         out.title("Caveats")
         for caveat in caveats:

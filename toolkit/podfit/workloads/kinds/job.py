@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
 from itertools import count, islice
 from typing import Any, ClassVar, Self
 
@@ -21,6 +22,7 @@ _INDEX_LABEL = "batch.kubernetes.io/job-completion-index"
 _JOB_CONTROLLER = "kubernetes.io/job-controller"
 _FINISHED = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
 _DEFAULT_BACKOFF_LIMIT = 6
+_MOST_INDEXED_PARALLELISM = 100_000
 _FAILS = (
     "Evicting {} exceeds a Job's backoffLimit. Unless its podFailurePolicy ignores disruptions, the Job fails, "
     "ends its other pods and replaces none."
@@ -53,8 +55,10 @@ class JobStatus(Section, frozen=True):
     failed: int = 0
     failed_indexes: str = ""
     conditions: tuple[api.Condition, ...] = ()
+    start_time: str | None = None
+    ready: int | None = None
 
-    unread = "active completedIndexes completionTime ready startTime terminating uncountedTerminatedPods"
+    unread = "active completedIndexes completionTime terminating uncountedTerminatedPods"
     quiet = True
 
 
@@ -139,6 +143,10 @@ class Job(Workload, frozen=True, kw_only=True):
     def size(self) -> int:
         return 1 if self.spec.parallelism is None else self.spec.parallelism
 
+    @property
+    def largest_size(self) -> int:
+        return _MOST_INDEXED_PARALLELISM if self.spec.completion_mode == "Indexed" else super().largest_size
+
     def resized(self, size: int) -> Self:
         spec = self.spec
         # The API server gives a Job with neither number one completion.
@@ -165,9 +173,32 @@ class Job(Workload, frozen=True, kw_only=True):
         if self.suspended:
             yield f"Job {self.key} is suspended. The count is for when it resumes."
 
+    def accepts_new_placement(self, family: Family) -> bool:
+        return self.suspended and not self._has_started(family)
+
+    def _has_started(self, family: Family) -> bool:
+        status, created = self.status, self.metadata.creation_timestamp
+        if status.start_time or status.ready is not None:
+            return bool(status.start_time)
+        # The controller always writes `ready`, so this is a snapshot that kept neither field.
+        suspensions = (c.last_transition_time for c in status.conditions if c.type == "Suspended")
+        was_suspended_later = any(
+            datetime.fromisoformat(time) - datetime.fromisoformat(created) > timedelta(seconds=1)
+            for time in suspensions
+            if time and created
+        )
+        has_pods = any(not pod.planned for pod in family.pods)
+        return bool(was_suspended_later or has_pods or status.succeeded or status.failed)
+
     def afresh(self) -> Self:
         return replace(super().afresh(), status=JobStatus())
 
     def recreation_patch(self) -> Mapping[str, Any]:
+        """A generated selector names the Job's own uid, and must go. A manual one must stay."""
+        uid, selector = self.metadata.uid, self.spec.selector
+        named = {selector.match_labels.get(key) for key in _UID_LABELS} - {None} if selector else {uid}
+        if not (uid in named if uid else named):
+            return {}
         metadata = {"labels": dict.fromkeys(_UID_LABELS)}
-        return {"metadata": metadata, "spec": {"selector": None, "template": {"metadata": metadata}}}
+        spec = {"selector": None, "manualSelector": None, "template": {"metadata": metadata}}
+        return {"metadata": metadata, "spec": spec}
