@@ -1,4 +1,4 @@
-"""The ladder, the exact encoding alone, each rung and brute force must agree on seeded small clusters."""
+"""The search, the exact encoding alone, each stage and brute force must agree on seeded small clusters."""
 
 import os
 from functools import cache

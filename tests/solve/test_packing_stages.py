@@ -1,4 +1,4 @@
-"""Bin packing that is too large to list, against a search that knows only sizes; and cases that need one rung."""
+"""Bin packing that is too large to list, against a search that knows only sizes; and cases that need one stage."""
 
 from functools import cache
 from random import Random
@@ -8,9 +8,9 @@ import pytest
 
 import podfit as pf
 from podfit.rules.state import State
-from podfit.solve.bounds.column_generation import fillings
+from podfit.solve.bounds.column_generation import patterns
 from podfit.solve.bounds.grouping import Grouping
-from podfit.solve.bounds.relaxation import relaxed_bound, sharpen
+from podfit.solve.bounds.relaxation import add_pattern_rows, relaxed_bound
 from podfit.solve.core.problem import Problem
 from podfit.solve.core.scores import Floor, Score
 from podfit.solve.heuristics.greedy import pack
@@ -55,14 +55,14 @@ def validated(instance, answer):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_each_rung_agrees_with_the_plain_search(seed):
+def test_each_stage_agrees_with_the_plain_search(seed):
     most, (problem, count) = most_that_fit(instance := bins(seed)), problem_of(instance)
     answer = validated(instance, pf.place(pf.from_objects(instance.manifests())))
     assert (len(answer.placements), answer.upper_bound, answer.optimal) == (most, most, True)
 
     grouping = Grouping(problem)
     plain, _ = relaxed_bound(grouping, count)
-    assert sharpen(grouping, count, (), cells=100_000)
+    assert add_pattern_rows(grouping, count, (), entries=100_000)
     assert most - 1e-4 <= relaxed_bound(grouping, count)[0] <= min(plain + 1e-4, most + 1)
 
     start = problem.assignment(pack(problem, [count]))
@@ -70,10 +70,10 @@ def test_each_rung_agrees_with_the_plain_search(seed):
     assert LocalSearch(problem, start, [Floor(count, most + 1)], seed).run(50) is None
 
 
-def test_the_fillings_are_all_that_fit():
+def test_the_patterns_are_all_that_fit():
     machines, sizes = [Machine("n", (10_000, 10_240, 0))], [(3_000, 1_024, 0), (4_000, 6_144, 0)]
     problem, _ = problem_of(Instance(machines, [Task(f"p{n}", sizes[n % 2]) for n in range(8)]))
-    assert sorted(fillings(problem, 0, cells=100).tolist()) == [
+    assert sorted(patterns(problem, 0, entries=100).tolist()) == [
         [0, 0],
         [0, 1],
         [1, 0],
@@ -82,7 +82,7 @@ def test_the_fillings_are_all_that_fit():
         [2, 1],
         [3, 0],
     ]
-    assert fillings(problem, 0, cells=10) is None
+    assert patterns(problem, 0, entries=10) is None
 
 
 @pytest.mark.parametrize(

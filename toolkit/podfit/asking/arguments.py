@@ -21,7 +21,7 @@ def method_of(method: Method) -> Method:
 
 
 def call_text(name: str, *arguments: object, **options: Any) -> str:
-    """For `Answer.question`. Options that are None are left out."""
+    """Returns the call as text, for `Answer.question`. Options that are None are left out."""
     parts = [*map(repr, arguments), *(f"{k}={v!r}" for k, v in options.items() if v is not None)]
     return f"{name}({', '.join(parts)})"
 
@@ -34,7 +34,7 @@ def searching(timeout: float) -> Iterator[None]:
 
 
 def caveats_for(snapshot: Snapshot, pods: Sequence[Pod]) -> tuple[str, ...]:
-    """For an answer about placing these pods."""
+    """Returns the caveats of an answer about placing these pods."""
     found = list(snapshot.gaps)
     filters = snapshot.derive(Filters)
     samples = {(pod.workload, pod.volumes, filters.class_of(pod)): pod for pod in reversed(pods)}

@@ -12,7 +12,7 @@ from podfit.views.frames.cluster import frame_of
 
 
 def namesakes(snapshot: Snapshot, pods: Iterable[Pod]) -> list[Pod]:
-    """Those of the pods that wait for a node in this other snapshot too."""
+    """Returns the snapshot's own pods with these pods' names, where they wait for a node."""
     found = (snapshot.pods.get(pod.name) for pod in pods)
     return [pod for pod in found if pod and pod.state in ("pending", "held")]
 

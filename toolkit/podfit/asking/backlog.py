@@ -1,4 +1,4 @@
-"""The pods that had no place before anything was changed."""
+"""The backlog: the pods that had no place before anything was changed."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -16,14 +16,14 @@ from podfit.views.explain.stranded import workloads_in_words
 
 class Backlog(NamedTuple):
     pods: list[Pod]
-    """Those that the plan leaves out."""
+    """The pods that the plan leaves out."""
     plan: Plan
     is_proved: bool
     """Whether no plan does better."""
 
 
 def backlog_of(snapshot: Snapshot, pods: Sequence[Pod]) -> Backlog:
-    """It takes at most a third of the time that is left, and nothing where `check` has been there before."""
+    """Finds the pods that have no place, as an aside. It takes no time where `check` has found them already."""
     if known := snapshot.derive(_known).get(tuple(pods)):
         return known
     with time_share(Share.ASIDE):
@@ -31,7 +31,7 @@ def backlog_of(snapshot: Snapshot, pods: Sequence[Pod]) -> Backlog:
 
 
 def remembered(snapshot: Snapshot, pods: Sequence[Pod], found: Checked) -> Backlog:
-    """Keeps a result for `backlog_of`, if it is the very one that would be found there."""
+    """Returns the result as a backlog, and keeps it for `backlog_of` if that would find the very same."""
     backlog = Backlog([pod for pod in pods if pod not in found.plan.placed], found.plan, found.is_best)
     if seconds_left() and found.rounds <= rounds_to_spare(pods):
         snapshot.derive(_known)[tuple(pods)] = backlog
@@ -43,7 +43,7 @@ def _known(_: Snapshot) -> dict[tuple[Pod, ...], Backlog]:
 
 
 def before_edits(cluster: Cluster, pods: Sequence[Pod]) -> tuple[set[Pod], Plan | None]:
-    """Those of the pods that had no place before the edits, and the plan of that time.
+    """Returns those of the pods that had no place before the edits, and the plan from before the edits.
 
     Replicas of one workload stand for each other.
     """

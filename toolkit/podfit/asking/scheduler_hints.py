@@ -10,7 +10,7 @@ from podfit.solve.core.problem import Plan
 from podfit.views.explain.stranded import workloads_in_words
 
 _MOST_TURNS, _MOST_TESTS = 200, 20_000
-"""Pods, and pods times nodes, that can be simulated without slowing the answer down."""
+"""The most pods, and pods times nodes, that can be simulated without slowing the answer down."""
 
 
 def scheduler_hints(snapshot: Snapshot, pods: Sequence[Pod], plan: Plan) -> Iterator[str]:

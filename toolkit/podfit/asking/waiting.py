@@ -25,13 +25,13 @@ def _terminating(snapshot: Snapshot) -> list[Pod]:
 
 
 def without_terminating(snapshot: Snapshot) -> Snapshot | None:
-    """None where no pod is terminating."""
+    """Returns the snapshot once its terminating pods have gone, or None if it has none."""
     leaving = snapshot.derive(_terminating)
     return resolve(evict(snapshot, leaving), snapshot) if leaving else None
 
 
 def waiting_sentence(snapshot: Snapshot, pods: Sequence[Pod], placed: int) -> str:
-    """Empty unless more of the pods than `placed` are found a place once the terminating pods have gone."""
+    """Says that waiting helps, if more than `placed` pods fit once the terminating ones have gone."""
     with suppress(OutOfTimeError):
         later = without_terminating(snapshot) if placed < len(pods) else None
         if later is None:

@@ -25,7 +25,7 @@ class CancelledError(Exception):
 
 @contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
-    """An inner limit can only shorten an outer one."""
+    """Limits the time of a `with` block. An inner limit can only shorten an outer one."""
     if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds >= 0:
         raise InputError(f"timeout must be a number of seconds, zero or more, not {seconds!r}.")
     token = _deadline.set(min(_deadline.get(), time.monotonic() + seconds))
@@ -49,7 +49,7 @@ def seconds_left() -> float:
 
 
 def tick() -> None:
-    """Call this in every long loop."""
+    """Raises if the time has run out or the job is cancelled. Every long loop must call it."""
     stop = _stop.get()
     if stop is not None and stop.is_set():
         raise CancelledError

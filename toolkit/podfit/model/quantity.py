@@ -19,7 +19,7 @@ _LARGEST = 2**63 - 1
 
 @lru_cache(maxsize=65536, typed=True)
 def parse_quantity(quantity: Quantity) -> Fraction:
-    """The value of `500m`, `1.5Gi` or `2e9`, capped at 2**63 - 1 as Kubernetes caps it."""
+    """Returns the value of `500m`, `1.5Gi` or `2e9`, capped at 2**63 - 1 as Kubernetes caps it."""
     form = _FORM.fullmatch(str(quantity).strip())
     if not form:
         raise InputError(f"{quantity!r} is not a quantity. Write it like 500m, 2, 1.5Gi or 4G.")
@@ -30,17 +30,17 @@ def parse_quantity(quantity: Quantity) -> Fraction:
 
 @lru_cache(maxsize=65536, typed=True)
 def millis(quantity: Quantity) -> int:
-    """Thousandths, rounded up as the API server does."""
+    """Returns the quantity in thousandths, rounded up as the API server does."""
     return math.ceil(parse_quantity(quantity) * 1000)
 
 
 def scheduler_units(resource: str, thousandths: int) -> int:
-    """What the scheduler counts: millicores for cpu, and whole units, rounded up, for the rest."""
+    """Returns what the scheduler counts: millicores for cpu, and whole units, rounded up, for the rest."""
     return min(thousandths if resource == "cpu" else -(-thousandths // 1000), _LARGEST)
 
 
 def format_amount(resource: str, amount: int) -> str:
-    """An amount in scheduler units, as an operator would write it."""
+    """Writes an amount in scheduler units as an operator would."""
     if resource == "cpu":
         return format_millis(amount)
     if resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-"):

@@ -33,7 +33,7 @@ from podfit.views.frames.placements import (
 from podfit.workloads.lookup import PodChoice, select_pods
 
 _WORK_PER_SECOND = 1_000
-"""How hard `timeout` lets it try to make a conflict minimal: about a tenth of the time."""
+"""The steps for making a conflict minimal, per second of `timeout`. They take about a tenth of the time."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,15 +50,15 @@ class Conflict:
 class Check(Answer):
     verdict: Verdict
     placements: pl.DataFrame
-    """`pod`, `node`, `order`, `workload`. Unless feasible, the best that was found."""
+    """`pod`, `node`, `order`, `workload`. If not all pods fit, this is the best placement that was found."""
     devices: pl.DataFrame
     unplaced: list[str]
     newly_unplaced: list[str]
-    """Those of them that had a place before the cluster was edited."""
+    """The unplaced pods that had a place before the cluster was edited."""
     upper_bound: int
     conflict: Conflict | None
     reasons: pl.DataFrame
-    """Why not on each node, for one pod of each workload that is explained."""
+    """Why each node fails, for one pod of each workload that is explained."""
     _cluster: Cluster
     _sentence: str
     _stranded: Stranded
@@ -90,6 +90,11 @@ def check(
 
     Where there are none, the answer has a conflict and explains each stranded workload. `pods` narrows the
     question to names, workloads, a namespace or a selector. `method="exact"` uses the Z3 encoding alone.
+
+    >>> import podfit as pf
+    >>> answer = pf.check(pf.example("gpu-cluster"))
+    >>> answer.verdict, answer.unplaced
+    ('infeasible', ['ml/train-2', 'serving/gateway-new-1'])
     """
     snapshot, method = snapshot_of(cluster), method_of(method)
     with time_limit(timeout):

@@ -36,7 +36,7 @@ class Fit(Answer):
     verdict: Verdict
     feasible_nodes: list[str]
     unknown_nodes: list[str]
-    """Those that the time did not reach."""
+    """The nodes that were not tried before the time ran out."""
     reasons: pl.DataFrame
     """Every reason on every other node: `pod`, `node`, `rule`, `reason`."""
     devices: pl.DataFrame
@@ -74,6 +74,10 @@ def fit(cluster: Cluster, pod: str, *, timeout: float = DEFAULT_TIMEOUT) -> Fit:
     """Test one pod against every node as things stand. Other pending pods count only by their nominations.
 
     A workload's name stands for one of its pods. A running pod is taken off its node first.
+
+    >>> import podfit as pf
+    >>> pf.fit(pf.example("gpu-cluster"), "ml/train-2").summary
+    '`ml/train-2` fits on no node.'
     """
     asked = find_pod(snapshot_of(cluster), pod)
     snapshot, subject = _as_waiting(snapshot_of(cluster), asked)

@@ -43,7 +43,7 @@ class Solution(Answer):
     placements: pl.DataFrame
     devices: pl.DataFrame
     taints: pl.DataFrame
-    """Those that it lifts."""
+    """The taints that the solution lifts."""
     _cluster: Cluster
 
     @property
@@ -58,7 +58,7 @@ class Solution(Answer):
 
 
 class Formula:
-    """Get one from `formula`. Its terms are in Z3's default context, so they mix with your own variables."""
+    """The encoding that `formula` returns. Its terms are in Z3's default context, so they mix with your own."""
 
     def __init__(self, cluster: Cluster, pods: PodChoice | None) -> None:
         self._cluster, self._snapshot, self._lock = cluster, snapshot_of(cluster), threading.Lock()
@@ -96,17 +96,17 @@ class Formula:
         return names
 
     def on(self, pod: str, node: str) -> z3.BoolRef:
-        """The pod goes to the node."""
+        """Return the term that says that the pod goes to the node."""
         if node not in self._snapshot.node_by_name:
             raise InputError(f"There is no node {node!r}.{suggestion(str(node), self.nodes)}")
         return _boolean(smt.positive(self._unit(pod).on.get(self._snapshot.node_by_name[node].index, 0)))
 
     def placed(self, pod: str) -> z3.BoolRef:
-        """The pod goes to some node."""
+        """Return the term that says that the pod goes to some node."""
         return _boolean(smt.positive(self._unit(pod).placed))
 
     def uses(self, claim: str, alternative: str) -> z3.BoolRef:
-        """The claim, or a pod's claim, is served by this alternative: `gpu/hopper`, or just `hopper`."""
+        """Return the term that says that a claim, or a pod's claim, uses an alternative: `gpu/hopper` or `hopper`."""
         keys = [claim] if claim in self._choices else self._unit(claim).pods[0].claims
         known = [item for key in keys for item in self._choices.get(key, {}).items()]
         found = [term for name, term in known if alternative in (name, name.partition("/")[2])]
@@ -119,7 +119,7 @@ class Formula:
         return _boolean(found[0])
 
     def lifted(self, target: str, taint: str | None = None) -> z3.BoolRef:
-        """The taint is gone from a node, a device or a rule. Give its key or spelling where there are several."""
+        """Return the term that says that a node, device or rule loses its taint. Name the taint if it has several."""
         switches = self._encoding.variables.switches
         there = [each for each in switches if each.target == target]
         if not there:
@@ -162,7 +162,7 @@ class Formula:
         )
 
     def to_smtlib(self) -> str:
-        """SMT-LIB 2 text that is satisfiable where all the pods fit with every taint in place."""
+        """Return SMT-LIB 2 text that is satisfiable if all the pods fit with every taint in place."""
         asserted = [f"(assert {smt.text(condition)})" for condition in self._conditions("", place_all=True)]
         question = "; The question: every pod is placed, and no taint is lifted."
         return "\n".join([*self._lines, question, *asserted, "(check-sat)\n"])
@@ -197,7 +197,13 @@ class Formula:
 
 
 def formula(cluster: Cluster, *, pods: PodChoice | None = None) -> Formula:
-    """The exact Z3 encoding of placing the pending pods, with a variable for each pod and node."""
+    """Build the exact Z3 encoding of placing the pending pods, with a variable for each pod and node.
+
+    >>> import podfit as pf
+    >>> f = pf.formula(pf.example("gpu-cluster"))
+    >>> f.check(f.placed("ml/train-2"), place_all=False).verdict
+    'infeasible'
+    """
     return Formula(cluster, pods)
 
 

@@ -45,15 +45,15 @@ class Placement(Answer):
     devices: pl.DataFrame
     unplaced: list[str]
     newly_unplaced: list[str]
-    """Those of them that had a place before the cluster was edited."""
+    """The unplaced pods that had a place before the cluster was edited."""
     upper_bound: int
-    """On the number of pods in any placement."""
+    """No placement has more pods than this."""
     optimal: bool
     """Whether the count, or weight, of each priority is proved the best."""
     preferred: bool
     """Whether it is also proved best by ranks of alternatives, PreferNoSchedule taints and nominations."""
     reasons: pl.DataFrame
-    """Why not on each node, for one pod of each workload that is explained."""
+    """Why each node fails, for one pod of each workload that is explained."""
     _cluster: Cluster
     _by_count: bool
     _sentence: str
@@ -86,6 +86,11 @@ def place(
 
     `weight` counts "gpus" or a resource such as "cpu" instead, or maps names to whole numbers (1 by default).
     Each entry of `together` is a group that is placed whole or not at all: a workload, a selector or a list.
+
+    >>> import podfit as pf
+    >>> answer = pf.place(pf.example("alternatives"))
+    >>> answer.unplaced, answer.optimal
+    ([], True)
     """
     snapshot, method = snapshot_of(cluster), method_of(method)
     with time_limit(timeout):
@@ -151,7 +156,7 @@ def _stalled_sentence(stalled: Mapping[Pod, Pod]) -> str:
 def _gangs(
     snapshot: Snapshot, chosen: Sequence[Pod], together: Groups
 ) -> tuple[list[list[Pod]], dict[Pod, Pod]]:
-    """The groups that can be whole, and for each pod of the others a held member. Overlapping groups are one."""
+    """Returns the groups that can be whole, and a held member for each pod of the rest. Overlapping groups merge."""
     if together is None:
         return [], {}
     is_one = isinstance(together, str | Mapping) or not isinstance(together, Iterable)
@@ -195,7 +200,7 @@ def _weigher(snapshot: Snapshot, weight: Weight) -> Callable[[Pod], int] | None:
 
 
 def _claimed_gpus(snapshot: Snapshot, pod: Pod) -> int:
-    """By each request's first choice, so that a pod weighs the same wherever it goes. "All" counts as one."""
+    """Counts each request's first choice, so that a pod weighs the same wherever it goes. "All" counts as one."""
     catalog = snapshot.derive(Catalog)
     claims = (snapshot.claims[key] for key in set(pod.claims) if key in snapshot.claims)
     firsts = (request[0] for claim in claims for request in catalog.need(claim.spec).requests)

@@ -1,1 +1,1 @@
-"""Bounds, searches and conflicts. Knows no wording."""
+"""The solver: searches, bounds and conflicts. It knows no wording, and no particular rule or question."""

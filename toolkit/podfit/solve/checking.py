@@ -1,4 +1,4 @@
-"""Whether all pods fit, and where they do not, a plan that is good enough to explain why."""
+"""Decides whether all pods fit. Where they do not, it finds a plan that is good enough to explain why."""
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -23,11 +23,11 @@ class Checked(NamedTuple):
     plan: Plan
     upper_bound: int
     is_best: bool
-    """Whether it is proved the best, by priority, for the pods outside the backlog."""
+    """Whether the plan is proved the best, by priority, for the pods outside the backlog."""
     rounds: int = 0
-    """Those that the verdict took."""
+    """The number of rounds that the verdict took."""
     search: Search | None = None
-    """The one that reached the verdict."""
+    """The search that reached the verdict."""
 
 
 def check_all(
@@ -39,9 +39,10 @@ def check_all(
     earlier: Plan | None = None,
     rounds: int | None = None,
 ) -> Checked:
-    """Running out of time never raises. The plan strands the `backlog` first, and then the lowest priorities.
+    """Returns the verdict, with a plan that strands the `backlog` first and then the lowest priorities.
 
-    It starts from an `earlier` plan, made for a snapshot much like this one, so that few pods move.
+    A time-out does not raise. The search starts from an `earlier` plan for a similar snapshot, so that few pods
+    move.
     """
     try:
         problem = Problem(start, pods, tag=backlog.__contains__)

@@ -21,7 +21,7 @@ from podfit.solve.search import Method, Search
 class Best(NamedTuple):
     plan: Plan
     upper_bound: int
-    """On the number of pods in any placement."""
+    """No placement has more pods than this."""
     optimal: bool
     preferred: bool
 
@@ -38,7 +38,7 @@ def decide(
 ) -> Outcome:
     """Can all the `required` pods be placed, with any of the `optional` ones and any `switchable` taints lifted?
 
-    It is unknown only if `rounds` of the ladder do not settle it. Running out of time raises.
+    The verdict is unknown only if `rounds` of the search do not settle it. Running out of time raises.
     """
     needed = dict.fromkeys(required)
     pods = [*needed, *(pod for pod in optional if pod not in needed)]
@@ -60,7 +60,7 @@ def best_placement(
     rounds: int | None = None,
     prefer: bool = True,
 ) -> Best:
-    """The most weight of each priority in turn. Running out of time gives the best so far."""
+    """Places the most weight of each priority in turn. After a time-out it returns the incumbent."""
     try:
         problem = Problem(start, pods, tag=weight, gangs=gangs)
         pod_count = Score(np.ones_like(problem.sizes))

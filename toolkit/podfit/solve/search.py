@@ -1,4 +1,4 @@
-"""The ladder: pack, bound, pack by the bound's advice, shuffle, and give what is left to the exact encoding."""
+"""The placement search. Each round packs, bounds, searches locally, and gives what is left to the exact encoding."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from podfit.model.clock import tick
 from podfit.rules.census import Census, Topology
 from podfit.rules.smt import Script
 from podfit.solve.bounds.grouping import Grouping
-from podfit.solve.bounds.relaxation import advice, relaxed_bound, sharpen
+from podfit.solve.bounds.relaxation import add_pattern_rows, advice, relaxed_bound
 from podfit.solve.bounds.totals import Cut, Totals
 from podfit.solve.core.incumbent import Incumbent
 from podfit.solve.core.problem import Problem
@@ -22,17 +22,17 @@ from podfit.solve.heuristics.local_search import LocalSearch
 Method = Literal["auto", "exact"]
 
 _MANY_PODS = 2_000
-"""From here on, the relaxation costs less than a packing."""
+"""With more pods than this, the relaxation takes less time than a packing."""
 _TIERS_AHEAD = 4
-_MOST_WHOLE_SEATS = 600
-_TRADES_PER_POD, _MOST_TRADES = 8, 1_000
-"""Steps of local search for a first try. Each round has four times as many."""
-_CELLS = (1_000_000, 20_000_000)
-"""How large the tables of fillings may be in the first rounds."""
+_MOST_INTEGER_CELLS = 600
+_STEPS_PER_POD, _MOST_STEPS = 8, 1_000
+"""The steps of local search in round 1. Each later round has four times as many."""
+_TABLE_ENTRIES = (1_000_000, 20_000_000)
+"""How large the tables of patterns may be in the first rounds."""
 
 
 class Search(Incumbent):
-    """It goes in rounds, each with more effort than the last, and can be stopped at any point.
+    """An anytime search that works in rounds, each with more effort than the last.
 
     Effort is counted in steps and never in seconds, so every run that time does not end has the same result.
     """
@@ -41,7 +41,7 @@ class Search(Incumbent):
         super().__init__(problem, scores)
         self.cuts: list[Cut] = []
         self.rounds = [0] * len(scores)
-        """By tier, those that are done."""
+        """For each tier, the number of rounds that are done."""
         self._method, self._seeds = method, count(1)
         self._exact = ExactStages(self, self.cuts)
         self._costs = [score.cost for score in scores if score.cost is not None]
@@ -50,7 +50,7 @@ class Search(Incumbent):
         self._advised_at: dict[int, list[int]] = {}
 
     def reach(self, target: int, rounds: int | None = None) -> None:
-        """Stops as soon as the first score is known to reach the target, or known not to."""
+        """Searches until the first score is known to reach the target, or known not to."""
         self.target = target
         try:
             self.improve(1, rounds)
@@ -58,7 +58,7 @@ class Search(Incumbent):
             self.target = None
 
     def improve(self, tiers: int, rounds: int | None = None) -> None:
-        """By the first so many scores. Round 0 is quick at any size. Running out of time raises."""
+        """Improves the incumbent on the first `tiers` scores. Round 0 is quick at any size. A time-out raises."""
         for level in count() if rounds is None else range(rounds):
             for tier in range(tiers):
                 if not self.is_settled(tier) and self.rounds[tier] <= level:
@@ -86,15 +86,17 @@ class Search(Incumbent):
         # Where even the limits alone defeat local search, weaker searches that know every rule will not help.
         needs_rules = has_cost or self._search_locally(tier, level)
         if not (has_cost or self.is_settled(tier)):
-            self._sharpen(tier, level)
+            self._tighten_bound(tier, level)
         if needs_rules:
             self._pack_at_random(tier)
-        self._exact.solve_if_small(tier, level, lambda seats: self._pack(tier, Guide(self._each_node, seats)))
+        self._exact.solve_if_small(
+            tier, level, lambda assignment: self._pack(tier, Guide(self._each_node, assignment))
+        )
         if needs_rules:
-            self._exact.solve_parts(tier, level)
+            self._exact.solve_neighbourhoods(tier, level)
 
     def _pack(self, tier: int, guide: Guide | None) -> None:
-        """Preferences lead pods astray where room is short, so each manner is also tried without them."""
+        """Offers a packing by each heuristic, mostly without preferences, which mislead where room is short."""
         counting = [score for score in self.scores if score.cost is None]
         heuristics = HEURISTICS if guide is None else HEURISTICS[::-1]
         tries = [(self.scores, heuristic) for heuristic in heuristics]
@@ -110,7 +112,7 @@ class Search(Incumbent):
         return Grouping(self.problem, self._costs)
 
     def _add_topology(self) -> None:
-        """It splits the groups of nodes, so it waits until the plain relaxation has had its turn."""
+        """Adds balances and gatherings to the relaxation. They make it larger, so round 0 goes without."""
         self._has_topology = True
         if (
             self.problem.watched
@@ -123,14 +125,14 @@ class Search(Incumbent):
         return self.problem.snapshot.derive(Census).each_node
 
     def _pack_by_advice(self, tier: int) -> None:
-        """Again whenever an earlier tier has improved."""
+        """Packs as the relaxation advises, once for each value of the earlier tiers."""
         self.relax(tier)
         if not self.is_settled(tier) and self._advised_at.get(tier) != self.values[:tier]:
             self._advised_at[tier] = self.values[:tier]
             self._pack(tier, self._advice(tier))
 
     def _advice(self, tier: int) -> Guide | None:
-        """It looks ahead to the next few tiers, so that one packing can settle them all."""
+        """Returns a guide that also serves the next few tiers, so that one packing can settle them all."""
         floors, score = self.floors(tier), self.scores[tier]
         for later in self.scores[tier + 1 : tier + _TIERS_AHEAD]:
             if later.cost is not None or not (relaxed := relaxed_bound(self._grouping, score, floors)):
@@ -161,31 +163,33 @@ class Search(Incumbent):
         found = self.target - 1 if self.target else self.values[tier]
         self.lower(tier, totals.least_bound(found, self.bounds[tier], level))
 
-    def _sharpen(self, tier: int, level: int) -> None:
+    def _tighten_bound(self, tier: int, level: int) -> None:
         score, floors, script = self.scores[tier], self.floors(tier), Script()
-        if level <= len(_CELLS) and sharpen(self._grouping, score, floors, _CELLS[level - 1]):
+        if level <= len(_TABLE_ENTRIES) and add_pattern_rows(
+            self._grouping, score, floors, _TABLE_ENTRIES[level - 1]
+        ):
             self._relaxed_at.pop(tier, None)
             self.relax(tier)
-        if not self.is_settled(tier) and len(self._grouping.most) <= _MOST_WHOLE_SEATS:
+        if not self.is_settled(tier) and len(self._grouping.most) <= _MOST_INTEGER_CELLS:
             self._lower_by(
                 Totals(self.problem, (), score, floors, (script, self._grouping.write(script))), tier, level
             )
 
     def _search_locally(self, tier: int, level: int) -> bool:
-        """Says whether it stopped at something that the limits do not know."""
-        steps = min(_TRADES_PER_POD * len(self.problem.class_of), _MOST_TRADES) * 4 ** (level - 1)
+        """Runs local search, and returns whether it was stopped by a rule that the limits do not express."""
+        steps = min(_STEPS_PER_POD * len(self.problem.class_of), _MOST_STEPS) * 4 ** (level - 1)
         stride = max((self.bounds[tier] - self.values[tier]) // 2, 1)
         while not self.is_settled(tier):
             goal = self.goal(tier, stride)
             local_search = LocalSearch(
                 self.problem, self.problem.assignment(self.best), goal, next(self._seeds)
             )
-            if (seats := local_search.run(steps)) is None:
+            if (assignment := local_search.run(steps)) is None:
                 if stride == 1 or self.target:
                     return local_search.is_hopeless or bool(self.problem.gangs)
                 stride = max(stride // 3, 1)
                 continue
-            self._pack_once(Guide(self._each_node, seats))
+            self._pack_once(Guide(self._each_node, assignment))
             if self.values[: tier + 1] < [floor.least for floor in goal]:
                 return True
         return False

@@ -11,9 +11,8 @@ from podfit.model.errors import InputError
 from podfit.model.snapshot import Snapshot
 from podfit.questions.check import Check, check
 from podfit.questions.diff.question import Diff, diff, later_devices
-from podfit.questions.diff.sides import _step, answered_side
+from podfit.questions.diff.sides import answered_side
 from podfit.rules.state import State
-from podfit.solve.core.problem import Plan
 from podfit.views.answer import clusters_of
 from podfit.views.explain.stranded import explain_stranded
 from podfit.workloads.lookup import PodChoice, choices_in, select_pods
@@ -97,11 +96,10 @@ def _as_compared(answer: Check, moves: Diff) -> Check:
     )
     if not left:
         return steady
-    seats = answered_side(steady).seats()
     stranded = explain_stranded(
         State(snapshot),
         pods,
-        Plan(tuple(_step(snapshot, name, seats[name]) for name in placed)),
+        answered_side(steady).plan(),
         first=[pod for pod in pods if pod.name in newly],
         is_proved=answer.verdict == "infeasible",
     )

@@ -17,7 +17,7 @@ _Facts = Mapping[str, str]
 
 
 def node_changes(before: Snapshot, after: Snapshot) -> pl.DataFrame:
-    """`change` is added, removed, cordoned, uncordoned or changed. Other taints are in `taint_changes`."""
+    """Returns the nodes that are added, removed, cordoned, uncordoned or changed in more than their taints."""
 
     def rows() -> Iterator[tuple[Any, ...]]:
         for name in sorted({*before.node_by_name, *after.node_by_name}):
@@ -51,7 +51,7 @@ def _contrast(old: _Facts, new: _Facts) -> str:
 
 
 def taint_changes(before: Snapshot, after: Snapshot) -> pl.DataFrame:
-    """`change` is added or lifted. A taint that comes or goes with its node is left out."""
+    """Returns the taints that are added or lifted, without those that come or go with their node."""
 
     def only(snapshot: Snapshot, other: Snapshot, change: str) -> pl.DataFrame:
         shared = pl.col("node").is_null() | (pl.col("origin") == "rule")
@@ -64,7 +64,7 @@ def taint_changes(before: Snapshot, after: Snapshot) -> pl.DataFrame:
 
 
 def device_changes(before: Snapshot, after: Snapshot) -> pl.DataFrame:
-    """`change` is added, removed or changed. `before` and `after` say who holds it and how it is tainted."""
+    """Returns the devices that are added, removed or changed, with their holders and taints on each side."""
     old, new = before.derive(_device_states), after.derive(_device_states)
     devices = {device.id: device for snapshot in (before, after) for device in inventory(snapshot).devices}
 

@@ -14,14 +14,24 @@ from podfit.model.errors import InputError
 from podfit.model.snapshot import Pod
 from podfit.model.words import counted, listed, verb
 from podfit.questions.diff.differences import device_changes, node_changes, taint_changes
-from podfit.questions.diff.sides import Seat, Side, answered_side, cluster_in, solved_side, steadied
+from podfit.questions.diff.sides import (
+    Location,
+    Side,
+    answered_side,
+    cluster_in,
+    with_fewest_moves,
+)
+from podfit.rules.state import State
 from podfit.solve.core.effort import Share, time_share
+from podfit.solve.deciding import best_placement
 from podfit.views.answer import Answer
 from podfit.views.blocks import AnyChart, Block, Picture, Table, Text
 from podfit.views.explain.stranded import workloads_in_words
 from podfit.views.frames.cluster import frame_of
+from podfit.views.frames.placements import picks_frame, placements_frame
 from podfit.workloads.lookup import PodChoice, choices_in, select_pods
 
+_MANY_PODS = 500
 _PHRASES = {
     "stranded": ("is newly stranded", "are newly stranded"),
     "placed": ("is newly placed", "are newly placed"),
@@ -101,11 +111,16 @@ def diff(
 
     A cluster's pending `pods` are placed as `place` would. An answer with a fix stands for its `cluster`.
     A pending pod stays where `before` put it wherever that is as good, so ties are not reported as moves.
+
+    >>> import podfit as pf
+    >>> cluster = pf.example("gpu-cluster")
+    >>> pf.diff(cluster, cluster.drain("cpu-a1")).moved["pod"].to_list()
+    ['ml/loader-7b5dc-4gzts']
     """
     with time_limit(timeout), time_share(Share.MAIN):
         old, new = _sides(before, after, pods)
-        earlier = old.seats()
-        new, is_steady = steadied(new, earlier)
+        earlier = old.locations()
+        new, is_finished = with_fewest_moves(new, earlier)
         is_late = not seconds_left()
     changes = _pod_changes(old, new, earlier)
     nodes, taints, devices = (
@@ -113,7 +128,7 @@ def diff(
     )
     is_proved = old.is_proved and new.is_proved
     sentences = [_pods_sentence(changes, old, new)]
-    if is_late or not is_steady:
+    if is_late or not is_finished:
         sentences.insert(0, "The time ran out, so this may be incomplete and some moves needless.")
     elif not is_proved:
         sentences.append("The placements are not proved the best, so more pods may have a place.")
@@ -137,15 +152,21 @@ def _sides(before: Cluster | Answer, after: Cluster | Answer, pods: PodChoice | 
     clusters = [cluster_in(before), cluster_in(after)]
     chosen = _chosen(list(filter(None, clusters)), pods)
     return [
-        solved_side(cluster, chosen[cluster], caveats_for(snapshot_of(cluster), chosen[cluster]))
-        if cluster
-        else answered_side(subject)  # type: ignore[arg-type]
+        _solved_side(cluster, chosen[cluster]) if cluster else answered_side(subject)  # type: ignore[arg-type]
         for subject, cluster in zip((before, after), clusters, strict=True)
     ]
 
 
+def _solved_side(cluster: Cluster, pods: Sequence[Pod]) -> Side:
+    snapshot, asked = snapshot_of(cluster), frozenset(pod.name for pod in pods)
+    with time_share(Share.ASIDE):
+        best = best_placement(State(snapshot), pods, rounds=None if len(pods) < _MANY_PODS else 1)
+    frames = placements_frame(best.plan.steps), picks_frame(best.plan.steps)
+    return Side(cluster, asked, *frames, caveats_for(snapshot, pods), best.optimal)
+
+
 def _chosen(clusters: Sequence[Cluster], pods: PodChoice | None) -> Mapping[Cluster, Sequence[Pod]]:
-    """A name need only be known to one of the clusters."""
+    """Returns each cluster's pods to place. A name need only be known to one of the clusters."""
     if pods is None:
         return {cluster: snapshot_of(cluster).pending for cluster in clusters}
     if not clusters:
@@ -164,8 +185,8 @@ def _chosen(clusters: Sequence[Cluster], pods: PodChoice | None) -> Mapping[Clus
     }
 
 
-def _pod_changes(old: Side, new: Side, earlier: Mapping[str, Seat]) -> pl.DataFrame:
-    later, rows = new.seats(), []
+def _pod_changes(old: Side, new: Side, earlier: Mapping[str, Location]) -> pl.DataFrame:
+    later, rows = new.locations(), []
     for name, pod in {**old.snapshot.pods, **new.snapshot.pods}.items():
         was, now = earlier.get(name), later.get(name)
         change, detail = _change(_status(old, name, was), _status(new, name, now), was, now)
@@ -183,21 +204,23 @@ def _is_doubtful(change: str, old: Side, new: Side) -> bool:
     return (change == "stranded" and not new.is_proved) or (change == "placed" and not old.is_proved)
 
 
-def _status(side: Side, name: str, seat: Seat | None) -> str:
+def _status(side: Side, name: str, location: Location | None) -> str:
     pod = side.snapshot.pods.get(name)
     if pod is None or pod.state == "ended":
         return "removed"
     if name in side.evicted:
         return "preempted"
     if name in side.asked:
-        return "placed" if seat else "stranded"
-    return "running" if seat else pod.state
+        return "placed" if location else "stranded"
+    return "running" if location else pod.state
 
 
-def _change(old: str, new: str, was: Seat | None, now: Seat | None) -> tuple[str, str]:
-    """The change and its detail, from the pod's status and seat on each side."""
+def _change(old: str, new: str, was: Location | None, now: Location | None) -> tuple[str, str]:
+    """Returns the change and its detail, from the pod's status and location on each side."""
     if was and now:
-        requests = [listed(dict.fromkeys(request for _, request, _ in seat.devices)) for seat in (was, now)]
+        requests = [
+            listed(dict.fromkeys(request for _, request, _ in location.devices)) for location in (was, now)
+        ]
         detail = " → ".join(requests) if all(requests) and len(set(requests)) > 1 else ""
         if was.node != now.node:
             return "moved", detail

@@ -1,4 +1,4 @@
-"""Very many equal pods, bounded and placed without making each one: one pod stands in for them all."""
+"""Bounds and places very many equal pods without making each one: a single pod stands for them all."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -9,13 +9,13 @@ import numpy as np
 
 from podfit.model.clock import OutOfTimeError, tick
 from podfit.model.snapshot import Pod
-from podfit.rules.census import Ints
+from podfit.rules.census import Ints, Mask, Topology
 from podfit.rules.state import State
 from podfit.solve.bounds import relaxation
 from podfit.solve.bounds.grouping import Grouping
 from podfit.solve.core.problem import Plan, Problem
 from podfit.solve.core.scores import weighed
-from podfit.solve.heuristics.greedy import Guide, matching, pack, tight
+from podfit.solve.heuristics.greedy import Guide, best_fit, cosine, pack
 from podfit.solve.search import Search
 
 MOST_COPIES = 1_000_000
@@ -23,9 +23,9 @@ MOST_COPIES = 1_000_000
 
 class Filled(NamedTuple):
     state: State
-    """With the other pods and the copies in place."""
+    """The state with the other pods and the copies in place."""
     copies: Ints
-    """By node."""
+    """The number of copies on each node."""
 
     @property
     def total(self) -> int:
@@ -33,7 +33,7 @@ class Filled(NamedTuple):
 
 
 class Copies:
-    """Room for the `samples` and any number of copies of the last, once the pods of `plan` have theirs."""
+    """Finds room for the `samples` and any number of copies of the last, while the pods of `plan` keep a place."""
 
     def __init__(self, start: State, plan: Plan, optional: Collection[Pod], samples: Sequence[Pod]) -> None:
         self._start, self._plan, self._pod = start, plan, samples[-1]
@@ -50,13 +50,11 @@ class Copies:
         search.relax(1)
         self.bound = search.bounds[1] if search.bounds[1] < MOST_COPIES else ceiling
         filters = problem.filters
-        self.can_stand_in = len(set(map(filters.class_of, samples))) == 1 and not filters.devices.concerns(
-            self._pod
-        )
+        self.can_stand_in = len(set(map(filters.class_of, samples))) == 1 and not filters.allocates(self._pod)
         """Whether `fill` may be used. Devices go to claims, and each replica has its own."""
 
     def fill(self, most: int) -> Filled:
-        """The best of a few packings of the other pods, each filled up with at most so many copies."""
+        """Returns the best of a few packings of the other pods, each filled up with at most `most` copies."""
         best = self._filled(self._plan, most)
         if best.total >= most or not self._plan.placed:
             return best
@@ -66,7 +64,7 @@ class Copies:
         problem = Problem(self._start, self._others, tag=self._tag)
         kept = weighed(problem, self._plan.placed.__contains__)
         guide = Guide(advice.groups, advice.pods[: len(problem.classes)])
-        for heuristic, is_even in ((tight, False), (matching, True), (tight, True)):
+        for heuristic, is_even in ((best_fit, False), (cosine, True), (best_fit, True)):
             with self._holding(problem, self._advised(advice, is_even)):
                 plan = pack(problem, [kept], heuristic=heuristic, guide=guide)
             plan = pack(problem, [kept], heuristic=heuristic, after=plan)
@@ -78,7 +76,7 @@ class Copies:
         return best
 
     def _advised(self, advice: Guide, is_even: bool) -> Ints:
-        """The relaxation's copies by node: evenly over each group, or on as few nodes as hold them."""
+        """Returns the relaxation's copies by node: evenly over each group, or on as few nodes as hold them."""
         pod_class = self._problem.class_of[self._pod]
         most, copies = (
             self._problem.most[pod_class],
@@ -92,7 +90,7 @@ class Copies:
 
     @contextmanager
     def _holding(self, problem: Problem, copies: Ints) -> Iterator[None]:
-        """Hides the room of these copies from a packing of the other pods, by lending it the whole's rooms."""
+        """Hides the room of these copies from a packing of the other pods, by swapping the problem's limits."""
         own, whole = problem.limits, self._problem.limits
         problem.limits = copy(whole)
         problem.limits.room = np.maximum(whole.room - self._demand * copies, 0)
@@ -103,7 +101,7 @@ class Copies:
             problem.limits = own
 
     def _filled(self, plan: Plan, most: int) -> Filled:
-        """Round by round over the nodes, which suits a spread. A node that is not open now may be later."""
+        """Adds copies in rounds over the nodes, since a node that a balance closes now may open later."""
         state, pod, problem = self._start.after(plan.steps), self._pod, self._problem
         pod_class, rules = problem.class_of[pod], problem.filters.concerning(pod)
         room = problem.limits.room.copy()
@@ -116,9 +114,11 @@ class Copies:
         copies, left = np.zeros_like(spare), min(most, MOST_COPIES)
         # Where order does not matter, the last copy on a node passes only if all of them would.
         in_bulk = not any(rule.watches(pod) for rule in rules)
+        balances = (balance for rule in rules for balance in rule.balances(problem.batch))
+        balanced = [balance.topology for balance in balances if pod_class in balance.classes]
         while left:
             before = left
-            for index in self._open(state, spare > copies):
+            for index in self._open(state, spare > copies, balanced):
                 tick()
                 wanted = min(spare.item(index) - copies.item(index), left) if in_bulk else min(left, 1)
                 taken = self._take(state, index, wanted)
@@ -128,11 +128,10 @@ class Copies:
                 break
         return Filled(state, copies)
 
-    def _open(self, state: State, has_room: np.ndarray) -> list[int]:
-        """One node from each domain in turn, so that a round gets far under a spread over zones."""
-        census, nodes = self._problem.filters.devices.census, np.flatnonzero(has_room)
-        for spread in self._pod.profile.spread:
-            topology = census.topology(spread.topology_key)
+    def _open(self, state: State, has_room: Mask, balanced: Sequence[Topology]) -> list[int]:
+        """Returns nodes from each domain in turn, so that one round gets far under a balance."""
+        nodes = np.flatnonzero(has_room)
+        for topology in balanced:
             if not topology.is_per_node:
                 domains = topology.domains[nodes]
                 order = np.argsort(domains, kind="stable")
@@ -162,7 +161,7 @@ class Copies:
 
 
 def on_empty_nodes(start: State, pod: Pod) -> int:
-    """A ceiling on the pod's copies that needs no search."""
+    """Returns an upper bound on the pod's copies that needs no search."""
     sizes = [(name, n) for name, n in pod.profile.requests.items() if n and name in ("pods", "cpu", "memory")]
     nodes = start.snapshot.nodes
     return sum(min(node.allocatable.get(name, 0) // n for name, n in sizes) for node in nodes)

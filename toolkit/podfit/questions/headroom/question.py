@@ -37,7 +37,7 @@ from podfit.views.nodes.pools import pool_of, zone_of
 from podfit.workloads.lookup import PodChoice, select_pods
 
 _FEW_PODS, _MANY_PODS = 500, 5_000
-"""Up to the first, the search ends only with a proof. Past the second, it goes on only for a longer timeout."""
+"""With few pods, the search runs until it has a proof. With many, it runs only under a longer timeout."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -66,7 +66,7 @@ class Headroom(Answer):
 
     @cached_property
     def cluster(self) -> Cluster:
-        """With the replicas added."""
+        """The cluster with the replicas added."""
         return Replicas(snapshot_of(self._cluster), self._workload).added_to(self._cluster, self.count)
 
     def _blocks(self) -> Sequence[Block]:
@@ -89,6 +89,11 @@ def headroom(
     """Find the most replicas that can be added to a workload, or the most copies of a pod, and what stops the next.
 
     Pending pods that can be placed keep a place, and `pods` narrows those. No running pod moves or is preempted.
+
+    >>> import podfit as pf
+    >>> answer = pf.headroom(pf.example("gpu-cluster"), "ml/loader")
+    >>> answer.count, answer.optimal
+    (40, True)
     """
     snapshot = snapshot_of(cluster)
     with time_limit(timeout):
@@ -96,12 +101,12 @@ def headroom(
         waiting = tuple(dict.fromkeys([*waiting, *replicas.waiting]))
         with time_share(Share.MAIN):
             backlog = backlog_of(snapshot, waiting)
-            room = _Room(replicas, backlog)
+            room = _HeadroomSearch(replicas, backlog)
             with suppress(OutOfTimeError):
                 room.search(is_patient=timeout > DEFAULT_TIMEOUT)
         limit, reasons = room.explain()
-    seats = zip(snapshot.nodes, room.best.copies.tolist(), strict=True)
-    rows = [(node.name, zone_of(node) or None, pool_of(node), count) for node, count in seats if count]
+    counts = zip(snapshot.nodes, room.best.copies.tolist(), strict=True)
+    rows = [(node.name, zone_of(node) or None, pool_of(node), count) for node, count in counts if count]
     own = room.grown.derive(Filters).caveats(room.samples[-1:]) if replicas.workload else []
     notes = replicas.notes(room.samples[-1], room.best.total)
     return Headroom(
@@ -135,8 +140,8 @@ def _sentence(replicas: Replicas, count: int, bound: int, others: int) -> str:
     return f"{sentence}. That is proved the most." if count else f"{sentence}."
 
 
-class _Room:
-    """`best` and `bound` hold whenever the search stops."""
+class _HeadroomSearch:
+    """An anytime search: `best` and `bound` hold whenever it stops."""
 
     def __init__(self, replicas: Replicas, backlog: Backlog) -> None:
         self._replicas, self._backlog = replicas, backlog
@@ -168,7 +173,7 @@ class _Room:
         return helpful(snapshot, self._backlog.pods, [*self._backlog.plan.placed, *new])
 
     def _search_each(self, rounds: int | None) -> None:
-        """With a pod for each replica. One more than the bound is made, to be the next."""
+        """Searches with a pod for each replica. It makes one more than the bound, to explain why that one fails."""
         snapshot, made = self._replicas.grown(min(self.bound + 1, self._replicas.most))
         start, plan, new = State(snapshot), carried(self._backlog.plan, snapshot), made[: self.bound]
         kept, optional, is_new = plan.placed, self._optional(snapshot, new), set(new).__contains__
@@ -180,7 +185,7 @@ class _Room:
         finally:
             self.bound = min(self.bound, search.bounds[1]) if len(new) == self.bound else self.bound
             placed = list(filter(is_new, search.best.placed))
-            if is_in_order := _kinds(problem, placed) == _kinds(problem, new[: len(placed)]):
+            if is_in_order := _classes_of(problem, placed) == _classes_of(problem, new[: len(placed)]):
                 self._keep(start, search.best, placed, made)
         if not is_in_order:
             self._search_in_order(start, [*kept], optional, made, rounds)
@@ -193,7 +198,7 @@ class _Room:
         made: Sequence[Pod],
         rounds: int | None,
     ) -> None:
-        """Replicas that differ come in their order. If some cannot fit with the help of later ones, no more can."""
+        """Searches for replicas that differ, which come in order. A prefix that later ones cannot help is a bound."""
         low, high = self.best.total, self.bound
         while low < high:
             middle = (low + high + 1) // 2
@@ -211,8 +216,8 @@ class _Room:
     def _keep(self, start: State, plan: Plan, placed: Sequence[Pod], made: Sequence[Pod]) -> None:
         if len(placed) > self.best.total or self._next is None:
             nodes = [node.index for pod in placed if (node := plan.placed[pod].node)]
-            seats = np.bincount(np.array(nodes, dtype=np.int64), minlength=len(start.snapshot.nodes))
-            self.best = Filled(start.after(plan.steps), seats)
+            counts = np.bincount(np.array(nodes, dtype=np.int64), minlength=len(start.snapshot.nodes))
+            self.best = Filled(start.after(plan.steps), counts)
             self._next = next((pod for pod in made if pod not in plan.placed), None)
 
     def explain(self) -> tuple[str, pl.DataFrame]:
@@ -236,5 +241,5 @@ class _Room:
         return " ".join(sentences), reasons_frame({})
 
 
-def _kinds(problem: Problem, pods: Sequence[Pod]) -> list[int]:
+def _classes_of(problem: Problem, pods: Sequence[Pod]) -> list[int]:
     return sorted(problem.class_of[pod] for pod in pods)

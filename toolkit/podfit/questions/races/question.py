@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from podfit.asking.arguments import caveats_for, searching
+from podfit.asking.arguments import caveats_for
 from podfit.asking.waiting import without_terminating
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import ChosenNodes, whole_number
@@ -25,6 +25,7 @@ from podfit.questions.races.pairs import Feasibility, Pairs
 from podfit.questions.races.remedies import RaceVerdict, Remedies
 from podfit.questions.races.terms import RACES, Design, Effect, Race, Run, Timing
 from podfit.rules.census import Mask
+from podfit.solve.core.effort import Share, time_share
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Table
 from podfit.workloads.budgets import do_not_disrupt
@@ -124,7 +125,7 @@ def races(
         candidates = np.zeros(len(snapshot.nodes), dtype=np.bool_)
         candidates[[node.index for node in named if node.name not in kept]] = True
         findings = _Findings(snapshot, design, timing, taint)
-        with searching(timeout), suppress(OutOfTimeError):
+        with time_share(Share.MAIN), suppress(OutOfTimeError):
             findings.pair(chosen, candidates)
             findings.check(steps)
     given = {

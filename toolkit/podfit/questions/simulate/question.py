@@ -7,7 +7,7 @@ from typing import get_args
 
 import polars as pl
 
-from podfit.asking.arguments import call_text, caveats_for, searching
+from podfit.asking.arguments import call_text, caveats_for
 from podfit.asking.waiting import waiting_sentence
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import whole_number
@@ -21,6 +21,7 @@ from podfit.scheduler.advice import Advice, advise, better_plan
 from podfit.scheduler.cycle import Options
 from podfit.scheduler.scoring.plugin import Scoring, Strategy
 from podfit.scheduler.simulation import Run, queue_order
+from podfit.solve.core.effort import Share, time_share
 from podfit.solve.core.problem import Plan
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Table
@@ -139,7 +140,7 @@ def simulate(
             scores_kept=max(_MOST_SCORE_ROWS // max(len(chosen), 1), _FEWEST_SCORES_KEPT),
         )
         first = [] if order is None else _names(snapshot, chosen, order, "order")
-        with searching(timeout):
+        with time_share(Share.MAIN):
             run = Run(snapshot, chosen, options, first=first, depart=_depart)
             end, steps = run.cycle.snapshot, [each.step for each in run.placed.values()]
             plan, is_settled = better_plan(snapshot, run) if run.finished else (None, False)

@@ -12,6 +12,7 @@ _POLL_SECONDS = 0.02
 
 
 def interruptibly(work: Callable[[], Result], interrupt: Callable[[], object]) -> Result:
+    """Runs `work` in a thread and returns its result. `interrupt` must make the work stop soon."""
     tick()
     future: Future[Result] = Future()
 

@@ -18,7 +18,7 @@ _VARIABLE = re.compile(r"\|([^|]+)\||\(ite \|([^|]+)\| 1 0\)")
 
 
 class Prover:
-    """The script may grow between checks. `value` and `core` read the last check."""
+    """An incremental solver, whose script may grow between checks. `value` and `core` read the last check."""
 
     def __init__(self, script: smt.Script, *, seed: int = 0) -> None:
         self.script = script
@@ -35,9 +35,9 @@ class Prover:
     def check(
         self, *assumptions: smt.Bool, effort: int | None = None, foreign: Iterable[z3.BoolRef] = ()
     ) -> Verdict:
-        """`effort` counts Z3's own steps, so unlike a time limit it gives up at the same point in every run.
+        """Checks the script under these assumptions and the `foreign` ones, which may be from any Z3 context.
 
-        Running out of time raises. `foreign` are further assumptions, from any context.
+        `effort` counts Z3's own steps, so the check gives up at the same point in every run. A time-out raises.
         """
         self._read_script()
         guards = {self._guard(smt.text(term)): term for term in assumptions if term is not True}
@@ -49,7 +49,7 @@ class Prover:
         return "feasible" if result == z3.sat else "infeasible" if result == z3.unsat else "unknown"
 
     def value(self, term: smt.Int) -> int:
-        """In the last model. True is 1."""
+        """Returns the term's value in the last model, with 1 for true."""
         if not isinstance(term, str):
             return int(term)
         assert self._model is not None
@@ -61,7 +61,7 @@ class Prover:
         return _number(self._model.eval(parsed, model_completion=True).sexpr())
 
     def core(self) -> list[smt.Bool]:
-        """Some assumptions of the last check that are enough to make it infeasible."""
+        """Returns an unsatisfiable core: assumptions of the last check that are enough to make it infeasible."""
         used = {guard.get_id() for guard in self._solver.unsat_core()}
         return [term for number, term in self._assumed.items() if number in used]
 

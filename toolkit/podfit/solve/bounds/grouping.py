@@ -1,4 +1,7 @@
-"""What every true placement meets, summed over groups of like nodes. A seat is one kind of pod on one group."""
+"""Linear conditions that every true placement meets, summed over groups of similar nodes.
+
+A cell is one variable of them: the number of pods of one class on one group.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,19 +14,19 @@ from podfit.rules.census import Ints, Topology
 from podfit.rules.rule import Balance, Gathering
 from podfit.solve.core.problem import Problem
 
-_MOST_SEATS = 25_000
+_MOST_CELLS = 25_000
 
 
 class Row(NamedTuple):
-    seats: Ints
+    cells: Ints
     demand: Ints
     room: int
     level: tuple[int, int] | None = None
-    """A balance, and what each step by which its lowest domain rises demands here."""
+    """The number of a balance, and what each step by which its lowest domain rises demands here."""
 
 
 class Grouping:
-    """Nodes are grouped by their limits and by these `costs`, and more coarsely if that leaves too many seats.
+    """Groups nodes by their limits and by these `costs`, and more coarsely if that leaves too many cells.
 
     `with_topology` adds the rules' balances and gatherings, which split the groups further.
     """
@@ -34,7 +37,7 @@ class Grouping:
         balances = [each for rule in rules for each in rule.balances(problem.batch)]
         gatherings = [each for rule in rules for each in rule.gatherings(problem.batch)]
         tables = [cost * (problem.most > 0) for cost in costs]
-        tables += [_cells(each)[None] for each in balances] + [
+        tables += [_domain_keys(each)[None] for each in balances] + [
             each.topology.domains[None] for each in gatherings
         ]
         alike = limits.grouped(limits.alike.domains[None], *tables) if tables else limits.alike
@@ -45,12 +48,12 @@ class Grouping:
         most = np.minimum(np.reshape(sums, (len(sums), len(problem.classes))), problem.sizes)
         self.group, self.pod_class = np.nonzero(most)
         self.most: Ints = most[self.group, self.pod_class]
-        """By seat, like `group` and `kind`."""
+        """Each cell's upper bound. `group` and `pod_class` are by cell too."""
         self.rows = self._limit_rows()
         self.rises: list[int] = []
         """For each balance, how far its lowest domain can rise."""
         self.choices: list[list[Ints]] = []
-        """For each gathering, sets of seats of which only one may be used."""
+        """For each gathering, sets of cells of which only one may be used."""
         if not self.is_coarse:
             for balance in balances:
                 self._add_balance(balance)
@@ -61,22 +64,22 @@ class Grouping:
         edges = np.searchsorted(self.group, np.arange(len(self._firsts) + 1))
         for group, members in enumerate(self.groups.members):
             tick()
-            seats = np.arange(edges[group], edges[group + 1])
+            cells = np.arange(edges[group], edges[group + 1])
             for row in np.flatnonzero(limits.binds[:, members].any(axis=1)).tolist():
-                demand = limits.demand[self.pod_class[seats], limits.limit_at[row, members[0]]]
+                demand = limits.demand[self.pod_class[cells], limits.limit_at[row, members[0]]]
                 unit = max(int(np.gcd.reduce(demand)), 1)
                 room = sum((limits.room[row, members] // unit).tolist())
-                rows.append(Row(seats[demand > 0], demand[demand > 0] // unit, room))
+                rows.append(Row(cells[demand > 0], demand[demand > 0] // unit, room))
         for limit in limits.shared:
             tick()
             demand = np.zeros_like(self.problem.sizes)
             demand[list(limit.demand)] = list(limit.demand.values())
             inside = np.isin(self.group, self.groups.domains[limit.nodes]) & (demand[self.pod_class] > 0)
             rows.append(Row(np.flatnonzero(inside), demand[self.pod_class[inside]], int(limit.room)))
-        return [row for row in rows if len(row.seats)]
+        return [row for row in rows if len(row.cells)]
 
     def _add_balance(self, balance: Balance) -> None:
-        """No domain is under the lowest, and none is over it by more than the skew."""
+        """Adds rows that keep each domain at or over the lowest, and over it by no more than the skew."""
         topology, counts, problem = balance.topology, balance.counts, self.problem
         weights, own = np.zeros_like(problem.sizes), np.zeros_like(problem.sizes)
         weights[list(balance.weights)], own[balance.classes] = list(balance.weights.values()), 1
@@ -87,56 +90,56 @@ class Grouping:
         keys = np.where(domains < 0, -1, self.group) if topology.is_per_node else domains
         for key in np.unique(keys[keys >= 0]).tolist():
             tick()
-            seats = np.flatnonzero(keys == key)
+            cells = np.flatnonzero(keys == key)
             there = (
                 counts[topology.domains[self.groups.members[key]] if topology.is_per_node else [key]] - lowest
             )
             for demand, room, sign in ((-weights, there, 1), (own, np.maximum(balance.skew - there, 0), -1)):
-                if len(used := seats[demand[self.pod_class[seats]] != 0]):
+                if len(used := cells[demand[self.pod_class[cells]] != 0]):
                     self.rows.append(
                         Row(used, demand[self.pod_class[used]], int(room.sum()), (number, sign * len(there)))
                     )
 
     def _choice(self, gathering: Gathering) -> list[Ints]:
-        seats = np.flatnonzero(np.isin(self.pod_class, gathering.classes))
-        domains = gathering.topology.domains[self._firsts][self.group[seats]]
-        return [seats[domains == domain] for domain in np.unique(domains)]
+        cells = np.flatnonzero(np.isin(self.pod_class, gathering.classes))
+        domains = gathering.topology.domains[self._firsts][self.group[cells]]
+        return [cells[domains == domain] for domain in np.unique(domains)]
 
     def least(self, cost: Ints) -> Ints:
-        """By seat, the least of a cost over the nodes that can take the kind."""
+        """Returns each cell's least cost, over those of its nodes that can take its class."""
         costs = np.where(self.problem.most > 0, cost, cost.max(initial=0))
         least = [costs[:, members].min(axis=1) for members in self.groups.members]
         return np.reshape(least, (len(least), len(cost)))[self.group, self.pod_class].astype(np.int64)
 
     def write(self, script: smt.Script) -> list[smt.Int]:
-        """All of it, in whole numbers. Gives the number placed of each kind."""
-        seats = [script.number(f"seat {number}", most) for number, most in enumerate(self.most.tolist())]
+        """Adds all the conditions to a script, in whole numbers, and returns the number placed of each class."""
+        cells = [script.number(f"cell {number}", most) for number, most in enumerate(self.most.tolist())]
         rises = [script.number(f"rise {number}", most) for number, most in enumerate(self.rises)]
         for row in self.rows:
-            terms = [*map(smt.times, row.demand.tolist(), (seats[seat] for seat in row.seats))]
+            terms = [*map(smt.times, row.demand.tolist(), (cells[cell] for cell in row.cells))]
             terms += [smt.times(row.level[1], rises[row.level[0]])] if row.level else []
             script.require(smt.at_most(smt.total(terms), row.room))
         for choice in self.choices:
-            used = (smt.any_of(smt.positive(seats[seat]) for seat in each) for each in choice)
+            used = (smt.any_of(smt.positive(cells[cell]) for cell in each) for each in choice)
             script.require(smt.at_most(smt.total(smt.choose(is_used, 1) for is_used in used), 1))
         placed = []
         for pod_class, most in enumerate(self.problem.ceilings.tolist()):
-            placed.append(smt.total(seats[seat] for seat in np.flatnonzero(self.pod_class == pod_class)))
+            placed.append(smt.total(cells[cell] for cell in np.flatnonzero(self.pod_class == pod_class)))
             script.require(smt.at_most(placed[-1], most))
         return placed
 
 
-def _cells(balance: Balance) -> Ints:
-    """For each node, its domain or, where each node is a domain, its count. -1 for a node in none."""
+def _domain_keys(balance: Balance) -> Ints:
+    """Returns each node's domain or, where each node is a domain, its count. A node in none has -1."""
     topology = balance.topology
     return np.append(balance.counts, -1)[topology.domains] if topology.is_per_node else topology.domains
 
 
 def coarsened(problem: Problem, groups: Topology) -> Topology:
-    """As fine as a quick program allows. Any grouping that keeps each group under the same limits is sound."""
+    """Merges groups until the program is quick. Any grouping is sound if each group is under the same limits."""
     limits, most = problem.limits, problem.most
     for steps in (8, 3, 0):
-        if np.count_nonzero(most[:, [members[0] for members in groups.members]]) <= _MOST_SEATS:
+        if np.count_nonzero(most[:, [members[0] for members in groups.members]]) <= _MOST_CELLS:
             break
         levels = (limits.room * limits.unit * steps).astype(np.int64)
         groups = limits.grouped(levels, limits.limit_at, *([most > 0] if steps == 8 else []))

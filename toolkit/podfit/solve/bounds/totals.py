@@ -1,4 +1,4 @@
-"""Bounds from the number of pods of each kind that are placed, wherever they go."""
+"""Bounds that follow from how many pods of each class are placed, wherever they go."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -21,7 +21,7 @@ class Cut(NamedTuple):
     """In every true placement, the prices of the placed pods add up to no more than the budget."""
 
     prices: tuple[int, ...]
-    """By kind."""
+    """The price of one pod of each class."""
     budget: int
     per_cost: int = 0
     """What each unit of a score's cost adds to the budget."""
@@ -53,7 +53,7 @@ def add_totals(
 
 
 class Totals:
-    """Z3, told how the numbers `placed` of each kind are tied. By default only the cuts tie them."""
+    """Proves bounds with Z3, from the cuts and from any script in `tied` that constrains each class's total."""
 
     def __init__(
         self,
@@ -64,7 +64,7 @@ class Totals:
         tied: tuple[smt.Script, Sequence[smt.Int]] | None = None,
     ) -> None:
         script, placed = tied or (smt.Script(), [])
-        placed = placed or [script.number(f"kind {k}", n) for k, n in enumerate(problem.ceilings.tolist())]
+        placed = placed or [script.number(f"class {k}", n) for k, n in enumerate(problem.ceilings.tolist())]
         cost = 0 if score.cost is None else script.integer("the cost")
         script.require(smt.at_most(0, cost))
         for cut in cuts:
@@ -76,11 +76,11 @@ class Totals:
         self._value = smt.total([_weighted(score.worth.tolist(), placed), smt.times(-1, cost)])
 
     def proves(self, bound: int) -> bool:
-        """For a bound that holds in fractions too, which takes Z3 no search."""
+        """Whether Z3 proves the bound. It is meant for one that also holds in fractions, which needs no search."""
         return self._prover.check(smt.at_most(bound + 1, self._value), effort=_EFFORT * 300) == "infeasible"
 
     def least_bound(self, found: int, bound: int, level: int) -> int:
-        """Whole numbers leave gaps that a linear program does not see. `bound` is proved already."""
+        """Lowers a proved `bound` by bisection, since whole numbers leave gaps that a linear program misses."""
         while found < bound:
             middle = (found + bound) // 2
             verdict = self._prover.check(

@@ -1,1 +1,1 @@
-"""What all searches share: the problem, plans and their replay, scores and the incumbent."""
+"""What all searches share: the problem, plans and their replay, scores, the incumbent, symmetry and effort."""

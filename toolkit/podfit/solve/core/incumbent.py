@@ -1,4 +1,4 @@
-"""Where a search stands: the best plan so far, and what is proved about any other."""
+"""The incumbent, which is the best plan so far, and the bounds that are proved on any other plan."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from podfit.solve.core.scores import Floor, Score
 
 
 class Incumbent:
-    """Each score is a tier, and counts for more than all later ones.
+    """The scores are optimised lexicographically: each is a tier, and counts for more than all later ones.
 
     A tier's bound holds for the plans that do as well as `best` on the earlier tiers.
     """
@@ -18,10 +18,10 @@ class Incumbent:
         self.values = [0] * len(scores)
         self.bounds = [score.ceiling(problem) for score in scores]
         self.target: int | None = None
-        """Where set, all that matters is whether the first tier can reach it."""
+        """If this is set, the search asks only whether the first tier can reach it."""
 
     def is_proved(self, tiers: int) -> bool:
-        """Whether `best` is the best by the first so many scores."""
+        """Whether `best` is proved optimal on the first `tiers` scores."""
         return all(map(self.is_settled, range(tiers)))
 
     def is_settled(self, tier: int) -> bool:
@@ -30,7 +30,7 @@ class Incumbent:
         return self.values[tier] >= self.bounds[tier]
 
     def offer(self, plan: Plan) -> bool:
-        """Keeps the plan if it is better, and says so."""
+        """Keeps the plan if it is better than the incumbent, and returns whether it was."""
         values = [score.of(self.problem, plan) for score in self.scores]
         if (values, len(plan.placed)) <= (self.values, len(self.best.placed)):
             return False
@@ -44,10 +44,10 @@ class Incumbent:
         self.bounds[tier] = min(self.bounds[tier], bound)
 
     def floors(self, tier: int) -> list[Floor]:
-        """Doing as well as `best` on the earlier tiers."""
+        """Returns the conditions for doing as well as `best` on the earlier tiers."""
         return list(map(Floor, self.scores[:tier], self.values))
 
     def goal(self, tier: int, stride: int = 1) -> list[Floor]:
-        """That, and doing better on this one."""
+        """Returns those floors, and one for doing better on this tier by `stride`."""
         least = self.target or min(self.values[tier] + stride, self.bounds[tier])
         return [*self.floors(tier), Floor(self.scores[tier], least)]

@@ -1,4 +1,4 @@
-"""The rules' limits as arrays."""
+"""The rules' linear limits, as arrays."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -14,7 +14,7 @@ Floats = NDArray[np.float64]
 
 
 class LimitTable:
-    """Limits with a room on each node are laid in rows: those over different nodes can share a row."""
+    """A table with a column for each node. Limits over different nodes can share one of its rows."""
 
     def __init__(self, limits: Sequence[Limit], most: Ints) -> None:
         self._most = most
@@ -33,13 +33,13 @@ class LimitTable:
                 own.append((limit, binds))
 
         self.demand: Ints = np.zeros((classes, len(own) + 1), dtype=np.int64)
-        """By kind and limit. The last limit, -1, is the absence of one."""
+        """One pod's demand, by class and limit. The last limit, -1, stands for none."""
         rows = _rows_for([limit for limit, _ in own], nodes)
         shape = (max(rows, default=-1) + 1, nodes)
         self.limit_at: Ints = np.full(shape, -1, dtype=np.int64)
         self.room: Ints = np.zeros(shape, dtype=np.int64)
         self.binds: Mask = np.zeros(shape, dtype=np.bool_)
-        """Where the pods that could come might need more than there is."""
+        """True where the pods that could come might need more than there is."""
         self.unit: Floats = np.zeros(shape)
         """One over the largest room for the same resource, and 0 for limits that are no resource."""
         largest: dict[str, int] = {}
@@ -66,11 +66,11 @@ class LimitTable:
 
     @cached_property
     def alike(self) -> Topology:
-        """Groups of nodes that no limit tells apart. A node that can take no pod is in none."""
+        """The classes of nodes that no limit tells apart. A node that can take no pod is in none."""
         return self.grouped(self._most, self.room * self.binds, np.where(self.binds, self.limit_at, -1))
 
     def grouped(self, *tables: Ints | Mask) -> Topology:
-        """The usable nodes, grouped by their columns in these tables and by their shared limits."""
+        """Groups the usable nodes by their columns in these tables, and by their shared limits."""
         columns = np.ascontiguousarray(np.vstack([*tables, self.shared_sets]).T)
         usable = (self._most.sum(axis=0) > 0).tolist()
         return Topology(

@@ -1,4 +1,4 @@
-"""Pods to place, grouped into kinds, with everything about them that does not change during a search."""
+"""The pods to place, in equivalence classes, with everything about them that stays the same during a search."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -30,9 +30,9 @@ class Plan:
 
 
 class Problem:
-    """`switchable` taints may be lifted or kept, as suits the placement. Only `nodes` take pods.
+    """The pods are to be placed after `start`, only on `nodes`, and with any of the `switchable` taints lifted.
 
-    Pods with different `tag`s are never of one kind. Each of the `gangs` is placed whole or not at all.
+    Pods are in one class if no rule and no `tag` tells them apart. Each gang is placed whole or not at all.
     """
 
     def __init__(
@@ -59,7 +59,7 @@ class Problem:
         self.sizes: Ints = np.array([len(members) for members in self.classes], dtype=np.int64)
         allowed = np.ones(len(self.snapshot.nodes), dtype=np.bool_) if nodes is None else nodes
         self.most: Ints = np.outer(self.sizes, allowed)
-        """For each kind and node, a number of pods that no placement exceeds."""
+        """For each class and node, a number of pods that no placement exceeds."""
         self.batch = Batch(self.classes, self.start, switchable, self.most)
         self._narrow_to_candidates()
         self.limits = LimitTable(self._collect_limits(), self.most)
@@ -74,16 +74,16 @@ class Problem:
                 self.most[pod_class] = 0
 
     def _collect_limits(self) -> list[Limit]:
-        """Each narrows `most` before the next is made, so later rules can build on it."""
+        """Returns the rules' limits. Each narrows `most` at once, so that later rules can build on it."""
         limits = []
         for rule in self.filters.rules:
             for limit in rule.limits(self.batch) if self.classes else ():
                 tick()
                 if limit.demand and len(limit.nodes):
                     limits.append(limit)
-                    seats = np.ix_(np.array([*limit.demand]), limit.nodes)
+                    table = np.ix_(np.array([*limit.demand]), limit.nodes)
                     demand = np.fromiter(limit.demand.values(), dtype=np.int64)[:, None]
-                    self.most[seats] = np.minimum(self.most[seats], limit.room // demand)
+                    self.most[table] = np.minimum(self.most[table], limit.room // demand)
         for gang in self.gangs:
             if (self.most[gang].sum(axis=1) < self.sizes[gang]).any():
                 self.most[gang] = 0
@@ -91,12 +91,12 @@ class Problem:
 
     @cached_property
     def ceilings(self) -> Ints:
-        """For each kind, a number of pods that no placement exceeds."""
+        """For each class, a number of pods that no placement exceeds."""
         return np.asarray(np.minimum(self.sizes, self.most.sum(axis=1)))
 
     @cached_property
     def watched(self) -> dict[int, set[int]]:
-        """For each kind whose turn matters, the kinds that it must know to be before or after it."""
+        """For each class whose turn matters, the classes that it must know to be before or after it."""
         weighing: dict[Measure, set[int]] = {}
         watched: dict[int, set[int]] = {}
         for pod_class, pod in enumerate(self.batch.pods):
@@ -121,20 +121,20 @@ class Problem:
 
     @cached_property
     def ordered_classes(self) -> set[int]:
-        """The others can all come last, in any order."""
+        """The classes whose order matters. All others can come last, in any order."""
         if self.has_nominations:
             return set(range(len(self.classes)))
         return set(self.watched).union(*self.watched.values())
 
     def counts(self, plan: Plan) -> Ints:
-        """The pods placed, by kind."""
+        """Returns the number of placed pods in each class."""
         classes = np.array([self.class_of[pod] for pod in plan.placed], dtype=np.int64)
         return np.bincount(classes, minlength=len(self.classes))
 
     def assignment(self, plan: Plan) -> Ints:
-        """The pods placed, by kind and node."""
-        seats = np.zeros_like(self.most)
+        """Returns the number of placed pods for each class and node."""
+        table = np.zeros_like(self.most)
         for pod, node, _ in plan.steps:
             if node is not None:
-                seats[self.class_of[pod], node.index] += 1
-        return seats
+                table[self.class_of[pod], node.index] += 1
+        return table

@@ -45,6 +45,27 @@ def carried(plan: Plan, snapshot: Snapshot, among: Container[Pod] | None = None)
     return Plan(tuple(state.steps))
 
 
+def salvaged(start: State, steps: Iterable[Step], after: Plan | None = None) -> Plan:
+    """Returns `after` with those steps that pass, with other devices if need be. A failed step is retried later."""
+    filters, state = start.snapshot.derive(Filters), start.after(after.steps if after else ())
+    placed = {step.pod for step in state.steps if step.node}
+    waiting, before = list(steps), -1
+    while before < (before := len(state.steps)):
+        failed = []
+        for step in waiting:
+            tick()
+            pod, node, picks = step
+            if node is None or pod in placed:
+                continue
+            if found := (picks and filters.admit(pod, node, state, picks)) or filters.admit(pod, node, state):
+                state.take(found)
+                placed.add(pod)
+            else:
+                failed.append(step)
+        waiting = failed
+    return Plan(tuple(state.steps[len(start.steps) :]), start.lifted)
+
+
 def step_by_names(snapshot: Snapshot, pod: Pod, node: Node | None, names: Sequence[PickNames]) -> Step:
     """Returns an untested step with the named devices, or with no devices if the snapshot lacks any of them."""
     if node is None or not names:

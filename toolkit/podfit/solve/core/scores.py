@@ -14,14 +14,14 @@ from podfit.solve.core.problem import Plan, Problem
 
 @dataclass(frozen=True, eq=False)
 class Score:
-    """A sum over the placed pods. More is better."""
+    """An objective to maximise, which is a sum over the placed pods."""
 
     worth: Ints
-    """By kind."""
+    """What a placed pod earns, by class."""
     cost: Ints | None = None
-    """By kind and node, taken off the worth."""
+    """What is taken off its worth, by class and node."""
     is_rank: bool = False
-    """Whether the cost is only a floor, and the ranks of the chosen alternatives are what counts."""
+    """Whether the cost is only a lower bound, and the ranks of the chosen alternatives are what counts."""
 
     def of(self, problem: Problem, plan: Plan) -> int:
         earned = dot(self.worth, problem.counts(plan))
@@ -35,13 +35,13 @@ class Score:
         return rank_of(step) if self.is_rank else self.cost.item(problem.class_of[step.pod], step.node.index)
 
     def least_costs(self, problem: Problem) -> Ints:
-        """By kind."""
+        """Returns the least cost of a pod of each class."""
         if self.cost is None or not self.cost.size:
             return np.zeros_like(self.worth)
         return np.asarray(np.where(problem.most > 0, self.cost, self.cost.max()).min(axis=1))
 
     def ceiling(self, problem: Problem, floors: Sequence["Floor"] = ()) -> int:
-        """A bound that needs no search."""
+        """Returns an upper bound that needs no search."""
         gains, fewest = self.worth - self.least_costs(problem), np.zeros_like(self.worth)
         for score, least in floors:
             if score.cost is None and least == dot(score.worth, problem.ceilings):
@@ -53,29 +53,31 @@ class Score:
 
 
 class Floor(NamedTuple):
+    """The condition that a score is at least so much."""
+
     score: Score
     least: int
 
 
 def dot(first: Ints, second: Ints) -> int:
-    """Exact, however large."""
+    """Returns the dot product in exact integers, however large it is."""
     return sum(a * b for a, b in zip(first.tolist(), second.tolist(), strict=True))
 
 
 def rank_of(step: Step) -> int:
-    """0 where every request has its first choice."""
+    """Returns the sum of the ranks of the step's alternatives, which is 0 if all are first choices."""
     return sum(
         alternative.rank for _, alternative in {pick[:2] for pick in step.picks if pick.alternative.rank}
     )
 
 
 def weighed(problem: Problem, weight: Callable[[Pod], int]) -> Score:
-    """The problem must have been tagged so that pods of one kind weigh the same."""
+    """Returns the score that adds up these weights. The problem's `tag` must keep unequal weights apart."""
     return Score(np.array([weight(pod) for pod in problem.batch.pods], dtype=np.int64))
 
 
 def by_priority(problem: Problem, score: Score) -> list[Score]:
-    """The score of the highest priority's pods, then of the next, and so on."""
+    """Splits a score into one for each priority, the highest first."""
     priorities = np.array([pod.profile.priority for pod in problem.batch.pods], dtype=np.int64)
     levels = np.unique(priorities[score.worth > 0])[::-1]
     return [Score(score.worth * (priorities == level)) for level in levels]

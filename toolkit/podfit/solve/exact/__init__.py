@@ -1,1 +1,1 @@
-"""The exact Z3 encoding, and the rungs that search with it."""
+"""The exact Z3 encoding, and the stages of the search that use it."""

@@ -1,4 +1,4 @@
-"""The exact encoding: its models are the true placements. Also its relaxation, which knows no order."""
+"""The exact encoding, whose models are the true placements, and its relaxation that ignores the order of pods."""
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
@@ -11,18 +11,19 @@ import z3
 from podfit.model.clock import tick
 from podfit.model.snapshot import Pod
 from podfit.rules import smt
-from podfit.rules.census import Ints, Topology
+from podfit.rules.census import Ints
 from podfit.rules.rule import Rule, Unit
 from podfit.rules.state import Step
 from podfit.solve.backends.prover import Prover, Verdict
 from podfit.solve.core.problem import Plan, Problem
 from podfit.solve.core.scores import Floor, Score
+from podfit.solve.core.symmetry import node_classes
 from podfit.solve.exact.nominations import Nominations
 from podfit.solve.exact.turns import AtMoment, AtTheEnd, ComingLast
 from podfit.solve.exact.variables import Variables
 
 Form = Literal["exact", "named", "unordered"]
-""""named" gives every pod its own variables, so that constraints can tell equal pods apart."""
+"""The form "named" gives every pod its own variables, so that constraints can tell equal pods apart."""
 
 
 class Outcome(NamedTuple):
@@ -31,11 +32,11 @@ class Outcome(NamedTuple):
 
 
 def size_of(problem: Problem, form: Form) -> int:
-    """Roughly how many terms the encoding has."""
-    seats = (problem.most > 0).sum(axis=1)
+    """Returns roughly how many terms the encoding has."""
+    counts = (problem.most > 0).sum(axis=1)
     timed = [] if form == "unordered" else sorted(problem.ordered_classes)
     turns = int(problem.sizes[timed].sum())
-    return int(seats.sum()) + int(problem.sizes[timed] @ seats[timed]) * (1 + turns // 8)
+    return int(counts.sum()) + int(problem.sizes[timed] @ counts[timed]) * (1 + turns // 8)
 
 
 class Encoding:
@@ -77,17 +78,17 @@ class Encoding:
         return any(rule.allocates and rule.watches(pod) for rule in self.problem.filters.concerning(pod))
 
     def _require_limits(self) -> None:
-        limits, seats = self.problem.limits, self.variables.on_node
+        limits, counts = self.problem.limits, self.variables.on_node
         classes_on = [np.flatnonzero(column).tolist() for column in self.problem.most.T]
         for row, node in np.argwhere(limits.binds).tolist():
             demand = limits.demand[classes_on[node], limits.limit_at[row, node]].tolist()
             self._require_within(
-                zip(demand, (seats[k][node] for k in classes_on[node]), strict=True),
+                zip(demand, (counts[k][node] for k in classes_on[node]), strict=True),
                 limits.room.item(row, node),
             )
         for limit in limits.shared:
             nodes = limit.nodes.tolist()
-            terms = ((amount, seats[k].get(node, 0)) for k, amount in limit.demand.items() for node in nodes)
+            terms = ((amount, counts[k].get(node, 0)) for k, amount in limit.demand.items() for node in nodes)
             self._require_within(terms, int(limit.room))
 
     def _require_within(self, terms: Iterable[tuple[int, smt.Int]], room: int) -> None:
@@ -114,22 +115,17 @@ class Encoding:
         tick()
 
     def sort_equal_nodes(self, scores: Sequence[Score]) -> None:
-        """Of nodes that could swap their pods without changing these scores, the earlier get the larger loads."""
+        """Breaks symmetry: of nodes that could swap their pods at equal scores, the earlier get larger loads."""
         problem = self.problem
-        traits = [t for rule in problem.filters.rules for t in rule.node_symmetry(problem.batch)]
-        traits += [[column.tobytes() for column in s.cost.T] for s in scores if s.cost is not None]
-        groups = Topology(
-            None if group < 0 or problem.start.nominees.get(node) else (group, *(t[node] for t in traits))
-            for node, group in enumerate(problem.limits.alike.domain_of)
-        )
-        for members in groups.members:
+        costs = [[column.tobytes() for column in s.cost.T] for s in scores if s.cost is not None]
+        for members in node_classes(problem, *costs).members:
             classes = np.flatnonzero(problem.most[:, members[0]])
             bulkiest = classes[
                 np.argsort(problem.most[classes, members[0]] / problem.sizes[classes], kind="stable")
             ][0]
             for first, second in pairwise(members):
-                seats = self.variables.on_node[bulkiest]
-                self.script.require(smt.at_most(seats[second], seats[first]))
+                counts = self.variables.on_node[bulkiest]
+                self.script.require(smt.at_most(counts[second], counts[first]))
 
     def term(self, score: Score) -> smt.Int:
         terms = [
@@ -139,16 +135,16 @@ class Encoding:
         if score.is_rank:
             terms += [smt.times(-1, rank) for rank in self.devices.ranks()]
         elif score.cost is not None:
-            for costs, seats in zip(score.cost.tolist(), self.variables.on_node, strict=True):
-                terms += [smt.times(-costs[node], count) for node, count in seats.items()]
+            for costs, counts in zip(score.cost.tolist(), self.variables.on_node, strict=True):
+                terms += [smt.times(-costs[node], count) for node, count in counts.items()]
         return smt.total(terms)
 
     def reaches(self, floors: Iterable[Floor]) -> list[smt.Bool]:
-        """Conditions for `solve`."""
+        """Returns these floors as conditions for `solve`."""
         conditions = []
         for score, least in floors:
             if score.cost is None and least == score.ceiling(self.problem):
-                # Saying it for each kind lets Z3 propagate where a sum would make it search.
+                # Saying it for each class lets Z3 propagate where a sum would make it search.
                 classes = np.flatnonzero(score.worth).tolist()
                 ceilings = self.problem.ceilings.tolist()
                 conditions.append(
@@ -167,7 +163,7 @@ class Encoding:
     def solve(
         self, *conditions: smt.Bool, effort: int | None = None, foreign: Sequence[z3.BoolRef] = ()
     ) -> Outcome:
-        """A plan that meets the conditions, replayed through the plain tests. Not for the unordered form."""
+        """Finds a plan that meets the conditions, and replays it. The unordered form has no plans."""
         while (verdict := self.prover.check(*conditions, effort=effort, foreign=foreign)) == "feasible":
             plan, filters = self._plan(), self.problem.filters
             state = self.problem.start.after(lifted=plan.lifted)
@@ -182,28 +178,28 @@ class Encoding:
         return Outcome(verdict)
 
     def assignment(self) -> Ints:
-        """The last model's pods, by kind and node."""
-        seats = np.zeros_like(self.problem.most)
-        for (unit, node), pods in self._seated().items():
-            seats[unit.pod_class, node] += len(pods)
-        return seats
+        """Returns the last model's number of pods for each class and node."""
+        counts = np.zeros_like(self.problem.most)
+        for (unit, node), pods in self._located().items():
+            counts[unit.pod_class, node] += len(pods)
+        return counts
 
-    def _seated(self) -> dict[tuple[Unit, int], Sequence[Pod]]:
-        seated = {}
+    def _located(self) -> dict[tuple[Unit, int], Sequence[Pod]]:
+        located = {}
         for unit in self.variables.units:
             taken = 0
             for node, term in unit.on.items() if self.prover.value(unit.placed) else ():
                 if count := self.prover.value(term):
-                    seated[unit, node] = unit.pods[taken : taken + count]
+                    located[unit, node] = unit.pods[taken : taken + count]
                     taken += count
-        return seated
+        return located
 
     def _plan(self) -> Plan:
-        value, seated, nodes = self.prover.value, self._seated(), self.problem.snapshot.nodes
-        picks = self.devices.picks(seated, value)
+        value, located, nodes = self.prover.value, self._located(), self.problem.snapshot.nodes
+        picks = self.devices.picks(located, value)
         events = [
             (self.variables.turn_of.get(unit), Step(pod, nodes[node], tuple(picks.get(pod, ()))))
-            for (unit, node), pods in seated.items()
+            for (unit, node), pods in located.items()
             for pod in pods
         ]
         losses = self._nominations.losses if self._nominations else {}

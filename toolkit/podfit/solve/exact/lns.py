@@ -1,4 +1,4 @@
-"""A few nodes of a large problem, with their pods taken off, as a small problem of its own."""
+"""Large neighbourhood search (LNS; Shaw, 1998): a few nodes, with their pods taken off, as a small problem."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,11 +11,11 @@ from podfit.rules.state import State, Step
 from podfit.solve.core.problem import Plan, Problem
 from podfit.solve.core.scores import Floor, Score
 
-_MOST_NEWCOMERS = 24
+_MOST_UNPLACED = 24
 
 
 class Neighbourhood:
-    """Around a pod that is unplaced, or that costs more than it might, by the last of the `scores`."""
+    """The nodes around a pod that is unplaced, or that costs more than it might by the last of the `scores`."""
 
     def __init__(self, whole: Problem, plan: Plan, scores: Sequence[Score], width: int, seed: int) -> None:
         self._whole, self._plan, self._random = whole, plan, np.random.default_rng(seed)
@@ -23,7 +23,7 @@ class Neighbourhood:
         pod_class, nodes = self._focus(scores[-1], width)
         state, freed = self._without(nodes)
         self._kept = tuple(state.steps[len(whole.start.steps) :])
-        pods = [*(step.pod for step in freed), *self._newcomers(pod_class, nodes, scores)]
+        pods = [*(step.pod for step in freed), *self._unplaced_pods(pod_class, nodes, scores)]
         gangs: dict[int, list[Pod]] = defaultdict(list)
         gang_of = {pod_class: number for number, gang in enumerate(whole.gangs) for pod_class in gang}
         for pod in pods:
@@ -34,11 +34,11 @@ class Neighbourhood:
         self.scores = [score.for_classes(classes) for score in scores]
         before = Plan(tuple(freed))
         self.floors = [Floor(score, score.of(self.problem, before)) for score in self.scores]
-        """What the pods that were taken off had earned."""
+        """The scores that the pods had earned before they were taken off."""
         split = [n for n, members in gangs.items() if len(members) < whole.sizes[whole.gangs[n]].sum()]
         must = Score(np.array([gang_of.get(pod_class) in split for pod_class in classes], dtype=np.int64))
-        self.duties = [Floor(must, int(must.worth @ self.problem.sizes))] if split else []
-        """The rest of a gang that stays must be placed again."""
+        self.gang_floors = [Floor(must, int(must.worth @ self.problem.sizes))] if split else []
+        """Where part of a gang stays, the rest of it must be placed again."""
 
     def _focus(self, score: Score, width: int) -> tuple[int, Mask]:
         whole, random = self._whole, self._random
@@ -51,14 +51,14 @@ class Neighbourhood:
             pod_class, nodes[step.node.index] = whole.class_of[step.pod], True
         else:
             pod_class = int(random.choice(needy if len(needy) else len(whole.classes)))
-        seats = whole.assignment(self._plan)
-        appeal = self._free_room(seats) + 0.02
+        assignment = whole.assignment(self._plan)
+        appeal = self._free_room(assignment) + 0.02
         suits = (whole.most[pod_class] > 0) * (
             1 if score.cost is None else 0.05 + (score.cost[pod_class] <= least[pod_class])
         )
         self._draw(nodes, appeal * suits, (width + 1) // 2)
         # The other nodes are where the pods that make way might go.
-        movers = [pod_class, *np.flatnonzero(seats[:, nodes].any(axis=1)).tolist()]
+        movers = [pod_class, *np.flatnonzero(assignment[:, nodes].any(axis=1)).tolist()]
         self._draw(
             nodes,
             appeal * (0.01 * whole.most.any(axis=0) + (whole.most[movers] > 0).mean(axis=0)),
@@ -66,9 +66,9 @@ class Neighbourhood:
         )
         return pod_class, nodes
 
-    def _free_room(self, seats: np.ndarray) -> np.ndarray:
+    def _free_room(self, assignment: np.ndarray) -> np.ndarray:
         limits = self._whole.limits
-        used = np.take_along_axis(limits.demand.T.astype(float) @ seats, limits.limit_at, axis=0)
+        used = np.take_along_axis(limits.demand.T.astype(float) @ assignment, limits.limit_at, axis=0)
         return np.asarray((np.maximum(limits.room - used, 0) * limits.unit).sum(axis=0))
 
     def _draw(self, nodes: Mask, weights: np.ndarray, count: int) -> None:
@@ -77,7 +77,7 @@ class Neighbourhood:
             nodes[self._random.choice(len(nodes), count, replace=False, p=weights / weights.sum())] = True
 
     def _without(self, nodes: Mask) -> tuple[State, list[Step]]:
-        """Pods elsewhere that depended on those taken off come off too, and their nodes join in."""
+        """Takes the pods off these nodes. Pods that depended on them come off too, and their nodes join `nodes`."""
         whole, freed = self._whole, []
         state, ordered = whole.start.after(lifted=self._plan.lifted), whole.ordered_classes
         for step in self._plan.steps:
@@ -90,7 +90,7 @@ class Neighbourhood:
         nodes[[step.node.index for step in freed if step.node]] = True
         return state, freed
 
-    def _newcomers(self, first: int, nodes: Mask, scores: Sequence[Score]) -> list[Pod]:
+    def _unplaced_pods(self, first: int, nodes: Mask, scores: Sequence[Score]) -> list[Pod]:
         whole, pods = self._whole, list[Pod]()
         room = whole.most[:, nodes].sum(axis=1)
         useful = np.any([score.worth > 0 for score in scores], axis=0)
@@ -99,7 +99,7 @@ class Neighbourhood:
         gang_of = {pod_class: gang for gang in whole.gangs for pod_class in gang}
         seen: set[int] = set()
         for pod_class in (first, *others):
-            if pod_class not in seen and len(pods) < _MOST_NEWCOMERS:
+            if pod_class not in seen and len(pods) < _MOST_UNPLACED:
                 seen.update(gang_of.get(pod_class, [pod_class]))
                 waiting = [
                     p
@@ -108,10 +108,10 @@ class Neighbourhood:
                     if p not in self._plan.placed
                 ]
                 pods += (
-                    waiting if pod_class in gang_of else waiting[: min(room[pod_class], _MOST_NEWCOMERS // 3)]
+                    waiting if pod_class in gang_of else waiting[: min(room[pod_class], _MOST_UNPLACED // 3)]
                 )
         return pods
 
     def joined(self, part: Plan) -> Plan:
-        """The whole plan, with this for the neighbourhood."""
+        """Returns the whole plan, with `part` as the neighbourhood's placement."""
         return Plan(self._kept + part.steps, self._plan.lifted)

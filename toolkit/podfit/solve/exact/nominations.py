@@ -17,7 +17,7 @@ class Loss(NamedTuple):
     happens: str
     moment: Moment
     lacks_devices: dict[int, str]
-    """By node. These are free at first, and `correct` ties them down where a model gets one wrong."""
+    """A variable for each node. Each is free until a model gets it wrong, and `correct` then constrains it."""
 
 
 class Nominations:

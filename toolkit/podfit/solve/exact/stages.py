@@ -1,4 +1,4 @@
-"""The rungs of the ladder that search with Z3: on the whole problem, on it without order, and on parts."""
+"""The stages of the search that use Z3: on the whole problem, on it without order, and on neighbourhoods."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -14,10 +14,10 @@ from podfit.solve.exact.lns import Neighbourhood
 from podfit.solve.heuristics.greedy import pack
 
 _EFFORT = 50_000
-"""Z3's steps at level 0. Each level triples them."""
+"""Z3's steps in round 0."""
 _TINY, _SMALL, _LARGEST = 100, 2_500, 400_000
-"""Terms in an encoding that is tried before all else, at level 1, and at any level."""
-_LARGEST_PART = 40_000
+"""The most terms in an encoding that is tried before all else, in round 1, and in any round."""
+_LARGEST_NEIGHBOURHOOD = 40_000
 
 
 class ExactStages:
@@ -42,7 +42,7 @@ class ExactStages:
         return encoding
 
     def solve_if_small(self, tier: int, level: int, realise: Callable[[Ints], None]) -> None:
-        """`realise` looks for an order in which so many pods of each kind can go to each node."""
+        """Tries the encodings that are small enough. `realise` seeks an order for an unordered assignment."""
         most = min(_SMALL * 3 ** (level - 1), _LARGEST)
         exact, unordered = size_of(self._problem, "exact"), size_of(self._problem, "unordered")
         if (
@@ -67,7 +67,7 @@ class ExactStages:
                 return
 
     def solve(self, tier: int, level: int, *, fills: bool = True) -> None:
-        """With `fills`, packing adds what it can to each model."""
+        """Tightens the tier's value and bound with the exact encoding. With `fills`, packing adds to each model."""
         incumbent = self._incumbent
         # The bound is often reached, and asking for all of it constrains Z3 the most.
         stride = 1 if incumbent.target else incumbent.bounds[tier] - incumbent.values[tier]
@@ -83,7 +83,7 @@ class ExactStages:
             gap = incumbent.bounds[tier] - incumbent.values[tier]
             stride = 1 if verdict == "unknown" else max(min(stride, gap // 2), 1)
 
-    def solve_parts(self, tier: int, level: int) -> None:
+    def solve_neighbourhoods(self, tier: int, level: int) -> None:
         incumbent, problem = self._incumbent, self._problem
         usable, failures = int(problem.most.any(axis=0).sum()), 0
         while failures < 3 * 2 ** min(level, 8) and usable > 3 and not incumbent.is_settled(tier):
@@ -91,8 +91,11 @@ class ExactStages:
             width = min(2 + seed % (2 + 2 * level), usable - 1)
             part = Neighbourhood(problem, incumbent.best, incumbent.scores[: tier + 1], width, seed)
             score, before = part.floors[-1]
-            goal, plan = [*part.duties, *part.floors[:-1], Floor(score, before + 1)], None
-            if before < score.ceiling(part.problem) and size_of(part.problem, "exact") < _LARGEST_PART:
+            goal, plan = [*part.gang_floors, *part.floors[:-1], Floor(score, before + 1)], None
+            if (
+                before < score.ceiling(part.problem)
+                and size_of(part.problem, "exact") < _LARGEST_NEIGHBOURHOOD
+            ):
                 encoding = Encoding(part.problem)
                 plan = encoding.solve(*encoding.reaches(goal), effort=steps_at(1, _EFFORT)).plan
             if plan is None or not incumbent.offer(pack(problem, incumbent.scores, after=part.joined(plan))):

@@ -12,7 +12,7 @@ from podfit.solve.exact.variables import Moment, Variables
 
 
 class AtTheEnd:
-    """Every pod is counted, this one too."""
+    """A turn that counts every placed pod, this one too."""
 
     def __init__(self, variables: Variables, pod: Pod) -> None:
         self.pod, self.batch, self.script = pod, variables.batch, variables.script
@@ -32,7 +32,7 @@ class AtTheEnd:
 
 
 class ComingLast(AtTheEnd):
-    """Every other pod is counted. It holds for the domains that the pod itself is in."""
+    """A turn that counts every other placed pod. It is right for the domains that the pod itself is in."""
 
     def count(self, measure: Measure, topology: Topology, domain: int) -> smt.Int:
         return smt.total([super().count(measure, topology, domain), -measure.weigh(self.pod)])
@@ -48,7 +48,7 @@ class AtMoment(AtTheEnd):
 
 
 class WithNominees(AtMoment):
-    """Each of the node's `nominees` is counted there for as long as its term holds."""
+    """A turn that also counts each of the node's `nominees`, for as long as its term holds."""
 
     def __init__(
         self, variables: Variables, pod: Pod, moment: Moment, node: Node, nominees: Mapping[Pod, smt.Bool]

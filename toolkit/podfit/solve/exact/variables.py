@@ -19,15 +19,15 @@ from podfit.solve.core.problem import Problem
 class Moment(NamedTuple):
     time: str
     number: int
-    """Settles ties, so that the moments are in one total order."""
+    """The number settles ties, so that the moments are in one total order."""
     queue: int | None = None
     """Moments of one queue come in the order of their numbers."""
 
 
 class Variables:
-    """A pod of a `separate` kind has variables of its own, and one of a `timed` kind a turn too.
+    """A pod of a `separate` class has variables of its own, and a pod of a `timed` class also has a turn.
 
-    With `sort_equals`, equal pods are placed in the order of their names, which loses only mirror images.
+    `sort_equals` breaks symmetry: the pods of a class are placed in the order of their names.
     """
 
     def __init__(self, problem: Problem, *, separate: set[int], timed: set[int], sort_equals: bool) -> None:
@@ -36,9 +36,9 @@ class Variables:
         self.units_of: list[list[Unit]] = []
         self.turn_of: dict[Unit, Moment] = {}
         self.on_node: list[dict[int, smt.Int]] = []
-        """For each kind and node, how many pods go there."""
+        """For each class and node, how many pods go there."""
         self.placed: list[smt.Int] = []
-        """By kind."""
+        """For each class, how many pods are placed."""
         self._moments = 0
         self._weights: dict[Measure, dict[int, int]] = {}
         self._terms: dict[Hashable, smt.Int] = {}
@@ -109,7 +109,7 @@ class Variables:
         return self.switches.get(taint, taint in self.batch.start.lifted)
 
     def finally_in(self, measure: Measure, topology: Topology, domain: int) -> smt.Int:
-        """The measure's sum in a domain once all pods are placed."""
+        """Returns the measure's sum in a domain once all pods are placed."""
         key = (measure, topology, domain)
         if key not in self._terms:
             terms = [

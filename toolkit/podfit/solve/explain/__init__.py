@@ -1,1 +1,1 @@
-"""Minimal unsatisfiable sets, minimal correction sets and hitting sets."""
+"""Minimal unsatisfiable subsets (MUS), minimal correction sets (MCS) and hitting sets."""

@@ -1,4 +1,8 @@
-"""A minimal set of pods that cannot all be placed, and of taints that keep it so."""
+"""A conflict is a MUS: a minimal set of pods that cannot all be placed, and of taints that keep it so.
+
+Pods are dropped class by class with the deletion filter (Chinneck and Dravnieks, 1991), and taints by
+QuickXplain.
+"""
 
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -21,7 +25,7 @@ from podfit.solve.search import Search
 _ROUNDS = 3
 _FIRST_FEW = 200
 _TESTS_TO_SHRINK = 30
-"""About the fewest tests in which a large conflict gets any smaller."""
+"""A large conflict needs about this many tests to get any smaller."""
 
 
 class Core(NamedTuple):
@@ -38,43 +42,43 @@ def blocking_taints(snapshot: Snapshot) -> list[Taint]:
 
 
 def find_conflict(search: Search, plan: Plan, focus: Sequence[Pod], *, work: float) -> Core:
-    """The search must have proved that not all fit. It looks near `focus`, some pods that `plan` leaves out.
+    """Returns a conflict near `focus`, some pods that `plan` leaves out. `search` must have proved that not all fit.
 
     A member is dropped only on a proof, so the result is a conflict even where `work` or the time runs out.
     """
-    problem, judge = search.problem, _Judge(search.problem, work)
+    problem, oracle = search.problem, _Oracle(search.problem, work)
     pods = [pod for pod in focus if not problem.ceilings[problem.class_of[pod]]][:1]
     if not pods:
         suspects = _suspects(problem, plan, focus)
         if len(suspects) * _TESTS_TO_SHRINK > work:
-            suspects = _fewer_suspects(search, suspects, judge)
+            suspects = _fewer_suspects(search, suspects, oracle)
         if len(suspects) * _TESTS_TO_SHRINK > work:
             return Core(sorted(suspects, key=lambda pod: pod.name), blocking_taints(problem.snapshot), False)
-        pods = suspects[: fewest_enough(len(suspects), lambda count: judge.blocks(suspects[:count]))]
-        judge.is_sure = True
-        # Equal pods can stand in for each other, so one test shows that all of a kind are needed.
+        pods = suspects[: fewest_enough(len(suspects), lambda count: oracle.refutes(suspects[:count]))]
+        oracle.is_sure = True
+        # Equal pods can stand in for each other, so one test shows that all of a class are needed.
         for pod_class in dict.fromkeys(problem.class_of[pod] for pod in reversed(pods)):
-            pods = judge.thinned(pods, pod_class)
+            pods = oracle.fewest_of_class(pods, pod_class)
     taints = blocking_taints(problem.snapshot)
-    taints = minimal_subset(taints, lambda kept: judge.blocks(pods, frozenset(taints).difference(kept)))
-    return Core(sorted(pods, key=lambda pod: pod.name), taints, judge.is_sure)
+    taints = minimal_subset(taints, lambda kept: oracle.refutes(pods, frozenset(taints).difference(kept)))
+    return Core(sorted(pods, key=lambda pod: pod.name), taints, oracle.is_sure)
 
 
-def _fewer_suspects(search: Search, suspects: list[Pod], judge: "_Judge") -> list[Pod]:
-    """Some that are known to conflict: the first few, one that fits nowhere, or the dearest by a cut."""
+def _fewer_suspects(search: Search, suspects: list[Pod], oracle: "_Oracle") -> list[Pod]:
+    """Returns fewer pods that surely conflict: the first few, one that fits nowhere, or the priciest by a cut."""
     problem = search.problem
-    if judge.blocks(suspects[:_FIRST_FEW]):
+    if oracle.refutes(suspects[:_FIRST_FEW]):
         return suspects[:_FIRST_FEW]
     found = [suspects, *([pod] for pod in suspects if not problem.ceilings[problem.class_of[pod]])]
     for prices, budget, _ in search.cuts:
-        dearest = sorted(suspects, key=lambda pod: -prices[problem.class_of[pod]])
-        spent = list(accumulate(prices[problem.class_of[pod]] for pod in dearest))
-        found.append(dearest[: bisect_right(spent, budget) + 1])
+        priciest = sorted(suspects, key=lambda pod: -prices[problem.class_of[pod]])
+        spent = list(accumulate(prices[problem.class_of[pod]] for pod in priciest))
+        found.append(priciest[: bisect_right(spent, budget) + 1])
     return min(found, key=len)
 
 
 def _suspects(problem: Problem, plan: Plan, focus: Sequence[Pod]) -> list[Pod]:
-    """The first pod in focus and its like, then those most confined to its nodes, then the backlog."""
+    """Orders the pods: the first focused pod's class, then those most confined to its nodes, then the backlog."""
     first = problem.class_of[focus[0]]
     allowed = problem.most > 0
     overlap = allowed[:, allowed[first]].sum(axis=1) / np.maximum(allowed.sum(axis=1), 1)
@@ -87,35 +91,35 @@ def _suspects(problem: Problem, plan: Plan, focus: Sequence[Pod]) -> list[Pod]:
     )
 
 
-class _Judge:
+class _Oracle:
     def __init__(self, problem: Problem, work: float) -> None:
         self._problem, self._work, self._rounds = problem, work, _ROUNDS
         self.is_sure = True
-        """Whether every no came with a placement."""
+        """Whether every set that was not refuted was shown to fit."""
         nominees = [
             pod for pods in problem.start.nominees.values() for pod in pods if pod in problem.class_of
         ]
         self._unnominated = problem.start.after([Step(pod, None) for pod in nominees]) if nominees else None
         self._overhead = 15 + (len(problem.snapshot.nodes) + len(inventory(problem.snapshot).devices)) / 50
 
-    def thinned(self, pods: list[Pod], pod_class: int) -> list[Pod]:
+    def fewest_of_class(self, pods: list[Pod], pod_class: int) -> list[Pod]:
         alike = [pod for pod in pods if self._problem.class_of[pod] == pod_class]
         others = [pod for pod in pods if self._problem.class_of[pod] != pod_class]
         return (
             others
-            + alike[: fewest_enough(len(alike), lambda n: self.blocks(others + alike[:n]), from_top=True)]
+            + alike[: fewest_enough(len(alike), lambda n: self.refutes(others + alike[:n]), from_top=True)]
         )
 
-    def blocks(self, pods: Sequence[Pod], switchable: frozenset[Taint] = frozenset()) -> bool:
+    def refutes(self, pods: Sequence[Pod], switchable: frozenset[Taint] = frozenset()) -> bool:
         """Whether it is proved that the pods cannot all be placed."""
         verdict = self._verdict(pods, switchable) if pods else "feasible"
         if verdict == "unknown":
-            # Its neighbours are likely to be as hard.
+            # Similar sets are likely to be as hard.
             self.is_sure, self._rounds = False, 1
         return verdict == "infeasible"
 
     def _verdict(self, pods: Sequence[Pod], switchable: frozenset[Taint]) -> Verdict:
-        """Nominations only forbid, but any pod can help to end one. So a small try without them comes first."""
+        """Tries a few pods without nominations, which only forbid. Then it tries all, since any pod can end one."""
         problem = self._problem
         tries = [(self._unnominated or problem.start, self._helpers(pods))]
         tries += [(problem.start, list(problem.class_of))] if self._unnominated else []
@@ -136,7 +140,7 @@ class _Judge:
         return verdict
 
     def _helpers(self, pods: Sequence[Pod]) -> list[Pod]:
-        """The pods whose coming could let these in."""
+        """Returns the pods that could let these in by being placed first."""
         problem, found = self._problem, set[int]()
         fresh = {problem.class_of[pod] for pod in pods}
         while fresh := {other for pod_class in fresh for other in problem.watched.get(pod_class, ())} - found:

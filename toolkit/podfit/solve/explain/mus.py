@@ -1,4 +1,4 @@
-"""Minimal subsets under a monotone test."""
+"""Minimal unsatisfiable subsets (MUS) under any monotone test, by QuickXplain (Junker, 2004)."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -7,7 +7,7 @@ Item = TypeVar("Item")
 
 
 def minimal_subset(items: Sequence[Item], is_enough: Callable[[list[Item]], bool]) -> list[Item]:
-    """Junker's QuickXplain (2004). All the items together must be enough. Earlier ones are favoured."""
+    """Returns a minimal subset that is enough, favouring earlier items. All the items together must be enough."""
 
     def needed_of(rest: list[Item], kept: list[Item], *, is_new: bool) -> list[Item]:
         if not rest or (is_new and is_enough(kept)):
@@ -22,7 +22,7 @@ def minimal_subset(items: Sequence[Item], is_enough: Callable[[list[Item]], bool
 
 
 def fewest_enough(most: int, is_enough: Callable[[int], bool], *, from_top: bool = False) -> int:
-    """The least count that is enough, given that `most` is. It gallops from the end where it is expected."""
+    """Returns the least count that is enough, given that `most` is. It gallops (Bentley and Yao, 1976)."""
     too_few, enough, stride = -1, most, 1
     while enough - too_few > 1:
         middle = (too_few + enough) // 2

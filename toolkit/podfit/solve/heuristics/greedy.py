@@ -1,4 +1,4 @@
-"""Greedy packing. The limits point to a node, and the plain tests have the last word."""
+"""Greedy vector packing (Panigrahy and others, 2011). The limits choose a node, and the plain tests admit the pod."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -14,34 +14,34 @@ from podfit.solve.core.problem import Plan, Problem
 from podfit.solve.core.scores import Score, rank_of
 
 Heuristic = Callable[[Floats, Floats], Floats]
-"""From the free room and the pod's demand, each by resource and node, to a score for each node. Least wins."""
+"""Scores each node from its free room and the pod's demand, both by resource and node. The least score wins."""
 
 Job = list[int]
-"""The kinds of a gang, or one kind."""
+"""What is placed in one go: the classes of a gang, or one class."""
 
 _PREFERENCE_STEP = 64.0
-"""More than any manner's scores differ."""
+"""This is more than any heuristic's scores differ."""
 
 
-def tight(room: Floats, demand: Floats) -> Floats:
+def best_fit(room: Floats, demand: Floats) -> Floats:
     return np.asarray((room - demand).sum(axis=0))
 
 
-def even(room: Floats, demand: Floats) -> Floats:
+def dot_product(room: Floats, demand: Floats) -> Floats:
     return np.asarray(-(room * demand).sum(axis=0))
 
 
-def matching(room: Floats, demand: Floats) -> Floats:
-    """To the node whose free room is most like the pod in shape, so that no resource is stranded."""
+def cosine(room: Floats, demand: Floats) -> Floats:
+    """Prefers the node whose free room is most like the pod in shape, so that no resource is stranded."""
     lengths = np.sqrt((room * room).sum(axis=0) * (demand * demand).sum(axis=0))
-    return np.asarray(even(room, demand) / (lengths + 1e-12))
+    return np.asarray(dot_product(room, demand) / (lengths + 1e-12))
 
 
-HEURISTICS: tuple[Heuristic, ...] = (tight, even, matching)
+HEURISTICS: tuple[Heuristic, ...] = (best_fit, dot_product, cosine)
 
 
 class Guide(NamedTuple):
-    """How many pods of each kind a relaxation would put on each group of nodes."""
+    """How many pods of each class a relaxation would put on each group of nodes."""
 
     groups: Topology
     pods: Ints
@@ -51,12 +51,12 @@ def pack(
     problem: Problem,
     scores: Sequence[Score],
     *,
-    heuristic: Heuristic = tight,
+    heuristic: Heuristic = best_fit,
     guide: Guide | None = None,
     after: Plan | None = None,
     seed: int = 0,
 ) -> Plan:
-    """Adds to `after`, and gives what it has if the time runs out. Any seed but 0 shuffles its choices."""
+    """Extends the plan `after`, and returns what it has at a time-out. Any seed but 0 randomises its choices."""
     packer = _Packer(problem, scores, heuristic, after or Plan(lifted=problem.start.lifted), seed)
     try:
         if guide is not None:
@@ -87,22 +87,22 @@ class _Packer:
         self._jobs = self._in_order([score for score in scores if score.cost is None])
 
     def _in_order(self, scores: Sequence[Score]) -> list[tuple[tuple[int, bool, float], Job]]:
-        """Gangs and single kinds: by the first score that counts them, then nominees, then the hardest."""
+        """Returns each job with its sort key: the first score that counts it, then nominees, then the hardest."""
         problem = self._problem
-        seats = problem.most.sum(axis=1)
+        capacity = problem.most.sum(axis=1)
         places = np.maximum((problem.most > 0).sum(axis=1), 1)
         largest = [
             self._limits.unit[self._limits.limit_at == n].max(initial=0)
             for n in range(self._limits.demand.shape[1])
         ]
         bulk = self._limits.demand @ np.array(largest)
-        hardness = bulk / np.sqrt(places) + (seats <= problem.sizes)
+        hardness = bulk / np.sqrt(places) + (capacity <= problem.sizes)
         # Pods that must stay together are as hard to place as one pod of their whole size.
         hardness *= np.where(list(map(self._stays_together, range(len(hardness)))), problem.sizes, 1)
         if self._random is not None:
             hardness = (hardness + 0.01) * self._random.lognormal(0, 0.5, len(hardness))
         tiers = np.argmax(
-            [*(score.worth > 0 for score in scores), np.ones(len(seats), dtype=np.bool_)], axis=0
+            [*(score.worth > 0 for score in scores), np.ones(len(capacity), dtype=np.bool_)], axis=0
         )
         keys = [
             (tier, not pod.nominated, -hard)
@@ -118,11 +118,11 @@ class _Packer:
         return any(rule.followers(pod, problem.start, problem.most[pod_class]) is not None for rule in rules)
 
     def fill(self, guide: Guide | None) -> None:
-        """A pod that must wait for others, or for a nomination to go, gets further turns.
+        """Places what it can. A pod that must wait for others, or for a nomination to go, gets further turns.
 
-        A quota has made room for the higher tiers already, and large pods pack better first.
+        A guide has made room for the higher tiers already, so under one the large pods can go first.
         """
-        problem, first = self._problem, int(guide is not None and self._heuristic is not tight)
+        problem, first = self._problem, int(guide is not None and self._heuristic is not best_fit)
         jobs = [job for _, job in sorted(self._jobs, key=lambda each: each[0][first:])]
         while jobs:
             before = len(self.state.steps)
@@ -199,7 +199,7 @@ class _Packer:
                 score[guide.groups.members[group]] = np.inf
 
     def _copies(self, pod_class: int) -> Ints:
-        """At most how many more pods of the kind each node takes."""
+        """Returns an upper bound on the further pods of the class that each node takes."""
         copies: Ints = self._problem.most[pod_class].copy()
         for row in self._limits.rows_of[pod_class]:
             demand = self._limits.demand[pod_class][self._limits.limit_at[row]]

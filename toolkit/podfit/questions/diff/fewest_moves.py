@@ -1,9 +1,8 @@
-"""Among equally good plans, one that leaves pods where an earlier plan had them."""
+"""Finds, among equally good plans, one that moves few pods from an earlier plan (minimal perturbation)."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,34 +12,29 @@ from podfit.rules.census import Mask
 from podfit.rules.filters import Filters
 from podfit.rules.state import State, Step
 from podfit.solve.core.problem import Plan, Problem
+from podfit.solve.core.replay import salvaged
 from podfit.solve.core.scores import Score, by_priority, preferences, weighed
 from podfit.solve.heuristics.greedy import pack
 from podfit.solve.search import Search
 
 Homes = Mapping[Pod, Step]
-"""Where pods were. A step has no node where that node is gone."""
+"""Each pod's home, which is where it was before. A step has no node where that node is gone."""
 
 _FEW_PODS = 150
-"""Up to here the fewest moves are searched for. Beyond, nodes are repacked in growing numbers."""
+"""For up to so many pods, the search is for the fewest moves. For more, ever more nodes are repacked."""
 _ROUNDS = 3
 _PATIENCE = 4
-"""Rounds of copying seats from the best plan that may bring no gain."""
+"""How many rounds of copying steps from the best plan may bring no gain."""
 
 
-class Steady(NamedTuple):
-    plan: Plan
-    is_finished: bool
-    """False if the time ran out, so that moves may be needless."""
-
-
-def steady_plan(start: State, pods: Sequence[Pod], best: Plan, homes: Homes) -> Steady:
-    """As good as `best` by priorities and preferences, with as many pods as it can find at their homes."""
+def fewest_moves_plan(start: State, pods: Sequence[Pod], best: Plan, homes: Homes) -> Plan | None:
+    """Returns a plan as good as `best` that leaves as many pods at home as it can, or None at a time-out."""
     with suppress(OutOfTimeError):
-        kept = _taken(start, homes.values())
+        kept = salvaged(start, homes.values())
         if len(kept.placed) == len(pods) and _is_plain(start, pods):
-            return Steady(kept, True)
-        return Steady(_Steadier(start, pods, best, homes).plan(kept), True)
-    return Steady(best, False)
+            return kept
+        return _MoveMinimiser(start, pods, best, homes).plan(kept)
+    return None
 
 
 def _is_plain(start: State, pods: Sequence[Pod]) -> bool:
@@ -49,29 +43,8 @@ def _is_plain(start: State, pods: Sequence[Pod]) -> bool:
     return not any(pod.nominated or any(rule.has_preference(pod) for rule in concerning(pod)) for pod in pods)
 
 
-def _taken(start: State, steps: Iterable[Step], after: Plan | None = None) -> Plan:
-    """Those of the steps that pass, with other devices if need be. One that fails tries again after the rest."""
-    filters, state = start.snapshot.derive(Filters), start.after(after.steps if after else ())
-    placed = {step.pod for step in state.steps if step.node}
-    waiting, before = list(steps), -1
-    while before < (before := len(state.steps)):
-        failed = []
-        for step in waiting:
-            tick()
-            pod, node, picks = step
-            if node is None or pod in placed:
-                continue
-            if found := (picks and filters.admit(pod, node, state, picks)) or filters.admit(pod, node, state):
-                state.take(found)
-                placed.add(pod)
-            else:
-                failed.append(step)
-        waiting = failed
-    return Plan(tuple(state.steps[len(start.steps) :]), start.lifted)
-
-
-class _Content(Search):
-    """Does not try to beat the `goal` on the first scores, since that would move pods too."""
+class _TieBreakSearch(Search):
+    """A search that does not try to beat the `goal` on the first scores, since that would move pods too."""
 
     def __init__(self, problem: Problem, scores: Sequence[Score], goal: list[int], plan: Plan) -> None:
         super().__init__(problem, scores)
@@ -87,7 +60,7 @@ class _Content(Search):
         return True
 
 
-class _Steadier:
+class _MoveMinimiser:
     def __init__(self, start: State, pods: Sequence[Pod], best: Plan, homes: Homes) -> None:
         self._start, self._best, self._homes = start, best, homes
         self._is_small = len(pods) <= _FEW_PODS
@@ -95,16 +68,20 @@ class _Steadier:
         self._problem = problem = Problem(start, pods, tag=tag)
         self._merits = [*by_priority(problem, Score(np.ones_like(problem.sizes))), *preferences(problem)]
         self._goal = self._merit(best)
-        self._housed = weighed(problem, homes.__contains__)
+        self._has_home = weighed(problem, homes.__contains__)
 
     def plan(self, kept: Plan) -> Plan:
-        tries = (self._homeward(plan) for plan in self._candidates(kept) if self._merit(plan) >= self._goal)
+        tries = (
+            self._permuted_home(plan) for plan in self._candidates(kept) if self._merit(plan) >= self._goal
+        )
         found = next(tries)
         if not self._is_small:
             return found
-        search = _Content(self._problem, [*self._merits, self._housed, self._at_home()], self._goal, found)
+        search = _TieBreakSearch(
+            self._problem, [*self._merits, self._has_home, self._at_home()], self._goal, found
+        )
         search.improve(len(search.scores), _ROUNDS)
-        return search.best if search.best is found else self._homeward(search.best)
+        return search.best if search.best is found else self._permuted_home(search.best)
 
     def _merit(self, plan: Plan) -> list[int]:
         return [score.of(self._problem, plan) for score in self._merits]
@@ -122,27 +99,27 @@ class _Steadier:
         return Score(worth, cost)
 
     def _candidates(self, kept: Plan) -> Iterator[Plan]:
-        """The nearest to `kept` first, and last `best` itself."""
-        problem, scores = self._problem, [*self._merits, self._housed]
+        """Yields plans, starting with the nearest to `kept` and ending with `best` itself."""
+        problem, scores = self._problem, [*self._merits, self._has_home]
         if self._is_small or len(self._best.placed) == len(problem.class_of):
-            yield _taken(self._start, self._best.steps, kept)
+            yield salvaged(self._start, self._best.steps, kept)
         yield (plan := pack(problem, scores, after=kept))
         pinned: list[Step] = []
         merits = [self._merit(plan)]
         while len(merits) - merits.index(max(merits)) <= _PATIENCE:
             tick()
             pinned += self._lacking(plan, kept, pinned)
-            yield (plan := pack(problem, scores, after=_taken(self._start, [*pinned, *kept.steps])))
+            yield (plan := pack(problem, scores, after=salvaged(self._start, [*pinned, *kept.steps])))
             merits.append(self._merit(plan))
         if not self._is_small:
-            order = self._by_unrest(kept)
+            order = self._by_difference(kept)
             for width in (8, 32, 128, 512):
                 if width < len(order):
                     yield self._repacked(kept, np.isin(np.arange(len(order)), order[:width]))
         yield self._best
 
     def _lacking(self, plan: Plan, kept: Plan, pinned: Sequence[Step]) -> list[Step]:
-        """Seats of `best` for the pods that it has more of than `plan`, on nodes where few must make way."""
+        """Returns steps of `best` for the classes that it has more of than `plan`, on nodes where few make way."""
         class_of = self._problem.filters.class_of
         lack = Counter(map(class_of, self._best.placed)) - Counter(map(class_of, plan.placed))
         taken = Counter((class_of(step.pod), step.node) for step in pinned)
@@ -160,17 +137,19 @@ class _Steadier:
                 steps.append(Step(unplaced[pod_class].pop(), node))
         return steps
 
-    def _by_unrest(self, kept: Plan) -> list[int]:
-        """The nodes, first those that hold what `best` has fewer of, or have room for what it has more of."""
+    def _by_difference(self, kept: Plan) -> list[int]:
+        """Returns the nodes, first those that hold what `best` has fewer of, or could hold what it has more of."""
         problem = self._problem
-        seats, wanted = problem.assignment(kept), problem.assignment(self._best)
-        surplus = seats.sum(axis=1) - wanted.sum(axis=1)
-        share = np.abs(surplus) / np.maximum(seats.sum(axis=1) + wanted.sum(axis=1), 1)
-        unrest = (share * (surplus > 0)) @ seats + (share * (surplus < 0)) @ np.maximum(wanted - seats, 0)
-        return np.argsort(-unrest, kind="stable").tolist()  # type: ignore[no-any-return]
+        held, wanted = problem.assignment(kept), problem.assignment(self._best)
+        surplus = held.sum(axis=1) - wanted.sum(axis=1)
+        share = np.abs(surplus) / np.maximum(held.sum(axis=1) + wanted.sum(axis=1), 1)
+        difference = (share * (surplus > 0)) @ held + (share * (surplus < 0)) @ np.maximum(wanted - held, 0)
+        return np.argsort(-difference, kind="stable").tolist()  # type: ignore[no-any-return]
 
     def _repacked(self, kept: Plan, nodes: Mask) -> Plan:
-        rest = _taken(self._start, (step for step in kept.steps if step.node and not nodes[step.node.index]))
+        rest = salvaged(
+            self._start, (step for step in kept.steps if step.node and not nodes[step.node.index])
+        )
         pods = [pod for pod in self._problem.class_of if pod not in rest.placed]
         part = Problem(self._start.after(rest.steps), pods, nodes=nodes, tag=self._problem.class_of.get)
         classes = [self._problem.class_of[pod] for pod in part.batch.pods]
@@ -179,23 +158,23 @@ class _Steadier:
         joined = Plan(rest.steps + search.best.steps, rest.lifted)
         return pack(self._problem, self._merits, after=joined)
 
-    def _homeward(self, plan: Plan) -> Plan:
-        """The same seats, dealt out again among pods that no rule tells apart, so that the most stay at home."""
+    def _permuted_home(self, plan: Plan) -> Plan:
+        """Permutes the pods within each equivalence class, so that the most stay at home."""
         class_of, homes = self._problem.filters.class_of, self._homes
-        open_seats: dict[tuple[int, object], list[int]] = defaultdict(list)
+        open_turns: dict[tuple[int, object], list[int]] = defaultdict(list)
         for turn, step in reversed(list(enumerate(plan.steps))):
-            open_seats[class_of(step.pod), step.node].append(turn)
+            open_turns[class_of(step.pod), step.node].append(turn)
         steps = dict[int, Step]()
-        homeless: dict[int, list[Pod]] = defaultdict(list)
+        elsewhere: dict[int, list[Pod]] = defaultdict(list)
         for pod in sorted(self._problem.class_of, key=lambda pod: (pod not in homes, pod not in plan.placed)):
-            if pod in homes and homes[pod].node and (turns := open_seats[class_of(pod), homes[pod].node]):
+            if pod in homes and homes[pod].node and (turns := open_turns[class_of(pod), homes[pod].node]):
                 steps[turns.pop()] = homes[pod]
             else:
-                homeless[class_of(pod)].append(pod)
-        queues = {pod_class: iter(pods) for pod_class, pods in homeless.items()}
+                elsewhere[class_of(pod)].append(pod)
+        queues = {pod_class: iter(pods) for pod_class, pods in elsewhere.items()}
         for turn, (pod, node, picks) in enumerate(plan.steps):
             if node and turn not in steps:
-                heir = next(queues[class_of(pod)])
-                steps[turn] = Step(heir, node, picks if heir is pod else ())
-        dealt = _taken(self._start, (steps[turn] for turn in sorted(steps)))
-        return dealt if self._merit(dealt) >= self._goal else plan
+                other = next(queues[class_of(pod)])
+                steps[turn] = Step(other, node, picks if other is pod else ())
+        permuted = salvaged(self._start, (steps[turn] for turn in sorted(steps)))
+        return permuted if self._merit(permuted) >= self._goal else plan
