@@ -25,8 +25,8 @@ from podfit.read.files import read_paths
 from podfit.read.merge import applied
 from podfit.read.objects import read_objects, read_text
 from podfit.workloads.adapter import Workload
+from podfit.workloads.family import family_of
 from podfit.workloads.kinds import workloads_of
-from podfit.workloads.lookup import family_of
 from podfit.workloads.templates import same_template
 
 Manifest = str | os.PathLike[str] | Mapping[str, Any]

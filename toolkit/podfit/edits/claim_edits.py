@@ -11,8 +11,8 @@ from podfit.edits.targets import Targets
 from podfit.model import api
 from podfit.model.naming import full_name, unused
 from podfit.model.snapshot import Pod, Snapshot
+from podfit.workloads.family import family_of
 from podfit.workloads.kinds import workloads_of
-from podfit.workloads.lookup import family_of
 
 ClaimEdit = Callable[[api.DeviceClaim], api.DeviceClaim]
 AnyClaim = api.ResourceClaim | api.ResourceClaimTemplate

@@ -13,7 +13,8 @@ from podfit.model.naming import full_name
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.store import Store
 from podfit.model.words import listed
-from podfit.workloads.gaps import some
+from podfit.workloads.adapter import Workload
+from podfit.workloads.caveats.input import some
 from podfit.workloads.lookup import find, kind_spellings
 from podfit.workloads.owners import Owners
 from podfit.workloads.resolve import resolve
@@ -91,9 +92,9 @@ def _target(snapshot: Snapshot, name: str) -> tuple[str, api.Object | None]:
             found[full_name(table[key])] = table[key]
     # A Service, a budget or a CSINode is often named after what it serves, and is rarely what is meant.
     main: dict[str, api.Object] = {
-        key: obj for key, obj in found.items() if isinstance(obj, api.Pod | api.Workload | api.Node)
+        key: obj for key, obj in found.items() if isinstance(obj, api.Pod | Workload | api.Node)
     }
-    found = main or found
+    found = {name: found[name]} if name in found else main or found
     if len(found) > 1:
         raise InputError(f"{name!r} is ambiguous. Write {listed(sorted(found), joiner='or')}.")
     if found:
@@ -111,7 +112,7 @@ def _target(snapshot: Snapshot, name: str) -> tuple[str, api.Object | None]:
 
 def _without(snapshot: Snapshot, targets: Mapping[str, api.Object | None], pods: Sequence[Pod]) -> Store:
     """Pods and their controllers go first, then nodes, so that what they used can go in the same call."""
-    controllers = {name for name, obj in targets.items() if obj is None or isinstance(obj, api.Workload)}
+    controllers = {name for name, obj in targets.items() if obj is None or isinstance(obj, Workload)}
     spaces = {obj.key for obj in targets.values() if isinstance(obj, api.Namespace)}
     doomed = [pod for pod in snapshot.pods.values() if not controllers.isdisjoint(pod.owners)]
     # A waiting pod with a controller is replaced by one just like it, so it stays.
@@ -121,7 +122,7 @@ def _without(snapshot: Snapshot, targets: Mapping[str, api.Object | None], pods:
     store = evict(snapshot, leaving, delete=doomed).drop(family)
     if spaces:
         store = store.drop([each for each in store if each.namespaced and each.metadata.namespace in spaces])
-    rest = [obj for obj in targets.values() if obj and not isinstance(obj, api.Pod | api.Workload)]
+    rest = [obj for obj in targets.values() if obj and not isinstance(obj, api.Pod | Workload)]
     if nodes := [obj.key for obj in rest if isinstance(obj, api.Node)]:
         snapshot = resolve(store, snapshot)
         store = removed(snapshot, [snapshot.node_by_name[name] for name in nodes])

@@ -13,9 +13,9 @@ from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.store import Store
 from podfit.model.words import counted, listed, verb
 from podfit.workloads.budgets import do_not_disrupt, doubly_covered, exceeded
-from podfit.workloads.daemons import target_node
-from podfit.workloads.gaps import some
+from podfit.workloads.caveats.input import some
 from podfit.workloads.lookup import NodeChoice
+from podfit.workloads.templates import target_node
 
 
 def drained(snapshot: Snapshot, nodes: Sequence[Node]) -> Store:

@@ -16,8 +16,9 @@ from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.spelling import check_key_and_value
 from podfit.model.store import Store
 from podfit.model.taints import LIFECYCLE_KEYS
-from podfit.workloads.daemons import pinned
-from podfit.workloads.lookup import NodeChoice, owner_of
+from podfit.workloads.family import owner_of
+from podfit.workloads.lookup import NodeChoice
+from podfit.workloads.templates import pinned
 
 MOST_NODES = 20_000
 _HOSTNAME = "kubernetes.io/hostname"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from podfit.model import api
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Snapshot
-from podfit.workloads.gaps import minor_release
+from podfit.workloads.caveats.input import minor_release
 
 _COMPARISONS = ("Gt", "Lt")
 _FIRST_WITH_COMPARISONS = _FIRST_WITH_EFFECT_NONE = 35

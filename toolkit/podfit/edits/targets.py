@@ -17,8 +17,9 @@ from podfit.model.naming import full_name, kind_name, title
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import listed
 from podfit.workloads.adapter import Workload
+from podfit.workloads.family import family_of
 from podfit.workloads.kinds import controller_kind
-from podfit.workloads.lookup import PodChoice, choices_in, family_of, find, is_group, select_pods
+from podfit.workloads.lookup import PodChoice, choices_in, find, is_group, select_pods
 
 SpecEdit = Callable[[api.PodSpec], api.PodSpec]
 SpecPatch = Callable[[api.PodSpec, str], kubectl.JsonPatch]

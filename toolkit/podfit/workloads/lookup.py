@@ -64,10 +64,6 @@ def _by_short_name(snapshot: Snapshot) -> dict[str, list[Named]]:
     return dict(index)
 
 
-def sets_of(snapshot: Snapshot, workload: Workload) -> Sequence[Workload]:  # TRANSITION
-    return family_of(snapshot, workload).children
-
-
 def _candidates(snapshot: Snapshot, name: str) -> list[Named]:
     parts = name.split("/", 1) if name in snapshot.pods else name.split("/")
     if len(parts) not in (2, 3):

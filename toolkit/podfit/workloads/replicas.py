@@ -5,7 +5,7 @@ import re
 from collections.abc import Container, Sequence
 from fractions import Fraction
 from itertools import count, islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from podfit.model import api
 from podfit.model.errors import InputError
@@ -63,11 +63,3 @@ class Planner:
 
     def name(self, workload: api.Object, suffix: str) -> str:
         return unused(f"{workload.key}-{suffix}", self._taken).partition("/")[2]
-
-
-def surge(workload: "Any") -> int:  # TRANSITION
-    return int(workload.rollout_limits().surge)
-
-
-def unavailable(workload: "Any") -> int:  # TRANSITION
-    return int(workload.rollout_limits().unavailable)

@@ -22,7 +22,7 @@ from podfit.model.spelling import parse_taint
 from podfit.model.taints import taint_from
 from podfit.model.words import counted, listed
 from podfit.workloads.adapter import Workload
-from podfit.workloads.lookup import family_of, pods_of
+from podfit.workloads.family import family_of, pods_of
 from podfit.workloads.replicas import is_active
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"

@@ -1,7 +1,6 @@
 """The workload kinds that podfit knows, one to a file."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from podfit.model import api
 from podfit.model.naming import kind_name
@@ -13,7 +12,6 @@ from podfit.workloads.kinds.deployment import Deployment
 from podfit.workloads.kinds.job import Job
 from podfit.workloads.kinds.replica_set import ReplicaSet, ReplicasSpec
 from podfit.workloads.kinds.stateful_set import StatefulSet
-from podfit.workloads.replicas import MOST_REPLICAS as MOST_REPLICAS  # TRANSITION
 
 KINDS: list[type[Workload]] = [Deployment, ReplicaSet, StatefulSet, DaemonSet, Job]
 
@@ -37,10 +35,3 @@ def controller_kind(pod: Pod) -> type[Workload]:
 def plain_workload(metadata: api.Metadata, template: api.PodTemplate) -> Workload:
     """Returns the plainest workload that could make pods from a template, with no replicas yet."""
     return ReplicaSet(api_version="apps/v1", metadata=metadata, spec=ReplicasSpec(template, replicas=0))
-
-
-AnyWorkload = Workload  # TRANSITION
-
-
-def with_template(workload: Workload, template: Any) -> Workload:  # TRANSITION
-    return workload.with_templates({"/spec/template": template})
