@@ -5,7 +5,7 @@ import pytest
 
 import podfit as pf
 from podfit.questions.consolidate.baseline import search_prefixes
-from podfit.questions.consolidate.search import Consolidator
+from podfit.solve.optimize.driver import Optimizer
 from tests.support import build, workloads
 from tests.support.build import HOST, ZONE, node
 from tests.support.needs import shared_folder
@@ -225,7 +225,7 @@ def test_the_example_shows_itself_and_is_the_same_twice():
 
 
 def test_the_first_round_on_the_trace_is_within_two_percent_of_its_bound(monkeypatch):
-    monkeypatch.setattr(Consolidator, "improve", partialmethod(Consolidator.improve, rounds=1))
+    monkeypatch.setattr(Optimizer, "solve", partialmethod(Optimizer.solve, rounds=1))
     answer = pf.consolidate(spread_trace(shared_folder()), timeout=600)
     assert answer.baseline_saving < 0.98 * answer.upper_bound <= answer.saving == len(answer.removable_nodes)
     assert len(answer.kept) == answer.cluster.nodes.height

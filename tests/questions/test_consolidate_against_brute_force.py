@@ -12,14 +12,14 @@ import pytest
 import podfit as pf
 from podfit.edits.displace import movable
 from podfit.model import clock
-from podfit.questions.consolidate.formula import Formula
-from podfit.questions.consolidate.program import Relaxation, groups_for
+from podfit.questions.consolidate.master import RemovalMaster
 from podfit.questions.consolidate.question import _goal, _stand_ins
+from podfit.questions.consolidate.relaxation import Relaxation, groups_for
 from podfit.questions.consolidate.staying import pins
-from podfit.rules.census import Census
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
 from podfit.solve.displacement.capacity import Capacity
+from podfit.solve.optimize.cuts import clause
 from podfit.workloads.budgets import exceeded
 from tests.support import brute_force
 from tests.support.running_clusters import running_cluster
@@ -90,14 +90,14 @@ def test_neither_the_cut_nor_the_formula_rules_out_a_set_that_can_go():
         snapshot = cluster._snapshot
         goal, _ = _goal(snapshot, pins(snapshot, None), None, None)
         capacity = Capacity(_stand_ins(snapshot, goal, []))
-        cut = Relaxation(capacity, goal, groups_for(capacity, seed % 3 * 6)).solve().cut
-        formula, proposed = Formula(capacity, goal, snapshot.derive(Census).each_node), set()
-        while formula.reaches(0, effort=0) == "feasible":
-            removed, _ = formula.proposal()
-            proposed.add(tuple(np.flatnonzero(removed).tolist()))
-            formula.exclude(removed, with_more=False)
+        advice = Relaxation(capacity, goal, groups_for(capacity, seed % 3 * 6)).solve()
+        costs = dict.fromkeys(np.flatnonzero(goal.free).tolist(), 1)
+        master, proposed = RemovalMaster(capacity, goal, costs, []), set()
+        while (kept := master.propose(len(costs), effort=0).choice) is not None:
+            proposed.add(removed := tuple(node for node in costs if node not in kept))
+            master.require(clause(removed, kept))
         for chosen in brute_force.subsets(np.flatnonzero(goal.free).tolist()):
-            if chosen not in proposed or cut.refutes(np.isin(range(len(goal.free)), chosen)):
+            if chosen not in proposed or advice.refutes(np.isin(range(len(goal.free)), chosen)):
                 assert not can_go(cluster, [snapshot.nodes[index].name for index in chosen]), (seed, chosen)
                 ruled_out += 1
     assert ruled_out > COUNT // 10

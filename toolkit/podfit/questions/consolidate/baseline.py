@@ -2,14 +2,58 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
+import numpy as np
+
+from podfit.model.clock import OutOfTimeError
 from podfit.model.snapshot import Pod
+from podfit.questions.consolidate.edit_space import KeepingSpace
+from podfit.questions.consolidate.goal import with_node
+from podfit.questions.consolidate.heuristics import Search, try_removing
+from podfit.questions.consolidate.local_search import Assignment
+from podfit.rules.census import Mask
+from podfit.solve.core.effort import Share, time_share
 
 _DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+_FEW_PODS = 200
 
 
-def disruption_cost(pods: Sequence[Pod]) -> float:
-    """About one for each pod, and more for a high priority or deletion cost."""
+class Baseline(NamedTuple):
+    removed: Mask
+    is_whole: bool
+    """False if its share of the time ran out."""
+
+
+def follow_karpenter(search: Search, space: KeepingSpace) -> Baseline:
+    """Returns what Karpenter's method removes, which also gives the search an early incumbent."""
+    goal, stand_ins, found = space.goal, space.stand_ins, [np.zeros_like(space.goal.free)]
+    leaving = [[pod for pod in pods if pod in stand_ins.of] for pods in stand_ins.before.residents]
+    order = sorted(space.costs, key=lambda node: (bool(leaving[node]), _disruption_cost(leaving[node])))
+
+    def can_go(length: int) -> bool:
+        removed = with_node(np.zeros_like(goal.free), *order[:length])
+        if goal.exceeded(removed):
+            return False
+        hint, is_few = {}, sum(len(leaving[node]) for node in order[:length]) <= _FEW_PODS
+        if not is_few:
+            assignment = Assignment(space.capacity, None)
+            assignment.remove(order[:length])
+            if not assignment.settle(0):
+                return False
+            hint = assignment.hint
+        if is_feasible := try_removing(search, goal, removed, 2 * is_few, hint).verdict == "feasible":
+            found.append(removed)
+        return is_feasible
+
+    with suppress(OutOfTimeError), time_share(Share.ATTEMPT):
+        search_prefixes(len(order), sum(not leaving[node] for node in order), can_go)
+        return Baseline(found[-1], is_whole=True)
+    return Baseline(found[-1], is_whole=False)
+
+
+def _disruption_cost(pods: Sequence[Pod]) -> float:
+    """Returns about one for each pod, and more for a high priority or deletion cost."""
     total = 0.0
     for pod in pods:
         cost = 1 + pod.profile.priority / 2**25

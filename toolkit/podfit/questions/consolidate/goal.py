@@ -1,4 +1,7 @@
-"""What may be removed, what that gains, and the allowances that it draws on."""
+"""What may be removed, what that gains, and the allowances that it draws on.
+
+The driver minimises, so an option is a node that is kept, and its cost is what removing it would gain.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from podfit.rules.census import Ints, Mask
+from podfit.solve.optimize.cuts import Cut
 
 
 class Allowance(NamedTuple):
@@ -15,7 +19,7 @@ class Allowance(NamedTuple):
 
     name: str
     use: Ints
-    """By node."""
+    """How much of it the removal of each node uses."""
     room: int
 
 
@@ -29,17 +33,35 @@ class Goal:
     def value(self, removed: Mask) -> int:
         return int(self.gain[removed].sum())
 
+    @cached_property
+    def total(self) -> int:
+        """The gain of removing every node that may go."""
+        return self.value(self.free)
+
+    def kept(self, removed: Mask) -> frozenset[int]:
+        """Returns the choice of options that stands for this removal."""
+        return frozenset(np.flatnonzero(self.free & ~removed).tolist())
+
+    def removed(self, kept: Iterable[int] | None) -> Mask:
+        """Returns the removal that a choice of options stands for."""
+        return self.free & ~with_node(np.zeros_like(self.free), *(kept or ()))
+
+    def cut(self, uses: Sequence[int], room: int) -> Cut:
+        """Returns the condition on kept nodes that the removed ones use no more than the room."""
+        gains = {node: uses[node] for node in np.flatnonzero(self.free).tolist() if uses[node]}
+        return Cut(gains, sum(gains.values()) - room)
+
     def exceeded(self, removed: Mask) -> list[Allowance]:
         over = self._use[:, removed].sum(axis=1) > self._room
         return [self.allowances[index] for index in np.flatnonzero(over).tolist()]
 
     def open_to(self, removed: Mask) -> Mask:
-        """The nodes that could each go too, as far as the allowances are concerned."""
+        """Returns the nodes that could each go too, as far as the allowances are concerned."""
         left = self._room - self._use[:, removed].sum(axis=1)
         return np.asarray(self.free & ~removed & (self._use <= left[:, None]).all(axis=0))
 
     def allowed_of(self, nodes: Iterable[int]) -> list[int]:
-        """Each in turn, if the earlier ones leave it enough of the allowances."""
+        """Returns each of the nodes for which the earlier ones leave enough of the allowances."""
         left, allowed = self._room, []
         for node in nodes:
             if self.free[node] and (self._use[:, node] <= left).all():

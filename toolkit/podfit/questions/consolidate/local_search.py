@@ -1,6 +1,6 @@
-"""A local search over the capacity alone. What it finds is a proposal, which a trial has still to confirm.
+"""A local search over the capacity alone. What it finds is a proposal, which the oracle has still to confirm.
 
-A pod with no place takes that of lighter pods, and a kind grows heavier each time that it finds none: the
+A pod with no place takes that of lighter pods, and a class grows heavier each time that it finds none: the
 guided ejection search of Nagata and Bräysy (2009).
 """
 
@@ -10,38 +10,40 @@ from collections.abc import Iterable
 import numpy as np
 
 from podfit.model.clock import tick
-from podfit.questions.consolidate.program import Advice
+from podfit.questions.consolidate.relaxation import Advice
 from podfit.rules.census import Ints, Mask
 from podfit.solve.displacement.capacity import Capacity
 
 _NODES_TO_WEIGH = 4
 
 
-class Seating:
+class Assignment:
+    """Nodes that are removed, and a node for each of their pods that has found one."""
+
     def __init__(self, capacity: Capacity, advice: Advice | None, seed: int = 0) -> None:
         self._capacity, self._random = capacity, np.random.default_rng(seed)
-        rooms, self._classes = capacity.limits, capacity.pod_class.tolist()
+        limits, self._classes = capacity.limits, capacity.pod_class.tolist()
         self.removed: Mask = np.zeros(len(capacity.nodes), dtype=np.bool_)
         self.pool: list[int] = list(capacity.hosted[-1])
         """The pods that need a place and have none."""
-        self._free = rooms.room.copy()
+        self._free = limits.room.copy()
         self._at: Ints = np.full(len(capacity.pods), -1, dtype=np.int64)
-        self._load: Ints = np.zeros((len(rooms.room), len(capacity.pods)), dtype=np.int64)
+        self._load: Ints = np.zeros((len(limits.room), len(capacity.pods)), dtype=np.int64)
         self._allowed = capacity.most > 0
         self._base = capacity.bulk / max(capacity.bulk.max(initial=0), 1e-9) + 0.01
         self._advice = advice
         if advice:
             self._base = self._base * 0.2 + advice.worth / max(advice.worth.max(initial=0), 1e-9)
             self._waste = np.pad(advice.waste, ((0, 0), (0, 1)))
-            self._quota = np.pad(advice.seats, ((0, 0), (0, 1)))
+            self._guide = np.pad(advice.cells, ((0, 0), (0, 1)))
         self._weight = self._base.copy()
 
-    def fork(self) -> "Seating":
-        twin: Seating = copy.copy(self)
+    def fork(self) -> "Assignment":
+        twin: Assignment = copy.copy(self)
         twin.removed, twin.pool, twin._weight = self.removed.copy(), list(self.pool), self._base.copy()
         twin._free, twin._at, twin._load = self._free.copy(), self._at.copy(), self._load.copy()
         if self._advice:
-            twin._quota = self._quota.copy()
+            twin._guide = self._guide.copy()
         return twin
 
     @property
@@ -63,16 +65,16 @@ class Seating:
                 self._eject(pod)
             self.pool.remove(pod)
 
-    def havens(self) -> Mask:
-        """The removed nodes whose staying would give the hardest pod of the pool a place."""
+    def nodes_that_would_help(self) -> Mask:
+        """Returns the removed nodes whose staying would give the hardest pod of the pool a place."""
         pod = max(self.pool, key=lambda each: self._weight[self._classes[each]])
-        havens = self._allowed[self._classes[pod]].copy()
+        nodes = self._allowed[self._classes[pod]].copy()
         homes = self._capacity.home[self._capacity.pod_class == self._classes[pod]]
-        havens[homes[homes >= 0]] = True
-        return np.asarray(havens & self.removed)
+        nodes[homes[homes >= 0]] = True
+        return np.asarray(nodes & self.removed)
 
     def settle(self, ejections: int) -> bool:
-        """Whether every pod finds a place with no more than so many ejections."""
+        """Returns whether every pod finds a place with no more than so many ejections."""
         self.pool.sort(key=lambda pod: self._weight[self._classes[pod]])
         stuck = []
         while self.pool:
@@ -98,23 +100,25 @@ class Seating:
         score = (left * self._capacity.limits.unit[rows[:, None], nodes]).sum(axis=0) * 0.05
         if self._advice:
             groups = self._advice.groups.domains[nodes]
-            score += self._waste[pod_class, groups] - 0.3 * (self._quota[pod_class, groups] > 0.5)
-        self._seat(pod, int(nodes[score.argmin()]))
+            score += self._waste[pod_class, groups] - 0.3 * (self._guide[pod_class, groups] > 0.5)
+        self._assign(pod, int(nodes[score.argmin()]))
         return True
 
     def _force(self, pod: int) -> bool:
-        """Seats the pod where that ejects the least weight."""
+        """Assigns the pod where that ejects the least weight."""
         pod_class = self._classes[pod]
         rows, need = self._capacity.rows[pod_class], self._capacity.need(pod_class)
-        seated = np.flatnonzero(
+        assigned = np.flatnonzero(
             (self._at >= 0) & self._allowed[pod_class][self._at] & (self._capacity.pod_class != pod_class)
         )
-        if not len(seated):
+        if not len(assigned):
             return False
-        nodes = self._at[seated]
+        nodes = self._at[assigned]
         short = (need - self._free[rows])[:, nodes]
-        loads = self._load[rows[:, None], seated]
-        weights = self._weight[self._capacity.pod_class[seated]] * self._random.uniform(1, 1.3, len(seated))
+        loads = self._load[rows[:, None], assigned]
+        weights = self._weight[self._capacity.pod_class[assigned]] * self._random.uniform(
+            1, 1.3, len(assigned)
+        )
         # The share of the shortage that each pod would make up for. One that makes up for all costs its weight.
         shares = np.where(short > 0, np.minimum(loads / np.maximum(short, 1), 1), 1).min(axis=0)
         costs = weights / np.maximum(shares, 1e-3)
@@ -128,22 +132,22 @@ class Seating:
             if enough.any():
                 victims = here[: int(enough.argmax()) + 1]
                 if best is None or weights[victims].sum() < best[0]:
-                    best = (weights[victims].sum(), node, seated[victims].tolist())
+                    best = (weights[victims].sum(), node, assigned[victims].tolist())
                 if len(victims) == 1:
                     break
         if best is None:
             return False
         for victim in best[2]:
             self._eject(victim)
-        self._seat(pod, best[1])
+        self._assign(pod, best[1])
         return True
 
-    def _seat(self, pod: int, node: int) -> None:
+    def _assign(self, pod: int, node: int) -> None:
         self._at[pod] = node
         self._load[:, pod] = load = self._capacity.load(self._classes[pod], node)
         self._free[:, node] -= load
         if self._advice:
-            self._quota[self._classes[pod], self._advice.groups.domain_of[node]] -= 1
+            self._guide[self._classes[pod], self._advice.groups.domain_of[node]] -= 1
 
     def _eject(self, pod: int) -> None:
         node = self._at[pod]
@@ -151,4 +155,4 @@ class Seating:
         self._at[pod] = -1
         self.pool.append(pod)
         if self._advice:
-            self._quota[self._classes[pod], self._advice.groups.domain_of[node]] += 1
+            self._guide[self._classes[pod], self._advice.groups.domain_of[node]] += 1

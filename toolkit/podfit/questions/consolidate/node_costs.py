@@ -15,12 +15,12 @@ from podfit.workloads.lookup import select_nodes
 Cost = str | Mapping[str, float]
 
 _DIGITS = 9
-"""Of the greatest cost, that the search tells apart."""
+"""How many digits of the greatest cost the search tells apart."""
 _UNITS = {"cpu": 1000, "memory": 2**30}
 
 
 def costs_of(snapshot: Snapshot, cost: Cost, nodes: Sequence[Node]) -> dict[Node, Fraction]:
-    """For these nodes, each of which must have one."""
+    """Returns the cost of these nodes, each of which must have one."""
     if isinstance(cost, Mapping):
         found: dict[Node, Fraction] = {}
         for choice, amount in cost.items():
@@ -35,7 +35,7 @@ def costs_of(snapshot: Snapshot, cost: Cost, nodes: Sequence[Node]) -> dict[Node
 
 
 def whole_unit(costs: Sequence[Fraction]) -> Fraction:
-    """The greatest amount of which each cost is a whole multiple, unless that would take too many digits."""
+    """Returns the greatest amount of which each cost is a whole multiple, unless that takes too many digits."""
     unit = Fraction(
         math.gcd(*(c.numerator for c in costs)), math.lcm(*(c.denominator for c in costs))
     ) or Fraction(1)

@@ -1,33 +1,18 @@
-"""Why a node stays when a cluster is consolidated."""
+"""The nodes that no consolidation may remove, each with its reason."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import NamedTuple
-
-import numpy as np
 
 from podfit.devices.inventory import inventory
 from podfit.edits.displace import movable
 from podfit.edits.succession import refusal
 from podfit.model import api
-from podfit.model.clock import OutOfTimeError
 from podfit.model.selectors import selects_node
 from podfit.model.snapshot import Node, Snapshot
-from podfit.model.words import counted, listed
-from podfit.questions.consolidate.goal import Goal, with_node
-from podfit.questions.consolidate.search import Consolidator
-from podfit.rules.census import Mask
-from podfit.rules.state import State
-from podfit.solve.displacement.oracle import Trial, returns
-from podfit.views.explain.obstacles import needs_sentence, obstacles_of, why_not
-from podfit.views.explain.stranded import workloads_in_words
+from podfit.model.words import listed
 from podfit.workloads.budgets import do_not_disrupt, doubly_covered
 
-LIMIT = "max_nodes"
 _CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
-_WORK_TO_EXPLAIN = 40_000
-"""Nodes that are explained by a trial of their own, times the cluster's nodes and pods."""
 
 
 class Stay(NamedTuple):
@@ -37,7 +22,7 @@ class Stay(NamedTuple):
 
 
 def pins(snapshot: Snapshot, candidates: Sequence[Node] | None) -> dict[str, Stay]:
-    """The nodes that no consolidation removes, each with the first reason."""
+    """Returns the nodes that no consolidation removes, each with the first reason."""
     found: dict[str, Stay] = {}
     finders = (_held, _immovable, _awaited, _disks, _lent)
     for source in (_unwanted(snapshot, candidates), *(find(snapshot) for find in finders)):
@@ -78,8 +63,9 @@ def _held(snapshot: Snapshot) -> Iterator[tuple[str, Stay]]:
 
 def _immovable(snapshot: Snapshot) -> Iterator[tuple[str, Stay]]:
     covered = snapshot.derive(doubly_covered)
-    for pod in filter(returns, movable(snapshot, snapshot.nodes)):
-        assert pod.node
+    for pod in movable(snapshot, snapshot.nodes):
+        if pod.state != "running" or not pod.owners or not pod.node:
+            continue
         if pod.name in covered:
             names = listed(f"`{name}`" for name in covered[pod.name])
             reason = f"`{pod.name}` cannot be evicted, since more than one budget covers it: {names}."
@@ -120,7 +106,7 @@ def _disks(snapshot: Snapshot) -> Iterator[tuple[str, Stay]]:
 
 
 def _reaching(snapshot: Snapshot, required: api.NodeSelector) -> set[str]:
-    """For a driver with its own label for a node. A zone's disk outlives the zone's last node."""
+    """Returns the nodes that a driver selects by its own label. A zone's disk outlives the zone's last node."""
     keys = {each.key for term in required.node_selector_terms for each in term.match_expressions}
     if any(key.endswith(("zone", "region")) for key in keys):
         return set()
@@ -135,7 +121,7 @@ def _only_host(term: api.NodeSelectorTerm, hosts: dict[str, str]) -> str:
 
 
 def _lent(snapshot: Snapshot) -> Iterator[tuple[str, Stay]]:
-    """Devices that are allocated, and that the node's own pods would not give back by leaving."""
+    """Yields the nodes with allocated devices that their own pods would not give back by leaving."""
     stock = inventory(snapshot)
     for device in stock.devices:
         node = snapshot.node_by_name.get(device.node_name)
@@ -148,60 +134,3 @@ def _lent(snapshot: Snapshot) -> Iterator[tuple[str, Stay]]:
             ):
                 reason = f"Its device `{device.name}` is allocated to `{key}`, which its pods' going would not free."
                 yield node.name, Stay("allocated device", reason)
-
-
-def reasons_to_stay(snapshot: Snapshot, goal: Goal, search: Consolidator) -> dict[str, Stay]:
-    """For the candidates that the best consolidation keeps. A trial that succeeds here makes it better still."""
-    stays: dict[str, Stay] = {}
-    tries, removed = _WORK_TO_EXPLAIN // (len(snapshot.nodes) + len(snapshot.pods) + 1), search.removed
-    is_open, landings = goal.open_to(removed), Counter(search.best.seats.values() if search.best else ())
-    for index in np.flatnonzero(goal.free & ~removed).tolist():
-        node, more = snapshot.nodes[index], with_node(removed, index)
-        if not is_open[index]:
-            stays[node.name] = _over_allowance(goal, index, removed)
-            continue
-        stays[node.name] = _crowded(snapshot, node, landings[node.name], search.is_proved)
-        with suppress(OutOfTimeError):
-            if (tries := tries - 1) >= 0:
-                trial = search.trial(more, search.best and search.best.seats, rounds=1)
-                if trial.verdict == "feasible":
-                    return reasons_to_stay(snapshot, goal, search)
-                stays[node.name] = _stranding(trial, bool(removed.any()), search.is_proved)
-    return stays
-
-
-def _over_allowance(goal: Goal, node: int, removed: Mask) -> Stay:
-    name, use, room = goal.exceeded(with_node(removed, node))[0]
-    if name == LIMIT:
-        return Stay("limit on nodes", f"The limit of {counted(room, 'node')} is reached.")
-    own, others = use.item(node), int(use[removed].sum())
-    reason = f"It would evict {counted(own, 'pod')} of the disruption budget `{name}`, which allows {room:,}"
-    return Stay(
-        "disruption budget", reason + (f", and the removed nodes evict {others:,}." if others else ".")
-    )
-
-
-def _crowded(snapshot: Snapshot, node: Node, landings: int, is_proved: bool) -> Stay:
-    own = [pod for pod in movable(snapshot, [node]) if pod.state == "running"]
-    parts = [f"runs {workloads_in_words(own)}"] * bool(own) + [f"takes {counted(landings, 'pod')}"] * bool(
-        landings
-    )
-    verdict = "not every pod would have a place" if is_proved else "no place was found for every pod"
-    return Stay(_cause(is_proved), f"It {listed(parts)}. " * bool(parts) + f"Without it, {verdict}.")
-
-
-def _stranding(trial: Trial, are_others: bool, is_proved: bool) -> Stay:
-    is_proved, stranded = is_proved or trial.verdict == "infeasible", trial.stranded
-    state = State(trial.after).after(trial.plan.steps)
-    names = listed((f"`{pod.name}`" for pod in stranded), most=3)
-    opening = f"If it went{' too' * are_others}, {names} {'would have no place' if is_proved else 'found no place'}."
-    why = why_not(obstacles_of(stranded[0], state)) if trial.after.nodes else "No node would be left."
-    needs = needs_sentence(stranded[0], state, several=False)
-    return Stay(
-        _cause(is_proved),
-        " ".join(filter(None, [opening, needs.replace("It", f"`{stranded[0].name}`", 1), why])),
-    )
-
-
-def _cause(is_proved: bool) -> str:
-    return "no place for pods" if is_proved else "no place found"

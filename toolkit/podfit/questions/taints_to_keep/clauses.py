@@ -19,13 +19,14 @@ from podfit.model.taints import Taint, barring, is_cordon, tolerates
 from podfit.questions.taints_to_keep.search import Clause
 from podfit.rules.census import Census, Mask
 from podfit.rules.node_affinity import NodeAffinity
-from podfit.workloads.daemons import daemon_spec, target_node
-from podfit.workloads.lookup import owner_of
+from podfit.workloads.family import template_of
+from podfit.workloads.kinds import daemons_of
+from podfit.workloads.templates import target_node
 
 Tolerations = tuple[api.Toleration, ...]
 
 
-def duties(snapshot: Snapshot) -> set[Clause]:
+def clauses_of(snapshot: Snapshot) -> set[Clause]:
     found = (*_on_nodes(snapshot), *_on_devices(snapshot), *_evictions(snapshot), *_daemons(snapshot))
     return {clause for clause in found if clause.one_of}
 
@@ -72,7 +73,7 @@ def _on_devices(snapshot: Snapshot) -> Iterator[Clause]:
 
 
 def _stay_on_node(taint: Taint, tolerations: Tolerations) -> float:
-    """The seconds until a pod that comes later is evicted."""
+    """Returns the seconds until a pod that comes later is evicted."""
     seconds = next((each.toleration_seconds for each in tolerations if tolerates(each, taint)), 0)
     return math.inf if seconds is None else max(seconds, 0)
 
@@ -95,8 +96,8 @@ def _evictions(snapshot: Snapshot) -> Iterator[Clause]:
     for pod in snapshot.pods.values():
         if pod.state == "running" and (causes := timetable.causes(pod)):
             tick()
-            if (likeness := (pod.node, pod.profile.spec.tolerations, *causes)) not in seen:
-                seen.add(likeness)
+            if (key := (pod.node, pod.profile.spec.tolerations, *causes)) not in seen:
+                seen.add(key)
                 yield from _same_eviction(timetable, pod, snapshot.node_by_name.get(pod.node or ""), causes)
 
 
@@ -126,8 +127,13 @@ def _same_eviction(
 
 def _daemons(snapshot: Snapshot) -> Iterator[Clause]:
     """A DaemonSet deletes its waiting pod only for a NoExecute taint."""
-    for pod in snapshot.pods.values() if snapshot.store.of(api.DaemonSet) else ():
-        if pod.state == "ended" and pod.node is None and pod.is_daemon and (owner := owner_of(snapshot, pod)):
+    for pod in snapshot.pods.values() if daemons_of(snapshot.store) else ():
+        if (
+            pod.state == "ended"
+            and pod.node is None
+            and pod.is_daemon
+            and (made := template_of(snapshot, pod))
+        ):
             node = snapshot.node_by_name.get(target_node(pod.source.spec) or "")
-            taints = barring(node.taints if node else (), daemon_spec(owner.spec.template.spec).tolerations)
+            taints = barring(node.taints if node else (), made.spec.tolerations)
             yield Clause(frozenset(taint for taint in taints if taint.effect == "NoExecute"))

@@ -8,7 +8,7 @@ from podfit.cluster.cluster import Cluster, snapshot_of, without_taints
 from podfit.model.clock import OutOfTimeError, tick
 from podfit.model.taints import Taint, is_lifecycle
 from podfit.model.words import listed
-from podfit.questions.taints_to_keep.clauses import duties
+from podfit.questions.taints_to_keep.clauses import clauses_of
 from podfit.questions.taints_to_keep.search import Clause
 
 Covers = Mapping[Taint, Sequence[Taint]]
@@ -22,7 +22,7 @@ def is_passing(taint: Taint) -> bool:
 def covered_for_now(
     cluster: Cluster, clauses: Iterable[Clause], kept: Collection[Taint], gone: Sequence[Taint]
 ) -> Covers:
-    """Where the time runs out, it has every lasting taint beside a passing one."""
+    """Returns the lasting taints that only passing ones replace. Out of time, it has all that are beside one."""
     passing = {taint for taint in kept if taint.blocks and is_passing(taint)}
     beside: dict[str, set[Taint]] = defaultdict(set)
     for taint in passing:
@@ -36,7 +36,7 @@ def covered_for_now(
         if missed:
             tick()
             recovered = snapshot_of(without_taints(cluster, [*sorted(passing), *filter(is_passing, gone)]))
-            unmet = (clause for clause in duties(recovered) if not any(t in kept for t in clause.one_of))
+            unmet = (clause for clause in clauses_of(recovered) if not any(t in kept for t in clause.one_of))
             missed &= {taint for clause in unmet for taint in clause.one_of}
     return {taint: sorted(others) for taint, others in covers.items() if taint in missed}
 

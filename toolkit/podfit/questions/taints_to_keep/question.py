@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from podfit.asking.arguments import call_text, searching
+from podfit.asking.arguments import call_text
 from podfit.asking.taint_patterns import Protect, idle_patterns, patterns_in, protected
 from podfit.asking.taint_subjects import every_taint
 from podfit.cluster.cluster import Cluster, snapshot_of, without_taints
@@ -14,7 +14,7 @@ from podfit.edits.tainting import lift_commands
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.taints import Taint
 from podfit.model.words import counted, verb
-from podfit.questions.taints_to_keep.clauses import duties
+from podfit.questions.taints_to_keep.clauses import clauses_of
 from podfit.questions.taints_to_keep.masked import (
     covered_for_now,
     covers_in_words,
@@ -24,8 +24,10 @@ from podfit.questions.taints_to_keep.masked import (
 from podfit.questions.taints_to_keep.search import Clause, fewest_to_keep
 from podfit.questions.taints_to_lift import wording as lifting
 from podfit.solve.backends.prover import Verdict
+from podfit.solve.core.effort import Share, time_share
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Commands, Table
+from podfit.views.explain.proof import proof_sentence
 from podfit.views.frames.cluster import taint_rows
 
 _TODAY_ONLY = (
@@ -41,14 +43,14 @@ _SOFT = (
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Keep(Answer):
     verdict: Verdict
-    """Feasible, or unknown where the time ran out before any taint could be judged."""
+    """Feasible, or unknown where the time ran out before any taint was examined."""
     taints: pl.DataFrame
-    """Those to keep, and whether each is `protected`."""
+    """The taints to keep, and whether each is `protected`."""
     needless: pl.DataFrame
-    """Those that can all go together, and `why`."""
+    """The taints that can all go together, and `why`."""
     optimal: bool
     cluster: Cluster
-    """Without the needless taints."""
+    """The cluster without the needless taints."""
     commands: list[str]
     _cluster: Cluster
     _gone: tuple[Taint, ...]
@@ -61,7 +63,7 @@ class Keep(Answer):
             return "The time ran out before any taint could be judged."
         if not kept + gone:
             return "The cluster has no taints."
-        proof = "That is proved the fewest." if self.optimal else "The time ran out, so fewer may do."
+        proof = proof_sentence("the fewest", is_proved=self.optimal)
         if not gone:
             return f"For today's workloads, no taint can go: {counted(kept, 'taint')} must stay. {proof}"
         if risky := self._covered_for_now:
@@ -93,14 +95,19 @@ def taints_to_keep(cluster: Cluster, *, protect: Protect = None, timeout: float 
 
     That holds for every pod, workload template, claim and claim template in the input, and for no others.
     `protect` has patterns for the taints that stay anyway: by default the lifecycle taints, and `()` for none.
+
+    >>> import podfit as pf
+    >>> cluster = pf.example("gpu-cluster").taint("l4-a1", "example.com/old:PreferNoSchedule")
+    >>> pf.taints_to_keep(cluster).needless["key"].to_list()
+    ['example.com/old']
     """
     snapshot = snapshot_of(cluster)
     protect = None if protect is None else patterns_in(protect)
     taints, stays = every_taint(snapshot), protected(protect)
     kept, clauses, optimal = set(taints), None, False
-    with time_limit(timeout), searching(timeout):
+    with time_limit(timeout), time_share(Share.MAIN):
         with suppress(OutOfTimeError):
-            clauses = duties(snapshot)
+            clauses = clauses_of(snapshot)
             # A driver would put back the taints in its slices, and NoExecute does more than NoSchedule.
             favoured = sorted(
                 taints, key=lambda t: (is_passing(t), t.origin != "device", t.effect != "NoExecute")

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from podfit.model.clock import OutOfTimeError, tick
 from podfit.model.taints import Taint
 from podfit.solve.explain.hitting_sets import HittingSets
+from podfit.solve.optimize.cuts import clause as as_cut
+from podfit.solve.optimize.driver import Optimizer
 
 
 class Clause(NamedTuple):
@@ -22,7 +24,7 @@ class Clause(NamedTuple):
 
 
 def fewest_to_keep(clauses: Iterable[Clause], taints: Sequence[Taint]) -> tuple[set[Taint], bool]:
-    """And whether they are proved the fewest. Of two taints that serve alike, the earlier stays."""
+    """Returns the taints, and whether they are proved the fewest. Of two taints that serve alike, the earlier stays."""
     rank = {taint: place for place, taint in enumerate(taints)}
     kept, rest, is_proved = set[Taint](), set(clauses), True
     with suppress(OutOfTimeError):
@@ -30,14 +32,12 @@ def fewest_to_keep(clauses: Iterable[Clause], taints: Sequence[Taint]) -> tuple[
             rest = simpler
     for part in _independent_parts(rest):
         members = sorted(frozenset().union(*(clause.taints for clause in part)), key=rank.__getitem__)
-        try:
-            hitting = HittingSets(dict.fromkeys(members, 1))
-            for clause in sorted(part, key=lambda clause: tuple(map(sorted, clause))):
-                hitting.require(*clause)
-            kept.update(hitting.cheapest() or ())
-        except OutOfTimeError:
-            kept.update(members)
-            is_proved = False
+        cuts = [as_cut(*each) for each in sorted(tuple(map(sorted, clause)) for clause in part)]
+        search = Optimizer(HittingSets(dict.fromkeys(members, 1), cuts))
+        with suppress(OutOfTimeError):
+            search.solve()
+        kept.update(members if search.best is None else search.best)
+        is_proved &= search.is_proved
     return kept, is_proved
 
 

@@ -12,7 +12,7 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint, barring
 from podfit.rules.node_affinity import NodeAffinity
 from podfit.views.frames.cluster import frame_of
-from podfit.workloads.daemons import target_node
+from podfit.workloads.templates import target_node
 
 _MOST_NAMES = 20
 
@@ -20,7 +20,7 @@ _MOST_NAMES = 20
 def admitted_frame(
     snapshot: Snapshot, lifted: Sequence[Taint], asked: Sequence[Pod], created: Sequence[Pod]
 ) -> pl.DataFrame:
-    """Those whom each taint barred from a node or a device that they select, and that is now open to them."""
+    """Returns, for each taint, the workloads that it barred from a node or a device that is open to them without it."""
     gone, own = set(lifted), {pod.workload or pod.name for pod in asked}
     audience: list[list[str]] = []
     admitted: dict[Taint, set[int]] = defaultdict(set)

@@ -1,7 +1,7 @@
 """Which taints go and which stay, node by node."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import polars as pl
 
@@ -9,7 +9,6 @@ from podfit.devices.inventory import inventory
 from podfit.model.snapshot import Snapshot
 from podfit.model.taints import Taint
 from podfit.model.words import counted
-from podfit.questions.taints_to_lift.wording import taint_in_words
 from podfit.views.blocks import AnyChart
 from podfit.views.charts import theme
 from podfit.views.charts.groups import Groups, Row, lay_out, scope
@@ -20,9 +19,13 @@ _FEWEST_SLOTS = 3
 
 
 def taints_chart(
-    snapshot: Snapshot, changed: Collection[Taint], placements: pl.DataFrame | None, fate: str
+    snapshot: Snapshot,
+    changed: Collection[Taint],
+    placements: pl.DataFrame | None,
+    fate: str,
+    describe: Callable[[Taint], str],
 ) -> AnyChart:
-    """A bar for each taint of a node or of its devices, and a note of the pods that the node then takes."""
+    """Draws a bar for each taint of a node or of its devices, and a note of the pods that the node then takes."""
     taints: dict[str, dict[Taint, None]] = defaultdict(dict)
     for node, devices in zip(snapshot.nodes, inventory(snapshot).on_node, strict=True):
         for taint in (*node.taints, *(taint for device in devices for taint in device.taints)):
@@ -46,16 +49,14 @@ def taints_chart(
         lanes, rows = Lanes({fate: theme.BLUE, "stays": theme.ORANGE}), groups.rows(group, taints.keys())
         width = WIDTH / max([_FEWEST_SLOTS, *(sum(map(len, parts(row))) for row in rows)])
         for row in lay_out(lanes, rows, note):
-            kinds = list(zip((fate, "stays"), parts(row), strict=True))
+            sides = list(zip((fate, "stays"), parts(row), strict=True))
             if row.group:
                 bars = [
-                    (len(own), kind, f"{kind}: {counted(len(own), 'taint')}", f"{len(own):,}")
-                    for kind, own in kinds
+                    (len(own), side, f"{side}: {counted(len(own), 'taint')}", f"{len(own):,}")
+                    for side, own in sides
                 ]
             else:
-                bars = [
-                    (1, kind, f"{kind}: {taint_in_words(t)}", _label(t)) for kind, own in kinds for t in own
-                ]
+                bars = [(1, side, f"{side}: {describe(t)}", _label(t)) for side, own in sides for t in own]
             lanes.stack(0, width, bars, row.target)
         count = len({taint for row in rows for taint in parts(row)[0]})
         return lanes.figure(f"{counted(count, 'taint')} {fate}, of those on {scope(group, rows)}")

@@ -10,7 +10,7 @@ from typing import Literal, get_args
 
 import polars as pl
 
-from podfit.asking.arguments import call_text, caveats_for, searching
+from podfit.asking.arguments import call_text, caveats_for
 from podfit.asking.backlog import before_edits, edit_sentence, newly_stranded
 from podfit.asking.taint_patterns import Protect, idle_patterns, matcher, patterns_in, protected
 from podfit.asking.taint_subjects import every_taint
@@ -20,17 +20,18 @@ from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, seconds_left, ti
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint, is_lifecycle
-from podfit.questions.taints_to_lift import wording as lifting
+from podfit.questions.taints_to_lift import wording
 from podfit.questions.taints_to_lift.admitted import admitted_frame
-from podfit.questions.taints_to_lift.fixing import Aim, Fix, Progress, carried_over
-from podfit.questions.taints_to_lift.lifts import Lifts
+from podfit.questions.taints_to_lift.goal import Fix, Goal, Progress
+from podfit.questions.taints_to_lift.search import Lifts
 from podfit.questions.taints_to_lift.taint_sets import TaintSets, grouped_sets
 from podfit.questions.taints_to_lift.tolerations import find_tolerations
 from podfit.rules.state import State
 from podfit.solve.backends.prover import Verdict
 from podfit.solve.checking import check_all
-from podfit.solve.core.effort import rounds_to_spare
+from podfit.solve.core.effort import Share, rounds_to_spare, time_share
 from podfit.solve.core.problem import Plan
+from podfit.solve.core.replay import carried_whole
 from podfit.solve.explain.conflict import blocking_taints
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block
@@ -49,7 +50,7 @@ class Lift(Answer):
     verdict: Verdict
     """Infeasible: no fix places all. The other fields then show the fix that places the most."""
     taints: pl.DataFrame
-    """Those to lift, or those that the `tolerations` match."""
+    """The taints to lift, or those that the `tolerations` match."""
     tolerations: pl.DataFrame
     """`workload`, `on`, `key`, `value`, `effect`. Empty unless `by="tolerating"`."""
     cost: float
@@ -57,7 +58,7 @@ class Lift(Answer):
     optimal: bool
     """Whether it is proved that no fix does better or costs less."""
     cluster: Cluster
-    """With the fix."""
+    """The cluster with the fix."""
     commands: list[str]
     lets_in: pl.DataFrame
     """For each lifted taint: the `others` that it no longer keeps out, and the `daemon_pods` that start."""
@@ -69,7 +70,7 @@ class Lift(Answer):
     _stranded: Stranded
     _notes: tuple[Block, ...]
     _fix: tuple[Taint, ...]
-    _aim: Aim | None
+    _goal: Goal | None
     _weights: Mapping[Taint, float]
 
     @property
@@ -77,22 +78,22 @@ class Lift(Answer):
         return self._sentence
 
     def minimal_sets(self, *, timeout: float = DEFAULT_TIMEOUT) -> Iterator[TaintSets]:
-        """Every set of taints that is enough and has no part that is, in groups, the cheapest first.
+        """Yields every set of taints that is enough and has no part that is, in groups, the cheapest first.
 
         Each is found only when it is asked for. If that takes longer than `timeout`, it raises TimeoutError.
         """
-        if self._aim is None:
+        if self._goal is None:
             raise InputError('There are sets of taints to list only with by="lifting".')
-        return grouped_sets(self._aim, self._weights, timeout)
+        return grouped_sets(self._goal, self._weights, timeout)
 
     def _blocks(self) -> Sequence[Block]:
         before, after = snapshot_of(self._cluster), snapshot_of(self.cluster)
         return [
-            *lifting.fix_blocks(self.taints, self.tolerations, self.lets_in, self.commands),
+            *wording.fix_blocks(self.taints, self.tolerations, self.lets_in, self.commands),
             *self._notes,
             *self._stranded.words(),
-            *lifting.taints_picture(
-                before, self._fix, self.placements, "lifted" if self._aim else "tolerated"
+            *wording.taints_picture(
+                before, self._fix, self.placements, "lifted" if self._goal else "tolerated"
             ),
             *placement_blocks(after, self.placements, self.devices, self.unplaced),
         ]
@@ -114,6 +115,10 @@ def taints_to_lift(
     `weights` maps such patterns to costs, 1 by default, and makes it the cheapest instead of the fewest.
     `first_choice` has all the pods, or those named, get their first device alternatives.
     `by="tolerating"` proposes the narrowest tolerations, and leaves the taints in place.
+
+    >>> import podfit as pf
+    >>> pf.taints_to_lift(pf.example("gpu-cluster")).summary
+    'Lifting 2 taints places both pending pods, which is proved the fewest.'
     """
     snapshot = snapshot_of(cluster)
     if by not in get_args(Means):
@@ -128,33 +133,35 @@ def taints_to_lift(
             (t for t in blocking if not stays(t)), key=lambda t: is_lifecycle(t) or t.origin == "device"
         )
         weighed = _weighed(liftable, weights)
-        aim = Aim(cluster, chosen, pods is None, _insisting(snapshot, chosen, first_choice), _costs(weighed))
+        goal = Goal(
+            cluster, chosen, pods is None, _insisting(snapshot, chosen, first_choice), _costs(weighed)
+        )
         progress = Progress()
-        with searching(timeout), suppress(OutOfTimeError):
-            Lifts(aim, progress).find() if by == "lifting" else find_tolerations(aim, progress)
+        with time_share(Share.MAIN), suppress(OutOfTimeError):
+            Lifts(goal).find(progress) if by == "lifting" else find_tolerations(goal, progress)
         fix = progress.fix or Fix(cluster, Plan())
-        after, stranded, unplaced = snapshot_of(fix.cluster), *_left_out(aim, fix, progress)
+        after, stranded, unplaced = snapshot_of(fix.cluster), *_left_out(goal, fix, progress)
         lead = _edit_sentence(cluster, selected) if progress.fix and (fix.taints or unplaced) else ""
     verdict: Verdict = "infeasible" if progress.is_impossible else "feasible" if progress.fix else "unknown"
     lifted = () if fix.tolerations else fix.taints
     changes = fix.cluster.changes[len(cluster.changes) :]
     idle = idle_patterns("protect", patterns_in(protect), every_taint(snapshot))
     idle += idle_patterns("weights", weights or (), every_taint(snapshot))
-    outline = lifting.Outline(
+    outline = wording.Outline(
         verdict=verdict,
         by=by,
         steps=len(fix.tolerations or lifted),
         optimal=progress.is_optimal,
         cost=_cost(fix, weighed) if weights else None,
-        least=0 if weights or fix.tolerations else progress.least,
+        least=0 if weights or by == "tolerating" else progress.least,
         pods=len(chosen),
         placed=len(chosen) - len(unplaced),
-        insists=bool(aim.first_choice),
+        insists=bool(goal.first_choice),
     )
     options = {"first_choice": first_choice or None, "by": None if by == "lifting" else by}
     return Lift(
         question=call_text("taints_to_lift", pods=pods, protect=protect, weights=weights, **options),
-        caveats=(*caveats_for(after, [*aim.pods_in(after), *aim.created_in(after)]), *idle),
+        caveats=(*caveats_for(after, [*goal.pods_in(after), *goal.created_in(after)]), *idle),
         verdict=verdict,
         taints=taint_rows(snapshot, fix.taints),
         tolerations=frame_of(
@@ -168,30 +175,30 @@ def taints_to_lift(
         optimal=progress.is_optimal,
         cluster=fix.cluster,
         commands=changes.commands if fix.tolerations else list(lift_commands(snapshot.store, lifted)),
-        lets_in=admitted_frame(snapshot, lifted, aim.pods_in(after), aim.created_in(after)),
+        lets_in=admitted_frame(snapshot, lifted, goal.pods_in(after), goal.created_in(after)),
         placements=placements_frame(fix.plan.steps),
         devices=picks_frame(fix.plan.steps),
         unplaced=unplaced,
         _cluster=cluster,
         _sentence=f"{lead} {outline.sentence()}".lstrip(),
         _stranded=stranded,
-        _notes=lifting.notes(
+        _notes=wording.notes(
             [note for change in changes for note in change.notes],
             lifted,
             [taint for taint in blocking if taint not in weighed] if progress.is_impossible else [],
         ),
         _fix=fix.taints,
-        _aim=aim if by == "lifting" else None,
+        _goal=goal if by == "lifting" else None,
         _weights=weighed,
     )
 
 
 def _edit_sentence(cluster: Cluster, pods: Sequence[Pod]) -> str:
-    """By the same search as in `check`, so that both name the same pods. Empty where it knows nothing."""
+    """Returns what the edits strand, or "" if that is unknown. It searches as `check` does, to name the same pods."""
     if not cluster.changes or not seconds_left():
         return ""
     backlog, earlier = before_edits(cluster, pods)
-    with time_limit(seconds_left() / 3):
+    with time_share(Share.ASIDE):
         start, rounds = State(snapshot_of(cluster)), rounds_to_spare(pods)
         found = check_all(start, pods, backlog=backlog, earlier=earlier, rounds=rounds)
         if not (found.is_best or seconds_left()):
@@ -200,13 +207,13 @@ def _edit_sentence(cluster: Cluster, pods: Sequence[Pod]) -> str:
     return edit_sentence(cluster, newly, is_proved=found.is_best)
 
 
-def _left_out(aim: Aim, fix: Fix, progress: Progress) -> tuple[Stranded, list[str]]:
+def _left_out(goal: Goal, fix: Fix, progress: Progress) -> tuple[Stranded, list[str]]:
     snapshot = snapshot_of(fix.cluster)
-    pods = aim.pods_in(snapshot)
+    pods = goal.pods_in(snapshot)
     unplaced = [pod.name for pod in pods if pod not in fix.plan.placed]
-    plan, narrowed = fix.plan, aim.narrowed(snapshot)
+    plan, narrowed = fix.plan, goal.narrowed(snapshot)
     with suppress(OutOfTimeError):
-        if unplaced and aim.first_choice and (same := carried_over(plan.steps, narrowed)):
+        if unplaced and goal.first_choice and (same := carried_whole(plan, narrowed)):
             snapshot, plan = narrowed, same
     is_proved = progress.is_impossible and (progress.is_optimal or len(unplaced) == 1)
     return explain_stranded(State(snapshot), pods, plan, is_proved=is_proved), unplaced
@@ -224,7 +231,7 @@ def _insisting(snapshot: Snapshot, chosen: frozenset[str], first_choice: bool | 
 
 
 def _weighed(taints: Sequence[Taint], weights: Mapping[str, float] | None) -> dict[Taint, float]:
-    """The last pattern that matches counts."""
+    """Returns each taint's weight. The last pattern that matches it counts."""
     if not isinstance(weights, Mapping | None):
         raise InputError(f"weights must map taints to numbers, such as {{'cordon': 5}}, not {weights!r}.")
     weighed = dict.fromkeys(taints, 1.0)
@@ -240,7 +247,7 @@ def _weighed(taints: Sequence[Taint], weights: Mapping[str, float] | None) -> di
 
 
 def _costs(weighed: Mapping[Taint, float]) -> dict[Taint, int]:
-    """Whole numbers above zero, so that a cheapest set is minimal. All the free ones together cost least."""
+    """Returns whole numbers above zero, so that a cheapest set is minimal. All free taints together cost least."""
     exact = {weight: Fraction(f"{weight:.6f}") for weight in set(weighed.values())}
     scale = math.lcm(*(weight.denominator for weight in exact.values()))
     unit = math.gcd(*(int(weight * scale) for weight in exact.values())) or 1

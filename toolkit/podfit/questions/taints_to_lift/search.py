@@ -1,184 +1,138 @@
-"""The ladder for lifting: count, try what the count suggests, and leave the rest to the exact encoding."""
+"""The searches for a fix: which edit space serves, and what is sought where no fix places every pod."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
-from itertools import count
 
-from podfit.model.clock import tick
-from podfit.questions.taints_to_lift.covering import Covering
-from podfit.questions.taints_to_lift.demands import Demand, Pricing, seat_demands
-from podfit.questions.taints_to_lift.equivalents import equivalent_locks
-from podfit.questions.taints_to_lift.locks import Lock, Locked, cost_of, taints_of
-from podfit.questions.taints_to_lift.sites import Site, sites_of
-from podfit.questions.taints_to_lift.switches import Switches
+from podfit.cluster.cluster import snapshot_of, without_taints
+from podfit.edits.tainting import lift
+from podfit.model import api
+from podfit.model.clock import OutOfTimeError
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.model.taints import Taint, barring
+from podfit.questions.taints_to_lift.edit_space import LiftingSpace, PlainEdits
+from podfit.questions.taints_to_lift.goal import Fix, Goal, Progress, best_plan, plan_for
+from podfit.questions.taints_to_lift.partial import lift_for_most
+from podfit.questions.taints_to_lift.symmetry import AnyOf, merged, with_mirror_images
+from podfit.questions.taints_to_lift.taint_classes import LiftingProblem
+from podfit.rules.filters import Filters
 from podfit.rules.state import State
-from podfit.solve.core.problem import Plan
-from podfit.solve.deciding import decide
-from podfit.solve.exact.encoding import size_of
-from podfit.solve.explain.mus import fewest_enough
+from podfit.solve.core.problem import Plan, Problem
+from podfit.solve.core.replay import carried_whole
+from podfit.solve.optimize.driver import Optimizer
+from podfit.solve.optimize.master import Option
+from podfit.workloads.family import template_of
+from podfit.workloads.kinds import daemons_of
+from podfit.workloads.resolve import resolve
+from podfit.workloads.templates import target_node
 
-Confirm = Callable[[Plan], bool]
-"""Whether the plan's pods can be placed once its taints are really gone."""
-
-EFFORT = 300_000
-"""Z3's steps for a first try. Each round triples it."""
-SMALL = 2_500
-"""Terms in an encoding that is worth a first try. Each round triples it."""
-_LARGEST = 400_000
-_DEMANDS = 6
-"""How many a round may add."""
+_GROUPED_TOGETHER = 24
+"""How many sets of one cost are found before any is given out."""
 
 
-class Lifting:
-    """`best` and `least` hold whenever it stops. Nothing here assumes that lifting more does no harm."""
+def find_plain_fix(space: PlainEdits[Option], progress: Progress) -> None:
+    """Finds the cheapest fix or, where none places all, the cheapest for the pods that all edits together place."""
+    progress.solve(Optimizer(space))
+    if progress.is_impossible:
+        goal, everything = space.goal, space.edit(list(space.costs)).cluster
+        progress.fix = Fix(goal.cluster, best_plan(goal, goal.cluster))
+        placed = goal.pods.intersection(pod.name for pod in best_plan(goal, everything).placed)
+        if len(placed) > len(progress.fix.plan.placed):
+            fewer = PlainEdits(replace(goal, pods=placed), space.costs, space.monotone, space.edit)
+            progress.solve(Optimizer(fewer))
 
-    def __init__(self, locked: Locked, confirm: Confirm) -> None:
-        self._locked, self._confirm = locked, confirm
-        self.best: frozenset[Lock] | None = None
-        self.least = 0
-        """No lifting that works costs less."""
-        self._too_dear = cost_of(locked.locks) + 1
-        self._hint: frozenset[Lock] = frozenset()
-        self._tried: dict[frozenset[Lock], float] = {}
 
-    @property
-    def is_settled(self) -> bool:
-        return self.least >= self._to_beat
+class Lifts:
+    """Fixes that lift taints. The solver sees today's taints, with the pods that there would be without any."""
 
-    @property
-    def _to_beat(self) -> int:
-        return self._too_dear if self.best is None else cost_of(self.best)
+    def __init__(self, goal: Goal) -> None:
+        self._goal, self._today = goal, snapshot_of(goal.cluster)
+        self._excused: set[str] = set()
 
-    def solve(self, rounds: int | None = None) -> None:
-        """Running out of time raises."""
-        for level in count() if rounds is None else range(rounds):
-            tick()
-            is_small = size_of(self._locked.problem, "exact") <= min(SMALL * 3**level, _LARGEST)
-            rungs = [self._count, self._shrink, *[self._solve_exactly] * is_small]
-            for rung in rungs if level or not is_small else (self._count, self._solve_exactly):
-                if not self.is_settled:
-                    rung(level)
-            if self.is_settled:
-                return
-
-    def others(self) -> Iterator[frozenset[Lock] | None]:
-        """After `solve`: one of each class of the other minimal sets, the cheapest first. None ends each cost."""
-        while self.best is not None:
-            cost = cost_of(self.best)
-            self._switches.forbid(self.best, and_supersets=True)
-            self.best = None
-            self._ask(cost, None)
-            if self.best is None:
-                yield None
-                self.least = cost + 1
-                while not self.is_settled:
-                    self._ask(self._to_beat - 1, None)
-            if self.best is not None:
-                yield self.best
-
-    def offer(self, plan: Plan) -> bool:
-        """A plan for all the pods. The locks that it does not need stay."""
-        locked, used = self._locked, self._locked.used_by(plan)
-        lifted = locked.locks_in(plan)
-        if used < lifted and cost_of(used) < self._to_beat:
-            pods = set(locked.pods_under(taints_of(used)))
-            lean = Plan(tuple(step for step in plan.steps if step.pod in pods), taints_of(used))
-            is_valid = locked.problem.filters.replay(lean.steps, State(locked.snapshot, lean.lifted)) is None
-            if is_valid and self._accept(used, lean):
-                return True
-        return self._accept(lifted, Plan(plan.steps, taints_of(lifted)))
-
-    def _accept(self, locks: frozenset[Lock], plan: Plan) -> bool:
-        if cost_of(locks) >= self._to_beat:
-            return True
-        if not self._confirm(plan):
-            return False
-        self.best = locks
-        return True
-
-    @cached_property
-    def classes(self) -> list[list[Lock]]:
-        return equivalent_locks(self._locked)
-
-    @cached_property
-    def _sites(self) -> dict[int, Site]:
-        return sites_of(self._locked)
-
-    @cached_property
-    def _demands(self) -> list[Demand]:
-        return list(seat_demands(self._locked, self._sites))
-
-    @cached_property
-    def _pricing(self) -> Pricing:
-        return Pricing(self._locked, self._sites)
-
-    @cached_property
-    def _switches(self) -> Switches:
-        return Switches(self._locked, self.classes)
-
-    def _count(self, level: int) -> None:
-        sites = list(self._sites.values())
-        for _ in range(_DEMANDS):
-            choice, cost, is_proved = Covering(sites, self._demands).cheapest(EFFORT * 3 ** (level + 1))
-            if is_proved:
-                self.least = max(self.least, self._too_dear if choice is None else cost)
-            if choice is None or self.is_settled:
-                return
-            chosen = (site.options[n].locks for site, n in zip(sites, choice, strict=True))
-            self._hint = frozenset().union(*chosen, *(site.unpriced for site in sites))
-            if (demand := self._pricing.unmet_demand(choice)) is None:
-                self._works(self._hint, level)
-                return
-            self._demands.append(demand)
-
-    def _works(self, locks: frozenset[Lock], level: int) -> bool:
-        """False may also mean that so many rounds did not tell."""
-        if self._tried.get(locks, -1) >= level:
-            return False
-        lifted = taints_of(locks)
-        start, pods = State(self._locked.snapshot, lifted), self._locked.pods_under(lifted)
-        verdict, plan = decide(start, pods, rounds=level + 1)
-        if plan is not None and self.offer(plan):
-            return True
-        self._tried[locks] = level if verdict == "unknown" else float("inf")
-        return False
-
-    def _shrink(self, level: int) -> None:
-        """From above: the hint with as few more locks as it takes, and then without one lock at a time."""
-        locked = self._locked
-        if self.best is None and not self._works(frozenset(locked.locks), level):
-            start, switchable = State(locked.snapshot), taints_of(locked.locks)
-            verdict, plan = decide(
-                start, locked.pods, optional=locked.daemons, switchable=switchable, rounds=level + 1
-            )
-            if verdict == "infeasible":
-                self.least = self._too_dear
-            elif plan is not None:
-                self._works(locked.used_by(plan), level)
-        if self.best is None or self.is_settled:
+    def find(self, progress: Progress) -> None:
+        goal = self._goal
+        if self._has_unmodelled_effects():
+            find_plain_fix(PlainEdits(goal, goal.costs, (), self._edit), progress)
             return
-        more = self._in_order(self.best - self._hint)
-        fewest_enough(len(more), lambda n: self.is_settled or self._works(self._hint.union(more[:n]), 0))
-        for lock in reversed(self._in_order(self.best)) if level else ():
-            if lock in self.best and self.least <= self._to_beat - lock.cost:
-                self._works(self.best - {lock}, level - 1)
+        lifting = self._problem(excusing=not goal.is_everyone)
+        progress.solve(Optimizer(LiftingSpace(lifting, self._confirm)))
+        if progress.is_impossible:
+            progress.fix = Fix(goal.cluster, best_plan(goal, goal.cluster))
+            lifting = self._problem(excusing=True) if lifting.daemons else lifting
+            unlifted = carried_whole(progress.fix.plan, lifting.snapshot) or Plan()
+            progress.is_optimal = lift_for_most(lifting, unlifted, self._confirm, progress)
 
-    def _in_order(self, locks: frozenset[Lock]) -> Sequence[Lock]:
-        return sorted(locks, key=lambda lock: (lock.cost, lock.taints))
+    def groups(self) -> Iterator[list[AnyOf]]:
+        """Yields all minimal sets, the cheapest first."""
+        goal, batch = self._goal, list[list[AnyOf]]()
+        if self._has_unmodelled_effects():
+            for taints in Optimizer(PlainEdits(goal, goal.costs, (), self._edit)).minimal_choices():
+                if taints is not None:
+                    yield [AnyOf(1, ((taint,),)) for taint in goal.costs if taint in taints]
+            return
+        space = LiftingSpace(self._problem(excusing=not goal.is_everyone), self._confirm)
+        try:
+            for choice in Optimizer(space).minimal_choices():
+                if choice is None or len(batch) == _GROUPED_TOGETHER:
+                    yield from merged(batch)
+                    batch = []
+                batch += [] if choice is None else [with_mirror_images(choice, space.symmetry)]
+        except OutOfTimeError:
+            yield from merged(batch)
+            raise
 
-    def _solve_exactly(self, level: int) -> None:
-        # The bound is often reached, and asking for it constrains Z3 the most.
-        self._ask(self.least, EFFORT * 3**level)
-        while not self.is_settled and self._ask(self._to_beat - 1, EFFORT * 3**level):
-            pass
+    def _edit(self, taints: Sequence[Taint]) -> Fix:
+        return Fix(without_taints(self._goal.cluster, taints), Plan(), tuple(taints))
 
-    def _ask(self, budget: int, effort: int | None) -> bool:
-        """Whether Z3 could tell if a lifting within the budget works."""
-        while True:
-            verdict, plan = self._switches.solve(self._switches.all_placed, budget, effort)
-            if plan is None:
-                self.least = max(self.least, budget + 1 if verdict == "infeasible" else 0)
-                return verdict == "infeasible"
-            if self.offer(plan):
+    def _confirm(self, proposal: Plan) -> Fix | None:
+        fix = self._edit([taint for taint in self._goal.costs if taint in proposal.lifted])
+        after, names = snapshot_of(fix.cluster), {pod.name for pod in proposal.placed}
+        pods = [pod for pod in self._goal.pods_in(after) if pod.name in names]
+        pods += [pod for pod in self._goal.created_in(after) if pod.name not in self._excused]
+        plan = carried_whole(proposal, after) if names == {pod.name for pod in pods} else None
+        plan = plan or plan_for(self._goal, fix.cluster, pods, None).plan
+        return fix._replace(plan=plan) if plan else None
+
+    def _without(self, taints: Sequence[Taint]) -> Snapshot:
+        return resolve(lift(self._today.store, taints), self._today) if taints else self._today
+
+    @cached_property
+    def _opened(self) -> Snapshot:
+        """The snapshot with every pod that a lifting can create."""
+        has_daemons = bool(daemons_of(self._today.store))
+        return self._without([t for t in self._goal.costs if has_daemons and t.origin in ("node", "cordon")])
+
+    def _has_unmodelled_effects(self) -> bool:
+        """Returns whether lifting has effects that the solver lacks: on a quota, or on where a selector fails."""
+        today, filters = self._today, self._today.derive(Filters)
+        if today.store.of(api.ResourceQuota) and self._opened is not today:
+            held = [
+                {pod.name for pod in each.waiting if pod.state == "held"} for each in (today, self._opened)
+            ]
+            if held[0] != held[1]:
                 return True
-            self._switches.forbid(self._locked.locks_in(plan), and_supersets=False)
+        if not (failing := [pod.name for pod in self._goal.pods_in(today) if filters.error(pod)]):
+            return False
+        clean = self._without([taint for taint in self._goal.costs if taint.origin in ("device", "rule")])
+        return not all(clean.derive(Filters).error(clean.pods[name]) for name in failing)
+
+    def _problem(self, *, excusing: bool) -> LiftingProblem:
+        """With `excusing`, a new DaemonSet pod that its node could never hold is left out: it takes no room."""
+        goal, today, snapshot = self._goal, self._today, self._today
+        if created := goal.created_in(self._opened):
+            snapshot = replace(self._opened, store=today.store, nodes=today.nodes)
+        snapshot = goal.narrowed(snapshot)
+        pods = goal.pods_in(snapshot)
+        if created and excusing:
+            problem = Problem(State(snapshot), [*pods, *created], switchable=frozenset(goal.costs))
+            self._excused = {pod.name for pod in created if not problem.ceilings[problem.class_of[pod]]}
+        daemons = {pod: self._creators(pod) for pod in created if pod.name not in self._excused}
+        return LiftingProblem(snapshot, pods, goal.costs, daemons)
+
+    def _creators(self, pod: Pod) -> frozenset[Taint]:
+        """Returns the taints that keep a DaemonSet from making the pod, or make it delete one that it has made."""
+        template = template_of(self._opened, pod)
+        assert template is not None
+        node = self._today.node_by_name[target_node(pod.source.spec) or ""]
+        taints = barring(node.taints, template.spec.tolerations)
+        return frozenset(t for t in taints if pod.name not in self._today.pods or t.effect == "NoExecute")

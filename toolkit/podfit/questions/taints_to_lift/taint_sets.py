@@ -11,9 +11,9 @@ from podfit.cluster.cluster import Cluster, snapshot_of, without_taints
 from podfit.model.clock import OutOfTimeError, time_limit
 from podfit.model.taints import Taint
 from podfit.model.words import counted, listed
-from podfit.questions.taints_to_lift.equivalents import Choice
-from podfit.questions.taints_to_lift.fixing import Aim, Progress
-from podfit.questions.taints_to_lift.lifts import Lifts
+from podfit.questions.taints_to_lift.goal import Goal
+from podfit.questions.taints_to_lift.search import Lifts
+from podfit.questions.taints_to_lift.symmetry import AnyOf
 from podfit.questions.taints_to_lift.wording import taint_in_words
 from podfit.views.frames.cluster import frame_of, taint_rows
 
@@ -27,14 +27,14 @@ class TaintSets:
     choices: pl.DataFrame
     """A set has `take` of the `option`s of each `choice`. An option is one taint, or a few that go together."""
     _cluster: Cluster
-    _choices: tuple[Choice, ...]
+    _choices: tuple[AnyOf, ...]
 
     def sets(self) -> Iterator[pl.DataFrame]:
-        """Each set, as rows of `cluster.taints`."""
+        """Yields each set, as rows of `cluster.taints`."""
         return (taint_rows(snapshot_of(self._cluster), taints) for taints in _spelt_out(self._choices))
 
     def clusters(self) -> Iterator[Cluster]:
-        """The cluster with each set lifted, in the same order. Its `changes` have the commands."""
+        """Yields the cluster with each set lifted, in the same order. Its `changes` have the commands."""
         return (without_taints(self._cluster, taints) for taints in _spelt_out(self._choices))
 
     def __repr__(self) -> str:
@@ -47,8 +47,8 @@ class TaintSets:
         return f"{counted(self.count, 'set')} of cost {self.cost:g}: {words}."
 
 
-def _spelt_out(choices: Sequence[Choice]) -> Iterator[list[Taint]]:
-    """Unlike `itertools.product`, it does not first list all the ways to make one choice."""
+def _spelt_out(choices: Sequence[AnyOf]) -> Iterator[list[Taint]]:
+    """Yields each set. Unlike `itertools.product`, it does not first list all the ways to make one choice."""
     ways = [combinations(bundles, take) for take, bundles in choices]
     current = [next(way) for way in ways]
     while True:
@@ -63,8 +63,8 @@ def _spelt_out(choices: Sequence[Choice]) -> Iterator[list[Taint]]:
             return
 
 
-def grouped_sets(aim: Aim, weights: Mapping[Taint, float], timeout: float) -> Iterator[TaintSets]:
-    groups = Lifts(aim, Progress()).groups()
+def grouped_sets(goal: Goal, weights: Mapping[Taint, float], timeout: float) -> Iterator[TaintSets]:
+    groups = Lifts(goal).groups()
     while True:
         try:
             with time_limit(timeout):
@@ -85,7 +85,7 @@ def grouped_sets(aim: Aim, weights: Mapping[Taint, float], timeout: float) -> It
         yield TaintSets(
             math.prod(math.comb(len(bundles), take) for take, bundles in choices),
             math.fsum(weights[taint] for taint in next(_spelt_out(choices))),
-            numbers.hstack(taint_rows(snapshot_of(aim.cluster), (row[3] for row in rows))),
-            aim.cluster,
+            numbers.hstack(taint_rows(snapshot_of(goal.cluster), (row[3] for row in rows))),
+            goal.cluster,
             tuple(choices),
         )

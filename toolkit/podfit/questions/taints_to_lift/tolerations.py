@@ -11,41 +11,50 @@ from podfit.model.clock import tick
 from podfit.model.naming import full_name
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint, barring
-from podfit.questions.taints_to_lift.fixing import Aim, Fix, Progress, Toleration, fix_by_trial
+from podfit.questions.taints_to_lift.edit_space import PlainEdits
+from podfit.questions.taints_to_lift.goal import Fix, Goal, Progress, Toleration
+from podfit.questions.taints_to_lift.search import find_plain_fix
+from podfit.rules.filters import Filters
 from podfit.rules.node_affinity import NodeAffinity
+from podfit.rules.rule import Elsewhere
 from podfit.solve.core.problem import Plan
 from podfit.solve.explain.conflict import blocking_taints
 from podfit.workloads.kinds import workloads_of
 
 
-def find_tolerations(aim: Aim, progress: Progress) -> None:
-    """The fewest, each for one workload and one exact taint. Of those, the ones that open the least."""
-    snapshot = snapshot_of(aim.cluster)
+def find_tolerations(goal: Goal, progress: Progress) -> None:
+    """Finds the fewest, each for one workload and one exact taint, and of those the ones that open the least."""
+    snapshot = snapshot_of(goal.cluster)
     matched: dict[tuple[bool, str, str, str], list[Taint]] = defaultdict(list)
     for taint in blocking_taints(snapshot):
         matched[_spelling(taint)].append(taint)
     opened: dict[Toleration, list[Taint]] = {}
-    non_monotone: dict[Toleration, None] = {}
-    for pod in {(_holder(snapshot, p), p.profile): p for p in aim.pods_in(snapshot)}.values():
+    non_monotone: set[Toleration] = set()
+    for pod in {(_holder(snapshot, p), p.profile): p for p in goal.pods_in(snapshot)}.values():
         tick()
         # Tolerating can add a spread domain, have a DaemonSet make pods, or keep a nomination alive.
-        can_harm = pod.is_daemon or pod.nominated or any(s.honours_taints for s in pod.profile.spread)
+        can_harm = pod.is_daemon or pod.nominated or _reads_far_taints(snapshot, pod)
         for spelling in dict.fromkeys(map(_spelling, _in_the_way(snapshot, pod))):
-            if all(taint in aim.costs for taint in matched[spelling]):
+            if all(taint in goal.costs for taint in matched[spelling]):
                 toleration = Toleration(_holder(snapshot, pod), *spelling)
                 opened[toleration] = matched[spelling]
-                non_monotone |= {toleration: None} if can_harm else {}
+                non_monotone |= {toleration} if can_harm else set()
     unit = sum(map(len, opened.values())) + 1
-    costs = {each: unit * max(aim.costs[t] for t in taints) + len(taints) for each, taints in opened.items()}
-    fix_by_trial(aim, costs, non_monotone, partial(_tolerating, aim, opened), progress)
+    costs = {each: unit * max(goal.costs[t] for t in taints) + len(taints) for each, taints in opened.items()}
+    space = PlainEdits(goal, costs, costs.keys() - non_monotone, partial(_tolerating, goal, opened))
+    find_plain_fix(space, progress)
 
 
 def _spelling(taint: Taint) -> tuple[bool, str, str, str]:
     return taint.origin in ("device", "rule"), taint.key, taint.value, taint.effect
 
 
+def _reads_far_taints(snapshot: Snapshot, pod: Pod) -> bool:
+    return Elsewhere.TAINTS in snapshot.derive(Filters).depends_on(pod)
+
+
 def _holder(snapshot: Snapshot, pod: Pod) -> str:
-    """The topmost object of the input that holds the pod's tolerations."""
+    """Returns the topmost object of the input that holds the pod's tolerations."""
     known = snapshot.derive(_workload_names)
     namespace, _, name = pod.name.partition("/")
     return next((owner for owner in reversed(pod.owners) if owner in known), f"{namespace}/pod/{name}")
@@ -56,7 +65,7 @@ def _workload_names(snapshot: Snapshot) -> set[str]:
 
 
 def _in_the_way(snapshot: Snapshot, pod: Pod) -> Iterator[Taint]:
-    catalog, counts_all = snapshot.derive(Catalog), any(s.honours_taints for s in pod.profile.spread)
+    catalog, counts_all = snapshot.derive(Catalog), _reads_far_taints(snapshot, pod)
     for node, matches in zip(
         snapshot.nodes, snapshot.derive(NodeAffinity).matching(pod).tolist(), strict=True
     ):
@@ -72,11 +81,11 @@ def _in_the_way(snapshot: Snapshot, pod: Pod) -> Iterator[Taint]:
                 yield from barring(device.taints, alternative.tolerations)
 
 
-def _tolerating(aim: Aim, opened: dict[Toleration, list[Taint]], tolerations: Sequence[Toleration]) -> Fix:
+def _tolerating(goal: Goal, opened: dict[Toleration, list[Taint]], tolerations: Sequence[Toleration]) -> Fix:
     spellings = defaultdict(list)
     for each in tolerations:
         spellings[each.workload, each.on_devices].append(f"{each.key}={each.value}:{each.effect}")
-    cluster = aim.cluster
+    cluster = goal.cluster
     for (workload, on_devices), taints in spellings.items():
         cluster = cluster.tolerate(workload, taints, devices=on_devices)
     passed = dict.fromkeys(taint for each in tolerations for taint in opened[each])

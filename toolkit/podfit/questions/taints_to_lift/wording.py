@@ -9,6 +9,7 @@ from podfit.model.snapshot import Snapshot
 from podfit.model.taints import Taint, is_lifecycle
 from podfit.model.words import counted, listed, verb
 from podfit.views.blocks import AnyChart, Block, Commands, Picture, Table, Text
+from podfit.views.explain.proof import at_least, proof_ending, undecided
 
 _MOST_PARAGRAPHS = 4
 
@@ -25,7 +26,7 @@ class Outline(NamedTuple):
     verdict: str
     by: str
     steps: int
-    """Taints to lift, or tolerations to add."""
+    """The number of taints to lift, or of tolerations to add."""
     optimal: bool
     cost: float | None
     least: int
@@ -48,9 +49,7 @@ class Outline(NamedTuple):
         )
         none = "No lifting of taints" if is_lifting else "No toleration"
         if self.verdict == "unknown":
-            return (
-                f"The time ran out before a way to place {whole}{how} was found or ruled out.{self._bound()}"
-            )
+            return undecided(f"a way to place {whole}{how}", bound=self._bound())
         if self.verdict == "infeasible":
             if self.steps:
                 return f"{none} places {whole}{how}. {fix} places {self.placed:,}{self._proof('the best')}"
@@ -71,14 +70,12 @@ class Outline(NamedTuple):
         return f" At least {self.placed:,} {fit} as things are, and none that places more was found."
 
     def _proof(self, best: str) -> str:
-        if self.optimal:
-            return f", which is proved {best}."
-        if self.verdict == "infeasible":
+        if self.verdict == "infeasible" and not self.optimal:
             return ", which is the best that was found."
-        return f". The time ran out before that was proved {best}.{self._bound()}"
+        return proof_ending(best, is_proved=self.optimal, bound=self._bound())
 
     def _bound(self) -> str:
-        return f" It takes at least {counted(self.least, 'taint')}." * bool(self.least)
+        return at_least(counted(self.least, "taint")) * bool(self.least)
 
 
 def fix_blocks(
@@ -124,6 +121,6 @@ def taints_picture(
     def draw() -> AnyChart:
         from podfit.questions.taints_to_lift.chart import taints_chart
 
-        return taints_chart(snapshot, set(changed), placements, fate)
+        return taints_chart(snapshot, set(changed), placements, fate, taint_in_words)
 
     return [Picture("Taints by node", draw)] if changed else []

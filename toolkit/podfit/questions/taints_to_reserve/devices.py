@@ -1,113 +1,132 @@
-"""The fewest devices to set apart for some claims, so that the other pods do without them."""
+"""The edit space for reserving devices: the fewest to set apart, so that the other pods do without them."""
 
 import dataclasses
+import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
 
+from podfit.asking.backlog import Backlog
+from podfit.cluster.cluster import snapshot_of
 from podfit.devices.allocator import Allocator
 from podfit.devices.inventory import inventory
 from podfit.devices.needs import Alternative, Want
 from podfit.model import api
 from podfit.model.clock import tick
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.questions.taints_to_reserve.nodes import without_nominations
+from podfit.model.taints import tolerated
+from podfit.questions.taints_to_reserve.edit_space import LARGEST, Found, ReservingSpace, without_nominations
+from podfit.questions.taints_to_reserve.reservation import Reservation
 from podfit.rules import smt
-from podfit.rules.filters import Filters
 from podfit.rules.state import State
 from podfit.solve.core.problem import Plan, Problem
+from podfit.solve.core.replay import carried
 from podfit.solve.core.scores import Score, preferences, weighed
-from podfit.solve.exact.encoding import Encoding, size_of
+from podfit.solve.exact.encoding import Encoding, Outcome, size_of
 from podfit.solve.heuristics.greedy import HEURISTICS, pack
+from podfit.solve.optimize.cuts import Cut
+from podfit.solve.optimize.driver import Optimizer
+from podfit.solve.optimize.edit_space import Verified
+from podfit.solve.optimize.master import Master, Proposal
 from podfit.solve.search import Search
 
-Devices = frozenset[str]
-Judge = Callable[[Devices, Plan], Plan | None]
-"""The plan as it is on the cluster with these devices reserved, if it holds there."""
 
-_LARGEST = 40_000
+class DeviceSpace(ReservingSpace[str]):
+    """An option is a device's id. Each choice is read off a plan, as the devices that it gives the workload."""
 
+    def __init__(self, reservation: Reservation, backlog: Backlog) -> None:
+        base = reservation.tolerant()
+        snapshot = snapshot_of(base)
+        costs = {device.id: 1 for device in inventory(snapshot).devices}
+        super().__init__(costs, reservation, backlog, base, snapshot)
+        self.claims = {key for pod in self.own for key in pod.claims}
+        allocations = (snapshot.claims[key].status.allocation for key in self.claims & snapshot.claims.keys())
+        results = (d for each in allocations if each for d in each.devices.results if not d.admin_access)
+        self.held = frozenset(costs.keys() & (f"{d.driver}/{d.pool}/{d.device}" for d in results))
+        """The devices that the workload has already, which are in every choice."""
+        self.limits = [Cut(dict.fromkeys(self.held, 1), len(self.held))]
 
-class DeviceSearch:
-    """`best`, `plan` and `floor` hold whenever it stops. The devices that the `claims` hold now are always taken.
+    def choice_of(self, plan: Plan) -> frozenset[str]:
+        picks = (pick for step in plan.steps for pick in step.picks)
+        return self.held | {d.id for claim, request, d in picks if claim in self.claims and not request.admin}
 
-    `is_barred` says whether another claim's request would be kept off a reserved device.
-    """
+    def verify(self, choice: frozenset[str], rounds: int, hint: Plan) -> Verified[str, Found]:
+        """Replays the plan with the devices reserved. Where that fails, another plan might still hold."""
+        if len(hint.placed) >= len(self.required):
+            cluster = self.reservation.with_devices(self.base, choice)
+            plan = carried(hint, snapshot_of(cluster))
+            if all(pod in plan.placed for pod in self.pods(snapshot_of(cluster))[0]):
+                return Verified("feasible", Found(cluster, plan, sorted(choice)))
+        return Verified("unknown")
 
-    def __init__(
-        self,
-        snapshot: Snapshot,
-        claims: Collection[str],
-        required: Sequence[Pod],
-        optional: Sequence[Pod],
-        *,
-        is_barred: Callable[[Alternative], bool],
-        judge: Judge,
-    ) -> None:
-        self._snapshot, self._claims, self._is_barred, self._judge = snapshot, claims, is_barred, judge
-        self._required, self._optional = required, optional
-        known = {device.id for device in inventory(snapshot).devices}
-        allocations = (snapshot.claims[key].status.allocation for key in claims if key in snapshot.claims)
-        results = (
-            held for each in allocations if each for held in each.devices.results if not held.admin_access
-        )
-        self._held = frozenset(known.intersection(f"{d.driver}/{d.pool}/{d.device}" for d in results))
-        self._too_many = len(known) + 1
-        self.best: Devices | None = None
-        self.plan: Plan | None = None
-        self.floor = len(self._held)
+    def improve(self, search: Optimizer[str, Found], level: int) -> None:
+        def propose(plan: Plan) -> None:
+            if len(choice := self.choice_of(plan)) < search.cost:
+                search.verify(choice, 0, plan)
 
-    @property
-    def is_proved(self) -> bool:
-        return self.floor >= self._ceiling
-
-    @property
-    def _ceiling(self) -> int:
-        return self._too_many if self.best is None else len(self.best)
-
-    def run(self) -> None:
-        """Running out of time raises."""
-        loose = without_nominations(self._snapshot)
-        problem = self._problem(self._smallest_first(self._snapshot))
-        self.floor += sum(self._floors(self._problem(loose)))
-        needed = {pod.name for pod in self._required}
-        scores = [weighed(problem, lambda pod: pod.name in needed)]
+        problem, needed = self._problem(self._smallest_first(self.snapshot)), {p.name for p in self.required}
+        is_exact = self._relaxed.snapshot is self.snapshot
+        search.raise_bound(len(self.held) + sum(self._bounds(self._relaxed)))
+        scores = [weighed(problem, lambda pod: pod.name in needed), *self._ranks(problem)]
         # The workload's own pods choose first, so that the others do not take the devices that serve it best.
-        first = [weighed(problem, lambda pod: pod.name in needed and self._is_own(pod)), *scores]
+        first = weighed(problem, lambda pod: pod.name in needed and self._is_own(pod))
         for heuristic in HEURISTICS[:2]:
-            if not self.is_proved:
-                self._try(pack(problem, [*first, *self._ranks(problem)], heuristic=heuristic))
-        if not self.is_proved:
-            search = Search(problem, [*scores, *self._ranks(problem)])
-            search.reach(len(needed), 2)
-            self._try(search.best)
-            if search.values[0] == len(needed) and not self.is_proved:
-                search.improve(len(search.scores), 1)
-                self._try(search.best)
-            if search.bounds[0] < len(needed) and loose is self._snapshot:
-                self.floor = self._too_many
-        for snapshot in dict.fromkeys((loose, self._snapshot)):
-            if not self.is_proved:
-                self._prove(self._problem(snapshot), is_loose=snapshot is loose)
+            if not search.is_proved:
+                propose(pack(problem, [first, *scores], heuristic=heuristic))
+        if not search.is_proved:
+            placing = Search(problem, scores)
+            placing.reach(len(needed), 2)
+            propose(placing.best)
+            if placing.values[0] == len(needed) and not search.is_proved:
+                placing.improve(len(scores), 1)
+                propose(placing.best)
+            if placing.bounds[0] < len(needed) and is_exact:
+                search.raise_bound(math.inf)
+        if (
+            not (is_exact or search.is_proved)
+            and size_of(real := self._problem(self.snapshot), "exact") <= LARGEST
+        ):
+            search.follow(_Counts(self, real, gives_bounds=False), level)
+
+    @cached_property
+    def master(self) -> Master[str]:
+        return _Counts(self, self._relaxed, gives_bounds=True)
+
+    def affords_master(self, level: int) -> bool:
+        return size_of(self._relaxed, "exact") <= LARGEST
+
+    def rounds(self) -> int:
+        return 1
+
+    def remaining(self, found: Found) -> list[Pod]:
+        holders, own = inventory(self.snapshot).holders, set(self.own)
+        claims = {key for device in found.reserved for key in holders.get(device, ())}
+        pods = self.snapshot.pods.values()
+        return [pod for pod in pods if pod.holds_room and pod not in own and claims & set(pod.claims)]
+
+    @cached_property
+    def _relaxed(self) -> Problem:
+        return self._problem(without_nominations(self.snapshot))
 
     def _ranks(self, problem: Problem) -> list[Score]:
-        """The workload's alone. Once the smallest alternative comes first, a better rank takes fewer devices."""
+        """Returns the workload's rank scores. With the smallest alternative first, a better rank takes fewer."""
         own = np.array(list(map(self._is_own, problem.batch.pods)), dtype=np.bool_)[:, None]
         ranks = (score for score in preferences(problem) if score.is_rank)
         return [Score(score.worth, score.cost * own) for score in ranks if score.cost is not None]
 
     def _is_own(self, pod: Pod) -> bool:
-        return any(key in self._claims for key in pod.claims)
+        return any(key in self.claims for key in pod.claims)
 
     def _problem(self, snapshot: Snapshot) -> Problem:
-        needed = {pod.name for pod in self._required}
-        pods = [snapshot.pods[pod.name] for pod in (*self._required, *self._optional)]
+        needed = {pod.name for pod in self.required}
+        pods = [snapshot.pods[pod.name] for pod in (*self.required, *self.optional)]
         return Problem(
             State(snapshot),
             pods,
-            tag=lambda pod: (pod.name in needed, *(key in self._claims for key in pod.claims)),
+            tag=lambda pod: (pod.name in needed, *(key in self.claims for key in pod.claims)),
         )
 
     def _smallest_first(self, snapshot: Snapshot) -> Snapshot:
@@ -120,16 +139,16 @@ class DeviceSearch:
             )
             return replace(claim, spec=api.ResourceClaimSpec(replace(claim.spec.devices, requests=requests)))
 
-        changed = {key: reordered(claim) for key, claim in snapshot.claims.items() if key in self._claims}
+        changed = {key: reordered(claim) for key, claim in snapshot.claims.items() if key in self.claims}
         return dataclasses.replace(snapshot, claims={**snapshot.claims, **changed})
 
-    def _floors(self, problem: Problem) -> Iterator[int]:
-        """For each request: its smallest alternative as often as the nodes can serve that, then the next."""
+    def _bounds(self, problem: Problem) -> Iterator[int]:
+        """Yields the least that each request takes: its smallest alternative while that lasts, then the next."""
         catalog = problem.filters.devices.catalog
         alike: dict[object, dict[Want, int]] = defaultdict(dict)
-        for pod in (problem.snapshot.pods[pod.name] for pod in self._required):
+        for pod in (problem.snapshot.pods[pod.name] for pod in self.required):
             for want in catalog.own_wants(pod):
-                if want.claim in self._claims:
+                if want.claim in self.claims:
                     alike[want.need][want] = problem.class_of[pod]
         for wants in alike.values():
             want = next(iter(wants))
@@ -150,49 +169,50 @@ class DeviceSearch:
                     yield min(left, supply[choice]) * (choice.amount or 1)
                     left -= min(left, supply[choice])
 
-    def _try(self, plan: Plan) -> bool:
-        picks = (pick for step in plan.steps for pick in step.picks)
-        devices = self._held | {
-            d.id for claim, choice, d in picks if claim in self._claims and not choice.admin
-        }
-        if len(devices) >= self._ceiling or not (found := self._judge(devices, plan)):
-            return False
-        self.best, self.plan = devices, found
-        return True
 
-    def _prove(self, problem: Problem, *, is_loose: bool) -> None:
-        """Only the problem without nominations gives a floor, since a taint can end a nomination."""
-        if size_of(problem, "exact") > _LARGEST:
-            return
-        encoding, needed = Encoding(problem), {pod.name for pod in self._required}
-        for pod_class, pods in enumerate(problem.classes):
+class _Counts(Master[str]):
+    """The exact encoding as the master. It counts equal devices together, so it has a cost and no term for each.
+
+    Only a problem without nominations `gives_bounds`, since a taint can end a nomination.
+    """
+
+    def __init__(self, space: DeviceSpace, problem: Problem, *, gives_bounds: bool) -> None:
+        self._space, self._encoding, self._gives_bounds = space, Encoding(problem), gives_bounds
+        super().__init__(self._encoding.prover, {}, {}, ())
+        needed = {pod.name for pod in space.required}
+        for pods, placed in zip(problem.classes, self._encoding.variables.placed, strict=True):
             if pods[0].name in needed:
-                encoding.script.require(smt.equal(encoding.variables.placed[pod_class], len(pods)))
-        total, most = smt.total([len(self._held), *self._taken(encoding)]), self._ceiling - 1
-        while most >= self.floor:
-            plan = encoding.solve(smt.at_most(total, most)).plan
-            if plan is None:
-                self.floor = max(self.floor, most + 1) if is_loose else self.floor
-                return
-            most = encoding.prover.value(total) - 1
-            self._try(plan)
+                self.prover.script.require(smt.equal(placed, len(pods)))
+        self.cost = smt.total([len(space.held), *self._reserved()])
 
-    def _taken(self, encoding: Encoding) -> Iterator[smt.Int]:
-        """Terms for the devices that are reserved beyond those held. Other claims are kept off all that are."""
-        rule = encoding.problem.snapshot.derive(Filters).devices
-        nodes, start = encoding.problem.snapshot.nodes, encoding.problem.start
-        for lot in encoding.devices.lots.values():
+    def propose(self, budget: int, effort: int) -> Proposal[str]:
+        proposal = super().propose(budget, effort)
+        return proposal if self._gives_bounds else proposal._replace(bound=0)
+
+    def check(self, condition: smt.Bool, effort: int) -> Outcome:
+        """The search has one round, so the effort has no limit."""
+        return self._encoding.solve(condition)
+
+    def chosen(self, hint: Plan) -> frozenset[str]:
+        return self._space.choice_of(hint)
+
+    def _reserved(self) -> Iterator[smt.Int]:
+        """Yields counts of the devices that are reserved beyond those held, and keeps other claims off them all."""
+        space, problem = self._space, self._encoding.problem
+        rule, nodes = problem.filters.devices, problem.snapshot.nodes
+        for lot in self._encoding.devices.lots.values():
             own, foreign, device = [], [], lot.devices[0]
             for take in lot.takes:
-                claim = rule.open_wants(take.unit.pods[0], nodes[take.node], start)[take.claim].claim
-                if claim in self._claims and not take.alternative.admin:
+                claim = rule.open_wants(take.unit.pods[0], nodes[take.node], problem.start)[take.claim].claim
+                is_barred = not tolerated(take.alternative.tolerations, space.reservation.taint)
+                if claim in space.claims and not take.alternative.admin:
                     own.append(take.count)
-                elif claim not in self._claims and self._is_barred(take.alternative):
+                elif claim not in space.claims and is_barred:
                     foreign.append(smt.positive(take.count))
             count = smt.total(own)
-            # Only a device that is a lot to itself can serve two claims.
+            # Only a device that is in a lot by itself can serve two claims.
             if len(lot.devices) == 1:
-                is_reserved = device.id in self._held or smt.positive(count)
-                encoding.script.require(smt.implies(is_reserved, smt.negate(smt.any_of(foreign))))
-                count = 0 if device.id in self._held else smt.choose(is_reserved, 1)
+                is_reserved = device.id in space.held or smt.positive(count)
+                self.prover.script.require(smt.implies(is_reserved, smt.negate(smt.any_of(foreign))))
+                count = 0 if device.id in space.held else smt.choose(is_reserved, 1)
             yield count

@@ -1,311 +1,204 @@
-"""The fewest nodes to set apart for some pods, so that the other pods fit on the rest.
+"""The edit space for reserving nodes: the fewest to set apart, so that the other pods fit on the rest.
 
-Reserving a node also changes spread domains, DaemonSets and nominations, so more nodes can be worse than fewer.
-Bounds and proposals come from a problem that is loosened wherever that matters, and the caller judges each
-proposal on the cluster that it really makes.
+Reserving a node also changes spread domains, DaemonSets and nominations, so no option is monotone. Bounds and
+proposals come from a problem that is relaxed wherever that matters.
 """
 
-import dataclasses
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from itertools import chain, pairwise, zip_longest
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from itertools import chain, groupby
 
 import numpy as np
 
-from podfit.model.profile import Profile
-from podfit.model.snapshot import Pod, Snapshot
-from podfit.questions.taints_to_reserve.bound import Counting, Sides, floor_by_seats
-from podfit.questions.taints_to_reserve.spread import balanced
+from podfit.asking.backlog import Backlog
+from podfit.cluster.cluster import snapshot_of
+from podfit.edits.displace import evict
+from podfit.model.clock import OutOfTimeError, tick
+from podfit.model.snapshot import Node, Pod
+from podfit.model.taints import tolerated
+from podfit.questions.taints_to_reserve.cuts import Relaxed
+from podfit.questions.taints_to_reserve.edit_space import (
+    LARGEST,
+    MANY_PODS,
+    Found,
+    ReservingSpace,
+    without_nominations,
+)
+from podfit.questions.taints_to_reserve.guesses import Guesses, Nodes
+from podfit.questions.taints_to_reserve.reservation import Reservation
 from podfit.rules import smt
-from podfit.rules.census import Census, Ints, Topology
-from podfit.rules.pod_topology_spread import PodTopologySpread
+from podfit.rules.filters import Filters
+from podfit.rules.rule import Elsewhere
 from podfit.rules.state import State
-from podfit.solve.core.problem import Plan, Problem
+from podfit.solve.core.problem import Problem
+from podfit.solve.core.symmetry import node_classes
 from podfit.solve.deciding import decide
-from podfit.solve.exact.encoding import Encoding, Outcome, size_of
+from podfit.solve.exact.encoding import Encoding, size_of
+from podfit.solve.optimize.cuts import clause
+from podfit.solve.optimize.driver import Optimizer
+from podfit.solve.optimize.edit_space import Verified
+from podfit.solve.optimize.master import Master
+from podfit.workloads.resolve import resolve
 
-Nodes = frozenset[int]
-Judge = Callable[[Nodes, int | None], Outcome]
-"""Whether all fit with these nodes reserved, within so many rounds of the ladder."""
-
-_ANY_SKEW = 10**6
-_ORDERED, _SMALL, _LARGEST = 3_000, 300, 40_000
-"""Terms in an encoding: up to which order is encoded, which needs no guesses first, and which is not tried."""
-_MOST_DOMAINS = 6
-_MOST_TRIMS = 8
+_ORDERED, _SMALL = 3_000, 300
+"""The terms of an encoding up to which order is encoded, and up to which the quick guesses are enough."""
 
 
-def without_nominations(
-    snapshot: Snapshot, profiles: Callable[[Pod], Profile] = lambda pod: pod.profile
-) -> Snapshot:
-    """A nomination only forbids, so no placement is lost."""
-    changed = {
-        pod.name: dataclasses.replace(pod, nominated=None, profile=profile)
-        for pod in snapshot.waiting
-        if (profile := profiles(pod)) is not pod.profile or pod.nominated
-    }
-    return dataclasses.replace(snapshot, pods={**snapshot.pods, **changed}) if changed else snapshot
+class NodeSpace(ReservingSpace[int]):
+    """An option is the index of a node to reserve. With `evicts`, the pods that have a controller leave it."""
 
+    def __init__(self, reservation: Reservation, backlog: Backlog, *, evicts: bool) -> None:
+        base, self.evicts = reservation.confined(), evicts
+        before, homes = snapshot_of(base), {pod.node for pod in reservation.pods}
+        self._movers = [p for pods in before.residents for p in _strangers(pods) if p.owners and evicts]
+        self._movers_on = {node: list(pods) for node, pods in groupby(self._movers, key=lambda pod: pod.node)}
+        nodes = range(len(before.nodes))
+        everywhere = resolve(evict(before, self._movers).put(reservation.labelled(before, nodes)), before)
+        super().__init__(dict.fromkeys(nodes, 1), reservation, backlog, base, everywhere)
+        self.limits = [clause(nodes)]
+        self._homes = frozenset(node.index for node in before.nodes if node.name in homes)
+        self._nuisance = np.array(
+            [
+                2 * sum(_bulk(pod, node) for pod in _strangers(residents)) + (node.name not in homes)
+                for node, residents in zip(before.nodes, before.residents, strict=True)
+            ],
+            dtype=np.int64,
+        )
 
-class NodeSearch:
-    """`best`, `plan` and `floor` hold whenever it stops. A floor above the number of nodes means that none will do.
+    def is_barred(self, pod: Pod) -> bool:
+        return not tolerated(pod.profile.spec.tolerations, self.reservation.taint)
 
-    In the snapshot no node is reserved yet, and the `own` pods may go to all.
-    """
+    def verify(self, choice: Nodes, rounds: int, hint: None) -> Verified[int, Found]:
+        """A pod that tolerates the taint could come straight back, so it is deleted only for its room."""
+        leaving = [p for n in sorted(choice) for p in self._movers_on.get(self.snapshot.nodes[n].name, ())]
+        verified = self._verify_without(leaving, choice, rounds)
+        if verified.result and (tolerant := [pod for pod in leaving if not self.is_barred(pod)]):
+            homes = {(step.pod.name, step.node.name) for step in verified.result.plan.steps if step.node}
+            returning = [pod for pod in tolerant if (pod.name, pod.node) in homes]
+            with suppress(OutOfTimeError):
+                for spared in filter(None, dict.fromkeys(map(frozenset, (tolerant, returning)))):
+                    gentler = self._verify_without([pod for pod in leaving if pod not in spared], choice, 2)
+                    if gentler.result:
+                        return gentler
+        return verified
 
-    def __init__(
-        self,
-        snapshot: Snapshot,
-        own: Sequence[Pod],
-        others: Sequence[Pod],
-        optional: Sequence[Pod],
-        *,
-        is_barred: Callable[[Pod], bool],
-        judge: Judge,
-        nuisance: Ints,
-        movers: Sequence[Pod] = (),
-    ) -> None:
-        """Of equal nodes it takes those with the least `nuisance`.
+    def _verify_without(self, leaving: list[Pod], nodes: Nodes, rounds: int) -> Verified[int, Found]:
+        tick()
+        cluster = self.reservation.with_nodes(self.base, nodes, leaving)
+        required, optional = self.pods(after := snapshot_of(cluster), leaving)
+        rounds -= len(required) > MANY_PODS
+        verdict, plan = decide(State(after), required, optional=optional, rounds=rounds)
+        names = [after.nodes[node].name for node in sorted(nodes)]
+        return Verified(verdict, Found(cluster, plan, names, leaving) if plan else None)
 
-        `movers` run on nodes that they leave if those are reserved. The snapshot has none of them on a node.
-        """
-        self.best: Nodes | None = None
-        self.plan: Plan | None = None
-        self.floor = 1
-        self._snapshot, self._own, self._others, self._optional = snapshot, own, others, optional
-        self._is_barred, self._judge, self._nuisance = is_barred, judge, nuisance
-        self._movers = movers
-        self._tried: set[Nodes] = set()
-        self._seats = np.zeros_like(nuisance)
-
-    @property
-    def is_proved(self) -> bool:
-        return self.floor >= self._ceiling
-
-    @property
-    def _ceiling(self) -> int:
-        return len(self._snapshot.nodes) + 1 if self.best is None else len(self.best)
-
-    def run(self) -> None:
-        """Running out of time raises."""
-        if self.is_proved:
+    def improve(self, search: Optimizer[int, Found], level: int) -> None:
+        if level:
             return
-        sides = self._loosened()
-        self.floor, self._seats = floor_by_seats(sides), np.minimum(sides.seats, sides.size)
-        size = size_of(sides.problem, "unordered")
-        for guess in self._guesses(sides, is_small=size <= _SMALL):
-            self._try(guess)
-            if self.is_proved:
+        relaxed, is_large = self._relaxed, self._size > _SMALL
+        for cut in relaxed.counting_cuts():
+            search.learn(cut)
+        guesses = Guesses(search, self, relaxed, self._nuisance)
+        rest = [*self.required[len(self.own) :], *self.optional, *self._movers]
+        for nodes in chain(guesses.quick(rest), guesses.thorough() if is_large else ()):
+            if len(nodes) < search.cost:
+                search.works(nodes, 2)
+            if search.is_proved:
                 return
-        if self.is_proved:
-            return
-        if self.best is None and size > _SMALL:
-            classes = sides.problem.classes
-            required = [
-                pod for pod_class in np.flatnonzero(sides.required).tolist() for pod in classes[pod_class]
-            ]
-            outcome = decide(sides.problem.start, required, optional=sides.problem.class_of, rounds=1)
-            self.floor = self._ceiling if outcome.verdict == "infeasible" else self.floor
-        if size > _SMALL:
-            self._trim()
-        if not self.is_proved and size <= _LARGEST:
-            self._prove(sides)
+        if is_large and search.best is None:
+            problem = relaxed.problem
+            required = [pod for pod, pod_class in problem.class_of.items() if relaxed.required[pod_class]]
+            if decide(problem.start, required, optional=problem.class_of, rounds=1).verdict == "infeasible":
+                search.raise_bound(math.inf)
+        if is_large:
+            guesses.trim()
 
-    def avoid(self, unwanted: Nodes, *, slack: int) -> bool:
-        """Trades those nodes in `best` for others with as many seats and at most `slack` more nuisance, if all fit."""
-        best = self.best or frozenset()
-        nodes, is_free = set(best - unwanted), np.ones(len(self._seats), dtype=np.bool_)
-        is_free[list(best | unwanted)] = False
-        for old in sorted(best & unwanted, key=lambda node: (-self._seats.item(node), node)):
-            is_equal = (self._seats >= self._seats[old]) & (self._nuisance <= self._nuisance[old] + slack)
-            if not len(equals := np.flatnonzero(is_free & is_equal)):
-                return False
-            nodes.add(new := equals.item(np.argmin(self._nuisance[equals])))
+    @cached_property
+    def symmetry(self) -> Sequence[Sequence[int]]:
+        # The relaxed problem knows nothing of where movers may go.
+        if self._movers:
+            return []
+        nominated = {pod.nominated for pod in self.snapshot.waiting}
+        marks = [node.name if node.name in nominated else None for node in self.snapshot.nodes]
+        classes = node_classes(self._relaxed.problem, marks, edited=True)
+        return [sorted(members, key=self._nuisance.item) for members in classes.members]
+
+    @cached_property
+    def master(self) -> Master[int]:
+        relaxed, problem = self._relaxed, self._relaxed.problem
+        encoding = Encoding(problem, "exact" if size_of(problem, "exact") <= _ORDERED else "unordered")
+        script, variables = encoding.script, encoding.variables
+        reserved = [script.boolean(f"{node.name} is reserved") for node in self.snapshot.nodes]
+        for pod_class, counts in enumerate(variables.on_node):
+            if relaxed.required[pod_class]:
+                script.require(smt.equal(variables.placed[pod_class], len(problem.classes[pod_class])))
+            for node, count in counts.items() if relaxed.own[pod_class] or relaxed.barred[pod_class] else ():
+                is_open = reserved[node] if relaxed.own[pod_class] else smt.negate(reserved[node])
+                script.require(smt.at_most(count, smt.choose(is_open, problem.most.item(pod_class, node))))
+        taken = {node: smt.choose(each, 1) for node, each in enumerate(reserved)}
+        return Master(encoding.prover, taken, self.costs, self.symmetry)
+
+    def affords_master(self, level: int) -> bool:
+        return self._size <= LARGEST
+
+    def rounds(self) -> int | None:
+        return None if self.affords_master(0) else 1
+
+    def remaining(self, found: Found) -> list[Pod]:
+        after = snapshot_of(found.cluster)
+        nodes = (after.node_by_name[name] for name in found.reserved)
+        return [pod for node in nodes for pod in _strangers(after.residents[node.index])]
+
+    def away_from_home(self, nodes: Nodes) -> Found | None:
+        """Trades the workload's present nodes for others that hold as much with no more nuisance, if all then fit."""
+        holds, nuisance, others = self._relaxed.holds, self._nuisance, set(nodes - self._homes)
+        is_free = ~np.isin(range(len(holds)), list(nodes | self._homes))
+        for old in sorted(nodes & self._homes, key=lambda node: (-holds.item(node), node)):
+            # Being the workload's home lowers a node's nuisance by one.
+            equals = np.flatnonzero(is_free & (holds >= holds[old]) & (nuisance <= nuisance[old] + 1))
+            if not len(equals):
+                return None
+            others.add(new := equals.item(np.argmin(nuisance[equals])))
             is_free[new] = False
-        if nodes == best or not (plan := self._judge(frozenset(nodes), 2).plan):
-            return False
-        self.best, self.plan = frozenset(nodes), plan
-        return True
+        return None if others == nodes else self.verify(frozenset(others), 2, None).result
 
-    def _loosened(self) -> Sides:
-        own, profiles = {pod.name for pod in self._own}, dict[tuple[Profile, bool], Profile]()
+    @cached_property
+    def _size(self) -> int:
+        return size_of(self._relaxed.problem, "unordered")
 
-        def loose(pod: Pod) -> Profile:
-            key, old = (pod.profile, pod.name in own), pod.profile.spread
-            if key not in profiles:
-                moving = [
-                    self._movers
-                    or (s.honours_affinity if key[1] else s.honours_taints and self._is_barred(pod))
-                    for s in old
-                ]
-                new = tuple(
-                    s._replace(max_skew=_ANY_SKEW) if m else s for s, m in zip(old, moving, strict=True)
-                )
-                # A mover that stays may be what an affinity asks for.
-                affinity = () if self._movers else pod.profile.affinity
-                is_same = (new, affinity) == (old, pod.profile.affinity)
-                profiles[key] = (
-                    pod.profile
-                    if is_same
-                    else dataclasses.replace(pod.profile, spread=new, affinity=affinity)
-                )
-            return profiles[key]
-
-        snapshot = without_nominations(self._snapshot, loose)
+    @cached_property
+    def _relaxed(self) -> Relaxed:
+        own = {pod.name for pod in self.own}
         # A DaemonSet makes no pod for a node whose taint it does not tolerate.
         required = own | {
-            p.name for p in self._others if not (p.is_daemon and p.planned and self._is_barred(p))
+            p.name for p in self.required if not (p.is_daemon and p.planned and self.is_barred(p))
         }
-        pods = [snapshot.pods[pod.name] for pod in (*self._own, *self._others, *self._optional)]
 
-        def side(pod: Pod) -> tuple[bool, bool, bool]:
-            return pod.name in required, pod.name in own, pod.name not in own and self._is_barred(pod)
+        def role(pod: Pod) -> tuple[bool, bool, bool]:
+            return pod.name in required, pod.name in own, pod.name not in own and self.is_barred(pod)
 
-        problem = Problem(State(snapshot), pods, tag=side)
-        return Sides(problem, *np.array(list(map(side, problem.batch.pods))).T)
+        def changes(pod: Pod) -> Elsewhere:
+            if pod.node:
+                return Elsewhere.NOTHING
+            if self._movers:
+                # The snapshot lacks the movers, some of which stay where they are.
+                return Elsewhere.ARRIVALS | Elsewhere.SELECTION | Elsewhere.TAINTS
+            _, is_own, is_barred = role(pod)
+            return Elsewhere.SELECTION if is_own else Elsewhere.TAINTS if is_barred else Elsewhere.NOTHING
 
-    def _try(self, nodes: Nodes, rounds: int | None = 2) -> bool:
-        if len(nodes) < self.floor or len(nodes) >= self._ceiling or (rounds and nodes in self._tried):
-            return False
-        self._tried.add(nodes)
-        if plan := self._judge(nodes, rounds).plan:
-            self.best, self.plan = nodes, plan
-        return plan is not None
+        snapshot = without_nominations(self.snapshot)
+        snapshot = snapshot.derive(Filters).relaxed(snapshot, changes)
+        pods = [snapshot.pods[pod.name] for pod in (*self.required, *self.optional)]
+        problem = Problem(State(snapshot), pods, tag=role)
+        return Relaxed(problem, *np.array(list(map(role, problem.batch.pods))).T)
 
-    def _guesses(self, sides: Sides, *, is_small: bool) -> Iterator[Nodes]:
-        problem, seats = sides.problem, self._seats
-        wanted = (problem.most > 0) * (
-            problem.sizes * sides.barred / np.maximum(problem.most.sum(axis=1), 1)
-        )[:, None]
-        loss = (wanted * problem.most).sum(axis=0).round(6)
-        ranked = np.lexsort((loss, self._nuisance, -seats))
-        ranked = ranked[seats[ranked] > 0]
 
-        def enough(order: Sequence[int] | Ints, least: int = 0) -> Nodes:
-            """The last node needs no more seats than are lacking, so a humbler one may do."""
-            order = np.asarray(order, dtype=np.int64)
-            count = int(np.searchsorted(np.cumsum(seats[order]), sides.size)) + 1
-            if count > len(order):
-                return frozenset()
-            if count < max(least, self.floor) or self._topologies():
-                return frozenset(order[: max(count, least, self.floor)].tolist())
-            rest = order[count - 1 :]
-            rest = rest[seats[rest] >= sides.size - seats[order[: count - 1]].sum()]
-            return frozenset(
-                [*order[: count - 1].tolist(), rest.item(np.lexsort((loss[rest], self._nuisance[rest]))[0])]
-            )
+def _strangers(residents: Sequence[Pod]) -> list[Pod]:
+    return [pod for pod in residents if pod.state == "running" and not (pod.is_daemon or pod.is_mirror)]
 
-        rest = [*self._others, *self._optional, *self._movers]
-        spreads = list(balanced(self._snapshot, self._own, rest, seats, ranked))
-        self.floor = max([self.floor, *(ways[0].floor if ways else self._ceiling for ways in spreads)])
-        yield from (way.nodes for ways in spreads for way in ways[:2])
-        yield enough(ranked)
-        if is_small or self.is_proved:
-            return
-        for share in (0.95, 0.8, 0.5) if spreads and len(ranked) else ():
-            spared = ranked[loss[ranked] <= np.quantile(loss[ranked], share)]
-            for ways in balanced(self._snapshot, self._own, rest, seats, spared):
-                yield from (way.nodes for way in ways[:2])
-        counting, place = Counting(sides), np.argsort(np.lexsort((self._nuisance, -seats)))
-        self.floor = max(self.floor, counting.floor)
-        for spare in (0, 0.05) if not self.is_proved else ():
-            advised = [
-                n for group, count in counting.advice(spare) for n in sorted(group, key=place.item)[:count]
-            ]
-            yield frozenset(advised)
-            yield enough(
-                [*sorted(advised, key=place.item), *np.setdiff1d(ranked, advised, assume_unique=True)]
-            )
-        for topology in self._topologies():
-            domains: dict[int, list[int]] = defaultdict(list)
-            for node in ranked.tolist():
-                domains[topology.domain_of[node]].append(node)
-            domains.pop(-1, None)
-            yield from sorted(filter(None, map(enough, domains.values())), key=len)[:_MOST_DOMAINS]
-            in_turn = [node for node in chain(*zip_longest(*domains.values())) if node is not None]
-            yield from (enough(in_turn, count) for count in self._counts(len(in_turn)))
-        yield from (enough(ranked, count) for count in self._counts(len(ranked)))
-        classes = (problem.classes[pod_class] for pod_class in np.flatnonzero(sides.own).tolist())
-        own, start = (
-            [self._snapshot.pods[pod.name] for pods in classes for pod in pods],
-            State(self._snapshot),
-        )
-        if self.best is None and (plan := decide(start, own, optional=self._others, rounds=1).plan):
-            yield frozenset(node.index for pod in own if (node := plan.placed[pod].node))
 
-    def _counts(self, most: int) -> Iterator[int]:
-        """From the floor upwards in growing strides, until a reservation is found."""
-        count, stride = self.floor, 1 + self.floor // 8
-        while count <= most and count < self._ceiling:
-            yield count
-            count, stride = count + stride, stride * 2
-
-    def _topologies(self) -> list[Topology]:
-        """Those that the workload's own rules look at, but for single nodes."""
-        profiles, census = dict.fromkeys(pod.profile for pod in self._own), self._snapshot.derive(Census)
-        keys = [t.topology_key for p in profiles for t in (*p.affinity, *p.anti_affinity)]
-        keys += [spread.topology_key for profile in profiles for spread in profile.spread]
-        return [each for each in map(census.topology, dict.fromkeys(keys)) if not each.is_per_node]
-
-    def _trim(self) -> None:
-        """Gives back the nodes that hold the fewest of the workload's pods, in halving numbers."""
-        names, stride = {pod.name for pod in self._own}, self._ceiling - self.floor
-        for _ in range(_MOST_TRIMS):
-            if not (self.best and self.plan) or self.is_proved or not stride:
-                return
-            loads = dict.fromkeys(sorted(self.best), 0)
-            for pod, node, _ in self.plan.steps:
-                if node and pod.name in names:
-                    loads[node.index] += 1
-            stride = min(stride, self._ceiling - self.floor)
-            if not self._try(frozenset(sorted(loads, key=loads.__getitem__)[stride:])):
-                stride //= 2
-
-    def _prove(self, sides: Sides) -> None:
-        """Z3 proposes the smallest sets that the loosened problem allows, until one passes or none is left."""
-        problem = sides.problem
-        encoding = Encoding(problem, "exact" if size_of(problem, "exact") <= _ORDERED else "unordered")
-        script, prover = encoding.script, encoding.prover
-        reserved = [script.boolean(f"{node.name} is reserved") for node in self._snapshot.nodes]
-        for pod_class, seats in enumerate(encoding.variables.on_node):
-            if sides.required[pod_class]:
-                script.require(
-                    smt.equal(encoding.variables.placed[pod_class], len(problem.classes[pod_class]))
-                )
-            for node, count in seats.items() if sides.own[pod_class] or sides.barred[pod_class] else ():
-                open_to_it = reserved[node] if sides.own[pod_class] else smt.negate(reserved[node])
-                script.require(smt.at_most(count, smt.choose(open_to_it, problem.most.item(pod_class, node))))
-        for members in self._equal_nodes(problem):
-            for first, second in pairwise(sorted(members, key=self._nuisance.item)):
-                script.require(smt.implies(reserved[second], reserved[first]))
-        total = smt.total(smt.choose(each, 1) for each in reserved)
-        script.require(smt.at_most(self.floor, total))
-        is_bold = True
-        while not self.is_proved:
-            # The first question is for any better set at all, which settles many cases at once.
-            most = self._ceiling - 1 if is_bold else self.floor
-            if prover.check(smt.at_most(total, most)) == "infeasible":
-                self.floor = most + 1
-            else:
-                nodes = frozenset(node for node, each in enumerate(reserved) if prover.value(each))
-                if not self._try(nodes, None):
-                    differs = (smt.negate(each) if n in nodes else each for n, each in enumerate(reserved))
-                    script.require(smt.any_of(differs))
-            is_bold = False
-
-    def _equal_nodes(self, problem: Problem) -> list[list[int]]:
-        """Nodes that could trade places in the real problem too: also in their residents and their nominees."""
-        traits: list[Sequence[Hashable]] = [
-            t for r in problem.filters.rules for t in r.node_symmetry(problem.batch)
-        ]
-        spread = problem.snapshot.derive(PodTopologySpread)
-        peers = {measure: None for pod in problem.batch.pods for measure in spread.watches(pod)}
-        traits += [measure.resident.tolist() for measure in peers]
-        special = {pod.nominated for pod in self._snapshot.waiting}
-        if self._movers:
-            # The loosened problem knows nothing of where movers may go.
-            return []
-        return Topology(
-            None if node.name in special else (group, *(trait[node.index] for trait in traits))
-            for node, group in zip(self._snapshot.nodes, problem.limits.alike.domain_of, strict=True)
-        ).members
+def _bulk(pod: Pod, node: Node) -> int:
+    """Returns 1 to about 1,000. It grows faster than the pod's share of the node, as large pods are hard to move."""
+    shares = (n / whole for name, n in pod.profile.requests.items() if (whole := node.allocatable.get(name)))
+    return 1 + round(1_000 * min(max(shares, default=0), 1) ** 2)

@@ -1,23 +1,32 @@
 """The entry point of `taints_to_reserve`, and its answer."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 import polars as pl
 
-from podfit.asking.arguments import call_text, caveats_for, searching
+from podfit.asking.arguments import call_text, caveats_for
 from podfit.asking.aside import aside_blocks, helpful, namesakes
 from podfit.asking.backlog import Backlog, backlog_of
 from podfit.cluster.cluster import Cluster, snapshot_of
+from podfit.devices.inventory import inventory
 from podfit.edits import kubectl
-from podfit.model.clock import DEFAULT_TIMEOUT, time_limit
+from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, seconds_left, time_limit
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Pod, Snapshot
+from podfit.model.taints import Taint
+from podfit.questions.taints_to_reserve import wording
+from podfit.questions.taints_to_reserve.devices import DeviceSpace
+from podfit.questions.taints_to_reserve.edit_space import Found
+from podfit.questions.taints_to_reserve.nodes import NodeSpace
 from podfit.questions.taints_to_reserve.reservation import Reservation
-from podfit.questions.taints_to_reserve.tasks import ForDevices, ForNodes
+from podfit.questions.taints_to_reserve.rollout import may_stall
 from podfit.solve.backends.prover import Verdict
+from podfit.solve.core.effort import Share, time_share
 from podfit.solve.core.problem import Plan
+from podfit.solve.optimize.driver import Optimizer
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Commands, Table
 from podfit.views.frames.cluster import taint_rows
@@ -32,28 +41,28 @@ class Reserved(Answer):
     verdict: Verdict
     """Infeasible where no reservation lets all the pods fit."""
     taints: pl.DataFrame
-    """To add: one for each node, or one DeviceTaintRule for each device."""
+    """The taints to add: one for each node, or one DeviceTaintRule for each device."""
     reserved: list[str]
     """The nodes, or the devices as `driver/pool/name`."""
     optimal: bool
     """Whether it is proved that no fewer will do."""
     lower_bound: int | None
-    """None where it is infeasible."""
+    """No fewer will do. It is None where the verdict is infeasible."""
     tolerations: list[dict[str, Any]]
-    """To add to the workload's pods or, for devices, to each request of its claims."""
+    """The tolerations to add to the workload's pods or, for devices, to each request of its claims."""
     affinity: dict[str, Any] | None
     """The workload's required node affinity from now on. Devices have none."""
     placements: pl.DataFrame
-    """Of the workload and the other pending pods, on `cluster`."""
+    """The places of the workload and the other pending pods, on `cluster`."""
     devices: pl.DataFrame
     remaining: list[str]
     """Other running pods that stay on what is reserved, but for those of DaemonSets and kubelets."""
     moved: list[str]
-    """Those that `evict` sends away."""
+    """The pods that `evict` sends away."""
     set_aside: list[str]
     """The pending pods that had no place already."""
     cluster: Cluster
-    """With the reservation, if one was found."""
+    """The cluster with the reservation, if one was found."""
     _cluster: Cluster
     _sentence: str
     _words: tuple[Block, ...]
@@ -90,6 +99,11 @@ def taints_to_reserve(
     `taint` is a NoSchedule taint with a new key. Other running pods stay, unless `evict` has those with a controller
     leave the reserved nodes and fit on the rest too. To reserve nodes the workload needs a node affinity, which
     replaces its own running pods. To reserve devices, they keep theirs. `pods` narrows the other pending pods.
+
+    >>> import podfit as pf
+    >>> answer = pf.taints_to_reserve(pf.example("gpu-cluster"), "serving/inference")
+    >>> answer.reserved, answer.optimal
+    (['l4-a1', 'l4-b1'], True)
     """
     snapshot = snapshot_of(cluster)
     if by not in get_args(By):
@@ -98,21 +112,35 @@ def taints_to_reserve(
         raise InputError(f"evict must be False, or True where nodes are reserved, not {evict!r}.")
     with time_limit(timeout):
         reservation, chosen = Reservation(cluster, workload, taint), select_pods(snapshot, pods)
-        with searching(timeout):
+        with time_share(Share.MAIN):
             backlog = _backlog(snapshot, chosen, reservation.pods)
-            task = (
-                ForNodes(reservation, backlog, evicts=evict)
+            space = (
+                NodeSpace(reservation, backlog, evicts=evict)
                 if by == "node"
-                else ForDevices(reservation, backlog)
+                else DeviceSpace(reservation, backlog)
             )
-            task.run()
-        search, after = task.search, task.cluster or cluster
-        is_found = search.best is not None
-        verdict: Verdict = "feasible" if is_found else "infeasible" if search.is_proved else "unknown"
-        words = list(task.consequences() if is_found else task.hindrances(is_proved=search.is_proved))
-    steps, spec = search.plan.steps if search.plan else (), reservation.template
-    required = kubectl.plain(reservation.affinity(spec))
-    held = dict.fromkeys(pod.held_by for pod in task.own if pod.held_by and is_found)
+            search: Optimizer[Any, Found] = Optimizer(space)
+            with suppress(OutOfTimeError):
+                search.solve(space.rounds())
+            found, is_timed_out, stalls = (
+                search.result or Found(cluster, Plan(), []),
+                not seconds_left(),
+                False,
+            )
+            if isinstance(space, NodeSpace) and search.best:
+                found, stalls = _without_stalling(space, search.best, found)
+        if not search.result:
+            words, caveats = list(wording.hindrances(space, by, is_proved=search.is_proved)), []
+        elif isinstance(space, NodeSpace):
+            words = list(wording.node_consequences(space, found))
+            caveats = list(wording.node_caveats(space, found, may_stall=stalls))
+        else:
+            words, caveats = (
+                list(wording.device_consequences(space, found)),
+                list(wording.device_caveats(space, found)),
+            )
+    after, required = snapshot_of(found.cluster), kubectl.plain(reservation.affinity(reservation.template))
+    held = dict.fromkeys(pod.held_by for pod in space.own if pod.held_by and search.result)
     return Reserved(
         question=call_text(
             "taints_to_reserve",
@@ -123,33 +151,53 @@ def taints_to_reserve(
             pods=pods,
         ),
         caveats=(
-            *caveats_for(snapshot_of(after), namesakes(snapshot_of(after), [*chosen, *task.own])),
-            *task.caveats(),
+            *caveats_for(after, namesakes(after, [*chosen, *space.own])),
+            *caveats,
             *(f"Room is reserved for pods that are held, because {why}." for why in held),
         ),
-        verdict=verdict,
-        taints=taint_rows(snapshot_of(after), task.taints()),
-        reserved=task.reserved,
-        optimal=is_found and search.is_proved,
-        lower_bound=None if verdict == "infeasible" else search.floor,
+        verdict=search.verdict,
+        taints=taint_rows(after, _taints(after, reservation.entry.key)),
+        reserved=found.reserved,
+        optimal=search.verdict == "feasible" and search.is_proved,
+        lower_bound=None if search.verdict == "infeasible" else search.bound,
         tolerations=[{"operator": "Equal", **kubectl.plain(reservation.toleration)}],
         affinity={"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}
         if by == "node"
         else None,
-        placements=placements_frame(steps),
-        devices=picks_frame(steps),
-        remaining=[pod.name for pod in task.remaining()],
-        moved=[pod.name for pod in task.moved],
+        placements=placements_frame(found.plan.steps),
+        devices=picks_frame(found.plan.steps),
+        remaining=[pod.name for pod in space.remaining(found)],
+        moved=[pod.name for pod in found.moved],
         set_aside=[pod.name for pod in backlog.pods],
-        cluster=after,
+        cluster=found.cluster,
         _cluster=cluster,
-        _sentence=task.sentence(),
+        _sentence=wording.sentence(space, search, found, by, is_timed_out=is_timed_out),
         _words=(*words, *aside_blocks(backlog)),
     )
 
 
+def _without_stalling(space: NodeSpace, nodes: frozenset[int], found: Found) -> tuple[Found, bool]:
+    """Returns the reservation, moved off the workload's nodes if its rollout may stall there, and whether it may."""
+
+    def stalls(each: Found) -> bool:
+        workload, old = space.reservation.workload, space.reservation.pods
+        return may_stall(workload, old, set(each.reserved), snapshot_of(each.cluster), each.plan)
+
+    if not stalls(found):
+        return found, False
+    with suppress(OutOfTimeError):
+        if other := space.away_from_home(nodes):
+            return other, stalls(other)
+    return found, True
+
+
+def _taints(snapshot: Snapshot, key: str) -> list[Taint]:
+    lists = [*(node.taints for node in snapshot.nodes), *(d.taints for d in inventory(snapshot).devices)]
+    return list(dict.fromkeys(taint for taints in lists for taint in taints if taint.key == key))
+
+
 def _backlog(snapshot: Snapshot, chosen: Sequence[Pod], own: Sequence[Pod]) -> Backlog:
-    """Of the other pods. The workload pushes none of them aside, but may be what one of them waits for."""
+    """Returns the other pods' backlog. The workload pushes none aside, but may be what one of them waits for."""
     mine = set(own)
     others = [pod for pod in chosen if pod not in mine]
     backlog, waiting = backlog_of(snapshot, others), namesakes(snapshot, own)

@@ -1,4 +1,4 @@
-"""What a workload's own spread demands of the nodes that are reserved for it, which alone make its domains."""
+"""What a workload's own spread requires of the nodes that are reserved for it, which alone make its domains."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -16,18 +16,18 @@ _MOST_DOMAINS = 200
 
 
 class Balanced(NamedTuple):
-    floor: int
-    """On the nodes of any reservation with these numbers."""
+    bound: int
+    """No reservation that meets the spread in this way has fewer nodes."""
     nodes: frozenset[int]
-    """A guess at one."""
+    """A guess at such a reservation."""
 
 
 def balanced(
-    snapshot: Snapshot, own: Sequence[Pod], others: Sequence[Pod], seats: Ints, ranked: Ints
+    snapshot: Snapshot, own: Sequence[Pod], others: Sequence[Pod], holds: Ints, ranked: Ints
 ) -> Iterator[list[Balanced]]:
-    """For each spread that counts the workload alone: every way to meet it, the best first.
+    """Yields, for each spread that counts the workload alone, every way to meet it, the best first.
 
-    `ranked` has the nodes with any `seats`, those with the most first.
+    `holds` bounds the workload's pods on each node. `ranked` has the nodes that hold any, the roomiest first.
     """
     for spread in own[0].profile.spread:
         peers = snapshot.derive(PodTopologySpread).peers(spread.pods)
@@ -41,15 +41,15 @@ def balanced(
             for node in ranked[topology.covers[ranked]].tolist():
                 domains[topology.domain_of[node]].append(node)
             if len(domains) <= _MOST_DOMAINS:
-                ways = _ways(spread, len(own), list(domains.values()), seats)
-                yield sorted(ways, key=lambda way: (way.floor, len(way.nodes)))
+                ways = _ways(spread, len(own), list(domains.values()), holds)
+                yield sorted(ways, key=lambda way: (way.bound, len(way.nodes)))
             else:
                 yield [Balanced(min(spread.min_domains, -(-len(own) // spread.max_skew)), frozenset())]
 
 
-def _ways(spread: Spread, pods: int, domains: Sequence[list[int]], seats: Ints) -> Iterator[Balanced]:
-    """By the number of domains that get pods, and by the fewest that one of those gets."""
-    rooms, skew = [np.cumsum(seats[nodes]) for nodes in domains], spread.max_skew
+def _ways(spread: Spread, pods: int, domains: Sequence[list[int]], holds: Ints) -> Iterator[Balanced]:
+    """Yields a way for each number of domains that get pods and each least count in one of them."""
+    rooms, skew = [np.cumsum(holds[nodes]) for nodes in domains], spread.max_skew
     # With too few domains, or with one that is reserved and left empty, none takes more than the skew.
     if -(-pods // skew) <= len(domains):
         count = -(-pods // skew)
@@ -61,7 +61,7 @@ def _ways(spread: Spread, pods: int, domains: Sequence[list[int]], seats: Ints) 
             able = [domain for domain, need in enumerate(needs) if need <= len(rooms[domain])]
             taken = {domain: needs[domain] for domain in sorted(able, key=needs.__getitem__)[:count]}
             if len(taken) == count:
-                floor = sum(taken.values())
+                bound = sum(taken.values())
                 for domain in taken:
                     held = sum(min(rooms[each][n - 1], least + skew) for each, n in taken.items())
                     if held < pods:
@@ -69,5 +69,5 @@ def _ways(spread: Spread, pods: int, domains: Sequence[list[int]], seats: Ints) 
                             int(np.searchsorted(rooms[domain], least + skew)) + 1, len(rooms[domain])
                         )
                 yield Balanced(
-                    floor, frozenset(node for domain, n in taken.items() for node in domains[domain][:n])
+                    bound, frozenset(node for domain, n in taken.items() for node in domains[domain][:n])
                 )

@@ -1,4 +1,4 @@
-"""The taints whose lifting could matter to some pods, bundled by what they bar."""
+"""The options of lifting: the taints that could matter to some pods, in classes by what they bar."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
@@ -13,37 +13,34 @@ from podfit.model.clock import tick
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint, tolerated
 from podfit.rules.census import Mask
+from podfit.rules.rule import Elsewhere
 from podfit.rules.state import State
 from podfit.solve.core.problem import Plan, Problem
 
 
 @dataclass(frozen=True, eq=False)
-class Lock:
+class TaintClass:
     """Taints that bar the very same things, so that lifting only some of them changes nothing."""
 
     taints: tuple[Taint, ...]
     cost: int
     nodes: frozenset[int]
     classes: frozenset[int]
-    """The kinds of pod that it keeps off its node, or from being created there."""
+    """The classes of pod that these taints keep off their node, or from being created there."""
     devices: frozenset[tuple[Device, Alternative]]
 
     @property
     def device(self) -> Device | None:
-        """The one device that it bars, if that is all."""
+        """The one device that these taints bar, if they bar nothing else."""
         devices = {device for device, _ in self.devices}
         return devices.pop() if len(devices) == 1 == len(self.nodes) else None
 
 
-def taints_of(locks: Iterable[Lock]) -> frozenset[Taint]:
-    return frozenset(taint for lock in locks for taint in lock.taints)
+def taints_of(options: Iterable[TaintClass]) -> frozenset[Taint]:
+    return frozenset(taint for option in options for taint in option.taints)
 
 
-def cost_of(locks: Iterable[Lock]) -> int:
-    return sum(lock.cost for lock in locks)
-
-
-class Locked:
+class LiftingProblem:
     """Pods to place, where each taint in `costs` may be lifted at that cost.
 
     Each of the `daemons` exists, and must be placed, exactly when all of its taints are lifted.
@@ -64,40 +61,41 @@ class Locked:
             tag=lambda pod: pod.name if pod in daemons else None,
         )
         self.needed = self.problem.sizes * np.array([p not in daemons for p in self.problem.batch.pods], bool)
-        """By kind, the pods that exist whatever is lifted."""
+        """For each class of pod, how many exist whatever is lifted."""
 
     def pods_under(self, lifted: frozenset[Taint]) -> list[Pod]:
         return [*self.pods, *(pod for pod, taints in self.daemons.items() if taints <= lifted)]
 
     @cached_property
-    def locks(self) -> list[Lock]:
-        """Lifting any other taint changes nothing for these pods."""
+    def options(self) -> list[TaintClass]:
+        """The classes of taints that matter. Lifting any other taint changes nothing for these pods."""
         bars: dict[Taint, set[Hashable]] = defaultdict(set)
         nodes: dict[Taint, set[int]] = defaultdict(set)
         for taint, node, barred in (*self._node_bars(), *self._device_bars()):
             bars[taint].add(barred)
             nodes[taint].add(node)
-        bundles: dict[Hashable, list[Taint]] = defaultdict(list)
+        grouped: dict[Hashable, list[Taint]] = defaultdict(list)
         for taint in self.costs:
             if taint in bars:
                 # A cordon bars a spread domain only once its taint shows, so it may differ from the others.
-                is_apart = taint.origin == "cordon" and self.honouring.any()
-                bundles[frozenset(bars[taint]), frozenset(nodes[taint]), is_apart].append(taint)
+                is_apart = taint.origin == "cordon" and self.reads_far_taints.any()
+                grouped[frozenset(bars[taint]), frozenset(nodes[taint]), is_apart].append(taint)
         return [
-            Lock(
+            TaintClass(
                 tuple(taints),
                 sum(map(self.costs.__getitem__, taints)),
                 frozenset(nodes[taints[0]]),
                 frozenset(each for each in bars[taints[0]] if isinstance(each, int)),
                 frozenset(each for each in bars[taints[0]] if isinstance(each, tuple)),
             )
-            for taints in bundles.values()
+            for taints in grouped.values()
         ]
 
     @cached_property
-    def honouring(self) -> Mask:
-        pods = self.problem.batch.pods
-        return np.array([any(s.honours_taints for s in pod.profile.spread) for pod in pods], dtype=bool)
+    def reads_far_taints(self) -> Mask:
+        """For each class of pod, whether its place on one node can depend on the taints of another."""
+        changes = map(self.problem.filters.depends_on, self.problem.batch.pods)
+        return np.array([Elsewhere.TAINTS in each for each in changes], dtype=bool)
 
     def _node_bars(self) -> Iterator[tuple[Taint, int, int]]:
         problem, pods = self.problem, self.problem.batch.pods
@@ -108,7 +106,7 @@ class Locked:
                 if taint.spelling not in untolerated:
                     bars = [not tolerated(pod.profile.spec.tolerations, taint) for pod in pods]
                     untolerated[taint.spelling] = np.array(bars, dtype=bool)
-                concerned = (problem.most[:, node.index] > 0) | self.honouring
+                concerned = (problem.most[:, node.index] > 0) | self.reads_far_taints
                 for pod_class in np.flatnonzero(untolerated[taint.spelling] & concerned).tolist():
                     yield taint, node.index, pod_class
         for pod, taints in self.daemons.items():
@@ -128,8 +126,8 @@ class Locked:
                                 yield taint, node, (device, alternative)
 
     @cached_property
-    def claimants(self) -> list[list[int]]:
-        """The kinds that ask for devices, grouped by what they ask for."""
+    def device_users(self) -> list[list[int]]:
+        """The classes of pod that ask for devices, grouped by what they ask for."""
         rule, groups = self.problem.filters.devices, defaultdict(list)
         for pod_class, pod in enumerate(self.problem.batch.pods):
             if rule.concerns(pod):
@@ -137,13 +135,13 @@ class Locked:
         return list(groups.values())
 
     def wants_on(self, node: int) -> list[tuple[list[int], Sequence[Want]]]:
-        """The claimants that might go to the node, each with its claims there."""
+        """Returns the groups of `device_users` that might go to the node, each with its claims there."""
         problem, catalog = self.problem, self.problem.filters.devices.catalog
-        hopeful = problem.most[:, node].tolist()
+        most = problem.most[:, node].tolist()
         return [
             (same, catalog.wants(problem.classes[same[0]][0], self.snapshot.nodes[node]))
-            for same in self.claimants
-            if any(hopeful[pod_class] for pod_class in same)
+            for same in self.device_users
+            if any(most[pod_class] for pod_class in same)
         ]
 
     def alternatives_on(self, node: int) -> list[Alternative]:
@@ -151,24 +149,24 @@ class Locked:
         return list(dict.fromkeys(alternative for need in needs for alternative in need.alternatives))
 
     @cached_property
-    def locks_on(self) -> dict[int, list[Lock]]:
-        """By node, the cheapest first."""
+    def options_on(self) -> dict[int, list[TaintClass]]:
+        """The options on each node, the cheapest first."""
         found = defaultdict(list)
-        for lock in sorted(self.locks, key=lambda lock: lock.cost):
-            for node in lock.nodes:
-                found[node].append(lock)
+        for option in sorted(self.options, key=lambda option: option.cost):
+            for node in option.nodes:
+                found[node].append(option)
         return dict(found)
 
-    def used_by(self, plan: Plan) -> frozenset[Lock]:
-        """The locks that bar a node or a device of the plan's own pods."""
+    def used_by(self, plan: Plan) -> frozenset[TaintClass]:
+        """Returns the options that bar a node or a device of the plan's own pods."""
         return frozenset(
-            lock
+            option
             for pod, node, picks in plan.steps
             if node and pod not in self.daemons
-            for lock in self.locks_on.get(node.index, ())
-            if self.problem.class_of[pod] in lock.classes
-            or any((pick.device, pick.alternative) in lock.devices for pick in picks)
+            for option in self.options_on.get(node.index, ())
+            if self.problem.class_of[pod] in option.classes
+            or any((pick.device, pick.alternative) in option.devices for pick in picks)
         )
 
-    def locks_in(self, plan: Plan) -> frozenset[Lock]:
-        return frozenset(lock for lock in self.locks if lock.taints[0] in plan.lifted)
+    def options_in(self, plan: Plan) -> frozenset[TaintClass]:
+        return frozenset(option for option in self.options if option.taints[0] in plan.lifted)

@@ -1,4 +1,4 @@
-"""For each node with locks: the ways to lift them, and a bound on what the node then holds."""
+"""For each tainted node: the ways to lift its taints, and a bound on what the node then holds."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -12,67 +12,73 @@ from podfit.devices.allocator import Allocator
 from podfit.devices.inventory import Device
 from podfit.devices.needs import Alternative
 from podfit.model.clock import tick
-from podfit.questions.taints_to_lift.locks import Lock, Locked, taints_of
+from podfit.questions.taints_to_lift.taint_classes import LiftingProblem, TaintClass, taints_of
 from podfit.rules.census import Ints
 
-_MOST_OPTIONS = 100
+_MOST_BUNDLES = 100
 _Request = tuple[tuple[Alternative, tuple[Device, ...]], ...]
 """The alternatives that the node could serve with everything lifted, each with its usable devices."""
 
 
-class Space(NamedTuple):
-    """What some nodes hold at most: `most` of each kind, with `demand @ pods <= room`."""
+class Capacity(NamedTuple):
+    """What some nodes hold at most: `most` of each class of pod, with `demand @ pods <= room`."""
 
     node: int
-    """One of them, which is under the same shared limits as the rest."""
+    """One of the nodes, which is under the same shared limits as the rest."""
     most: Ints
     demand: Ints
     room: Sequence[int]
 
 
-class Option(NamedTuple):
-    locks: tuple[Lock, ...]
-    space: Space
+class Bundle(NamedTuple):
+    """Some options of one node, and what the node holds once they are lifted."""
+
+    options: tuple[TaintClass, ...]
+    capacity: Capacity
 
 
-class Site(NamedTuple):
-    options: list[Option]
-    """The first lifts nothing. For every way to lift, one costs no more and holds no less."""
-    unpriced: list[Lock]
-    """Where there are too many ways, these are counted as lifted for free."""
+class TaintedNode(NamedTuple):
+    bundles: list[Bundle]
+    """The first lifts nothing. For every way to lift, some bundle costs no more and holds no less."""
+    assumed: list[TaintClass]
+    """Where there would be too many bundles, these options are counted as lifted for free."""
 
 
-def sites_of(locked: Locked) -> dict[int, Site]:
+def tainted_nodes(lifting: LiftingProblem) -> dict[int, TaintedNode]:
     daemons = defaultdict(list)
-    for pod, taints in locked.daemons.items():
-        daemons[locked.snapshot.node_by_name[min(taints).target].index].append(
-            (locked.problem.class_of[pod], taints)
+    for pod, taints in lifting.daemons.items():
+        daemons[lifting.snapshot.node_by_name[min(taints).target].index].append(
+            (lifting.problem.class_of[pod], taints)
         )
-    sites = {}
-    for node in locked.locks_on:
+    tainted = {}
+    for node in lifting.options_on:
         tick()
-        holding = _Holding(locked, node)
-        groups, unpriced = sorted(holding.groups(), key=lambda group: not group[0].classes), []
-        while prod(len(group) + 1 for group in groups) > _MOST_OPTIONS:
-            unpriced += groups.pop()
-        options = []
+        counter = _NodeCapacity(lifting, node)
+        groups, assumed = sorted(counter.groups(), key=lambda group: not group[0].classes), []
+        while prod(len(group) + 1 for group in groups) > _MOST_BUNDLES:
+            assumed += groups.pop()
+        bundles = []
         for counts in product(*(range(len(group) + 1) for group in groups)):
-            locks = tuple(lock for group, count in zip(groups, counts, strict=True) for lock in group[:count])
-            created = [pod_class for pod_class, taints in daemons[node] if taints <= taints_of(locks)]
-            if space := holding.space({*locks, *unpriced}, created):
-                options.append(Option(locks, space))
-        sites[node] = Site(options, unpriced)
-    return sites
+            options = tuple(
+                option for group, count in zip(groups, counts, strict=True) for option in group[:count]
+            )
+            created = [pod_class for pod_class, taints in daemons[node] if taints <= taints_of(options)]
+            if capacity := counter.capacity({*options, *assumed}, created):
+                bundles.append(Bundle(options, capacity))
+        tainted[node] = TaintedNode(bundles, assumed)
+    return tainted
 
 
-class _Holding:
-    """Devices are only counted here, which is a relaxation of every constraint on them."""
+class _NodeCapacity:
+    """What one node holds under each lifting. It only counts devices, which relaxes every constraint on them."""
 
-    def __init__(self, locked: Locked, node: int) -> None:
-        problem, rule = locked.problem, locked.problem.filters.devices
-        self._node, self._locks, self._most = node, locked.locks_on[node], problem.most[:, node]
+    def __init__(self, lifting: LiftingProblem, node: int) -> None:
+        problem, rule = lifting.problem, lifting.problem.filters.devices
+        self._node, self._options, self._most = node, lifting.options_on[node], problem.most[:, node]
         self._asked: dict[tuple[_Request, ...], list[int]] = defaultdict(list)
-        for classes, wants in locked.wants_on(node) if any(lock.devices for lock in self._locks) else ():
+        for classes, wants in (
+            lifting.wants_on(node) if any(option.devices for option in self._options) else ()
+        ):
             private = [want for want in wants if not rule.is_shared(want.claim)]
             usable = Allocator(rule.catalog, problem.start.ledger, private, node, problem.start.lifted).usable
             asked = tuple(
@@ -89,35 +95,35 @@ class _Holding:
         self._demand = np.vstack([problem.limits.demand[:, problem.limits.limit_at[rows, node]].T, taken])
         self._room = problem.limits.room[rows, node].tolist()
 
-    def groups(self) -> list[list[Lock]]:
-        """Locks that count the same, the cheapest first."""
-        groups: dict[Hashable, list[Lock]] = defaultdict(list)
-        for lock in self._locks:
-            key: Hashable = lock
-            if device := lock.device:
+    def groups(self) -> list[list[TaintClass]]:
+        """Returns the groups of options that count the same, each with the cheapest first."""
+        groups: dict[Hashable, list[TaintClass]] = defaultdict(list)
+        for option in self._options:
+            key: Hashable = option
+            if device := option.device:
                 key = (
                     device.shareable,
                     tuple(
                         (
                             device in usable,
                             *(
-                                other is lock or other
-                                for other in self._locks
+                                other is option or other
+                                for other in self._options
                                 if (device, a) in other.devices
                             ),
                         )
                         for a, usable in self._usable.items()
                     ),
                 )
-            groups[key].append(lock)
+            groups[key].append(option)
         return list(groups.values())
 
-    def space(self, lifted: set[Lock], created: Sequence[int]) -> Space | None:
-        """None where the DaemonSet pods that are `created` do not fit."""
-        most, kept = self._most.copy(), [lock for lock in self._locks if lock not in lifted]
-        most[[pod_class for lock in kept for pod_class in lock.classes]] = 0
+    def capacity(self, lifted: set[TaintClass], created: Sequence[int]) -> Capacity | None:
+        """Returns what the node holds, or None if the DaemonSet pods that are `created` do not fit."""
+        most, kept = self._most.copy(), [option for option in self._options if option not in lifted]
+        most[[pod_class for option in kept for pod_class in option.classes]] = 0
         usable = {
-            a: {d for d in devices if not any((d, a) in lock.devices for lock in kept)}
+            a: {d for d in devices if not any((d, a) in option.devices for option in kept)}
             for a, devices in self._usable.items()
         }
         for requests, classes in self._asked.items():
@@ -131,18 +137,18 @@ class _Holding:
         fitting = np.where(self._demand > 0, room[:, None] // np.maximum(self._demand, 1), most)
         most = np.minimum(most, fitting.min(axis=0))
         most[list(created)] = 1
-        return Space(self._node, most, self._demand, room.tolist())
+        return Capacity(self._node, most, self._demand, room.tolist())
 
 
 def _taken(alternative: Alternative, devices: Sequence[Device]) -> int:
-    """The devices that one pod surely keeps from all others."""
+    """Returns how many devices one pod surely keeps from all others."""
     if alternative.admin or any(device.shareable for device in devices):
         return 0
     return alternative.amount or len(devices)
 
 
 def _copies(request: _Request, usable: dict[Alternative, set[Device]]) -> Iterator[int]:
-    """Bounds on how often the request can be served."""
+    """Yields bounds on how often the request can be served."""
     served = {a: _taken(a, devices) for a, devices in request if len(usable[a]) >= (a.amount or len(devices))}
     if all(served.values()):
         yield sum(len(usable[a]) // taken for a, taken in served.items())

@@ -1,0 +1,81 @@
+"""The edit space of `consolidate`: which nodes to keep.
+
+Removing a node can help another to go, by taking away a spread domain or a rival. So keeping a node is monotone
+only where no rule reads other nodes.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from podfit.edits.draining import removed
+from podfit.questions.consolidate.goal import Goal
+from podfit.questions.consolidate.heuristics import Heuristics, Search
+from podfit.questions.consolidate.master import RemovalMaster
+from podfit.rules.census import Topology
+from podfit.solve.core.effort import steps_at
+from podfit.solve.displacement.capacity import Capacity
+from podfit.solve.displacement.oracle import Trial, place_again
+from podfit.solve.displacement.stand_ins import StandIns
+from podfit.solve.displacement.symmetry import Likeness
+from podfit.solve.optimize.edit_space import EditSpace, Verified
+from podfit.workloads.resolve import resolve
+
+_SMALL, _LARGEST = 600, 50_000
+"""The variables of a master that is worth trying in the first round, and in any round."""
+
+
+class KeepingSpace(EditSpace[int, Trial]):
+    """An option is the index of a node that stays. The oracle gives a result for infeasible choices too."""
+
+    def __init__(self, stand_ins: StandIns, goal: Goal) -> None:
+        costs = {node: goal.gain.item(node) for node in np.flatnonzero(goal.free).tolist()}
+        super().__init__(costs, [goal.cut(use.tolist(), room) for _, use, room in goal.allowances])
+        self.stand_ins, self.goal = stand_ins, goal
+        self._heuristics: Heuristics | None = None
+
+    def verify(
+        self, choice: frozenset[int], rounds: int, hint: Mapping[str, str] | None
+    ) -> Verified[int, Trial]:
+        before = self.stand_ins.before
+        nodes = [before.nodes[node] for node in self.costs if node not in choice]
+        names = {None, *(node.name for node in nodes)}
+        required = [pod for pod in self.stand_ins.of if pod.node in names]
+        found = place_again(resolve(removed(before, nodes), before), required, hint=hint, rounds=rounds)
+        return Verified(found.verdict, found)
+
+    def tie_break(self, result: Trial) -> int:
+        return len(result.required)
+
+    @cached_property
+    def monotone(self) -> Collection[int]:
+        return self.costs if self.stand_ins.are_independent else ()
+
+    @cached_property
+    def symmetry(self) -> Sequence[Sequence[int]]:
+        return [members[::-1] for members in self._alike.members if members[0] in self.costs]
+
+    def improve(self, search: Search, level: int) -> None:
+        self._heuristics = self._heuristics or Heuristics(search, self.capacity, self.goal)
+        if level:
+            self._heuristics.grow(level - 1, lambda node: self._alike.domain_of[node])
+        self._heuristics.relax(level)
+        self._heuristics.propose(level, is_small=self.affords_master(level))
+
+    @cached_property
+    def master(self) -> RemovalMaster:
+        return RemovalMaster(self.capacity, self.goal, self.costs, self.symmetry)
+
+    def affords_master(self, level: int) -> bool:
+        return bool(np.count_nonzero(self.capacity.most) <= min(steps_at(level, _SMALL), _LARGEST))
+
+    @cached_property
+    def capacity(self) -> Capacity:
+        return Capacity(self.stand_ins)
+
+    @cached_property
+    def _alike(self) -> Topology:
+        goal = self.goal
+        marks = np.vstack([goal.free, goal.gain, *(use for _, use, _ in goal.allowances)]).T
+        return Likeness(self.stand_ins, lambda _: None).nodes([mark.tobytes() for mark in marks])

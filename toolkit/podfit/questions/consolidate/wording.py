@@ -1,0 +1,169 @@
+"""A consolidation in words: its sentence, its caveats, and why the other candidates stay."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from podfit.asking.arguments import caveats_for
+from podfit.asking.hazards import short_stays
+from podfit.edits.displace import movable
+from podfit.edits.succession import successor_doubts
+from podfit.model.clock import OutOfTimeError
+from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.model.words import counted, listed, verb
+from podfit.questions.consolidate.baseline import Baseline
+from podfit.questions.consolidate.goal import Goal, with_node
+from podfit.questions.consolidate.heuristics import Search, try_removing
+from podfit.questions.consolidate.node_costs import Cost
+from podfit.questions.consolidate.staying import Stay
+from podfit.rules.census import Mask
+from podfit.rules.state import State
+from podfit.solve.displacement.oracle import Trial
+from podfit.solve.displacement.stand_ins import StandIns
+from podfit.views.blocks import Block, Text
+from podfit.views.explain.obstacles import needs_sentence, obstacles_of, why_not
+from podfit.views.explain.proof import proof_ending, undecided
+from podfit.views.explain.stranded import workloads_in_words
+
+LIMIT = "max_nodes"
+_COUNTED = {"gpus": "GPU", "gpu": "GPU", "cpu": "CPU"}
+_WORK_TO_EXPLAIN = 40_000
+"""The nodes whose removal is verified just to explain it, times the cluster's nodes and pods."""
+
+
+@dataclass(frozen=True)
+class Saving:
+    """Turns the search's whole numbers back into nodes or cost."""
+
+    cost: Cost | None
+    unit: Fraction
+
+    def of(self, gain: int) -> float:
+        amount = gain * self.unit
+        return int(amount) if amount.denominator == 1 else float(amount)
+
+    def words(self, gain: int) -> str:
+        if self.cost is None:
+            return counted(gain, "node")
+        amount, name = self.of(gain), self.cost if isinstance(self.cost, str) else "cost"
+        if name in _COUNTED and isinstance(amount, int):
+            return counted(amount, _COUNTED[name])
+        return f"{amount:,.8g} GiB of memory" if name == "memory" else f"{amount:,.8g} in {name}"
+
+
+def caveats(
+    stand_ins: StandIns, best: Trial, moved: Sequence[Pod], crowded_out: Sequence[Pod]
+) -> Iterator[str]:
+    snapshot = stand_ins.before
+    yield from dict.fromkeys([*caveats_for(snapshot, []), *stand_ins.caveats()])
+    yield from successor_doubts(snapshot, moved)
+    yield from short_stays(snapshot, moved)
+    if crowded_out:
+        yield (
+            f"Of the pods that are pending and have a place today, {workloads_in_words(crowded_out)} found none "
+            "after these moves. Name them in `pods=` to keep room for them."
+        )
+    if scratch := [
+        pod for pod in moved if any(v.empty_dir is not None or v.ephemeral for v in pod.source.spec.volumes)
+    ]:
+        yield f"{workloads_in_words(scratch)} will lose what is in emptyDir and ephemeral volumes."
+    if held := [pod for pod in best.required if pod.state == "held" and snapshot.pods[pod.name].node]:
+        yield f"{workloads_in_words(held)} would have room but be held: {held[0].held_by}."
+    if moved:
+        yield "kube-scheduler may not choose these moves. `simulate(answer.cluster)` says what it would do."
+
+
+def sentence(goal: Goal, search: Search, saving: Saving, moved: int) -> str:
+    count = int(goal.removed(search.best).sum())
+    bound = f"No consolidation saves more than {saving.words(goal.total - search.bound)}."
+    if not count:
+        return "No node can be removed." if search.is_proved else undecided("a node to remove", bound=bound)
+    words = f"{count:,} of {counted(len(goal.free), 'node')} can be removed"
+    words += f" by moving {counted(moved, 'pod')}" if moved else " without moving a pod"
+    words += "" if saving.cost is None else f", saving {saving.words(goal.total - search.cost)}"
+    return words + proof_ending("the most", is_proved=search.is_proved, bound=bound)
+
+
+def outline(names: Sequence[str], stays: Mapping[str, Stay]) -> Iterator[Block]:
+    if names:
+        yield Text(f"{listed((f'`{name}`' for name in names), most=8)}.", "Remove")
+    if stays:
+        causes = Counter(stay.cause for stay in stays.values())
+        counts = "; ".join(f"{cause} ({count:,})" for cause, count in causes.most_common())
+        yield Text(f"{counts}.", f"{counted(len(stays), 'node')} {verb(len(stays), 'stays', 'stay')}:")
+
+
+def beside_baseline(goal: Goal, baseline: Baseline, best: int, saving: Saving) -> Iterator[Block]:
+    gain, count = goal.value(baseline.removed), int(baseline.removed.sum())
+    body = f"A binary search over the candidates, least disruptive first, removes {counted(count, 'node')}"
+    body += "" if saving.cost is None else f" and saves {saving.words(gain)}"
+    if not baseline.is_whole:
+        body += " before its share of the time runs out"
+    elif gain < best:
+        body += f": {saving.words(best - gain)} short of this"
+    if goal.free.any():
+        yield Text(f"{body}.", "Karpenter's method.")
+
+
+def reasons_to_stay(snapshot: Snapshot, goal: Goal, search: Search) -> dict[str, Stay]:
+    """Explains each candidate that the incumbent keeps. If one can go after all, the incumbent improves."""
+    stays: dict[str, Stay] = {}
+    tries, removed = (
+        _WORK_TO_EXPLAIN // (len(snapshot.nodes) + len(snapshot.pods) + 1),
+        goal.removed(search.best),
+    )
+    is_open, landings = goal.open_to(removed), Counter(search.result.seats.values() if search.result else ())
+    for index in np.flatnonzero(goal.free & ~removed).tolist():
+        node, more = snapshot.nodes[index], with_node(removed, index)
+        if not is_open[index]:
+            stays[node.name] = _over_allowance(goal, index, removed)
+            continue
+        stays[node.name] = _crowded(snapshot, node, landings[node.name], search.is_proved)
+        with suppress(OutOfTimeError):
+            if (tries := tries - 1) >= 0:
+                found = try_removing(search, goal, more, 1, search.result and search.result.seats)
+                if found.verdict == "feasible":
+                    return reasons_to_stay(snapshot, goal, search)
+                stays[node.name] = _stranding(found, bool(removed.any()), search.is_proved)
+    return stays
+
+
+def _over_allowance(goal: Goal, node: int, removed: Mask) -> Stay:
+    name, use, room = goal.exceeded(with_node(removed, node))[0]
+    if name == LIMIT:
+        return Stay("limit on nodes", f"The limit of {counted(room, 'node')} is reached.")
+    own, others = use.item(node), int(use[removed].sum())
+    reason = f"It would evict {counted(own, 'pod')} of the disruption budget `{name}`, which allows {room:,}"
+    return Stay(
+        "disruption budget", reason + (f", and the removed nodes evict {others:,}." if others else ".")
+    )
+
+
+def _crowded(snapshot: Snapshot, node: Node, landings: int, is_proved: bool) -> Stay:
+    own = [pod for pod in movable(snapshot, [node]) if pod.state == "running"]
+    parts = [f"runs {workloads_in_words(own)}"] * bool(own) + [f"takes {counted(landings, 'pod')}"] * bool(
+        landings
+    )
+    verdict = "not every pod would have a place" if is_proved else "no place was found for every pod"
+    return Stay(_cause(is_proved), f"It {listed(parts)}. " * bool(parts) + f"Without it, {verdict}.")
+
+
+def _stranding(found: Trial, are_others: bool, is_proved: bool) -> Stay:
+    is_proved, stranded = is_proved or found.verdict == "infeasible", found.stranded
+    state = State(found.after).after(found.plan.steps)
+    names = listed((f"`{pod.name}`" for pod in stranded), most=3)
+    opening = f"If it went{' too' * are_others}, {names} {'would have no place' if is_proved else 'found no place'}."
+    why = why_not(obstacles_of(stranded[0], state)) if found.after.nodes else "No node would be left."
+    needs = needs_sentence(stranded[0], state, several=False)
+    return Stay(
+        _cause(is_proved),
+        " ".join(filter(None, [opening, needs.replace("It", f"`{stranded[0].name}`", 1), why])),
+    )
+
+
+def _cause(is_proved: bool) -> str:
+    return "no place for pods" if is_proved else "no place found"

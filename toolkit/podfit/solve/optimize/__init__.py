@@ -1,0 +1,1 @@
+"""The cheapest edits that make a cluster feasible. A question gives an `EditSpace`, and an `Optimizer` searches it."""
