@@ -50,3 +50,9 @@ conformance-scores: .venv/installed control-plane
 bench: .venv/installed control-plane
 	$(BIN)/python -m pip install --quiet --editable ".[bench]"
 	$(BIN)/python -m tests.benchmarks.run $(SECTIONS)
+
+.PHONY: schema
+
+# Read the diff: a new field that can change where a pod fits belongs in _UNMODELLED of read/fields.py.
+schema: .venv/installed
+	$(BIN)/python -m tests.read.make_schema

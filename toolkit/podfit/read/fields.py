@@ -8,72 +8,13 @@ from typing import Any, get_args, get_origin
 import msgspec
 
 from podfit.model import api
+from podfit.read.schema import fields_in_schema
 from podfit.workloads.gaps import NAMESPACE_DEFAULTS
 
 _DISKS = "awsElasticBlockStore azureDisk cinder gcePersistentDisk portworxVolume vsphereVolume"
-_OTHER_VOLUMES = (
-    "azureFile cephfs fc flexVolume flocker glusterfs nfs photonPersistentDisk quobyte scaleIO storageos"
-)
 
-_UNREAD: Mapping[type, str] = {
-    api.Object: "kind status",
-    api.Metadata: """clusterName deletionGracePeriodSeconds finalizers generateName generation managedFields
-        resourceVersion selfLink""",
-    api.OwnerReference: "blockOwnerDeletion",
-    api.Namespace: "spec",
-    api.NodeSpec: "configSource externalID podCIDR podCIDRs providerID",
-    api.NodeStatus: """addresses config daemonEndpoints declaredFeatures features images phase runtimeHandlers
-        volumesAttached volumesInUse""",
-    api.PriorityClass: "description",
-    api.RuntimeClass: "handler",
-    api.BudgetStatus: "conditions currentHealthy desiredHealthy disruptedPods observedGeneration",
-    api.ServiceSpec: """allocateLoadBalancerNodePorts clusterIP clusterIPs externalIPs externalName
-        externalTrafficPolicy healthCheckNodePort internalTrafficPolicy ipFamilies ipFamilyPolicy
-        loadBalancerClass loadBalancerIP loadBalancerSourceRanges ports publishNotReadyAddresses
-        sessionAffinity sessionAffinityConfig trafficDistribution type""",
-    api.PodSpec: """automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks ephemeralContainers
-        evictionResponders hostAliases hostIPC hostPID hostUsers hostname hostnameOverride imagePullSecrets os
-        readinessGates restartPolicy securityContext serviceAccount serviceAccountName setHostnameAsFQDN
-        shareProcessNamespace subdomain terminationGracePeriodSeconds""",
-    api.Container: """args command env envFrom image imagePullPolicy lifecycle livenessProbe readinessProbe
-        resizePolicy restartPolicyRules securityContext startupProbe stdin stdinOnce terminationMessagePath
-        terminationMessagePolicy tty volumeDevices volumeMounts workingDir""",
-    api.ClaimUse: "request",
-    api.Port: "name",
-    api.Volume: f"configMap csi downwardAPI gitRepo image projected secret {_OTHER_VOLUMES}",
-    api.VolumeClaimSource: "readOnly",
-    api.PodStatus: """allocatedResources ephemeralContainerStatuses hostIP hostIPs message observedGeneration
-        podIP podIPs qosClass reason resize resources volumeHealth""",
-    api.ExtendedClaimStatus: "requestMappings",
-    api.VolumeClaimTemplate: "apiVersion kind status",
-    api.VolumeClaimSpec: "dataSource dataSourceRef volumeAttributesClassName",
-    api.VolumeResources: "limits",
-    api.VolumeSpec: f"""iscsi mountOptions persistentVolumeReclaimPolicy rbd volumeAttributesClassName
-        {_OTHER_VOLUMES}""",
-    api.ClaimReference: "apiVersion fieldPath kind resourceVersion uid",
-    api.StorageClass: "allowVolumeExpansion mountOptions parameters reclaimPolicy",
-    api.CSINodeDriver: "nodeID topologyKeys",
-    api.DeviceClassSpec: "config",
-    api.ResourceSliceSpec: "partitionTypeAttribute skipNodeOperations",
-    api.Device: "bindingFailureConditions",
-    api.DeviceClaim: "config",
-    api.ResourceClaimTemplateSpec: "metadata",
-    api.ResourceClaimStatus: "devices",
-    api.Allocation: "allocationTimestamp",
-    api.AllocatedDevices: "config",
-    api.AllocatedDevice: "bindingConditions bindingFailureConditions shareID skipNodeOperations",
-    api.Consumer: "apiGroup",
-    api.NodeInfo: """architecture bootID containerRuntimeVersion kernelVersion kubeProxyVersion machineID
-        operatingSystem osImage runningInUserNamespace swap systemUUID""",
-    api.ContainerStatus: """allocatedResourcesStatus containerID image imageID lastState ready restartCount
-        started state stopSignal user volumeMounts""",
-    api.CSISource: """controllerExpandSecretRef controllerPublishSecretRef fsType nodeExpandSecretRef
-        nodePublishSecretRef nodeStageSecretRef readOnly volumeAttributes""",
-    api.Phase: """accessModes allocatedResourceStatuses allocatedResources capacity conditions
-        currentVolumeAttributesClassName healthStatus lastPhaseTransitionTime message modifyVolumeStatus
-        reason""",
-}
-"""Fields that cannot change where a pod fits."""
+_UNREAD: Mapping[type, str] = {api.Object: "kind status", api.Metadata: "clusterName"}
+"""Fields that the schema lacks, but that older servers wrote or that manifests often have."""
 
 _UNMODELLED: Mapping[type, str] = {
     api.PodSpec: "schedulingGroup workloadRef",
@@ -86,7 +27,7 @@ _UNMODELLED: Mapping[type, str] = {
     api.CounterUse: "compatibilityGroups",
     api.DeviceNeed: "derivedAttributes",
 }
-"""Fields that can, so that each is a caveat."""
+"""Fields that can change where a pod fits, so that each is a caveat. The schema's other fields cannot."""
 
 OPEN = (api.Condition, api.PathSource)
 """Parts that may have any other field."""
@@ -164,7 +105,13 @@ def read_fields(part: type) -> Mapping[str, msgspec.structs.FieldInfo]:
 
 @cache
 def unread_fields(part: type) -> frozenset[str]:
-    return _inherited(_UNREAD, "unread", part).difference(read_fields(part))
+    """Returns the fields that exist, and that cannot change where a pod fits."""
+    in_schema = () if part in OPEN else map(fields_in_schema, part.__mro__)
+    return (
+        _inherited(_UNREAD, "unread", part)
+        .union(*in_schema)
+        .difference(read_fields(part), unmodelled_fields(part))
+    )
 
 
 @cache
