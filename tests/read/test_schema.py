@@ -17,7 +17,7 @@ def test_the_file_is_what_the_clients_models_give():
         assert saved["models"] == installed["models"], "run `make schema`"
 
 
-@pytest.mark.parametrize("kind", filter(kinds.is_built_in, kinds.plurals()))
+@pytest.mark.parametrize("kind", [*filter(kinds.is_built_in, kinds.plurals())])
 def test_a_kinds_own_fields_are_in_the_schema(kind):
     assert set(fields.read_fields(kind)) <= schema.fields_in_schema(kind)
 

@@ -10,8 +10,9 @@ import typer
 
 from podfit.cli.output import tell
 from podfit.model.errors import InputError
+from podfit.read.shipped import shipped_folder
 
-NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
+NOTEBOOKS = shipped_folder("notebooks")
 _TOUR = "01-tour.ipynb"
 
 

@@ -3,16 +3,16 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from podfit.cluster.cluster import Cluster, from_store
 from podfit.model.errors import InputError, suggestion
 from podfit.read.files import read_paths
 from podfit.read.objects import read_objects
+from podfit.read.shipped import shipped_folder
 from podfit.workloads.caveats.partial_dump import missing_pods
 
-_EXAMPLES = Path(__file__).parents[1] / "data"
+_EXAMPLES = shipped_folder("data")
 
 FilePath = str | os.PathLike[str]
 
