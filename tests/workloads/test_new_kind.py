@@ -256,3 +256,6 @@ def test_a_kind_may_share_a_name_and_borrow_a_template(kinds):
     assert name not in {pod.workload for pod in cluster.delete(name)._snapshot.pods.values()}
     with pytest.raises(pf.InputError, match="is several pods"):
         pf.headroom(cluster, name)
+    for edit in (lambda: cluster.tolerate(name, TAINT), lambda: pf.taints_to_reserve(cluster, name)):
+        with pytest.raises(pf.InputError, match="template is in another object"):
+            edit()

@@ -24,13 +24,13 @@ class Section(api.Part, frozen=True):
     unread: ClassVar[str] = ""
     """The fields that cannot change where a pod fits."""
     unmodelled: ClassVar[str] = ""
-    """The fields that can, so that each is a caveat."""
+    """The fields that can change it and that podfit does not model, so that each is a caveat."""
     quiet: ClassVar[bool] = False
     """Whether a field from a later release would not concern scheduling, and so is no caveat."""
 
 
 class PodSet(NamedTuple):
-    """So many pods from one template, as in Kueue."""
+    """A pod set is a template and a count, as in Kueue."""
 
     template: api.PodTemplate
     count: int  # type: ignore[assignment]
@@ -96,7 +96,9 @@ class Workload(api.Object, frozen=True, kw_only=True):
         return replace(self, spec=with_templates_in(self.spec, "/spec", templates))
 
     def with_pod_specs(self, edit: Callable[[api.PodSpec], api.PodSpec]) -> Self:
-        return self.with_templates({at: replace(t, spec=edit(t.spec)) for at, t in self.templates().items()})
+        if not (templates := self.templates()):
+            raise InputError("Its pod template is in another object, so change that one.", obj=title(self))
+        return self.with_templates({at: replace(t, spec=edit(t.spec)) for at, t in templates.items()})
 
     # What it owns.
 
@@ -225,7 +227,7 @@ class Workload(api.Object, frozen=True, kw_only=True):
         return self.size or 0
 
     def grown(self, family: Family, count: int) -> Self:
-        """Returns it changed so that it lacks `count` further replicas, whatever else limits it."""
+        """Returns the workload changed so that it lacks `count` further replicas, whatever else limits it."""
         return self.resized(self.current_size(family) + count)
 
     def unlike_replicas(self, snapshot: Snapshot) -> int:
@@ -271,7 +273,7 @@ class Workload(api.Object, frozen=True, kw_only=True):
         return False
 
     def afresh(self) -> Self:
-        """Returns it as a manifest, without what it has done so far."""
+        """Returns the workload as a manifest, without what it has done so far."""
         return replace(self, metadata=replace(self.metadata, uid=""))
 
     def recreation_patch(self) -> Mapping[str, Any]:
