@@ -10,7 +10,7 @@ import podfit as pf
 from podfit.model import api
 from podfit.read.files import read_paths
 from podfit.read.objects import read_objects
-from podfit.read.save import write_atomically
+from podfit.read.writing import write_atomically
 from podfit.workloads.kinds.deployment import Deployment
 from tests.support import build
 

@@ -5,7 +5,7 @@ import pytest
 
 import podfit as pf
 from podfit.model import api
-from podfit.read.tables import read_tables
+from podfit.read.tables.objects import read_tables
 from tests.support.trace import trace_store
 
 NODES = "host,cores,mib,gpus,model\na,8,1024,2,T4\nb,0.5,2048,0,\n"

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from podfit.read.tables import read_tables
+from podfit.read.tables.objects import read_tables
 
 _SIZES = {"cpu": ("cpu_milli", "m"), "memory": ("memory_mib", "Mi")}
 NODE_COLUMNS = {"name": "sn", **_SIZES, "nvidia.com/gpu": "gpu", "labels": {"model": "model"}}

@@ -18,9 +18,14 @@ FilePath = str | os.PathLike[str]
 
 
 def load(*paths: FilePath | Iterable[FilePath]) -> Cluster:
-    """Read a cluster from YAML or JSON files, or folders of them.
+    """Reads a cluster from YAML or JSON files, folders of them, support bundles or must-gather folders.
 
     Later files are applied over earlier ones, so give the dump first and your own manifests after it.
+
+    >>> import podfit as pf
+    >>> pf.example("gpu-cluster").save("cluster.json")
+    >>> "l4-a1" in pf.load("cluster.json").nodes["node"]
+    True
     """
     flat = [one for each in paths for one in _several(each)]
     if not flat:
@@ -40,7 +45,13 @@ def _several(paths: FilePath | Iterable[FilePath]) -> list[FilePath]:
 
 
 def from_objects(objects: Iterable[Mapping[str, Any]] | Mapping[str, Any]) -> Cluster:
-    """Make a cluster from Kubernetes manifests given as dictionaries."""
+    """Makes a cluster from Kubernetes manifests given as dictionaries.
+
+    >>> import podfit as pf
+    >>> node = {"kind": "Node", "metadata": {"name": "a"}, "status": {"allocatable": {"cpu": 8, "pods": 110}}}
+    >>> pf.from_objects([node]).nodes["node"].to_list()
+    ['a']
+    """
     return from_store(read_objects(objects))
 
 
@@ -49,7 +60,12 @@ def example_names() -> list[str]:
 
 
 def example(name: str = "gpu-cluster") -> Cluster:
-    """A bundled synthetic cluster: `gpu-cluster`, `alternatives`, `packed` or `nominations`."""
+    """Returns a bundled synthetic cluster: `gpu-cluster`, `alternatives`, `packed` or `nominations`.
+
+    >>> import podfit as pf
+    >>> "pending" in pf.example("gpu-cluster").pods["state"]
+    True
+    """
     names = example_names()
     if name not in names:
         raise InputError(f"There is no example {name!r}.{suggestion('', names)}")

@@ -15,7 +15,7 @@ from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Pod
 from podfit.model.words import counted, listed
-from podfit.read.save import write_atomically
+from podfit.read.writing import write_atomically
 from podfit.rules import smt
 from podfit.rules.rule import Unit
 from podfit.rules.state import State

@@ -164,7 +164,7 @@ def _distinct_names(entries: Sequence[Any]) -> None:
 
 
 def _in_entries(field: str, check: Check) -> Check:
-    """For a part that several others share, and that allows less in one of them."""
+    """Returns a check of one field in each entry of a list, for a shared part that allows less in this list."""
 
     def check_entries(entries: Iterable[Any]) -> None:
         for index, entry in enumerate(entries):
@@ -348,7 +348,7 @@ def _as_check(allowed: range | tuple[str, ...] | Check) -> Check:
 
 @cache
 def checker(part: type) -> Callable[[Any], None] | None:
-    """The checks of one part, for anything with its attributes. An error's field is relative to the part."""
+    """Returns the check of a part or of its strict twin. An error's field is relative to the part."""
     fields = read_fields(part)
     named = [(name, _BY_TYPE[field.type]) for name, field in fields.items() if field.type in _BY_TYPE]
     named += [entry for base in part.__mro__ for entry in _FIELDS.get(base, {}).items()]

@@ -30,7 +30,7 @@ _UNMODELLED: Mapping[type, str] = {
 """Fields that can change where a pod fits, so that each is a caveat. The schema's other fields cannot."""
 
 OPEN = (api.Condition, api.PathSource)
-"""Parts that may have any other field."""
+"""These parts may have any other field."""
 
 _QUIET = (
     api.BudgetStatus,
@@ -40,7 +40,7 @@ _QUIET = (
     api.Phase,
     api.ServiceSpec,
 )
-"""Parts where a field from a later release would not concern scheduling, and so is no caveat."""
+"""In these parts, a field from a later release would not concern scheduling, and so is no caveat."""
 
 FREE_FORM = frozenset(
     {
@@ -53,7 +53,7 @@ FREE_FORM = frozenset(
         "ephemeralContainers",
     }
 )
-"""Unread fields that may hold any key."""
+"""These unread fields may hold any key."""
 
 TELLTALES = frozenset(
     {
@@ -71,10 +71,10 @@ TELLTALES = frozenset(
         *("completions", "constraints", "hostNetwork", "nodeName", "ports", "restartPolicy", "volumes"),
     }
 )
-"""Scheduling fields that no unread field holds. One that is found there was indented too far."""
+"""No unread field holds these scheduling fields, so one that is found there was indented too far."""
 
 OWN_TELLTALES = {"resizePolicy": {"restartPolicy"}}
-"""The exceptions, by the unread field that does hold them."""
+"""These unread fields do hold a field with the name of a telltale."""
 
 _ANNOTATION_PREFIXES = (
     *NAMESPACE_DEFAULTS,
@@ -93,13 +93,13 @@ _ANNOTATION_PREFIXES = (
 
 
 def read_annotations(annotations: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that bear on scheduling. The rest can hold anything, such as a manifest with its secrets."""
+    """Returns the annotations that bear on scheduling. The others can hold anything, even secrets."""
     return {key: value for key, value in annotations.items() if key.startswith(_ANNOTATION_PREFIXES)}
 
 
 @cache
 def read_fields(part: type) -> Mapping[str, msgspec.structs.FieldInfo]:
-    """By their names in a manifest."""
+    """Returns the struct's fields, by their names in a manifest."""
     return {field.encode_name: field for field in msgspec.structs.fields(part)}
 
 
@@ -143,7 +143,7 @@ def is_union(annotation: Any) -> bool:
 
 @cache
 def homes(kind: type) -> Mapping[str, tuple[str, ...]]:
-    """For each field's name, the paths in this kind where it may stand, such as `spec.containers[]`."""
+    """Returns, for each field's name, the paths in this kind where it may stand, such as `spec.containers[]`."""
     found: dict[str, tuple[str, ...]] = {}
     for path, part in _parts(kind, ""):
         for name in (*read_fields(part), *unread_fields(part)):

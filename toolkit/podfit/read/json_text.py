@@ -16,7 +16,7 @@ _POSITION = re.compile(r"JSON is malformed: (.*) \(byte (\d+)\)")
 
 
 class Head(msgspec.Struct, rename="camel"):
-    """What tells an object from a list, and a list's items."""
+    """The top-level fields that tell an object from a list. A list's items stay undecoded."""
 
     api_version: Any = None
     kind: Any = None
@@ -33,7 +33,7 @@ def looks_like_json(data: Text) -> bool:
 
 
 def head_of(raw: msgspec.Raw | memoryview) -> Head | list[msgspec.Raw] | None:
-    """None where it is neither an object nor a list."""
+    """Returns a JSON object's head or an array's items, or None for any other value."""
     try:
         head: Head | list[msgspec.Raw] = _decode_head(raw)
     except msgspec.ValidationError:
@@ -42,7 +42,7 @@ def head_of(raw: msgspec.Raw | memoryview) -> Head | list[msgspec.Raw] | None:
 
 
 def json_documents(data: Text) -> Iterator[tuple[memoryview, Head | list[msgspec.Raw] | None]]:
-    """One value or several in a row, as `>>` and JSON Lines leave them."""
+    """Yields each value with its head. `>>` and JSON Lines leave several values in a row."""
     view, start = memoryview(data), 0
     while start < len(data):
         end = len(data)

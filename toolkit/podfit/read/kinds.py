@@ -1,9 +1,9 @@
-"""The kinds that podfit reads, and the older shapes of the DRA kinds."""
+"""The kinds that podfit reads, and the API versions in which it reads them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from functools import lru_cache
-from typing import Any
+from typing import NamedTuple
 
 from podfit.model import api
 from podfit.model.errors import InputError
@@ -30,10 +30,12 @@ _OTHER_KINDS: Mapping[type[api.Object], str] = {
     api.ResourceClaimTemplate: "resourceclaimtemplates",
     api.DeviceTaintRule: "devicetaintrules",
 }
-V1BETA1 = "resource.k8s.io/v1beta1"
 _DRA_VERSIONS = ("v1", "v1beta2", "v1beta1")
 
-Data = Mapping[str, Any]
+
+class TypeMeta(NamedTuple):
+    kind: str = ""
+    api_version: str = ""
 
 
 def plurals() -> dict[type[api.Object], str]:
@@ -52,7 +54,7 @@ def group_of(api_version: str) -> str:
 
 
 def versions_of(kind: type[api.Object]) -> tuple[str, ...]:
-    """The versions that an API server may serve it in, newest first."""
+    """Returns the versions in which an API server may serve the kind, newest first."""
     if kind is api.DeviceTaintRule:
         return (*_DRA_VERSIONS, "v1alpha3")
     return (
@@ -98,49 +100,3 @@ def kind_of_resource(plural: str, group: str | None = None) -> type[api.Object] 
 def _nearest(given: str, choices: Iterable[str], cutoff: float) -> str | None:
     folded = {choice.lower(): choice for choice in choices}
     return next((folded[near] for near in get_close_matches(given.lower(), folded, 1, cutoff)), None)
-
-
-def from_v1beta1(kind: type[api.Object], data: Data) -> Data:
-    """A device's fields come out of `basic`, and a request's go into `exactly`."""
-    return _reshaped(kind, data, lambda device: _unwrapped(device, "basic"), _with_exactly)
-
-
-def to_v1beta1(kind: type[api.Object], data: Data) -> Data:
-    return _reshaped(kind, data, lambda device: _wrapped(device, "basic"), lambda r: _unwrapped(r, "exactly"))
-
-
-def _reshaped(
-    kind: type[api.Object], data: Data, device: Callable[[Data], Data], request: Callable[[Data], Data]
-) -> Data:
-    paths: dict[type[api.Object], tuple[str, ...]] = {
-        api.ResourceSlice: ("spec", "devices"),
-        api.ResourceClaim: ("spec", "devices", "requests"),
-        api.ResourceClaimTemplate: ("spec", "spec", "devices", "requests"),
-    }
-    change = device if kind is api.ResourceSlice else request
-
-    def changed(value: Any, path: tuple[str, ...]) -> Any:
-        if path and isinstance(value, Mapping) and path[0] in value:
-            return {**value, path[0]: changed(value[path[0]], path[1:])}
-        if not path and isinstance(value, list | tuple):
-            return [change(each) if isinstance(each, Mapping) else each for each in value]
-        return value
-
-    return changed(data, paths[kind]) if kind in paths else data
-
-
-def _unwrapped(data: Data, key: str) -> Data:
-    inner = data.get(key) or {}
-    return {k: v for k, v in data.items() if k != key} | dict(inner) if isinstance(inner, Mapping) else data
-
-
-def _wrapped(data: Data, key: str) -> Data:
-    inner = {k: v for k, v in data.items() if k != "name"}
-    return {k: v for k, v in data.items() if k == "name"} | {key: inner}
-
-
-def _with_exactly(request: Data) -> Data:
-    if request.get("firstAvailable") or "exactly" in request:
-        # The API server writes an empty deviceClassName beside the alternatives.
-        return {key: value for key, value in request.items() if value}
-    return _wrapped(request, "exactly")

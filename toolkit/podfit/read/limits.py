@@ -12,7 +12,7 @@ GZIP_GROWTH = 400
 GZIP_FREE_BYTES = 64 * 2**20
 NESTING = 200
 ALIASED_VALUES = 5_000_000
-"""The values that the aliases of one YAML file stand for, together."""
+"""How many values the aliases of one YAML file may stand for, in all."""
 
 
 def check_bytes(size: int, most: int, what: str) -> None:

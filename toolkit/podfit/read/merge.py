@@ -27,7 +27,7 @@ _DEFAULTED: Mapping[type, tuple[str, ...]] = {
 
 
 def applied(store: Store, later: Iterable[api.Object]) -> Store:
-    """Each object replaces its namesake, and keeps what the cluster and not a manifest had put there."""
+    """Returns the store with each object in place of its namesake, whose server-set fields it keeps."""
     changed: dict[type[api.Object], dict[str, api.Object]] = {}
     for obj in later:
         kind, key = type(obj), obj.key
@@ -39,7 +39,7 @@ def applied(store: Store, later: Iterable[api.Object]) -> Store:
 
 
 def _is_dumped(new: api.Object, old: api.Object) -> bool:
-    """Then it is the whole truth. A dumped object with its status cut out is a manifest again."""
+    """Says whether `new` is from a dump, and so is complete. Without its status, it is a manifest again."""
     return bool(new.metadata.uid) and not (new.metadata.uid == old.metadata.uid and _omits(new, "status"))
 
 

@@ -25,7 +25,7 @@ def read_objects(
 
 
 def read_text(text: str, *, strict_kinds: bool = False) -> Store:
-    """YAML or JSON."""
+    """Reads YAML or JSON from a string."""
     reader = Reader(strict_kinds=strict_kinds)
     with blaming(None):
         reader.add_text(text.removeprefix("\ufeff").encode())

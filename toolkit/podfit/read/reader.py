@@ -1,48 +1,31 @@
 """Documents, lists and manifests, gathered into a store."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
 from podfit.model import api
 from podfit.model.errors import InputError
 from podfit.model.store import Origin, Store
-from podfit.model.words import listed, verb
-from podfit.read import fields, kinds, limits
+from podfit.read import kinds, limits
 from podfit.read.json_text import Head, head_of, json_documents, looks_like_json
+from podfit.read.kinds import TypeMeta
 from podfit.read.merge import applied
+from podfit.read.other_kinds import OtherKinds
 from podfit.read.save import read_saved
-from podfit.read.strict import Tolerated, decode_strictly
+from podfit.read.strict import decode_strictly
 from podfit.read.text import MalformedError, Text, release
-from podfit.read.walk import Stranger, Walk, mappings_in
+from podfit.read.unknown_fields import UnknownFields
+from podfit.read.v1beta1 import V1BETA1, from_v1beta1
+from podfit.read.walk import Walk
 from podfit.read.yaml_text import PLACEHOLDER, Repeated, yaml_documents
 
-_ENOUGH_SIGHTINGS = 20
-"""After so many objects with the same unknown field, the rest that have it are decoded the quick way."""
 _MAYBE_A_SLIP = re.compile(rb'[{$][{%(]|\$[A-Z_]|<no value>|"values":\[[^\]]*[^"],')
-_HISTORY = ("ControllerRevision", "Event", "PodMetrics")
-_PODLESS_GROUPS = (
-    *(".karpenter.sh", ".autoscaling.x-k8s.io", ".autoscaling.k8s.io", ".metrics.k8s.io"),
-    *(".apiextensions.k8s.io", ".admissionregistration.k8s.io", ".gatekeeper.sh", ".kyverno.io"),
-)
-"""The kinds of these API groups speak of containers and requests to size nodes or to judge pods, and make none."""
-_UNMODELLED_KINDS = {
-    "CSIStorageCapacity": "podfit does not model storage capacity, so it assumes room for every new volume.",
-    "KubeSchedulerConfiguration": "podfit does not read it, and applies the default profile.",
-    "Kustomization": "podfit does not run Kustomize, so no patch is applied. Give it the output of "
-    "`kubectl kustomize`.",
-}
-
 Json = msgspec.Raw | memoryview
-
-
-class TypeMeta(NamedTuple):
-    kind: str = ""
-    api_version: str = ""
 
 
 _UNTYPED = TypeMeta()
@@ -53,8 +36,9 @@ class KindlessError(InputError):
 
 
 class Reader:
-    """With `strict_kinds`, an unknown kind that holds a pod template is an error and not a caveat.
+    """Gathers the objects of several inputs, with the caveats about them.
 
+    With `strict_kinds`, an unknown kind that holds a pod template is an error and not a caveat.
     `served` says that an API server sent the input, so that it has no typing mistakes.
     """
 
@@ -65,19 +49,17 @@ class Reader:
         self.lists = 0
         self.ignored = 0
         """How many documents were passed over because they are no Kubernetes objects."""
-        self._strict_kinds = strict_kinds
+        self._other_kinds = OtherKinds(strict=strict_kinds)
+        self._unknown_fields = UnknownFields()
         self._served = served
         self._text: Text = b""
         self._among_others = False
         self._implied: type[api.Object] | None = None
         self._in_snapshot = False
-        self._tolerated: Tolerated = frozenset()
-        self._strangers: dict[Stranger, dict[str, None]] = defaultdict(dict)
-        self._templates: dict[str, dict[str, None]] = defaultdict(dict)
         self._generated: Counter[str] = Counter()
 
     def store(self, sources: Iterable[str] = ()) -> Store:
-        gaps = dict.fromkeys((*self.gaps, *self._template_gaps(), *self._field_gaps()))
+        gaps = dict.fromkeys((*self.gaps, *self._other_kinds.gaps(), *self._unknown_fields.gaps()))
         # Snapshots of two clusters have no one context to which commands could go.
         origin = self.origins[-1] if len({each.context for each in self.origins}) == 1 else None
         return applied(Store(gaps=tuple(gaps), sources=tuple(sources), origin=origin), self.objects)
@@ -118,7 +100,7 @@ class Reader:
             raise
 
     def add_data(self, data: Any, place: str, outer: TypeMeta = _UNTYPED, *, indented: bool = False) -> None:
-        """A manifest or a list of them. `indented` text is searched deeply for fields that have slipped."""
+        """Adds a manifest or a list of them. YAML is `indented`, so it is searched for misplaced fields."""
         items = data
         if isinstance(data, Mapping):
             own = _type_of(data.get("kind"), data.get("apiVersion"), outer, place)
@@ -139,7 +121,7 @@ class Reader:
                 self.add_data(item, f"items[{index}]", outer, indented=indented)
 
     def add_items(self, items: Iterable[msgspec.Raw], outer: TypeMeta) -> None:
-        """Neighbours are nearly always of one kind, and guessing so saves a pass over the text."""
+        """Adds a list's items. It guesses that each has the kind of the last, which saves a pass over the text."""
         guess, kind = _UNTYPED, None
         for index, raw in enumerate(items):
             if index % 10_000 == 1:
@@ -151,7 +133,7 @@ class Reader:
     def _add_json(
         self, raw: Json, head: Head | list[msgspec.Raw] | None, outer: TypeMeta, place: str
     ) -> TypeMeta:
-        """Returns its type, where it is one object."""
+        """Adds one JSON value, and returns its type if it is a single object."""
         if isinstance(head, list):
             self.add_items(head, outer)
             return _UNTYPED
@@ -173,7 +155,7 @@ class Reader:
         return own
 
     def _open_list(self, own: TypeMeta, metadata: Any, saved: Any) -> TypeMeta:
-        """The type of the items that name none."""
+        """Notes what a list says of itself, and returns the type of its items that name none."""
         if isinstance(metadata, Mapping) and metadata.get("continue"):
             self.gaps.append(
                 f"The {own.kind or 'list'} in the input is one page of several, so objects are missing."
@@ -195,7 +177,11 @@ class Reader:
     def _add_quickly(
         self, kind: type[api.Object], source: Json | Mapping[str, Any], own: TypeMeta, outer: TypeMeta
     ) -> bool:
-        twin = None if own.api_version == kinds.V1BETA1 else decode_strictly(kind, source, self._tolerated)
+        twin = (
+            None
+            if own.api_version == V1BETA1
+            else decode_strictly(kind, source, self._unknown_fields.tolerated)
+        )
         if twin is None or (twin.kind or outer.kind, twin.api_version or outer.api_version) != own:
             return False
         metadata = twin.metadata
@@ -217,13 +203,13 @@ class Reader:
         try:
             kind = kinds.kind_named(*own)
             if kind is None:
-                self._add_other(data, own)
+                self._other_kinds.add(data, own, _name_in(data, None))
             elif indented or not self._add_quickly(kind, data, own, own):
                 self._add_carefully(kind, data, own)
         except InputError as error:
             name = _name_in(data, kind)
             error.obj = f"{own.kind} {name}" if name else f"{own.kind} ({place})" if place else own.kind
-            if error.field and own.api_version == kinds.V1BETA1:
+            if error.field and own.api_version == V1BETA1:
                 error.field = error.field.replace(".exactly", "")
             raise
 
@@ -244,7 +230,7 @@ class Reader:
 
     def _add_carefully(self, kind: type[api.Object], data: Mapping[str, Any], own: TypeMeta) -> None:
         walk = Walk(kind, served=self._served, accepted=self._served or self._in_snapshot)
-        obj = walk.build(kinds.from_v1beta1(kind, data) if own.api_version == kinds.V1BETA1 else data)
+        obj = walk.build(from_v1beta1(kind, data) if own.api_version == V1BETA1 else data)
         metadata = msgspec.structs.replace(
             obj.metadata,
             name=obj.metadata.name or self._generated_name(data["metadata"].get("generateName")),
@@ -255,10 +241,8 @@ class Reader:
         for problem in walk.cel_problems:
             text = f"podfit cannot run a selector of {own.kind} {self.objects[-1].key}: {problem}"
             self.gaps.append(text)
-        for stranger in walk.strangers:
-            self._strangers[stranger][f"{own.kind} {self.objects[-1].key}"] = None
-            if len(self._strangers[stranger]) == _ENOUGH_SIGHTINGS:
-                self._tolerated |= {(stranger.part, stranger.name)}
+        for field in walk.unknown_fields:
+            self._unknown_fields.add(field, f"{own.kind} {self.objects[-1].key}")
 
     def _generated_name(self, prefix: object) -> str:
         if not (prefix and isinstance(prefix, str)):
@@ -266,44 +250,10 @@ class Reader:
         self._generated[prefix] += 1
         return f"{prefix}{self._generated[prefix]:05}"
 
-    def _add_other(self, data: Mapping[str, Any], own: TypeMeta) -> None:
-        if own.kind == "Status" and data.get("status") == "Failure":
-            raise InputError(f"the API server answered with an error: {str(data.get('message'))[:300]}")
-        if own.kind == "HorizontalPodAutoscaler" and "status" not in data:
-            self.gaps.append(
-                "A HorizontalPodAutoscaler among the manifests may change a workload's replicas."
-            )
-        elif own.kind in _UNMODELLED_KINDS:
-            self.gaps.append(f"The input has a {own.kind}. {_UNMODELLED_KINDS[own.kind]}")
-        elif _may_make_pods(own) and (path := _pod_template_in(data)) is not None:
-            if self._strict_kinds:
-                raise InputError(
-                    f"podfit cannot tell which pods this kind ({own.api_version or own.kind}) makes. "
-                    "Give its pods, or a Job or Deployment with the same template.",
-                    field=path,
-                )
-            self._templates[own.kind][_name_in(data, None) or "(no name)"] = None
-
     def _refuse_as_no_manifest(self, place: str, problem: str) -> None:
         if not self._among_others:
             raise InputError(f"{place} {problem} Save with `kubectl get ... -o json` or `-o yaml`.".lstrip())
         self.ignored += 1
-
-    def _template_gaps(self) -> Iterator[str]:
-        for kind, names in self._templates.items():
-            yield (
-                f"{kind} {listed(names)} {verb(len(names), 'has', 'have')} a pod template, but podfit does "
-                "not know what that kind makes. Only pods that are in the input count."
-            )
-
-    def _field_gaps(self) -> Iterator[str]:
-        for (part, name, path), holders in self._strangers.items():
-            if fields.is_quiet(part):
-                continue
-            many = (part, name) in self._tolerated
-            who = f"{next(iter(holders))} and many more" if many else listed(holders, most=3)
-            does = "model" if name in fields.unmodelled_fields(part) else "know"
-            yield (f"podfit does not {does} the field {path} of {who}, and answers as if it were not set.")
 
 
 def _type_of(kind: Any, api_version: Any, outer: TypeMeta, place: str) -> TypeMeta:
@@ -333,21 +283,3 @@ def _name_in(data: Mapping[str, Any], kind: type[api.Object] | None) -> str:
     if kind:
         namespace = kind.namespaced and (namespace or "default")
     return f"{namespace}/{name}" if namespace and isinstance(namespace, str) else name
-
-
-def _may_make_pods(own: TypeMeta) -> bool:
-    return own.kind not in _HISTORY and not f".{kinds.group_of(own.api_version)}".endswith(_PODLESS_GROUPS)
-
-
-def _pod_template_in(data: Mapping[str, Any]) -> str | None:
-    for path, inner in mappings_in(data, skipping=frozenset({"status", "managedFields"})):
-        containers = inner.get("containers")
-        if isinstance(containers, list | tuple) and any(isinstance(each, Mapping) for each in containers):
-            return path
-        if isinstance(inner.get("container"), Mapping) and "image" in inner["container"]:
-            return path
-        if path.endswith((".resources.requests", ".resources.limits")) and any(
-            name in ("cpu", "memory") or "/" in str(name) for name in inner
-        ):
-            return path
-    return None

@@ -1,11 +1,7 @@
-"""Snapshots, and writing files so that a failure leaves the old one as it was."""
+"""Snapshots: the format in which podfit saves a cluster."""
 
 import gzip
 import os
-import shutil
-import uuid
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -13,7 +9,8 @@ import msgspec
 from podfit.model import api
 from podfit.model.errors import InputError
 from podfit.model.store import Origin, Store
-from podfit.read.kinds import V1BETA1, to_v1beta1
+from podfit.read.v1beta1 import V1BETA1, to_v1beta1
+from podfit.read.writing import write_atomically
 
 FORMAT = 1
 
@@ -36,7 +33,7 @@ class Saved(msgspec.Struct):
 
 
 def save_store(store: Store, path: str | os.PathLike[str]) -> None:
-    """A Kubernetes List in JSON, one object a line, and gzipped where the name ends in .gz."""
+    """Writes a Kubernetes List in JSON, one object a line, and gzips it if the name ends in .gz."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Give the path of a file to save to, not {path!r}.")
     data = snapshot_json(store)
@@ -67,24 +64,3 @@ def read_saved(saved: Any) -> Saved:
         return msgspec.convert(saved, Saved)
     except msgspec.ValidationError as error:
         raise InputError(f"is damaged: {error}.", field="podfit") from None
-
-
-def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
-    """Write all of `data` or nothing. A replaced file keeps its permissions, and a link its target."""
-    target = Path(path).expanduser().resolve()
-    if os.path.lexists(target) and not target.is_file():
-        raise InputError("cannot be written: it is a folder or a device, not a file.", file=str(path))
-    partial = target.with_name(f".podfit-{uuid.uuid4().hex}.tmp")
-    try:
-        with partial.open("xb") as file:
-            if target.is_file():
-                shutil.copymode(target, partial)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
-    except OSError as error:
-        raise InputError(f"cannot be written: {error.strerror}.", file=str(path)) from error
-    finally:
-        with suppress(OSError):
-            partial.unlink()

@@ -15,7 +15,7 @@ from podfit.read import fields
 from podfit.read.checks import checker
 
 Tolerated = frozenset[tuple[type, str]]
-"""Fields that have their caveat already, each with its part."""
+"""These fields, each given with its part, have their caveat already."""
 
 _NO_TELLTALES: list[Any] = [(name, None, None) for name in sorted(fields.TELLTALES)]
 _Unread: Any = msgspec.defstruct("Unread", _NO_TELLTALES, gc=False)
@@ -29,13 +29,13 @@ _ALIKE: Mapping[type, tuple[str, ...]] = {
     api.ContainerStatus: ("allocatedResources", "resources"),
     api.Device: ("capacity",),
 }
-"""Replicas have the same text here, so it is decoded, checked and stored once for all of them."""
+"""Replicas have the same text in these fields, so it is decoded, checked and stored once for all of them."""
 
 
 def decode_strictly(
     kind: type[api.Object], source: msgspec.Raw | memoryview | Mapping[str, Any], tolerated: Tolerated
 ) -> Any:
-    """The twin of an object, or None."""
+    """Returns the object as its kind's strict twin, or None if anything in it is wrong or unusual."""
     try:
         if isinstance(source, msgspec.Raw | memoryview):
             return _decoder(kind, tolerated)(source)

@@ -36,7 +36,7 @@ def label(path: str | os.PathLike[str]) -> str:
 
 @contextmanager
 def blaming(file: str | None) -> Iterator[None]:
-    """Whatever goes wrong with the input inside this block is an InputError that names the file."""
+    """Turns whatever goes wrong with the input inside this block into an InputError that names the file."""
     try:
         yield
     except InputError as error:
@@ -53,7 +53,7 @@ def blaming(file: str | None) -> Iterator[None]:
 
 
 def read_utf8(path: str | os.PathLike[str]) -> Text:
-    """The text of a file or of standard input, gzipped or not. Call it inside `blaming`."""
+    """Returns the text of a file or of standard input, gzipped or not. Call it inside `blaming`."""
     data = _bounded(sys.stdin.buffer) if path == STANDARD_INPUT else _content(Path(path).expanduser())
     if data[:2] == b"\x1f\x8b":
         most = max(limits.GZIP_FREE_BYTES, limits.GZIP_GROWTH * len(data))
@@ -89,7 +89,7 @@ def _content(path: Path) -> Text:
 
 
 def release(data: Text) -> None:
-    """Let the system take back the pages of a mapped file. They come again from its cache if needed."""
+    """Lets the system take back the pages of a mapped file. They come again from its cache if needed."""
     if isinstance(data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
         data.madvise(mmap.MADV_DONTNEED)
 

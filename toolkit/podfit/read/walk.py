@@ -6,12 +6,13 @@ import re
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from itertools import takewhile
-from typing import Any, NamedTuple, NoReturn, cast, get_args, get_origin
+from typing import Any, NoReturn, cast, get_args, get_origin
 
 from podfit.model import api
 from podfit.model.errors import InputError
 from podfit.read import fields, limits
 from podfit.read.checks import checker, is_resource_name, joined
+from podfit.read.unknown_fields import UnknownField
 from podfit.read.yaml_text import PLACEHOLDER, RENDER_FIRST, Repeated
 
 _EXPECTED = {str: "text", int: "a whole number", bool: "true or false", dict: "a mapping", tuple: "a list"}
@@ -32,14 +33,6 @@ _OLDER_FORMS: Mapping[tuple[type, str], str] = {
 }
 
 
-class Stranger(NamedTuple):
-    """A field that may matter, and that podfit does not model."""
-
-    part: type
-    name: str
-    path: str
-
-
 class Walk:
     """Builds one object. A field that an API server `served` is never taken for a mistake.
 
@@ -50,7 +43,7 @@ class Walk:
     def __init__(self, kind: type[api.Object], *, served: bool = False, accepted: bool = False) -> None:
         self.cel_problems: list[str] = []
         self._accepted = accepted
-        self.strangers: list[Stranger] = []
+        self.unknown_fields: list[UnknownField] = []
         self._kind = kind
         self._served = served
         self._stored = False
@@ -143,7 +136,7 @@ class Walk:
             if not (self._served or name in fields.unmodelled_fields(part)):
                 self._refuse_a_mistake(part, name, data, path)
             if value not in (None, {}, []):
-                self.strangers.append(Stranger(part, name, _general(joined(path, name))))
+                self.unknown_fields.append(UnknownField(part, name, _general(joined(path, name))))
 
     def _search_unread(self, value: Any, path: str) -> None:
         telltales = fields.TELLTALES.difference(fields.OWN_TELLTALES.get(path.rpartition(".")[2], ()))
@@ -152,7 +145,7 @@ class Walk:
                 self._refuse_as_misplaced(name, where)
 
     def _refuse_a_mistake(self, part: type, name: str, data: Mapping[str, Any], path: str) -> None:
-        """A later release may add a field that resembles another, so a stored object gets some leeway."""
+        """Raises if an unknown field looks like a mistake. A stored object may have a newer field, so gets leeway."""
         where, read = joined(path, name), fields.read_fields(part)
         _refuse_placeholder(name, path)
         homes = fields.homes(self._kind)
@@ -185,7 +178,7 @@ class Walk:
 def mappings_in(
     value: Any, path: str = "", *, skipping: frozenset[str] = frozenset()
 ) -> Iterator[tuple[str, Mapping[Any, Any]]]:
-    """Every mapping at or below `value`, with its path. One that is shared comes once."""
+    """Yields every mapping at or below `value`, with its path. A shared mapping is yielded once."""
     waiting, seen = [(path, value, 0)], set()
     while waiting:
         path, value, depth = waiting.pop()
@@ -237,7 +230,7 @@ def _mismatch(options: tuple[Any, ...], value: Any) -> str:
 
 
 def _intended_parent(part: type, name: str, data: Mapping[str, Any]) -> str | None:
-    """The mapping beside it that a label or a resource has slipped out of."""
+    """Returns the neighbouring mapping that a label or a resource was meant to be indented under."""
     if isinstance(data.get(name), Mapping | list):
         return None
     maps = [key for key, field in fields.read_fields(part).items() if get_origin(field.type) is dict]

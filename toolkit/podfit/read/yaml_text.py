@@ -23,7 +23,7 @@ _LONGEST_NUMBER = 100
 
 @dataclass(frozen=True)
 class Repeated:
-    """In place of a key's value where the key has two. It is an error only where podfit reads that key."""
+    """Stands for the value of a key that is given twice. It is an error only where podfit reads that key."""
 
     line: int
 
@@ -32,7 +32,7 @@ class Repeated:
 
 
 def yaml_documents(text: Text) -> Iterator[tuple[int, Any]]:
-    """Each document that is not empty, with its first line."""
+    """Yields each document that is not empty, with the number of its first line."""
     limits.check_bytes(len(text), limits.YAML_BYTES, "YAML (JSON may be larger)")
     data = bytes(text)
     try:
@@ -110,7 +110,7 @@ class _Builder:
 
 @lru_cache(maxsize=4096)
 def _scalar(text: str) -> Any:
-    """As Kubernetes reads it: a date, a bare `=` and `12:30` stay text."""
+    """Returns the value as Kubernetes reads it: a date, a bare `=` and `12:30` stay text."""
     tag = _SCALARS.resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
     if tag not in _TYPED or ":" in text:
         return text

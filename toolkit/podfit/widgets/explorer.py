@@ -10,7 +10,7 @@ from podfit.model.clock import time_limit
 from podfit.model.errors import InputError
 from podfit.questions.evictions.question import evictions
 from podfit.questions.simulate.question import simulate
-from podfit.read.save import write_atomically
+from podfit.read.writing import write_atomically
 from podfit.widgets import saved
 from podfit.widgets.chart import library
 from podfit.widgets.controls import STATIC, Widget, box, html, on_change, set_shown

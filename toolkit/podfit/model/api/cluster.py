@@ -9,7 +9,7 @@ from podfit.model.quantity import Quantity
 
 
 class NodeSpec(Part, frozen=True):
-    """None is what a manifest leaves out, and so leaves as it is."""
+    """A field is None where a manifest leaves it out, so that applying the manifest does not change it."""
 
     given_taints: tuple[Taint, ...] | None = field(default=None, name="taints")
     unschedulable: bool | None = None
@@ -123,7 +123,7 @@ class ServiceSpec(Part, frozen=True):
 
 
 class Service(Object, frozen=True, kw_only=True):
-    """Read for its selector, by which the scheduler spreads pods that have no constraint of their own."""
+    """podfit reads only its selector, by which the scheduler spreads pods that have no constraint of their own."""
 
     namespaced: ClassVar[bool] = True
     spec: ServiceSpec = ServiceSpec()

@@ -85,5 +85,5 @@ class Object(Part, frozen=True, kw_only=True, tag_field="kind", tag=True):
 
     @property
     def key(self) -> str:
-        """`namespace/name`, or the bare name of a cluster-wide object."""
+        """The key is `namespace/name`, or the bare name of a cluster-wide object."""
         return f"{self.metadata.namespace}/{self.metadata.name}" if self.namespaced else self.metadata.name

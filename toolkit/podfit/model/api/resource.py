@@ -85,7 +85,7 @@ class Device(Part, frozen=True):
 
 
 class Pool(Part, frozen=True, omit_defaults=False):
-    """The API requires all three."""
+    """The API server requires all three fields, so their defaults are written out too."""
 
     name: str
     generation: int = 0
@@ -200,7 +200,7 @@ class TaintSelector(Part, frozen=True):
     device: str | None = None
     device_class_name: str | None = None
     selectors: tuple[DeviceSelector, ...] = ()
-    """This and the class exist up to Kubernetes 1.34."""
+    """The selectors and the class name exist up to Kubernetes 1.34."""
 
 
 class DeviceTaintRuleSpec(Part, frozen=True):

@@ -12,7 +12,7 @@ from podfit.model.errors import InputError, suggestion
 from podfit.questions.check import check
 from podfit.questions.report.document import FORMATS, Document, Input
 from podfit.questions.taints_to_lift.question import taints_to_lift
-from podfit.read.save import write_atomically
+from podfit.read.writing import write_atomically
 from podfit.views.answer import Answer, clusters_of
 from podfit.views.frames.overview import cluster_summary
 from podfit.workloads.lookup import PodChoice, choices_in

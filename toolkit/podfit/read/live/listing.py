@@ -15,9 +15,10 @@ from podfit.model.clock import OutOfTimeError, time_limit
 from podfit.model.errors import InputError
 from podfit.model.store import Origin, Store
 from podfit.read import kinds
+from podfit.read.kinds import TypeMeta
 from podfit.read.live.connection import Connection, StatusError
 from podfit.read.live.kubeconfig import find_target
-from podfit.read.reader import Reader, TypeMeta
+from podfit.read.reader import Reader
 from podfit.read.text import blaming
 
 PAGE_SIZE = 500

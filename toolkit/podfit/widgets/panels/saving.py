@@ -7,7 +7,7 @@ from pathlib import Path
 import ipywidgets
 
 from podfit.model.errors import InputError
-from podfit.read.save import write_atomically
+from podfit.read.writing import write_atomically
 from podfit.widgets.controls import box, button, labelled, text_box
 from podfit.widgets.session import Notice, Session
 from podfit.widgets.transfer import Deliver, Download

@@ -1,26 +1,23 @@
-"""Inventories and traces: a table of nodes and a table of pods."""
+"""Nodes and pods, each made from one row of a table."""
 
-import csv
-import io
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from difflib import get_close_matches
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import polars as pl
 
 from podfit.model import api
-from podfit.model.errors import InputError, suggestion
+from podfit.model.errors import InputError
 from podfit.model.quantity import parse_quantity
 from podfit.model.spelling import parse_taint, parse_taint_pattern
 from podfit.model.store import Store
 from podfit.model.taints import NODE_EFFECTS
-from podfit.read.checks import check_amount, check_whole, is_resource_name
-from podfit.read.text import blaming, label, read_utf8
+from podfit.read.checks import check_amount, check_whole
+from podfit.read.tables.columns import Columns, Layout
+from podfit.read.tables.rows import Table, rows_of
+from podfit.read.text import blaming, label
 
-Table = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame
-Columns = Mapping[str, str | tuple[str, str] | Mapping[str, str] | Sequence[str]]
 _Value = TypeVar("_Value")
 
 _NODE_FIELDS = ("name", "cpu", "memory", "ephemeral-storage", "pods", "labels", "taints")
@@ -28,7 +25,6 @@ _POD_FIELDS = (
     *("name", "namespace", "node", "cpu", "memory", "ephemeral-storage"),
     *("priority", "labels", "affinity", "tolerations"),
 )
-_PAIRS = ("labels", "affinity")
 _POD_SLOTS = "110"
 _HOSTNAME = "kubernetes.io/hostname"
 _LEAST_MEMORY = 2**20
@@ -41,7 +37,7 @@ def read_tables(
     node_columns: Columns | None = None,
     pod_columns: Columns | None = None,
 ) -> Store:
-    """See `from_tables`."""
+    """Reads the two tables that `from_tables` describes."""
     objects, gaps = _objects(nodes, "nodes", node_columns, _NODE_FIELDS, _node)
     if pods is not None:
         more_objects, more_gaps = _objects(pods, "pods", pod_columns, _POD_FIELDS, _pod)
@@ -52,79 +48,8 @@ def read_tables(
     return Store(gaps=tuple(gaps), sources=tuple(sources)).put(objects)
 
 
-class _Layout:
-    """Which column holds what. A column that is named like a field or a resource needs no mapping."""
-
-    def __init__(self, header: Sequence[str], given: Columns, fields: Sequence[str]) -> None:
-        self._header = header
-        self._named = ", ".join(header)[:200]
-        self.columns: dict[str, int] = {}
-        self.units: dict[str, str] = {}
-        self.keyed: dict[str, dict[str, int]] = {}
-        """For labels and affinity: the column of each key."""
-        for field, choice in given.items():
-            if not isinstance(field, str) or (field not in fields and not is_resource_name(field)):
-                hint = " Name an extended resource in full, like nvidia.com/gpu."
-                hint = hint if "gpu" in str(field).lower() else suggestion(str(field), fields)
-                raise InputError(f"the column mapping has {field!r}, which is no field or resource.{hint}")
-            self._map(field, choice)
-        taken = {*self.columns.values(), *(index for keys in self.keyed.values() for index in keys.values())}
-        for index, name in enumerate(header):
-            field = name.lower()
-            is_known = field in fields or (is_resource_name(field) and not re.match(r"[^.]*/", field))
-            if is_known and field not in given and index not in taken:
-                self.columns[field] = self._index(name)
-        self._unread = [n for i, n in enumerate(header) if i not in {*taken, *self.columns.values()}]
-        self._unmapped = [field for field in fields if field not in self.columns | self.keyed]
-        self.resources = [field for field in self.columns if field == "pods" or is_resource_name(field)]
-        if "name" not in self.columns or not self.resources:
-            lacking = "the name" if "name" not in self.columns else "cpu, memory or any other resource"
-            raise InputError(
-                f"has no column for {lacking}. Its first row gives the columns: {self._named}. "
-                "Map them, as in {'name': 'host', 'cpu': ('cpu_milli', 'm')}."
-            )
-
-    def _map(self, field: str, choice: Any) -> None:
-        if isinstance(choice, str):
-            self.columns[field] = self._index(choice)
-        elif field in _PAIRS and isinstance(choice, Mapping | list | tuple):
-            pairs = choice.items() if isinstance(choice, Mapping) else zip(choice, choice, strict=True)
-            self.keyed[field] = {str(key): self._index(column) for key, column in pairs}
-        elif is_resource_name(field) and isinstance(choice, list | tuple) and len(choice) == 2:
-            if not re.fullmatch(r"[KMGTPE]i|[numkMGTPE]?", str(choice[1])):
-                raise InputError(f"the unit {choice[1]!r} of {field} is not a suffix such as m, Mi, Gi or G.")
-            self.columns[field], self.units[field] = self._index(choice[0]), choice[1]
-        else:
-            raise InputError(f"the column mapping must give {field} a column's name, not {choice!r}.")
-
-    def _index(self, column: object) -> int:
-        wanted = str(column).strip()
-        found = [i for i, name in enumerate(self._header) if name == wanted]
-        found = found or [i for i, name in enumerate(self._header) if name.lower() == wanted.lower()]
-        if len(found) > 1:
-            raise InputError(f"has {len(found)} columns named {column!r}.")
-        if not found:
-            hint = suggestion(wanted, self._header)
-            hint = hint if hint.endswith("?") else f" That row must name the columns, and has: {self._named}."
-            raise InputError(f"has no column {column!r} in its first row.{hint}")
-        return found[0]
-
-    def near_misses(self) -> Iterator[tuple[str, str]]:
-        """The columns that are not read, each with the field that it may have been meant for."""
-        has_extended = any("/" in name for name in self.resources)
-        for name in self._unread:
-            word = name.lower()
-            starts = [each for each in self._unmapped if word.startswith(each) or word == each[:3]]
-            gpus = ["nvidia.com/gpu"] * ("gpu" in word and not has_extended)
-            if near := get_close_matches(word, self._unmapped, 1, 0.8) or starts or gpus:
-                yield name, near[0]
-
-    def title(self, field: str) -> str:
-        return f"column {self._header[self.columns[field]]}"
-
-
 class _Row:
-    def __init__(self, layout: _Layout, cells: Sequence[str]) -> None:
+    def __init__(self, layout: Layout, cells: Sequence[str]) -> None:
         self._layout = layout
         self._cells = cells
 
@@ -162,7 +87,7 @@ def _objects(
     fields: Sequence[str],
     build: Callable[[_Row], api.Object],
 ) -> tuple[list[api.Object], list[str]]:
-    """With the caveats."""
+    """Returns one object for each row, and the caveats about columns that were not read."""
     if not isinstance(table, str | os.PathLike | pl.DataFrame | pl.LazyFrame):
         raise InputError(
             f"Give the {what} as a polars frame or a CSV file's path, not a {type(table).__name__}."
@@ -170,12 +95,12 @@ def _objects(
     if not isinstance(columns, Mapping | None):
         raise InputError(f"Give the columns of the {what} as a dictionary, not {columns!r}.")
     with blaming(_source(table, what)):
-        given = _csv_rows(table) if isinstance(table, str | os.PathLike) else _frame_rows(table)
+        given = rows_of(table)
         rows = ((place, [cell.strip() for cell in cells]) for place, cells in given if "".join(cells).strip())
         _, header = next(rows, ("", []))
         if not header:
             raise InputError("is empty.")
-        layout = _Layout(header, columns or {}, fields)
+        layout = Layout(header, columns or {}, fields)
         found: dict[str, tuple[str, api.Object]] = {}
         for place, cells in rows:
             try:
@@ -193,37 +118,6 @@ def _objects(
         for column, field in layout.near_misses()
     ]
     return [obj for _, obj in found.values()], gaps
-
-
-def _csv_rows(path: str | os.PathLike[str]) -> Iterator[tuple[str, Sequence[str]]]:
-    text = str(read_utf8(path), "utf-8")
-    header = text.lstrip()[:4096].partition("\n")[0]
-    separator = max(",;\t|", key=header.count)
-    rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        for cells in rows:
-            yield f"line {rows.line_num}", cells
-    except csv.Error as error:
-        raise InputError(f"line {rows.line_num} is not valid CSV: {error}.") from None
-
-
-def _frame_rows(table: pl.DataFrame | pl.LazyFrame) -> Iterator[tuple[str, Sequence[str]]]:
-    frame = table.lazy().collect()
-    yield "", frame.columns
-    for index, values in enumerate(frame.iter_rows()):
-        yield f"row {index}", [_cell(value) for value in values]
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, list):
-        return "|".join(map(_cell, value))
-    if isinstance(value, dict):
-        return ",".join(f"{key}={_cell(each)}" for key, each in value.items() if each is not None)
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return "" if value is None else str(value)
 
 
 def _amount(resource: str, text: str, unit: str | None) -> str:
@@ -249,7 +143,7 @@ def _entries(text: str) -> list[str]:
 
 
 def _pairs(text: str) -> dict[str, str]:
-    """`a=b,c=d`. A value may hold `|`, for the alternatives of an affinity."""
+    """Parses `a=b,c=d`. A value may hold `|`, for the alternatives of an affinity."""
     entries = [entry.partition("=") for entry in re.split(r"[,;]|\|(?=[^|,;]*=)", text) if entry.strip()]
     if not all(key and equals for key, equals, _ in entries):
         raise InputError(

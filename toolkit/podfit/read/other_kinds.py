@@ -1,0 +1,77 @@
+"""The objects of kinds that podfit does not read. Those that could change an answer become caveats."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from podfit.model.errors import InputError
+from podfit.model.words import listed, verb
+from podfit.read import kinds
+from podfit.read.kinds import TypeMeta
+from podfit.read.walk import mappings_in
+
+_HISTORY = ("ControllerRevision", "Event", "PodMetrics")
+_PODLESS_GROUPS = (
+    *(".karpenter.sh", ".autoscaling.x-k8s.io", ".autoscaling.k8s.io", ".metrics.k8s.io"),
+    *(".apiextensions.k8s.io", ".admissionregistration.k8s.io", ".gatekeeper.sh", ".kyverno.io"),
+)
+"""The kinds of these API groups speak of containers and requests to size nodes or to judge pods, and make none."""
+_UNMODELLED_KINDS = {
+    "CSIStorageCapacity": "podfit does not model storage capacity, so it assumes room for every new volume.",
+    "KubeSchedulerConfiguration": "podfit does not read it, and applies the default profile.",
+    "Kustomization": "podfit does not run Kustomize, so no patch is applied. Give it the output of "
+    "`kubectl kustomize`.",
+}
+
+
+class OtherKinds:
+    """Collects the caveats. If it is `strict`, an object with a pod template is an error instead."""
+
+    def __init__(self, *, strict: bool) -> None:
+        self._strict = strict
+        self._notes: dict[str, None] = {}
+        self._with_templates: dict[str, dict[str, None]] = defaultdict(dict)
+
+    def add(self, data: Mapping[str, Any], own: TypeMeta, name: str) -> None:
+        if own.kind == "Status" and data.get("status") == "Failure":
+            raise InputError(f"the API server answered with an error: {str(data.get('message'))[:300]}")
+        if own.kind == "HorizontalPodAutoscaler" and "status" not in data:
+            self._notes["A HorizontalPodAutoscaler among the manifests may change a workload's replicas."] = (
+                None
+            )
+        elif own.kind in _UNMODELLED_KINDS:
+            self._notes[f"The input has a {own.kind}. {_UNMODELLED_KINDS[own.kind]}"] = None
+        elif _may_make_pods(own) and (path := _pod_template_in(data)) is not None:
+            if self._strict:
+                raise InputError(
+                    f"podfit cannot tell which pods this kind ({own.api_version or own.kind}) makes. "
+                    "Give its pods, or a Job or Deployment with the same template.",
+                    field=path,
+                )
+            self._with_templates[own.kind][name or "(no name)"] = None
+
+    def gaps(self) -> Iterator[str]:
+        yield from self._notes
+        for kind, names in self._with_templates.items():
+            yield (
+                f"{kind} {listed(names)} {verb(len(names), 'has', 'have')} a pod template, but podfit does "
+                "not know what that kind makes. Only pods that are in the input count."
+            )
+
+
+def _may_make_pods(own: TypeMeta) -> bool:
+    return own.kind not in _HISTORY and not f".{kinds.group_of(own.api_version)}".endswith(_PODLESS_GROUPS)
+
+
+def _pod_template_in(data: Mapping[str, Any]) -> str | None:
+    for path, inner in mappings_in(data, skipping=frozenset({"status", "managedFields"})):
+        containers = inner.get("containers")
+        if isinstance(containers, list | tuple) and any(isinstance(each, Mapping) for each in containers):
+            return path
+        if isinstance(inner.get("container"), Mapping) and "image" in inner["container"]:
+            return path
+        if path.endswith((".resources.requests", ".resources.limits")) and any(
+            name in ("cpu", "memory") or "/" in str(name) for name in inner
+        ):
+            return path
+    return None

@@ -1,0 +1,1 @@
+"""Inventories and traces: a table of nodes and a table of pods."""
