@@ -14,8 +14,8 @@ from podfit.model import clock
 from podfit.model.taints import Taint, tolerates
 from podfit.questions.taints_to_break.losses import DEFAULT_TAINT, Losses
 from podfit.questions.taints_to_break.margin import safe_margin
-from podfit.questions.taints_to_break.search import Breaker
-from podfit.solve.displacement.oracle import returns
+from podfit.questions.taints_to_break.search import LossSearch
+from podfit.solve.displacement.oracle import has_successor
 from podfit.solve.displacement.stand_ins import StandIns
 from podfit.workloads.resolve import resolve
 from tests.support import brute_force
@@ -90,25 +90,25 @@ def test_the_loss_is_the_smallest(part):
 
 
 def test_no_shortcut_hides_a_loss_that_breaks():
-    """Beyond the smallest too: a rehearsal never passes one, and the sets that are tried include one."""
-    rehearsed = skipped = 0
+    """Beyond the smallest too: the quick check never passes one, and the sets that are tried include one."""
+    passed = skipped = 0
     for seed in range(FIRST, FIRST + COUNT // 12):
         cluster = running_cluster(seed, nodes=(4, 5))
         snapshot = cluster._snapshot
         losses = Losses(snapshot, sort_for(seed, snapshot), None, DEFAULT_TAINT)
         emptied = resolve(evict(snapshot, losses.evicted), snapshot)
-        stand_ins = StandIns(snapshot, emptied, list(filter(returns, losses.evicted)))
-        search = Breaker(stand_ins, losses.targets, stand_ins.of, losses.after)
+        stand_ins = StandIns(snapshot, emptied, list(filter(has_successor, losses.evicted)))
+        search = LossSearch(stand_ins, losses.targets, stand_ins.of, losses.after)
         for size in (1, 2):
             every = list(combinations(range(len(losses.targets)), size))
             broken = {s for s in every if breaks(cluster, losses.by, [losses.targets[n].name for n in s])}
-            survived = set(filter(search._rehearsal.survives, every))
-            tried = {tuple(sorted(chosen)) for chosen in search._choices.of_size(size)}
+            survived = set(filter(search._quick_check.survives, every))
+            tried = {tuple(sorted(chosen)) for chosen in search._distinct_sets.of_size(size)}
             assert not survived & broken, seed
             assert not broken or safe_margin(search._capacity, losses.targets, stand_ins.of) < size, seed
             assert {s in broken for s in tried} == {s in broken for s in every}, seed
-            rehearsed, skipped = rehearsed + len(survived), skipped + len(every) - len(tried)
-    assert min(rehearsed, skipped) > COUNT // 12
+            passed, skipped = passed + len(survived), skipped + len(every) - len(tried)
+    assert min(passed, skipped) > COUNT // 12
 
 
 def test_running_out_of_time_at_any_point_claims_nothing_false(monkeypatch):

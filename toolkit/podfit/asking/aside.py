@@ -6,15 +6,10 @@ from podfit.asking.backlog import Backlog
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import verb
 from podfit.rules.filters import Filters
+from podfit.solve.core.replay import namesakes
 from podfit.views.blocks import Block, Table, Text
 from podfit.views.explain.stranded import workloads_in_words
 from podfit.views.frames.cluster import frame_of
-
-
-def namesakes(snapshot: Snapshot, pods: Iterable[Pod]) -> list[Pod]:
-    """Returns the snapshot's own pods with these pods' names, where they wait for a node."""
-    found = (snapshot.pods.get(pod.name) for pod in pods)
-    return [pod for pod in found if pod and pod.state in ("pending", "held")]
 
 
 def helpful(snapshot: Snapshot, aside: Sequence[Pod], required: Iterable[Pod]) -> list[Pod]:

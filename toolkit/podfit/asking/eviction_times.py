@@ -1,6 +1,7 @@
 """When Kubernetes' two eviction controllers, for nodes' taints and for devices', delete a pod."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from podfit.model.moments import moment
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint, taint_from, tolerates
 from podfit.rules.state import Step
+from podfit.workloads.lookup import PodChoice, select_pods
 
 
 class Cause(NamedTuple):
@@ -113,6 +115,15 @@ class Timetable:
             and not (selector.selectors or selector.device_class_name)
             and rule_selects(selector, held.driver, held.pool, held.device)
         ]
+
+
+def among_running(snapshot: Snapshot, running: Sequence[Pod], pods: PodChoice | None) -> Sequence[Pod]:
+    """Returns those of the running pods that `pods=` would select if they were pending."""
+    if pods is None:
+        return running
+    waiting = {pod.name: replace(pod, state="pending") for pod in running}
+    names = {pod.name for pod in select_pods(replace(snapshot, pods={**snapshot.pods, **waiting}), pods)}
+    return [pod for pod in running if pod.name in names]
 
 
 def will_be_evicted(step: Step) -> bool:

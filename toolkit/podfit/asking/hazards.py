@@ -9,7 +9,6 @@ from podfit.devices.needs import Catalog
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint, barring, tolerates
 from podfit.model.words import counted, listed, verb
-from podfit.rules.filters import Filters
 from podfit.rules.node_resources import NodeResourcesFit
 from podfit.workloads.caveats.input import some
 
@@ -34,7 +33,7 @@ def _doomed(snapshot: Snapshot) -> Iterator[str]:
 
 
 def _overfull(snapshot: Snapshot) -> Iterator[str]:
-    rule = next(rule for rule in snapshot.derive(Filters).rules if isinstance(rule, NodeResourcesFit))
+    rule = snapshot.derive(NodeResourcesFit)
     catalog, nodes = snapshot.derive(Catalog), snapshot.nodes
     lacks: dict[str, list[str]] = defaultdict(list)
     for resource in sorted({name for profile in rule.census.nodes_of for name in profile.requests}):

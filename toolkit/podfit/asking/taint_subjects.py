@@ -11,7 +11,9 @@ from podfit.model.naming import full_name
 from podfit.model.profile import Profiles
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint, taint_from
+from podfit.rules.filters import Filters
 from podfit.rules.node_affinity import NodeAffinity
+from podfit.rules.rule import Elsewhere
 from podfit.workloads.admission import Admission
 from podfit.workloads.family import owners_in
 from podfit.workloads.kinds import workloads_of
@@ -19,15 +21,15 @@ from podfit.workloads.templates import labelled, pod_from
 
 
 class Visitor(NamedTuple):
-    """Pods that no taint, node selector or spread constraint tells apart."""
+    """Pods that tolerate the same taints, select the same nodes, and read other nodes' taints alike."""
 
     pod: Pod
     names: list[str]
-    """Their workloads, or their own names."""
+    """The names of their workloads, or their own names where they have none."""
 
 
 def every_taint(snapshot: Snapshot) -> list[Taint]:
-    """Of every effect, with the rules that select no device."""
+    """Lists the taints of every effect, including those of rules that select no device."""
     on_nodes = [taint for node in snapshot.nodes for taint in node.taints]
     in_slices = [t for device in inventory(snapshot).devices for t in device.taints if t.origin == "device"]
     rules = sorted(snapshot.store.of(api.DeviceTaintRule).items())
@@ -37,13 +39,15 @@ def every_taint(snapshot: Snapshot) -> list[Taint]:
 
 
 def visitors(snapshot: Snapshot) -> list[Visitor]:
-    affinity = snapshot.derive(NodeAffinity)
+    affinity, rules = snapshot.derive(NodeAffinity), snapshot.derive(Filters).rules
     found: dict[Hashable, Visitor] = {}
     pods = {
         (pod.workload or pod.name, pod.profile): pod for pod in snapshot.pods.values() if pod.state != "ended"
     }
     for name, pod in (*((name, pod) for (name, _), pod in pods.items()), *_templates(snapshot)):
-        key = (pod.profile.spec.tolerations, affinity.signature(pod), pod.profile.spread)
+        readers = (rule for rule in rules if rule.concerns(pod) and Elsewhere.TAINTS in rule.depends_on(pod))
+        reads = tuple((rule, rule.signature(pod)) for rule in readers)
+        key = (pod.profile.spec.tolerations, affinity.signature(pod), reads)
         found.setdefault(key, Visitor(pod, [])).names.append(name)
     return list(found.values())
 
@@ -59,7 +63,7 @@ def _templates(snapshot: Snapshot) -> Iterator[tuple[str, Pod]]:
 
 
 def requests(snapshot: Snapshot) -> dict[Alternative, list[str]]:
-    """Every way in which a claim, a claim template or an extended resource asks for devices, and who does."""
+    """Lists every way in which a claim, a claim template or an extended resource asks for devices, and who does."""
     catalog, found = snapshot.derive(Catalog), defaultdict(list)
     users = {key: pod.workload or pod.name for pod in snapshot.pods.values() for key in pod.claims}
     specs = [(users.get(key) or full_name(claim), claim.spec) for key, claim in snapshot.claims.items()]

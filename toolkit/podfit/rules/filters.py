@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from podfit.devices.ledger import Pick
+from podfit.devices.needs import Need
 from podfit.model.clock import tick
 from podfit.model.profile import Profile
 from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.model.taints import Taint
 from podfit.model.words import listed
 from podfit.rules.census import Mask, Measure, Topology
 from podfit.rules.dynamic_resources.formula import Board, DeviceFormula
@@ -107,6 +109,10 @@ class Filters:
     def counts_elsewhere(self, pod: Pod) -> list[Measure]:
         return [measure for rule in self.concerning(pod) for measure in rule.counts_elsewhere(pod)]
 
+    def taints_read(self, pod: Pod) -> Iterator[Sequence[Taint]]:
+        """Yields what `Rule.taints_read` does for every rule. The pod need not be one of the snapshot's."""
+        return (taints for rule in self.rules if rule.concerns(pod) for taints in rule.taints_read(pod))
+
     def topologies(self, pod: Pod) -> list[Topology]:
         """Returns the groupings of nodes that the pod's own constraints count in, but for those of single nodes."""
         found = (topology for rule in self.concerning(pod) for topology in rule.topologies(pod))
@@ -153,6 +159,13 @@ class Filters:
             return snapshot
         claims = snapshot.claims, snapshot.volume_claims
         return _Relaxed(snapshot.store, snapshot.nodes, pods, *claims, snapshot.gaps, frozenset(without))
+
+    def may_abort(self, pod: Pod) -> bool:
+        """Says whether some node could make kube-scheduler give up on the pod with an error."""
+        return self.devices.may_abort(pod)
+
+    def device_needs(self, pod: Pod) -> list[Need]:
+        return [want.need for want in self.devices.every_want(pod)]
 
     def admit(self, pod: Pod, node: Node, state: State, picks: Sequence[Pick] | None = None) -> Step | None:
         """Returns the step if the pod passes every filter on the node now. Without `picks`, devices are first fit."""
@@ -201,9 +214,7 @@ class Filters:
         """Returns the error, if any, that stops kube-scheduler from placing the pod at all in the snapshot as it is."""
         pod_class = self.class_of(pod)
         if pod_class not in self._errors:
-            self._errors[pod_class] = (
-                next(self._errors_on_nodes(pod), None) if self.devices.may_abort(pod) else None
-            )
+            self._errors[pod_class] = next(self._errors_on_nodes(pod), None) if self.may_abort(pod) else None
         return self._errors[pod_class]
 
     def _errors_on_nodes(self, pod: Pod) -> Iterator[Obstacle]:

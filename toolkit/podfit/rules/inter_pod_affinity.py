@@ -82,6 +82,7 @@ class _Repulsion(NamedTuple):
 
 class PodAntiAffinity(Rule):
     name = "InterPodAffinity"
+    ignores_names = True
     masks_suffice = True
 
     def __init__(self, snapshot: Snapshot) -> None:
@@ -237,6 +238,7 @@ class PodAffinity(Rule):
     """Only a pod that matches all of the terms counts. The first pod of a group that attracts itself is free."""
 
     name = "InterPodAffinity"
+    ignores_names = True
     masks_suffice = True
 
     def __init__(self, snapshot: Snapshot) -> None:

@@ -20,6 +20,7 @@ from podfit.rules.state import State
 
 class NodeAffinity(StaticRule):
     name = "NodeAffinity"
+    ignores_names = True
     limits_suffice = True
 
     def __init__(self, snapshot: Snapshot) -> None:

@@ -25,6 +25,7 @@ _EVERY_ADDRESS = "0.0.0.0"
 
 class NodePorts(LocalRule):
     name = "NodePorts"
+    ignores_names = True
     masks_suffice = True
 
     def __init__(self, snapshot: Snapshot) -> None:

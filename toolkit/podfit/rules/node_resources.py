@@ -26,6 +26,7 @@ _CEILING = 2**55
 
 class NodeResourcesFit(LocalRule):
     name = "NodeResourcesFit"
+    ignores_names = True
     limits_suffice = True
 
     def __init__(self, snapshot: Snapshot) -> None:

@@ -38,6 +38,7 @@ class _Driver(NamedTuple):
 
 class NodeVolumeLimits(LocalRule):
     name = "NodeVolumeLimits"
+    ignores_names = True
 
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)

@@ -54,6 +54,7 @@ class _Bound(NamedTuple):
 
 class PodTopologySpread(Rule):
     name = "PodTopologySpread"
+    ignores_names = True
     masks_suffice = True
 
     def __init__(self, snapshot: Snapshot) -> None:
@@ -184,6 +185,12 @@ class PodTopologySpread(Rule):
 
     def depends_on(self, pod: Pod) -> Elsewhere:
         return reduce(or_, map(_depends_on, pod.profile.spread))
+
+    def taints_read(self, pod: Pod) -> Iterable[Sequence[Taint]]:
+        for spread in (each for each in pod.profile.spread if each.honours_taints):
+            counted = self.domains(pod, spread._replace(honours_taints=False), frozenset()).covers
+            nodes = (node for node in self.snapshot.nodes if node.taints and counted[node.index])
+            yield from (honoured_taints(pod, node) for node in nodes)
 
     def holds_once_tainted(self, pod: Pod, remaining: Collection[Pod]) -> bool:
         """Losing an empty domain only raises the floor, unless it leaves fewer than minDomains."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from podfit.model.profile import Profile
 from podfit.model.snapshot import Node, Pod, Snapshot
-from podfit.model.taints import Taint
+from podfit.model.taints import Taint, barring
 from podfit.rules.census import Census, Ints, Mask, Measure, Topology
 from podfit.rules.removal import Removal
 from podfit.rules.smt import Bool, Int, Script
@@ -30,7 +30,7 @@ class Elsewhere(Flag):
     ARRIVALS = auto()
     """The pod may pass once other pods have been placed."""
     TAINTS = auto()
-    """Adding or lifting a taint may change the verdict either way."""
+    """The verdict may change either way with whether a node has any taint that the pod does not tolerate."""
     SELECTION = auto()
     """Narrowing the pod's node affinity may change the verdict on the nodes that it still selects."""
     ANYTHING = DEPARTURES | ARRIVALS | TAINTS | SELECTION
@@ -163,6 +163,8 @@ class Rule(ABC):
     """Whether `candidates` and `limits` say all that `formula` does, nominations aside."""
     masks_suffice: ClassVar[bool] = False
     """Whether `eligible` and `open_now` say all that `obstacles` does, nominations aside."""
+    ignores_names: ClassVar[bool] = False
+    """Whether the rule reads a name or a node label only where some object refers to it. `sweep` relies on that."""
     allocates: ClassVar[bool] = False
     """Whether the rule also gives a pod its `Step.picks`. `Filters.allocation_formula` has the variables for that."""
 
@@ -200,7 +202,7 @@ class Rule(ABC):
         return Elsewhere.ANYTHING
 
     def counts_elsewhere(self, pod: Pod) -> Sequence[Measure]:
-        """Returns the pods on other nodes that the verdict reads, but for rivals for a claim, volume or device."""
+        """Returns the pods on other nodes that the verdict reads. It is empty only if it reads no other node."""
         return [self.census.every_pod] if self.depends_on(pod) else ()
 
     def watches(self, pod: Pod) -> Sequence[Measure]:
@@ -209,6 +211,11 @@ class Rule(ABC):
         With none, the rule must hold for the pod at its turn exactly when it would hold if the pod came last.
         """
         return [self.census.every_pod]
+
+    def taints_read(self, pod: Pod) -> Iterable[Sequence[Taint]]:
+        """Yields one list for each node whose taints `depends_on` means. The verdict reads whether any is left."""
+        nodes = self.snapshot.nodes if Elsewhere.TAINTS in self.depends_on(pod) else ()
+        return (barring(node.taints, pod.profile.spec.tolerations) for node in nodes if node.taints)
 
     def holds_once_tainted(self, pod: Pod, remaining: Collection[Pod]) -> bool:
         """Says whether a pass is still a pass once other nodes are tainted, with only `remaining` left on them."""

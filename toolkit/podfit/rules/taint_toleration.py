@@ -13,6 +13,7 @@ from podfit.rules.state import State
 
 class TaintToleration(StaticRule):
     name = "TaintToleration"
+    ignores_names = True
 
     def concerns(self, pod: Pod) -> bool:
         return self._any_tainted

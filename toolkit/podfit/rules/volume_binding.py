@@ -26,6 +26,7 @@ from podfit.rules.volume_claims import MAY_RUN_OUT, Binding, Bindings
 
 class VolumeBinding(ClaimRule):
     name = "VolumeBinding"
+    ignores_names = True
 
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)

@@ -19,6 +19,7 @@ from podfit.rules.state import State
 
 class VolumeRestrictions(ClaimRule):
     name = "VolumeRestrictions"
+    ignores_names = True
     limits_suffice = True
 
     def __init__(self, snapshot: Snapshot) -> None:

@@ -16,9 +16,9 @@ from podfit.questions.consolidate.master import RemovalMaster
 from podfit.rules.census import Topology
 from podfit.solve.core.effort import steps_at
 from podfit.solve.displacement.capacity import Capacity
-from podfit.solve.displacement.oracle import Trial, place_again
+from podfit.solve.displacement.oracle import Displacement, place_again
 from podfit.solve.displacement.stand_ins import StandIns
-from podfit.solve.displacement.symmetry import Likeness
+from podfit.solve.displacement.symmetry import Symmetry
 from podfit.solve.optimize.edit_space import EditSpace, Verified
 from podfit.workloads.resolve import resolve
 
@@ -26,7 +26,7 @@ _SMALL, _LARGEST = 600, 50_000
 """The variables of a master that is worth trying in the first round, and in any round."""
 
 
-class KeepingSpace(EditSpace[int, Trial]):
+class KeepingSpace(EditSpace[int, Displacement]):
     """An option is the index of a node that stays. The oracle gives a result for infeasible choices too."""
 
     def __init__(self, stand_ins: StandIns, goal: Goal) -> None:
@@ -37,7 +37,7 @@ class KeepingSpace(EditSpace[int, Trial]):
 
     def verify(
         self, choice: frozenset[int], rounds: int, hint: Mapping[str, str] | None
-    ) -> Verified[int, Trial]:
+    ) -> Verified[int, Displacement]:
         before = self.stand_ins.before
         nodes = [before.nodes[node] for node in self.costs if node not in choice]
         names = {None, *(node.name for node in nodes)}
@@ -45,7 +45,7 @@ class KeepingSpace(EditSpace[int, Trial]):
         found = place_again(resolve(removed(before, nodes), before), required, hint=hint, rounds=rounds)
         return Verified(found.verdict, found)
 
-    def tie_break(self, result: Trial) -> int:
+    def tie_break(self, result: Displacement) -> int:
         return len(result.required)
 
     @cached_property
@@ -78,4 +78,4 @@ class KeepingSpace(EditSpace[int, Trial]):
     def _alike(self) -> Topology:
         goal = self.goal
         marks = np.vstack([goal.free, goal.gain, *(use for _, use, _ in goal.allowances)]).T
-        return Likeness(self.stand_ins, lambda _: None).nodes([mark.tobytes() for mark in marks])
+        return Symmetry(self.stand_ins, lambda _: None).nodes([mark.tobytes() for mark in marks])

@@ -11,10 +11,10 @@ from podfit.questions.consolidate.relaxation import Advice, Relaxation, groups_f
 from podfit.rules.census import Mask
 from podfit.solve.core.limits import Floats
 from podfit.solve.displacement.capacity import Capacity
-from podfit.solve.displacement.oracle import Trial
+from podfit.solve.displacement.oracle import Displacement
 from podfit.solve.optimize.driver import EFFORT, Optimizer
 
-Search = Optimizer[int, Trial]
+Search = Optimizer[int, Displacement]
 
 _CELLS = 5_000
 """The size of the first linear program."""
@@ -24,7 +24,7 @@ _EJECTIONS_FOR_A_POD = 3
 
 def try_removing(
     search: Search, goal: Goal, removed: Mask, rounds: int, hint: Mapping[str, str] | None
-) -> Trial:
+) -> Displacement:
     """Verifies a removal on the edited cluster. `hint` has a node to try first for each pod, by name."""
     found = search.verify(goal.kept(removed), rounds, hint).result
     assert found is not None

@@ -26,7 +26,8 @@ from podfit.rules.state import State
 from podfit.solve.core.effort import Share, time_share
 from podfit.solve.core.problem import Plan
 from podfit.solve.deciding import best_placement
-from podfit.solve.displacement.oracle import Trial, returns, waiting_as
+from podfit.solve.core.replay import namesakes
+from podfit.solve.displacement.oracle import Displacement, has_successor
 from podfit.solve.displacement.stand_ins import StandIns
 from podfit.solve.optimize.driver import Optimizer
 from podfit.views.answer import Answer
@@ -121,7 +122,7 @@ def consolidate(
                 search.solve()
         with time_share(Share.ASIDE):
             stays |= wording.reasons_to_stay(snapshot, goal, search)
-        best = search.result or Trial("feasible", snapshot, [], Plan())
+        best = search.result or Displacement("feasible", snapshot, [], Plan())
         crowded_out = _crowded_out(backlog, best) if search.result else []
     removals, gain = (goal.removed(search.best), baseline.removed), goal.total - search.cost
     names, prefix = ([snapshot.nodes[n].name for n in np.flatnonzero(mask)] for mask in removals)
@@ -186,13 +187,13 @@ def _awaited(snapshot: Snapshot, named: Sequence[Pod]) -> list[Pod]:
 def _stand_ins(snapshot: Snapshot, goal: Goal, awaited: Sequence[Pod]) -> StandIns:
     evicted = movable(snapshot, (node for node in snapshot.nodes if goal.free[node.index]))
     return StandIns(
-        snapshot, resolve(evict(snapshot, evicted), snapshot), [*filter(returns, evicted), *awaited]
+        snapshot, resolve(evict(snapshot, evicted), snapshot), [*filter(has_successor, evicted), *awaited]
     )
 
 
-def _crowded_out(backlog: Backlog, best: Trial) -> list[Pod]:
+def _crowded_out(backlog: Backlog, best: Displacement) -> list[Pod]:
     """Returns the other pending pods that have a place today, and find none after the moves."""
-    others = [pod for pod in waiting_as(best.after, list(backlog.plan.placed)) if pod not in best.plan.placed]
+    others = [pod for pod in namesakes(best.after, list(backlog.plan.placed)) if pod not in best.plan.placed]
     if not others:
         return []
     with time_share(Share.ATTEMPT):

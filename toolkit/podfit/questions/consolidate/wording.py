@@ -22,7 +22,7 @@ from podfit.questions.consolidate.node_costs import Cost
 from podfit.questions.consolidate.staying import Stay
 from podfit.rules.census import Mask
 from podfit.rules.state import State
-from podfit.solve.displacement.oracle import Trial
+from podfit.solve.displacement.oracle import Displacement
 from podfit.solve.displacement.stand_ins import StandIns
 from podfit.views.blocks import Block, Text
 from podfit.views.explain.obstacles import needs_sentence, obstacles_of, why_not
@@ -56,7 +56,7 @@ class Saving:
 
 
 def caveats(
-    stand_ins: StandIns, best: Trial, moved: Sequence[Pod], crowded_out: Sequence[Pod]
+    stand_ins: StandIns, best: Displacement, moved: Sequence[Pod], crowded_out: Sequence[Pod]
 ) -> Iterator[str]:
     snapshot = stand_ins.before
     yield from dict.fromkeys([*caveats_for(snapshot, []), *stand_ins.caveats()])
@@ -152,7 +152,7 @@ def _crowded(snapshot: Snapshot, node: Node, landings: int, is_proved: bool) -> 
     return Stay(_cause(is_proved), f"It {listed(parts)}. " * bool(parts) + f"Without it, {verdict}.")
 
 
-def _stranding(found: Trial, are_others: bool, is_proved: bool) -> Stay:
+def _stranding(found: Displacement, are_others: bool, is_proved: bool) -> Stay:
     is_proved, stranded = is_proved or found.verdict == "infeasible", found.stranded
     state = State(found.after).after(found.plan.steps)
     names = listed((f"`{pod.name}`" for pod in stranded), most=3)

@@ -1,6 +1,5 @@
 """The entry point of `evictions`, and its answer."""
 
-import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -10,10 +9,16 @@ from datetime import datetime, timedelta
 import polars as pl
 from msgspec.structs import replace
 
-from podfit.asking.arguments import call_text, caveats_for, searching
-from podfit.asking.aside import namesakes
+from podfit.asking.arguments import call_text, caveats_for
 from podfit.asking.backlog import backlog_of
-from podfit.asking.eviction_times import NO_START, NOT_COPIED, Cause, Timetable, will_be_evicted
+from podfit.asking.eviction_times import (
+    NO_START,
+    NOT_COPIED,
+    Cause,
+    Timetable,
+    among_running,
+    will_be_evicted,
+)
 from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of, with_changes
 from podfit.devices.inventory import inventory
 from podfit.edits import kubectl
@@ -29,16 +34,19 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import is_lifecycle
 from podfit.model.words import counted, listed, verb
 from podfit.questions.evictions.pictures import duration, eviction_blocks
-from podfit.questions.evictions.successors import Rehoming, rehome
+from podfit.questions.evictions.successors import place_successors
 from podfit.rules.state import State
+from podfit.solve.core.effort import Share, time_share
 from podfit.solve.core.problem import Plan
+from podfit.solve.core.replay import namesakes
+from podfit.solve.displacement.oracle import Displacement
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Commands, Text
 from podfit.views.explain.stranded import Stranded, explain_stranded, workloads_in_words
 from podfit.views.frames.cluster import frame_of
 from podfit.views.frames.placements import placements_frame
 from podfit.workloads.budgets import exceeded
-from podfit.workloads.lookup import PodChoice, select_pods
+from podfit.workloads.lookup import PodChoice
 
 _LONGEST = 3600 * 24 * 365 * 1000
 """A later eviction is given no date."""
@@ -49,17 +57,17 @@ class Evictions(Answer):
     pods: pl.DataFrame
     """One row for each evicted pod, the soonest first: when, by which taint, and what becomes of it."""
     now: datetime | None
-    """None where it was not given and the input has no timestamp."""
+    """The moment from which times count. It is None if it was not given and the input has no timestamp."""
     unplaced: list[str]
     """The evicted pods whose successors are left without a node."""
     optimal: bool
     """Whether it is proved that no more successors can be placed."""
     placements: pl.DataFrame
-    """Of the successors and the pending pods that have a place, on `cluster`."""
+    """The placement of the successors and the pending pods that have a place, on `cluster`."""
     warnings: tuple[str, ...]
-    """About rules that match every device."""
+    """Warnings about DeviceTaintRules that match every device."""
     cluster: Cluster
-    """After the evictions, with the successors pending under the same names."""
+    """The cluster after the evictions, with the successors pending under the same names."""
     _cluster: Cluster
     _sentence: str
     _stranded: Stranded
@@ -87,25 +95,32 @@ def evictions(
 
     `now` is the input's newest timestamp unless you give one. A DeviceTaintRule of effect `None` is taken as
     switched to NoExecute now, unless `preview` is False. `pods` narrows the list, as in `check`.
+
+    >>> import podfit as pf
+    >>> cluster = pf.example("packed").taint("large-1", "repair:NoExecute")
+    >>> pf.evictions(cluster).summary
+    'NoExecute taints evict 3 pods at once. Each can be placed again.'
     """
     snapshot = snapshot_of(cluster)
     if not isinstance(preview, bool):
         raise InputError(f"preview must be True or False, not {preview!r}.")
     with time_limit(timeout):
-        present, armed = _now(cluster, now), _armed(cluster) if preview else cluster
+        present, armed = _now(cluster, now), _with_previews(cluster) if preview else cluster
         real, previewed = Timetable(snapshot, present), Timetable(snapshot_of(armed), present)
         causes = _causes(snapshot, real) if armed is cluster else _causes(snapshot, real, previewed)
-        chosen = _chosen(snapshot, list(causes), pods)
+        chosen = among_running(snapshot, list(causes), pods)
         after = _after(armed, list(causes))
         successors = namesakes(snapshot_of(after), causes)
-        homes = Rehoming(Plan(), is_proved=True)
+        placed = Displacement("feasible", snapshot_of(after), [], Plan(), optimal=True)
         if successors:
-            with searching(timeout):
-                homes = rehome(snapshot_of(after), successors, backlog_of(snapshot, snapshot.pending))
+            with time_share(Share.MAIN):
+                placed = place_successors(
+                    snapshot_of(after), successors, backlog_of(snapshot, snapshot.pending)
+                )
         own = namesakes(snapshot_of(after), chosen)
-        stranded = explain_stranded(State(snapshot_of(after)), own, homes.plan, is_proved=homes.is_proved)
+        stranded = explain_stranded(State(snapshot_of(after)), own, placed.plan, is_proved=placed.optimal)
     causes = {pod: causes[pod] for pod in chosen}
-    frame = _frame(snapshot, causes, present, snapshot_of(after), homes)
+    frame = _frame(snapshot, causes, present, snapshot_of(after), placed)
     warnings = tuple(_warnings(snapshot))
     doubts = _doubts(snapshot, causes, real.by_request | previewed.by_request)
     return Evictions(
@@ -113,9 +128,9 @@ def evictions(
         caveats=tuple(dict.fromkeys([*warnings, *doubts, *caveats_for(snapshot_of(after), own)])),
         pods=frame,
         now=present,
-        unplaced=[pod.name for pod in own if pod not in homes.plan.placed],
-        optimal=homes.is_proved,
-        placements=placements_frame(homes.plan.steps),
+        unplaced=[pod.name for pod in own if pod not in placed.plan.placed],
+        optimal=placed.optimal,
+        placements=placements_frame(placed.plan.steps),
         warnings=warnings,
         cluster=after,
         _cluster=cluster,
@@ -134,8 +149,8 @@ def _now(cluster: Cluster, given: datetime | str | None) -> datetime | None:
     return moment(given, "now")
 
 
-def _armed(cluster: Cluster) -> Cluster:
-    """With each rule of effect None switched to NoExecute."""
+def _with_previews(cluster: Cluster) -> Cluster:
+    """Returns the cluster with each rule of effect None switched to NoExecute."""
     store = snapshot_of(cluster).store
     idle = [
         rule for _, rule in sorted(store.of(api.DeviceTaintRule).items()) if rule.spec.taint.effect == "None"
@@ -159,22 +174,13 @@ def _armed(cluster: Cluster) -> Cluster:
 
 
 def _causes(snapshot: Snapshot, *timetables: Timetable) -> dict[Pod, list[Cause]]:
-    """For each pod, by the first timetable that evicts it. The soonest pod comes first."""
+    """Maps each pod to its causes in the first timetable that evicts it. The soonest pod comes first."""
     found = {}
     for pod in snapshot.pods.values():
         causes = (each.causes(pod) for each in timetables) if pod.state == "running" else ()
         if first := next(filter(None, causes), None):
             found[pod] = first
     return dict(sorted(found.items(), key=lambda item: (max(item[1][0].due, 0), item[0].name)))
-
-
-def _chosen(snapshot: Snapshot, victims: Sequence[Pod], pods: PodChoice | None) -> Sequence[Pod]:
-    if pods is None:
-        return victims
-    waiting = {pod.name: dataclasses.replace(pod, state="pending") for pod in victims}
-    meant = select_pods(dataclasses.replace(snapshot, pods={**snapshot.pods, **waiting}), pods)
-    names = {pod.name for pod in meant}
-    return [pod for pod in victims if pod.name in names]
 
 
 def _after(cluster: Cluster, victims: Sequence[Pod]) -> Cluster:
@@ -194,17 +200,17 @@ def _frame(
     causes: Mapping[Pod, Sequence[Cause]],
     now: datetime | None,
     after: Snapshot,
-    homes: Rehoming,
+    placed: Displacement,
 ) -> pl.DataFrame:
     def row(pod: Pod, cause: Cause) -> tuple[object, ...]:
         taint, successor = cause.taint, next(iter(namesakes(after, [pod])), None)
-        step = homes.plan.placed.get(successor) if successor else None
+        step = placed.plan.placed.get(successor) if successor else None
         if successor and successor.state == "held":
             outcome = "held"
         elif step:
             outcome = "evicted again" if will_be_evicted(step) else "placed"
         else:
-            outcome = "not recreated" if successor is None else "no place" if homes.is_proved else "unknown"
+            outcome = "not recreated" if successor is None else "no place" if placed.optimal else "unknown"
         return (
             *(pod.name, pod.node, pod.workload, max(float(cause.due), 0.0)),
             _date(now, cause.due),

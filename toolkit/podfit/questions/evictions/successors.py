@@ -3,70 +3,55 @@
 import dataclasses
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from msgspec.structs import replace
 
-from podfit.asking.aside import helpful, namesakes
+from podfit.asking.aside import helpful
 from podfit.asking.backlog import Backlog
 from podfit.asking.eviction_times import lasts, will_be_evicted
 from podfit.model import api
-from podfit.model.clock import OutOfTimeError, seconds_left, time_limit
+from podfit.model.clock import OutOfTimeError, tick
 from podfit.model.profile import Profile
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.rules.state import State
-from podfit.solve.core.problem import Plan, Problem
+from podfit.solve.core.effort import Share, time_share
+from podfit.solve.core.problem import Plan
 from podfit.solve.core.replay import carried
-from podfit.solve.core.scores import by_priority, weighed
-from podfit.solve.heuristics.greedy import pack
-from podfit.solve.search import Search
+from podfit.solve.displacement.oracle import Displacement, place_most
 
 Need = TypeVar("Need", api.ExactRequest, api.SubRequest)
 
 _FEW_PODS = 500
 
 
-class Rehoming(NamedTuple):
-    plan: Plan
-    is_proved: bool
-
-
-def rehome(snapshot: Snapshot, successors: Sequence[Pod], backlog: Backlog) -> Rehoming:
-    """The pods that are pending and have a place come first, then the successors by priority.
+def place_successors(snapshot: Snapshot, successors: Sequence[Pod], backlog: Backlog) -> Displacement:
+    """Keeps a place for the pending pods that had one, and then places the most successors by priority.
 
     A toleration that runs out lets a pod back onto the taint that evicted it, so other places are tried first.
     """
-    found = _best(snapshot, successors, backlog)
-    steps = (found.plan.placed.get(pod) for pod in successors)
-    if any(step and will_be_evicted(step) for step in steps):
+    ahead = list(backlog.plan.placed)
+    optional = helpful(snapshot, backlog.pods, [*ahead, *successors])
+    rounds = None if len(ahead) + len(successors) + len(optional) <= _FEW_PODS else 2
+
+    def best(after: Snapshot, earlier: Plan) -> Displacement:
+        start = Plan()
         with suppress(OutOfTimeError):
-            strict = _without_passing_tolerations(snapshot, set(successors))
-            with time_limit(seconds_left() / 2):
-                lasting = _best(strict, namesakes(strict, successors), backlog).plan
-            again = _best(snapshot, successors, backlog, carried(lasting, snapshot))
-            return again if again.is_proved or not found.is_proved else found
+            start = carried(earlier, after)
+        return place_most(after, successors, ahead=ahead, optional=optional, start=start, rounds=rounds)
+
+    found = best(snapshot, backlog.plan)
+    if any(will_be_evicted(step) for step in map(found.plan.placed.get, successors) if step):
+        with suppress(OutOfTimeError):
+            strict = _without_expiring_tolerations(snapshot, set(successors))
+            with time_share(Share.ATTEMPT):
+                lasting = best(strict, backlog.plan).plan
+            tick()
+            again = best(snapshot, lasting)
+            return again if again.optimal or not found.optimal else found
     return found
 
 
-def _best(
-    snapshot: Snapshot, successors: Sequence[Pod], backlog: Backlog, first: Plan | None = None
-) -> Rehoming:
-    kept, new = dict.fromkeys(namesakes(snapshot, backlog.plan.placed)), set(successors)
-    optional = helpful(snapshot, backlog.pods, [*kept, *successors])
-    pods = [*kept, *successors, *optional]
-    try:
-        problem = Problem(State(snapshot), pods, tag=lambda pod: (pod in kept, pod in new))
-    except OutOfTimeError:
-        return Rehoming(Plan(), is_proved=not successors)
-    scores = [weighed(problem, kept.__contains__), *by_priority(problem, weighed(problem, new.__contains__))]
-    search = Search(problem, scores)
-    with suppress(OutOfTimeError):
-        search.offer(pack(problem, scores, after=first or carried(backlog.plan, snapshot)))
-        search.improve(len(scores), None if len(pods) <= _FEW_PODS else 2)
-    return Rehoming(search.best, search.is_proved(len(scores)))
-
-
-def _without_passing_tolerations(snapshot: Snapshot, pods: set[Pod]) -> Snapshot:
+def _without_expiring_tolerations(snapshot: Snapshot, pods: set[Pod]) -> Snapshot:
     profiles: dict[Profile, Profile] = {}
     for profile in {pod.profile for pod in pods}:
         kept = tuple(each for each in profile.spec.tolerations if each.toleration_seconds is None)

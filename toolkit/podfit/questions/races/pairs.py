@@ -11,14 +11,13 @@ from podfit.model.clock import tick
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import NODE_EFFECTS, Taint, tolerated
 from podfit.questions.races.terms import Prebind, Situation
-from podfit.rules.census import Census, Ints, Mask, Topology
+from podfit.rules.census import Ints, Mask, Topology
 from podfit.rules.filters import Filters
-from podfit.rules.inter_pod_affinity import PodAffinity, PodAntiAffinity
-from podfit.rules.pod_topology_spread import PodTopologySpread
 from podfit.rules.state import State
 from podfit.rules.taint_toleration import TaintToleration
 from podfit.rules.volume_claims import class_name
 from podfit.solve.core.problem import Problem
+from podfit.solve.core.symmetry import node_classes
 
 _FALLBACKS_TRIED = 4
 
@@ -131,8 +130,7 @@ class Feasibility:
             groups = [[self._firm[pod].index]]
         else:
             possible = self._problem.most[pod_class] > 0
-            rules = self._filters.concerning(pod)
-            if all(rule.limits_suffice or isinstance(rule, TaintToleration) for rule in rules):
+            if self._filters.has_exact_limits(pod):
                 fits |= possible
                 groups = [[node] for node, pods in self._state.nominees.items() if pods and possible[node]]
             else:
@@ -151,14 +149,10 @@ class Feasibility:
 
     @cached_property
     def _node_classes(self) -> Topology:
-        problem = self._problem
-        traits = [t for rule in self._filters.rules for t in rule.node_symmetry(problem.batch)]
-        apart = {node for node, pods in self._state.nominees.items() if pods}
-        for device in self._state.ledger.inventory.devices:
-            apart |= device.nodes if device.source.binding_conditions else set()
-        return Topology(
-            None if group < 0 else (group, node if node in apart else None, *(t[node] for t in traits))
-            for node, group in enumerate(problem.limits.alike.domain_of)
+        devices = self._state.ledger.inventory.devices
+        apart = {node for device in devices if device.source.binding_conditions for node in device.nodes}
+        return node_classes(
+            self._problem, [n.name if n.index in apart else None for n in self._snapshot.nodes]
         )
 
     def _has_fallback(self, pod_class: int) -> Mask:
@@ -180,17 +174,7 @@ class Feasibility:
 
     def _depends_on_other_nodes(self, pod: Pod) -> bool:
         """Whether placing another pod on one node can make a different node infeasible for this pod."""
-        rules = self._filters.concerning(pod)
-        return (
-            any(isinstance(rule, PodAffinity | PodAntiAffinity | PodTopologySpread) for rule in rules)
-            or any(map(self._filters.devices.is_shared, pod.claims))
-            or any(len(self._snapshot.derive(Census).volume_users[key]) > 1 for key in pod.volumes)
-            or (self._filters.devices in rules and self._devices_span_nodes)
-        )
-
-    @cached_property
-    def _devices_span_nodes(self) -> bool:
-        return any(len(device.nodes) > 1 for device in self._state.ledger.inventory.devices)
+        return bool(self._filters.depends_on(pod))
 
     @cached_property
     def _reach(self) -> Mask:

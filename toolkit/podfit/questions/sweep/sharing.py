@@ -16,6 +16,7 @@ from podfit.questions.sweep.job import Job
 from podfit.questions.sweep.rows import Row
 from podfit.questions.sweep.scenarios import Loss, Patch, Scenario, Step, edited, groups_of, is_podfits
 from podfit.questions.sweep.symmetry import Form, Name, forms_of, words_in
+from podfit.rules.filters import Filters
 from podfit.views.render.plain_data import plain
 from podfit.workloads.lookup import find_workload
 
@@ -49,7 +50,9 @@ class Sharing:
                 self.keys[index] = index
             elif isinstance(loss := steps[-1], Loss):
                 families[steps[:-1], loss.by][index] = loss
-        if job.builtin in _BLIND_TO_NAMES and job.options.keys() <= _PLAIN_OPTIONS:
+        rules = snapshot_of(job.cluster).derive(Filters).rules if families else []
+        ignores_names = job.builtin in _BLIND_TO_NAMES and all(rule.ignores_names for rule in rules)
+        if ignores_names and job.options.keys() <= _PLAIN_OPTIONS:
             for (before, by), members in families.items():
                 # Each row reports a scenario that cannot be made.
                 with suppress(InputError):

@@ -27,14 +27,14 @@ from podfit.workloads.lookup import NodeChoice, select_nodes
 from podfit.workloads.resolve import resolve
 
 DEFAULT_TAINT = "podfit/lost:NoExecute"
-_SORTS = ("node", "zone", "device")
+_UNITS = ("node", "zone", "device")
 
 
 class Losses:
     """`by` is "node", "zone", "device", or a node label such as a rack's."""
 
     def __init__(self, snapshot: Snapshot, by: str, candidates: NodeChoice | None, taint: str) -> None:
-        self._snapshot, self.by = snapshot, _sort(snapshot, by)
+        self._snapshot, self.by = snapshot, _unit(snapshot, by)
         self._entries = [_entry(taint)]
         self.taint = taint_from("node", "", self._entries[0])
         if self.by == "device":
@@ -51,7 +51,7 @@ class Losses:
             self._entries.append(replace(self._entries[0], effect="NoSchedule"))
 
     def tolerations(self, pod: Pod) -> list[api.Toleration]:
-        """Those of the taint, on the pod or on its claims."""
+        """Lists the tolerations of the taint that the pod has, or that its claims have where devices are lost."""
         found: Sequence[api.Toleration] = pod.profile.spec.tolerations
         if self.by == "device":
             claims = filter(None, map(self._snapshot.claims.get, pod.claims))
@@ -60,12 +60,12 @@ class Losses:
         return [each for each in found if tolerates(each, self.taint)]
 
     def after(self, targets: Sequence[Target]) -> Snapshot:
-        """With the taints on, and the evicted pods waiting."""
+        """Returns the snapshot with the taints on and the evicted pods waiting."""
         store = evict(self._snapshot, (pod for target in targets for pod in target.evicts))
         return resolve(self._tainted(store, targets), self._snapshot)
 
     def edited(self, cluster: Cluster, targets: Sequence[Target]) -> tuple[Cluster, list[Taint]]:
-        """The same with the edits on record, and the NoExecute taints that they add."""
+        """Returns the same as a cluster with its edits on record, and the NoExecute taints that they add."""
         names = [node.name for target in targets for node in target.nodes]
         if names:
             changes = [tainting.taint(self._snapshot, names, list(map(_spelling, self._entries)))[1]]
@@ -132,12 +132,12 @@ class Losses:
         ]
 
 
-def _sort(snapshot: Snapshot, by: str) -> str:
+def _unit(snapshot: Snapshot, by: str) -> str:
     labels = {label for node in snapshot.nodes for label in node.labels}
-    if isinstance(by, str) and by.removesuffix("s") in _SORTS:
+    if isinstance(by, str) and by.removesuffix("s") in _UNITS:
         return by.removesuffix("s")
     if not isinstance(by, str) or by not in labels:
-        hint = suggestion(str(by), {*_SORTS, *labels})
+        hint = suggestion(str(by), {*_UNITS, *labels})
         raise InputError(f"by= takes 'node', 'zone', 'device' or a label of nodes, not {by!r}.{hint}")
     return by
 

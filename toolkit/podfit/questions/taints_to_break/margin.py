@@ -1,8 +1,8 @@
 """A count that shows many targets to be safe to lose at once, where no pod looks beyond its own node.
 
-Let the evicted pods be placed largest first, anywhere that they fit. Each kind starts with so many slots. A lost
+Let the evicted pods be placed largest first, anywhere that they fit. Each class starts with so many slots. A lost
 target takes away its nodes' slots, and each earlier pod spoils at most a known number. If even the costliest
-targets leave no debt, every pod of the kind finds a slot.
+targets leave enough slots, every pod of the class finds a slot.
 """
 
 from collections.abc import Collection, Sequence
@@ -15,37 +15,27 @@ from podfit.model.snapshot import Pod
 from podfit.questions.taints_to_break.targets import Target, evictions, reach
 from podfit.rules.census import Ints
 from podfit.rules.filters import Filters
-from podfit.rules.node_affinity import NodeAffinity
-from podfit.rules.node_resources import NodeResourcesFit
 from podfit.rules.state import State
-from podfit.rules.taint_toleration import TaintToleration
-from podfit.rules.volume_binding import VolumeBinding
 from podfit.solve.displacement.capacity import Capacity
 
-_IN_CAPACITY = (NodeAffinity, TaintToleration, NodeResourcesFit, VolumeBinding)
-"""For an exact stand-in, the capacity says all that these rules do."""
 _MOST_TESTED = 200
 
 
 def safe_margin(capacity: Capacity, targets: Sequence[Target], counted: Collection[Pod]) -> int:
-    """Any so many of the targets, or fewer, can be lost."""
+    """Returns a number such that any so many of the targets, or fewer, can be lost."""
     stand_ins, demand = capacity.stand_ins, capacity.limits.demand
-    if any(pod in stand_ins.inexact or stand_ins.far_queries(stand_ins.of[pod].profile) for pod in counted):
+    if any(map(stand_ins.reads_other_nodes, counted)):
         return 0
+    filters, state = stand_ins.snapshot.derive(Filters), State(stand_ins.snapshot)
     # A pod that took a device which others reach too could spoil slots on any node.
-    if stand_ins.has_spanning_devices and any(
-        map(stand_ins.snapshot.derive(Filters).devices.concerns, stand_ins.of.values())
-    ):
+    if stand_ins.has_spanning_devices and any(map(filters.allocates, stand_ins.of.values())):
         return 0
     evictor, pods = evictions(capacity, targets, counted)
     taker, nodes = reach(targets)
     alike: dict[int, dict[int, Pod]] = {}
-    filters, state = stand_ins.snapshot.derive(Filters), State(stand_ins.snapshot)
     for pod in counted:
-        stand_in = stand_ins.of[pod]
-        alike.setdefault(capacity.pod_class.item(capacity.number[pod]), {})[filters.class_of(stand_in)] = (
-            stand_in
-        )
+        stand_in, pod_class = stand_ins.of[pod], capacity.pod_class.item(capacity.number[pod])
+        alike.setdefault(pod_class, {})[filters.class_of(stand_in)] = stand_in
     margin, is_placed = len(targets), np.zeros(len(demand), dtype=np.bool_)
     for pod_class in sorted(alike, key=lambda pod_class: -capacity.bulk[pod_class]):
         is_placed[pod_class] = True
@@ -62,10 +52,10 @@ def safe_margin(capacity: Capacity, targets: Sequence[Target], counted: Collecti
 
 
 def _slots(capacity: Capacity, pod_class: int, pod: Pod, state: State) -> Ints:
-    """Under any other rule a node has one slot at most, which any pod's arrival spoils."""
+    """Counts the pods that each node surely takes. Where limits do not decide, it tests for a single slot."""
     filters, slots = state.snapshot.derive(Filters), capacity.most[pod_class].copy()
     slots[list(state.nominees)] = 0
-    if all(isinstance(rule, _IN_CAPACITY) for rule in filters.concerning(pod)):
+    if filters.has_exact_limits(pod):
         return np.asarray(slots)
     tested = np.zeros_like(slots)
     for node in islice(np.flatnonzero(slots).tolist(), _MOST_TESTED):

@@ -2,35 +2,36 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import polars as pl
 
-from podfit.asking.arguments import call_text, caveats_for, searching
+from podfit.asking.arguments import call_text, caveats_for
 from podfit.asking.aside import aside_blocks
 from podfit.asking.backlog import backlog_of
+from podfit.asking.eviction_times import among_running
 from podfit.asking.hazards import short_stays
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import whole_number
 from podfit.edits.displace import evict
 from podfit.edits.succession import successor_doubts
-from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, seconds_left, time_limit
+from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, listed, verb
 from podfit.questions.taints_to_break.losses import DEFAULT_TAINT, Losses
-from podfit.questions.taints_to_break.search import Breaker
+from podfit.questions.taints_to_break.search import LossSearch
 from podfit.rules.state import State
 from podfit.solve.backends.prover import Verdict
+from podfit.solve.core.effort import Share, time_share
 from podfit.solve.core.problem import Plan
-from podfit.solve.deciding import best_placement
-from podfit.solve.displacement.oracle import Trial, returns
+from podfit.solve.displacement.oracle import Displacement, has_successor, place_most
 from podfit.solve.displacement.stand_ins import StandIns
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Commands, Table
 from podfit.views.explain.stranded import Stranded, explain_stranded, workloads_in_words
 from podfit.views.frames.cluster import taint_rows
 from podfit.views.frames.moves import moves_frame, moves_pictures
-from podfit.workloads.lookup import NodeChoice, PodChoice, select_pods
+from podfit.workloads.lookup import NodeChoice, PodChoice
 from podfit.workloads.resolve import resolve
 
 _MOST = 10**9
@@ -40,11 +41,11 @@ _ALL_PLACED = "every evicted pod can be placed again"
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Breaking(Answer):
     verdict: Verdict
-    """Of breaking the cluster. Feasible: `lost` strands a pod. Infeasible: proved that no loss asked about does."""
+    """Whether the cluster can be broken: feasible if `lost` strands a pod, infeasible if no loss asked about can."""
     lost: list[str]
-    """The nodes, zones or devices."""
+    """The nodes, zones or devices whose loss strands a pod."""
     taints: pl.DataFrame
-    """One for each node, or each rule for devices."""
+    """The taints that cause the loss: one for each node, or one rule for each device."""
     optimal: bool
     """Whether it is proved that no smaller loss strands a pod."""
     survives: int
@@ -99,26 +100,33 @@ def taints_to_break(
     `by` loses a "zone", a "device" or all the nodes with one value of a label at a time instead. `up_to=k` asks
     only whether any k can be lost. `pods` narrows the running pods that count. The verdict is about breaking:
     "feasible" comes with a loss that strands a pod, and "infeasible" proves that the cluster survives.
+
+    >>> import podfit as pf
+    >>> answer = pf.taints_to_break(pf.example("packed"))
+    >>> answer.verdict, answer.lost, answer.survives
+    ('feasible', ['medium-4'], 0)
     """
     snapshot = snapshot_of(cluster)
     with time_limit(timeout):
         limit = _MOST if up_to is None else whole_number(up_to, "up_to", _MOST)
         losses = Losses(snapshot, by, candidates, taint)
-        named = _named(snapshot, losses.evicted, pods)
+        named = among_running(snapshot, losses.evicted, pods)
         emptied = resolve(evict(snapshot, losses.evicted), snapshot)
-        stand_ins = StandIns(snapshot, emptied, list(filter(returns, losses.evicted)))
+        stand_ins = StandIns(snapshot, emptied, list(filter(has_successor, losses.evicted)))
         counting = dict.fromkeys(pod for pod in named if pod in stand_ins.of)
-        search, most = (
-            Breaker(stand_ins, losses.targets, counting, losses.after),
-            min(limit, len(losses.targets)),
-        )
-        with searching(timeout):
+        search = LossSearch(stand_ins, losses.targets, counting, losses.after)
+        most = min(limit, len(losses.targets))
+        with time_share(Share.MAIN):
             backlog = backlog_of(snapshot, snapshot.pending)
             with suppress(OutOfTimeError):
                 search.search(most)
         after, added = losses.edited(cluster, search.chosen) if search.chosen else (cluster, [])
-        trial = _fullest(search.trial) if search.trial else Trial("feasible", snapshot, [], Plan())
-        stranded = explain_stranded(State(trial.after), trial.required, trial.plan)
+        displacement = (
+            _fullest(search.displacement)
+            if search.displacement
+            else Displacement("feasible", snapshot, [], Plan())
+        )
+        stranded = explain_stranded(State(displacement.after), displacement.required, displacement.plan)
     verdict: Verdict = "feasible" if search.chosen else "infeasible" if search.survives >= most else "unknown"
     options = {"by": by if by != "node" else None, "taint": taint if taint != DEFAULT_TAINT else None}
     return Breaking(
@@ -133,13 +141,13 @@ def taints_to_break(
         taints=taint_rows(snapshot_of(after), added),
         optimal=verdict == "infeasible" or len(search.chosen) == search.survives + 1,
         survives=search.survives,
-        moves=moves_frame(snapshot, trial.plan, trial.stranded),
-        unplaced=[pod.name for pod in trial.stranded],
+        moves=moves_frame(snapshot, displacement.plan, displacement.stranded),
+        unplaced=[pod.name for pod in displacement.stranded],
         set_aside=[pod.name for pod in backlog.pods],
         cluster=after,
         commands=after.changes[len(cluster.changes) :].commands,
         _cluster=cluster,
-        _sentence=_broken(losses, search, trial)
+        _sentence=_broken(losses, search, displacement)
         if search.chosen
         else _unbroken(losses, search, most, counting),
         _stranded=stranded,
@@ -147,20 +155,11 @@ def taints_to_break(
     )
 
 
-def _named(snapshot: Snapshot, evicted: Sequence[Pod], pods: PodChoice | None) -> Sequence[Pod]:
-    if pods is None:
-        return evicted
-    waiting = {pod.name: replace(pod, state="pending") for pod in evicted}
-    names = {pod.name for pod in select_pods(replace(snapshot, pods={**snapshot.pods, **waiting}), pods)}
-    return [pod for pod in evicted if pod.name in names]
-
-
-def _fullest(trial: Trial) -> Trial:
-    """The proof stopped as soon as one pod had no place. This strands the fewest, lowest priorities first."""
-    with time_limit(seconds_left() / 2):
-        rounds = 2 if len(trial.required) < 300 else 1
-        plan = best_placement(State(trial.after), trial.required, rounds=rounds, prefer=False).plan
-    return trial._replace(plan=plan) if len(plan.placed) >= len(trial.plan.placed) else trial
+def _fullest(found: Displacement) -> Displacement:
+    """Strands the fewest pods, lowest priorities first. The proof stopped as soon as one pod had no place."""
+    with time_share(Share.ATTEMPT):
+        plan = place_most(found.after, found.required, rounds=2 if len(found.required) < 300 else 1).plan
+    return found._replace(plan=plan) if len(plan.placed) >= len(found.plan.placed) else found
 
 
 def _things(losses: Losses, count: int) -> str:
@@ -173,11 +172,11 @@ def _any(losses: Losses, count: int) -> str:
     return f"Any {_things(losses, count)} can be lost".replace("Any 1 ", "Any one ", 1)
 
 
-def _broken(losses: Losses, search: Breaker, trial: Trial) -> str:
+def _broken(losses: Losses, search: LossSearch, displacement: Displacement) -> str:
     count, names = len(search.chosen), listed(f"`{target.name}`" for target in search.chosen)
     sentence = (
-        f"Losing {_things(losses, count)} ({names}) evicts {counted(len(trial.required), 'pod')} that cannot"
-        f"{' all' * (len(trial.required) > 1)} be placed again."
+        f"Losing {_things(losses, count)} ({names}) evicts {counted(len(displacement.required), 'pod')} that cannot"
+        f"{' all' * (len(displacement.required) > 1)} be placed again."
     )
     if count == search.survives + 1:
         return f"{sentence} {_any(losses, search.survives)}." if search.survives else sentence
@@ -185,7 +184,7 @@ def _broken(losses: Losses, search: Breaker, trial: Trial) -> str:
     return f"{sentence}{proved} The time ran out, so fewer than {count:,} may be enough."
 
 
-def _unbroken(losses: Losses, search: Breaker, most: int, counting: Collection[Pod]) -> str:
+def _unbroken(losses: Losses, search: LossSearch, most: int, counting: Collection[Pod]) -> str:
     if not losses.targets:
         which = "device in a ResourceSlice" if losses.by == "device" else "node"
         return f"There is no {which} to lose."
@@ -207,14 +206,14 @@ def _caveats(snapshot: Snapshot, losses: Losses, named: Sequence[Pod]) -> Iterat
             "gone for good, needs no new place, and is not counted."
         )
     if circling := [
-        p for p in running if returns(p) and any(not each.effect for each in losses.tolerations(p))
+        p for p in running if has_successor(p) and any(not each.effect for each in losses.tolerations(p))
     ]:
         yield (
             f"{workloads_in_words(circling)} may be evicted and then given what is tainted again, through a "
             "toleration with no effect. That counts as placed here."
         )
-    yield from successor_doubts(snapshot, filter(returns, running))
-    yield from short_stays(snapshot, filter(returns, running))
+    yield from successor_doubts(snapshot, filter(has_successor, running))
+    yield from short_stays(snapshot, filter(has_successor, running))
     if losses.by not in ("node", "device"):
         inside = {node for target in losses.targets for node in target.nodes}
         if outside := [f"`{node.name}`" for node in snapshot.nodes if node not in inside]:

@@ -1,4 +1,4 @@
-"""A quick way to show that a loss is survived, without editing the cluster. Its no means nothing.
+"""A quick way to show that a loss is survived, without editing the cluster. When it fails, the oracle decides.
 
 The evicted pods stop counting, and their stand-ins go through the plain tests. A plan for one target is kept
 with what it touches, and plans that touch nothing in common hold together.
@@ -12,10 +12,9 @@ import numpy as np
 
 from podfit.devices.inventory import Device
 from podfit.model.clock import tick
-from podfit.model.profile import Profile
 from podfit.model.snapshot import Pod
 from podfit.questions.taints_to_break.targets import Target
-from podfit.rules.census import Census, Ints
+from podfit.rules.census import Ints
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
 from podfit.solve.core.limits import Floats
@@ -26,17 +25,17 @@ _NODES_TO_TRY = 12
 
 
 class Footprint(NamedTuple):
-    """Sets, as the bits of a number."""
+    """What a plan touches. Each field is a set, kept as the bits of a number."""
 
     places: int
     """The nodes, and the pools that span nodes, where anything changes."""
     reads: int
-    """The selectors by which its pods look at other nodes."""
+    """The measures by which its pods count pods on other nodes."""
     writes: int
-    """The selectors that match its pods."""
+    """The measures that count its pods."""
 
 
-class Rehearsal:
+class QuickCheck:
     """Only the `counted` pods need a place."""
 
     def __init__(self, capacity: Capacity, targets: Sequence[Target], counted: Collection[Pod]) -> None:
@@ -45,12 +44,12 @@ class Rehearsal:
         self._filters, self._state = stand_ins.snapshot.derive(Filters), State(stand_ins.snapshot)
         self._evicted = {pod for target in targets for pod in target.evicts}
         self._bits: dict[Hashable, int] = {node.name: 1 << node.index for node in capacity.nodes}
-        queries = (query for pod in counted for query in stand_ins.far_queries(stand_ins.of[pod].profile))
-        self._queries = {query: 1 << place for place, query in enumerate(dict.fromkeys(queries))}
-        self._matches: dict[Hashable, int] = {}
-        self._doubts: dict[Profile, bool] = {}
+        measures = (m for pod in counted for m in self._filters.counts_elsewhere(stand_ins.of[pod]))
+        self._measures = {measure: 1 << place for place, measure in enumerate(dict.fromkeys(measures))}
+        self._writes: dict[Hashable, int] = {}
+        self._doubts: dict[int, bool] = {}
         self._plans: list[list[Footprint | None]] = [[] for _ in targets]
-        self._wear: Floats = np.zeros(len(capacity.nodes))
+        self._uses: Floats = np.zeros(len(capacity.nodes))
         """How often plans have used each node. Spreading them out lets more of them hold together."""
         self._allowed = capacity.most > 0
         self._bulk = capacity.bulk.tolist()
@@ -59,7 +58,7 @@ class Rehearsal:
         return self._compose(chosen) or (len(chosen) > 1 and self._plan(chosen) is not None)
 
     def survives_everything(self) -> bool:
-        """Whether all targets can be lost, by a plan of which each part holds alone."""
+        """Says whether all targets can be lost, by a plan of which each part holds alone."""
         if not self._counted:
             return True
         return (
@@ -85,27 +84,24 @@ class Rehearsal:
         return True
 
     def _plan(self, chosen: Sequence[int], *, at_home: bool = True) -> Footprint | None:
-        """`at_home` lets a pod use the room that the evictions free."""
-        targets, state, by_name = (
-            [self._targets[n] for n in chosen],
-            self._state,
-            self._stand_ins.before.node_by_name,
-        )
+        """Tries to place the successors, and undoes it. `at_home` lets a pod use the room that the evictions free."""
+        targets, state = [self._targets[n] for n in chosen], self._state
+        by_name = self._stand_ins.before.node_by_name
         evicted = {pod: by_name[pod.node or ""].index for target in targets for pod in target.evicts}
         needy = [pod for pod in evicted if pod in self._counted]
         if any(map(self._is_doubtful, needy)):
             return None
-        penalty = self._wear.copy()
+        penalty = self._uses.copy()
         penalty[[node.index for target in targets for node in target.nodes]] = np.inf
         penalty[[] if at_home else list(evicted.values())] = np.inf
         lost = [target.device for target in targets if target.device]
         for pod, home in evicted.items():
             state.shift(pod, home, -1)
         try:
-            if not self._seat_all(needy, penalty, {device.id for device in lost}):
+            if not self._place_all(needy, penalty, {device.id for device in lost}):
                 return None
             used = [step.node.index for step in state.steps if step.node]
-            self._wear[used] += 1
+            self._uses[used] += 1
             nodes = {*used, *evicted.values(), *(node.index for target in targets for node in target.nodes)}
             devices = [*lost, *(pick.device for step in state.steps for pick in step.picks)]
             return self._footprint(nodes, devices, needy, evicted)
@@ -115,30 +111,26 @@ class Rehearsal:
             for pod, home in reversed(evicted.items()):
                 state.shift(pod, home, +1)
 
-    def _seat_all(self, pods: list[Pod], penalty: Floats, lost: set[str]) -> bool:
-        """The largest first. A pod that must wait for others gets further turns."""
+    def _place_all(self, pods: list[Pod], penalty: Floats, lost: set[str]) -> bool:
+        """Places the largest pods first. A pod that must wait for others is tried again."""
         capacity, free = self._capacity, self._capacity.limits.room.copy()
         left = sorted(
             map(capacity.number.__getitem__, pods), key=lambda n: -self._bulk[capacity.pod_class.item(n)]
         )
         while left:
-            failed = [number for number in left if not self._seat(number, free, penalty, lost)]
+            failed = [number for number in left if not self._place(number, free, penalty, lost)]
             if len(failed) == len(left):
                 return False
             left = failed
         return True
 
-    def _seat(self, number: int, free: Ints, penalty: Floats, lost: set[str]) -> bool:
+    def _place(self, number: int, free: Ints, penalty: Floats, lost: set[str]) -> bool:
         tick()
         capacity, state = self._capacity, self._state
-        pod_class, home, pod = (
-            capacity.pod_class.item(number),
-            capacity.home.item(number),
-            self._stand_ins.of[capacity.pods[number]],
-        )
-        fits = (free[capacity.rows[pod_class]] >= capacity.need(pod_class)).all(axis=0) & self._allowed[
-            pod_class
-        ]
+        pod_class, home = capacity.pod_class.item(number), capacity.home.item(number)
+        pod = self._stand_ins.of[capacity.pods[number]]
+        fits = (free[capacity.rows[pod_class]] >= capacity.need(pod_class)).all(axis=0)
+        fits &= self._allowed[pod_class]
         fits[home] = True
         for rule in self._filters.concerning(pod):
             if (mask := rule.open_now(pod, state)) is not None:
@@ -171,36 +163,25 @@ class Rehearsal:
             places |= self._bits.setdefault(place, 1 << len(self._bits))
         successors = [self._stand_ins.of[pod] for pod in needy]
         for pod in successors:
-            for query in self._stand_ins.far_queries(pod.profile):
-                reads |= self._queries[query]
-        for pod in (*evicted, *successors) if self._queries else ():
-            writes |= self._matching(pod.profile)
+            for measure in self._filters.counts_elsewhere(pod):
+                reads |= self._measures[measure]
+        for pod in (*evicted, *successors) if self._measures else ():
+            if (key := (self._filters.resident_class_of(pod), pod.state)) not in self._writes:
+                self._writes[key] = sum(bit for measure, bit in self._measures.items() if measure.weigh(pod))
+            writes |= self._writes[key]
         return Footprint(places, reads, writes)
 
-    def _matching(self, profile: Profile) -> int:
-        if profile not in self._matches:
-            snapshot = self._filters.snapshot
-            seen = snapshot.derive(Census).seen_as(profile)
-            if seen not in self._matches:
-                bits = (bit for query, bit in self._queries.items() if snapshot.query_matches(query, profile))
-                self._matches[seen] = sum(bits)
-            self._matches[profile] = self._matches[seen]
-        return self._matches[profile]
-
     def _is_doubtful(self, pod: Pod) -> bool:
-        """The lost nodes have no taint here. A spread that honours taints is then only stricter, with exceptions."""
-        profile, before = self._stand_ins.of[pod].profile, self._stand_ins.before
-        if profile not in self._doubts:
-            self._doubts[profile] = any(
-                spread.min_domains > 1
-                or any(before.query_matches(spread.pods, each) for each in self._lingering)
-                for spread in profile.spread
-                if spread.honours_taints
-            )
-        return self._doubts[profile] or pod in self._stand_ins.inexact
+        """Says whether the stand-in could pass here, where lost nodes have no taint, and fail after the real edit."""
+        stand_in = self._stand_ins.of[pod]
+        if (key := self._filters.class_of(stand_in)) not in self._doubts:
+            rules = self._filters.concerning(stand_in)
+            self._doubts[key] = not all(rule.holds_once_tainted(stand_in, self._remaining) for rule in rules)
+        return self._doubts[key] or pod in self._stand_ins.inexact
 
     @cached_property
-    def _lingering(self) -> set[Profile]:
+    def _remaining(self) -> list[Pod]:
+        """One pod of each class that stays on a lost node."""
         residents = self._stand_ins.before.residents
-        nodes = (node for target in self._targets for node in target.nodes)
-        return {pod.profile for node in nodes for pod in residents[node.index] if pod not in self._evicted}
+        pods = (pod for target in self._targets for node in target.nodes for pod in residents[node.index])
+        return list({self._filters.resident_class_of(p): p for p in pods if p not in self._evicted}.values())

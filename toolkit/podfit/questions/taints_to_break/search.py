@@ -1,4 +1,4 @@
-"""Every set of one size and then of the next, beside guesses that find a large one early.
+"""The search tries every loss of one size and then of the next. Heuristics find a larger loss early on.
 
 Losing more can help, by taking away a spread domain or a rival. So no size is ever skipped.
 """
@@ -9,25 +9,25 @@ from functools import cached_property, partial
 
 from podfit.model.clock import tick
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.questions.taints_to_break.attacks import attacks
+from podfit.questions.taints_to_break.heuristics import harmful_orders
 from podfit.questions.taints_to_break.margin import safe_margin
-from podfit.questions.taints_to_break.quick_check import Rehearsal
-from podfit.questions.taints_to_break.targets import Choices, Target
+from podfit.questions.taints_to_break.quick_check import QuickCheck
+from podfit.questions.taints_to_break.targets import DistinctSets, Target
 from podfit.solve.backends.prover import Verdict
 from podfit.solve.displacement.capacity import Capacity
-from podfit.solve.displacement.oracle import Trial, place_again
+from podfit.solve.displacement.oracle import Displacement, place_again
 from podfit.solve.displacement.stand_ins import StandIns
-from podfit.solve.displacement.symmetry import Likeness
+from podfit.solve.displacement.symmetry import Symmetry
 from podfit.solve.explain.mus import fewest_enough, minimal_subset
 
-_ATTACKS = 3
+_GUESSES = 3
 _ROUNDS = 2
 _WORK_TO_SHRINK = 200_000
-"""Trials times the cluster's nodes and pods."""
+"""The calls of the oracle, times the cluster's nodes and pods."""
 
 
-class Breaker:
-    """`chosen`, `trial` and `survives` hold whenever it stops. `after` gives the cluster with targets lost."""
+class LossSearch:
+    """The attributes hold whenever the search stops. `after` gives the cluster with some targets lost."""
 
     def __init__(
         self,
@@ -38,8 +38,8 @@ class Breaker:
     ) -> None:
         self._stand_ins, self._targets, self._counted, self._after = stand_ins, targets, counted, after
         self.chosen: list[Target] = []
-        """The fewest found whose loss is proved to strand a pod."""
-        self.trial: Trial | None = None
+        """The fewest targets found whose loss is proved to strand a pod."""
+        self.displacement: Displacement | None = None
         self.survives = 0
         """Any so many targets, or fewer, are proved to strand none."""
         self._most = len(targets)
@@ -47,9 +47,9 @@ class Breaker:
         self._verdicts: dict[frozenset[int], Verdict] = {}
 
     def search(self, most: int) -> None:
-        """Among sets of at most so many. Running out of time raises."""
+        """Looks among the sets of at most so many targets. Running out of time raises."""
         self._most = most
-        if not self._counted or self._rehearsal.survives_everything():
+        if not self._counted or self._quick_check.survives_everything():
             self.survives = len(self._targets)
         self._widen(1)
         if self._is_open:
@@ -71,7 +71,7 @@ class Breaker:
 
     def _survives_any(self, size: int) -> bool:
         undecided = []
-        for step, chosen in enumerate(self._choices.of_size(size)):
+        for step, chosen in enumerate(self._distinct_sets.of_size(size)):
             if not step % 64:
                 tick()
             if (verdict := self._decide(chosen, _ROUNDS)) == "infeasible":
@@ -80,7 +80,7 @@ class Breaker:
         return all(self._decide(chosen, None) == "feasible" for chosen in undecided)
 
     def _decide(self, chosen: Sequence[int], rounds: int | None) -> Verdict:
-        if self._rehearsal.survives(chosen):
+        if self._quick_check.survives(chosen):
             return "feasible"
         if (key := frozenset(chosen)) not in self._verdicts:
             tick()
@@ -90,20 +90,20 @@ class Breaker:
             )
             required = [pod for pod in evicted if pod in self._counted]
             optional = [pod for pod in evicted if pod not in self._counted]
-            trial = place_again(self._after(targets), required, optional=optional, rounds=rounds)
-            if trial.verdict == "unknown":
+            displacement = place_again(self._after(targets), required, optional=optional, rounds=rounds)
+            if displacement.verdict == "unknown":
                 return "unknown"
-            self._verdicts[key] = trial.verdict
-            if trial.verdict == "infeasible" and len(chosen) < (len(self.chosen) or self._most + 1):
-                self.chosen, self.trial = targets, trial
+            self._verdicts[key] = displacement.verdict
+            if displacement.verdict == "infeasible" and len(chosen) < (len(self.chosen) or self._most + 1):
+                self.chosen, self.displacement = targets, displacement
         return self._verdicts[key]
 
     def _breaks(self, chosen: Sequence[int]) -> bool:
         return len(chosen) > self.survives and self._decide(chosen, 1) == "infeasible"
 
     def _guess(self) -> None:
-        """The shortest start of each order that breaks the cluster."""
-        for hope, order in attacks(self._capacity, self._targets, self._counted)[:_ATTACKS]:
+        """Finds the shortest start of each harmful order that breaks the cluster."""
+        for hope, order in harmful_orders(self._capacity, self._targets, self._counted)[:_GUESSES]:
             sizes = (min(hope, len(self._guessed) - 1),) if self._guessed else (hope, len(order))
             if size := next((size for size in sizes if self._breaks(order[:size])), 0):
                 self._guessed = order[: fewest_enough(size, partial(self._breaks_from, order), from_top=True)]
@@ -121,11 +121,11 @@ class Breaker:
         return Capacity(self._stand_ins)
 
     @cached_property
-    def _rehearsal(self) -> Rehearsal:
-        return Rehearsal(self._capacity, self._targets, self._counted)
+    def _quick_check(self) -> QuickCheck:
+        return QuickCheck(self._capacity, self._targets, self._counted)
 
     @cached_property
-    def _choices(self) -> Choices:
+    def _distinct_sets(self) -> DistinctSets:
         causes = Counter(pod for target in self._targets for pod in target.evicts)
-        likeness = Likeness(self._stand_ins, lambda pod: (causes[pod], pod in self._counted))
-        return Choices(self._targets, likeness, self._stand_ins.before.nodes)
+        symmetry = Symmetry(self._stand_ins, lambda pod: (causes[pod], pod in self._counted))
+        return DistinctSets(self._targets, symmetry, self._stand_ins.before.nodes)

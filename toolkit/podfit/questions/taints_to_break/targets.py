@@ -1,4 +1,4 @@
-"""What can be lost, and the sets of it that differ."""
+"""What can be lost, and the sets of such targets that differ up to symmetry."""
 
 from collections import defaultdict
 from collections.abc import Collection, Container, Hashable, Iterable, Iterator, Sequence
@@ -11,7 +11,7 @@ from podfit.model.clock import tick
 from podfit.model.snapshot import Node, Pod
 from podfit.rules.census import Ints
 from podfit.solve.displacement.capacity import Capacity
-from podfit.solve.displacement.symmetry import Likeness
+from podfit.solve.displacement.symmetry import Symmetry
 
 
 class Target(NamedTuple):
@@ -25,13 +25,13 @@ class Target(NamedTuple):
 
 
 def evictions(capacity: Capacity, targets: Sequence[Target], counted: Collection[Pod]) -> tuple[Ints, Ints]:
-    """Pairs of a target's number and that of a pod which it evicts."""
+    """Returns pairs of a target's number and that of a pod which it evicts."""
     pods = (filter(counted.__contains__, target.evicts) for target in targets)
     return _pairs(map(capacity.number.__getitem__, some) for some in pods)
 
 
 def reach(targets: Sequence[Target], but: Container[str] = ()) -> tuple[Ints, Ints]:
-    """Pairs of a target's number and a node that loses room with it. `but` names targets to leave out."""
+    """Returns pairs of a target's number and a node that loses room with it, for all targets `but` those named."""
     nodes = (t.device.nodes if t.device else [node.index for node in t.nodes] for t in targets)
     return _pairs(() if target.name in but else some for target, some in zip(targets, nodes, strict=True))
 
@@ -41,43 +41,45 @@ def _pairs(rows: Iterable[Iterable[int]]) -> tuple[Ints, Ints]:
     return pairs.reshape(-1, 2)[:, 0], pairs.reshape(-1, 2)[:, 1]
 
 
-class Choices:
+class DistinctSets:
     """Among targets that can change places, a later one is chosen only with an earlier one.
 
-    A site is a node, and its targets are itself or its devices. Sites that are alike are used in order too.
+    A node's targets are itself or its devices. Equivalent nodes are used in order too.
     """
 
-    def __init__(self, targets: Sequence[Target], likeness: Likeness, nodes: Sequence[Node]) -> None:
-        sites: dict[int | None, list[int]] = defaultdict(list)
+    def __init__(self, targets: Sequence[Target], symmetry: Symmetry, nodes: Sequence[Node]) -> None:
+        on_node: dict[int | None, list[int]] = defaultdict(list)
         for number, target in enumerate(targets):
-            sites[_site(target, likeness)].append(number)
-        self._roots = sites.pop(None, [])
+            on_node[_only_node(target, symmetry)].append(number)
+        self._roots = on_node.pop(None, [])
         self._opens: list[list[int]] = [[] for _ in targets]
         """For each target, those that choosing it makes choosable."""
         self._rank = dict(zip(self._roots, range(len(targets)), strict=False))
         marks = [
-            tuple(likeness.position(targets[n].device) for n in sites.get(node.index, ())) for node in nodes
+            tuple(symmetry.position(targets[n].device) for n in on_node.get(node.index, ())) for node in nodes
         ]
-        for members in likeness.nodes(marks).members:
+        for members in symmetry.nodes(marks).members:
             earlier: list[int] = []
-            for site in filter(sites.__contains__, members):
-                firsts = self._chain(sites[site], [likeness.device(targets[n].device) for n in sites[site]])
+            for index in filter(on_node.__contains__, members):
+                firsts = self._chain(
+                    on_node[index], [symmetry.device(targets[n].device) for n in on_node[index]]
+                )
                 for opener in [self._opens[number] for number in earlier] or [self._roots]:
                     opener += firsts
                 earlier = firsts
 
-    def _chain(self, numbers: Sequence[int], likes: Sequence[Hashable]) -> list[int]:
-        """Gives the first of each class in a site."""
+    def _chain(self, numbers: Sequence[int], classes: Sequence[Hashable]) -> list[int]:
+        """Lets each of a node's targets open the next of its class, and returns the first of each class."""
         firsts: list[int] = []
         last: dict[Hashable, int] = {}
-        for number, like in zip(numbers, likes, strict=True):
+        for number, key in zip(numbers, classes, strict=True):
             self._rank[number] = len(self._rank)
-            (self._opens[last[like]] if like in last else firsts).append(number)
-            last[like] = number
+            (self._opens[last[key]] if key in last else firsts).append(number)
+            last[key] = number
         return firsts
 
     def of_size(self, size: int) -> Iterator[tuple[int, ...]]:
-        """At least one of the sets that are alike, and seldom more."""
+        """Yields at least one set from each class of equivalent sets, and seldom more."""
         stack: list[tuple[tuple[int, ...], list[int], int]] = [((), self._roots, 0)]
         while stack:
             chosen, choosable, place = stack.pop()
@@ -91,7 +93,7 @@ class Choices:
                 stack += [(chosen, choosable, place + 1), ((*chosen, number), later, 0)]
 
 
-def _site(target: Target, likeness: Likeness) -> int | None:
+def _only_node(target: Target, symmetry: Symmetry) -> int | None:
     if target.device is None:
         return target.nodes[0].index if len(target.nodes) == 1 else None
-    return min(target.device.nodes) if likeness.position(target.device) is not None else None
+    return min(target.device.nodes) if symmetry.position(target.device) is not None else None

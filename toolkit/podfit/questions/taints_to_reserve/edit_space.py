@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from podfit.asking.aside import helpful, namesakes
+from podfit.solve.core.replay import namesakes
+from podfit.asking.aside import helpful
 from podfit.asking.backlog import Backlog
 from podfit.cluster.cluster import Cluster
 from podfit.model.snapshot import Pod, Snapshot

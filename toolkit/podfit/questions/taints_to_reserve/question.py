@@ -8,7 +8,8 @@ from typing import Any, Literal, get_args
 import polars as pl
 
 from podfit.asking.arguments import call_text, caveats_for
-from podfit.asking.aside import aside_blocks, helpful, namesakes
+from podfit.solve.core.replay import namesakes
+from podfit.asking.aside import aside_blocks, helpful
 from podfit.asking.backlog import Backlog, backlog_of
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.devices.inventory import inventory

@@ -40,6 +40,7 @@ from podfit.rules.state import State
 
 class DynamicResources(ClaimRule):
     name = "DynamicResources"
+    ignores_names = True
     allocates = True
 
     def __init__(self, snapshot: Snapshot) -> None:

@@ -17,6 +17,12 @@ PickNames = tuple[str, str, str]
 """The names of a claim and of its request, and the id of a device that the request is given."""
 
 
+def namesakes(snapshot: Snapshot, pods: Iterable[Pod]) -> list[Pod]:
+    """Returns the snapshot's waiting pods that have the names of these. A finished Job's pod, for one, has none."""
+    found = (snapshot.pods.get(pod.name) for pod in pods)
+    return [pod for pod in found if pod and pod.state in ("pending", "held")]
+
+
 def replayed(steps: Iterable[Step], start: State) -> Plan | None:
     """Returns the steps as a plan if all pass the plain tests in this order, else None. `start` is not changed."""
     plan = Plan(tuple(steps), start.lifted)

@@ -1,1 +1,1 @@
-"""What the questions about losing nodes or devices share: can their pods be placed again?"""
+"""Displacement: some pods are evicted, and the pods that replace them, their successors, need a place."""

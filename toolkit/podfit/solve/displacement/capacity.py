@@ -1,41 +1,37 @@
-"""What each node could take of the evicted pods, whichever other nodes go. It errs only towards yes."""
+"""An upper bound on the evicted pods that each node can take, whichever other nodes go."""
 
-from collections.abc import Hashable
 from functools import cached_property
 
 import numpy as np
 
 from podfit.model.snapshot import Pod
-from podfit.rules.census import Census, Ints
-from podfit.rules.state import State
+from podfit.rules.census import Ints
+from podfit.rules.filters import Filters
 from podfit.solve.core.limits import Floats
 from podfit.solve.core.problem import Problem
 from podfit.solve.displacement.stand_ins import StandIns
 
 
 class Capacity:
-    """Pods are numbered as in `pods`. Pods of one kind are alike to every rule, and not just to these limits."""
+    """Pods are numbered as in `pods`. No rule can tell two pods of one class apart, even if it is relaxed here."""
 
     def __init__(self, stand_ins: StandIns) -> None:
         self.stand_ins, self.nodes = stand_ins, stand_ins.before.nodes
-        snapshot, loose = stand_ins.loosened()
-        census = stand_ins.emptied.derive(Census)
-        tags: dict[Pod, Hashable] = {}
-        for pod, each in loose.items():
-            profile = stand_ins.successors[pod].profile
-            tags[each] = profile.spread, profile.affinity, profile.anti_affinity, census.seen_as(profile)
-        self.problem = Problem(State(snapshot), loose.values(), tag=tags.__getitem__)
+        state, loose = stand_ins.relaxed()
+        class_of = stand_ins.emptied.derive(Filters).class_of
+        tags = {each: class_of(stand_ins.successors[pod]) for pod, each in loose.items()}
+        self.problem = Problem(state, loose.values(), tag=tags.__getitem__)
         self.limits, self.most = self.problem.limits, self.problem.most
         self.pods = list(loose)
-        """As they were before."""
+        """The pods as they were before the edit."""
         self.pod_class: Ints = np.array(
             [self.problem.class_of[pod] for pod in loose.values()], dtype=np.int64
         )
         homes = (stand_ins.before.node_by_name.get(pod.node or "") for pod in self.pods)
         self.home: Ints = np.array([node.index if node else -1 for node in homes], dtype=np.int64)
-        """-1 for a pod that is pending already."""
+        """The node of each pod, or -1 for a pod that is pending already."""
         self.rows = [np.array(sorted(rows), dtype=np.int64) for rows in self.limits.rows_of]
-        """The rows of `rooms` in which each kind takes anything."""
+        """The rows of `limits` in which each class takes anything."""
         self._needs: dict[int, Ints] = {}
 
     @cached_property
@@ -52,25 +48,25 @@ class Capacity:
 
     @cached_property
     def examples(self) -> list[Pod]:
-        """One successor of each kind, with all of its rules."""
+        """One successor of each class, with all of its rules."""
         firsts = np.unique(self.pod_class, return_index=True)[1]
         return [self.stand_ins.successors[self.pods[number]] for number in firsts.tolist()]
 
     @cached_property
     def bulk(self) -> Floats:
-        """By kind: the shares of the largest rooms that one pod takes, added up."""
+        """The size of one pod of each class: its share of the largest node's room, summed over the resources."""
         rooms = self.limits
         units = np.zeros(rooms.demand.shape[1])
         np.maximum.at(units, rooms.limit_at.ravel(), rooms.unit.ravel())
         return np.asarray(rooms.demand @ units)
 
     def need(self, pod_class: int) -> Ints:
-        """By the kind's rows and by node. It has one column where all nodes agree."""
+        """Returns one pod's demand in each of its `rows` on each node, or in one column if all nodes agree."""
         if pod_class not in self._needs:
             need = self.limits.demand[pod_class][self.limits.limit_at[self.rows[pod_class]]]
             self._needs[pod_class] = need[:, :1].copy() if (need == need[:, :1]).all() else need
         return self._needs[pod_class]
 
     def load(self, pod_class: int, node: int) -> Ints:
-        """By row."""
+        """Returns one pod's demand in every row of this node."""
         return np.asarray(self.limits.demand[pod_class][self.limits.limit_at[:, node]])

@@ -1,44 +1,45 @@
-"""The exact test, on the cluster as the edit really leaves it."""
+"""Placing successors on the cluster as an edit really leaves it. Every question that evicts pods asks here."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
-from podfit.model.clock import tick
+from podfit.model.clock import OutOfTimeError, tick
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
 from podfit.solve.backends.prover import Verdict
 from podfit.solve.core.problem import Plan, Problem
-from podfit.solve.core.scores import weighed
+from podfit.solve.core.replay import namesakes
+from podfit.solve.core.scores import by_priority, weighed
 from podfit.solve.heuristics.greedy import pack
 from podfit.solve.search import Search
 
 
-class Trial(NamedTuple):
+class Displacement(NamedTuple):
     verdict: Verdict
+    """Whether all the required pods can be placed."""
     after: Snapshot
     required: list[Pod]
+    """As pods of `after`."""
     plan: Plan
-    """Unless feasible, the best that was found."""
+    """The best that was found, whatever the verdict."""
+    optimal: bool = False
+    """Whether `place_most` proved that no plan is better."""
 
     @property
     def stranded(self) -> list[Pod]:
         return [pod for pod in self.required if pod not in self.plan.placed]
 
     @property
-    def seats(self) -> dict[str, str]:
+    def nodes(self) -> dict[str, str]:
+        """The name of each placed pod's node, by the pod's name."""
         return {step.pod.name: step.node.name for step in self.plan.steps if step.node}
 
 
-def returns(pod: Pod) -> bool:
-    """Whether a controller replaces the pod, on any node, once it is evicted."""
+def has_successor(pod: Pod) -> bool:
+    """Says whether a controller replaces the pod, on any node, once it is evicted."""
     return pod.state == "running" and bool(pod.owners) and not (pod.is_daemon or pod.is_mirror)
-
-
-def waiting_as(after: Snapshot, pods: Sequence[Pod]) -> list[Pod]:
-    """The pods of these names that wait for a node. A finished Job's, for one, do not come back."""
-    found = (after.pods.get(pod.name) for pod in pods)
-    return [pod for pod in found if pod and pod.state in ("pending", "held")]
 
 
 def place_again(
@@ -48,31 +49,65 @@ def place_again(
     optional: Sequence[Pod] = (),
     hint: Mapping[str, str] | None = None,
     rounds: int | None = None,
-) -> Trial:
-    """The pods are those from before the edit. `hint` has nodes to try first, by name. 0 `rounds` only packs."""
-    needed, state = waiting_as(after, required), State(after)
+) -> Displacement:
+    """Decides whether all the required pods can be placed. Running out of time raises.
+
+    Pods are matched by name, so they may be those from before the edit. The `optional` ones are placed only
+    where that helps. `hint` names a node to try first for each pod, and 0 `rounds` runs only the greedy packing.
+    """
+    needed, state = namesakes(after, required), State(after)
     _follow(hint or {}, needed, state)
-    trial = Trial("feasible", after, needed, Plan(tuple(state.steps)))
-    if not trial.stranded:
-        return trial
+    hinted = Displacement("feasible", after, needed, Plan(tuple(state.steps)))
+    if not hinted.stranded:
+        return hinted
     is_needed = set(needed).__contains__
-    problem = Problem(State(after), [*needed, *waiting_as(after, optional)], tag=is_needed)
+    problem = Problem(State(after), dict.fromkeys([*needed, *namesakes(after, optional)]), tag=is_needed)
     search = Search(problem, [weighed(problem, is_needed)])
-    search.offer(pack(problem, search.scores, after=trial.plan))
+    search.offer(pack(problem, search.scores, after=hinted.plan))
     tick()
     search.reach(len(needed), rounds)
-    if search.values[0] == len(needed):
-        return trial._replace(plan=search.best)
-    return Trial("infeasible" if search.bounds[0] < len(needed) else "unknown", after, needed, search.best)
+    is_refuted = search.bounds[0] < len(needed)
+    verdict: Verdict = (
+        "feasible" if search.values[0] == len(needed) else "infeasible" if is_refuted else "unknown"
+    )
+    return Displacement(verdict, after, needed, search.best)
+
+
+def place_most(
+    after: Snapshot,
+    required: Sequence[Pod],
+    *,
+    ahead: Sequence[Pod] = (),
+    optional: Sequence[Pod] = (),
+    start: Plan | None = None,
+    rounds: int | None = None,
+) -> Displacement:
+    """Places the most of the pods that are `ahead`, and then the most required pods of each priority in turn.
+
+    The search begins by extending `start`, a plan for `after`. Running out of time gives the best so far.
+    """
+    first, needed = dict.fromkeys(namesakes(after, ahead)), dict.fromkeys(namesakes(after, required))
+    pods = [*first, *needed, *namesakes(after, optional)]
+    try:
+        problem = Problem(State(after), pods, tag=lambda pod: (pod in first, pod in needed))
+    except OutOfTimeError:
+        return Displacement("unknown" if needed else "feasible", after, list(needed), Plan(), not needed)
+    scores = [
+        weighed(problem, first.__contains__),
+        *by_priority(problem, weighed(problem, needed.__contains__)),
+    ]
+    search = Search(problem, scores)
+    with suppress(OutOfTimeError):
+        search.offer(pack(problem, scores, after=start or Plan()))
+        search.improve(len(scores), rounds)
+    found = Displacement("feasible", after, list(needed), search.best, search.is_proved(len(scores)))
+    return found._replace(verdict="infeasible" if found.optimal else "unknown") if found.stranded else found
 
 
 def _follow(hint: Mapping[str, str], pods: Sequence[Pod], state: State) -> None:
-    """A pod that must wait for others gets further turns."""
-    filters, nodes, by_name = (
-        state.snapshot.derive(Filters),
-        state.snapshot.node_by_name,
-        {p.name: p for p in pods},
-    )
+    """Places each pod on its hinted node if it passes there. A pod that must wait for others is tried again."""
+    filters, nodes = state.snapshot.derive(Filters), state.snapshot.node_by_name
+    by_name = {pod.name: pod for pod in pods}
     left = [(by_name[pod], nodes[node]) for pod, node in hint.items() if pod in by_name and node in nodes]
     while left:
         failed = []

@@ -1,4 +1,4 @@
-"""A cluster in which each pod that may be evicted still runs, and its successor waits beside it.
+"""A cluster in which each pod that may be evicted still runs, and a stand-in for its successor waits.
 
 One such snapshot serves for every set of nodes that might go, where the real edit makes a new one for each.
 """
@@ -13,13 +13,12 @@ from msgspec import structs
 from podfit.devices.inventory import inventory
 from podfit.devices.needs import Catalog
 from podfit.model import api
-from podfit.model.clock import tick
-from podfit.model.profile import AffinityTerm, PodQuery, Profile
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.rules.census import Census
 from podfit.rules.filters import Filters
+from podfit.rules.rule import Elsewhere
+from podfit.rules.state import State
 from podfit.rules.volume_claims import class_name
-from podfit.solve.displacement.oracle import waiting_as
+from podfit.solve.core.replay import namesakes
 
 _NEW = "#"
 """No object's name has it, so it sets a stand-in's keys apart."""
@@ -28,12 +27,13 @@ _NEW = "#"
 class StandIns:
     """`emptied` is `before` with every pod evicted that might be. `pods` are those that would need a place.
 
-    A stand-in lacks what it would share with other pods, such as a claim, and is then among the `inexact`.
+    A stand-in gets its own copy of each claim and volume. Where the real successor would compete for one with
+    other pods, the stand-in goes without it, and its pod is listed as `inexact`.
     """
 
     def __init__(self, before: Snapshot, emptied: Snapshot, pods: Sequence[Pod]) -> None:
         self.before, self.emptied = before, emptied
-        self.successors = {before.pods[pod.name]: pod for pod in waiting_as(emptied, pods)}
+        self.successors = {before.pods[pod.name]: pod for pod in namesakes(emptied, pods)}
         self.inexact: set[Pod] = set()
         self._claims: dict[str, api.ResourceClaim] = {}
         self._volume_claims = dict(before.volume_claims)
@@ -42,6 +42,7 @@ class StandIns:
         self._claim_users = Counter(key for pod in alive for key in set(pod.claims))
         self._volume_users = Counter(self._disk(before, key) for pod in alive for key in set(pod.volumes))
         self.of = {pod: self._stand_in(pod, successor) for pod, successor in self.successors.items()}
+        """The stand-in of each pod that has a successor."""
 
     @cached_property
     def snapshot(self) -> Snapshot:
@@ -52,48 +53,35 @@ class StandIns:
             self.emptied.store.put(self._volumes), self.before.nodes, pods, claims, self._volume_claims
         )
 
-    def loosened(self) -> tuple[Snapshot, dict[Pod, Pod]]:
-        """With only what no other node's going can change. What fits on a node after any edit fits there here."""
-        profiles: dict[Profile, Profile] = {}
+    def relaxed(self) -> tuple[State, dict[Pod, Pod]]:
+        """Returns a state, with each pod's stand-in there, that has only the constraints which no edit can loosen.
 
-        def loose(pod: Pod) -> Pod:
-            tick()
-            old = pod.profile
-            if not (old.affinity or old.anti_affinity or old.spread):
-                return pod
-            if old not in profiles:
-                local = tuple(filter(self.is_local, old.anti_affinity))
-                profiles[old] = replace(old, affinity=(), spread=(), anti_affinity=local)
-            return replace(pod, profile=profiles[old])
-
-        stand_ins = {pod: loose(stand_in) for pod, stand_in in self.of.items()}
-        residents = [loose(pod) for pods in self.before.residents for pod in pods]
-        pods = {pod.name: pod for pod in (*residents, *self._lasting_nominees())}
-        pods |= {pod.name + _NEW: pod for pod in stand_ins.values()}
+        Whatever fits on a node after any of the edits fits on that node here.
+        """
+        pods = {pod.name: pod for pods in (*self.before.residents, self._lasting_nominees()) for pod in pods}
+        pods |= {pod.name + _NEW: pod for pod in self.of.values()}
         claims = {**dict(self._lasting_claims()), **self._claims}
-        return Snapshot(self.snapshot.store, self.before.nodes, pods, claims, self._volume_claims), stand_ins
+        strict = Snapshot(self.snapshot.store, self.before.nodes, pods, claims, self._volume_claims)
+        snapshot = self.emptied.derive(Filters).relaxed(strict, lambda _: Elsewhere.ANYTHING)
+        state = State(snapshot)
+        for node, nominees in state.nominees.items():
+            while nominees:
+                state.shift(nominees.pop(), node, +1, is_nominee=True)
+        return state, {pod: snapshot.pods[stand_in.name + _NEW] for pod, stand_in in self.of.items()}
 
     def caveats(self) -> list[str]:
         return self.emptied.derive(Filters).caveats(self.successors.values())
 
-    def is_local(self, term: AffinityTerm) -> bool:
-        return self.before.derive(Census).topology(term.topology_key).is_per_node
-
-    def far_queries(self, profile: Profile) -> list[PodQuery]:
-        """The pods on other nodes that this one's rules look at."""
-        # Whether a nominee's anti-affinity is tested at all depends on pods anywhere.
-        repelled = [t for t in profile.anti_affinity if self._nominees_repel or not self.is_local(t)]
-        return [each.pods for each in profile.spread] + [term.pods for term in (*profile.affinity, *repelled)]
+    def reads_other_nodes(self, pod: Pod) -> bool:
+        """Says whether a change to one node could alter the verdict for the pod's successor on another."""
+        return pod in self.inexact or bool(self.snapshot.derive(Filters).counts_elsewhere(self.of[pod]))
 
     @cached_property
     def are_independent(self) -> bool:
-        """Whether no node's going can help another node's pods. Then what cannot go cannot go with more."""
-        profiles = {pod.profile for pod in (*self.before.pods.values(), *self.of.values())}
+        """Whether losing one node never helps another node's pods. Then a loss that fails also fails with more."""
         held = inventory(self.before).holders
         return not (
-            self.inexact
-            or any(pod.nominated for pod in self.of)
-            or any(map(self.far_queries, profiles))
+            any(pod.nominated or self.reads_other_nodes(pod) for pod in self.of)
             or any(device.rpartition("/")[0] not in self.pool_nodes for device in held)
         )
 
@@ -109,8 +97,8 @@ class StandIns:
         return len(self.pool_nodes) < len(self._pool_places)
 
     @cached_property
-    def has_split_pools(self) -> bool:
-        """Removing a node takes a slice from such a pool, which changes what other nodes can use."""
+    def _has_split_pools(self) -> bool:
+        """Whether a pool has slices on several nodes, so that removing one changes what the others can use."""
         return any(len(names) > 1 for names in self._pool_places.values())
 
     @cached_property
@@ -120,14 +108,10 @@ class StandIns:
             places[f"{piece.spec.driver}/{piece.spec.pool.name}"].add(piece.spec.node_name)
         return places
 
-    @cached_property
-    def _nominees_repel(self) -> bool:
-        return any(pod.nominated and pod.profile.anti_affinity for pod in self.before.pending)
-
     def _stand_in(self, pod: Pod, successor: Pod) -> Pod:
-        profile, devices = successor.profile, self.emptied.derive(Filters).devices
+        profile, filters = successor.profile, self.emptied.derive(Filters)
         claims = [key for key in successor.claims if self._claim_users[key] <= 1]
-        if devices.concerns(successor) and (self.has_split_pools or devices.may_abort(successor)):
+        if filters.allocates(successor) and (self._has_split_pools or filters.may_abort(successor)):
             claims = []
             if backed := dict(self.emptied.derive(Catalog).backed_requests(successor)):
                 profile = replace(
@@ -153,7 +137,7 @@ class StandIns:
         return key + _NEW
 
     def _own_volume(self, pod: Pod, key: str) -> str | None:
-        """A copy, so that the stand-in does not contend with the pod that it stands for."""
+        """Copies the volume claim, so that the stand-in does not contend with the pod that it stands for."""
         claim, own = self.emptied.volume_claims.get(key), f"{key}{_NEW}{pod.name}"
         if claim is None:
             return own
@@ -184,7 +168,7 @@ class StandIns:
 
     @cached_property
     def _stocked_classes(self) -> set[str]:
-        """Those with spare volumes, for which claims on different nodes may compete."""
+        """The storage classes with spare volumes, for which claims on different nodes may compete."""
         volumes = self.before.store.of(api.PersistentVolume).values()
         return {each.spec.storage_class_name for each in volumes if each.status.phase in ("", "Available")}
 
@@ -195,29 +179,23 @@ class StandIns:
 
     @staticmethod
     def _disk(snapshot: Snapshot, key: str) -> Hashable:
-        """Equal for claims that are attached as one."""
+        """Returns a value that is equal for claims that are attached as one."""
         claim = snapshot.volume_claims.get(key)
         volume = claim and snapshot.store.of(api.PersistentVolume).get(claim.spec.volume_name)
         source = volume and volume.spec.csi
         return (source.driver, source.volume_handle) if source and source.volume_handle else key
 
-    def _lasting_nominees(self) -> Iterator[Pod]:
-        """As residents, those whose nominations hold resources against every stand-in."""
+    def _lasting_nominees(self) -> list[Pod]:
+        """Lists the pods whose nominations hold room against every stand-in."""
         highest = max((pod.profile.priority for pod in self.of.values()), default=0)
-        # A term for every namespace might match even a pod with no namespace and no labels.
-        if any(
-            t.pods.namespace_selector is not None for p in self.of.values() for t in p.profile.anti_affinity
-        ):
-            return
-        for pod in self.before.pending:
-            if pod.nominated and pod.profile.priority >= highest and pod not in self.of:
-                unseen = replace(
-                    pod.profile, namespace="", labels={}, affinity=(), spread=(), anti_affinity=()
-                )
-                yield replace(pod, state="running", node=pod.nominated, profile=unseen, volumes=(), claims=())
+        return [
+            replace(pod, volumes=(), claims=())
+            for pod in self.before.pending
+            if pod.nominated and pod.profile.priority >= highest and pod not in self.of
+        ]
 
     def _lasting_claims(self) -> Iterator[tuple[str, api.ResourceClaim]]:
-        """With the devices that stay in use for as long as their own node stays."""
+        """Yields each claim with only those devices that stay in use for as long as their own node stays."""
         users = {(key, pod.node) for pods in self.before.residents for pod in pods for key in pod.claims}
         for key, claim in self.before.claims.items():
             later, allocation = self.emptied.claims.get(key), claim.status.allocation

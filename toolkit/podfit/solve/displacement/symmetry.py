@@ -1,30 +1,32 @@
-"""Nodes that can change places, each with its pods, and leave every answer as it was."""
+"""Which nodes, and which devices, can change places together with the pods that hold them.
+
+The rules say which nodes and pods they cannot tell apart. This module adds who holds which device.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 
 from podfit.devices.inventory import Device, inventory
+from podfit.devices.needs import Catalog
 from podfit.model import api
 from podfit.model.clock import tick
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import is_cordon
-from podfit.rules.census import Census, Topology
+from podfit.rules.census import Topology
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
 from podfit.solve.core.symmetry import node_classes_with_residents
 from podfit.solve.displacement.stand_ins import StandIns
 
 
-class Likeness:
+class Symmetry:
     """`role` is what the question sees in a pod besides the rules, such as whether it may be evicted."""
 
     def __init__(self, stand_ins: StandIns, role: Callable[[Pod], Hashable]) -> None:
         self._stand_ins, self._role, self._before = stand_ins, role, stand_ins.before
-        self._filters, self._census = stand_ins.snapshot.derive(Filters), stand_ins.snapshot.derive(Census)
+        self._filters, self._catalog = stand_ins.snapshot.derive(Filters), stand_ins.snapshot.derive(Catalog)
         self._classes = list({self._filters.class_of(pod): pod for pod in stand_ins.of.values()}.values())
-        self._needs = dict.fromkeys(
-            w.need for pod in self._classes for w in self._filters.devices.every_want(pod)
-        )
+        self._needs = dict.fromkeys(need for pod in self._classes for need in self._filters.device_needs(pod))
         self._holds = _holds(self._before)
         self._inventory = inventory(self._before)
         self._numbers: dict[Hashable, int] = {}
@@ -34,42 +36,41 @@ class Likeness:
                 self._users.setdefault(key, []).append(pod)
         self._pods = {pod: self._pod(pod) for pods in self._before.residents for pod in pods}
         # What an inexact stand-in lacks could tell any two nodes, or devices, apart.
-        self._is_blind = bool(stand_ins.inexact)
+        self._is_unknown = bool(stand_ins.inexact)
 
     def nodes(self, marks: Sequence[Hashable]) -> Topology:
-        """Nodes with different `marks` are never alike."""
-        if self._is_blind:
-            return self._census.each_node
+        """Groups the nodes into equivalence classes. Nodes with different `marks` are never in one class."""
+        if self._is_unknown:
+            return Topology(range(len(marks)))
         residents = list(zip(marks, map(self._node, self._before.nodes), strict=True))
         return node_classes_with_residents(State(self._filters.snapshot), self._classes, residents)
 
     def position(self, device: Device | None) -> int | None:
-        """Among the devices of the one node that has it. Nodes that are alike are so position by position."""
+        """Returns the device's index on the one node that has it. Equivalent nodes agree at each index."""
         if device is None or not (device.nodes and self._is_own(device)):
             return None
         devices = self._inventory.on_node[min(device.nodes)]
         return devices.index(device) if device in devices else None
 
     def device(self, device: Device | None) -> Hashable:
-        """Equal for two devices of one node that can change places."""
+        """Returns a value that two devices of one node share if they can change places."""
         if device is None:
             return None
-        if self._is_blind or device.counters or device.shareable or not self._is_own(device):
+        if self._is_unknown or device.counters or device.shareable or not self._is_own(device):
             return device.id
-        catalog, holder = self._filters.devices.catalog, self._holder(device)
-        needs = self._needs
+        catalog, needs = self._catalog, self._needs
         return (
             tuple(catalog.verdict(a.selection, device) is True for need in needs for a in need.alternatives),
             tuple(constraint.values(device) for need in needs for constraint in need.constraints),
             tuple(taint.spelling for taint in device.taints),
-            holder,
+            self._holder(device),
         )
 
     def _is_own(self, device: Device) -> bool:
         return self._stand_ins.pool_nodes.get(f"{device.driver}/{device.pool}") is not None
 
     def _holder(self, device: Device) -> Hashable:
-        """Two pods that are alike, with one device each, change places together with their devices."""
+        """Describes who holds the device. Equivalent pods with one device each change places with those."""
         found = []
         for key, held in self._holds.get(device.id, ()):
             claim, users = self._before.claims[key], self._users.get(key, [])
@@ -78,11 +79,11 @@ class Likeness:
                 len(claim.status.allocation.devices.results) == 1 and len(claim.status.reserved_for) <= 1
             )
             is_single &= len(users) == 1 and len(users[0].claims) == 1 and users[0].node == device.node_name
-            found.append((self._pods.get(users[0], key) if is_single else key, self._terms(held, claim)))
+            found.append((self._pods.get(users[0], key) if is_single else key, self._allocation(held, claim)))
         return tuple(found)
 
-    def _terms(self, held: api.AllocatedDevice, claim: api.ResourceClaim) -> Hashable:
-        need = self._filters.devices.catalog.need(claim.spec)
+    def _allocation(self, held: api.AllocatedDevice, claim: api.ResourceClaim) -> Hashable:
+        need = self._catalog.need(claim.spec)
         capacity = tuple(sorted((held.consumed_capacity or {}).items()))
         return (
             held.request,
@@ -100,12 +101,12 @@ class Likeness:
             *(self._role(pod), pod.state, bool(pod.owners), pod.is_daemon, pod.is_mirror),
             self._filters.resident_class_of(pod),
             stand_in and self._filters.class_of(stand_in),
-            pod.name if self._is_entangled(pod) else len(pod.claims),
+            pod.name if self._reaches_other_nodes(pod) else len(pod.claims),
         )
         return self._numbers.setdefault(description, len(self._numbers))
 
-    def _is_entangled(self, pod: Pod) -> bool:
-        """Whether it holds anything that reaches beyond its node."""
+    def _reaches_other_nodes(self, pod: Pod) -> bool:
+        """Says whether the pod holds a shared claim, or a device that other nodes can reach."""
         for key in filter(self._before.claims.__contains__, pod.claims):
             allocation = self._before.claims[key].status.allocation
             pools = (
@@ -131,7 +132,7 @@ class Likeness:
 
         devices = tuple(
             tuple(
-                (held_by(key), self._terms(held, self._before.claims[key]))
+                (held_by(key), self._allocation(held, self._before.claims[key]))
                 for key, held in self._holds.get(d.id, ())
             )
             for d in self._inventory.on_node[node.index]
@@ -146,7 +147,7 @@ class Likeness:
 
 
 def _holds(snapshot: Snapshot) -> dict[str, list[tuple[str, api.AllocatedDevice]]]:
-    """By device: each claim that was given it, with the entry of its allocation."""
+    """Lists for each device the claims that were given it, each with the entry of its allocation."""
     found: dict[str, list[tuple[str, api.AllocatedDevice]]] = {}
     for key, claim in snapshot.claims.items():
         for held in claim.status.allocation.devices.results if claim.status.allocation else ():

@@ -1,4 +1,4 @@
-"""Orders in which losing targets soon leaves too little room. They are guesses, for trials to confirm."""
+"""Orders in which losing targets soon leaves too little room. They are guesses, for the oracle to confirm."""
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
@@ -13,12 +13,12 @@ from podfit.solve.core.limits import Floats
 from podfit.solve.displacement.capacity import Capacity
 
 
-def attacks(
+def harmful_orders(
     capacity: Capacity, targets: Sequence[Target], counted: Collection[Pod]
 ) -> list[tuple[int, list[int]]]:
-    """Each with the number of its targets that should be enough. The most promising come first."""
+    """Returns orders of the targets, each after the number of them that should be enough, the smallest first."""
     found = []
-    for evicted, room, elsewhere in _ledgers(capacity, targets, counted):
+    for evicted, room, elsewhere in _balances(capacity, targets, counted):
         tick()
         harm = evicted + room
         harm[np.where(evicted > 0, harm, -1).argmax()] = np.inf
@@ -26,13 +26,13 @@ def attacks(
         is_short = np.cumsum((evicted + room)[order]) > room.sum() + elsewhere
         if evicted.any():
             found.append((int(is_short.argmax()) + 1 if is_short.any() else len(targets), order.tolist()))
-    return sorted(found, key=lambda attack: attack[0])
+    return sorted(found, key=lambda each: each[0])
 
 
-def _ledgers(
+def _balances(
     capacity: Capacity, targets: Sequence[Target], counted: Collection[Pod]
 ) -> Iterator[tuple[Floats, Floats, float]]:
-    """For each kind of pod and each resource: by target what is evicted and what room goes, and the other room."""
+    """Yields, for each pod class and each resource: what each target evicts, the room it takes, and the rest."""
     evictor, pods = evictions(capacity, targets, counted)
     taker, nodes = reach(targets, but=inventory(capacity.stand_ins.before).exhausted)
     classes, rooms = capacity.pod_class[pods], capacity.limits
