@@ -78,7 +78,11 @@ def test_fit_check_place_and_formula():
         expected = "feasible" if most == len(pods) else "infeasible"
         assert pf.check(cluster).verdict == pf.formula(cluster).check().verdict == expected, seed
         best = pf.place(cluster)
-        assert (len(best.placements), best.optimal, where(best.placements) in possible) == (most, True, True), seed
+        assert (len(best.placements), best.optimal, where(best.placements) in possible) == (
+            most,
+            True,
+            True,
+        ), seed
         verdicts[expected] += 1
     assert len(verdicts) == 2
 
@@ -144,7 +148,9 @@ def test_reserving():
         answer = pf.taints_to_reserve(cluster, "default/w", taint=TAINT.spelling, evict=evict)
         edits = ((s, reserving(objects, s, evict)) for s in brute_force.subsets(names_of(cluster)) if s)
         fewest = next((len(s) for s, after in edits if brute_force.all_fit(after, *split(after, answer))), 0)
-        assert (len(answer.reserved), answer.verdict) == (fewest, "feasible" if fewest else "infeasible"), seed
+        assert (len(answer.reserved), answer.verdict) == (fewest, "feasible" if fewest else "infeasible"), (
+            seed
+        )
         counts.add(fewest)
     assert len(counts) > 1
 

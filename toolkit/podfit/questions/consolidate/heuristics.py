@@ -85,7 +85,7 @@ class Heuristics:
             names = (before.pods[pod.name].node for pod in found.stranded)
             homes = [before.node_by_name[name].index for name in names if name]
             removed[homes or np.flatnonzero(removed)[::2]] = False
-            hint, rounds = found.seats, 0
+            hint, rounds = found.nodes, 0
 
     def grow(self, level: int, class_of: Callable[[int], Hashable]) -> None:
         """Removes more nodes than the incumbent, by the oracle alone, in batches that double while that works."""
@@ -105,7 +105,7 @@ class Heuristics:
                 more = with_node(removed, node)
                 if not (class_of(node) in failed or (advice and advice.refutes(more)) or goal.exceeded(more)):
                     removed, batch = more, [*batch, node]
-            hint = search.result and search.result.seats
+            hint = search.result and search.result.nodes
             if not batch or try_removing(search, goal, removed, 0, hint).verdict == "feasible":
                 stride, failures = stride * 2, 0
             elif len(batch) > 1:

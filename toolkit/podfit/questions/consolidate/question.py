@@ -25,8 +25,8 @@ from podfit.questions.consolidate.staying import Stay, pins
 from podfit.rules.state import State
 from podfit.solve.core.effort import Share, time_share
 from podfit.solve.core.problem import Plan
-from podfit.solve.deciding import best_placement
 from podfit.solve.core.replay import namesakes
+from podfit.solve.deciding import best_placement
 from podfit.solve.displacement.oracle import Displacement, has_successor
 from podfit.solve.displacement.stand_ins import StandIns
 from podfit.solve.optimize.driver import Optimizer

@@ -116,7 +116,7 @@ def reasons_to_stay(snapshot: Snapshot, goal: Goal, search: Search) -> dict[str,
         _WORK_TO_EXPLAIN // (len(snapshot.nodes) + len(snapshot.pods) + 1),
         goal.removed(search.best),
     )
-    is_open, landings = goal.open_to(removed), Counter(search.result.seats.values() if search.result else ())
+    is_open, landings = goal.open_to(removed), Counter(search.result.nodes.values() if search.result else ())
     for index in np.flatnonzero(goal.free & ~removed).tolist():
         node, more = snapshot.nodes[index], with_node(removed, index)
         if not is_open[index]:
@@ -125,7 +125,7 @@ def reasons_to_stay(snapshot: Snapshot, goal: Goal, search: Search) -> dict[str,
         stays[node.name] = _crowded(snapshot, node, landings[node.name], search.is_proved)
         with suppress(OutOfTimeError):
             if (tries := tries - 1) >= 0:
-                found = try_removing(search, goal, more, 1, search.result and search.result.seats)
+                found = try_removing(search, goal, more, 1, search.result and search.result.nodes)
                 if found.verdict == "feasible":
                     return reasons_to_stay(snapshot, goal, search)
                 stays[node.name] = _stranding(found, bool(removed.any()), search.is_proved)

@@ -15,9 +15,10 @@ from podfit.model import api
 from podfit.model.clock import tick
 from podfit.model.moments import newest_moment
 from podfit.model.snapshot import Node, Pod, Snapshot
-from podfit.model.taints import Taint, barring, is_cordon, tolerates
+from podfit.model.taints import Taint, barring, tolerates
 from podfit.questions.taints_to_keep.search import Clause
-from podfit.rules.census import Census, Mask
+from podfit.rules.census import Mask
+from podfit.rules.filters import Filters
 from podfit.rules.node_affinity import NodeAffinity
 from podfit.workloads.family import template_of
 from podfit.workloads.kinds import daemons_of
@@ -32,29 +33,19 @@ def clauses_of(snapshot: Snapshot) -> set[Clause]:
 
 
 def _on_nodes(snapshot: Snapshot) -> Iterator[Clause]:
-    """A node that a pod does not select is barred already, but may still count as its spread domain."""
-    affinity, census = snapshot.derive(NodeAffinity), snapshot.derive(Census)
+    """A node that a pod does not select is barred already, but a rule such as spread may still read its taints."""
+    affinity, filters = snapshot.derive(NodeAffinity), snapshot.derive(Filters)
     tainted = np.array([bool(node.taints) for node in snapshot.nodes], dtype=np.bool_)
     selected: dict[Tolerations, Mask] = defaultdict(lambda: np.zeros_like(tainted))
-    counted: dict[Tolerations, Mask] = defaultdict(lambda: np.zeros_like(tainted))
     for pod, _ in snapshot.derive(visitors):
         tick()
-        tolerations, matching = pod.profile.spec.tolerations, affinity.matching(pod) & tainted
-        selected[tolerations] |= matching
-        for spread in (each for each in pod.profile.spread if each.honours_taints):
-            keyed = np.all([census.topology(each.topology_key).covers for each in pod.profile.spread], axis=0)
-            counted[tolerations] |= keyed & (matching if spread.honours_affinity else tainted)
+        selected[pod.profile.spec.tolerations] |= affinity.matching(pod) & tainted
+        yield from (Clause(frozenset(taints)) for taints in filters.taints_read(pod))
     for tolerations, mask in selected.items():
         tick()
         for node in (snapshot.nodes[index] for index in np.flatnonzero(mask)):
             stays = {t: _stay_on_node(t, tolerations) for t in node.taints if t.effect == "NoExecute"}
             yield Clause(frozenset(barring(node.taints, tolerations)) or _soonest(stays))
-    for tolerations, mask in counted.items():
-        for node in (snapshot.nodes[index] for index in np.flatnonzero(mask)):
-            is_listed = any(map(is_cordon, node.source.spec.taints))
-            yield Clause(
-                frozenset(t for t in barring(node.taints, tolerations) if is_listed or t.origin != "cordon")
-            )
 
 
 def _on_devices(snapshot: Snapshot) -> Iterator[Clause]:

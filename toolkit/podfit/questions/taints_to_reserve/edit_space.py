@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from podfit.solve.core.replay import namesakes
 from podfit.asking.aside import helpful
 from podfit.asking.backlog import Backlog
 from podfit.cluster.cluster import Cluster
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.questions.taints_to_reserve.reservation import Reservation
 from podfit.solve.core.problem import Plan
+from podfit.solve.core.replay import namesakes
 from podfit.solve.optimize.edit_space import EditSpace
 from podfit.solve.optimize.master import Option
 

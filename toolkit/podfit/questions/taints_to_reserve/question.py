@@ -8,7 +8,6 @@ from typing import Any, Literal, get_args
 import polars as pl
 
 from podfit.asking.arguments import call_text, caveats_for
-from podfit.solve.core.replay import namesakes
 from podfit.asking.aside import aside_blocks, helpful
 from podfit.asking.backlog import Backlog, backlog_of
 from podfit.cluster.cluster import Cluster, snapshot_of
@@ -27,6 +26,7 @@ from podfit.questions.taints_to_reserve.rollout import may_stall
 from podfit.solve.backends.prover import Verdict
 from podfit.solve.core.effort import Share, time_share
 from podfit.solve.core.problem import Plan
+from podfit.solve.core.replay import namesakes
 from podfit.solve.optimize.driver import Optimizer
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Commands, Table
