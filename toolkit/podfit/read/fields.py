@@ -9,7 +9,7 @@ import msgspec
 
 from podfit.model import api
 from podfit.read.schema import fields_in_schema
-from podfit.workloads.gaps import NAMESPACE_DEFAULTS
+from podfit.workloads.caveats.input import NAMESPACE_DEFAULTS
 
 _DISKS = "awsElasticBlockStore azureDisk cinder gcePersistentDisk portworxVolume vsphereVolume"
 

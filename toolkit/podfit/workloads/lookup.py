@@ -11,12 +11,7 @@ from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.spelling import looks_like_selector, parse_selector
 from podfit.model.words import listed
 from podfit.workloads.adapter import Workload
-from podfit.workloads.family import family_of as family_of  # TRANSITION
-from podfit.workloads.family import owner_of as owner_of
-from podfit.workloads.family import owners_in as owners_in
-from podfit.workloads.family import pods_by_owner
-from podfit.workloads.family import pods_of as pods_of
-from podfit.workloads.family import template_of as template_of
+from podfit.workloads.family import owners_in, pods_by_owner
 from podfit.workloads.kinds import KINDS, workloads_of
 
 NodeChoice = str | Mapping[str, str] | Iterable[str]
