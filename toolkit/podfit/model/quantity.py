@@ -15,6 +15,8 @@ _FORM = re.compile(
     r"([+-]?(?:\d{1,40}(?:\.\d{0,40})?|\.\d{1,40}))(?:[eE]([+-]?\d{1,3})|([KMGTPE]i|[numkMGTPE]?))", re.ASCII
 )
 _LARGEST = 2**63 - 1
+CEILING = 2**55
+"""Arrays hold amounts capped at this, which is 32Pi, so that a hundred times as much is still within 64 bits."""
 
 
 @lru_cache(maxsize=65536, typed=True)

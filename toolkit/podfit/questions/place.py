@@ -13,6 +13,7 @@ from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.devices.needs import Catalog
 from podfit.model.clock import DEFAULT_TIMEOUT, time_limit
 from podfit.model.errors import InputError, suggestion
+from podfit.model.quantity import CEILING
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, verb
 from podfit.rules.dynamic_resources.wording import noun
@@ -183,12 +184,12 @@ def _weigher(snapshot: Snapshot, weight: Weight) -> Callable[[Pod], int] | None:
         for choice, amount in weight.items():
             if isinstance(amount, bool) or not isinstance(amount, int) or not 0 <= amount <= _HEAVIEST:
                 raise InputError(
-                    f"The weight of {choice!r} must be a whole number, zero or more, not {amount!r}."
+                    f"The weight of {choice!r} must be a whole number from 0 to {_HEAVIEST:,}, not {amount!r}."
                 )
             weights |= dict.fromkeys(select_pods(snapshot, choice), amount)
         return lambda pod: weights.get(pod, 1)
     if weight in ("gpus", "gpu"):
-        return lambda pod: gpus_in(pod.profile.requests) + _claimed_gpus(snapshot, pod)
+        return lambda pod: min(gpus_in(pod.profile.requests) + _claimed_gpus(snapshot, pod), CEILING)
     known = {"pods", "gpus", "cpu", "memory"} | {
         name for pod in snapshot.waiting for name in pod.profile.requests
     }
@@ -196,7 +197,7 @@ def _weigher(snapshot: Snapshot, weight: Weight) -> Callable[[Pod], int] | None:
         raise InputError(
             f"No pod asks for {weight!r}, so it cannot be the weight.{suggestion(str(weight), known)}"
         )
-    return None if weight == "pods" else lambda pod: min(pod.profile.requests.get(weight, 0), _HEAVIEST)
+    return None if weight == "pods" else lambda pod: min(pod.profile.requests.get(weight, 0), CEILING)
 
 
 def _claimed_gpus(snapshot: Snapshot, pod: Pod) -> int:

@@ -1,15 +1,17 @@
 """NodeResourcesFit: cpu, memory, pod slots and every other resource that a node reports."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 
 import numpy as np
 
 from podfit.devices.needs import Catalog
-from podfit.model.quantity import format_amount
+from podfit.model.errors import InputError
+from podfit.model.quantity import CEILING, format_amount
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import listed
 from podfit.rules import smt
-from podfit.rules.census import Measure
+from podfit.rules.census import Census, Measure
 from podfit.rules.rule import (
     Batch,
     Column,
@@ -20,8 +22,8 @@ from podfit.rules.rule import (
 )
 from podfit.rules.state import State
 
-# Far above any real amount, and low enough that a node's sums stay within 64 bits.
-_CEILING = 2**55
+_MOST_PODS = 2**21
+"""No search puts more pods than this on one node."""
 
 
 class NodeResourcesFit(LocalRule):
@@ -77,7 +79,7 @@ class NodeResourcesFit(LocalRule):
             indexes = np.array([node.index for node in nodes], dtype=np.int64)
             whole = np.array([node.allocatable.get(resource, 0) for node in nodes], dtype=np.int64)
             used = batch.start.tally(self.measure(resource), self.census.each_node).counts[indexes]
-            room = np.clip(whole - used, 0, _CEILING - 1)
+            room = np.clip(whole - used, 0, CEILING - 1)
             yield Limit(resource, batch.weights(self.measure(resource)), indexes, room, is_resource=True)
 
     def node_signatures(self, batch: Batch) -> Iterable[Column]:
@@ -89,8 +91,9 @@ class NodeResourcesFit(LocalRule):
 
     def measure(self, resource: str) -> Measure:
         if resource not in self._measures:
+            _refuse_overflow(self.census, resource)
             self._measures[resource] = self.census.by_profile(
-                resource, lambda profile: min(profile.requests.get(resource, 0), _CEILING)
+                resource, lambda profile: min(profile.requests.get(resource, 0), CEILING)
             )
         return self._measures[resource]
 
@@ -103,3 +106,21 @@ class NodeResourcesFit(LocalRule):
     def _free(self, resource: str, node: Node, state: State) -> int:
         used = state.tally(self.measure(resource), self.census.each_node).at(node.index)
         return node.allocatable.get(resource, 0) - used
+
+
+def _refuse_overflow(census: Census, resource: str) -> None:
+    """Raises where capping amounts at `CEILING`, or adding up a node's in 64 bits, could change an answer."""
+    snapshot, loads = census.snapshot, Counter[str | None]()
+    largest = max((profile.requests.get(resource, 0) for profile in census.profiles), default=0)
+    for pod in snapshot.pods.values() if largest * len(snapshot.pods) >= 2**62 else ():
+        loads[pod.node or pod.nominated] += min(pod.profile.requests.get(resource, 0), CEILING)
+    for node in snapshot.nodes:
+        is_vast = node.allocatable.get(resource, 0) >= CEILING
+        if (is_vast and largest * min(node.allocatable.get("pods", 0), _MOST_PODS) >= CEILING) or (
+            loads and loads[node.name] >= 2**62
+        ):
+            raise InputError(
+                f"The amounts of {resource} are too large to add up exactly: pods ask for up to "
+                f"{format_amount(resource, largest)} each, and those on {node.name} could total "
+                f"{format_amount(resource, CEILING)} or more. Check their units."
+            )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
 from numbers import Real
@@ -16,6 +17,8 @@ Cost = str | Mapping[str, float]
 
 _DIGITS = 9
 """How many digits of the greatest cost the search tells apart."""
+_DEAREST = 1e300
+"""A sum of such costs over any cluster is still a float."""
 _UNITS = {"cpu": 1000, "memory": 2**30}
 
 
@@ -69,10 +72,12 @@ def _label(node: Node, name: str) -> Fraction:
 
 
 def _amount(amount: object, whose: str) -> Fraction:
-    if (
-        isinstance(amount, bool)
-        or not isinstance(amount, Real | Decimal)
-        or not 0 <= float(amount) < math.inf
-    ):
-        raise InputError(f"The cost of {whose} must be a number, zero or more, not {amount!r}.")
-    return Fraction(f"{float(amount):.12g}")
+    number = math.nan
+    if isinstance(amount, Real | Decimal) and not isinstance(amount, bool):
+        with suppress(OverflowError):
+            number = float(amount)
+    if not 0 <= number <= _DEAREST:
+        raise InputError(
+            f"The cost of {whose} must be a number, zero or more and at most {_DEAREST}, not {amount!r}."
+        )
+    return Fraction(f"{number:.12g}")

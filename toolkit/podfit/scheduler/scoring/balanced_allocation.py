@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from podfit.model.quantity import CEILING
 from podfit.model.snapshot import Pod
 from podfit.rules.census import Ints
 from podfit.rules.state import State
-from podfit.scheduler.scoring.capacity import CEILING, Capacity
+from podfit.scheduler.scoring.capacity import Capacity
 from podfit.scheduler.scoring.plugin import MAX_NODE_SCORE, FeasibleNodes, Scorer
 
 SCORES_THE_CHANGE = (1, 36)

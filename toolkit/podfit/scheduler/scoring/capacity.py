@@ -3,13 +3,11 @@
 import numpy as np
 
 from podfit.devices.needs import Catalog
+from podfit.model.quantity import CEILING
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.census import Census, Ints, Mask
 from podfit.rules.node_resources import NodeResourcesFit
 from podfit.rules.state import State
-
-# A hundred times this is still within 64 bits.
-CEILING = 2**55
 
 
 class Capacity:

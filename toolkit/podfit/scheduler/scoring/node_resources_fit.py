@@ -7,11 +7,12 @@ from msgspec.structs import replace
 
 from podfit.model import api
 from podfit.model.profile import Profile
+from podfit.model.quantity import CEILING
 from podfit.model.requests import container_requests, pod_requests
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.census import Ints, Measure
 from podfit.rules.state import State
-from podfit.scheduler.scoring.capacity import CEILING, Capacity
+from podfit.scheduler.scoring.capacity import Capacity
 from podfit.scheduler.scoring.plugin import MAX_NODE_SCORE, FeasibleNodes, Scorer, Scoring
 
 _ASSUMED = {"cpu": "100m", "memory": "200Mi"}
