@@ -14,6 +14,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 import urllib3
 import yaml
+from kubernetes.config import incluster_config
 
 import podfit as pf
 from podfit.model import api
@@ -28,7 +29,8 @@ from tests.support.processes import wait_for
 from tests.support.random_clusters import random_cluster
 
 MANUAL = (ROOT / "docs" / "input.md").read_text()
-ROLE = yaml.safe_load(re.search(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)[1])
+ROLE_TEXT, ACCOUNT_TEXT = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
+ROLE = yaml.safe_load(ROLE_TEXT)
 COMMAND = shlex.split(re.search(r"^kubectl (get .*) > dump.json$", MANUAL, re.MULTILINE)[1])
 MAIN = {"name": "main", "image": "app", "command": ["hush"], "env": [{"name": "A", "value": "hush"}]}
 
@@ -151,6 +153,18 @@ def test_impersonation_gives_the_rights_of_the_other_user(plane, write):
     assert read(write(json.dumps(config))).gaps == read(plane.kubeconfig_for("limited")).gaps != ()
     user["as-groups"] = ["visitors", "system:masters"]
     assert read(write(json.dumps(config))).gaps == ()
+
+
+def test_the_manuals_service_account_reads_everything_from_a_pod(plane, write, tmp_path, monkeypatch):
+    plane.create([build.manifest("Namespace", "ci"), ROLE, *yaml.safe_load_all(ACCOUNT_TEXT)])
+    token = write(plane.kubectl("create", "token", "podfit", "--namespace=ci"), "token")
+    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(token))
+    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(plane.certificate))
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "absent"))
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(urlsplit(plane.url).port))
+    store = read(None)
+    assert (by_name(store), store.gaps) == (by_name(read(plane.kubeconfig)), ())
 
 
 @contextmanager
