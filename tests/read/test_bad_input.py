@@ -210,6 +210,7 @@ TEXTS = {
     "no-break space": (POD.replace("kind: ", "kind:\xa0"), "Line 2 has a no-break space"),
     "small list": (yaml.safe_dump(DUMP | {"kind": "list"}), "kind: must be List"),
     "padded name": (json.dumps(build.pod("p", namespace="ml ")), "'ml ' begins or ends with a space"),
+    "full-width kind": (POD.replace("Pod", "\uff30\uff4f\uff44"), "Did you mean 'Pod'?"),
     "no kind": (POD.replace("kind: Pod\n", ""), "kind: is missing"),
     "no name": (POD.replace("  name: p\n", ""), "metadata.name: is missing"),
     "unknown alias": (POD + "  tolerations: *all\n", "*all has no finished anchor"),

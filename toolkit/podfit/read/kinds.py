@@ -1,5 +1,6 @@
 """The kinds that podfit reads, and the API versions in which it reads them."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from functools import lru_cache
@@ -99,4 +100,5 @@ def kind_of_resource(plural: str, group: str | None = None) -> type[api.Object] 
 
 def _nearest(given: str, choices: Iterable[str], cutoff: float) -> str | None:
     folded = {choice.lower(): choice for choice in choices}
-    return next((folded[near] for near in get_close_matches(given.lower(), folded, 1, cutoff)), None)
+    plain = unicodedata.normalize("NFKC", given).lower()
+    return next((folded[near] for near in get_close_matches(plain, folded, 1, cutoff)), None)

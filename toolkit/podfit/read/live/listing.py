@@ -107,9 +107,9 @@ class _Lister:
                     raise
                 text = f"The cluster forbade listing {plural}, so podfit answers as if there were none."
                 self._reader.gaps.append(text)
-                self.api_versions[kind.__name__] = api_version
+                self.api_versions.setdefault(kind.__name__, api_version)
                 return False
-            self.api_versions[kind.__name__] = api_version
+            self.api_versions.setdefault(kind.__name__, api_version)
             return True
         if kinds.is_built_in(kind) or group in map(kinds.group_of, served):
             text = f"The cluster does not serve {plural} in a version that podfit reads, so it counts none."
