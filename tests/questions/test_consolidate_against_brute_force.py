@@ -12,14 +12,15 @@ import pytest
 import podfit as pf
 from podfit.edits.displace import movable
 from podfit.model import clock
+from podfit.questions.consolidate.heuristics import relaxation_of
 from podfit.questions.consolidate.master import RemovalMaster
 from podfit.questions.consolidate.question import _goal, _stand_ins
-from podfit.questions.consolidate.relaxation import Relaxation, groups_for
 from podfit.questions.consolidate.staying import pins
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
 from podfit.solve.displacement.capacity import Capacity
 from podfit.solve.optimize.cuts import clause
+from podfit.solve.optimize.relaxation import groups_for
 from podfit.workloads.budgets import exceeded
 from tests.support import brute_force
 from tests.support.running_clusters import running_cluster
@@ -90,7 +91,7 @@ def test_neither_the_cut_nor_the_formula_rules_out_a_set_that_can_go():
         snapshot = cluster._snapshot
         goal, _ = _goal(snapshot, pins(snapshot, None), None, None)
         capacity = Capacity(_stand_ins(snapshot, goal, []))
-        advice = Relaxation(capacity, goal, groups_for(capacity, seed % 3 * 6)).solve()
+        advice = relaxation_of(capacity, goal, groups_for(capacity.problem, seed % 3 * 6)).solve(goal.gain)
         costs = dict.fromkeys(np.flatnonzero(goal.free).tolist(), 1)
         master, proposed = RemovalMaster(capacity, goal, costs, []), set()
         while (kept := master.propose(len(costs), effort=0).choice) is not None:

@@ -13,7 +13,6 @@ from podfit.edits.draining import removed
 from podfit.questions.consolidate.goal import Goal
 from podfit.questions.consolidate.heuristics import Heuristics, Search
 from podfit.questions.consolidate.master import RemovalMaster
-from podfit.rules.census import Topology
 from podfit.solve.core.effort import steps_at
 from podfit.solve.displacement.capacity import Capacity
 from podfit.solve.displacement.oracle import Displacement, place_again
@@ -54,12 +53,15 @@ class KeepingSpace(EditSpace[int, Displacement]):
 
     @cached_property
     def symmetry(self) -> Sequence[Sequence[int]]:
-        return [members[::-1] for members in self._alike.members if members[0] in self.costs]
+        goal = self.goal
+        marks = np.vstack([goal.free, goal.gain, *(use for _, use, _ in goal.allowances)]).T
+        classes = Symmetry(self.stand_ins, lambda _: None).nodes([mark.tobytes() for mark in marks])
+        return [members[::-1] for members in classes.members if members[0] in self.costs]
 
     def improve(self, search: Search, level: int) -> None:
         self._heuristics = self._heuristics or Heuristics(search, self.capacity, self.goal)
         if level:
-            self._heuristics.grow(level - 1, lambda node: self._alike.domain_of[node])
+            self._heuristics.grow(level - 1)
         self._heuristics.relax(level)
         self._heuristics.propose(level, is_small=self.affords_master(level))
 
@@ -73,9 +75,3 @@ class KeepingSpace(EditSpace[int, Displacement]):
     @cached_property
     def capacity(self) -> Capacity:
         return Capacity(self.stand_ins)
-
-    @cached_property
-    def _alike(self) -> Topology:
-        goal = self.goal
-        marks = np.vstack([goal.free, goal.gain, *(use for _, use, _ in goal.allowances)]).T
-        return Symmetry(self.stand_ins, lambda _: None).nodes([mark.tobytes() for mark in marks])

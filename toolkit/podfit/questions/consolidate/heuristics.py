@@ -1,24 +1,25 @@
 """The heuristics that propose nodes to remove: rounding the relaxation, local search, and growing the incumbent."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from podfit.model.clock import tick
 from podfit.questions.consolidate.goal import Goal, with_node
 from podfit.questions.consolidate.local_search import Assignment
-from podfit.questions.consolidate.relaxation import Advice, Relaxation, groups_for
-from podfit.rules.census import Mask
+from podfit.rules.census import Mask, Topology
 from podfit.solve.core.limits import Floats
 from podfit.solve.displacement.capacity import Capacity
 from podfit.solve.displacement.oracle import Displacement
 from podfit.solve.optimize.driver import EFFORT, Optimizer
+from podfit.solve.optimize.relaxation import Advice, Relaxation, Switching, groups_for
 
 Search = Optimizer[int, Displacement]
 
 _CELLS = 5_000
 """The size of the first linear program."""
 _MOST_COLUMNS = 200
+_THRIFT = 0.003
 _EJECTIONS_FOR_A_POD = 3
 
 
@@ -29,6 +30,16 @@ def try_removing(
     found = search.verify(goal.kept(removed), rounds, hint).result
     assert found is not None
     return found
+
+
+def relaxation_of(capacity: Capacity, goal: Goal, groups: Topology) -> Relaxation:
+    """Returns the linear relaxation in which a switched node is removed."""
+    everyone, allowances = (
+        np.ones(len(capacity.examples), np.bool_),
+        [(a.use, a.room) for a in goal.allowances],
+    )
+    switching = Switching(goal.free, [everyone], capacity.pod_class, capacity.home, allowances)
+    return Relaxation(capacity.problem, switching, groups)
 
 
 class Heuristics:
@@ -44,11 +55,11 @@ class Heuristics:
         """Learns the relaxation's cut. Finer groups are tried once, where the first ones leave a gap."""
         if level not in (0, 2):
             return
-        goal, groups = self._goal, groups_for(self._capacity, _CELLS * (1 + 2 * level))
+        goal, groups = self._goal, groups_for(self._capacity.problem, _CELLS * (1 + 2 * level))
         if self._advice and len(groups.members) == len(self._advice.groups.members):
             return
-        self._relaxation = Relaxation(self._capacity, goal, groups)
-        if advice := self._relaxation.solve():
+        self._relaxation = relaxation_of(self._capacity, goal, groups)
+        if advice := self._relaxation.solve(goal.gain.astype(float)):
             self._advice, self._local_search = advice, _LocalSearch(self._capacity, goal, advice.refutes)
             self._search.learn(goal.cut(*advice.cut))
             columns = set(zip(goal.gain.tolist(), advice.cut.coefficients, strict=True))
@@ -62,9 +73,16 @@ class Heuristics:
         effort, advice, bound = 2 ** min(level, 6), self._advice, self._goal.total - self._search.bound
         if level == 0:
             # Where many sets gain as much, the one that moves the fewest pods is the one to have.
-            advice = self._relaxation.solve(is_thrifty=True) or advice
+            moves = np.array([len(pods) for pods in self._capacity.hosted[:-1]])
+            advice = (
+                self._relaxation.solve(self._goal.gain * (1 - _THRIFT * moves / max(moves.max(), 1)))
+                or advice
+            )
         elif level > 1 and is_small:
-            advice = self._relaxation.solve(branches=10 * effort) or advice
+            advice = (
+                self._relaxation.solve(self._goal.gain.astype(float), branches=10 * effort, whole_pods=True)
+                or advice
+            )
         found = filter(None, [self._local_search.rounded(advice, bound, effort), self._assignment])
         self._assignment = max(found, key=lambda each: self._goal.value(each.removed), default=None)
         if self._assignment:
@@ -87,32 +105,13 @@ class Heuristics:
             removed[homes or np.flatnonzero(removed)[::2]] = False
             hint, rounds = found.nodes, 0
 
-    def grow(self, level: int, class_of: Callable[[int], Hashable]) -> None:
-        """Removes more nodes than the incumbent, by the oracle alone, in batches that double while that works."""
-        goal, search, advice = self._goal, self._search, self._advice
-        if advice and not self._is_capacity_loose:
-            return
-        merit = advice.merit if advice else goal.gain / goal.gain.max()
-        merit = merit + np.random.default_rng(level).normal(0, 0.1 * min(level, 3), len(merit))
-        order = np.argsort(-merit, kind="stable")
-        queue, stride, failures = order[goal.open_to(goal.removed(search.best))[order]].tolist(), 1, 0
-        failed: set[Hashable] = set()
-        while queue and failures < 20 * 2**level and not search.is_proved:
-            removed, batch = goal.removed(search.best), list[int]()
-            while queue and len(batch) < stride:
-                tick()
-                node = queue.pop(0)
-                more = with_node(removed, node)
-                if not (class_of(node) in failed or (advice and advice.refutes(more)) or goal.exceeded(more)):
-                    removed, batch = more, [*batch, node]
-            hint = search.result and search.result.nodes
-            if not batch or try_removing(search, goal, removed, 0, hint).verdict == "feasible":
-                stride, failures = stride * 2, 0
-            elif len(batch) > 1:
-                queue, stride = batch + queue, len(batch) // 2
-            else:
-                failed.add(class_of(batch[0]))
-                stride, failures = 1, failures + 1
+    def grow(self, level: int) -> None:
+        """Where the capacity misleads, removes more nodes than the incumbent by the oracle alone."""
+        if self._is_capacity_loose or not self._advice:
+            merit = self._advice.merit if self._advice else self._goal.gain / self._goal.gain.max()
+            merit = merit + np.random.default_rng(level).normal(0, 0.1 * min(level, 3), len(merit))
+            order = np.argsort(-merit, kind="stable").tolist()
+            self._search.drop(order, 0, patience=20 * 2**level, hint=lambda result: result.nodes)
 
 
 class _LocalSearch:
@@ -125,9 +124,9 @@ class _LocalSearch:
     def rounded(self, advice: Advice, bound: int, effort: int) -> Assignment | None:
         """Removes what the advice mostly removes, keeps nodes until every pod has a place, and then tries others."""
         goal, assignment = self._goal, Assignment(self._capacity, advice, seed=effort)
-        order = np.lexsort((-advice.merit, -advice.removed.round(3)))
-        assignment.remove(goal.allowed_of(order[advice.removed[order] > 0.5].tolist()))
-        merit = advice.merit + 0.05 * advice.removed
+        order = np.lexsort((-advice.merit, -advice.switched.round(3)))
+        assignment.remove(goal.allowed_of(order[advice.switched[order] > 0.5].tolist()))
+        merit = advice.merit + 0.05 * advice.switched
         assignment.settle(_EJECTIONS_FOR_A_POD * len(assignment.pool) * effort)
         while assignment.pool:
             helping = assignment.nodes_that_would_help()

@@ -10,9 +10,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from podfit.model.clock import tick
-from podfit.questions.consolidate.relaxation import Advice
 from podfit.rules.census import Ints, Mask
 from podfit.solve.displacement.capacity import Capacity
+from podfit.solve.optimize.relaxation import Advice
 
 _NODES_TO_WEIGH = 4
 

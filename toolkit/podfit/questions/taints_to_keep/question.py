@@ -60,7 +60,7 @@ class Keep(Answer):
     def summary(self) -> str:
         kept, gone = len(self.taints), len(self.needless)
         if self.verdict == "unknown":
-            return "The time ran out before any taint could be judged."
+            return "The time ran out before any taint was examined."
         if not kept + gone:
             return "The cluster has no taints."
         proof = proof_sentence("the fewest", is_proved=self.optimal)

@@ -1,26 +1,28 @@
 """Sets of nodes that are worth verifying before the master is asked."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain, zip_longest
 
 import numpy as np
 
 from podfit.model.snapshot import Pod
-from podfit.questions.taints_to_reserve.cuts import Relaxation, Relaxed
 from podfit.questions.taints_to_reserve.edit_space import Found, ReservingSpace
+from podfit.questions.taints_to_reserve.relaxed import Relaxed
 from podfit.questions.taints_to_reserve.spread import balanced
 from podfit.rules.census import Ints
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
 from podfit.solve.deciding import decide
+from podfit.solve.optimize.cuts import Cut
 from podfit.solve.optimize.driver import Optimizer
 
 Nodes = frozenset[int]
 
 _MOST_DOMAINS = 6
-_MOST_TRIMS = 8
+_BRANCHES = 200
+_PATIENCE = 2
 
 
 class Guesses:
@@ -54,14 +56,20 @@ class Guesses:
 
     def thorough(self) -> Iterator[Nodes]:
         """Yields guesses from the linear relaxation, whose cut it learns, and from each topology domain."""
-        search, space, ranked, relaxation = self._search, self._space, self._ranked, Relaxation(self._relaxed)
-        if cut := relaxation.cut():
-            search.learn(cut)
-        place = np.argsort(np.lexsort((self._nuisance, -self._relaxed.holds))).item
-        for spare in (0, 0.05) if not search.is_proved else ():
-            advised = [
-                n for group, count in relaxation.advice(spare) for n in sorted(group, key=place)[:count]
-            ]
+        search, space, ranked, relaxation = self._search, self._space, self._ranked, self._relaxed.linear()
+        gain, place = (
+            np.full(len(self._loss), -1.0),
+            np.argsort(np.lexsort((self._nuisance, -self._relaxed.holds))).item,
+        )
+        if advice := relaxation.solve(gain):
+            search.learn(
+                Cut({node: -factor for node, factor in enumerate(advice.cut.coefficients)}, -advice.cut.limit)
+            )
+        for spare in (0, 0.05):
+            if search.is_proved or not (advice := relaxation.solve(gain, branches=_BRANCHES, spare=spare)):
+                break
+            groups = (sorted(group, key=place) for group in advice.groups.members)
+            advised = [node for group in groups for node in group[: round(advice.switched[group].sum())]]
             yield frozenset(advised)
             yield self._enough(
                 [*sorted(advised, key=place), *np.setdiff1d(ranked, advised, assume_unique=True)]
@@ -80,18 +88,11 @@ class Guesses:
             yield frozenset(node.index for pod in space.own if (node := plan.placed[pod].node))
 
     def trim(self) -> None:
-        """Gives back the incumbent's nodes that hold the fewest of the workload's pods, in halving numbers."""
-        search, names = self._search, {pod.name for pod in self._space.own}
-        stride = search.cost - search.bound
-        for _ in range(_MOST_TRIMS):
-            if not (search.best and search.result and (stride := min(stride, search.cost - search.bound))):
-                return
-            loads = dict.fromkeys(sorted(search.best), 0)
-            for pod, node, _ in search.result.plan.steps:
-                if node and pod.name in names:
-                    loads[node.index] += 1
-            if not search.works(frozenset(sorted(loads, key=loads.__getitem__)[stride:]), 2):
-                stride //= 2
+        """Gives back the incumbent's nodes, first those that hold the fewest of the workload's pods."""
+        if found := self._search.result:
+            names = {pod.name for pod in self._space.own}
+            loads = Counter(node.index for pod, node, _ in found.plan.steps if node and pod.name in names)
+            self._search.drop(sorted(self._space.costs, key=loads.__getitem__), 2, _PATIENCE)
 
     def _enough(self, nodes: Sequence[int] | Ints, least: int = 0) -> Nodes:
         """Returns the first nodes that hold the workload. The last need hold only what is left."""

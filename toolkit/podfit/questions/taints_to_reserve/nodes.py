@@ -18,7 +18,6 @@ from podfit.edits.displace import evict
 from podfit.model.clock import OutOfTimeError, tick
 from podfit.model.snapshot import Node, Pod
 from podfit.model.taints import tolerated
-from podfit.questions.taints_to_reserve.cuts import Relaxed
 from podfit.questions.taints_to_reserve.edit_space import (
     LARGEST,
     MANY_PODS,
@@ -27,6 +26,7 @@ from podfit.questions.taints_to_reserve.edit_space import (
     without_nominations,
 )
 from podfit.questions.taints_to_reserve.guesses import Guesses, Nodes
+from podfit.questions.taints_to_reserve.relaxed import Relaxed
 from podfit.questions.taints_to_reserve.reservation import Reservation
 from podfit.rules import smt
 from podfit.rules.filters import Filters

@@ -5,7 +5,7 @@ the incumbent, an infeasible one gives a no-good, and an unknown one teaches not
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from itertools import count
 from typing import Any, Generic
@@ -107,11 +107,7 @@ class Optimizer(Generic[Option, Result]):
 
     def works(self, choice: frozenset[Option], rounds: int) -> bool:
         """Returns whether the choice is found feasible. The oracle is not asked what is known already."""
-        return not self.is_refuted(choice) and self._verdict(choice, rounds) == "feasible"
-
-    def is_refuted(self, choice: frozenset[Option]) -> bool:
-        """Returns whether the bound, a limit or a cut rules the choice out."""
-        return self._violated(choice) is not None
+        return not self._violated(choice) and self._verdict(choice, rounds) == "feasible"
 
     def learn(self, cut: Cut) -> None:
         """Takes a cut that every feasible choice meets."""
@@ -136,10 +132,8 @@ class Optimizer(Generic[Option, Result]):
         A proposal that stays unknown is left for a later round, and only cheaper ones are asked for after it.
         """
         # The bound is often reached, and asking for it constrains Z3 the most.
-        aims_at_bound, no_goods, cheapest_asked = True, 0, math.inf
-        while self.bound < (to_beat := int(min(self.cost, cheapest_asked))) and no_goods < steps_at(
-            level, _NO_GOODS
-        ):
+        aims_at_bound, no_goods, cheapest_asked = True, steps_at(level, _NO_GOODS), math.inf
+        while no_goods and self.bound < (to_beat := int(min(self.cost, cheapest_asked))):
             budget = self.bound if aims_at_bound else to_beat - 1
             bound, choice, hint = master.propose(budget, steps_at(level, EFFORT))
             self.raise_bound(bound)
@@ -151,19 +145,50 @@ class Optimizer(Generic[Option, Result]):
                 master.require(violated)
             elif self.verify(choice, level + 2, hint).verdict == "infeasible":
                 self._forbid(master, self._no_good(choice))
-                no_goods += 1
+                no_goods -= 1
             else:
                 cheapest_asked = min(self.cost_of(choice), budget)
 
     def shrink(self, level: int) -> None:
-        """Tries the covering's choice with ever more of the incumbent, and then the incumbent less one option."""
+        """Tries the covering's choice with ever more of the incumbent, and then drops options from the incumbent."""
         if self.best is None:
             return
         more = self._in_order(self.best - self._advice)
         fewest_enough(len(more), lambda n: self.is_proved or self.works(self._advice.union(more[:n]), 1))
-        for option in reversed(self._in_order(self.best)) if level else ():
-            if option in self.best and not self.is_proved:
-                self.works(self.best - {option}, level)
+        if level:
+            self.drop(self._in_order(self.best)[::-1], level)
+
+    def drop(
+        self,
+        order: Sequence[Option],
+        rounds: int,
+        patience: float = math.inf,
+        hint: Callable[[Result], Any] | None = None,
+    ) -> None:
+        """Takes options out of the incumbent, in batches that double while that works.
+
+        It stops after `patience` failures in a row. `hint` makes one from the incumbent's result.
+        """
+        class_of = {option: members[0] for members in self.space.symmetry for option in members}
+        queue, stride, failures, failed = list(order), 1, 0, set[Option]()
+        while self.best and queue and failures < patience and not self.is_proved:
+            choice, batch = self.best, list[Option]()
+            while queue and len(batch) < stride:
+                tick()
+                option = queue.pop(0)
+                is_hopeful = option in choice and class_of.get(option, option) not in failed
+                if is_hopeful and not self._violated(choice - {option}):
+                    choice, batch = choice - {option}, [*batch, option]
+            if (
+                not batch
+                or self._verdict(choice, rounds, hint and self.result and hint(self.result)) == "feasible"
+            ):
+                stride, failures = stride * 2, 0
+            elif len(batch) > 1:
+                queue, stride = batch + queue, len(batch) // 2
+            else:
+                failed.add(class_of.get(batch[0], batch[0]))
+                stride, failures = 1, failures + 1
 
     def _add_cuts(self, level: int) -> None:
         if not self._has_first_cuts:
@@ -188,9 +213,10 @@ class Optimizer(Generic[Option, Result]):
             self.follow(self.space.master, level)
         return self.best is not None
 
-    def _verdict(self, choice: frozenset[Option], rounds: int) -> Verdict:
+    def _verdict(self, choice: frozenset[Option], rounds: int, hint: Any = None) -> Verdict:
         verdict, tried = self._verdicts.get(choice, ("unknown", -1))
-        return self.verify(choice, rounds).verdict if verdict == "unknown" and tried < rounds else verdict
+        is_open = verdict == "unknown" and (tried < rounds or hint)
+        return self.verify(choice, rounds, hint).verdict if is_open else verdict
 
     def _no_good(self, choice: frozenset[Option]) -> Cut:
         """Returns a clause against an infeasible choice, and against all that monotone options cannot mend.
@@ -209,6 +235,7 @@ class Optimizer(Generic[Option, Result]):
         master.require(cut)
 
     def _violated(self, choice: frozenset[Option]) -> Cut | None:
+        """Returns a known cut that rules the choice out. The bound and the limits count as cuts."""
         if self.cost_of(choice) < self.bound:
             return Cut(self.space.costs, self.bound)
         return next(
