@@ -159,6 +159,18 @@ def test_the_narrowest_toleration():
     assert pf.check(answer.cluster).verdict == "feasible"
 
 
+def test_no_toleration_is_proposed_for_a_job_that_has_started():
+    job = {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": "train", "uid": "1"},
+        "spec": {"template": build.workload("train", 1)["spec"]["template"]},
+        "status": {"startTime": "2025-01-01T00:00:00Z"},
+    }
+    answer = pf.taints_to_lift(pf.from_objects([build.node("a", taints=A), job]), by="tolerating")
+    assert (answer.verdict, answer.commands) == ("infeasible", [])
+
+
 @pytest.mark.parametrize("origin", ["node", "device", "rule"])
 @pytest.mark.parametrize("needed", [8, 60])
 def test_counting_proves_any_so_many_of_many(origin, needed):

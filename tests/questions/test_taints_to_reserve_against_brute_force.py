@@ -4,12 +4,15 @@ from collections import Counter
 from copy import deepcopy
 from random import Random
 
+import numpy as np
 import polars as pl
 import pytest
 
 import podfit as pf
+from podfit.asking.backlog import backlog_of
 from podfit.model.taints import Taint, tolerated
 from podfit.questions.taints_to_reserve import nodes as reserving_nodes
+from podfit.questions.taints_to_reserve.reservation import Reservation
 from tests.support import brute_force, build
 from tests.support.capacity import MIXES, SEEDS, small_cluster, with_workload
 from tests.support.random_clusters import DEVICES
@@ -73,6 +76,28 @@ def test_nodes(monkeypatch):
         assert fewest is None or works(answer.reserved), seed
         counts[fewest and min(fewest, 2)] += 1
     assert min(counts[fewest] for fewest in (None, 1, 2)) > len(SEEDS) / 10
+
+
+def test_the_linear_cut_rules_out_no_reservation_that_works():
+    """The search often finds the best before it needs the cut, which would hide a bound that is too high."""
+    ruled_out = 0
+    for seed in SEEDS[:30]:
+        objects, name = with_workload(seed, small_cluster(seed, nodes=(2, 3), pending=(1, 2)), 2, ["1", "2"])
+        cluster = pf.from_objects(objects)
+        reservation, names = Reservation(cluster, name, TAINT.spelling), cluster.nodes["node"].to_list()
+        others = [pod for pod in cluster._snapshot.pending if pod not in reservation.pods]
+        backlog = backlog_of(cluster._snapshot, others)
+        relaxed = reserving_nodes.NodeSpace(reservation, backlog, evicts=False)._relaxed
+        advice = relaxed.linear().solve(np.full(len(names), -1.0))
+        for nodes in filter(None, brute_force.subsets(names)):
+            if advice.refutes(np.isin(names, nodes)):
+                snapshot = reserving(objects, nodes, evict=False)
+                aside = [snapshot.pods[pod.name] for pod in backlog.pods]
+                assert not brute_force.all_fit(
+                    snapshot, [p for p in snapshot.pending if p not in aside], aside
+                )
+                ruled_out += 1
+    assert ruled_out > 20
 
 
 def devices_needed(snapshot, steps):

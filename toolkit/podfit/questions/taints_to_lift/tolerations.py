@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 
 from podfit.cluster.cluster import snapshot_of
 from podfit.devices.inventory import inventory
 from podfit.devices.needs import Catalog
+from podfit.edits.tolerating import accepts_tolerations
 from podfit.model.clock import tick
 from podfit.model.naming import full_name
 from podfit.model.snapshot import Pod, Snapshot
@@ -30,13 +31,15 @@ def find_tolerations(goal: Goal, progress: Progress) -> None:
         matched[_spelling(taint)].append(taint)
     opened: dict[Toleration, list[Taint]] = {}
     non_monotone: set[Toleration] = set()
+    accepts = cache(partial(accepts_tolerations, snapshot))
     for pod in {(_holder(snapshot, p), p.profile): p for p in goal.pods_in(snapshot)}.values():
         tick()
         # Tolerating can add a spread domain, have a DaemonSet make pods, or keep a nomination alive.
         can_harm = pod.is_daemon or pod.nominated or _reads_far_taints(snapshot, pod)
         for spelling in dict.fromkeys(map(_spelling, _in_the_way(snapshot, pod))):
-            if all(taint in goal.costs for taint in matched[spelling]):
-                toleration = Toleration(_holder(snapshot, pod), *spelling)
+            toleration = Toleration(_holder(snapshot, pod), *spelling)
+            is_unprotected = all(taint in goal.costs for taint in matched[spelling])
+            if is_unprotected and accepts(toleration.workload, on_devices=toleration.on_devices):
                 opened[toleration] = matched[spelling]
                 non_monotone |= {toleration} if can_harm else set()
     unit = sum(map(len, opened.values())) + 1
@@ -83,7 +86,8 @@ def _in_the_way(snapshot: Snapshot, pod: Pod) -> Iterator[Taint]:
 
 def _tolerating(goal: Goal, opened: dict[Toleration, list[Taint]], tolerations: Sequence[Toleration]) -> Fix:
     spellings = defaultdict(list)
-    for each in tolerations:
+    # A toleration of nodes replaces the pods, whose new claims must have their own tolerations by then.
+    for each in sorted(tolerations, key=lambda each: not each.on_devices):
         spellings[each.workload, each.on_devices].append(f"{each.key}={each.value}:{each.effect}")
     cluster = goal.cluster
     for (workload, on_devices), taints in spellings.items():

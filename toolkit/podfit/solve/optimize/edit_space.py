@@ -3,15 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from podfit.solve.backends.prover import Verdict
 from podfit.solve.optimize.covering import Bundles
 from podfit.solve.optimize.cuts import Cut
 from podfit.solve.optimize.master import Master, Option, PlainMaster
-
-if TYPE_CHECKING:
-    from podfit.solve.optimize.driver import Optimizer
 
 Result = TypeVar("Result")
 
@@ -60,8 +57,8 @@ class EditSpace(ABC, Generic[Option, Result]):
         """Classes of options that can be swapped with no change to a choice's cost, limits or feasibility."""
         return ()
 
-    def improve(self, search: "Optimizer[Option, Result]", level: int) -> None:
-        """Runs one round of heuristics. They pass choices to `search.verify`, and cuts to `search.learn`."""
+    def improve(self, search: Any, level: int) -> None:
+        """Runs one round of heuristics. They pass choices to the `Optimizer`'s `verify`, and cuts to its `learn`."""
         search.shrink(level)
 
     @cached_property
