@@ -52,7 +52,7 @@ class Timetable:
         """The pods that a toleration spares, for good or for a while, which their allocations lack."""
 
     def causes(self, pod: Pod) -> list[Cause]:
-        """For a running pod, the soonest first. A mirror pod's deletion does not stop its containers."""
+        """Lists what evicts a running pod, the soonest first. Deleting a mirror pod does not stop its containers."""
         node = self._snapshot.node_by_name.get(pod.node or "")
         found = [*self.by_node(pod, node), *self._by_devices(pod)] if not pod.is_mirror else []
         return sorted(found, key=lambda cause: cause.due)
@@ -127,7 +127,7 @@ def among_running(snapshot: Snapshot, running: Sequence[Pod], pods: PodChoice | 
 
 
 def will_be_evicted(step: Step) -> bool:
-    """Whether the place that a pod is given has a NoExecute taint that it does not tolerate for good."""
+    """Says whether the pod's new place has a NoExecute taint that it does not tolerate for good."""
     for taint in _evicting(step.node.taints if step.node else ()):
         first = next((each for each in step.pod.profile.spec.tolerations if tolerates(each, taint)), None)
         if first is None or first.toleration_seconds is not None:
@@ -140,7 +140,7 @@ def will_be_evicted(step: Step) -> bool:
 
 
 def lasts(toleration: api.Toleration) -> bool:
-    """Whether a device toleration keeps off an eviction for good."""
+    """Says whether a device toleration keeps off an eviction for good."""
     return toleration.effect == "NoExecute" and toleration.toleration_seconds is None
 
 

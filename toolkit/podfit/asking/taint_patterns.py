@@ -15,7 +15,7 @@ _EFFECTS = tuple(dict.fromkeys((*NODE_EFFECTS, *DEVICE_EFFECTS)))
 
 
 def matcher(pattern: str) -> Callable[[Taint], bool]:
-    """`key[=value][:effect]`, the name of a node, device or rule, `lifecycle` or `cordon`. `*` is any text."""
+    """Reads `key[=value][:effect]`, a node's, device's or rule's name, `lifecycle` or `cordon`. `*` is any text."""
     key, value, effect = parse_taint_pattern(pattern, _EFFECTS)
     if any(mark in key for mark in ", "):
         raise InputError(f"{pattern!r} is not one taint. Give several as a list.")
@@ -43,7 +43,7 @@ def patterns_in(protect: Protect) -> list[str]:
 
 
 def protected(protect: Protect = None) -> Callable[[Taint], bool]:
-    """Whether a taint must stay."""
+    """Returns a test of whether a taint must stay."""
     if protect is None:
         return is_lifecycle
     matchers = [matcher(pattern) for pattern in patterns_in(protect)]
@@ -51,7 +51,7 @@ def protected(protect: Protect = None) -> Callable[[Taint], bool]:
 
 
 def idle_patterns(option: str, patterns: Iterable[str], taints: Iterable[Taint]) -> list[str]:
-    """Caveats for the patterns that match nothing, since a misspelt one would silently have no effect."""
+    """Returns a caveat for each pattern that matches nothing, since a misspelt one would pass unnoticed."""
     present = list(taints)
     return [
         f"`{pattern}` in {option}= matches no taint of this cluster."

@@ -53,7 +53,7 @@ def visitors(snapshot: Snapshot) -> list[Visitor]:
 
 
 def _templates(snapshot: Snapshot) -> Iterator[tuple[str, Pod]]:
-    """The pod that each workload would make. A DaemonSet's controller judges nodes before admission."""
+    """Yields the pod that each workload would make. A DaemonSet's controller picks nodes before admission."""
     admission, owners, profiles = Admission(snapshot.store), snapshot.derive(owners_in), Profiles()
     for workload in workloads_of(snapshot.store):
         for pod_set in workload.pod_sets(snapshot.store):

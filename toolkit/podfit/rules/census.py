@@ -98,7 +98,7 @@ class Census:
 
     @cached_property
     def profiles(self) -> list[Profile]:
-        """Of resident and waiting pods."""
+        """The profiles of resident and waiting pods."""
         return list(dict.fromkeys([*self.nodes_of, *(pod.profile for pod in self.snapshot.waiting)]))
 
     @cached_property
@@ -118,7 +118,7 @@ class Census:
         return self.once_per_class(self._classes[keys], test)
 
     def meeting(self, requirement: api.Requirement) -> Mask:
-        """The nodes whose label meets the requirement."""
+        """Returns the nodes whose label meets the requirement."""
         topology = self.topology(requirement.key)
         if requirement.operator not in ("In", "NotIn"):
             return self.nodes_where(
@@ -139,7 +139,7 @@ class Census:
     def by_profile(
         self, name: str, weigh: Callable[[Profile], int], among: Iterable[Profile] | None = None
     ) -> Measure:
-        """`among` may narrow down the resident profiles that can weigh anything."""
+        """Weighs pods by their profiles. `among` may list the only resident profiles that weigh anything."""
         nodes: list[int] = []
         weights, repeats = [], []
         for profile in self.nodes_of if among is None else among:
@@ -160,7 +160,7 @@ class Census:
         return Measure(name, weigh, resident)
 
     def matching(self, name: str, queries: Sequence[PodQuery]) -> Measure:
-        """The pods that match every query."""
+        """Returns a measure that counts the pods which match every query."""
         known: dict[Profile, int] = {}
 
         def weigh(profile: Profile) -> int:
@@ -190,7 +190,7 @@ class Census:
         return frozenset(requirement.key for query in queries for requirement in query.selector or ())
 
     def seen_as(self, profile: Profile) -> Hashable:
-        """What other pods' selectors can see of a pod."""
+        """Returns what other pods' selectors can see of a pod."""
         if not self._has_queries:
             return None
         labels = sorted(item for item in profile.labels.items() if item[0] in self.queried_labels)

@@ -1,4 +1,4 @@
-"""Limits for kinds of pod that cannot share a domain."""
+"""Limits for classes of pods that cannot share a domain."""
 
 from collections.abc import Iterator, Mapping
 
@@ -16,25 +16,25 @@ from podfit.rules.rule import (
 def exclusion_limits(
     name: str, rivals: Mapping[int, set[int]], topology: Topology, batch: Batch
 ) -> Iterator[Limit]:
-    """`rivals` is symmetric, and a kind may be its own rival."""
+    """Yields limits that keep rivals in different domains. `rivals` is symmetric; a class may be its own rival."""
     for demand, room in _rows(rivals, [len(pod_class) for pod_class in batch.classes]):
         yield from domain_limits(name, demand, topology, np.full(len(topology.names), room))
 
 
 def _rows(rivals: Mapping[int, set[int]], sizes: list[int]) -> Iterator[tuple[dict[int, int], int]]:
     """Covers the rivalries with cliques, since one sum over a clique bounds far better than its pairs."""
-    loners = {
+    singles = {
         pod_class for pod_class, others in rivals.items() if pod_class in others or sizes[pod_class] == 1
     }
-    covered: dict[int, set[int]] = {pod_class: set() for pod_class in loners}
-    for pod_class in sorted(loners):
+    covered: dict[int, set[int]] = {pod_class: set() for pod_class in singles}
+    for pod_class in sorted(singles):
         for other in sorted(rivals[pod_class], key=lambda rival: (rival == pod_class, rival)):
             tick()
-            if other not in loners:
+            if other not in singles:
                 yield {pod_class: sizes[other], other: 1}, sizes[other]
             elif other not in covered[pod_class]:
                 clique = {pod_class, other}
-                common = (rivals[pod_class] & rivals[other] & loners) - clique
+                common = (rivals[pod_class] & rivals[other] & singles) - clique
                 while common:
                     clique.add(joining := min(common))
                     common = (common & rivals[joining]) - {joining}

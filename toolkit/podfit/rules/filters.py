@@ -14,7 +14,7 @@ from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint
 from podfit.model.words import listed
 from podfit.rules.census import Mask, Measure, Topology
-from podfit.rules.dynamic_resources.formula import Board, DeviceFormula
+from podfit.rules.dynamic_resources.formula import DeviceFormula, Variables
 from podfit.rules.dynamic_resources.rule import DynamicResources
 from podfit.rules.inter_pod_affinity import PodAffinity, PodAntiAffinity
 from podfit.rules.node_affinity import NodeAffinity
@@ -92,10 +92,10 @@ class Filters:
         return self._concerning[pod_class]
 
     def allocates(self, pod: Pod) -> bool:
-        """Whether a step of this pod may have picks."""
+        """Says whether a step of this pod may have picks."""
         return any(rule.allocates for rule in self.concerning(pod))
 
-    def allocation_formula(self, variables: Board, units: Sequence[Unit]) -> DeviceFormula:
+    def allocation_formula(self, variables: Variables, units: Sequence[Unit]) -> DeviceFormula:
         """Adds the choice of these units' picks to the exact encoding."""
         return DeviceFormula(self.devices, variables, units)
 

@@ -261,7 +261,7 @@ class PodAffinity(Rule):
                 yield Obstacle(
                     self.name, f"the label `{key}`, which its pod affinity needs, is missing", lasting=True
                 )
-            elif not state.tally(self._friends(pod), topology).at(node.index) and not self._is_first(
+            elif not state.tally(self._attractors(pod), topology).at(node.index) and not self._is_first(
                 pod, state
             ):
                 yield Obstacle(
@@ -269,36 +269,41 @@ class PodAffinity(Rule):
                 )
 
     def formula(self, turn: Turn, node: Node) -> smt.Bool:
-        friends, topologies = self._friends(turn.pod), self.topologies(turn.pod)
+        attractors, topologies = self._attractors(turn.pod), self.topologies(turn.pod)
         if not all(topology.covers[node.index] for topology in topologies):
             return False
 
         def is_first() -> smt.Bool:
-            counts = (turn.count(friends, t, domain) for t in topologies for domain in range(len(t.names)))
-            return smt.at_most(turn.script.named(f"friends before {turn.pod.name}", smt.total(counts)), 0)
+            counts = (turn.count(attractors, t, domain) for t in topologies for domain in range(len(t.names)))
+            return smt.at_most(
+                turn.script.named(f"matching pods before {turn.pod.name}", smt.total(counts)), 0
+            )
 
-        met = smt.all_of(smt.positive(turn.count(friends, t, t.domain_of[node.index])) for t in topologies)
-        return smt.any_of([met, bool(friends.weigh(turn.pod)) and turn.once(friends, is_first)])
+        met = smt.all_of(smt.positive(turn.count(attractors, t, t.domain_of[node.index])) for t in topologies)
+        return smt.any_of([met, bool(attractors.weigh(turn.pod)) and turn.once(attractors, is_first)])
 
     def afterwards(self, last: Turn, node: Node) -> smt.Bool:
-        friends = self._friends(last.pod)
+        attractors = self._attractors(last.pod)
         if self._is_first(last.pod, last.batch.start) and last.once(
-            (friends, "alone"), lambda: len(last.batch.weights(friends)) == 1
+            (attractors, "alone"), lambda: len(last.batch.weights(attractors)) == 1
         ):
-            everywhere = last.count(friends, self.census.everywhere, 0)
-            already = last.batch.start.tally(friends, self.census.everywhere).at(node.index)
-            together = (last.count(friends, t, t.domain_of[node.index]) for t in self.topologies(last.pod))
+            everywhere = last.count(attractors, self.census.everywhere, 0)
+            already = last.batch.start.tally(attractors, self.census.everywhere).at(node.index)
+            together = (last.count(attractors, t, t.domain_of[node.index]) for t in self.topologies(last.pod))
             return smt.all_of(smt.at_most(everywhere, smt.total([count, already])) for count in together)
         return self._is_first(last.pod, last.batch.start) or smt.all_of(
             smt.at_most(
-                friends.weigh(last.pod) + 1, last.count(friends, topology, topology.domain_of[node.index])
+                attractors.weigh(last.pod) + 1,
+                last.count(attractors, topology, topology.domain_of[node.index]),
             )
             for topology in self.topologies(last.pod)
         )
 
     def candidates(self, pod: Pod, batch: Batch) -> Mask:
-        friends = self._friends(pod)
-        others = [pod_class for pod_class in batch.weights(friends) if batch.classes[pod_class][0] is not pod]
+        attractors = self._attractors(pod)
+        others = [
+            pod_class for pod_class in batch.weights(attractors) if batch.classes[pod_class][0] is not pod
+        ]
         # Replicas that only have each other can join no domain that the first of them could not.
         if not others:
             return self.open_now(pod, batch.start)
@@ -308,7 +313,7 @@ class PodAffinity(Rule):
         is_first = self._is_first(pod, state)
         masks = [
             topology.to_nodes(
-                (state.tally(self._friends(pod), topology).counts > 0) | is_first, outside=False
+                (state.tally(self._attractors(pod), topology).counts > 0) | is_first, outside=False
             )
             for topology in self.topologies(pod)
         ]
@@ -324,7 +329,7 @@ class PodAffinity(Rule):
     def limits(self, batch: Batch) -> Iterable[Limit]:
         """Replicas that only have each other all follow the first."""
         for pod_class, pod in enumerate(batch.pods):
-            if self.concerns(pod) and list(batch.weights(self._friends(pod))) == [pod_class]:
+            if self.concerns(pod) and list(batch.weights(self._attractors(pod))) == [pod_class]:
                 reach = self.followers(pod, batch.start, batch.most[pod_class])
                 if reach is not None:
                     yield Limit(
@@ -332,8 +337,10 @@ class PodAffinity(Rule):
                     )
 
     def gatherings(self, batch: Batch) -> Iterable[Gathering]:
-        for friends, pod in {self._friends(pod): pod for pod in batch.pods if self.concerns(pod)}.items():
-            classes = list(batch.weights(friends))
+        for attractors, pod in {
+            self._attractors(pod): pod for pod in batch.pods if self.concerns(pod)
+        }.items():
+            classes = list(batch.weights(attractors))
             alike = all(
                 batch.classes[pod_class][0].profile.affinity == pod.profile.affinity for pod_class in classes
             )
@@ -341,7 +348,7 @@ class PodAffinity(Rule):
                 yield from (Gathering(topology, classes) for topology in self.topologies(pod))
 
     def watches(self, pod: Pod) -> Sequence[Measure]:
-        return [self._friends(pod)]
+        return [self._attractors(pod)]
 
     counts_elsewhere = watches
 
@@ -356,14 +363,16 @@ class PodAffinity(Rule):
         for pod_class, pod in enumerate(removal.pods):
             if not self.concerns(pod):
                 continue
-            friends, topologies = self._friends(pod), self.topologies(pod)
+            attractors, topologies = self._attractors(pod), self.topologies(pod)
             covered = np.flatnonzero(np.any([topology.covers for topology in topologies], axis=0)).tolist()
-            own = friends.weigh(pod)
-            is_first = bool(own) and smt.at_most(removal.staying(friends, covered), 0)
+            own = attractors.weigh(pod)
+            is_first = bool(own) and smt.at_most(removal.staying(attractors, covered), 0)
             is_first = removal.script.statement(f"{pod.name} may be the first", is_first)
             for topology in topologies:
                 yield removal.only_within([pod_class], topology)
-                for members, total in zip(topology.members, removal.totals(friends, topology), strict=True):
+                for members, total in zip(
+                    topology.members, removal.totals(attractors, topology), strict=True
+                ):
                     is_met = smt.any_of([is_first, smt.at_most(own + 1, total)])
                     yield smt.implies(smt.positive(removal.arrivals([pod_class], members)), is_met)
 
@@ -373,21 +382,21 @@ class PodAffinity(Rule):
     def node_symmetry(self, batch: Batch) -> Iterable[Column]:
         for pod in filter(self.concerns, batch.pods):
             for topology in self.topologies(pod):
-                yield topology.symmetry(batch.start.tally(self._friends(pod), topology).counts)
+                yield topology.symmetry(batch.start.tally(self._attractors(pod), topology).counts)
 
     def caveats(self, pods: Sequence[Pod]) -> Iterable[str]:
         return _namespace_caveats(self.census, [term for pod in pods for term in pod.profile.affinity])
 
     def _is_first(self, pod: Pod, state: State) -> bool:
-        friends = self._friends(pod)
-        return bool(friends.weigh(pod)) and not any(
-            state.tally(friends, t).counts.any() for t in self.topologies(pod)
+        attractors = self._attractors(pod)
+        return bool(attractors.weigh(pod)) and not any(
+            state.tally(attractors, t).counts.any() for t in self.topologies(pod)
         )
 
     def topologies(self, pod: Pod) -> list[Topology]:
         return [self.census.topology(term.topology_key) for term in pod.profile.affinity]
 
-    def _friends(self, pod: Pod) -> Measure:
+    def _attractors(self, pod: Pod) -> Measure:
         terms = pod.profile.affinity
         if terms not in self._measures:
             name = f"pods that match {' and '.join(describe(term.pods) for term in terms)}"

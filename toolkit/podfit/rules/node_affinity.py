@@ -83,7 +83,7 @@ def selected_nodes(census: Census, selector: api.NodeSelector | None) -> Mask:
 
 
 def missing_nodes(census: Census, selector: api.NodeSelector | None) -> Iterator[str]:
-    """The nodes that a selector asks for by name and that do not exist."""
+    """Yields the nodes that a selector asks for by name and that do not exist."""
     for term in selector.node_selector_terms if selector else ():
         named = [name for field in term.match_fields if field.operator == "In" for name in field.values]
         yield from (name for name in named if name not in census.snapshot.node_by_name)
@@ -100,7 +100,7 @@ def not_nodes(stale: Iterable[str]) -> str:
 
 
 def stale_names(census: Census, selector: api.NodeSelector | None) -> str:
-    """`missing_nodes` in words, or nothing."""
+    """Returns `missing_nodes` in words, or an empty text."""
     return not_nodes(missing_nodes(census, selector))
 
 

@@ -98,7 +98,7 @@ class NodeResourcesFit(LocalRule):
         return self._measures[resource]
 
     def _asked(self, pod: Pod, node: Node) -> Iterable[tuple[str, int]]:
-        """Without the resources that this node has as devices, which are DynamicResources' business."""
+        """Returns the pod's requests, less those that this node serves with devices, which DynamicResources tests."""
         if not self._catalog.class_of_resource:
             return pod.profile.requests.items()
         return [item for item in pod.profile.requests.items() if not self._catalog.backs(item[0], node)]

@@ -61,7 +61,7 @@ class PodTopologySpread(Rule):
         super().__init__(snapshot)
         self._affinity = snapshot.derive(NodeAffinity)
         self._peers: dict[PodQuery, Measure] = {}
-        self._twins: dict[Hashable, Measure] = {}
+        self._same_spread: dict[Hashable, Measure] = {}
         self._topologies: dict[Hashable, Topology] = {}
         self._bounds: dict[tuple[Profile, frozenset[Taint]], list[_Bound]] = {}
 
@@ -105,7 +105,7 @@ class PodTopologySpread(Rule):
         return smt.all_of(conditions)
 
     def _skew_terms(self, turn: Turn, bound: _Bound) -> tuple[list[smt.Int], smt.Int]:
-        """Each domain's count, and the floor. A node whose taints are honoured counts only if they are lifted."""
+        """Returns each domain's count and the floor. A node with honoured taints counts only if they are lifted."""
         counts, exists = [], []
         for domain, members in enumerate(bound.topology.members):
             terms, included = [turn.count(bound.peers, bound.topology, domain)], []
@@ -130,8 +130,8 @@ class PodTopologySpread(Rule):
         for bound in self._bound(last.pod, last.batch.start.lifted):
             if not self._switches(bound, last.batch):
                 _, floor = last.once(bound, partial(self._skew_terms, last, bound))
-                twins = self._twins_of(bound, last.batch.start.lifted)
-                count = last.count(twins, bound.topology, bound.topology.domain_of[node.index])
+                same_spread = self._with_same_spread(bound, last.batch.start.lifted)
+                count = last.count(same_spread, bound.topology, bound.topology.domain_of[node.index])
                 conditions.append(smt.at_most(count, smt.total([floor, bound.spread.max_skew])))
         return smt.all_of(conditions)
 
@@ -254,14 +254,14 @@ class PodTopologySpread(Rule):
             self._peers[query].weigh_nominee = lambda p: int(self.snapshot.query_matches(query, p.profile))
         return self._peers[query]
 
-    def _twins_of(self, bound: _Bound, lifted: frozenset[Taint]) -> Measure:
-        if (bound, lifted) not in self._twins:
-            self._twins[bound, lifted] = Measure(
+    def _with_same_spread(self, bound: _Bound, lifted: frozenset[Taint]) -> Measure:
+        if (bound, lifted) not in self._same_spread:
+            self._same_spread[bound, lifted] = Measure(
                 f"{bound.peers.name} and spread alike",
                 lambda pod: bound.peers.weigh(pod) and int(bound in self._bound(pod, lifted)),
                 bound.peers.resident,
             )
-        return self._twins[bound, lifted]
+        return self._same_spread[bound, lifted]
 
     @staticmethod
     def _switches(bound: _Bound, batch: Batch) -> bool:

@@ -95,7 +95,7 @@ class Limit(NamedTuple):
 
 
 def domain_limits(name: str, demand: dict[int, int], topology: Topology, rooms: Ints) -> Iterator[Limit]:
-    """Limits with one room for each domain."""
+    """Yields limits that give each domain its own room."""
     if topology.is_per_node and len(rooms):
         yield Limit(name, demand, np.flatnonzero(topology.covers), rooms)
     else:
@@ -142,7 +142,7 @@ class Turn(Protocol):
     script: Script
 
     def count(self, measure: Measure, topology: Topology, domain: int) -> Int:
-        """The measure's sum over the other pods in a domain."""
+        """Returns the measure's sum over the other pods in a domain."""
 
     def lifted(self, taint: Taint) -> Bool: ...
 

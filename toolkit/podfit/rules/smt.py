@@ -132,7 +132,7 @@ def equal(left: Int, right: Int) -> Bool:
 
 
 def positive(term: Int) -> Bool:
-    """For a term that is never negative."""
+    """States that a term, which must never be negative, is above 0."""
     if isinstance(term, _Count) and not term.constant and min(term.parts.values()) > 0:
         return any_of(term.parts)
     return at_most(1, term)
@@ -152,7 +152,7 @@ class Script:
         return self._declare(phrase, "Int")
 
     def number(self, phrase: str, most: int) -> Int:
-        """A whole number from 0 to `most`. A Boolean stands behind it where that is enough."""
+        """Declares a whole number from 0 to `most`, as a Boolean where that is enough."""
         if most <= 1:
             return choose(self.boolean(phrase), 1) if most else 0
         name = self.integer(phrase)
@@ -160,7 +160,7 @@ class Script:
         return name
 
     def named(self, phrase: str, term: Int) -> Int:
-        """A short stand-in for an integer term that is used often."""
+        """Returns a short name for an integer term that is used often."""
         if isinstance(term, int):
             return term
         if not isinstance(term, _Count):
@@ -169,7 +169,7 @@ class Script:
         return _Count(name, term.parts, term.constant) if len(term.parts) <= _MOST_PARTS else str(name)
 
     def statement(self, phrase: str, term: Bool) -> Bool:
-        """The same for a Boolean term."""
+        """Returns a short name for a Boolean term that is used often."""
         return term if isinstance(term, bool) else self._define(phrase, term, "Bool")
 
     def _define(self, phrase: str, term: str, sort: str) -> str:

@@ -18,7 +18,7 @@ Choices = frozenset[str]
 _MOST_UNIONS = 32
 
 
-class Shelf(NamedTuple):
+class VolumeSet(NamedTuple):
     """A set of volumes. The claims that can take no others must not outnumber them (Hall's condition)."""
 
     storage_class: str
@@ -52,10 +52,10 @@ def suits(volume: api.PersistentVolume, claim: api.PersistentVolumeClaim) -> boo
     return wanted and set(want.access_modes) <= set(have.access_modes)
 
 
-def shelves_for(
+def volume_sets_for(
     census: Census, storage_class: str, claims: Mapping[str, Choices], reach: Callable[[str], Mask]
-) -> list[Shelf]:
-    """For the competing claims of one class, by key."""
+) -> list[VolumeSet]:
+    """Returns the sets of volumes for which these claims of one storage class compete."""
     families = list(dict.fromkeys(claims.values()))
     unions = list(families)
     for union in unions:
@@ -74,7 +74,7 @@ def shelves_for(
 
 
 def by_reach(census: Census, volumes: Choices, reach: Callable[[str], Mask]) -> Topology:
-    """Each domain is named by the volumes that its nodes reach."""
+    """Groups the nodes by the volumes that they reach, which also name the domains."""
     reached: dict[int, list[str]] = defaultdict(list)
     for volume in sorted(volumes):
         for node in np.flatnonzero(reach(volume)).tolist():
@@ -83,16 +83,16 @@ def by_reach(census: Census, volumes: Choices, reach: Callable[[str], Mask]) -> 
 
 
 def new_users(census: Census, name: str, claims: set[str]) -> Measure:
-    """A nominated pod holds no volume."""
+    """Counts the newly placed users of these claims. A nominated pod holds no volume."""
     return Measure(
         name, lambda pod: len(claims.intersection(pod.volumes)), census.zeros(), counts_nominees=False
     )
 
 
-def _shelf(census: Census, storage_class: str, claims: set[str], topology: Topology) -> Shelf:
+def _shelf(census: Census, storage_class: str, claims: set[str], topology: Topology) -> VolumeSet:
     shared = {key for key in claims if len(census.volume_users[key]) > 1}
     volumes = cast("list[tuple[str, ...]]", topology.names)
-    return Shelf(
+    return VolumeSet(
         storage_class,
         new_users(census, f"volumes of {storage_class}", claims - shared),
         [new_users(census, f"new users of {key}", {key}) for key in sorted(shared)],

@@ -29,7 +29,7 @@ class Tally:
         self._least: int | None = None
 
     def at(self, node: int) -> int:
-        """The sum in this node's domain, and 0 for a node in none."""
+        """Returns the sum in this node's domain, or 0 for a node in none."""
         domain = self.topology.domain_of[node]
         return int(self.counts.item(domain)) if domain >= 0 else 0
 
@@ -46,7 +46,7 @@ class Tally:
 
 
 class State:
-    """Changing it checks nothing: `Filters` says what is allowed."""
+    """A state tests none of the steps that it takes: `Filters` says which are allowed."""
 
     def __init__(self, snapshot: Snapshot, lifted: frozenset[Taint] = frozenset()) -> None:
         self.snapshot = snapshot
@@ -65,7 +65,7 @@ class State:
                 self.nominate(pod, snapshot.node_by_name.get(pod.nominated))
 
     def after(self, steps: Sequence[Step] = (), lifted: frozenset[Taint] | None = None) -> "State":
-        """A new state with this one's steps, and then these."""
+        """Returns a new state with this one's steps, and then these."""
         state = State(self.snapshot, self.lifted if lifted is None else lifted)
         for step in (*self.steps, *steps):
             state.take(step)

@@ -54,7 +54,7 @@ class TaintToleration(StaticRule):
         return self.discouraged(pod).astype(int)
 
     def discouraged(self, pod: Pod) -> Mask:
-        """The nodes with a PreferNoSchedule taint that the pod does not tolerate."""
+        """Returns the nodes with a PreferNoSchedule taint that the pod does not tolerate."""
         tolerations = pod.profile.spec.tolerations
         return self.census.once_per_class(
             self._classes,

@@ -19,7 +19,7 @@ from podfit.rules.rule import (
     distinct_columns,
     domain_limits,
 )
-from podfit.rules.spare_volumes import Shelf, new_users
+from podfit.rules.spare_volumes import VolumeSet, new_users
 from podfit.rules.state import State
 from podfit.rules.volume_claims import MAY_RUN_OUT, Binding, Bindings
 
@@ -56,21 +56,29 @@ class VolumeBinding(ClaimRule):
                 if state.tally(users, self.census.everywhere).at(node.index) > here:
                     yield Obstacle(self.name, f"the volume for `{key}` follows another pod that uses it")
         shortages = {
-            s.storage_class: o for s in self._shelves_of(pod) if (o := self._shortage(s, pod, node, state))
+            s.storage_class: o
+            for s in self._volume_sets_of(pod)
+            if (o := self._shortage(s, pod, node, state))
         }
         yield from shortages.values()
 
-    def _shortage(self, shelf: Shelf, pod: Pod, node: Node, state: State) -> Obstacle | None:
-        domain = shelf.topology.domain_of[node.index]
+    def _shortage(self, volume_set: VolumeSet, pod: Pod, node: Node, state: State) -> Obstacle | None:
+        domain = volume_set.topology.domain_of[node.index]
         if domain < 0:
             return None
-        untaken = [users for users in shelf.shared if not state.tally(users, shelf.topology).at(node.index)]
-        wanted = sum(measure.weigh(pod) for measure in (shelf.takers, *untaken))
-        taken = state.tally(shelf.takers, shelf.topology).at(node.index) + len(shelf.shared) - len(untaken)
-        left = shelf.stock.item(domain) - taken
+        untaken = [
+            users for users in volume_set.shared if not state.tally(users, volume_set.topology).at(node.index)
+        ]
+        wanted = sum(measure.weigh(pod) for measure in (volume_set.takers, *untaken))
+        taken = (
+            state.tally(volume_set.takers, volume_set.topology).at(node.index)
+            + len(volume_set.shared)
+            - len(untaken)
+        )
+        left = volume_set.stock.item(domain) - taken
         if wanted <= left:
             return None
-        cause = f"too few volumes of the class `{shelf.storage_class}` are available"
+        cause = f"too few volumes of the class `{volume_set.storage_class}` are available"
         return Obstacle(self.name, cause, f"it needs {wanted}, with {counted(left, 'suitable volume')} left")
 
     def formula(self, turn: Turn, node: Node) -> smt.Bool:
@@ -82,13 +90,14 @@ class VolumeBinding(ClaimRule):
                 users = self._users_of(key)
                 here = turn.count(users, binding.follows, binding.follows.domain_of[node.index])
                 conditions.append(smt.at_most(turn.count(users, self.census.everywhere, 0), here))
-        for shelf in self._shelves_of(turn.pod):
-            where = shelf.topology, shelf.topology.domain_of[node.index]
-            taken = [turn.count(shelf.takers, *where), shelf.takers.weigh(turn.pod)]
+        for volume_set in self._volume_sets_of(turn.pod):
+            where = volume_set.topology, volume_set.topology.domain_of[node.index]
+            taken = [turn.count(volume_set.takers, *where), volume_set.takers.weigh(turn.pod)]
             taken += [
-                u.weigh(turn.pod) or smt.choose(smt.positive(turn.count(u, *where)), 1) for u in shelf.shared
+                u.weigh(turn.pod) or smt.choose(smt.positive(turn.count(u, *where)), 1)
+                for u in volume_set.shared
             ]
-            conditions.append(smt.at_most(smt.total(taken), shelf.stock.item(where[1])))
+            conditions.append(smt.at_most(smt.total(taken), volume_set.stock.item(where[1])))
         return smt.all_of(conditions)
 
     def depends_on(self, pod: Pod) -> Elsewhere:
@@ -96,22 +105,24 @@ class VolumeBinding(ClaimRule):
 
     def has_exact_limits(self, pod: Pod) -> bool:
         follows = any(binding.follows and self._bindings.is_shared(key) for key, binding in self._of(pod))
-        return not (follows or self._shelves_of(pod))
+        return not (follows or self._volume_sets_of(pod))
 
     def eligible(self, pod: Pod, state: State) -> Mask:
         return np.asarray(np.all([binding.nodes for _, binding in self._of(pod)], axis=0))
 
     def limits(self, batch: Batch) -> Iterable[Limit]:
-        for shelf in self._bindings.shelves:
-            if demand := batch.weights(shelf.takers):
-                rooms = np.maximum(shelf.stock - batch.start.tally(shelf.takers, shelf.topology).counts, 0)
-                yield from domain_limits(shelf.takers.name, demand, shelf.topology, rooms)
+        for volume_set in self._bindings.volume_sets:
+            if demand := batch.weights(volume_set.takers):
+                rooms = np.maximum(
+                    volume_set.stock - batch.start.tally(volume_set.takers, volume_set.topology).counts, 0
+                )
+                yield from domain_limits(volume_set.takers.name, demand, volume_set.topology, rooms)
 
     def node_symmetry(self, batch: Batch) -> Iterable[Column]:
-        for shelf in self._bindings.shelves:
-            yield shelf.topology.symmetry(shelf.stock)
-            for measure in (shelf.takers, *shelf.shared):
-                yield shelf.topology.symmetry(batch.start.tally(measure, shelf.topology).counts)
+        for volume_set in self._bindings.volume_sets:
+            yield volume_set.topology.symmetry(volume_set.stock)
+            for measure in (volume_set.takers, *volume_set.shared):
+                yield volume_set.topology.symmetry(batch.start.tally(measure, volume_set.topology).counts)
         for key, follows in {(key, b.follows) for pod in batch.pods for key, b in self._of(pod) if b.follows}:
             yield follows.symmetry(batch.start.tally(self._users_of(key), follows).counts)
 
@@ -123,13 +134,15 @@ class VolumeBinding(ClaimRule):
     def caveats(self, pods: Sequence[Pod]) -> Iterable[str]:
         for pod in pods:
             yield from (binding.caveat for _, binding in self._of(pod) if binding.caveat)
-            yield from (MAY_RUN_OUT.format(s.storage_class) for s in self._shelves_of(pod) if not s.is_exact)
+            yield from (
+                MAY_RUN_OUT.format(s.storage_class) for s in self._volume_sets_of(pod) if not s.is_exact
+            )
 
     def _of(self, pod: Pod) -> Iterator[tuple[str, Binding]]:
         return ((key, binding) for key in dict.fromkeys(pod.volumes) for binding in self._bindings.of(key))
 
-    def _shelves_of(self, pod: Pod) -> list[Shelf]:
-        return [shelf for shelf in self._bindings.shelves if shelf.concerns(pod)]
+    def _volume_sets_of(self, pod: Pod) -> list[VolumeSet]:
+        return [volume_set for volume_set in self._bindings.volume_sets if volume_set.concerns(pod)]
 
     def _users_of(self, key: str) -> Measure:
         if key not in self._users:

@@ -14,11 +14,11 @@ from podfit.rules.census import Census, Mask, Topology
 from podfit.rules.node_affinity import not_nodes, selected_nodes, stale_names
 from podfit.rules.spare_volumes import (
     Choices,
-    Shelf,
+    VolumeSet,
     by_reach,
     is_large_enough,
-    shelves_for,
     suits,
+    volume_sets_for,
 )
 
 _ZONE_LABELS = {
@@ -52,7 +52,7 @@ def class_name(claim: api.PersistentVolumeClaim) -> str:
 
 
 class Bindings:
-    """Get it with `snapshot.derive(Bindings)`."""
+    """Where each volume claim can be used. Get it with `snapshot.derive(Bindings)`."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot, self.census = snapshot, snapshot.derive(Census)
@@ -210,16 +210,16 @@ class Bindings:
         return spare
 
     @cached_property
-    def shelves(self) -> list[Shelf]:
+    def volume_sets(self) -> list[VolumeSet]:
         competing: dict[str, dict[str, Choices]] = defaultdict(dict)
         for key in self.census.volume_users if self._spare else ():
             claim = self.snapshot.volume_claims.get(key)
             if claim and not claim.spec.volume_name and (choices := self.of(key)[0].choices):
                 competing[class_name(claim)][key] = choices
         return [
-            shelf
+            volume_set
             for name, claims in competing.items()
-            for shelf in shelves_for(self.census, name, claims, self._reach_of)
+            for volume_set in volume_sets_for(self.census, name, claims, self._reach_of)
         ]
 
 

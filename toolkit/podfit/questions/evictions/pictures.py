@@ -9,7 +9,7 @@ _UNITS = (("days", 86_400), ("hours", 3_600), ("minutes", 60), ("seconds", 1))
 
 
 def duration(seconds: float) -> str:
-    """In its two largest units: `4m 10s`, `2d 3h`."""
+    """Words a duration in its two largest units: `4m 10s`, `2d 3h`."""
     left, parts = max(round(seconds), 1), list[str]()
     for name, size in _UNITS:
         count, left = divmod(left, size)
@@ -18,7 +18,7 @@ def duration(seconds: float) -> str:
 
 
 def eviction_blocks(pods: pl.DataFrame) -> list[Block]:
-    """`pods` is the frame of `evictions`."""
+    """Returns the charts and tables for the `pods` frame of `evictions`."""
     if pods.is_empty():
         return []
     rows = (

@@ -78,7 +78,7 @@ class Sharing:
                 )
 
     def carried(self, row: Row, source: int, target: int) -> Row | None:
-        """The row of `source` as `target` would have it, or None if its words cannot be carried over."""
+        """Returns the row of `source` as `target` would have it, or None if its words cannot be carried over."""
         if source not in self._lost:
             return row
         here, there = self._lost[source], self._lost[target]
@@ -97,7 +97,7 @@ class Sharing:
 
 
 def _unsimulated(row: Row) -> Row:
-    """The scheduler breaks ties by order, so what it did in one scenario it need not do in an equivalent one."""
+    """Drops what the scheduler did: it breaks ties by order, so it may differ in an equivalent scenario."""
     if row.get("unplaced") != [] or row.get("placed", 0) < 2:
         return row
     hint = f"{_GREED} and may miss this placement. `simulate` says what it does."

@@ -4,6 +4,9 @@ A group's form is its nodes, slices, pods and claims with numbers in place of th
 have the same form, and nothing else in the cluster has one of those names, then swapping the names maps the
 cluster to itself, and the loss of one group to the loss of the other. Whatever is not known here to be a name,
 or to be unread, stays in the form as it is: a new field can only make fewer groups alike.
+
+`solve.core.symmetry` cannot serve here. It compares nodes for one set of pods, while a shared row must also hold for
+what controllers and edits do, and needs the renaming itself to put its sentences into another group's names.
 """
 
 import re
@@ -48,7 +51,7 @@ class Form(NamedTuple):
 def forms_of(
     snapshots: Sequence[Snapshot], groups: Mapping[str, Sequence[str]], asked: Any
 ) -> dict[str, Form]:
-    """The forms of those of the disjoint groups whose names occur nowhere else, `asked` included.
+    """Returns the form of each group whose names occur neither elsewhere in the cluster nor in `asked`.
 
     One renaming serves all of the snapshots.
     """
@@ -74,7 +77,7 @@ def forms_of(
 
 
 def words_in(texts: Iterable[str]) -> set[str]:
-    """Each text whole, and whatever in it could be a name."""
+    """Returns each text whole, and each word in it that could be a name."""
     whole = set(texts)
     return whole | {word.strip(".") for text in whole for word in _BETWEEN_WORDS.split(text)}
 
@@ -114,7 +117,7 @@ class _Reading:
         return key in self._texts or key in POOL_LABELS or key.startswith(_TOPOLOGY_PREFIXES)
 
     def is_name(self, key: str, value: str) -> bool:
-        """Whether the value only says which group this is, as a hostname does."""
+        """Says whether the value only tells which group this is, as a hostname does."""
         return len(self._carriers[key, value]) == 1 and key not in self._compared
 
     def reads_attribute(self, name: str) -> bool:
@@ -155,7 +158,7 @@ class _Parts:
                 self.wide_pools.append((piece.spec.driver, piece.spec.pool.name))
 
     def _goes_by_name(self, pod: Pod) -> bool:
-        """Whether a controller derives something from its name, or a quota takes it in the order of names."""
+        """Says whether a controller derives something from the pod's name, or a quota takes pods in name order."""
         store, stem = self.snapshot.store, pod.name.rpartition("-")[0]
         return (
             any(kind.stable_names and stem in store.of(kind) for kind in KINDS)
@@ -165,7 +168,7 @@ class _Parts:
         )
 
     def rest(self) -> list[Any]:
-        """All that is in no group's form."""
+        """Lists the objects that are in no group's form."""
         snapshot, tied = (
             self.snapshot,
             api.Node | api.Pod | api.ResourceSlice | api.ResourceClaim | api.CSINode,

@@ -200,7 +200,7 @@ class _Counts(Master[str]):
         """Yields counts of the devices that are reserved beyond those held, and keeps other claims off them all."""
         space, problem = self._space, self._encoding.problem
         rule, nodes = problem.filters.devices, problem.snapshot.nodes
-        for lot in self._encoding.devices.lots.values():
+        for lot in self._encoding.devices.groups.values():
             own, foreign, device = [], [], lot.devices[0]
             for take in lot.takes:
                 claim = rule.open_wants(take.unit.pods[0], nodes[take.node], problem.start)[take.claim].claim

@@ -19,7 +19,7 @@ _LAST_RELEASE_THAT_ADDS_INIT_DEVICES = 34
 
 
 class Caveats:
-    """Get it with `snapshot.derive(Caveats)`."""
+    """What podfit cannot be sure of about devices. Get it with `snapshot.derive(Caveats)`."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot, self._catalog = snapshot, snapshot.derive(Catalog)
@@ -84,7 +84,7 @@ class Caveats:
 
     @cached_property
     def of_devices(self) -> list[str]:
-        """For any answer about a pod that claims devices."""
+        """The caveats for any answer about a pod that claims devices."""
         inventory = self._catalog.inventory
         found = sorted({f"Not used: {problem}." for problem in inventory.unusable.values()})
         if found and self._release is not None and self._release <= _LAST_RELEASE_THAT_USES_ANY_POOL:

@@ -18,18 +18,18 @@ from podfit.rules.dynamic_resources.rule import DynamicResources
 from podfit.rules.rule import Batch, Unit
 
 
-class Board(Protocol):
+class Variables(Protocol):
     batch: Batch
     script: smt.Script
 
     def precedes(self, first: Unit, second: Unit) -> smt.Bool:
-        """Whether the first is placed, and before the second."""
+        """States that the first unit is placed, and before the second."""
 
     def lifted(self, taint: Taint) -> smt.Bool: ...
 
 
 @dataclass(eq=False)
-class _Lot:
+class _Group:
     """Devices that no claim of the batch can tell apart."""
 
     devices: list[Device] = field(default_factory=list)
@@ -45,22 +45,22 @@ class _Take:
     turn: tuple[int, int]
     """Orders the requests of one pod."""
     alternative: Alternative
-    lot: _Lot
+    group: _Group
     count: smt.Int
 
 
 class DeviceFormula:
-    def __init__(self, rule: DynamicResources, board: Board, units: Sequence[Unit]) -> None:
-        self._rule, self._board, self._script = rule, board, board.script
-        self._catalog, self._start = rule.catalog, board.batch.start
+    def __init__(self, rule: DynamicResources, variables: Variables, units: Sequence[Unit]) -> None:
+        self._rule, self._variables, self._script = rule, variables, variables.script
+        self._catalog, self._start = rule.catalog, variables.batch.start
         self._units = units
         needs = dict.fromkeys(want.need for unit in self._units for want in rule.every_want(unit.pods[0]))
         self._alternatives = list(
             {(a.selection, a.tolerations, a.admin): a for n in needs for a in n.alternatives}.values()
         )
         self._constraints = list({c.attribute: c for need in needs for c in need.constraints}.values())
-        self.lots: dict[Hashable, _Lot] = {}
-        self._lot_of: dict[Device, _Lot] = {}
+        self.groups: dict[Hashable, _Group] = {}
+        self._group_of: dict[Device, _Group] = {}
         self._takes: dict[tuple[Unit, int], list[_Take]] = defaultdict(list)
         self.uses: dict[tuple[Unit, int, int], dict[Alternative, smt.Int]] = defaultdict(dict)
         """For a unit, a node and the place of a claim: how many of the pods use each alternative."""
@@ -71,7 +71,7 @@ class DeviceFormula:
                     self._sharers[want.claim].append(unit)
         for unit in self._units:
             self._allocate(unit)
-        self._limit_lots()
+        self._limit_groups()
         self._limit_stocks()
         self._reach_shared_claims()
 
@@ -81,7 +81,7 @@ class DeviceFormula:
     def _allocate(self, unit: Unit) -> None:
         is_first = {
             claim: smt.negate(
-                smt.any_of(self._board.precedes(other, unit) for other in users if other is not unit)
+                smt.any_of(self._variables.precedes(other, unit) for other in users if other is not unit)
             )
             for claim, users in self._sharers.items()
             if unit in users
@@ -98,26 +98,26 @@ class DeviceFormula:
 
     def _allocate_claim(self, unit: Unit, node: int, place: int, want: Want, active: smt.Int) -> None:
         where, takes = f"{unit.name} on {self._catalog.snapshot.nodes[node].name}", []
-        most = min(len(unit.pods), self._board.batch.most.item(unit.pod_class, node))
+        most = min(len(unit.pods), self._variables.batch.most.item(unit.pod_class, node))
         is_open = not self._catalog.stalled_by(want.need, node)
         for position, request in enumerate(want.need.requests):
-            options = {a: lots for a in request if is_open and (lots := self._lots_for(a, node))}
+            options = {a: groups for a in request if is_open and (groups := self._groups_for(a, node))}
             uses = dict.fromkeys(options, active)
             if len(options) > 1:
                 uses = {a: self._script.number(f"{where} uses {a.name}", most) for a in options}
             self._script.require(smt.equal(smt.total(uses.values()), active))
             self.uses[unit, node, place] |= uses
-            for alternative, lots in options.items():
-                counts = self._counts(where, alternative, lots, uses[alternative], most)
+            for alternative, groups in options.items():
+                counts = self._counts(where, alternative, groups, uses[alternative], most)
                 takes += [
-                    _Take(unit, node, place, (place, position), alternative, lot, n)
-                    for lot, n in counts.items()
+                    _Take(unit, node, place, (place, position), alternative, group, n)
+                    for group, n in counts.items()
                 ]
         for take in takes:
-            take.lot.takes.append(take)
-            bars = barring(take.lot.devices[0].taints, take.alternative.tolerations)
+            take.group.takes.append(take)
+            bars = barring(take.group.devices[0].taints, take.alternative.tolerations)
             self._script.require(
-                smt.implies(smt.positive(take.count), smt.all_of(map(self._board.lifted, bars)))
+                smt.implies(smt.positive(take.count), smt.all_of(map(self._variables.lifted, bars)))
             )
         for constraint in want.need.constraints:
             self._constrain(where, constraint, [t for t in takes if t.alternative.name in constraint.scope])
@@ -126,53 +126,53 @@ class DeviceFormula:
         self._takes[unit, node] += takes
 
     def _counts(
-        self, where: str, alternative: Alternative, lots: Sequence[_Lot], uses: smt.Int, most: int
-    ) -> dict[_Lot, smt.Int]:
-        if alternative.amount is None or len(lots) == 1:
-            return {lot: smt.times(alternative.amount or len(lot.devices), uses) for lot in lots}
+        self, where: str, alternative: Alternative, groups: Sequence[_Group], uses: smt.Int, most: int
+    ) -> dict[_Group, smt.Int]:
+        if alternative.amount is None or len(groups) == 1:
+            return {group: smt.times(alternative.amount or len(group.devices), uses) for group in groups}
         counts = {}
-        for lot in lots:
-            first, size = lot.devices[0], len(lot.devices)
+        for group in groups:
+            first, size = group.devices[0], len(group.devices)
             ceiling = most if first.shareable else min(size, most * alternative.amount)
-            counts[lot] = self._script.number(
+            counts[group] = self._script.number(
                 f"{where} takes {first.id} or its like for {alternative.name}", ceiling
             )
             if first.shareable:
-                self._script.require(smt.at_most(counts[lot], uses))
+                self._script.require(smt.at_most(counts[group], uses))
         self._script.require(smt.equal(smt.total(counts.values()), smt.times(alternative.amount, uses)))
         return counts
 
-    def _lots_for(self, alternative: Alternative, node: int) -> list[_Lot]:
-        """Empty where the node has too few devices for the alternative."""
+    def _groups_for(self, alternative: Alternative, node: int) -> list[_Group]:
+        """Returns the groups that the alternative can take from, or none if the node has too few devices."""
         for device in self._catalog.inventory.on_node[node]:
-            if device not in self._lot_of:
-                self._lot_of[device] = self.lots.setdefault(self._likeness(device), _Lot())
-                self._lot_of[device].devices.append(device)
+            if device not in self._group_of:
+                self._group_of[device] = self.groups.setdefault(self._signature(device), _Group())
+                self._group_of[device].devices.append(device)
         selected = self._catalog.selected(alternative.selection, node)
         usable = [device for device in selected if self._may_take(alternative, device)]
         enough = len(usable) >= (alternative.amount or len(selected))
-        return list(dict.fromkeys(self._lot_of[device] for device in usable)) if enough else []
+        return list(dict.fromkeys(self._group_of[device] for device in usable)) if enough else []
 
     def _may_take(self, alternative: Alternative, device: Device) -> bool:
         return self._start.ledger.is_available(alternative, device) and not is_barred(
             alternative, device, self._start.lifted
         )
 
-    def _likeness(self, device: Device) -> Hashable:
+    def _signature(self, device: Device) -> Hashable:
         selecting = [a for a in self._alternatives if self._catalog.verdict(a.selection, device) is True]
         if device.shareable or device.counters or any(alternative.admin for alternative in selecting):
             return device
         return (
             (device.driver, device.pool, device.slice_name, device.nodes, device.source.binds_to_node),
             tuple((alternative, self._may_take(alternative, device)) for alternative in selecting),
-            tuple(taint for taint in device.taints if taint in self._board.batch.switchable),
+            tuple(taint for taint in device.taints if taint in self._variables.batch.switchable),
             tuple(constraint.values(device) for constraint in self._constraints),
         )
 
     def _constrain(self, where: str, constraint: Constraint, takes: Sequence[_Take]) -> None:
         by_value: dict[Hashable, list[_Take]] = defaultdict(list)
         for take in takes:
-            values = constraint.values(take.lot.devices[0])
+            values = constraint.values(take.group.devices[0])
             self._script.require(bool(values) or smt.at_most(take.count, 0))
             for value in sorted(values, key=str):
                 by_value[value].append(take)
@@ -192,20 +192,20 @@ class DeviceFormula:
         for first, second in combinations(takes, 2):
             after_admin = first.alternative.admin and not second.alternative.admin
             if (
-                first.lot is second.lot
-                and not first.lot.devices[0].shareable
+                first.group is second.group
+                and not first.group.devices[0].shareable
                 and (first.claim == second.claim or after_admin)
             ):
                 self._script.require(smt.at_most(smt.total([first.count, second.count]), 1))
 
-    def _limit_lots(self) -> None:
+    def _limit_groups(self) -> None:
         # An outdated slice that is still in force can list a device that the newer one lists too.
         by_id: dict[str, list[smt.Int]] = defaultdict(list)
-        for lot in self.lots.values():
-            if not lot.devices[0].shareable:
-                taken = [take.count for take in lot.takes if not take.alternative.admin]
-                self._script.require(smt.at_most(smt.total(taken), len(lot.devices)))
-                by_id[lot.devices[0].id] += [smt.total(taken)] if len(lot.devices) == 1 else []
+        for group in self.groups.values():
+            if not group.devices[0].shareable:
+                taken = [take.count for take in group.takes if not take.alternative.admin]
+                self._script.require(smt.at_most(smt.total(taken), len(group.devices)))
+                by_id[group.devices[0].id] += [smt.total(taken)] if len(group.devices) == 1 else []
         for counts in by_id.values():
             if len(counts) > 1:
                 self._script.require(smt.at_most(smt.total(counts), 1))
@@ -222,20 +222,20 @@ class DeviceFormula:
     def _limit_stocks_at_turn(self, unit: Unit, own: Sequence[_Take]) -> None:
         """Admin access draws on counters while its pod is being allocated, and not afterwards."""
         drawn = self._drawn(
-            lambda t: t.unit is unit or (not t.alternative.admin and self._board.precedes(t.unit, unit))
+            lambda t: t.unit is unit or (not t.alternative.admin and self._variables.precedes(t.unit, unit))
         )
         for take in own:
-            stocks = [stock for stock, _ in self._start.ledger.draws(take.alternative, take.lot.devices[0])]
+            stocks = [stock for stock, _ in self._start.ledger.draws(take.alternative, take.group.devices[0])]
             within = (smt.at_most(drawn[stock], self._start.ledger.room(stock)) for stock in stocks)
             self._script.require(smt.implies(smt.positive(take.count), smt.all_of(within)))
 
     def _drawn(self, counts: Callable[[_Take], smt.Bool]) -> dict[Stock, smt.Int]:
         terms: dict[Stock, list[smt.Int]] = defaultdict(list)
-        for lot in self.lots.values():
-            device = lot.devices[0]
+        for group in self.groups.values():
+            device = group.devices[0]
             if not (device.counters or device.shareable):
                 continue
-            taken = [(take, smt.choose(counts(take), take.count)) for take in lot.takes]
+            taken = [(take, smt.choose(counts(take), take.count)) for take in group.takes]
             times = smt.total(count for _, count in taken)
             if device.shareable:
                 times = 0 if self._start.ledger.is_used(device) else smt.choose(smt.positive(times), 1)
@@ -261,7 +261,7 @@ class DeviceFormula:
             }
             for take in self._takes_of(claim, users):
                 tick()
-                device = take.lot.devices[0]
+                device = take.group.devices[0]
                 reach = {take.node} if device.source.binds_to_node else device.nodes
                 elsewhere = smt.any_of(used for node, used in in_use.items() if node not in reach)
                 self._script.require(smt.implies(smt.positive(take.count), smt.negate(elsewhere)))
@@ -277,10 +277,14 @@ class DeviceFormula:
         return [smt.times(a.rank, count) for uses in self.uses.values() for a, count in uses.items()]
 
     def around(self, pod: Pod, node: Node) -> tuple[list[tuple[Unit, smt.Int]], list[Taint]]:
-        """The counts, each with its unit, and the taints on which the pod's search on this node depends."""
+        """Returns the counts, each with its unit, and the taints that the pod's search on this node depends on."""
         pools = {(device.driver, device.pool) for device in self._catalog.inventory.on_node[node.index]}
-        lots = [lot for lot in self.lots.values() if (lot.devices[0].driver, lot.devices[0].pool) in pools]
-        counts = [(take.unit, take.count) for lot in lots for take in lot.takes]
+        groups = [
+            group
+            for group in self.groups.values()
+            if (group.devices[0].driver, group.devices[0].pool) in pools
+        ]
+        counts = [(take.unit, take.count) for group in groups for take in group.takes]
         for claim in filter(self._sharers.__contains__, pod.claims):
             counts += [(take.unit, take.count) for take in self._takes_of(claim, self._sharers[claim])]
         return counts, [
@@ -288,21 +292,21 @@ class DeviceFormula:
         ]
 
     def picks(
-        self, seated: Mapping[tuple[Unit, int], Sequence[Pod]], value: Callable[[smt.Int], int]
+        self, assigned: Mapping[tuple[Unit, int], Sequence[Pod]], value: Callable[[smt.Int], int]
     ) -> dict[Pod, list[Pick]]:
-        """Hands out devices as a model counts them. `seated` has each unit's pods on each node."""
+        """Hands out devices as a model counts them. `assigned` has each unit's pods on each node."""
         picks: dict[Pod, list[Pick]] = defaultdict(list)
-        spare = {lot: iter(lot.devices) for lot in self.lots.values()}
-        for (unit, node), pods in seated.items():
+        spare = {group: iter(group.devices) for group in self.groups.values()}
+        for (unit, node), pods in assigned.items():
             queues: dict[tuple[int, int], Iterator[Pod]] = {}
-            dealt: dict[tuple[tuple[int, int], Alternative], list[Device]] = defaultdict(list)
+            handed: dict[tuple[tuple[int, int], Alternative], list[Device]] = defaultdict(list)
             for take in self._takes.get((unit, node), ()):
-                first = take.lot.devices[0]
+                first = take.group.devices[0]
                 reusable = first.shareable or take.alternative.admin
-                dealt[take.turn, take.alternative] += [
-                    first if reusable else next(spare[take.lot]) for _ in range(value(take.count))
+                handed[take.turn, take.alternative] += [
+                    first if reusable else next(spare[take.group]) for _ in range(value(take.count))
                 ]
-            for (turn, alternative), devices in dealt.items():
+            for (turn, alternative), devices in handed.items():
                 users = value(self.uses[unit, node, turn[0]][alternative])
                 # Dealing in turn keeps one pod from getting a shareable device twice.
                 for offset in range(users):

@@ -72,7 +72,7 @@ class Layouts:
             *selected,
         )
 
-    def likeness(self) -> list[Hashable]:
+    def symmetry(self) -> list[Hashable]:
         """Devices that other nodes reach too, and taints that can be switched, set a node apart."""
         return [
             (
@@ -154,7 +154,7 @@ class Layouts:
             yield from self._spanning_limits(pods, list(classes.values()))
 
     def _stocks(self, requests: Sequence[_Request]) -> Iterator[tuple[str, _Cost, int]]:
-        """Ways to add up what is taken: devices of a set, counters of one name, capacities of one name."""
+        """Lists ways to add up what is taken: devices of a set, counters of one name, capacities of one name."""
         ledger = self._start.ledger
         sets = [frozenset(d for _, usable in request for d in usable) for request in requests]
         sets += [frozenset(usable) for request in requests for _, usable in request]
@@ -214,7 +214,7 @@ def _one_if_among(ids: set[str]) -> _Cost:
 
 
 def _least_cost(requests: Sequence[_Request], cost: _Cost) -> int:
-    """The least that serving each request can cost. Admin access takes nothing."""
+    """Returns the least that serving each request can cost. Admin access takes nothing."""
     return sum(
         min(
             (

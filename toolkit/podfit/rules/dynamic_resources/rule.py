@@ -72,11 +72,11 @@ class DynamicResources(ClaimRule):
         )
 
     def allocate(self, pod: Pod, node: Node, state: State) -> tuple[Pick, ...] | None:
-        """The devices that kube-scheduler would give the pod on this node, or None."""
+        """Returns the devices that kube-scheduler would give the pod on this node, or None."""
         return self.allocator(pod, node, state).first_fit() if self.can_use_claims(pod, node, state) else None
 
     def can_use_claims(self, pod: Pod, node: Node, state: State) -> bool:
-        """Everything but the search for devices."""
+        """Runs every test of this rule but the search for devices."""
         return next(self._claim_obstacles(pod, node, state), None) is None
 
     def passes(self, pod: Pod, node: Node, state: State) -> bool:
@@ -109,7 +109,7 @@ class DynamicResources(ClaimRule):
                 )
 
     def _faults(self, pod: Pod) -> list[str]:
-        """What keeps the pod off every node."""
+        """Lists what keeps the pod off every node."""
         faults = []
         for key in pod.claims:
             claim = self.snapshot.claims.get(key)
@@ -145,7 +145,7 @@ class DynamicResources(ClaimRule):
         return mask
 
     def best_ranks(self, pod: Pod, batch: Batch) -> Ints:
-        """For each node, a floor on the sum of the ranks that the pod gets there, or -1 where it gets no devices."""
+        """Returns a lower bound on the pod's sum of ranks on each node, or -1 where it gets no devices."""
         return self.layouts(batch).best_ranks(pod)
 
     def limits(self, batch: Batch) -> Iterable[Limit]:
@@ -169,7 +169,7 @@ class DynamicResources(ClaimRule):
         return [*shared, self._claimants] if admin and self.catalog.inventory.room else shared
 
     def node_symmetry(self, batch: Batch) -> Iterable[Column]:
-        return [self.layouts(batch).likeness()] if any(map(self.concerns, batch.pods)) else ()
+        return [self.layouts(batch).symmetry()] if any(map(self.concerns, batch.pods)) else ()
 
     def needs_own_variables(self, pod: Pod) -> bool:
         """With these needs, counts for many pods might not split into one valid allocation for each."""
@@ -201,7 +201,7 @@ class DynamicResources(ClaimRule):
         return any(self.catalog.failure_of(w.need) or w.need.may_overflow for w in self.every_want(pod))
 
     def error(self, pod: Pod, node: Node, state: State) -> Obstacle | None:
-        """What kube-scheduler treats as an error on this node, and not as a lack of room."""
+        """Returns what kube-scheduler treats as an error on this node, and not as a lack of room."""
         wants = self.open_wants(pod, node, state)
         for want in wants:
             if problem := self._request_error(want, node):
@@ -241,7 +241,7 @@ class DynamicResources(ClaimRule):
         ]
 
     def _crowded(self, pod: Pod) -> list[tuple[str, int]]:
-        """The pod's claims that have more would-be users than places, each with its places."""
+        """Lists the pod's claims that have more would-be users than places, each with its number of places."""
         crowded = []
         for key in filter(self.snapshot.claims.__contains__, pod.claims):
             reserved = self.snapshot.claims[key].status.reserved_for

@@ -27,7 +27,7 @@ _BOXED = r"""\((?:quantity|semver)\(["']([^"']+)["']\)\)"""
 
 
 def noun(device_class: str) -> str:
-    """Not every device is a GPU."""
+    """Returns the word for these devices, since not every device is a GPU."""
     words = re.split(r"[^a-z]+", device_class)
     return "GPU" if "gpu" in words else "NIC" if "nic" in words else f"`{device_class}` device"
 
@@ -37,7 +37,7 @@ def _amount(thousandths: int) -> str:
 
 
 def _condition(expression: str) -> str:
-    """The commonest selectors in short. Any other is quoted."""
+    """Words the commonest selectors in short, and quotes any other."""
     parts = []
     for clause in " ".join(expression.split()).split(" && "):
         if found := re.fullmatch(rf"""{_FIELD} ?== ?["']?([\w .-]+)["']?""", clause):
