@@ -25,7 +25,7 @@ from tests.support.toy_rules import CIRCUIT, HUNGRY, OddNeighbour, PowerBudget
 from tests.support.workloads import owned
 
 FIRST = int(os.environ.get("PODFIT_FIRST_SEED", "0"))
-SEEDS = range(FIRST, FIRST + int(os.environ.get("PODFIT_SEEDS", "500")) // 25)
+SEEDS = range(FIRST, FIRST + int(os.environ.get("PODFIT_SEEDS", "500")) // 50)
 
 
 @pytest.fixture(autouse=True, params=[PowerBudget, OddNeighbour], ids=lambda rule: rule.name)

@@ -28,7 +28,7 @@ from podfit.rules.rule import (
     Turn,
 )
 from podfit.rules.state import State
-from podfit.workloads.gaps import minor_release
+from podfit.workloads.caveats.input import minor_release
 
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _LAST_RELEASE_WITH_NEGATION_FAULT = 36
