@@ -22,7 +22,7 @@ class Section(api.Part, frozen=True):
     allowed: ClassVar[Allowed] = {}
     """The values that a field may have, or a check that raises an InputError."""
     unread: ClassVar[str] = ""
-    """The fields that cannot change where a pod fits."""
+    """The fields that cannot change where a pod fits. A built-in kind gets them from Kubernetes' schema."""
     unmodelled: ClassVar[str] = ""
     """The fields that can change it and that podfit does not model, so that each is a caveat."""
     quiet: ClassVar[bool] = False

@@ -30,8 +30,6 @@ class DaemonSetSpec(Section, frozen=True):
     template: api.PodTemplate
     selector: api.LabelSelector | None = None
 
-    unread = "minReadySeconds revisionHistoryLimit updateStrategy"
-
 
 class DaemonSet(Workload, frozen=True, kw_only=True):
     spec: DaemonSetSpec

@@ -31,8 +31,6 @@ class DeploymentSpec(ReplicasSpec, frozen=True):
     strategy: Strategy = Strategy()
     paused: bool = False
 
-    unread = "progressDeadlineSeconds revisionHistoryLimit"
-
 
 class Deployment(Replicated, frozen=True, kw_only=True):
     spec: DeploymentSpec

@@ -45,8 +45,6 @@ class JobSpec(Section, frozen=True):
         "completions": range(2**31),
         "completionMode": ("NonIndexed", "Indexed"),
     }
-    unread = """activeDeadlineSeconds manualSelector maxFailedIndexes podFailurePolicy podReplacementPolicy
-        successPolicy ttlSecondsAfterFinished"""
     unmodelled = "scheduling"
 
 
@@ -58,7 +56,6 @@ class JobStatus(Section, frozen=True):
     start_time: str | None = None
     ready: int | None = None
 
-    unread = "active completedIndexes completionTime terminating uncountedTerminatedPods"
     quiet = True
 
 

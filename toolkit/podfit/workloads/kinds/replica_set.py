@@ -17,7 +17,6 @@ class ReplicasSpec(Section, frozen=True):
     replicas: int | None = None
 
     allowed: ClassVar[Allowed] = {"replicas": range(MOST_REPLICAS + 1)}
-    unread = "minReadySeconds"
 
 
 class Replicated(Workload, frozen=True, kw_only=True):

@@ -24,8 +24,6 @@ class Ordinals(Section, frozen=True):
 class Partition(Section, frozen=True):
     partition: int = 0
 
-    unread = "maxUnavailable"
-
 
 class UpdateStrategy(Section, frozen=True):
     type: str = "RollingUpdate"
@@ -39,7 +37,6 @@ class StatefulSetSpec(ReplicasSpec, frozen=True):
     update_strategy: UpdateStrategy = UpdateStrategy()
 
     allowed = {"podManagementPolicy": ("OrderedReady", "Parallel")}
-    unread = "persistentVolumeClaimRetentionPolicy revisionHistoryLimit serviceName"
 
 
 class StatefulSet(Replicated, frozen=True, kw_only=True):
