@@ -45,6 +45,13 @@ conformance: .venv/installed control-plane
 conformance-scores: .venv/installed control-plane
 	$(BIN)/python -m tests.conformance.scores --first $(FIRST_SEED)
 
+.PHONY: conformance-commands
+
+COMMAND_SEEDS ?= 10
+
+conformance-commands: .venv/installed control-plane
+	$(BIN)/python -m tests.cluster.compare_commands --first $(FIRST_SEED) --seeds $(COMMAND_SEEDS)
+
 .PHONY: bench
 
 bench: .venv/installed control-plane

@@ -19,16 +19,16 @@ def new_file(name: str) -> str:
     return f"$(mktemp {BACKUP_PREFIX}{re.sub(r'[^a-z0-9]+', '-', name.lower())[:100].strip('-')}.XXXXXX)"
 
 
-def fetch(obj: api.Object) -> str:
+def fetch(obj: api.Object, *, versioned: bool = True) -> str:
     """Returns a command that prints the live object, less the fields that the server refuses in a new one."""
     if refused := _refused_in_a_new_one(obj):
         return kubectl.patch(obj, refused, "--dry-run=client", "-o", "json")
-    return kubectl.about("get", obj, "-o", "json", versioned=True)
+    return kubectl.about("get", obj, "-o", "json", versioned=versioned)
 
 
 def save(obj: api.Object) -> str:
     """Returns a command that copies the live object to a new file."""
-    return f'{fetch(obj)} > "{new_file(full_name(obj))}"'
+    return f'{fetch(obj, versioned=False)} > "{new_file(full_name(obj))}"'
 
 
 def save_and_delete(obj: api.Object) -> str:

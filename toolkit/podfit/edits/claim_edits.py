@@ -1,5 +1,6 @@
 """Changing the claims and claim templates of some workloads and pods. The spec of each is immutable."""
 
+import re
 from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
@@ -181,5 +182,7 @@ def _is_shared(targets: Targets, template: api.ResourceClaimTemplate) -> bool:
 
 
 def _free_name(targets: Targets, obj: AnyClaim, suffix: str) -> str:
-    stem = f"{obj.metadata.namespace}/{obj.metadata.name[:_LONGEST_STEM].rstrip('.')}-{suffix}"
-    return unused(stem, targets.snapshot.store.of(type(obj))).partition("/")[2]
+    stem = re.sub(rf"-{suffix}(-\d+)?$", "", obj.metadata.name)[:_LONGEST_STEM].rstrip(".")
+    return unused(
+        f"{obj.metadata.namespace}/{stem}-{suffix}", targets.snapshot.store.of(type(obj))
+    ).partition("/")[2]

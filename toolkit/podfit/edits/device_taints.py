@@ -9,7 +9,7 @@ from podfit.devices.inventory import Device, inventory
 from podfit.edits import kubectl
 from podfit.edits.arguments import one_or_list, texts
 from podfit.edits.changes import Call, Change, Edit
-from podfit.edits.refusals import check_device_taint
+from podfit.edits.refusals import check_device_taint, serves_taint_rules
 from podfit.edits.tainting import DRIVER_OWNS, STAYS_RUNNING, lift, lift_commands, matching
 from podfit.model import api
 from podfit.model.errors import InputError, suggestion
@@ -45,13 +45,28 @@ def taint_devices(
     rules = rules_for(snapshot, entry, selectors, name)
     manifests = tuple(map(kubectl.plain, rules))
     change = Change(
-        sentence=f"Taint {_in_words(chosen)} with {taint_from('rule', '', entry).spelling}.",
+        sentence=_tainting_in_words(chosen, entry),
         call=_call("taint_devices", devices, taint, {**_options(narrow), "name": name}),
         commands=(kubectl.apply_inline(manifests),),
         manifests=manifests,
         notes=(STAYS_RUNNING,) if entry.effect == "NoExecute" else (),
     )
     return snapshot.store.put(rules), change
+
+
+def supposed_taint(snapshot: Snapshot, ids: Sequence[str], rules: Sequence[api.DeviceTaintRule]) -> Change:
+    """Returns the record of rules that stand for a failure. It has no command where they cannot be created."""
+    entry, manifests = rules[0].spec.taint, tuple(map(kubectl.plain, rules))
+    return Change(
+        sentence=_tainting_in_words(_chosen(snapshot, ids, _EVERYTHING), entry),
+        call=_call("taint_devices", one_or_list(ids), taint_from("rule", "", entry).spelling, {}),
+        commands=(kubectl.apply_inline(manifests),) if serves_taint_rules(snapshot.store) else (),
+        manifests=manifests,
+    )
+
+
+def _tainting_in_words(devices: Sequence[Device], entry: api.Taint) -> str:
+    return f"Taint {_in_words(devices)} with {taint_from('rule', '', entry).spelling}."
 
 
 def untaint_devices(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from podfit.model import api
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Snapshot
+from podfit.model.store import Store
 from podfit.workloads.caveats.input import minor_release
 
 _COMPARISONS = ("Gt", "Lt")
@@ -31,14 +32,16 @@ def check_tolerations(
             _require_release(snapshot, _FIRST_WITH_COMPARISONS, "a toleration with the operator Gt or Lt")
 
 
+def serves_taint_rules(store: Store) -> bool:
+    """Says whether the cluster may have DeviceTaintRules. Only a live read can show that it does not."""
+    versions = store.origin.api_versions if store.origin else {}
+    return not versions or api.DeviceTaintRule.__name__ in versions
+
+
 def check_device_taint(snapshot: Snapshot, taint: api.Taint) -> None:
     """Raises InputError where this cluster would refuse a DeviceTaintRule with the taint."""
     store = snapshot.store
-    if (
-        store.origin
-        and store.origin.api_versions
-        and api.DeviceTaintRule.__name__ not in store.origin.api_versions
-    ):
+    if not serves_taint_rules(store):
         raise InputError(
             "This cluster does not serve DeviceTaintRules, so its devices cannot be tainted. It needs the "
             "feature gate DRADeviceTaints, and their version of resource.k8s.io switched on."

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from podfit.asking.eviction_times import Timetable
 from podfit.cluster.cluster import Cluster, with_changes
 from podfit.devices.needs import Catalog
-from podfit.edits import kubectl, tainting
+from podfit.edits import tainting
 from podfit.edits.changes import Call, Change
-from podfit.edits.device_taints import _as_data, _chosen, rules_for, taint_devices
+from podfit.edits.device_taints import _as_data, _chosen, rules_for, supposed_taint
 from podfit.edits.displace import evict
 from podfit.model import api
 from podfit.model.errors import InputError, suggestion
@@ -72,7 +72,9 @@ class Losses:
             added = [taint_from("node", name, self._entries[0]) for name in names]
         else:
             rules = self._rules(targets)
-            changes = [self._rule_change(targets, some) for some in rules]
+            changes = [
+                supposed_taint(self._snapshot, [each.name for each in targets], some) for some in rules
+            ]
             added = [taint_from("rule", rule.key, rule.spec.taint) for rule in rules[0]]
         pods = dict.fromkeys(pod for target in targets for pod in target.evicts)
         eviction = Change(
@@ -83,14 +85,6 @@ class Losses:
         return with_changes(
             cluster, store, *(dataclasses.replace(each, notes=()) for each in changes), eviction
         ), added
-
-    def _rule_change(self, targets: Sequence[Target], rules: Sequence[api.DeviceTaintRule]) -> Change:
-        """The edit would cover a whole pool with one rule, and here each device has its own."""
-        names, manifests = [target.name for target in targets], tuple(map(kubectl.plain, rules))
-        _, change = taint_devices(
-            self._snapshot, names, _spelling(rules[0].spec.taint), api.TaintSelector(), None
-        )
-        return dataclasses.replace(change, commands=(kubectl.apply_inline(manifests),), manifests=manifests)
 
     def _groups(self, nodes: Sequence[Node]) -> list[Target]:
         groups: dict[str, list[Node]] = defaultdict(list)
