@@ -58,38 +58,72 @@ class Cluster(Edited):
 
     @property
     def nodes(self) -> pl.DataFrame:
-        """One row a node."""
+        """A frame with one row for each node.
+
+        >>> import podfit as pf
+        >>> pf.example("gpu-cluster").nodes.height
+        10
+        """
         return frames.nodes_frame(self._snapshot)
 
     @property
     def pods(self) -> pl.DataFrame:
-        """One row a pod, with the replicas that workloads lack."""
+        """A frame with one row for each pod, including the replicas that workloads lack.
+
+        >>> import podfit as pf
+        >>> pf.example("gpu-cluster").pods.filter(state="pending")["pod"].to_list()
+        ['ml/train-2', 'serving/gateway-new-1']
+        """
         return frames.pods_frame(self._snapshot)
 
     @property
     def devices(self) -> pl.DataFrame:
-        """One row a device."""
+        """A frame with one row for each device.
+
+        >>> import podfit as pf
+        >>> pf.example("gpu-cluster").devices.filter(model="A100")["node"].unique().to_list()
+        ['a100-c1']
+        """
         return frames.devices_frame(self._snapshot)
 
     @property
     def taints(self) -> pl.DataFrame:
-        """One row for each taint that could be lifted: on a node, on a device, a rule or a cordon."""
+        """A frame with one row for each taint of a node or a device, each DeviceTaintRule and each cordon.
+
+        >>> import podfit as pf
+        >>> pf.example("gpu-cluster").taints.filter(origin="cordon")["target"].to_list()
+        ['cpu-c1']
+        """
         return frames.taints_frame(self._snapshot)
 
     @property
     def caveats(self) -> tuple[str, ...]:
-        """What the input lacks, what is not modelled, and what the edits so far would disrupt."""
+        """Sentences that say what the input lacks, what is not modelled, and what the edits would disrupt.
+
+        >>> import podfit as pf
+        >>> pf.example("gpu-cluster").caveats
+        ()
+        """
         return tuple(dict.fromkeys(self._snapshot.gaps))
 
     def taint(self, nodes: NodeChoice, taint: str | Iterable[str]) -> "Cluster":
         """Add `key=value:effect` to nodes, in place of a taint with the same key and effect.
 
-        NoExecute evicts nobody here: `evictions` says whom it would.
+        A NoExecute taint evicts no pod here. Ask `evictions` which pods it would.
+
+        >>> import podfit as pf
+        >>> pf.example("gpu-cluster").taint("cpu-a1", "team=ml:NoSchedule").changes.commands
+        ['kubectl taint nodes cpu-a1 team=ml:NoSchedule']
         """
         return with_changes(self, *tainting.taint(self._snapshot, nodes, taint))
 
     def untaint(self, nodes: NodeChoice, taint: str | Iterable[str]) -> "Cluster":
-        """Lift the taints that match `key`, `key:effect` or `key=value:effect` from nodes."""
+        """Lift the taints that match `key`, `key:effect` or `key=value:effect` from nodes.
+
+        >>> import podfit as pf
+        >>> pf.example("gpu-cluster").untaint("cpu-c2", "example.com/dedicated").changes.commands
+        ['kubectl taint nodes cpu-c2 example.com/dedicated=ci:NoSchedule-']
+        """
         return with_changes(self, *tainting.untaint(self._snapshot, nodes, taint))
 
     def taint_devices(
@@ -105,7 +139,12 @@ class Cluster(Edited):
         """Taint devices by adding DeviceTaintRules, called `name` if you give one.
 
         `devices` is one or more of `driver/pool/name`, `pool/name`, `driver/pool`, or nodes for all of their
-        devices. `driver`, `pool` and `device` narrow that or, without it, are the rule's own selector.
+        devices. `driver`, `pool` and `device` narrow that choice. Without `devices`, they are the rule's selector.
+
+        >>> import podfit as pf
+        >>> cluster = pf.example("gpu-cluster")
+        >>> cluster.taint_devices("h100-a1/gpu-0", "repair:NoSchedule").changes[0].sentence
+        'Taint the device gpu.example.com/h100-a1/gpu-0 with repair:NoSchedule.'
         """
         narrow = api.TaintSelector(driver, pool, device)
         return with_changes(self, *device_taints.taint_devices(self._snapshot, devices, taint, narrow, name))
@@ -125,6 +164,11 @@ class Cluster(Edited):
 
         A rule that also covers other devices is replaced by narrower ones, so that those stay tainted.
         `keep_rules` lifts only the taints that the driver put in the devices' slices.
+
+        >>> import podfit as pf
+        >>> cluster = pf.example("gpu-cluster")
+        >>> cluster.taints.height, cluster.untaint_devices(rule="repair-h100-a1-gpu-7").taints.height
+        (6, 5)
         """
         narrow = api.TaintSelector(driver, pool, device)
         return with_changes(
@@ -141,40 +185,67 @@ class Cluster(Edited):
     ) -> "Cluster":
         """Let pods, or a workload's template and waiting pods, tolerate `key[=value][:effect]`.
 
-        A dictionary is taken as a toleration's fields. The toleration goes where the cluster has that taint:
-        on the pod for a node's, on its unallocated claims for a device's. `devices=True` or `False` decides
+        A dictionary is taken as a toleration's fields. The toleration goes on the pods where a node has that
+        taint, and on their unallocated claims where a device has it. Pass `devices=True` or `False` to decide
         that yourself. `seconds` limits a toleration of NoExecute.
+
+        >>> import podfit as pf
+        >>> pf.example("gpu-cluster").tolerate("ml/train", "example.com/repair").changes[0].sentence
+        'Let StatefulSet ml/train tolerate example.com/repair on devices.'
         """
         return with_changes(self, *tolerating.tolerate(self._snapshot, pods, taint, devices, seconds))
 
     def set_alternatives(
         self, workload: str, alternatives: str | Iterable[str], *, request: str | None = None
     ) -> "Cluster":
-        """Put a request's `firstAvailable` alternatives in this order, and switch off those left out.
+        """Put a request's `firstAvailable` alternatives in this order, and drop those that are left out.
 
         `workload` may also be a pod, a claim or a claim template. Name an alternative as `hopper` or
         `gpu/hopper`. Allocated claims keep their devices.
+
+        >>> import podfit as pf
+        >>> pf.example("alternatives").set_alternatives("ml/embed", ["ampere", "ada"]).changes[0].sentence
+        'Let the request gpu of Deployment ml/embed try ampere, then ada.'
         """
         return with_changes(self, *set_alternatives(self._snapshot, workload, alternatives, request))
 
     def cordon(self, nodes: NodeChoice) -> "Cluster":
-        """Mark nodes unschedulable. Their pods stay."""
+        """Mark nodes unschedulable. Their pods stay.
+
+        >>> import podfit as pf
+        >>> pf.example("gpu-cluster").cordon(["cpu-a1", "cpu-b1"]).changes.commands
+        ['kubectl cordon cpu-a1 cpu-b1']
+        """
         return with_changes(self, *tainting.cordon(self._snapshot, nodes))
 
     def uncordon(self, nodes: NodeChoice) -> "Cluster":
-        """Make nodes schedulable again."""
+        """Make nodes schedulable again.
+
+        >>> import podfit as pf
+        >>> pf.example("gpu-cluster").uncordon("cpu-c1").taints.filter(origin="cordon").height
+        0
+        """
         return with_changes(self, *tainting.uncordon(self._snapshot, nodes))
 
     def drain(self, nodes: NodeChoice) -> "Cluster":
         """Cordon nodes and evict all but their DaemonSet and mirror pods.
 
-        Pods with a controller become pending under the same name. Ownerless pods, exceeded disruption
-        budgets and `do-not-disrupt` annotations become caveats.
+        Pods with a controller become pending under the same name. Ownerless pods, emptyDir data, exceeded
+        disruption budgets and `do-not-disrupt` annotations become caveats.
+
+        >>> import podfit as pf
+        >>> pf.example("gpu-cluster").drain("l4-a1").changes[0].sentence
+        'Drain l4-a1: 1 pod becomes pending.'
         """
         return with_changes(self, *draining.drain(self._snapshot, nodes))
 
     def remove_nodes(self, nodes: NodeChoice) -> "Cluster":
-        """Drain nodes and take them away, with their devices and their DaemonSet and mirror pods."""
+        """Drain nodes and take them away, with their devices and their DaemonSet and mirror pods.
+
+        >>> import podfit as pf
+        >>> pf.example("gpu-cluster").remove_nodes("l4-a1").nodes.height
+        9
+        """
         return with_changes(self, *draining.remove_nodes(self._snapshot, nodes))
 
     def disrupt(
@@ -188,6 +259,10 @@ class Cluster(Edited):
 
         "candidate" taints them PreferNoSchedule, "disrupting" NoSchedule, and "terminating" NoExecute and
         evicts their pods. `effect` gives the stage another effect, or with None no taint.
+
+        >>> import podfit as pf
+        >>> pf.example("gpu-cluster").disrupt("l4-a1", "disrupting").changes[0].sentence
+        'Mark l4-a1 as disrupting, with karpenter.sh/disruption=disrupting:NoSchedule.'
         """
         return with_changes(self, *lifecycle.disrupt(self._snapshot, nodes, stage, effect))
 
@@ -196,34 +271,64 @@ class Cluster(Edited):
     ) -> "Cluster":
         """Add empty copies of a node, with its devices and without its cordon and lifecycle taints.
 
-        A selector copies its first node by name. `labels` are set on the copies, for example another zone.
+        Of the nodes that a selector matches, the first by name is copied. `labels` are set on the copies, for
+        example to put them in another zone.
+
+        >>> import podfit as pf
+        >>> pf.example("gpu-cluster").add_nodes("h100-a1", 2).nodes.height
+        12
         """
         return with_changes(self, *growing.add_nodes(self._snapshot, like, count, labels))
 
     def scale(self, workload: str, replicas: int) -> "Cluster":
-        """Set a workload's replicas, or a Job's parallelism. Surplus pods go at once, pending ones first."""
+        """Set a workload's replicas, or a Job's parallelism. Surplus pods go at once, pending ones first.
+
+        >>> import podfit as pf
+        >>> pf.example("gpu-cluster").scale("ml/train", 2).changes.commands
+        ['kubectl scale statefulset train -n ml --replicas=2']
+        """
         return with_changes(self, *scaling.scale(self._snapshot, workload, replicas))
 
     def apply(self, *manifests: applying.Manifests) -> "Cluster":
         """Add or update objects from files, folders, YAML text or dictionaries, as `kubectl apply` would.
 
         Where a workload's pod template changes, all of its replicas become pending with the new one.
+
+        >>> import podfit as pf
+        >>> pod = {"kind": "Pod", "metadata": {"name": "shell"}, "spec": {"containers": [{"name": "main"}]}}
+        >>> pf.example("gpu-cluster").apply(pod).pods.filter(pod="default/shell")["state"].item()
+        'pending'
         """
         return with_changes(self, *applying.apply(self._snapshot, manifests))
 
     def delete(self, *names: str | Iterable[str]) -> "Cluster":
-        """Delete objects and what they own. Name a cluster-wide one as `kind/name`.
+        """Delete objects and what they own. Name a cluster-wide object as `kind/name`.
 
         A pod with a controller comes back as pending.
+
+        >>> import podfit as pf
+        >>> pf.example("gpu-cluster").delete("ml/train-0").pods.filter(pod="ml/train-0")["state"].item()
+        'pending'
         """
         return with_changes(self, *deleting.delete(self._snapshot, names))
 
     def nominate(self, pod: str, node: str | None) -> "Cluster":
-        """Set a waiting pod's nominated node, or clear it with None."""
+        """Set a waiting pod's nominated node, or clear it with None.
+
+        >>> import podfit as pf
+        >>> pf.example("gpu-cluster").nominate("ml/train-2", "h100-a1").changes[0].sentence
+        'Nominate ml/train-2 to h100-a1.'
+        """
         return with_changes(self, *nominating.nominate(self._snapshot, pod, node))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the cluster as it is now to a file that `load` reads. It holds only what scheduling reads."""
+        """Write the cluster, with its edits, to a file that `load` reads. It holds only what scheduling reads.
+
+        >>> import podfit as pf
+        >>> pf.example("gpu-cluster").save("cluster.json")
+        >>> pf.load("cluster.json").nodes.height
+        10
+        """
         save_store(self._snapshot.store, path)
 
     def __repr__(self) -> str:
