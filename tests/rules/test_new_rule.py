@@ -70,7 +70,7 @@ def where(placements):
 
 def test_fit_check_place_and_formula():
     verdicts = Counter()
-    for seed, cluster in clusters():
+    for seed, cluster in clusters(running=(0, 2)):
         possible, pods = every_placement(cluster), [pod.name for pod in cluster._snapshot.pending]
         most = max(map(len, possible))
         alone = [node for node in names_of(cluster) if {(pods[0], node)} in possible]
