@@ -1,17 +1,13 @@
 """What every question does with its arguments, and the caveats that every answer carries."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, get_args
 
 from podfit.asking import hazards
-from podfit.model.clock import time_limit
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.filters import Filters
 from podfit.solve.search import Method
-
-_SEARCH_SHARE = 0.9
 
 
 def method_of(method: Method) -> Method:
@@ -24,13 +20,6 @@ def call_text(name: str, *arguments: object, **options: Any) -> str:
     """Returns the call as text, for `Answer.question`. Options that are None are left out."""
     parts = [*map(repr, arguments), *(f"{k}={v!r}" for k, v in options.items() if v is not None)]
     return f"{name}({', '.join(parts)})"
-
-
-@contextmanager
-def searching(timeout: float) -> Iterator[None]:
-    """Inside `time_limit(timeout)`: leaves a little of the time for putting the answer into words."""
-    with time_limit(timeout * _SEARCH_SHARE):
-        yield
 
 
 def caveats_for(snapshot: Snapshot, pods: Sequence[Pod]) -> tuple[str, ...]:

@@ -14,13 +14,7 @@ from podfit.model.errors import InputError
 from podfit.model.snapshot import Pod
 from podfit.model.words import counted, listed, verb
 from podfit.questions.diff.differences import device_changes, node_changes, taint_changes
-from podfit.questions.diff.sides import (
-    Location,
-    Side,
-    answered_side,
-    cluster_in,
-    with_fewest_moves,
-)
+from podfit.questions.diff.sides import Location, Side, answered_side, cluster_in, with_fewest_moves
 from podfit.rules.state import State
 from podfit.solve.core.effort import Share, time_share
 from podfit.solve.deciding import best_placement

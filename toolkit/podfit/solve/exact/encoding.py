@@ -43,11 +43,7 @@ class Encoding:
     def __init__(self, problem: Problem, form: Form = "exact") -> None:
         self.problem, self._form = problem, form
         filters, pods = problem.filters, problem.batch.pods
-        alone = {
-            k
-            for k, pod in enumerate(pods)
-            if any(r.needs_own_variables(pod) for r in filters.concerning(pod))
-        }
+        alone = {k for k, pod in enumerate(pods) if self._needs_own_variables(pod)}
         self.variables = variables = Variables(
             problem,
             separate={"exact": alone, "named": set(range(len(pods))), "unordered": set[int]()}[form],
@@ -68,11 +64,13 @@ class Encoding:
             units = [u for u in units if u.pod_class not in alone and not self._picks_need_order(u.pods[0])]
         self.devices = filters.allocation_formula(variables, units)
         self.script.comment("Nominations.")
-        self._nominations = (
-            Nominations(variables) if problem.has_nominations and form != "unordered" else None
-        )
+        has_nominations = problem.has_nominations and form != "unordered"
+        self._nominations = Nominations(variables) if has_nominations else None
         require_whole_gangs(problem, self.script, variables.placed)
         self._prover: Prover | None = None
+
+    def _needs_own_variables(self, pod: Pod) -> bool:
+        return any(rule.needs_own_variables(pod) for rule in self.problem.filters.concerning(pod))
 
     def _picks_need_order(self, pod: Pod) -> bool:
         return any(rule.allocates and rule.watches(pod) for rule in self.problem.filters.concerning(pod))
@@ -98,11 +96,8 @@ class Encoding:
         self.script.require(smt.at_most(smt.total(smt.times(a // unit, n) for a, n in used), room // unit))
 
     def _require_rule(self, rule: Rule, pod_class: int) -> None:
-        variables, pod, nodes = (
-            self.variables,
-            self.problem.classes[pod_class][0],
-            self.problem.snapshot.nodes,
-        )
+        variables, nodes = self.variables, self.problem.snapshot.nodes
+        pod = self.problem.classes[pod_class][0]
         watches = bool(rule.watches(pod))
         last = AtTheEnd(variables, pod) if watches else ComingLast(variables, pod)
         for node, count in variables.on_node[pod_class].items():
