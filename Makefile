@@ -19,11 +19,13 @@ demo: .venv/installed
 lab: .venv/installed
 	$(BIN)/podfit lab notebooks
 
+# Many tests start Python. Compiling first saves each of them the work, where Python may not write bytecode.
 test: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -n 2
+	$(BIN)/python -m compileall -q toolkit
+	$(BIN)/pytest -n 2 --dist worksteal
 
 .PHONY: control-plane conformance
 

@@ -1,3 +1,4 @@
+import gc
 import signal
 
 import pytest
@@ -22,3 +23,9 @@ def control_plane(tmp_path_factory):
     """One for each test process. A test calls `wipe()` before it creates its objects."""
     with start_control_plane(tmp_path_factory.mktemp("control-plane")) as plane:
         yield plane
+
+
+def pytest_collection_finish():
+    """Keeps the garbage collector from scanning every imported module and collected test again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
