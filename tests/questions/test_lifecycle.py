@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import podfit as pf
-from podfit.views.charts.offline import spec_of
+from podfit.views.charts.vega import spec_of
 from tests.support import build as b
 
 KEY = "karpenter.sh/disruption"

@@ -7,10 +7,11 @@ import pytest
 import podfit as pf
 from podfit.cluster.cluster import from_store
 from podfit.views.blocks import Picture
-from podfit.views.charts.offline import closed_groups, figures_of, spec_of
+from podfit.views.charts.offline import closed_groups, figures_of
 from podfit.views.charts.placement import placement_chart
 from podfit.views.charts.still import still_of
 from podfit.views.charts.timeline import timeline_chart
+from podfit.views.charts.vega import spec_of
 from tests.support import build
 from tests.support.trace import trace_store
 

@@ -1,4 +1,4 @@
-"""The `podfit` command. Each subcommand is one module, and is listed here.
+"""The `podfit` command. Each subcommand is a function, and is listed here.
 
 These modules import polars and the solvers only inside functions, so that `podfit --help` is quick.
 """
@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from podfit.cli import check, fit, lab, lift, report, snapshot
+from podfit.cli import lab, questions, report, snapshot
 from podfit.cli.output import BAD_INPUT, CRASHED, tell
 from podfit.model.errors import InputError
 
@@ -22,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (check.check, fit.fit, lift.lift, report.report, snapshot.snapshot, lab.lab):
+for command in (questions.check, questions.fit, questions.lift, report.report, snapshot.snapshot, lab.lab):
     app.command()(command)
 
 

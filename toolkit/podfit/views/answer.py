@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from podfit.model.errors import InputError, suggestion
 from podfit.views.blocks import AnyChart, Block, Picture
+from podfit.views.charts.offline import drawn
 from podfit.views.render.plain_data import FORMAT_VERSION, plain
 
 
@@ -38,8 +39,6 @@ class Answer(ABC):
         >>> chart.properties(title="Today").title
         'Today'
         """
-        from podfit.views.charts.offline import drawn
-
         pictures = {block.title: block for block in self._blocks() if isinstance(block, Picture)}
         if not pictures:
             raise InputError(f"The answer to {self.question} has no chart.")

@@ -39,7 +39,8 @@ def library() -> "Future[str]":
 
 def drawing_of(picture: Picture, path: Sequence[str]) -> Drawing:
     """Draws the chart opened at the last group of `path` that still exists after the edits."""
-    from podfit.views.charts.offline import drawn, spec_of
+    from podfit.views.charts.offline import drawn
+    from podfit.views.charts.vega import spec_of
 
     try:
         return Drawing(json.dumps(spec_of(drawn(picture, path[-1] if path else None))), tuple(path))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from podfit.views.answer import Answer, badge_of, blocks_of
 from podfit.views.blocks import Block, Commands, Picture, Table, Text
+from podfit.views.charts.offline import figures_of
 from podfit.views.render import markdown
 from podfit.views.render.html import render, still_picture
 from podfit.views.render.plain_data import FORMAT_VERSION, plain
@@ -155,8 +156,6 @@ def _has_words(block: Block) -> bool:
 
 def _figure(picture: Picture) -> str:
     """Renders an image that the page's script replaces by the chart. Its groups' charts come too, compressed."""
-    from podfit.views.charts.offline import figures_of
-
     chart = picture.draw()
     packed = gzip.compress(json.dumps(list(figures_of(chart).items())).encode(), compresslevel=6, mtime=0)
     image = still_picture(Picture(picture.title, lambda: chart), hint=False)

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 from tqdm.auto import tqdm
@@ -14,7 +14,7 @@ from podfit.model.clock import DEFAULT_TIMEOUT, tick, time_limit
 from podfit.model.errors import InputError, suggestion
 from podfit.questions.check import check
 from podfit.questions.sweep import rows, scenarios
-from podfit.questions.sweep.job import Job, Tasks
+from podfit.questions.sweep.job import Job
 from podfit.questions.sweep.local import Local
 from podfit.questions.sweep.rows import Result
 from podfit.questions.sweep.scenarios import Family, Scenario, WhatIfs
@@ -25,12 +25,9 @@ from podfit.workloads.lookup import NodeChoice
 if TYPE_CHECKING:
     from distributed import Client
 
+    from podfit.questions.sweep.remote import Remote
+
 _MOST_WORKERS = 1024
-
-
-class _Runner(Protocol):
-    def run(self, tasks: Tasks) -> Iterator[tuple[int, Result]]: ...
-    def close(self) -> None: ...
 
 
 def sweep(
@@ -136,7 +133,7 @@ def _answer_type(job: Job) -> type[Answer] | None:
     return declared if isinstance(declared, type) and issubclass(declared, Answer) else None
 
 
-def _runner(job: Job, workers: int | None, client: "Client | None") -> _Runner:
+def _runner(job: Job, workers: int | None, client: "Client | None") -> "Local | Remote":
     if client is None:
         return Local(job, None if workers is None else whole_number(workers, "workers", _MOST_WORKERS))
     if workers is not None:
@@ -151,7 +148,7 @@ def _runner(job: Job, workers: int | None, client: "Client | None") -> _Runner:
 
 
 def _solved(
-    runner: _Runner, every: Sequence[Scenario], sharing: Sharing | None
+    runner: "Local | Remote", every: Sequence[Scenario], sharing: Sharing | None
 ) -> Iterator[tuple[int, Result, int | None]]:
     """Yields each scenario's index and result, and the scenario that was solved in its place, if any.
 

@@ -1,4 +1,4 @@
-"""The Altair charts that several questions share. Altair is slow to import, so import them only to draw.
+"""The Altair charts that several questions share. Each is drawn as plain data, and `vega` hands it to Altair.
 
 Every mark's datum has `pod`, `node` and `group`, each null where it does not apply. Passing a datum's `group`
 back as `group=` opens that group.

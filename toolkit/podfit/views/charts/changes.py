@@ -76,7 +76,7 @@ def _tiles(
             tiles[node.name] += [
                 Tile("stays", pod, node.name) for pod in residents if pod.name not in changed
             ]
-    for name, zone_pool in () if placements is None else placements.select("pod", "node").iter_rows():
-        if zone_pool in tiles and name not in changed:
-            tiles[zone_pool].append(Tile("stays", after.pods[name], zone_pool))
+    for name, node_name in () if placements is None else placements.select("pod", "node").iter_rows():
+        if node_name in tiles and name not in changed:
+            tiles[node_name].append(Tile("stays", after.pods[name], node_name))
     return tiles, stranded

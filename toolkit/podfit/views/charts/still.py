@@ -8,7 +8,8 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from podfit.views.blocks import AnyChart
-from podfit.views.charts.offline import closed_groups, spec_of, svg_of
+from podfit.views.charts.offline import closed_groups
+from podfit.views.charts.vega import spec_of, svg_of
 
 _NUMBER = re.compile(r"-?[\d.]+(?:e[-+]?\d+)?")
 _DESCRIPTION = re.compile(r' (?:aria-[a-z]+|role)="[^"<>]*"(?=[^<>]*>)')

@@ -1,12 +1,14 @@
 """Evicted pods and where they go, as frames and pictures."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import polars as pl
 
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.solve.core.problem import Plan
-from podfit.views.blocks import AnyChart, Block, Picture
+from podfit.views.blocks import Block, Picture
+from podfit.views.charts.changes import diff_chart
 from podfit.views.frames.cluster import frame_of
 from podfit.views.frames.placements import picks_frame, placement_blocks, placements_frame
 
@@ -25,17 +27,12 @@ def moves_pictures(before: Snapshot, after: Snapshot, moves: pl.DataFrame) -> li
     """Returns a picture of the moves or, if no pod moves, of the pods where they were."""
     if moves.is_empty():
         return placement_blocks(before, placements_frame([]), picks_frame([]))
-
-    def draw() -> AnyChart:
-        from podfit.views.charts.changes import diff_chart
-
-        change = (
-            pl.when(pl.col("node").is_null())
-            .then(pl.lit("stranded"))
-            .when(pl.col("from_node").is_null())
-            .then(pl.lit("placed"))
-            .otherwise(pl.lit("moved"))
-        )
-        return diff_chart(before, after, moves.select("pod", change=change, before="from_node", after="node"))
-
-    return [Picture("Before and after", draw)]
+    change = (
+        pl.when(pl.col("node").is_null())
+        .then(pl.lit("stranded"))
+        .when(pl.col("from_node").is_null())
+        .then(pl.lit("placed"))
+        .otherwise(pl.lit("moved"))
+    )
+    pods = moves.select("pod", change=change, before="from_node", after="node")
+    return [Picture("Before and after", partial(diff_chart, before, after, pods))]

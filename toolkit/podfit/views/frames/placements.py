@@ -1,13 +1,18 @@
 """A placement as frames and pictures."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 
 import polars as pl
 
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.rules.rule import Obstacle
 from podfit.rules.state import Step
-from podfit.views.blocks import AnyChart, Block, Picture, Table
+from podfit.views.blocks import Block, Picture, Table
+from podfit.views.charts.devices import device_chart
+from podfit.views.charts.placement import placement_chart
+from podfit.views.charts.reasons import reasons_chart
+from podfit.views.charts.utilisation import utilisation_chart
 from podfit.views.frames.cluster import frame_of
 
 
@@ -43,39 +48,20 @@ def reasons_frame(obstacles: Mapping[Pod, Mapping[Node, Sequence[Obstacle]]]) ->
 def placement_blocks(
     snapshot: Snapshot, placements: pl.DataFrame, devices: pl.DataFrame, unplaced: Sequence[str] = ()
 ) -> list[Block]:
-    def pods_on_nodes() -> AnyChart:
-        from podfit.views.charts.placement import placement_chart
-
-        return placement_chart(snapshot, placements, unplaced)
-
-    def claims_on_devices() -> AnyChart:
-        from podfit.views.charts.devices import device_chart
-
-        return device_chart(snapshot, devices, unplaced)
-
+    pods_on_nodes = partial(placement_chart, snapshot, placements, unplaced)
     blocks: list[Block] = [Table("Placements", _with_devices(placements, devices))] if len(placements) else []
     blocks += [Picture("Pods on nodes", pods_on_nodes)] if snapshot.nodes else []
     if len(devices) or any(snapshot.pods[name].claims for name in unplaced):
-        blocks.append(Picture("Claims on devices", claims_on_devices))
+        blocks.append(Picture("Claims on devices", partial(device_chart, snapshot, devices, unplaced)))
     return blocks
 
 
 def utilisation_picture(snapshot: Snapshot, placements: pl.DataFrame, devices: pl.DataFrame) -> Picture:
-    def draw() -> AnyChart:
-        from podfit.views.charts.utilisation import utilisation_chart
-
-        return utilisation_chart(snapshot, placements, devices=devices)
-
-    return Picture("Utilisation", draw)
+    return Picture("Utilisation", partial(utilisation_chart, snapshot, placements, devices=devices))
 
 
 def reasons_picture(snapshot: Snapshot, pods: Sequence[str], reasons: pl.DataFrame) -> Picture:
-    def draw() -> AnyChart:
-        from podfit.views.charts.reasons import reasons_chart
-
-        return reasons_chart(snapshot, pods, reasons)
-
-    return Picture("Reasons by node", draw)
+    return Picture("Reasons by node", partial(reasons_chart, snapshot, pods, reasons))
 
 
 def _with_devices(placements: pl.DataFrame, devices: pl.DataFrame) -> pl.DataFrame:

@@ -1,6 +1,6 @@
 """The charts, and beside them the details of the pod or the node that was clicked."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import ipywidgets
@@ -8,7 +8,8 @@ import ipywidgets
 from podfit.cluster.cluster import snapshot_of
 from podfit.devices.inventory import inventory
 from podfit.views.answer import blocks_of, clusters_of
-from podfit.views.blocks import AnyChart, Picture, Text
+from podfit.views.blocks import Picture, Text
+from podfit.views.charts.devices import device_chart
 from podfit.widgets import choices
 from podfit.widgets.background import Job
 from podfit.widgets.chart import Chart, Drawing, drawing_of, library
@@ -98,12 +99,7 @@ class Placement(Panel):
 def _pictures(outcome: Outcome) -> dict[str, Picture]:
     answer, moves = outcome
     snapshot = snapshot_of(clusters_of(answer)[0])
-
-    def devices() -> AnyChart:
-        from podfit.views.charts.devices import device_chart
-
-        return device_chart(snapshot, answer.devices, answer.unplaced)
-
+    devices = partial(device_chart, snapshot, answer.devices, answer.unplaced)
     blocks = [*blocks_of(answer), *(() if moves is None else blocks_of(moves))]
     pictures = [block for block in blocks if isinstance(block, Picture)]
     # An answer draws the devices only if its pods ask for some, but here they are there to be looked at.

@@ -1,4 +1,4 @@
-"""`podfit fit`."""
+"""The commands that ask one question and print its answer."""
 
 import os
 from collections.abc import Sequence
@@ -8,10 +8,35 @@ from typing import Annotated
 import typer
 
 import podfit as pf
-from podfit.cli.options import Apply, AsJson, Drain, Example, Timeout, cluster_from
+from podfit.cli.options import (
+    Apply,
+    AsJson,
+    Drain,
+    Example,
+    Files,
+    Pods,
+    Protect,
+    Timeout,
+    cluster_from,
+    patterns_from,
+)
 from podfit.cli.output import finish
 from podfit.model.clock import DEFAULT_TIMEOUT
 from podfit.model.errors import InputError
+
+
+def check(
+    files: Files = None,
+    example: Example = None,
+    pods: Pods = None,
+    apply: Apply = None,
+    drain: Drain = None,
+    timeout: Timeout = DEFAULT_TIMEOUT,
+    as_json: AsJson = False,
+) -> None:
+    """Can all pending pods be placed together?"""
+    answer = pf.check(cluster_from(files, example, apply, drain), pods=pods or None, timeout=timeout)
+    finish(answer, answer.verdict, as_json)
 
 
 def fit(
@@ -43,3 +68,22 @@ def _pod_among(words: Sequence[str], *, needs_file: bool) -> str:
     if len(words) <= needs_file or not (others or Path(words[-1]).is_dir()):
         raise InputError("Give the input and then the pod, as in: podfit fit dump.yaml ml/train")
     return (others or words)[-1]
+
+
+def lift(
+    files: Files = None,
+    example: Example = None,
+    pods: Pods = None,
+    apply: Apply = None,
+    drain: Drain = None,
+    protect: Protect = None,
+    timeout: Timeout = DEFAULT_TIMEOUT,
+    as_json: AsJson = False,
+) -> None:
+    """Which fewest taints must go for all to fit?
+
+    It prints the kubectl commands and runs none. The exit status is 0 if there is a fix or none is needed.
+    """
+    cluster = cluster_from(files, example, apply, drain)
+    answer = pf.taints_to_lift(cluster, pods=pods or None, protect=patterns_from(protect), timeout=timeout)
+    finish(answer, answer.verdict, as_json)

@@ -1,0 +1,54 @@
+"""All that needs Altair. It is slow to import, so this module is imported only when a chart is drawn."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import altair as alt
+import polars as pl
+import vl_convert
+
+from podfit.views.blocks import AnyChart
+from podfit.views.charts.theme import themed
+
+# This is the newest format that JupyterLab draws with its own copy of Vega.
+_NATIVE = "application/vnd.vegalite.v5+json"
+# An image inherits no colour. It brings its own background too, for pages that are dark without saying so.
+_COLOURS = (
+    "<style>svg:root{color:#1f2328;background:#fff}"
+    "@media(prefers-color-scheme:dark){svg:root{color:#e6e8eb;background:#111}}</style>"
+)
+
+
+class OfflineChart(alt.LayerChart):
+    """An Altair chart that draws itself, because Altair's choice of renderer is global and is the user's."""
+
+    _groups: Sequence[str] = ()
+
+    def _repr_mimebundle_(self, *_args: Any, **_options: Any) -> dict[str, Any]:
+        spec = spec_of(self)
+        native = spec | {"$schema": "https://vega.github.io/schema/vega-lite/v5.json"}
+        return {_NATIVE: native, "image/svg+xml": svg_of(spec)}
+
+
+def chart_from(spec: dict[str, Any]) -> AnyChart:
+    layers = [
+        alt.Chart(
+            pl.DataFrame(layer["data"]["values"], infer_schema_length=None),
+            mark=layer["mark"],
+            encoding=alt.FacetedEncoding(**layer["encoding"]),
+        )
+        for layer in spec["layer"]
+    ]
+    parts: dict[str, Any] = spec | {"layer": layers}
+    return OfflineChart(**parts)
+
+
+def spec_of(chart: AnyChart) -> dict[str, Any]:
+    """Returns the chart's Vega-Lite spec, themed for a light or a dark page."""
+    # The user's own choice of transformer may write the data to files.
+    with alt.data_transformers.enable("default"):
+        return themed(chart.to_dict(validate=False))
+
+
+def svg_of(spec: dict[str, Any]) -> str:
+    return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]).replace(">", f">{_COLOURS}", 1)
