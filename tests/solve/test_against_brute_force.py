@@ -15,7 +15,7 @@ from podfit.rules.filters import Filters
 from podfit.rules.state import State
 from podfit.solve.backends.prover import Prover
 from podfit.solve.bounds.grouping import Grouping
-from podfit.solve.bounds.relaxation import relaxed_bound, sharpen
+from podfit.solve.bounds.relaxation import add_pattern_rows, relaxed_bound
 from podfit.solve.core.problem import Plan, Problem
 from podfit.solve.core.scores import Floor, Score, preferences
 from podfit.solve.deciding import best_placement, decide
@@ -132,7 +132,7 @@ def test_no_relaxation_cuts_off_a_true_placement(mix):
         assert all((problem.assignment(plan) <= problem.most).all() for plan in plans), seed
         costly = Score(score.worth, random.integers(0, 3, problem.most.shape))
         grouping = Grouping(problem, [costly.cost], with_topology=True)
-        sharpen(grouping, score, (), cells=10_000)
+        add_pattern_rows(grouping, score, (), entries=10_000)
         for each in (score, costly):
             _, cut = relaxed_bound(grouping, each)
             for plan in plans:
