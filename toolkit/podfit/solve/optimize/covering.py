@@ -23,6 +23,8 @@ class Bundles(NamedTuple, Generic[Option]):
     """A choice is counted as one bundle of each group, or as none."""
     assumed: frozenset[Option] = frozenset()
     """Options that the cuts suppose to be taken, at no cost."""
+    are_joint: bool = True
+    """False where each bundle is one option and is named by it, so that a no-good is a cut over bundles too."""
 
 
 class _Column(NamedTuple):

@@ -200,7 +200,7 @@ class Optimizer(Generic[Option, Result]):
                 return
             if (cut := self.space.violated_cut(bundles)) and not cut.admits(bundles):
                 self.learn(cut)
-            elif self._verdict(self._advice, level + 1) == "infeasible" and bundles == self._advice:
+            elif self._verdict(self._advice, level + 1) == "infeasible" and not self.space.bundles.are_joint:
                 self.learn(self._no_good(self._advice))
             else:
                 return

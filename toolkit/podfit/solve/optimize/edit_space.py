@@ -84,4 +84,4 @@ class EditSpace(ABC, Generic[Option, Result]):
     @cached_property
     def bundles(self) -> Bundles[Option]:
         """What the cuts count. By default each option is a bundle of its own, named by itself."""
-        return Bundles([{option: frozenset([option])} for option in self.costs])
+        return Bundles([{option: frozenset([option])} for option in self.costs], are_joint=False)
