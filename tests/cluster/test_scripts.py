@@ -213,3 +213,13 @@ def test_a_lost_device_can_be_supposed_where_it_cannot_be_tainted():
     cluster = read_live(pf.from_objects(objects), Origin("prod", None, {"Node": "v1"}))
     answer = pf.taints_to_break(cluster, by="device")
     assert (answer.taints.height, answer.commands) == (1, [])
+
+
+def test_a_pod_that_no_rollout_replaces_is_saved_before_it_is_deleted(tmp_path):
+    replicas = build.workload("set", 1, kind="ReplicaSet")
+    cluster = pf.from_objects([build.node("a"), replicas, member(replicas, "set-1", "a")])
+    commands = pf.taints_to_reserve(cluster, "default/set").cluster.changes[-1].commands
+    calls, _ = run("sh", "\n".join(commands), tmp_path)
+    assert [call[:2] for call in calls] == [["patch", "pod"], ["patch", "replicaset"], ["delete", "pod"]]
+    assert "--dry-run=client" in calls[0]
+    assert len(list(tmp_path.glob("podfit-backup-default-pod-set-1.*"))) == 1

@@ -1,6 +1,7 @@
 """Commands that save a live object to disk before it is deleted, in a form that can be created again."""
 
 import re
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -34,6 +35,15 @@ def save(obj: api.Object) -> str:
 def save_and_delete(obj: api.Object) -> str:
     """Returns a command that deletes the object once its copy is on disk."""
     return f"{save(obj)} && {kubectl.about('delete', obj)}"
+
+
+def then_delete(commands: Sequence[str], pods: Sequence[api.Pod]) -> tuple[str, ...]:
+    """Returns the commands, followed by the deletion of these pods.
+
+    The pods are saved first of all, since the commands may lead their controller to replace them itself.
+    """
+    deletions = (kubectl.about("delete", pod, "--ignore-not-found") for pod in pods)
+    return (*map(save, pods), *commands, *deletions)
 
 
 def _refused_in_a_new_one(obj: api.Object) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from podfit.edits import kubectl
+from podfit.edits import backups, kubectl
 from podfit.edits.changes import Call, Change, Edit
 from podfit.edits.displace import stored
 from podfit.edits.scripts import addressed
@@ -79,7 +79,7 @@ class Targets:
         change = Change(
             sentence=sentence,
             call=call,
-            commands=(*self.commands, *(kubectl.about("delete", pod, "--ignore-not-found") for pod in stuck)),
+            commands=backups.then_delete(self.commands, stuck),
             notes=tuple(dict.fromkeys(self.notes)) if self.changed else ("Nothing changes.", *self.notes),
         )
         return self.snapshot.store.drop(self.dropped).put(self.changed.values()), change

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from podfit.asking.replicas import subject_of
 from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of, with_changes
 from podfit.devices.inventory import inventory
-from podfit.edits import applying, deleting, kubectl, replacing, tainting
+from podfit.edits import applying, backups, deleting, kubectl, replacing, tainting
 from podfit.edits.arguments import nodes_in_words
 from podfit.edits.changes import Call, Change
 from podfit.edits.device_taints import rules_for
@@ -180,10 +180,8 @@ class Reservation:
             return (command,), (note, *replacing.quota_notes(self.before.store, subject))
         assert workload
         stuck = [pod.source for pod in real if not workload.rolls(pod)]
-        deletions = [kubectl.about("delete", pod, "--ignore-not-found") for pod in stuck]
-        return (kubectl.patch(workload, operations), *deletions), tuple(
-            rollout_notes(self.before, workload, real)
-        )
+        commands = backups.then_delete([kubectl.patch(workload, operations)], stuck)
+        return commands, tuple(rollout_notes(self.before, workload, real))
 
     def stopped(self) -> list[Pod]:
         """Returns the running pods that the commands delete themselves, with no rollout to pace them."""
