@@ -249,6 +249,7 @@ def main():
                 failures += 1
                 print(f"Seed {seed}: {type(error).__name__}: {error}", flush=True)
             counts += trial.counts
+            print(f"After seed {seed}, {counts.total()} lists of commands have agreed.", flush=True)
     print(f"{counts.total()} lists of commands agreed, and {failures} seeds failed: {dict(counts)}")
     raise SystemExit(bool(failures))
 

@@ -76,6 +76,8 @@ def test_config_goes_with_its_alternative_and_the_original_can_be_restored(plane
 @pytest.mark.parametrize("labels", [{"a": "b"}, {"batch.kubernetes.io/controller-uid": "of-an-earlier-job"}])
 def test_a_job_keeps_its_manual_selector(plane, labels):
     plane.create([manual := awkward.manual_job("j", labels)])
+    (planned,) = read(plane)._snapshot.pending
+    assert planned.profile.labels == plane.get(manual)["spec"]["template"]["metadata"]["labels"]
     plane.shell(reserving(plane, "j").commands)
     spec = plane.get(manual)["spec"]
     assert (spec["selector"], spec["manualSelector"]) == ({"matchLabels": labels}, True)

@@ -74,6 +74,7 @@ def test_terminating_evicts_whoever_does_not_tolerate_it_for_good(cluster):
     milder = cluster.disrupt("a", "terminating", effect="NoSchedule")
     assert states(milder) == states(edited) | {"agent": "running"}
     assert milder.changes.commands[-1].splitlines()[-1].startswith("kubectl drain a")
+    assert milder.changes.commands[-1].endswith("&& kubectl uncordon a")
 
 
 def test_the_record_repeats_the_edit(cluster):

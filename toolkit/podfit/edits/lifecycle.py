@@ -58,8 +58,8 @@ def disrupt(snapshot: Snapshot, nodes: NodeChoice, stage: Stage | None, effect: 
         caveats = disruptions(snapshot, chosen.nodes) if leaving else ()
         notes = ["NoExecute evicts the pods by itself, and does not wait for disruption budgets."]
         if applied != "NoExecute":
-            commands += drain(snapshot, chosen.names)[1].commands
-            notes = ["kubectl drain also cordons, and evicts the pods that tolerate the taint too."]
+            commands += (_drain_without_cordon(snapshot, chosen),)
+            notes = ["kubectl drain cordons while it runs, and also evicts the pods that tolerate the taint."]
     change = Change(
         sentence=f"{sentence}.",
         call=Call("disrupt", (chosen.argument, stage), {} if effect == "default" else {"effect": effect}),
@@ -68,6 +68,13 @@ def disrupt(snapshot: Snapshot, nodes: NodeChoice, stage: Stage | None, effect: 
         caveats=caveats,
     )
     return staged(store, chosen.nodes, stage, applied), change
+
+
+def _drain_without_cordon(snapshot: Snapshot, chosen: ChosenNodes) -> str:
+    """Returns a drain that leaves no new cordon, since the stage's taint alone decides which pods may return."""
+    were_open = [node.name for node in chosen.nodes if not node.source.spec.unschedulable]
+    reopening = [kubectl.command("uncordon", *were_open)] if were_open else []
+    return " && ".join([*drain(snapshot, chosen.names)[1].commands, *reopening])
 
 
 def _effect_of(stage: Stage | None, effect: str | None) -> str | None:

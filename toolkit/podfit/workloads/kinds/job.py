@@ -118,7 +118,8 @@ class Job(Workload, frozen=True, kw_only=True):
         yield from count(start)
 
     def lacking(self, pod_set: PodSet, missing: int, family: Family, planner: Planner) -> Iterator[Batch]:
-        template = labelled(pod_set.template, dict.fromkeys(_NAME_LABELS, self.metadata.name))
+        names = () if self._has_manual_selector else _NAME_LABELS
+        template = labelled(pod_set.template, dict.fromkeys(names, self.metadata.name))
         if self.spec.completion_mode != "Indexed":
             yield Batch(self, template, planner.names(self, missing))
             return
@@ -190,11 +191,15 @@ class Job(Workload, frozen=True, kw_only=True):
     def afresh(self) -> Self:
         return replace(super().afresh(), status=JobStatus())
 
-    def recreation_patch(self) -> Mapping[str, Any]:
-        """A generated selector names the Job's own uid, and must go. A manual one must stay."""
+    @property
+    def _has_manual_selector(self) -> bool:
+        """Snapshots lack `manualSelector`, but a generated selector names the Job's own uid."""
         uid, selector = self.metadata.uid, self.spec.selector
-        named = {selector.match_labels.get(key) for key in _UID_LABELS} - {None} if selector else {uid}
-        if not (uid in named if uid else named):
+        named = {selector.match_labels.get(key) for key in _UID_LABELS} - {None} if selector else set()
+        return bool(selector) and not (uid in named if uid else named)
+
+    def recreation_patch(self) -> Mapping[str, Any]:
+        if self._has_manual_selector:
             return {}
         metadata = {"labels": dict.fromkeys(_UID_LABELS)}
         spec = {"selector": None, "manualSelector": None, "template": {"metadata": metadata}}
