@@ -50,8 +50,9 @@ def objects_of(seed, *, replicas=2, taints=0.3, running=(1, 3)):
     return [*objects, workload]
 
 
-def clusters(**options):
-    return ((seed, pf.from_objects(objects_of(seed, **options))) for seed in SEEDS)
+def clusters(times=1, **options):
+    seeds = range(FIRST, FIRST + times * len(SEEDS))
+    return ((seed, pf.from_objects(objects_of(seed, **options))) for seed in seeds)
 
 
 def names_of(cluster):
@@ -143,7 +144,7 @@ def test_the_taints_to_keep_allow_the_same_placements():
 def test_reserving():
     counts = set()
     for seed in SEEDS:
-        objects, evict = objects_of(seed, replicas=1 + seed % 2, taints=0.1), seed % 3 == 0
+        objects, evict = objects_of(seed, replicas=1 + seed % 2, taints=0.1, running=(1, 2)), seed % 3 == 0
         cluster = pf.from_objects(objects)
         answer = pf.taints_to_reserve(cluster, "default/w", taint=TAINT.spelling, evict=evict)
         edits = ((s, reserving(objects, s, evict)) for s in brute_force.subsets(names_of(cluster)) if s)
@@ -157,7 +158,7 @@ def test_reserving():
 
 def test_breaking():
     counts = set()
-    for seed, cluster in clusters(replicas=0, taints=0.1, running=(2, 3)):
+    for seed, cluster in clusters(3, replicas=0, taints=0.1, running=(1, 3)):
         sets = brute_force.subsets(names_of(cluster))
         fewest = next((len(lost) for lost in sets if breaks(cluster, "node", lost)), 0)
         answer = pf.taints_to_break(cluster)
@@ -179,7 +180,7 @@ def test_evictions():
 
 def test_consolidating():
     savings = set()
-    for seed, cluster in clusters(replicas=0, taints=0.1, running=(3, 3)):
+    for seed, cluster in clusters(2, replicas=0, taints=0.1, running=(2, 3)):
         best = max(len(s) for s in brute_force.subsets(names_of(cluster)) if can_go(cluster, s))
         answer = pf.consolidate(cluster)
         assert (answer.saving, answer.upper_bound) == (best, best), seed

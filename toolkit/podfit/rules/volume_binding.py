@@ -62,23 +62,17 @@ class VolumeBinding(ClaimRule):
         }
         yield from shortages.values()
 
-    def _shortage(self, volume_set: VolumeSet, pod: Pod, node: Node, state: State) -> Obstacle | None:
-        domain = volume_set.topology.domain_of[node.index]
+    def _shortage(self, supply: VolumeSet, pod: Pod, node: Node, state: State) -> Obstacle | None:
+        domain = supply.topology.domain_of[node.index]
         if domain < 0:
             return None
-        untaken = [
-            users for users in volume_set.shared if not state.tally(users, volume_set.topology).at(node.index)
-        ]
-        wanted = sum(measure.weigh(pod) for measure in (volume_set.takers, *untaken))
-        taken = (
-            state.tally(volume_set.takers, volume_set.topology).at(node.index)
-            + len(volume_set.shared)
-            - len(untaken)
-        )
-        left = volume_set.stock.item(domain) - taken
+        untaken = [users for users in supply.shared if not state.tally(users, supply.topology).at(node.index)]
+        wanted = sum(measure.weigh(pod) for measure in (supply.takers, *untaken))
+        taken = state.tally(supply.takers, supply.topology).at(node.index) + len(supply.shared) - len(untaken)
+        left = supply.stock.item(domain) - taken
         if wanted <= left:
             return None
-        cause = f"too few volumes of the class `{volume_set.storage_class}` are available"
+        cause = f"too few volumes of the class `{supply.storage_class}` are available"
         return Obstacle(self.name, cause, f"it needs {wanted}, with {counted(left, 'suitable volume')} left")
 
     def formula(self, turn: Turn, node: Node) -> smt.Bool:
@@ -90,14 +84,13 @@ class VolumeBinding(ClaimRule):
                 users = self._users_of(key)
                 here = turn.count(users, binding.follows, binding.follows.domain_of[node.index])
                 conditions.append(smt.at_most(turn.count(users, self.census.everywhere, 0), here))
-        for volume_set in self._volume_sets_of(turn.pod):
-            where = volume_set.topology, volume_set.topology.domain_of[node.index]
-            taken = [turn.count(volume_set.takers, *where), volume_set.takers.weigh(turn.pod)]
+        for supply in self._volume_sets_of(turn.pod):
+            where = supply.topology, supply.topology.domain_of[node.index]
+            taken = [turn.count(supply.takers, *where), supply.takers.weigh(turn.pod)]
             taken += [
-                u.weigh(turn.pod) or smt.choose(smt.positive(turn.count(u, *where)), 1)
-                for u in volume_set.shared
+                u.weigh(turn.pod) or smt.choose(smt.positive(turn.count(u, *where)), 1) for u in supply.shared
             ]
-            conditions.append(smt.at_most(smt.total(taken), volume_set.stock.item(where[1])))
+            conditions.append(smt.at_most(smt.total(taken), supply.stock.item(where[1])))
         return smt.all_of(conditions)
 
     def depends_on(self, pod: Pod) -> Elsewhere:
@@ -111,18 +104,16 @@ class VolumeBinding(ClaimRule):
         return np.asarray(np.all([binding.nodes for _, binding in self._of(pod)], axis=0))
 
     def limits(self, batch: Batch) -> Iterable[Limit]:
-        for volume_set in self._bindings.volume_sets:
-            if demand := batch.weights(volume_set.takers):
-                rooms = np.maximum(
-                    volume_set.stock - batch.start.tally(volume_set.takers, volume_set.topology).counts, 0
-                )
-                yield from domain_limits(volume_set.takers.name, demand, volume_set.topology, rooms)
+        for supply in self._bindings.volume_sets:
+            if demand := batch.weights(supply.takers):
+                rooms = np.maximum(supply.stock - batch.start.tally(supply.takers, supply.topology).counts, 0)
+                yield from domain_limits(supply.takers.name, demand, supply.topology, rooms)
 
     def node_symmetry(self, batch: Batch) -> Iterable[Column]:
-        for volume_set in self._bindings.volume_sets:
-            yield volume_set.topology.symmetry(volume_set.stock)
-            for measure in (volume_set.takers, *volume_set.shared):
-                yield volume_set.topology.symmetry(batch.start.tally(measure, volume_set.topology).counts)
+        for supply in self._bindings.volume_sets:
+            yield supply.topology.symmetry(supply.stock)
+            for measure in (supply.takers, *supply.shared):
+                yield supply.topology.symmetry(batch.start.tally(measure, supply.topology).counts)
         for key, follows in {(key, b.follows) for pod in batch.pods for key, b in self._of(pod) if b.follows}:
             yield follows.symmetry(batch.start.tally(self._users_of(key), follows).counts)
 
@@ -142,7 +133,7 @@ class VolumeBinding(ClaimRule):
         return ((key, binding) for key in dict.fromkeys(pod.volumes) for binding in self._bindings.of(key))
 
     def _volume_sets_of(self, pod: Pod) -> list[VolumeSet]:
-        return [volume_set for volume_set in self._bindings.volume_sets if volume_set.concerns(pod)]
+        return [supply for supply in self._bindings.volume_sets if supply.concerns(pod)]
 
     def _users_of(self, key: str) -> Measure:
         if key not in self._users:

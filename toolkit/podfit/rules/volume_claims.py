@@ -217,9 +217,9 @@ class Bindings:
             if claim and not claim.spec.volume_name and (choices := self.of(key)[0].choices):
                 competing[class_name(claim)][key] = choices
         return [
-            volume_set
+            supply
             for name, claims in competing.items()
-            for volume_set in volume_sets_for(self.census, name, claims, self._reach_of)
+            for supply in volume_sets_for(self.census, name, claims, self._reach_of)
         ]
 
 

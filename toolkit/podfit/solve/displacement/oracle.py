@@ -18,7 +18,7 @@ from podfit.solve.search import Search
 
 class Displacement(NamedTuple):
     verdict: Verdict
-    """Whether all the required pods can be placed."""
+    """Whether all the required pods can be placed, after any that are ahead of them."""
     after: Snapshot
     required: list[Pod]
     """As pods of `after`."""
@@ -87,7 +87,7 @@ def place_most(
     The search begins by extending `start`, a plan for `after`. Running out of time gives the best so far.
     """
     first, needed = dict.fromkeys(namesakes(after, ahead)), dict.fromkeys(namesakes(after, required))
-    pods = [*first, *needed, *namesakes(after, optional)]
+    pods = dict.fromkeys([*first, *needed, *namesakes(after, optional)])
     try:
         problem = Problem(State(after), pods, tag=lambda pod: (pod in first, pod in needed))
     except OutOfTimeError:
