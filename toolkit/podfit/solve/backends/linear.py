@@ -68,7 +68,7 @@ class Program:
         rooms = [room for room, _ in self._rows]
         return np.concatenate(most, dtype=object), np.concatenate(per), np.concatenate(rooms, dtype=object)
 
-    def solve(self, *, branches: int = 0, gap: float = 0.0, start: Floats | None = None) -> Solution | None:
+    def solve(self, *, branches: int = 0, gap: float = 0.0) -> Solution | None:
         """Returns the best solution that is found, if any. `branches` limits the search for whole numbers."""
         highs = highspy.Highs()  # type: ignore[no-untyped-call]
         options = {"output_flag": False, "threads": 1, "time_limit": min(seconds_left(), 1e9)}
@@ -77,8 +77,6 @@ class Program:
             highs.setOptionValue(name, value)
         units = np.concatenate([unit for _, unit in self._rows])
         highs.passModel(self._model(units))
-        if start is not None:
-            highs.setSolution(self._width, np.arange(self._width, dtype=np.int32), start)
         highs.HandleUserInterrupt = True
         interruptibly(highs.run, highs.cancelSolve)
         tick()

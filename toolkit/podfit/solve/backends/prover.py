@@ -18,17 +18,16 @@ _VARIABLE = re.compile(r"\|([^|]+)\||\(ite \|([^|]+)\| 1 0\)")
 
 
 class Prover:
-    """An incremental solver, whose script may grow between checks. `value` and `core` read the last check."""
+    """An incremental solver, whose script may grow between checks. `value` reads the last check."""
 
-    def __init__(self, script: smt.Script, *, seed: int = 0) -> None:
+    def __init__(self, script: smt.Script) -> None:
         self.script = script
         self._context = z3.Context()
         self._parser = z3.ParserContext(self._context)
         self._solver = z3.SimpleSolver(self._context)
-        self._solver.set(ctrl_c=False, random_seed=seed)
+        self._solver.set(ctrl_c=False, random_seed=0)
         self._lines_read = 0
         self._guards: dict[str, z3.BoolRef] = {}
-        self._assumed: dict[int, smt.Bool] = {}
         self._model: z3.ModelRef | None = None
         self._values: dict[str, int] | None = None
 
@@ -40,8 +39,7 @@ class Prover:
         `effort` counts Z3's own steps, so the check gives up at the same point in every run. A time-out raises.
         """
         self._read_script()
-        guards = {self._guard(smt.text(term)): term for term in assumptions if term is not True}
-        self._assumed = {guard.get_id(): term for guard, term in guards.items()}
+        guards = dict.fromkeys(self._guard(smt.text(term)) for term in assumptions if term is not True)
         literals = [*guards, *(self._guarded(term.translate(self._context)) for term in foreign)]
         self._solver.set(rlimit=min(effort or 0, 2**32 - 1))
         result = interruptibly(lambda: self._solver.check(*literals), self._context.interrupt)
@@ -59,11 +57,6 @@ class Prover:
             return self._values[name]
         parsed = self._parser.from_string(f"(assert (= {term} {term}))")[0].arg(0)
         return _number(self._model.eval(parsed, model_completion=True).sexpr())
-
-    def core(self) -> list[smt.Bool]:
-        """Returns an unsatisfiable core: assumptions of the last check that are enough to make it infeasible."""
-        used = {guard.get_id() for guard in self._solver.unsat_core()}
-        return [term for number, term in self._assumed.items() if number in used]
 
     def _read_script(self) -> None:
         while self._lines_read < len(self.script.lines):
