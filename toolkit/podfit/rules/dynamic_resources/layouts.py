@@ -97,6 +97,7 @@ class Layouts:
         ), self._catalog.backed_requests(pod)
 
     def best_ranks(self, pod: Pod) -> Ints:
+        """Returns a lower bound on the pod's sum of ranks on each node, or -1 where it gets no devices."""
         key = self._key(pod)
         if key not in self._ranks:
             ranks = [self._best_rank(pod, self._nodes[members[0]]) for members in self._groups.members]

@@ -141,12 +141,8 @@ class DynamicResources(ClaimRule):
                 mask &= selected_nodes(self.census, allocation.node_selector)
             elif made := batch.start.ledger.allocations.get(key):
                 mask &= np.array([_reaches(node, *made) for node in self.snapshot.nodes], dtype=np.bool_)
-        mask &= self.best_ranks(pod, batch) >= 0
+        mask &= self.layouts(batch).best_ranks(pod) >= 0
         return mask
-
-    def best_ranks(self, pod: Pod, batch: Batch) -> Ints:
-        """Returns a lower bound on the pod's sum of ranks on each node, or -1 where it gets no devices."""
-        return self.layouts(batch).best_ranks(pod)
 
     def limits(self, batch: Batch) -> Iterable[Limit]:
         if any(map(self.concerns, batch.pods)):
@@ -180,7 +176,7 @@ class DynamicResources(ClaimRule):
         return any(a.rank for want in self.catalog.own_wants(pod) for a in want.need.alternatives)
 
     def preference_costs(self, pod: Pod, batch: Batch) -> Ints:
-        return np.maximum(self.best_ranks(pod, batch), 0)
+        return np.maximum(self.layouts(batch).best_ranks(pod), 0)
 
     def node_signatures(self, batch: Batch) -> Iterable[Column]:
         yield from distinct_columns(self.candidates(pod, batch) for pod in batch.pods if self.concerns(pod))

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from podfit.model.clock import OutOfTimeError, tick
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.rules.filters import Filters
-from podfit.rules.state import State
+from podfit.rules.state import State, Step
 from podfit.solve.backends.prover import Verdict
 from podfit.solve.core.problem import Plan, Problem
-from podfit.solve.core.replay import namesakes
+from podfit.solve.core.replay import namesakes, salvaged
 from podfit.solve.core.scores import by_priority, weighed
 from podfit.solve.heuristics.greedy import pack
 from podfit.solve.search import Search
@@ -55,9 +54,10 @@ def place_again(
     Pods are matched by name, so they may be those from before the edit. The `optional` ones are placed only
     where that helps. `hint` names a node to try first for each pod, and 0 `rounds` runs only the greedy packing.
     """
-    needed, state = namesakes(after, required), State(after)
-    _follow(hint or {}, needed, state)
-    hinted = Displacement("feasible", after, needed, Plan(tuple(state.steps)))
+    needed = namesakes(after, required)
+    by_name, nodes = {pod.name: pod for pod in needed}, after.node_by_name
+    steps = (Step(by_name[pod], nodes.get(node)) for pod, node in (hint or {}).items() if pod in by_name)
+    hinted = Displacement("feasible", after, needed, salvaged(State(after), steps))
     if not hinted.stranded:
         return hinted
     is_needed = set(needed).__contains__
@@ -102,19 +102,3 @@ def place_most(
         search.improve(len(scores), rounds)
     found = Displacement("feasible", after, list(needed), search.best, search.is_proved(len(scores)))
     return found._replace(verdict="infeasible" if found.optimal else "unknown") if found.stranded else found
-
-
-def _follow(hint: Mapping[str, str], pods: Sequence[Pod], state: State) -> None:
-    """Places each pod on its hinted node if it passes there. A pod that must wait for others is tried again."""
-    filters, nodes = state.snapshot.derive(Filters), state.snapshot.node_by_name
-    by_name = {pod.name: pod for pod in pods}
-    left = [(by_name[pod], nodes[node]) for pod, node in hint.items() if pod in by_name and node in nodes]
-    while left:
-        failed = []
-        for pod, node in left:
-            tick()
-            if step := filters.admit(pod, node, state):
-                state.take(step)
-            else:
-                failed.append((pod, node))
-        left = failed if len(failed) < len(left) else []
