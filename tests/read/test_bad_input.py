@@ -259,7 +259,6 @@ def test_an_unknown_name_in_an_edit():
     ("spec", "caveat"),
     [
         ({"thermalBudget": 3}, "does not know the field spec.thermalBudget of Pod default/p,"),
-        ({"schedulingGroup": {"podGroupName": "a"}}, "does not model the field spec.schedulingGroup"),
         ({"volumes": [{"gcePersistentDisk": {"pdName": "a"}}]}, "the field spec.volumes[].gcePersistentDisk"),
     ],
 )

@@ -84,7 +84,7 @@ def test_the_manuals_role_and_command_give_what_an_admin_reads(plane, write):
     assert everything.gaps == least.gaps == dump.gaps == ()
     assert {api.Node, api.Pod, api.ResourceSlice, api.DeviceTaintRule, Deployment} <= set(dump.tables)
     assert sorted(r for rule in ROLE["rules"] for r in rule["resources"]) == sorted(kinds.plurals().values())
-    assert len(COMMAND[-1].split(",")) == len(kinds.plurals())
+    assert len(COMMAND[-1].split(",")) == sum(map(kinds.is_built_in, kinds.plurals()))
 
 
 def test_a_selector_that_only_the_server_can_run_does_not_stop_the_reading(plane, tmp_path):

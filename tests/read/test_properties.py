@@ -15,7 +15,7 @@ from podfit.model import api
 from podfit.model.quantity import millis, parse_quantity
 from podfit.read import fields, reader
 from podfit.read.files import read_paths
-from podfit.read.kinds import plurals
+from podfit.read.kinds import ADD_ONS, plurals
 from podfit.read.objects import read_objects, read_text
 from podfit.read.save import save_store
 from podfit.read.yaml_text import yaml_documents
@@ -201,4 +201,4 @@ def test_annotations_that_the_code_reads_are_kept():
 def test_every_kind_of_the_model_is_read():
     kinds = {kind for kind in vars(api).values() if fields.is_part(kind) and hasattr(kind, "key")}
     whole = {kind for kind in kinds if issubclass(kind, api.Object) and not kind.__subclasses__()}
-    assert whole | set(KINDS) == set(plurals())
+    assert whole | {*KINDS, *ADD_ONS} == set(plurals())

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Literal, TypeVar, cast
 
 from podfit.model import api
+from podfit.model.groups import Group, GroupSpec, assembled
 from podfit.model.profile import PodQuery, Profile
 from podfit.model.requests import node_allocatable
 from podfit.model.selectors import selects
@@ -60,6 +61,8 @@ class Pod:
     """Every controller above it, nearest first, spelt like `workload`."""
     is_daemon: bool = False
     """Whether its controller runs a pod on each node."""
+    groups: tuple[GroupSpec, ...] = ()
+    """The groups that it is in, from the outside in. A pod that has ended or is terminating is in none."""
 
     @property
     def holds_room(self) -> bool:
@@ -113,6 +116,11 @@ class Snapshot:
             if pod.holds_room:
                 by_node[pod.node].append(pod)
         return tuple(by_node[node.name] for node in self.nodes)
+
+    @cached_property
+    def groups(self) -> Mapping[str, Group]:
+        """The outermost groups by name. They share no pod, and follow from each pod's `groups`."""
+        return assembled((key, pod.groups) for key, pod in self.pods.items() if pod.groups)
 
     def namespace_labels(self, name: str) -> Mapping[str, str]:
         namespace = self.store.of(api.Namespace).get(name)

@@ -17,7 +17,6 @@ _UNREAD: Mapping[type, str] = {api.Object: "kind status", api.Metadata: "cluster
 """Fields that the schema lacks, but that older servers wrote or that manifests often have."""
 
 _UNMODELLED: Mapping[type, str] = {
-    api.PodSpec: "schedulingGroup workloadRef",
     api.PodStatus: "nodeAllocatableResourceClaimStatuses",
     api.NodeSpec: "podPreemptionPolicy",
     api.LimitRangeItem: "maxLimitRequestRatio",

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from podfit.model import api
 from podfit.model.errors import InputError
 from podfit.model.words import listed
+from podfit.workloads.add_ons import AddOn
+from podfit.workloads.groups.finding import GROUP_KINDS
 from podfit.workloads.kinds import KINDS
 
 _OTHER_KINDS: Mapping[type[api.Object], str] = {
@@ -31,6 +33,7 @@ _OTHER_KINDS: Mapping[type[api.Object], str] = {
     api.ResourceClaimTemplate: "resourceclaimtemplates",
     api.DeviceTaintRule: "devicetaintrules",
 }
+ADD_ONS: tuple[type[AddOn], ...] = (*GROUP_KINDS,)
 _DRA_VERSIONS = ("v1", "v1beta2", "v1beta1")
 
 
@@ -41,13 +44,17 @@ class TypeMeta(NamedTuple):
 
 def plurals() -> dict[type[api.Object], str]:
     """Returns every kind that podfit reads, with the name under which an API server lists it."""
-    return {**_OTHER_KINDS, **{kind: kind.plural for kind in KINDS}}
+    return {
+        **_OTHER_KINDS,
+        **{kind: kind.plural for kind in KINDS},
+        **{kind: kind.plural for kind in ADD_ONS},
+    }
 
 
 def is_built_in(kind: type[api.Object]) -> bool:
-    """Says whether the kind is part of Kubernetes. Most clusters lack any one custom kind."""
+    """Says whether the kind is part of Kubernetes by default. Most clusters lack any one other kind."""
     group = group_of(kind.default_api_version)
-    return "." not in group or group.endswith(".k8s.io")
+    return ("." not in group or group.endswith(".k8s.io")) and not issubclass(kind, AddOn)
 
 
 def group_of(api_version: str) -> str:
@@ -58,11 +65,9 @@ def versions_of(kind: type[api.Object]) -> tuple[str, ...]:
     """Returns the versions in which an API server may serve the kind, newest first."""
     if kind is api.DeviceTaintRule:
         return (*_DRA_VERSIONS, "v1alpha3")
-    return (
-        _DRA_VERSIONS
-        if issubclass(kind, api.ResourceObject)
-        else (kind.default_api_version.rpartition("/")[2],)
-    )
+    if issubclass(kind, api.ResourceObject):
+        return _DRA_VERSIONS
+    return (kind.default_api_version.rpartition("/")[2], *getattr(kind, "older_versions", ()))
 
 
 def kind_named(name: str, api_version: str) -> type[api.Object] | None:
@@ -73,7 +78,7 @@ def kind_named(name: str, api_version: str) -> type[api.Object] | None:
 @lru_cache(maxsize=1024)
 def _kind_among(name: str, api_version: str, *workloads: type[api.Object]) -> type[api.Object] | None:
     group, _, version = api_version.rpartition("/")
-    known = (*_OTHER_KINDS, *workloads)
+    known = (*_OTHER_KINDS, *workloads, *ADD_ONS)
     in_group = [kind for kind in known if not version or group_of(kind.default_api_version) == group]
     kind = next((kind for kind in (*in_group, *known) if kind.__name__ == name), None)
     if kind is None:

@@ -17,6 +17,7 @@ from podfit.workloads.adapter import Family, Workload
 from podfit.workloads.admission import Admission
 from podfit.workloads.caveats.replicas import Doubts
 from podfit.workloads.claims import DeviceClaims, VolumeClaims
+from podfit.workloads.groups.finding import find_groups, may_be_grouped
 from podfit.workloads.owners import Owners
 from podfit.workloads.quota import GATED, refused_by_quota
 from podfit.workloads.replicas import Batch, Planner
@@ -35,6 +36,10 @@ class Memo:
     """Each pod's object in the store, and what became of it."""
     replicas: dict[str, tuple[Batch, Pod]] = field(default_factory=dict)
     """Each planned replica, after the batch that it came from."""
+    grouped: dict[str, tuple[Pod, Pod]] = field(default_factory=dict)
+    """Each member of a group, before and after it was given its groups."""
+    marked: set[str] = field(default_factory=set)
+    """The pods that may be in a group."""
 
 
 def _lacking(workload: Workload, family: Family, planner: Planner) -> Iterator[Batch]:
@@ -50,7 +55,7 @@ class PodResolver:
         self.devices = DeviceClaims(store)
         self.volumes = VolumeClaims(store)
         self.gaps: list[str] = []
-        self.memo = Memo(earlier.profiles)
+        self.memo = Memo(earlier.profiles, marked=set(earlier.marked))
         self._earlier = earlier
         self._store = store
         self._nodes = {node.name: node for node in nodes}
@@ -62,6 +67,20 @@ class PodResolver:
         refused = refused_by_quota(store, self.pods.values(), self.devices.claims, self.volumes.claims)
         for key, reason in refused.items():
             self.pods[key] = dataclasses.replace(self.pods[key], state="held", held_by=reason)
+        if self.memo.marked:
+            self._join_groups()
+
+    def _join_groups(self) -> None:
+        marked = [pod for key, pod in self.pods.items() if key in self.memo.marked]
+        self.memo.marked = {pod.name for pod in marked}
+        forest, caveats = find_groups(self._store, marked)
+        self.gaps += caveats
+        for groups, keys in forest.chains():
+            for key in keys:
+                alone, (before, member) = self.pods[key], self._earlier.grouped.get(key, (None, None))
+                if member is None or before is not alone or member.groups != groups:
+                    member = dataclasses.replace(alone, groups=groups)
+                self.pods[key], self.memo.grouped[key] = member, (alone, member)
 
     def _read_pods(self) -> None:
         given, earlier = self._store.of(api.Pod), self._earlier.pods
@@ -95,6 +114,8 @@ class PodResolver:
         volumes = self.volumes.of(source, owner.volume_claim_templates() if owner else (), waiting=waiting)
         if like and (like.state, like.held_by, like.claims, like.owners) == (state, held_by, claims, owners):
             return like
+        if may_be_grouped(source):
+            self.memo.marked.add(key)
         return Pod(
             name=key,
             state=state,

@@ -117,6 +117,18 @@ class Gate(Part, frozen=True):
     name: str
 
 
+class SchedulingGroup(Part, frozen=True):
+    pod_group_name: str = ""
+
+
+class WorkloadReference(Part, frozen=True):
+    """How a pod names its group in Kubernetes 1.35."""
+
+    name: str
+    pod_group: str
+    pod_group_replica_key: str = ""
+
+
 class PodSpec(Part, frozen=True):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
@@ -137,6 +149,8 @@ class PodSpec(Part, frozen=True):
     scheduler_name: str = "default-scheduler"
     scheduling_gates: tuple[Gate, ...] = ()
     active_deadline_seconds: int | None = None
+    scheduling_group: SchedulingGroup | None = None
+    workload_ref: WorkloadReference | None = None
 
 
 class PodTemplate(Part, frozen=True):

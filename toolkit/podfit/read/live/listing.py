@@ -111,7 +111,9 @@ class _Lister:
                 return False
             self.api_versions.setdefault(kind.__name__, api_version)
             return True
-        if kinds.is_built_in(kind) or group in map(kinds.group_of, served):
+        # Kubernetes' own groups hold kinds that are off by default.
+        is_installed = not group.endswith(".k8s.io") and group in map(kinds.group_of, served)
+        if kinds.is_built_in(kind) or is_installed:
             text = f"The cluster does not serve {plural} in a version that podfit reads, so it counts none."
             self._reader.gaps.append(text)
         return True
