@@ -35,6 +35,7 @@ from podfit.rules.state import State
 from podfit.solve.core.problem import Problem
 from podfit.solve.core.symmetry import node_classes
 from podfit.solve.deciding import decide
+from podfit.solve.displacement.oracle import place_again
 from podfit.solve.exact.encoding import Encoding, size_of
 from podfit.solve.optimize.cuts import clause
 from podfit.solve.optimize.driver import Optimizer
@@ -89,9 +90,9 @@ class NodeSpace(ReservingSpace[int]):
         cluster = self.reservation.with_nodes(self.base, nodes, leaving)
         required, optional = self.pods(after := snapshot_of(cluster), leaving)
         rounds -= len(required) > MANY_PODS
-        verdict, plan = decide(State(after), required, optional=optional, rounds=rounds)
-        names = [after.nodes[node].name for node in sorted(nodes)]
-        return Verified(verdict, Found(cluster, plan, names, leaving) if plan else None)
+        placed = place_again(after, required, optional=optional, rounds=rounds)
+        found = Found(cluster, placed.plan, [after.nodes[node].name for node in sorted(nodes)], leaving)
+        return Verified(placed.verdict, found if placed.verdict == "feasible" else None)
 
     def improve(self, search: Optimizer[int, Found], level: int) -> None:
         if level:
