@@ -32,6 +32,7 @@ _FAILS = (
 class JobSpec(Section, frozen=True):
     template: api.PodTemplate
     selector: api.LabelSelector | None = None
+    manual_selector: bool = False
     parallelism: int | None = None
     completions: int | None = None
     completion_mode: str = "NonIndexed"
@@ -189,18 +190,19 @@ class Job(Workload, frozen=True, kw_only=True):
         return bool(was_suspended_later or has_pods or status.succeeded or status.failed)
 
     def afresh(self) -> Self:
-        return replace(super().afresh(), status=JobStatus())
+        spec = replace(self.spec, manual_selector=self._has_manual_selector)
+        return replace(super().afresh(), spec=spec, status=JobStatus())
 
     @property
     def _has_manual_selector(self) -> bool:
-        """Snapshots lack `manualSelector`, but a generated selector names the Job's own uid."""
+        """An old snapshot lacks `manualSelector`, but a generated selector names the Job's own uid."""
         uid, selector = self.metadata.uid, self.spec.selector
         named = {selector.match_labels.get(key) for key in _UID_LABELS} - {None} if selector else set()
-        return bool(selector) and not (uid in named if uid else named)
+        return self.spec.manual_selector or (bool(selector) and not (uid in named if uid else named))
 
     def recreation_patch(self) -> Mapping[str, Any]:
         if self._has_manual_selector:
             return {}
         metadata = {"labels": dict.fromkeys(_UID_LABELS)}
-        spec = {"selector": None, "manualSelector": None, "template": {"metadata": metadata}}
+        spec = {"selector": None, "template": {"metadata": metadata}}
         return {"metadata": metadata, "spec": spec}
