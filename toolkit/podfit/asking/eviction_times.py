@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from podfit.devices.inventory import inventory, rule_selects
 from podfit.model import api
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.moments import moment
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint, taint_from, tolerates
@@ -22,24 +23,34 @@ class Cause(NamedTuple):
     """The seconds for which the taint is tolerated. None where it is not."""
     device: str | None = None
     claim: str | None = None
-    doubt: str = ""
+    doubt: Caveat | None = None
     """Why a real cluster may differ, as a sentence with a gap for the pods."""
 
 
-_NO_EFFECT = (
+_NO_EFFECT = Caveat(
+    "toleration-without-effect",
     "The device eviction controller heeds only a toleration that says `effect: NoExecute`. "
-    "That of {} has no effect, so it lets the scheduler allocate the device and does not stop the eviction."
+    "That of {} has no effect, so it lets the scheduler allocate the device and does not stop the eviction.",
+    Weight.DISRUPTION,
 )
-_EXTENDED = (
+_EXTENDED = Caveat(
+    "extended-resource-eviction",
     "Up to Kubernetes 1.36 at least, the eviction controller overlooks devices that were asked for as extended "
-    "resources, so {} may keep running."
+    "resources, so {} may keep running.",
+    Weight.DETAIL,
 )
-NOT_COPIED = (
+NOT_COPIED = Caveat(
+    "toleration-not-copied",
     "The tolerations of {} were read from the claim's request, since the allocation has none. "
     "The controller reads the allocation alone, to which Kubernetes 1.34 and older did not copy them: "
-    "there the eviction comes at once."
+    "there the eviction comes at once.",
+    Weight.DISRUPTION,
 )
-NO_START = "A taint of {} has no `timeAdded`, so its `tolerationSeconds` count from now, and may end sooner."
+NO_START = Caveat(
+    "eviction-time",
+    "A taint of {} has no `timeAdded`, so its `tolerationSeconds` count from now, and may end sooner.",
+    Weight.DETAIL,
+)
 
 
 class Timetable:
@@ -72,7 +83,7 @@ class Timetable:
                 yield Cause(start, taint, None)
             elif first.toleration_seconds is not None:
                 grace = max(first.toleration_seconds, 0)
-                doubt = NO_START if grace and not taint.time_added else ""
+                doubt = NO_START if grace and not taint.time_added else None
                 timed.append((start, Cause(start + grace, taint, grace, doubt=doubt)))
         earliest = min((start for start, _ in timed), default=0)
         yield from (cause for start, cause in timed if start == earliest)
@@ -100,7 +111,11 @@ class Timetable:
                 continue
             grace = min((max(seconds or 0, 0) for seconds in graces), default=None)
             doubt = (
-                _NO_EFFECT if matching and not graces else NO_START if grace and not taint.time_added else ""
+                _NO_EFFECT
+                if matching and not graces
+                else NO_START
+                if grace and not taint.time_added
+                else None
             )
             yield Cause(self._since(taint.time_added) + (grace or 0), taint, grace, device, claim.key, doubt)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from podfit.devices.needs import Catalog
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint, barring, tolerates
 from podfit.model.words import counted, listed, verb
@@ -32,7 +33,7 @@ def _doomed(snapshot: Snapshot) -> Iterator[str]:
         )
 
 
-def _overfull(snapshot: Snapshot) -> Iterator[str]:
+def _overfull(snapshot: Snapshot) -> Iterator[Caveat]:
     rule = snapshot.derive(NodeResourcesFit)
     catalog, nodes = snapshot.derive(Catalog), snapshot.nodes
     lacks: dict[str, list[str]] = defaultdict(list)
@@ -44,21 +45,28 @@ def _overfull(snapshot: Snapshot) -> Iterator[str]:
     if lacks:
         where = listed((f"`{name}` ({', '.join(lacks[name])})" for name in sorted(lacks)), most=3)
         yield (
-            f"The pods on {where} ask for more than is allocatable there. They count as running, but a kubelet "
-            "rejects a pod that is bound to it without room."
+            Caveat(
+                "overfull-node",
+                f"The pods on {where} ask for more than is allocatable there. They count as running, but a kubelet "
+                "rejects a pod that is bound to it without room.",
+                Weight.DETAIL,
+            )
         )
 
 
-def held(pods: Sequence[Pod]) -> Iterator[str]:
+def held(pods: Sequence[Pod]) -> Iterator[Caveat]:
     reasons: dict[str, list[Pod]] = defaultdict(list)
     for pod in pods:
         if pod.state == "held":
             reasons[pod.held_by].append(pod)
     for reason, alike in list(reasons.items())[:3]:
-        yield f"This answer counts {some(alike, 'held pod')} as pending. The hold must go first: {reason}."
+        yield Caveat(
+            "held-pods",
+            f"This answer counts {some(alike, 'held pod')} as pending. The hold must go first: {reason}.",
+        )
 
 
-def short_stays(snapshot: Snapshot, pods: Iterable[Pod]) -> Iterator[str]:
+def short_stays(snapshot: Snapshot, pods: Iterable[Pod]) -> Iterator[Caveat]:
     """The scheduler does not read `tolerationSeconds`, so it uses a node that will evict the pod."""
     tainted = snapshot.derive(_nodes_that_evict)
     if not tainted:
@@ -77,9 +85,12 @@ def short_stays(snapshot: Snapshot, pods: Iterable[Pod]) -> Iterator[str]:
                 nodes.update(node.name for node in alike)
     if nodes:
         yield (
-            f"{listed((f'`{name}`' for name in sorted(nodes)), most=3)} "
-            f"{verb(len(nodes), 'counts', 'count')} as room for pods, such as those of {next(iter(names))}, that "
-            "tolerate a NoExecute taint there only for a time. They would be evicted when it is up."
+            Caveat(
+                "short-toleration",
+                f"{listed((f'`{name}`' for name in sorted(nodes)), most=3)} "
+                f"{verb(len(nodes), 'counts', 'count')} as room for pods, such as those of {next(iter(names))}, that "
+                "tolerate a NoExecute taint there only for a time. They would be evicted when it is up.",
+            )
         )
 
 

@@ -11,6 +11,7 @@ from podfit.edits.changes import Call, Change
 from podfit.edits.scaling import scale
 from podfit.edits.scripts import runnable
 from podfit.model import api
+from podfit.model.caveats import Caveat
 from podfit.model.errors import InputError
 from podfit.model.naming import full_name, unused
 from podfit.model.snapshot import Pod, Snapshot
@@ -101,9 +102,14 @@ class Replicas:
     def notes(self, sample: Pod, count: int) -> Iterator[str]:
         yield from self._maker.growth_notes(self._family, count)
         if sample.source.spec.scheduling_gates:
-            yield "New replicas have scheduling gates. The count is for when those are removed."
+            yield Caveat(
+                "replicas-wait",
+                "New replicas have scheduling gates. The count is for when those are removed.",
+            )
         if self.present + count > MOST_REPLICAS:
-            yield f"Kubernetes supports at most {MOST_REPLICAS:,} pods in one cluster."
+            yield Caveat(
+                "too-many-pods", f"Kubernetes supports at most {MOST_REPLICAS:,} pods in one cluster."
+            )
 
     def commands(self, count: int) -> tuple[str, ...]:
         total = self.present + count

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.clock import OutOfTimeError
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.scheduler.simulation import stranded_by_scheduler
@@ -13,14 +14,14 @@ _MOST_TURNS, _MOST_TESTS = 200, 20_000
 """The most pods, and pods times nodes, that can be simulated without slowing the answer down."""
 
 
-def scheduler_hints(snapshot: Snapshot, pods: Sequence[Pod], plan: Plan) -> Iterator[str]:
+def scheduler_hints(snapshot: Snapshot, pods: Sequence[Pod], plan: Plan) -> Iterator[Caveat]:
     if unplaced := [pod for pod in pods if pod not in plan.placed]:
         yield from _preemption(snapshot, unplaced)
     elif len(pods) > 1:
         yield from _greed(snapshot, pods)
 
 
-def _preemption(snapshot: Snapshot, unplaced: Sequence[Pod]) -> Iterator[str]:
+def _preemption(snapshot: Snapshot, unplaced: Sequence[Pod]) -> Iterator[Caveat]:
     lowest = snapshot.derive(_lowest_priority)
     if lowest is not None and (
         mighty := [
@@ -28,8 +29,12 @@ def _preemption(snapshot: Snapshot, unplaced: Sequence[Pod]) -> Iterator[str]:
         ]
     ):
         yield (
-            f"Running pods stay where they are here, but kube-scheduler may preempt some of lower priority for "
-            f"{workloads_in_words(mighty)}. `simulate` says whom."
+            Caveat(
+                "preemption",
+                f"Running pods stay where they are here, but kube-scheduler may preempt some of lower priority for "
+                f"{workloads_in_words(mighty)}. `simulate` says whom.",
+                Weight.REFUSAL,
+            )
         )
 
 
@@ -37,15 +42,21 @@ def _lowest_priority(snapshot: Snapshot) -> int | None:
     return min((pod.profile.priority for pods in snapshot.residents for pod in pods), default=None)
 
 
-def _greed(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[str]:
+def _greed(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[Caveat]:
     stranded = None
     if len(pods) <= _MOST_TURNS and len(pods) * len(snapshot.nodes) <= _MOST_TESTS:
         with suppress(OutOfTimeError):
             stranded = stranded_by_scheduler(snapshot, pods)
     if stranded is None:
-        yield "kube-scheduler takes one pod at a time and may miss this placement. `simulate` says what it does."
+        yield Caveat(
+            "scheduler-order",
+            "kube-scheduler takes one pod at a time and may miss this placement. `simulate` says what it does.",
+        )
     elif stranded:
         yield (
-            f"kube-scheduler takes one pod at a time, and when simulated it leaves {workloads_in_words(stranded)} "
-            "pending. `simulate` says which choice avoids that."
+            Caveat(
+                "scheduler-order",
+                f"kube-scheduler takes one pod at a time, and when simulated it leaves {workloads_in_words(stranded)} "
+                "pending. `simulate` says which choice avoids that.",
+            )
         )

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from functools import cache
 
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.errors import InputError
 from podfit.model.spelling import parse_taint_pattern
 from podfit.model.taints import DEVICE_EFFECTS, NODE_EFFECTS, Taint, is_lifecycle
@@ -50,11 +51,15 @@ def protected(protect: Protect = None) -> Callable[[Taint], bool]:
     return lambda taint: any(matches(taint) for matches in matchers)
 
 
-def idle_patterns(option: str, patterns: Iterable[str], taints: Iterable[Taint]) -> list[str]:
+def idle_patterns(option: str, patterns: Iterable[str], taints: Iterable[Taint]) -> list[Caveat]:
     """Returns a caveat for each pattern that matches nothing, since a misspelt one would pass unnoticed."""
     present = list(taints)
     return [
-        f"`{pattern}` in {option}= matches no taint of this cluster."
+        Caveat(
+            "unmatched-pattern",
+            f"`{pattern}` in {option}= matches no taint of this cluster.",
+            Weight.DISRUPTION,
+        )
         for pattern in patterns
         if pattern not in ("lifecycle", "cordon") and not any(map(matcher(pattern), present))
     ]

@@ -1,6 +1,10 @@
 """Small pieces of English."""
 
+import re
 from collections.abc import Iterable
+from itertools import pairwise
+
+_NAME_OR_STOP = re.compile(r"`[^`]+`|(?P<stop>\. )(?=[A-Z`\d]|podfit |kube-)")
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
@@ -10,6 +14,12 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
 
 def verb(number: int, singular: str, plural: str) -> str:
     return singular if number == 1 else plural
+
+
+def sentences_in(text: str) -> list[str]:
+    """Splits a paragraph into its sentences. A full stop between backticks ends none."""
+    ends = [found.end() for found in _NAME_OR_STOP.finditer(text) if found["stop"]]
+    return [text[start:end].strip() for start, end in pairwise([0, *ends, len(text)])]
 
 
 def listed(items: Iterable[str], *, most: int = 4, joiner: str = "and") -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from podfit.model import api
+from podfit.model.caveats import Caveat, missing_kinds
 from podfit.model.words import listed
 from podfit.read import kinds
 
@@ -71,7 +72,7 @@ class Bundle:
                 return Place(resource, "" if group == "core" else group)
         return None
 
-    def omissions(self, files: list[Path], namespaces: set[str]) -> Iterator[str]:
+    def omissions(self, files: list[Path], namespaces: set[str]) -> Iterator[Caveat]:
         """Yields a caveat for the pods, and one for the kinds, that were not collected."""
         places = {file: place for file in files if (place := self.place_of(file))}
         collected = {place.kind for place in places.values()}
@@ -80,9 +81,14 @@ class Bundle:
         }
         advice = "Other pods' room counts as free, unless you also load `kubectl get pods -A -o json`."
         if self.is_must_gather:
-            yield f"A must-gather has the pods of some namespaces only, by default OpenShift's own. {advice}"
+            yield Caveat(
+                "missing-pods",
+                f"A must-gather has the pods of some namespaces only, by default OpenShift's own. {advice}",
+            )
         elif lacking := sorted({"kube-system", *namespaces} - covered):
-            yield f"The support bundle has no list of the pods in {listed(lacking)}. {advice}"
+            yield Caveat(
+                "missing-pods", f"The support bundle has no list of the pods in {listed(lacking)}. {advice}"
+            )
         # Pods that claim devices bring their own caveat where the DRA kinds are missing.
         absent = [
             plural
@@ -90,7 +96,7 @@ class Bundle:
             if kind not in collected and kinds.is_built_in(kind) and not issubclass(kind, api.ResourceObject)
         ]
         if absent:
-            yield f"The {self.name} has no {listed(absent, most=len(absent), joiner='or')}. The cluster may have some."
+            yield missing_kinds(f"The {self.name} has no {{}}. The cluster may have some.", absent)
 
 
 def bundle_at(folder: Path) -> Bundle | None:

@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from podfit.model import api
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.errors import InputError
 from podfit.model.words import listed, verb
 from podfit.read import kinds
@@ -31,15 +32,45 @@ _MASK = b"***HIDDEN***"
 _PLAIN_MASK = b"___HIDDEN___"
 _ANY_MASK = re.compile(rb"[*_]{3}HIDDEN")
 
-_EMPTY = "{files} {is_are} empty. If the command that writes such a file failed, objects are missing."
-_NO_OBJECTS = "podfit found no Kubernetes object in {files}, so the objects that belong there are missing."
-_OTHER_FORMAT = "podfit skipped {files}, which may hold pods or nodes. It reads only .json and .yaml files."
-_NOT_COLLECTED = "The collector reports errors in {files}, so objects of the kinds named there are missing."
-_REDACTED = "Names or labels in {files} are redacted, so different objects may be taken for one."
-_KINDLESS = "podfit skipped {files}, where the objects do not say which kind they are."
-_MALFORMED = "podfit skipped {files}, which {is_are} not valid YAML or JSON and seem{s} to hold other kinds."
-_UNUSABLE = "podfit could not read {files}, where the bundle keeps kinds that podfit does not use."
-_OUTSIDE = "podfit skipped {files}, which {is_are} outside the bundle's folders of cluster objects."
+_EMPTY = Caveat(
+    "missing-objects",
+    "{files} {is_are} empty. If the command that writes such a file failed, objects are missing.",
+)
+_NO_OBJECTS = Caveat(
+    "missing-objects",
+    "podfit found no Kubernetes object in {files}, so the objects that belong there are missing.",
+)
+_OTHER_FORMAT = Caveat(
+    "missing-objects",
+    "podfit skipped {files}, which may hold pods or nodes. It reads only .json and .yaml files.",
+)
+_NOT_COLLECTED = Caveat(
+    "missing-objects",
+    "The collector reports errors in {files}, so objects of the kinds named there are missing.",
+)
+_REDACTED = Caveat(
+    "redacted-names", "Names or labels in {files} are redacted, so different objects may be taken for one."
+)
+_KINDLESS = Caveat(
+    "skipped-files",
+    "podfit skipped {files}, where the objects do not say which kind they are.",
+    Weight.DETAIL,
+)
+_MALFORMED = Caveat(
+    "skipped-files",
+    "podfit skipped {files}, which {is_are} not valid YAML or JSON and seem{s} to hold other kinds.",
+    Weight.DETAIL,
+)
+_UNUSABLE = Caveat(
+    "skipped-files",
+    "podfit could not read {files}, where the bundle keeps kinds that podfit does not use.",
+    Weight.DETAIL,
+)
+_OUTSIDE = Caveat(
+    "skipped-files",
+    "podfit skipped {files}, which {is_are} outside the bundle's folders of cluster objects.",
+    Weight.DETAIL,
+)
 _WEIGHTIEST_FIRST = (
     *(_NOT_COLLECTED, _EMPTY, _NO_OBJECTS, _OTHER_FORMAT, _REDACTED),
     *(_KINDLESS, _MALFORMED, _UNUSABLE, _OUTSIDE),

@@ -7,12 +7,21 @@ from typing import Any
 import msgspec
 
 from podfit.model import api
+from podfit.model.caveats import UNCODED, Caveat, Weight, concerning, kinds_of, weight_of
 from podfit.model.errors import InputError
 from podfit.model.store import Origin, Store
 from podfit.read.v1beta1 import V1BETA1, to_v1beta1
 from podfit.read.writing import write_atomically
 
 FORMAT = 1
+
+
+class _Code(msgspec.Struct, omit_defaults=True):
+    """What a caveat has beside its text."""
+
+    code: str
+    weight: Weight = Weight.ALL_CLEAR
+    kinds: tuple[str, ...] = ()
 
 
 class Saved(msgspec.Struct):
@@ -24,6 +33,17 @@ class Saved(msgspec.Struct):
     api_versions: dict[str, str] | msgspec.UnsetType = msgspec.field(
         default=msgspec.UNSET, name="apiVersions"
     )
+    codes: tuple[_Code, ...] | msgspec.UnsetType = msgspec.field(default=msgspec.UNSET, name="caveatCodes")
+    """One for each caveat. Older snapshots have none."""
+
+    @property
+    def gaps(self) -> list[Caveat]:
+        if self.codes is msgspec.UNSET or len(self.codes) != len(self.caveats):
+            return [Caveat(UNCODED, text) for text in self.caveats]
+        return [
+            concerning(Caveat(each.code, text, each.weight), kinds=each.kinds)
+            for text, each in zip(self.caveats, self.codes, strict=True)
+        ]
 
     @property
     def origin(self) -> Origin | None:
@@ -43,7 +63,10 @@ def save_store(store: Store, path: str | os.PathLike[str]) -> None:
 def snapshot_json(store: Store) -> bytes:
     # A snapshot travels to other machines, where the path of a kubeconfig would mean something else.
     origin = (store.origin.context, dict(store.origin.api_versions)) if store.origin else ()
-    saved = msgspec.json.encode(Saved(FORMAT, store.gaps, *origin))
+    header = Saved(FORMAT, tuple(map(str, store.gaps)), *origin)
+    gaps = [each if isinstance(each, Caveat) else Caveat(UNCODED, each) for each in store.gaps]
+    header.codes = tuple(_Code(each.code, weight_of(each), kinds_of(each)) for each in gaps) or msgspec.UNSET
+    saved = msgspec.json.encode(header)
     items = b",\n".join(map(_encoded, store))
     return b'{"apiVersion":"v1","kind":"List","podfit":%b,"items":[\n%b\n]}\n' % (saved, items)
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from podfit.model.caveats import Caveat
 from podfit.model.words import listed
 from podfit.read import fields
 from podfit.read.strict import Tolerated
@@ -28,11 +29,14 @@ class UnknownFields:
         if len(self._holders[field]) == _ENOUGH_SIGHTINGS:
             self.tolerated |= {(field.part, field.name)}
 
-    def gaps(self) -> Iterator[str]:
+    def gaps(self) -> Iterator[Caveat]:
         for (part, name, path), holders in self._holders.items():
             if fields.is_quiet(part):
                 continue
             many = (part, name) in self.tolerated
             who = f"{next(iter(holders))} and many more" if many else listed(holders, most=3)
             does = "model" if name in fields.unmodelled_fields(part) else "know"
-            yield f"podfit does not {does} the field {path} of {who}, and answers as if it were not set."
+            yield Caveat(
+                "unmodelled-field",
+                f"podfit does not {does} the field {path} of {who}, and answers as if it were not set.",
+            )

@@ -8,6 +8,7 @@ import numpy as np
 
 from podfit.devices.ledger import Pick
 from podfit.devices.needs import Need
+from podfit.model.caveats import Caveat
 from podfit.model.clock import tick
 from podfit.model.profile import Profile
 from podfit.model.snapshot import Node, Pod, Snapshot
@@ -248,7 +249,7 @@ class Filters:
             state.take(step)
         return None
 
-    def caveats(self, pods: Iterable[Pod]) -> list[str]:
+    def caveats(self, pods: Iterable[Pod]) -> list[Caveat]:
         samples = list(
             {(pod.workload or pod.name, pod.volumes, self.class_of(pod)): pod for pod in pods}.values()
         )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from podfit.model import api
+from podfit.model.caveats import Caveat
 from podfit.model.profile import AffinityTerm, PodQuery, Profile
 from podfit.model.selectors import format_selector, selects
 from podfit.model.snapshot import Node, Pod, Snapshot
@@ -28,7 +29,7 @@ from podfit.rules.rule import (
     Turn,
 )
 from podfit.rules.state import State
-from podfit.workloads.caveats.input import minor_release
+from podfit.workloads.caveats.input import minor_release, older_release
 
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _LAST_RELEASE_WITH_NEGATION_FAULT = 36
@@ -51,21 +52,23 @@ def _namespaces(query: PodQuery) -> str:
     return f"the namespace {names}"
 
 
-def _namespace_caveats(census: Census, terms: Iterable[AffinityTerm]) -> Iterator[str]:
+def _namespace_caveats(census: Census, terms: Iterable[AffinityTerm]) -> Iterator[Caveat]:
     selectors = {term.pods.namespace_selector for term in terms if term.pods.namespace_selector}
     snapshot = census.snapshot
     if any(requirement.key != _NAMESPACE_NAME for selector in selectors for requirement in selector):
         lacking = {profile.namespace for profile in census.profiles} - snapshot.store.of(api.Namespace).keys()
         if lacking:
             yield (
-                "Pod affinity selects namespaces by label, but the input has no Namespace "
-                f"{listed(sorted(lacking))}. Add the output of `kubectl get namespaces -o json`."
+                Caveat(
+                    "missing-namespaces",
+                    "Pod affinity selects namespaces by label, but the input has no Namespace "
+                    f"{listed(sorted(lacking))}. Add the output of `kubectl get namespaces -o json`.",
+                )
             )
     release = minor_release(snapshot) if any(selects(selector, {}) for selector in selectors) else None
     if release is not None and release <= _LAST_RELEASE_WITH_NEGATION_FAULT:
-        yield (
-            f"The nodes run Kubernetes 1.{release}, which may take a namespaceSelector with only NotIn or "
-            "DoesNotExist for every namespace. podfit follows the newest release."
+        yield older_release(
+            release, "may take a namespaceSelector with only NotIn or DoesNotExist for every namespace"
         )
 
 
@@ -203,7 +206,7 @@ class PodAntiAffinity(Rule):
 
     node_signatures = node_symmetry
 
-    def caveats(self, pods: Sequence[Pod]) -> Iterable[str]:
+    def caveats(self, pods: Sequence[Pod]) -> Iterable[Caveat]:
         return _namespace_caveats(self.census, self._carriers)
 
     def _against(self, pod: Pod) -> list[_Repulsion]:
@@ -384,7 +387,7 @@ class PodAffinity(Rule):
             for topology in self.topologies(pod):
                 yield topology.symmetry(batch.start.tally(self._attractors(pod), topology).counts)
 
-    def caveats(self, pods: Sequence[Pod]) -> Iterable[str]:
+    def caveats(self, pods: Sequence[Pod]) -> Iterable[Caveat]:
         return _namespace_caveats(self.census, [term for pod in pods for term in pod.profile.affinity])
 
     def _is_first(self, pod: Pod, state: State) -> bool:

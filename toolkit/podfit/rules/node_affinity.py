@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 import numpy as np
 
 from podfit.model import api
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.profile import Profile
 from podfit.model.selectors import format_node_selector, format_selector, selects, selects_node, term_selects
 from podfit.model.snapshot import Node, Pod, Snapshot
@@ -57,14 +58,18 @@ class NodeAffinity(StaticRule):
             )
         return self._masks[key]
 
-    def caveats(self, pods: Sequence[Pod]) -> Iterable[str]:
+    def caveats(self, pods: Sequence[Pod]) -> Iterable[Caveat]:
         for pod in pods:
             for what, selector in (
                 ("selector", _as_affinity(pod.profile)),
                 ("affinity", _required(pod.profile)),
             ):
                 if stale := stale_names(self.census, selector):
-                    yield f"The node {what} of `{pod.workload or pod.name}` names {stale}."
+                    yield Caveat(
+                        "unknown-node",
+                        f"The node {what} of `{pod.workload or pod.name}` names {stale}.",
+                        Weight.DETAIL,
+                    )
 
 
 def selected_nodes(census: Census, selector: api.NodeSelector | None) -> Mask:

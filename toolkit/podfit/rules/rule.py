@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from podfit.model.caveats import Caveat
 from podfit.model.profile import Profile
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint, barring
@@ -301,7 +302,7 @@ class Rule(ABC):
         """Says what the pod asks for, in words that follow "It needs"."""
         return ""
 
-    def caveats(self, pods: Sequence[Pod]) -> Iterable[str]:
+    def caveats(self, pods: Sequence[Pod]) -> Iterable[Caveat]:
         return ()
 
 

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 
+from podfit.model.caveats import Caveat
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import counted
 from podfit.rules import smt
@@ -122,7 +123,7 @@ class VolumeBinding(ClaimRule):
         yield from distinct_columns(self.eligible(pod, batch.start) for pod in pods)
         yield from () if all(map(self.has_exact_limits, pods)) else super().node_signatures(batch)
 
-    def caveats(self, pods: Sequence[Pod]) -> Iterable[str]:
+    def caveats(self, pods: Sequence[Pod]) -> Iterable[Caveat]:
         for pod in pods:
             yield from (binding.caveat for _, binding in self._of(pod) if binding.caveat)
             yield from (

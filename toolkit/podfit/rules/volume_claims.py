@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from podfit.model import api
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.selectors import format_node_selector
 from podfit.model.snapshot import Node, Snapshot
 from podfit.rules.absence import absence
@@ -26,9 +27,10 @@ _ZONE_LABELS = {
     for prefix in ("topology.kubernetes.io", "failure-domain.beta.kubernetes.io")
     for level in ("zone", "region")
 }
-MAY_RUN_OUT = (
+MAY_RUN_OUT = Caveat(
+    "volumes-may-run-out",
     "podfit does not follow which claim takes which existing volume of the class `{}`, so they may run out "
-    "sooner than it counts."
+    "sooner than it counts.",
 )
 
 
@@ -43,7 +45,7 @@ class Binding:
     """Where the claim competes with others for its class's existing volumes."""
     follows: Topology | None = None
     """Where pods share the claim: all go to the domain of the first."""
-    caveat: str = ""
+    caveat: Caveat | None = None
 
 
 def class_name(claim: api.PersistentVolumeClaim) -> str:
@@ -89,9 +91,13 @@ class Bindings:
     def _nowhere(self, cause: str, kind: type[api.Object] | None = None) -> Binding:
         lacking = kind is not None and not self.snapshot.store.of(kind)
         caveat = (
-            f"The input has no {kind.__name__}s, so pods that need one fit nowhere."
+            Caveat(
+                "missing-volumes",
+                f"The input has no {kind.__name__}s, so pods that need one fit nowhere.",
+                Weight.REFUSAL,
+            )
             if kind and lacking
-            else ""
+            else None
         )
         return Binding(~self.census.everywhere.covers, cause, caveat=caveat)
 
@@ -102,7 +108,13 @@ class Bindings:
         return Binding(
             self._reach(volume),
             f"the volume `{volume.key}` of `{key}` can only be used where `{where}`",
-            caveat=stale and f"The node affinity of the volume `{volume.key}` names {stale}.",
+            caveat=Caveat(
+                "unknown-node",
+                f"The node affinity of the volume `{volume.key}` names {stale}.",
+                Weight.DETAIL,
+            )
+            if stale
+            else None,
         )
 
     def _reach(self, volume: api.PersistentVolume) -> Mask:
@@ -147,14 +159,19 @@ class Bindings:
         if claim.key in store.of(api.PersistentVolumeClaim) or (is_hopeless and store.of(api.StorageClass)):
             if is_hopeless:
                 return self._nowhere(cause, api.StorageClass)
-            caveat = (
-                f"`{claim.key}` is bound before its pods are scheduled. They may fit once that has happened."
+            caveat = Caveat(
+                "unbound-volume",
+                f"`{claim.key}` is bound before its pods are scheduled. They may fit once that has happened.",
+                Weight.REFUSAL,
             )
             return replace(self._nowhere(cause), caveat=caveat)
         return Binding(
             self._provisionable(storage_class) if storage_class else self.census.everywhere.covers,
             f"the class of `{claim.key}` cannot make a volume here",
-            caveat="Volumes that are still to be made before their pods are scheduled are taken to suit any node.",
+            caveat=Caveat(
+                "future-volume",
+                "Volumes that are still to be made before their pods are scheduled are taken to suit any node.",
+            ),
         )
 
     def _waiting(self, claim: api.PersistentVolumeClaim, storage_class: api.StorageClass) -> Binding:
@@ -166,7 +183,11 @@ class Bindings:
             return Binding(
                 made_on & np.array([node.name == chosen for node in self.snapshot.nodes], dtype=np.bool_),
                 f"the volume for `{claim.key}` is being made for the node `{chosen}`",
-                caveat=stale and f"The volume claim `{claim.key}` has selected {stale}.",
+                caveat=Caveat(
+                    "unknown-node", f"The volume claim `{claim.key}` has selected {stale}.", Weight.DETAIL
+                )
+                if stale
+                else None,
             )
         large = [volume for volume in self._spare.get(name, ()) if is_large_enough(volume, claim)]
         suitable = [volume for volume in large if suits(volume, claim)]
@@ -178,7 +199,7 @@ class Bindings:
         nodes = np.asarray(np.any([made_on, *map(self._reach, suitable)], axis=0))
         # Where size is all that matters, the scheduler's smallest fit serves as many claims as any choice does.
         is_picky = len(suitable) < sum(volume.spec.claim_ref is None for volume in large)
-        caveat = MAY_RUN_OUT.format(name) if (nodes & ~made_on).any() and (provisions or is_picky) else ""
+        caveat = MAY_RUN_OUT.format(name) if (nodes & ~made_on).any() and (provisions or is_picky) else None
         if not provisions:
             choices = frozenset(volume.key for volume in suitable)
             follows = by_reach(self.census, choices, self._reach_of) if self.is_shared(claim.key) else None
@@ -186,9 +207,10 @@ class Bindings:
         if not self.is_shared(claim.key):
             return Binding(nodes, cause, caveat=caveat)
         is_exclusive = not {"ReadWriteMany", "ReadOnlyMany"} & set(claim.spec.access_modes)
-        caveat = (
+        caveat = Caveat(
+            "future-volume",
             f"Several pods share `{claim.key}`, which has no volume yet. They are taken to "
-            f"{'need one node' if is_exclusive else 'reach it from any node'}, though its volume will decide."
+            f"{'need one node' if is_exclusive else 'reach it from any node'}, though its volume will decide.",
         )
         return Binding(nodes, cause, follows=self.census.each_node if is_exclusive else None, caveat=caveat)
 

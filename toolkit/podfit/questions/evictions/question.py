@@ -27,6 +27,7 @@ from podfit.edits.displace import evict
 from podfit.edits.succession import successor_doubts
 from podfit.edits.tainting import lift_commands
 from podfit.model import api
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.clock import DEFAULT_TIMEOUT, time_limit
 from podfit.model.errors import InputError
 from podfit.model.moments import moment, newest_moment
@@ -285,21 +286,29 @@ def _when(pods: pl.DataFrame) -> str:
     return f"{whole}: {at_once:,} at once and {len(later):,} {span}" if at_once else f"{whole} {span}"
 
 
-def _warnings(snapshot: Snapshot) -> Iterator[str]:
+def _warnings(snapshot: Snapshot) -> Iterator[Caveat]:
     devices = inventory(snapshot).devices
     reach = Counter(taint.target for device in devices for taint in device.taints if taint.origin == "rule")
     for name, rule in sorted(snapshot.store.of(api.DeviceTaintRule).items()):
         if rule.spec.device_selector == api.TaintSelector():
             yield (
-                f"The DeviceTaintRule `{name}` has an empty selector, which matches every device of every driver "
-                f"({len(devices):,} today). Give it a driver, a pool or a device."
+                Caveat(
+                    "rule-matches-all",
+                    f"The DeviceTaintRule `{name}` has an empty selector, which matches every device of every driver "
+                    f"({len(devices):,} today). Give it a driver, a pool or a device.",
+                    Weight.DISRUPTION,
+                )
             )
         elif reach[name] == len(devices) > 1:
-            yield f"The selector of the DeviceTaintRule `{name}` matches every device here ({len(devices):,})."
+            yield Caveat(
+                "rule-matches-all",
+                f"The selector of the DeviceTaintRule `{name}` matches every device here ({len(devices):,}).",
+                Weight.DISRUPTION,
+            )
 
 
 def _doubts(snapshot: Snapshot, causes: Mapping[Pod, Sequence[Cause]], by_request: set[Pod]) -> Iterator[str]:
-    doubts: dict[str, list[Pod]] = defaultdict(list)
+    doubts: dict[Caveat | None, list[Pod]] = defaultdict(list)
     for pod, own in causes.items():
         if not (own[0].doubt == NO_START and _is_preview(snapshot, own[0])):
             doubts[own[0].doubt].append(pod)
@@ -307,19 +316,35 @@ def _doubts(snapshot: Snapshot, causes: Mapping[Pod, Sequence[Cause]], by_reques
     yield from (text.format(workloads_in_words(pods)) for text, pods in doubts.items() if text and pods)
     if overdue := [pod for pod, own in causes.items() if own[0].due < -60]:
         yield (
-            f"The time of {workloads_in_words(overdue)} passed over a minute before now. If the input is that "
-            "recent, see that the eviction controller runs: a restart starts its timers for nodes afresh."
+            Caveat(
+                "eviction-time",
+                f"The time of {workloads_in_words(overdue)} passed over a minute before now. If the input is that "
+                "recent, see that the eviction controller runs: a restart starts its timers for nodes afresh.",
+                Weight.DETAIL,
+            )
         )
     yield from successor_doubts(snapshot, causes)
     for budget, count in exceeded(snapshot, list(causes)):
         yield (
-            f"Taints ignore the disruption budget {budget.name}: they evict {counted(count, 'pod')}, "
-            f"and it allows {budget.allowed}."
+            Caveat(
+                "budget-ignored",
+                f"Taints ignore the disruption budget {budget.name}: they evict {counted(count, 'pod')}, "
+                f"and it allows {budget.allowed}.",
+                Weight.DISRUPTION,
+            )
         )
     if len({_is_preview(snapshot, own[0]) for own in causes.values()}) > 1:
-        yield "Successors are placed as if the previewed rules were in force. `preview=False` leaves those out."
+        yield Caveat(
+            "successor-timing",
+            "Successors are placed as if the previewed rules were in force. `preview=False` leaves those out.",
+            Weight.DETAIL,
+        )
     if len({max(own[0].due, 0) for own in causes.values()}) > 1:
-        yield "Successors are placed as if all the evicted pods had gone. An early one may have to wait for that."
+        yield Caveat(
+            "successor-timing",
+            "Successors are placed as if all the evicted pods had gone. An early one may have to wait for that.",
+            Weight.DETAIL,
+        )
 
 
 def _commands(

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from podfit.devices.inventory import inventory
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.snapshot import Snapshot
 from podfit.model.words import counted, listed, verb
 from podfit.rules.filters import Filters
@@ -161,45 +162,73 @@ def _proviso(advice: Advice) -> str:
     return f"{how} Every pod then passes the filters, but no simulation has confirmed it."
 
 
-def caveats(snapshot: Snapshot, run: Run, options: Options) -> Iterator[str]:
+def caveats(snapshot: Snapshot, run: Run, options: Options) -> Iterator[Caveat]:
     contested = [each for each in run.placed.values() if each.feasible > 1]
     if contested:
         yield from scoring_caveats(snapshot, options.scoring)
     if ties := sum(each.ties > 1 for each in contested) + sum(each.ties > 1 for each in run.preemptions):
         yield (
-            f"{counted(ties, 'choice')} of node {verb(ties, 'was a tie', 'were ties')}, which kube-scheduler "
-            "breaks at random. Another `seed` shows another outcome."
+            Caveat(
+                "random-choice",
+                f"{counted(ties, 'choice')} of node {verb(ties, 'was a tie', 'were ties')}, which kube-scheduler "
+                "breaks at random. Another `seed` shows another outcome.",
+                Weight.DETAIL,
+            )
         )
     if run.preemptions and len(snapshot.nodes) > MIN_CANDIDATE_NODES:
-        yield "In a cluster of this size, preemption compares a random part of the nodes, here as in kube-scheduler."
+        yield Caveat(
+            "random-choice",
+            "In a cluster of this size, preemption compares a random part of the nodes, here as in kube-scheduler.",
+            Weight.DETAIL,
+        )
     if run.gave_up:
         yield (
-            f"{listed(f'`{name}`' for name in run.gave_up)} preempted {MOST_PREEMPTIONS} times and still found no "
-            "place. The simulation stops there, and kube-scheduler would go on."
+            Caveat(
+                "preemption-limit",
+                f"{listed(f'`{name}`' for name in run.gave_up)} preempted {MOST_PREEMPTIONS} times and still found no "
+                "place. The simulation stops there, and kube-scheduler would go on.",
+                Weight.REFUSAL,
+            )
         )
     if options.preemption and (outranking := _outranking_device_holders(snapshot, run)):
         yield (
-            f"Pods of lower priority than {listed(outranking, most=3)} hold DRA devices. "
-            "kube-scheduler does not preempt to free those."
+            Caveat(
+                "no-device-preemption",
+                f"Pods of lower priority than {listed(outranking, most=3)} hold DRA devices. "
+                "kube-scheduler does not preempt to free those.",
+                Weight.DETAIL,
+            )
         )
 
 
-def scoring_caveats(snapshot: Snapshot, scoring: Scoring) -> Iterator[str]:
+def scoring_caveats(snapshot: Snapshot, scoring: Scoring) -> Iterator[Caveat]:
     yield (
-        "The scores are those of the default profile, without the points for images that a node already has "
-        "and for its storage capacity."
+        Caveat(
+            "default-scores",
+            "The scores are those of the default profile, without the points for images that a node already has "
+            "and for its storage capacity.",
+            Weight.DETAIL,
+        )
     )
     if len(snapshot.nodes) > _ALWAYS_SCORED:
         yield (
-            f"Every node is scored, as with `percentageOfNodesToScore: 100`. By default, beyond {_ALWAYS_SCORED} "
-            "nodes kube-scheduler takes the best of a part of them."
+            Caveat(
+                "default-scores",
+                f"Every node is scored, as with `percentageOfNodesToScore: 100`. By default, beyond {_ALWAYS_SCORED} "
+                "nodes kube-scheduler takes the best of a part of them.",
+                Weight.DETAIL,
+            )
         )
     minor = minor_release(snapshot)
     if scoring.release is None and minor is not None and (1, minor) < SCORES_THE_CHANGE:
         ranks = " and ignores the rank of device alternatives" * ((1, minor) < SCORES_RANKS)
         yield (
-            f"The nodes run Kubernetes 1.{minor}, which scores the balance of cpu and memory differently{ranks}. "
-            f"podfit follows the newest release unless you pass `release='1.{minor}'`."
+            Caveat(
+                "older-scores",
+                f"The nodes run Kubernetes 1.{minor}, which scores the balance of cpu and memory differently{ranks}. "
+                f"podfit follows the newest release unless you pass `release='1.{minor}'`.",
+                Weight.DETAIL,
+            )
         )
 
 

@@ -110,7 +110,7 @@ def _words(value: Any) -> set[str]:
 
 def _key(step: Step) -> Hashable:
     if isinstance(step, Patch):
-        gaps = list(step.gaps)
+        gaps = list(map(str, step.gaps))
         return msgspec.json.encode((step.put, step.dropped, gaps, len(step.changes)))
     return step if is_podfits(step) else id(step)
 

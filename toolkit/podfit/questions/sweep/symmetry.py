@@ -177,7 +177,7 @@ class _Parts:
             *self._loose,
             *(obj for obj in snapshot.store if not isinstance(obj, tied)),
             *(claim for key, claim in snapshot.claims.items() if key not in self.own_claims),
-            *snapshot.store.gaps,
+            *map(str, snapshot.store.gaps),
         ]
 
 

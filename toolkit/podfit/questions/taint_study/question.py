@@ -12,6 +12,7 @@ import polars as pl
 from podfit.asking.arguments import call_text, caveats_for
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import whole_number
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, tick, time_limit
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Node, Snapshot
@@ -138,7 +139,12 @@ def taint_study(
         caveats=(
             *caveats_for(snapshot, supply.sample),
             *scoring_caveats(snapshot, scoring),
-            "No node is added, no pod is preempted and no quota applies. An autoscaler may add nodes for pending pods.",
+            Caveat(
+                "study-scope",
+                "No node is added, no pod is preempted and no quota applies. "
+                "An autoscaler may add nodes for pending pods.",
+                Weight.DETAIL,
+            ),
         ),
         results=results,
         finished=finished,

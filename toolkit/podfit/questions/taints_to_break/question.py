@@ -15,6 +15,7 @@ from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import whole_number
 from podfit.edits.displace import evict
 from podfit.edits.succession import successor_doubts
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, listed, verb
@@ -202,19 +203,28 @@ def _caveats(snapshot: Snapshot, losses: Losses, named: Sequence[Pod]) -> Iterat
     running = [pod for pod in named if pod.state == "running"]
     if ownerless := [pod for pod in running if not pod.owners]:
         yield (
-            f"{workloads_in_words(ownerless)} {verb(len(ownerless), 'has', 'have')} no controller. An evicted one is "
-            "gone for good, needs no new place, and is not counted."
+            Caveat(
+                "ownerless-pods",
+                f"{workloads_in_words(ownerless)} {verb(len(ownerless), 'has', 'have')} no controller. "
+                "An evicted one is "
+                "gone for good, needs no new place, and is not counted.",
+                Weight.DISRUPTION,
+            )
         )
     if circling := [
         p for p in running if has_successor(p) and any(not each.effect for each in losses.tolerations(p))
     ]:
         yield (
-            f"{workloads_in_words(circling)} may be evicted and then given what is tainted again, through a "
-            "toleration with no effect. That counts as placed here."
+            Caveat(
+                "toleration-without-effect",
+                f"{workloads_in_words(circling)} may be evicted and then given what is tainted again, through a "
+                "toleration with no effect. That counts as placed here.",
+                Weight.DISRUPTION,
+            )
         )
     yield from successor_doubts(snapshot, filter(has_successor, running))
     yield from short_stays(snapshot, filter(has_successor, running))
     if losses.by not in ("node", "device"):
         inside = {node for target in losses.targets for node in target.nodes}
         if outside := [f"`{node.name}`" for node in snapshot.nodes if node not in inside]:
-            yield f"No loss that was tried includes {listed(outside, most=3)}."
+            yield Caveat("untried-nodes", f"No loss that was tried includes {listed(outside, most=3)}.")

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from podfit.cluster.cluster import Cluster, snapshot_of, without_taints
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.clock import OutOfTimeError, tick
 from podfit.model.taints import Taint, is_lifecycle
 from podfit.model.words import listed
@@ -45,7 +46,7 @@ def covers_in_words(covers: Iterable[Taint]) -> str:
     return listed(dict.fromkeys("the cordon" if t.origin == "cordon" else t.spelling for t in covers))
 
 
-def passing_caveats(covered: Covers, protect: Sequence[str]) -> Iterator[str]:
+def passing_caveats(covered: Covers, protect: Sequence[str]) -> Iterator[Caveat]:
     targets: dict[tuple[str, str], list[str]] = defaultdict(list)
     for taint, covers in covered.items():
         targets[taint.spelling, covers_in_words(covers)].append(f"`{taint.target}`")
@@ -56,6 +57,10 @@ def passing_caveats(covered: Covers, protect: Sequence[str]) -> Iterator[str]:
         )
         patterns = list(dict.fromkeys([*protect, *(taint.spelling for taint in covered)]))
         yield (
-            f"Needless only until a cordon or a lifecycle taint passes: {cases}. After that, today's own "
-            f"workloads are no longer kept out. `protect={patterns!r}` keeps what is named here."
+            Caveat(
+                "needless-for-now",
+                f"Needless only until a cordon or a lifecycle taint passes: {cases}. After that, today's own "
+                f"workloads are no longer kept out. `protect={patterns!r}` keeps what is named here.",
+                Weight.DISRUPTION,
+            )
         )

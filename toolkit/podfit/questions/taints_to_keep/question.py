@@ -11,6 +11,7 @@ from podfit.asking.taint_patterns import Protect, idle_patterns, patterns_in, pr
 from podfit.asking.taint_subjects import every_taint
 from podfit.cluster.cluster import Cluster, snapshot_of, without_taints
 from podfit.edits.tainting import lift_commands
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.taints import Taint
 from podfit.model.words import counted, verb
@@ -30,13 +31,16 @@ from podfit.views.blocks import Block, Commands, Table
 from podfit.views.explain.proof import proof_sentence
 from podfit.views.frames.cluster import taint_rows
 
-_TODAY_ONLY = (
+_TODAY_ONLY = Caveat(
+    "todays-workloads",
     "This knows today's pods, templates and claims only. A taint that can go may be there to keep out a "
-    "workload that is not in the input, such as a future one."
+    "workload that is not in the input, such as a future one.",
 )
-_SOFT = (
+_SOFT = Caveat(
+    "soft-taint",
     "A PreferNoSchedule taint bars nobody, so it counts as needless, but it does steer the scheduler's choice. "
-    "`protect=['lifecycle', '*:PreferNoSchedule']` keeps these."
+    "`protect=['lifecycle', '*:PreferNoSchedule']` keeps these.",
+    Weight.DETAIL,
 )
 
 

@@ -13,6 +13,7 @@ from podfit.asking.backlog import Backlog, backlog_of
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.devices.inventory import inventory
 from podfit.edits import kubectl
+from podfit.model.caveats import Caveat
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, seconds_left, time_limit
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Pod, Snapshot
@@ -154,7 +155,10 @@ def taints_to_reserve(
         caveats=(
             *caveats_for(after, namesakes(after, [*chosen, *space.own])),
             *caveats,
-            *(f"Room is reserved for pods that are held, because {why}." for why in held),
+            *(
+                Caveat("held-pods", f"Room is reserved for pods that are held, because {why}.")
+                for why in held
+            ),
         ),
         verdict=search.verdict,
         taints=taint_rows(after, _taints(after, reservation.entry.key)),

@@ -15,6 +15,7 @@ from podfit.edits.device_taints import rules_for
 from podfit.edits.refusals import check_device_taint
 from podfit.edits.targets import rollout_notes
 from podfit.model import api
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.errors import InputError
 from podfit.model.naming import full_name, title, unused
 from podfit.model.snapshot import Pod, Snapshot
@@ -239,7 +240,7 @@ class Reservation:
         )
         return with_changes(tolerant, snapshot.store.put(rules), change)
 
-    def spread_caveats(self, snapshot: Snapshot, nodes: Sequence[str]) -> Iterator[str]:
+    def spread_caveats(self, snapshot: Snapshot, nodes: Sequence[str]) -> Iterator[Caveat]:
         for key in sorted(
             {s.topology_key for pod in self.pods for s in pod.profile.spread if s.honours_affinity}
         ):
@@ -247,6 +248,10 @@ class Reservation:
             kept = {snapshot.node_by_name[name].labels.get(key) for name in nodes} & every
             if len(kept) < len(every):
                 yield (
-                    f"The spread of `{self.name}` over `{key}` counts the reserved nodes alone, which are in "
-                    f"{len(kept):,} of {counted(len(every), 'domain')}. Set `minDomains` to insist on more."
+                    Caveat(
+                        "narrowed-spread",
+                        f"The spread of `{self.name}` over `{key}` counts the reserved nodes alone, which are in "
+                        f"{len(kept):,} of {counted(len(every), 'domain')}. Set `minDomains` to insist on more.",
+                        Weight.DETAIL,
+                    )
                 )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from podfit.devices.inventory import inventory
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.taints import tolerated
 from podfit.model.words import counted, listed, verb
 from podfit.questions.taints_to_reserve.devices import DeviceSpace
@@ -112,17 +113,27 @@ def node_caveats(space: NodeSpace, found: Found, *, may_stall: bool) -> Iterator
     ]
     is_tolerant = {p: tolerated(p.spec.tolerations, taint) for p in {pod.profile for pod in others}}
     if free := [pod for pod in others if is_tolerant[pod.profile] and not (pod.is_daemon or pod.is_mirror)]:
-        yield f"The taint does not keep out {workloads_in_words(free)}, whose tolerations cover it."
+        yield Caveat(
+            "reservation-leaks",
+            f"The taint does not keep out {workloads_in_words(free)}, whose tolerations cover it.",
+        )
     daemons = (p for p in others if p.is_daemon and p.node in found.reserved and not is_tolerant[p.profile])
     if names := sorted({f"`{pod.workload}`" for pod in daemons}):
         yield (
-            f"The pods of {listed(names)} on the reserved nodes do not tolerate the taint. They keep running, "
-            "but are not replaced once they stop: give them the toleration too."
+            Caveat(
+                "daemons-not-replaced",
+                f"The pods of {listed(names)} on the reserved nodes do not tolerate the taint. They keep running, "
+                "but are not replaced once they stop: give them the toleration too.",
+                Weight.DISRUPTION,
+            )
         )
     if returning := [pod for pod in found.moved if not space.is_barred(pod)]:
         yield (
-            f"The successors of {workloads_in_words(returning)} tolerate the taint, and may take back the room "
-            "that the workload needs. If they do, delete them again once its pods are pending."
+            Caveat(
+                "reservation-leaks",
+                f"The successors of {workloads_in_words(returning)} tolerate the taint, and may take back the room "
+                "that the workload needs. If they do, delete them again once its pods are pending.",
+            )
         )
     yield from deletion_caveats(space.reservation.before, [*found.moved, *space.reservation.stopped()])
     yield from space.reservation.spread_caveats(space.snapshot, found.reserved)
@@ -140,13 +151,19 @@ def device_consequences(space: DeviceSpace, found: Found) -> Iterator[Block]:
     yield Text(text if any(pod.node for pod in space.own) else "The taint evicts nobody.", "Running pods.")
 
 
-def device_caveats(space: DeviceSpace, found: Found) -> Iterator[str]:
+def device_caveats(space: DeviceSpace, found: Found) -> Iterator[Caveat]:
     if not found.reserved:
         return
     yield (
-        "A claim cannot ask for tainted devices, so the scheduler may give the workload other free ones. "
-        "Reserving a device does not reserve its node's CPU and memory."
+        Caveat(
+            "device-reservation",
+            "A claim cannot ask for tainted devices, so the scheduler may give the workload other free ones. "
+            "Reserving a device does not reserve its node's CPU and memory.",
+        )
     )
     reserved = set(found.reserved)
     if any(device.counters for device in inventory(space.snapshot).devices if device.id in reserved):
-        yield "Some reserved devices are partitions. Others can use up their counters through the other partitions."
+        yield Caveat(
+            "device-reservation",
+            "Some reserved devices are partitions. Others can use up their counters through the other partitions.",
+        )

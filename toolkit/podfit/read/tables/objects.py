@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import polars as pl
 
 from podfit.model import api
+from podfit.model.caveats import Caveat
 from podfit.model.errors import InputError
 from podfit.model.quantity import parse_quantity
 from podfit.model.spelling import parse_taint, parse_taint_pattern
@@ -86,7 +87,7 @@ def _objects(
     columns: Columns | None,
     fields: Sequence[str],
     build: Callable[[_Row], api.Object],
-) -> tuple[list[api.Object], list[str]]:
+) -> tuple[list[api.Object], list[Caveat]]:
     """Returns one object for each row, and the caveats about columns that were not read."""
     if not isinstance(table, str | os.PathLike | pl.DataFrame | pl.LazyFrame):
         raise InputError(
@@ -114,7 +115,10 @@ def _objects(
                 raise
             found[obj.key] = (place, obj)
     gaps = [
-        f"The column {column!r} of the {what} is not read. If it holds {field}, map it: {{{field!r}: {column!r}}}."
+        Caveat(
+            "unread-column",
+            f"The column {column!r} of the {what} is not read. If it holds {field}, map it: {{{field!r}: {column!r}}}.",
+        )
         for column, field in layout.near_misses()
     ]
     return [obj for _, obj in found.values()], gaps

@@ -5,13 +5,14 @@ from functools import cached_property
 
 from podfit.devices.needs import Catalog, Need
 from podfit.model import api
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.requests import container_requests
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import DEVICE_EFFECTS
 from podfit.model.words import listed
 from podfit.rules.census import Census
 from podfit.rules.node_affinity import missing_nodes, not_nodes, stale_names
-from podfit.workloads.caveats.input import minor_release, some
+from podfit.workloads.caveats.input import minor_release, older_release, some
 
 _LAST_RELEASE_WITH_CAPACITY_FAULTS = 36
 _LAST_RELEASE_THAT_USES_ANY_POOL = 34
@@ -25,28 +26,34 @@ class Caveats:
         self._snapshot, self._catalog = snapshot, snapshot.derive(Catalog)
         self._census = snapshot.derive(Census)
 
-    def of_need(self, pod: Pod, need: Need) -> Iterator[str]:
+    def of_need(self, pod: Pod, need: Need) -> Iterator[Caveat]:
         who = f"`{pod.workload or pod.name}`"
         if failure := self._catalog.failure_of(need):
             yield (
-                f"For {who}, {failure}. kube-scheduler gives up on every node whenever its search reaches "
-                "that device."
+                Caveat(
+                    "selector-error",
+                    f"For {who}, {failure}. kube-scheduler gives up on every node whenever its search reaches "
+                    "that device.",
+                )
             )
         if need.takes_all and need.constraints:
             yield (
-                f"{who} asks for all devices under a constraint. If they break it on one node, kube-scheduler "
-                "gives up on every node; podfit rules out that node only."
+                Caveat(
+                    "all-devices",
+                    f"{who} asks for all devices under a constraint. If they break it on one node, kube-scheduler "
+                    "gives up on every node; podfit rules out that node only.",
+                )
             )
         if need.takes_all and self._catalog.inventory.broken_pools:
             yield (
-                f"{who} asks for all devices while a pool is unusable. podfit rules out that pool's nodes, as "
-                "the newest kube-scheduler does. Older ones, 1.34 among them, give up on every node."
+                Caveat(
+                    "all-devices",
+                    f"{who} asks for all devices while a pool is unusable. podfit rules out that pool's nodes, as "
+                    "the newest kube-scheduler does. Older ones, 1.34 among them, give up on every node.",
+                )
             )
         for difference in self._differences(need):
-            yield (
-                f"The nodes run Kubernetes 1.{self._release}, which {difference} for {who}. "
-                "podfit follows the newest release."
-            )
+            yield older_release(self._release, f"{difference} for {who}")
 
     def _differences(self, need: Need) -> Iterator[str]:
         if self._release is None or self._release > _LAST_RELEASE_WITH_CAPACITY_FAULTS:
@@ -58,48 +65,60 @@ class Caveats:
         if selections and any(self._catalog.verdict(s, d) is True for d in shareable for s in selections):
             yield "leaves shared devices with too little capacity out of `All`"
 
-    def of_backed(self, pod: Pod) -> Iterator[str]:
+    def of_backed(self, pod: Pod) -> Iterator[Caveat]:
         if self._release is None or self._release > _LAST_RELEASE_THAT_ADDS_INIT_DEVICES:
             return
         starters = (
             container_requests(c) for c in pod.profile.spec.init_containers if c.restart_policy != "Always"
         )
         if any(name in self._catalog.class_of_resource for requests in starters for name in requests):
-            yield (
-                f"The nodes run Kubernetes 1.{self._release}, which gives an init container of "
-                f"`{pod.workload or pod.name}` devices of its own. podfit follows the newest release, "
-                "which reuses them."
+            who = f"`{pod.workload or pod.name}`"
+            yield older_release(
+                self._release, f"gives an init container of {who} devices of its own, and does not reuse them"
             )
 
-    def of_allocations(self, pod: Pod) -> Iterator[str]:
+    def of_allocations(self, pod: Pod) -> Iterator[Caveat]:
         for key in filter(self._snapshot.claims.__contains__, pod.claims):
             status = self._snapshot.claims[key].status
             if status.allocation and (stale := stale_names(self._census, status.allocation.node_selector)):
-                yield f"The allocation of the claim `{key}` names {stale}."
+                yield Caveat(
+                    "unknown-node", f"The allocation of the claim `{key}` names {stale}.", Weight.DETAIL
+                )
             if status.allocation and not status.reserved_for:
                 yield (
-                    f"The claim `{key}` is allocated and reserved for no pod. If `{pod.name}` fits nowhere with it, "
-                    "kube-scheduler frees its devices and tries again."
+                    Caveat(
+                        "unreserved-claim",
+                        f"The claim `{key}` is allocated and reserved for no pod. "
+                        f"If `{pod.name}` fits nowhere with it, "
+                        "kube-scheduler frees its devices and tries again.",
+                        Weight.REFUSAL,
+                    )
                 )
 
     @cached_property
-    def of_devices(self) -> list[str]:
+    def of_devices(self) -> list[Caveat]:
         """The caveats for any answer about a pod that claims devices."""
         inventory = self._catalog.inventory
-        found = sorted({f"Not used: {problem}." for problem in inventory.unusable.values()})
+        found = sorted(
+            {
+                Caveat("unusable-devices", f"Not used: {problem}.", Weight.REFUSAL)
+                for problem in inventory.unusable.values()
+            }
+        )
         if found and self._release is not None and self._release <= _LAST_RELEASE_THAT_USES_ANY_POOL:
-            found.append(
-                f"The nodes run Kubernetes 1.{self._release}, which allocates from an incomplete pool, and gives up "
-                "on every node at an invalid one. podfit follows the newest release."
-            )
+            difference = "allocates from an incomplete pool, and gives up on every node at an invalid one"
+            found.append(older_release(self._release, difference))
         odd = {t.spelling for d in inventory.devices for t in d.taints if t.effect not in DEVICE_EFFECTS}
         found += [
-            f"The device taint `{spelling}` has an unknown effect. It keeps nothing off, like the effect None."
+            Caveat(
+                "unknown-effect",
+                f"The device taint `{spelling}` has an unknown effect. It keeps nothing off, like the effect None.",
+            )
             for spelling in sorted(odd)
         ]
         return [*found, *self._stale_slices(), *self._unclaimed()]
 
-    def _unclaimed(self) -> Iterator[str]:
+    def _unclaimed(self) -> Iterator[Caveat]:
         catalog, snapshot = self._catalog, self._snapshot
         names = catalog.class_of_resource.keys()
         users = {profile for profile in self._census.nodes_of if not names.isdisjoint(profile.requests)}
@@ -112,11 +131,15 @@ class Caveats:
         ]
         if pods:
             yield (
-                f"The input does not say which devices serve the extended resources of {some(pods, 'running pod')}, "
-                "so those devices count as free."
+                Caveat(
+                    "unknown-allocations",
+                    f"The input does not say which devices serve the extended resources of "
+                    f"{some(pods, 'running pod')}, "
+                    "so those devices count as free.",
+                )
             )
 
-    def _stale_slices(self) -> Iterator[str]:
+    def _stale_slices(self) -> Iterator[Caveat]:
         slices, names = [], []
         for key, piece in sorted(self._snapshot.store.of(api.ResourceSlice).items()):
             spec = piece.spec
@@ -132,7 +155,11 @@ class Caveats:
                 names += stale
         if slices:
             subject = "ResourceSlice {} offers" if len(slices) == 1 else "ResourceSlices {} offer"
-            yield f"The {subject.format(listed(slices, most=3))} devices on {not_nodes(names)}."
+            yield Caveat(
+                "unknown-node",
+                f"The {subject.format(listed(slices, most=3))} devices on {not_nodes(names)}.",
+                Weight.DETAIL,
+            )
 
     @cached_property
     def _release(self) -> int | None:

@@ -16,6 +16,7 @@ from podfit.devices.needs import (
     Want,
 )
 from podfit.model import api
+from podfit.model.caveats import Caveat
 from podfit.model.selectors import format_node_selector, selects_node
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.rules import smt
@@ -219,7 +220,7 @@ class DynamicResources(ClaimRule):
     def needs(self, pod: Pod) -> str:
         return self._wording.needs(self.catalog.own_wants(pod))
 
-    def caveats(self, pods: Sequence[Pod]) -> Iterable[str]:
+    def caveats(self, pods: Sequence[Pod]) -> Iterable[Caveat]:
         caveats = self.snapshot.derive(Caveats)
         for pod in pods:
             for want in self.every_want(pod):

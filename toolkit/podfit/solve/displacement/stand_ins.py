@@ -13,6 +13,7 @@ from msgspec import structs
 from podfit.devices.inventory import inventory
 from podfit.devices.needs import Catalog
 from podfit.model import api
+from podfit.model.caveats import Caveat
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.filters import Filters
 from podfit.rules.rule import Elsewhere
@@ -69,7 +70,7 @@ class StandIns:
                 state.shift(nominees.pop(), node, +1, is_nominee=True)
         return state, {pod: snapshot.pods[stand_in.name + _NEW] for pod, stand_in in self.of.items()}
 
-    def caveats(self) -> list[str]:
+    def caveats(self) -> list[Caveat]:
         return self.emptied.derive(Filters).caveats(self.successors.values())
 
     def reads_other_nodes(self, pod: Pod) -> bool:

@@ -1,15 +1,13 @@
 """Prepares frames and sentences for any output format."""
 
 import re
-from itertools import pairwise
 from typing import NamedTuple
 
 import polars as pl
 
-from podfit.model.words import counted, listed
+from podfit.model.words import counted, listed, sentences_in
 
 _NAMED = re.compile(r"`([^`]+)`")
-_NAME_OR_STOP = re.compile(r"`[^`]+`|(?P<stop>\. )(?=[A-Z`\d])(?!The nearest)")
 _LONG = 320
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -36,8 +34,12 @@ def lines_of(paragraph: str) -> list[str]:
     """Splits a long paragraph into its sentences, which read better with a line each."""
     if len(paragraph) <= _LONG:
         return [paragraph]
-    ends = [found.end() for found in _NAME_OR_STOP.finditer(paragraph) if found["stop"]]
-    return [paragraph[start:end].strip() for start, end in pairwise([0, *ends, len(paragraph)])]
+    lines: list[str] = []
+    for sentence in sentences_in(paragraph):
+        lines.append(
+            f"{lines.pop()} {sentence}" if lines and sentence.startswith("The nearest") else sentence
+        )
+    return lines
 
 
 def grid_of(frame: pl.DataFrame, most: int) -> Grid:

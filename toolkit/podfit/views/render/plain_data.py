@@ -26,8 +26,10 @@ class Edited:
 def plain(value: Any) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
-    if value is None or isinstance(value, str | bool):
+    if value is None or isinstance(value, bool):
         return value
+    if isinstance(value, str):
+        return str(value)
     if isinstance(value, Real):
         return int(value) if isinstance(value, Integral) else _finite(float(value))
     if isinstance(value, pl.DataFrame):

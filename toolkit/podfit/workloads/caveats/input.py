@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from podfit.model import api
+from podfit.model.caveats import Caveat, Weight, concerning
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, listed, verb
 from podfit.workloads.kinds.deployment import Deployment
@@ -22,7 +23,7 @@ NAMESPACE_DEFAULTS = (
 """Annotations that optional admission plugins add to every pod of a namespace."""
 
 
-def gaps_in(snapshot: Snapshot) -> Iterator[str]:
+def gaps_in(snapshot: Snapshot) -> Iterator[Caveat]:
     yield from _stale_nodes(snapshot)
     yield from _schedulers(snapshot)
     yield from _missing_classes(snapshot)
@@ -38,68 +39,119 @@ def some(pods: Iterable[Pod], noun: str = "pod") -> str:
     return f"{counted(len(names), noun)} ({listed(names, most=3)})"
 
 
-def _stale_nodes(snapshot: Snapshot) -> Iterator[str]:
+def _stale_nodes(snapshot: Snapshot) -> Iterator[Caveat]:
     known = snapshot.node_by_name
     if not known:
         if snapshot.pods:
-            yield ("The input has pods but no nodes. Add the output of `kubectl get nodes -o json`.")
+            yield (
+                Caveat(
+                    "missing-nodes",
+                    "The input has pods but no nodes. Add the output of `kubectl get nodes -o json`.",
+                    Weight.REFUSAL,
+                )
+            )
         return
     if bound := [pod for pod in snapshot.pods.values() if pod.node not in known and pod.holds_room]:
         nodes = listed(sorted({pod.node or "" for pod in bound}))
         yield (
-            f"The nodeName of {some(bound)} names a node that does not exist: {nodes}. No room is held there."
+            Caveat(
+                "unknown-node",
+                f"The nodeName of {some(bound)} names a node that does not exist: {nodes}. No room is held there.",
+                Weight.DETAIL,
+            )
         )
     if nominated := [pod for pod in snapshot.waiting if pod.nominated and pod.nominated not in known]:
         nodes = listed(sorted({pod.nominated or "" for pod in nominated}))
         yield (
-            f"The nomination of {some(nominated)} names a node that does not exist: {nodes}. "
-            "The other nodes are tried."
+            concerning(
+                Caveat(
+                    "unknown-node",
+                    f"The nomination of {some(nominated)} names a node that does not exist: {nodes}. "
+                    "The other nodes are tried.",
+                    Weight.DETAIL,
+                ),
+                pods=(pod.name for pod in nominated),
+            )
         )
 
 
-def _schedulers(snapshot: Snapshot) -> Iterator[str]:
+def _schedulers(snapshot: Snapshot) -> Iterator[Caveat]:
     foreign = defaultdict(list)
     for pod in snapshot.waiting:
         if pod.profile.spec.scheduler_name not in ("default-scheduler", ""):
             foreign[pod.profile.spec.scheduler_name].append(pod)
     for name, pods in sorted(foreign.items()):
         yield (
-            f"Another scheduler, {name}, is to place {some(pods)}. "
-            "podfit applies kube-scheduler's rules, and that scheduler's may differ."
+            concerning(
+                Caveat(
+                    "other-scheduler",
+                    f"Another scheduler, {name}, is to place {some(pods)}. "
+                    "podfit applies kube-scheduler's rules, and that scheduler's may differ.",
+                ),
+                pods=(pod.name for pod in pods),
+            )
         )
 
 
-def _missing_classes(snapshot: Snapshot) -> Iterator[str]:
+def _missing_classes(snapshot: Snapshot) -> Iterator[Caveat]:
     new = [pod for pod in snapshot.pending if not pod.source.metadata.uid]
     if unranked := [pod for pod in snapshot.pending if pod.profile.spec.priority is None]:
         names = listed(sorted({pod.profile.spec.priority_class_name for pod in unranked}))
-        yield (f"The input lacks the PriorityClass {names}, so priority 0 is assumed for {some(unranked)}.")
+        yield (
+            concerning(
+                Caveat(
+                    "missing-priority-class",
+                    f"The input lacks the PriorityClass {names}, so priority 0 is assumed for {some(unranked)}.",
+                    Weight.DETAIL,
+                ),
+                pods=(pod.name for pod in unranked),
+            )
+        )
     known = {None, "", *snapshot.store.of(api.RuntimeClass)}
     if bare := [pod for pod in new if pod.profile.spec.runtime_class_name not in known]:
         names = listed(sorted({pod.profile.spec.runtime_class_name or "" for pod in bare}))
         yield (
-            f"The input lacks the RuntimeClass {names}, which may add overhead or a selector to {some(bare)}."
+            concerning(
+                Caveat(
+                    "missing-runtime-class",
+                    f"The input lacks the RuntimeClass {names}, which may add overhead or a selector to {some(bare)}.",
+                ),
+                pods=(pod.name for pod in bare),
+            )
         )
 
 
-def _namespace_defaults(snapshot: Snapshot) -> Iterator[str]:
+def _namespace_defaults(snapshot: Snapshot) -> Iterator[Caveat]:
     namespaces = snapshot.store.of(api.Namespace)
     for key in NAMESPACE_DEFAULTS:
         marked = {name for name, each in namespaces.items() if each.metadata.annotations.get(key)}
         pods = (pod for pod in snapshot.pending if pod.profile.namespace in marked)
         if new := [pod for pod in pods if not pod.source.metadata.uid]:
-            yield f"An admission plugin may add the namespace's `{key}` to {some(new)}. podfit does not."
+            yield concerning(
+                Caveat(
+                    "namespace-defaults",
+                    f"An admission plugin may add the namespace's `{key}` to {some(new)}. podfit does not.",
+                ),
+                pods=(pod.name for pod in new),
+            )
 
 
-def _missing_devices(snapshot: Snapshot) -> Iterator[str]:
+def _missing_devices(snapshot: Snapshot) -> Iterator[Caveat]:
     store, claims = snapshot.store, snapshot.claims
     if any(pod.claims for pod in snapshot.waiting):
         for kind in (api.ResourceSlice, api.DeviceClass):
             if not store.of(kind):
                 plural = "resourceslices" if kind is api.ResourceSlice else "deviceclasses"
                 yield (
-                    f"Pods claim devices, but the input has no {kind.__name__}. "
-                    f"If the cluster has any, add the output of `kubectl get {plural} -o json`."
+                    concerning(
+                        Caveat(
+                            "missing-devices",
+                            f"Pods claim devices, but the input has no {kind.__name__}. "
+                            f"If the cluster has any, add the output of `kubectl get {plural} -o json`.",
+                            Weight.REFUSAL,
+                        ),
+                        kinds=[plural],
+                    )
                 )
     unknown = [
         pod
@@ -110,13 +162,19 @@ def _missing_devices(snapshot: Snapshot) -> Iterator[str]:
     ]
     if unknown:
         yield (
-            f"The input does not say which devices {some(unknown, 'running pod')} "
-            f"{verb(len(unknown), 'holds', 'hold')}, so those devices count as free. "
-            "Add the output of `kubectl get resourceclaims -A -o json`."
+            concerning(
+                Caveat(
+                    "unknown-allocations",
+                    f"The input does not say which devices {some(unknown, 'running pod')} "
+                    f"{verb(len(unknown), 'holds', 'hold')}, so those devices count as free. "
+                    "Add the output of `kubectl get resourceclaims -A -o json`.",
+                ),
+                kinds=["resourceclaims"],
+            )
         )
 
 
-def _autoscalers(snapshot: Snapshot) -> Iterator[str]:
+def _autoscalers(snapshot: Snapshot) -> Iterator[Caveat]:
     keys: set[str] = set()
     for node in snapshot.nodes:
         keys.update(node.labels, node.source.metadata.annotations, (taint.key for taint in node.taints))
@@ -124,8 +182,12 @@ def _autoscalers(snapshot: Snapshot) -> Iterator[str]:
     for name, marks in _AUTOSCALERS.items():
         if signs := [key for key in keys if any(mark in key for mark in marks)]:
             yield (
-                f"The cluster seems to run {name} (it has {min(signs)}). An autoscaler may add nodes "
-                "for pods that do not fit; podfit counts only the nodes in the input."
+                Caveat(
+                    "autoscaler",
+                    f"The cluster seems to run {name} (it has {min(signs)}). An autoscaler may add nodes "
+                    "for pods that do not fit; podfit counts only the nodes in the input.",
+                    Weight.REFUSAL,
+                )
             )
 
 
@@ -136,15 +198,26 @@ def minor_release(snapshot: Snapshot) -> int | None:
     return max(minors, default=None)
 
 
-def _release(snapshot: Snapshot) -> Iterator[str]:
+def older_release(minor: int | None, difference: str) -> Caveat:
+    """Returns the caveat for what the cluster's release does otherwise, in words that follow "which"."""
+    text = f"The nodes run Kubernetes 1.{minor}, which {difference}. podfit follows the newest release."
+    return Caveat("older-release", text)
+
+
+def _release(snapshot: Snapshot) -> Iterator[Caveat]:
     minor = minor_release(snapshot)
     if minor is None or minor > _LAST_RELEASE_KNOWN_TO_DIFFER:
         return
-    for difference in _differences(snapshot):
-        yield (f"The nodes run Kubernetes 1.{minor}, which {difference}. podfit follows the newest release.")
+    for difference in _device_differences(snapshot):
+        yield concerning(older_release(minor, difference), kinds=["resourceslices"])
+    profiles = {pod.profile for pod in snapshot.waiting}
+    numeric = {each for each in profiles if any(t.operator in ("Gt", "Lt") for t in each.spec.tolerations)}
+    if names := [pod.name for pod in snapshot.waiting if pod.profile in numeric]:
+        difference = f"rejects the toleration operators Gt and Lt ({listed(names, most=3)})"
+        yield concerning(older_release(minor, difference), pods=names)
 
 
-def _differences(snapshot: Snapshot) -> Iterator[str]:
+def _device_differences(snapshot: Snapshot) -> Iterator[str]:
     late_all = [
         key
         for key, claim in snapshot.claims.items()
@@ -159,9 +232,3 @@ def _differences(snapshot: Snapshot) -> Iterator[str]:
         yield f"applies a DeviceTaintRule with no deviceSelector to every device ({listed(bare)})"
     if inert := [key for key, rule in rules.items() if rule.spec.taint.effect == "None"]:
         yield f"rejects the device taint effect None ({listed(inert)})"
-    profiles = {pod.profile: pod for pod in snapshot.waiting}
-    numeric = [
-        p.name for key, p in profiles.items() if any(t.operator in ("Gt", "Lt") for t in key.spec.tolerations)
-    ]
-    if numeric:
-        yield f"rejects the toleration operators Gt and Lt ({listed(numeric, most=3)})"

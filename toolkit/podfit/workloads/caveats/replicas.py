@@ -6,28 +6,37 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from podfit.model import api
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.profile import Profile
 from podfit.model.requests import pod_requests
 from podfit.model.snapshot import Pod
 from podfit.model.words import listed
 from podfit.workloads.adapter import Family, Workload
 
-_CHANGED = (
+_CHANGED = Caveat(
+    "unfinished-rollout",
     "The template of {} has not been rolled out, or a webhook changed its pods. The pods that exist count as "
-    "they are. To ask about the rollout's end, give the new manifest to `cluster.apply` or `--apply`."
+    "they are. To ask about the rollout's end, give the new manifest to `cluster.apply` or `--apply`.",
 )
-_OVERSIZED = "There are more pods of {} than asked for. All count, though some will be deleted."
-_SUCCESSOR = (
+_OVERSIZED = Caveat(
+    "surplus-pods",
+    "There are more pods of {} than asked for. All count, though some will be deleted.",
+    Weight.REFUSAL,
+)
+_SUCCESSOR = Caveat(
+    "awaited-successor",
     "A terminating pod of {} is replaced only once it has gone, so its successor is not yet counted. "
-    "`cluster.delete` of that pod shows the cluster after that."
+    "`cluster.delete` of that pod shows the cluster after that.",
 )
-_MUTATED = (
+_MUTATED = Caveat(
+    "mutated-pods",
     "The pods of {} differ from their template in requests, tolerations or node selector, as they do after "
-    "a webhook or before a rollout. The replicas that are lacking follow the template."
+    "a webhook or before a rollout. The replicas that are lacking follow the template.",
 )
-_NO_PODS = (
+_NO_PODS = Caveat(
+    "missing-pods",
     "The input has workloads from a live cluster ({}) but no pods, so every replica counts as pending and "
-    "every node as empty. Add the output of `kubectl get pods -A -o json`."
+    "every node as empty. Add the output of `kubectl get pods -A -o json`.",
 )
 
 
@@ -35,14 +44,14 @@ class Doubts:
     """Gathers one caveat for each cause, with the workloads that it concerns."""
 
     def __init__(self) -> None:
-        self._workloads: dict[str, list[str]] = defaultdict(list)
+        self._workloads: dict[Caveat, list[str]] = defaultdict(list)
 
     def examine(self, workload: Workload, family: Family, added: Sequence[Pod]) -> None:
         """The family has the pods of the input, and `added` the replicas that were lacking."""
         for cause in _causes(workload, family, added):
             self._workloads[cause].append(workload.key)
 
-    def gaps(self, *, has_pods: bool) -> list[str]:
+    def gaps(self, *, has_pods: bool) -> list[Caveat]:
         return [
             (cause.format(listed(workloads)))
             for cause, workloads in self._workloads.items()
@@ -50,7 +59,7 @@ class Doubts:
         ]
 
 
-def _causes(workload: Workload, family: Family, added: Sequence[Pod]) -> Iterator[str]:
+def _causes(workload: Workload, family: Family, added: Sequence[Pod]) -> Iterator[Caveat]:
     members = [(pod_set, active) for pod_set, active in workload.members(family) if active]
     shows_in_pods = workload.template_change == "rolls" and not (family.children or added)
     if workload.is_behind(family) or (
