@@ -19,6 +19,7 @@ from podfit.asking.eviction_times import (
     among_running,
     will_be_evicted,
 )
+from podfit.asking.successors import place_successors
 from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of, with_changes
 from podfit.devices.inventory import inventory
 from podfit.edits import kubectl
@@ -35,7 +36,6 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import is_lifecycle
 from podfit.model.words import counted, listed, verb
 from podfit.questions.evictions.pictures import duration, eviction_blocks
-from podfit.questions.evictions.successors import place_successors
 from podfit.rules.state import State
 from podfit.solve.core.effort import Share, time_share
 from podfit.solve.core.problem import Plan
