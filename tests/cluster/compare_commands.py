@@ -58,16 +58,15 @@ class Trial:
         with self.plane.controllers(ALL_CONTROLLERS):
             self._settle(None)
             for action in actions:
-                self._bind_web()
+                self.bind("web", [name for name in self.cluster.nodes["node"] if name[0] == "n"])
                 action(self)
         return self.counts
 
-    def _bind_web(self):
-        free = [node.name for node in self.cluster._snapshot.nodes if node.name[0] == "n"]
+    def bind(self, deployment, nodes):
         for pod in self.cluster._snapshot.pending:
-            if pod.workload == "default/deployment/web":
+            if pod.workload == f"default/deployment/{deployment}":
                 name = pod.source.metadata.name
-                binding = build.manifest("Binding", name, target={"name": self.rng.choice(free)})
+                binding = build.manifest("Binding", name, target={"name": self.rng.choice(nodes)})
                 self.plane.request("POST", f"/api/v1/namespaces/default/pods/{name}/binding", binding)
                 self.cluster = None
         self.cluster = self.cluster or self._read()
@@ -208,9 +207,11 @@ def reserve_devices(trial):
 
 
 def break_and_mend(trial):
-    trial.fix(pf.taints_to_break, pods="default/picky", candidates="n0")
-    if "podfit/lost" in trial.cluster.taints["key"]:
-        trial.edit("untaint", "n0", "podfit/lost")
+    anywhere = [{"operator": "Exists", "effect": "NoSchedule"}]
+    trial.edit("apply", awkward.deployment("pinned", nodeSelector={build.HOST: "n0"}, tolerations=anywhere))
+    trial.bind("pinned", ["n0"])
+    trial.fix(pf.taints_to_break, pods="default/pinned", candidates="n0")
+    trial.edit("untaint", "n0", "podfit/lost")
 
 
 def consolidate(trial):
