@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 
 import podfit as pf
+from podfit.asking.staying import pins
 from podfit.edits.displace import movable
 from podfit.model import clock
 from podfit.questions.consolidate.heuristics import relaxation_of
 from podfit.questions.consolidate.master import RemovalMaster
 from podfit.questions.consolidate.question import _goal, _stand_ins
-from podfit.questions.consolidate.staying import pins
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
 from podfit.solve.displacement.capacity import Capacity

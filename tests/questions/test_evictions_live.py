@@ -2,11 +2,11 @@
 
 import podfit as pf
 from tests.cluster.test_real_controllers import BRIEF, dump, run
+from tests.conformance.timers import CONTROLLERS
 from tests.support import build
 from tests.support.processes import wait_for
 from tests.support.workloads import allocated
 
-CONTROLLERS = ("taint-eviction-controller", "device-taint-eviction-controller")
 LASTING = {"key": "x", "operator": "Exists", "effect": "NoExecute"}
 TOLERATIONS = {
     "none": [],

@@ -114,10 +114,11 @@ def test_an_unused_volume_that_one_node_alone_reaches(key, gone):
 
 
 def test_a_new_time_to_stay_overrules_the_old():
-    cluster = pf.from_objects([node("a", taints=[UNREACHABLE]), pod("p", on="a")])
+    cluster = pf.from_objects([node("a"), pod("p", on="a")])
     for seconds in (300, 900, 60, None):
         cluster = cluster.tolerate("default/p", UNREACHABLE, seconds=seconds)
-        assert pf.evictions(cluster).pods["toleration_seconds"].to_list() == [seconds] * bool(seconds)
+        answer = pf.evictions(cluster.taint("a", UNREACHABLE))
+        assert answer.pods["toleration_seconds"].to_list() == [seconds] * bool(seconds)
     assert '"/spec/tolerations/0"' in cluster.changes[-1].commands[0]
 
 

@@ -190,11 +190,11 @@ def test_yaml_agrees_with_pyyaml():
 
 
 def test_annotations_that_the_code_reads_are_kept():
-    from podfit.workloads.budgets import _DO_NOT_DISRUPT
+    from podfit.workloads.autoscalers import _ON_NODES, _ON_PODS
     from podfit.workloads.claims import _DEFAULT_CLASS, POD_CLAIM_NAME
     from podfit.workloads.pod_states import PLANNED_MARK
 
-    wanted = dict.fromkeys([*_DO_NOT_DISRUPT, *_DEFAULT_CLASS, POD_CLAIM_NAME, PLANNED_MARK], "")
+    wanted = dict.fromkeys([*_ON_NODES, *_ON_PODS, *_DEFAULT_CLASS, POD_CLAIM_NAME, PLANNED_MARK], "")
     assert fields.read_annotations(wanted | {"example.com/note": ""}) == wanted
 
 

@@ -128,3 +128,41 @@ def test_gated_pods_use_quota_and_those_of_a_suspended_job_do_not():
 def test_freed_quota_lets_a_held_replica_through():
     cluster = cluster_of(quota({"pods": 1}), build.pod("old", on="a"), build.workload("web", 1))
     assert in_state(cluster, "held") == in_state(cluster.delete("default/old"), "pending") == ["web-new-1"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        (
+            {"priorityClassName": "high", "priority": 5},
+            "it sets priority to 5, but PriorityClass high gives 100",
+        ),
+        ({"priorityClassName": "high", "priority": 100}, ""),
+        ({"priority": 5}, "it sets priority to 5, but having no PriorityClass gives 0"),
+        (
+            {"priorityClassName": "high", "preemptionPolicy": "Never"},
+            "it sets preemptionPolicy to Never, but PriorityClass high gives PreemptLowerPriority",
+        ),
+    ],
+)
+def test_a_template_may_not_contradict_its_class(spec, words):
+    cluster = cluster_of(priority_class("high", 100), build.workload("w", 1, **spec))
+    assert pod_in(cluster, "w-new-1").held_by == words
+
+
+SIDECAR = build.pod_spec(2)["containers"][0] | {"name": "side", "restartPolicy": "Always"}
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        ({"extra": {"cpu": 2}}, ""),
+        ({}, "requires of a pod a limit on cpu"),
+        ({"extra": {"cpu": 2}, "initContainers": [SIDECAR]}, "allows a pod at most 2 cpu"),
+        ({"resources": {"limits": {"cpu": 2}}}, ""),
+        ({"extra": {"cpu": 2}, "resources": {"limits": {"cpu": 3}}}, "allows a pod at most 2 cpu"),
+    ],
+)
+def test_a_limit_range_for_whole_pods(spec, words):
+    cluster = cluster_of(limit_range(type="Pod", max={"cpu": 2}), build.pod("p", **spec))
+    assert pod_in(cluster, "p").held_by.removeprefix("LimitRange default/limits ") == words

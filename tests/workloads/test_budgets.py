@@ -36,3 +36,27 @@ def test_what_a_budget_allows(spec, allowed, guarded):
 def test_a_status_counts_once_the_controller_has_filled_it_in(expected, allowed):
     status = {"disruptionsAllowed": 0, "expectedPods": expected}
     assert budget_of(budget("web", minAvailable=1) | {"status": status}).allowed == allowed
+
+
+@pytest.mark.parametrize(
+    ("spec", "when_ready", "rounds"),
+    [({"minAvailable": 2}, 3, 3), ({"maxUnavailable": 2}, 2, 2), ({"minAvailable": "100%"}, 0, None)],
+)
+def test_whether_a_budget_slows_or_blocks(spec, when_ready, rounds):
+    found = budget_of(budget("web", **spec))
+    pods = pf.from_objects([build.node("a"), *deployed("web", "aaaaa")])._snapshot.pods.values()
+    assert (found.allowed_when_ready, found.rounds(pods)) == (when_ready, rounds)
+
+
+def test_ownerless_pods_do_not_give_their_share_back():
+    pods = [build.pod(name, on="a", labels={"app": "web"}) for name in "xyz"]
+    snapshot = pf.from_objects([build.node("a"), *pods, budget("web", minAvailable=2)])._snapshot
+    (found,), everyone = budgets(snapshot), list(snapshot.pods.values())
+    assert [found.rounds(everyone[:n]) for n in range(3)] == [0, 1, None]
+
+
+def test_a_changed_budget_leaves_its_old_status_behind():
+    old = budget("web", minAvailable=2) | {"status": {"disruptionsAllowed": 0, "expectedPods": 2}}
+    cluster = pf.from_objects([build.node("a"), *deployed("web", "aa"), old])
+    edits = (cluster.apply(budget("web", minAvailable=n)) for n in (2, 1))
+    assert [budgets(each._snapshot)[0].allowed for each in edits] == [0, 1]

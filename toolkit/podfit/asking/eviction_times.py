@@ -54,19 +54,39 @@ NO_START = Caveat(
 
 
 class Timetable:
-    """A taint with no `timeAdded` is taken to be added now."""
+    """A taint with no `timeAdded` is taken to be added now. The timers of `unedited` are running already."""
 
-    def __init__(self, snapshot: Snapshot, now: datetime | None) -> None:
-        self._snapshot, self._now = snapshot, now
+    def __init__(self, snapshot: Snapshot, now: datetime | None, unedited: Snapshot | None = None) -> None:
+        self._snapshot, self._now, self._unedited = snapshot, now, unedited
         self._devices = {device.id: device for device in reversed(inventory(snapshot).devices)}
         self.by_request: set[Pod] = set()
         """The pods that a toleration spares, for good or for a while, which their allocations lack."""
+        self.by_old_timer: set[Pod] = set()
+        """The pods whose running timers keep a time that the edits would otherwise have changed."""
 
     def causes(self, pod: Pod) -> list[Cause]:
         """Lists what evicts a running pod, the soonest first. Deleting a mirror pod does not stop its containers."""
         node = self._snapshot.node_by_name.get(pod.node or "")
-        found = [*self.by_node(pod, node), *self._by_devices(pod)] if not pod.is_mirror else []
+        found = [*self._with_timer(pod, node), *self._by_devices(pod)] if not pod.is_mirror else []
         return sorted(found, key=lambda cause: cause.due)
+
+    def _with_timer(self, pod: Pod, node: Node | None) -> list[Cause]:
+        """A running timer is neither lengthened nor shortened. It ends when no taint has a time limit left."""
+        causes = list(self.by_node(pod, node))
+        old = self._unedited.pods.get(pod.name) if self._unedited and causes else None
+        if not (self._unedited and node and old and old.state == "running" and old.node == pod.node):
+            return causes
+        old_node = self._unedited.node_by_name.get(node.name)
+        # If every earlier taint was lifted, that cancelled the timer.
+        keys = {taint.key for taint in _evicting(old_node.taints if old_node else ())}
+        earlier = list(self.by_node(old, old_node)) if any(c.taint.key in keys for c in causes) else []
+        if not earlier or any(cause.grace is None for cause in (*earlier, *causes)):
+            return causes
+        timer = min(earlier, key=lambda cause: cause.due)
+        if timer.due == min(cause.due for cause in causes):
+            return causes
+        self.by_old_timer.add(pod)
+        return [timer._replace(taint=cause.taint) for cause in causes]
 
     def _since(self, timestamp: str | None) -> float:
         return (moment(timestamp) - self._now).total_seconds() if timestamp and self._now else 0

@@ -9,10 +9,12 @@ from podfit.edits.displace import evict, movable
 from podfit.edits.succession import successor_doubts
 from podfit.edits.tainting import cordoned
 from podfit.model import api
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.store import Store
 from podfit.model.words import counted, listed, verb
-from podfit.workloads.budgets import do_not_disrupt, doubly_covered, exceeded
+from podfit.workloads.autoscalers import do_not_disrupt
+from podfit.workloads.budgets import Budget, budget_doubts, eviction_refusal, exceeded
 from podfit.workloads.caveats.input import some
 from podfit.workloads.lookup import NodeChoice
 from podfit.workloads.templates import target_node
@@ -85,27 +87,42 @@ def disruptions(snapshot: Snapshot, nodes: Sequence[Node]) -> tuple[str, ...]:
     """Returns a sentence for each harm that emptying these nodes does."""
     where = nodes_in_words([node.name for node in nodes])
     pods = _evicted(snapshot, nodes)
-    harms = (f"Emptying {where} {harm}." for harm in _harms(snapshot, nodes, pods))
-    return (*harms, *successor_doubts(snapshot, pods))
+    harms = _harms(snapshot, nodes, pods)
+    caveats = (Caveat(code, f"Emptying {where} {harm}.", Weight.DISRUPTION) for code, harm in harms)
+    return (*caveats, *budget_doubts(snapshot, pods), *successor_doubts(snapshot, pods))
 
 
 def _evicted(snapshot: Snapshot, nodes: Sequence[Node]) -> list[Pod]:
     return [pod for pod in movable(snapshot, nodes) if pod.state == "running"]
 
 
-def _harms(snapshot: Snapshot, nodes: Sequence[Node], pods: Sequence[Pod]) -> Iterator[str]:
+def _harms(snapshot: Snapshot, nodes: Sequence[Node], pods: Sequence[Pod]) -> Iterator[tuple[str, str]]:
+    """Yields the code and the words of each harm."""
     if ownerless := [pod for pod in pods if not pod.owners]:
-        yield f"deletes {some(ownerless, 'ownerless pod')} that no controller will recreate"
-    if with_data := [pod for pod in movable(snapshot, nodes) if has_empty_dir(pod)]:
-        yield f"deletes the emptyDir data of {some(with_data)}"
-    for budget, evictions in exceeded(snapshot, pods):
         yield (
-            f"exceeds the disruption budget {budget.name}: it evicts {counted(evictions, 'pod')} and the "
-            f"budget allows {budget.allowed}, so a real drain waits until the budget has room"
+            "ownerless-pods",
+            f"deletes {some(ownerless, 'ownerless pod')} that no controller will recreate",
         )
-    if stuck := [pod for pod in pods if pod.name in snapshot.derive(doubly_covered)]:
-        yield f"never ends: the API server refuses to evict {some(stuck)} under more than one disruption budget"
-    marked = [obj for obj in (*(n.source for n in nodes), *(p.source for p in pods)) if do_not_disrupt(obj)]
-    if marked:
-        marks = listed(sorted({do_not_disrupt(obj) or "" for obj in marked}))
-        yield f"disrupts {listed(obj.key for obj in marked)}, in spite of the annotation {marks}"
+    if with_data := [pod for pod in movable(snapshot, nodes) if has_empty_dir(pod)]:
+        yield "emptydir-data", f"deletes the emptyDir data of {some(with_data)}"
+    for budget, evictions in exceeded(snapshot, pods):
+        excess = f"it evicts {counted(evictions, 'pod')} and the budget allows {budget.allowed}"
+        code = "drain-waits" if budget.allowed and budget.rounds(pods) else "drain-blocked"
+        yield code, f"exceeds the disruption budget {budget.name}: {excess}, {_delay(budget, pods)}"
+    if stuck := [p for p in pods if (refusal := eviction_refusal(snapshot, p)) and refusal.kind == "several"]:
+        words = f"the API server refuses to evict {some(stuck)} under more than one disruption budget"
+        yield "drain-blocked", f"never ends: {words}"
+    objects = (*(node.source for node in nodes), *(pod.source for pod in pods))
+    if marked := [(obj.key, mark) for obj in objects if (mark := do_not_disrupt(obj, snapshot))]:
+        names, marks = listed(name for name, _ in marked), listed(sorted({mark for _, mark in marked}))
+        yield "do-not-disrupt", f"disrupts {names}, in spite of the annotation {marks}"
+
+
+def _delay(budget: Budget, pods: Sequence[Pod]) -> str:
+    if budget.failure:
+        return f"so a real drain never ends. The budget cannot be computed, since {budget.failure}"
+    if (rounds := budget.rounds(pods)) is None:
+        return "so a real drain never ends. The budget has too little room even with all its pods ready"
+    if budget.allowed:
+        return f"so a real drain takes {counted(rounds, 'round')}, and waits for pods to become ready"
+    return "so a real drain waits until the budget has room"

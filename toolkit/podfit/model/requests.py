@@ -14,7 +14,7 @@ def pod_requests(spec: api.PodSpec, status: api.PodStatus | None = None) -> dict
 
     A pod that is being resized holds the larger of what it asks for and what its `status` says it has.
     """
-    total = _aggregate(spec, container_requests)
+    total = aggregate(spec, container_requests)
     if status and (status.container_statuses or status.init_container_statuses):
         total = _with_resize(total, spec, status)
     if spec.resources:
@@ -41,7 +41,7 @@ def _in_millis(amounts: _Amounts) -> Counter[str]:
     return Counter({name: millis(amount) for name, amount in amounts.items()})
 
 
-def _aggregate(spec: api.PodSpec, amounts: Callable[[api.Container], _Amounts]) -> Counter[str]:
+def aggregate(spec: api.PodSpec, amounts: Callable[[api.Container], _Amounts]) -> Counter[str]:
     """Returns the peak: an init container with the sidecars before it, or all containers with all sidecars."""
     running: Counter[str] = Counter()
     peak: Counter[str] = Counter()
@@ -71,7 +71,7 @@ def _with_resize(asked: Counter[str], spec: api.PodSpec, status: api.PodStatus) 
         report = reports.get(container.name)
         return (report and report.resources and report.resources.requests) or allocated(container)
 
-    held = _aggregate(spec, allocated) | _aggregate(spec, in_effect)
+    held = aggregate(spec, allocated) | aggregate(spec, in_effect)
     return held if refused else held | asked
 
 

@@ -19,7 +19,6 @@ _UNREAD: Mapping[type, str] = {api.Object: "kind status", api.Metadata: "cluster
 _UNMODELLED: Mapping[type, str] = {
     api.PodStatus: "nodeAllocatableResourceClaimStatuses",
     api.NodeSpec: "podPreemptionPolicy",
-    api.LimitRangeItem: "maxLimitRequestRatio",
     api.Volume: f"iscsi rbd {_DISKS}",
     api.VolumeSpec: _DISKS,
     api.Device: "nodeAllocatableResourceMappings nodeAllocatableResources",

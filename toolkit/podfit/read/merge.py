@@ -63,7 +63,9 @@ def _merged(old: Any, new: Any) -> Any:
             metadata, labels=labels | metadata.labels, annotations=annotations | metadata.annotations
         )
     changes = {"metadata": metadata}
-    if "status" in fields and new.status == fields["status"].default:
+    # A budget's status says what its old spec allowed.
+    is_outdated = kind is api.PodDisruptionBudget and not partial and new.spec != old.spec
+    if "status" in fields and new.status == fields["status"].default and not is_outdated:
         changes["status"] = old.status
     if "spec" in fields:
         changes["spec"] = old.spec if stored and partial else _spec(kind, old.spec, new.spec, stored)

@@ -7,13 +7,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from podfit.model import api
-from podfit.model.quantity import millis
-from podfit.model.requests import container_requests
 from podfit.model.store import Store
+from podfit.workloads.limit_ranges import breach, with_defaults
 
 ADMISSION_KINDS = (api.PriorityClass, api.RuntimeClass, api.LimitRange)
 SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 _SUCCESSOR_MARK = "podfit/successor"
+_USUAL_POLICY = "PreemptLowerPriority"
 _DEFAULT_TOLERATIONS = tuple(
     api.Toleration(f"node.kubernetes.io/{key}", "Exists", "", "NoExecute", 300)
     for key in ("not-ready", "unreachable")
@@ -50,9 +50,11 @@ class Admission:
     def admit(self, pod: api.Pod) -> api.Pod:
         if _is_admitted(pod) and pod.spec.priority is not None:
             return pod
-        spec = self._with_runtime(replace(pod.spec, **self._priority(pod.spec)))
-        if not _is_admitted(pod):
-            spec = self._with_limits(spec, pod.metadata.namespace)
+        # A contradiction is left in place for `refusal` to find.
+        spec = pod.spec if self._contradiction(pod) else replace(pod.spec, **self._priority(pod.spec))
+        spec = self._with_runtime(spec)
+        for _, item in () if _is_admitted(pod) else self._limits.get(pod.metadata.namespace, ()):
+            spec = with_defaults(spec, item)
         if not pod.metadata.uid:
             spec = _with_default_tolerations(spec)
         return replace(pod, spec=spec)
@@ -61,24 +63,52 @@ class Admission:
         """Returns why the API server would not create this admitted pod, or an empty string."""
         if _is_admitted(pod):
             return ""
+        if contradiction := self._contradiction(pod):
+            return contradiction
         spec = pod.spec
         is_deleted = is_successor(pod) and spec.priority_class_name not in self._class_names
         # An input with no PriorityClass at all has more likely left them out.
         if (spec.priority is None or is_deleted) and self._classes:
             return f"PriorityClass {spec.priority_class_name} does not exist"
         for key, item in self._limits.get(pod.metadata.namespace, ()):
-            if breach := _breach(item, spec):
-                return f"LimitRange {key} {breach}"
+            if reason := breach(spec, item):
+                return f"LimitRange {key} {reason}"
         runtime = self._store.of(api.RuntimeClass).get(spec.runtime_class_name or "")
         if runtime and not runtime.scheduling.node_selector.items() <= spec.node_selector.items():
             return f"its nodeSelector contradicts that of RuntimeClass {runtime.key}"
         return ""
 
+    def _contradiction(self, pod: api.Pod) -> str:
+        """Returns how a new pod's own `priority` or `preemptionPolicy` differs from what its class gives."""
+        spec, name = pod.spec, pod.spec.priority_class_name
+        if pod.metadata.uid or pod.status.phase or spec.node_name:
+            return ""
+        # A bare priority on an ownerless pod is taken as given: that is how tables and sketches state one.
+        if not (name or pod.metadata.controller):
+            return ""
+        if known := (self._classes.get(name) if name else self._default_class):
+            giver, value, policy = f"PriorityClass {known.key}", known.value, known.preemption_policy
+        elif name in SYSTEM_PRIORITIES:
+            giver, value, policy = f"PriorityClass {name}", SYSTEM_PRIORITIES[name], None
+        elif name:
+            return f"PriorityClass {name} does not exist" if self._classes and name not in self._peers else ""
+        else:
+            giver, value, policy = "having no PriorityClass", 0, None
+        for field, own, given in (
+            ("priority", spec.priority, value),
+            ("preemptionPolicy", spec.preemption_policy, policy or _USUAL_POLICY),
+        ):
+            if own not in (None, given):
+                return f"it sets {field} to {own}, but {giver} gives {given}"
+        return ""
+
     def _priority(self, spec: api.PodSpec) -> dict[str, Any]:
         name = spec.priority_class_name
-        if spec.priority is not None and not (name in self._classes or name in SYSTEM_PRIORITIES):
+        known = self._classes.get(name) if name else self._default_class
+        is_named = name in self._classes or name in SYSTEM_PRIORITIES
+        if not is_named and spec.priority not in (None, known and known.value):
             return {}
-        if known := (self._classes.get(name) if name else self._default_class):
+        if known:
             return {
                 "priority": known.value,
                 "priority_class_name": known.key,
@@ -108,44 +138,6 @@ class Admission:
             node_selector=runtime.scheduling.node_selector | spec.node_selector,
             tolerations=tuple(dict.fromkeys(spec.tolerations + runtime.scheduling.tolerations)),
         )
-
-    def _with_limits(self, spec: api.PodSpec, namespace: str) -> api.PodSpec:
-        for _, item in self._limits.get(namespace, ()):
-            if item.type == "Container":
-                spec = replace(
-                    spec,
-                    containers=tuple(_with_defaults(each, item) for each in spec.containers),
-                    init_containers=tuple(_with_defaults(each, item) for each in spec.init_containers),
-                )
-        return spec
-
-
-def _with_defaults(container: api.Container, item: api.LimitRangeItem) -> api.Container:
-    limits = item.max | item.default
-    requests = item.min | limits | item.default_request
-    resources = api.Resources(
-        {**requests, **container_requests(container)}, limits | container.resources.limits
-    )
-    return replace(container, resources=resources)
-
-
-def _breach(item: api.LimitRangeItem, spec: api.PodSpec) -> str:
-    groups: list[tuple[api.Container, ...]]
-    if item.type == "Container":
-        groups = [(container,) for container in spec.init_containers + spec.containers]
-    else:
-        groups = [spec.containers] if item.type == "Pod" else []
-    for group in groups:
-        for name in sorted({*item.max, *item.min, *item.default}):
-            asked = sum(millis(container_requests(each).get(name, 0)) for each in group)
-            limit = sum(millis(each.resources.limits.get(name, 0)) for each in group)
-            if name in item.max and max(asked, limit) > millis(item.max[name]):
-                return f"allows a {item.type.lower()} at most {item.max[name]} {name}"
-            if name in item.min and asked < millis(item.min[name]):
-                return f"requires of a {item.type.lower()} at least {item.min[name]} {name}"
-            if name in item.default and asked > limit:
-                return f"sets a default limit of {item.default[name]} {name}, which is below its request"
-    return ""
 
 
 def _with_default_tolerations(spec: api.PodSpec) -> api.PodSpec:

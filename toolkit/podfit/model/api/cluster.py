@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from msgspec import field
 
-from podfit.model.api.meta import Condition, LabelSelector, Object, Part, Taint, Toleration
+from podfit.model.api.meta import Condition, LabelSelector, Metadata, Object, Part, Taint, Toleration
 from podfit.model.quantity import Quantity
 
 
@@ -67,6 +67,7 @@ class LimitRangeItem(Part, frozen=True):
     default_request: dict[str, Quantity] = {}
     max: dict[str, Quantity] = {}
     min: dict[str, Quantity] = {}
+    max_limit_request_ratio: dict[str, Quantity] = {}
 
 
 class LimitRangeSpec(Part, frozen=True):
@@ -109,11 +110,21 @@ class BudgetSpec(Part, frozen=True):
 class BudgetStatus(Part, frozen=True):
     disruptions_allowed: int | None = None
     expected_pods: int | None = None
+    current_healthy: int = 0
+    desired_healthy: int = 0
+    observed_generation: int = 0
+    disrupted_pods: dict[str, str] = {}
+    conditions: tuple[Condition, ...] = ()
+
+
+class BudgetMetadata(Metadata, frozen=True):
+    generation: int = 0
 
 
 class PodDisruptionBudget(Object, frozen=True, kw_only=True):
     namespaced: ClassVar[bool] = True
     default_api_version: ClassVar[str] = "policy/v1"
+    metadata: BudgetMetadata
     spec: BudgetSpec = BudgetSpec()
     status: BudgetStatus = BudgetStatus()
 

@@ -44,7 +44,9 @@ class CSISource(Part, frozen=True):
 
 
 class PathSource(Part, frozen=True):
-    """A path on a node. Only its presence matters."""
+    """A path on a node."""
+
+    medium: str = ""
 
 
 class ClaimReference(Part, frozen=True):

@@ -12,8 +12,10 @@ from podfit.questions.consolidate.edit_space import KeepingSpace
 from podfit.questions.consolidate.goal import with_node
 from podfit.questions.consolidate.heuristics import Search, try_removing
 from podfit.questions.consolidate.local_search import Assignment
+from podfit.questions.consolidate.preferences import would_launch
 from podfit.rules.census import Mask
 from podfit.solve.core.effort import Share, time_share
+from podfit.workloads.autoscalers import objection
 
 _DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 _FEW_PODS = 200
@@ -29,11 +31,14 @@ def follow_karpenter(search: Search, space: KeepingSpace) -> Baseline:
     """Returns what Karpenter's method removes, which also gives the search an early incumbent."""
     goal, stand_ins, found = space.goal, space.stand_ins, [np.zeros_like(space.goal.free)]
     leaving = [[pod for pod in pods if pod in stand_ins.of] for pods in stand_ins.before.residents]
-    order = sorted(space.costs, key=lambda node: (bool(leaving[node]), _disruption_cost(leaving[node])))
+    nodes = stand_ins.before.nodes
+    objections = {node: objection(stand_ins.before, nodes[node]) for node in space.costs}
+    candidates = [node for node, found in objections.items() if not found or found.autoscaler != "Karpenter"]
+    order = sorted(candidates, key=lambda node: (bool(leaving[node]), _disruption_cost(leaving[node])))
 
     def can_go(length: int) -> bool:
         removed = with_node(np.zeros_like(goal.free), *order[:length])
-        if goal.exceeded(removed):
+        if goal.exceeded(removed) or would_launch(stand_ins.before, [nodes[n] for n in order[:length]]):
             return False
         hint, is_few = {}, sum(len(leaving[node]) for node in order[:length]) <= _FEW_PODS
         if not is_few:

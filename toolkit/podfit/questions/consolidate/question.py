@@ -11,6 +11,7 @@ import polars as pl
 from podfit.asking.arguments import call_text
 from podfit.asking.aside import aside_blocks
 from podfit.asking.backlog import Backlog, backlog_of
+from podfit.asking.staying import Stay, pins
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import whole_number
 from podfit.edits.displace import evict, movable
@@ -21,7 +22,6 @@ from podfit.questions.consolidate.baseline import follow_karpenter
 from podfit.questions.consolidate.edit_space import KeepingSpace
 from podfit.questions.consolidate.goal import Allowance, Goal
 from podfit.questions.consolidate.node_costs import Cost, costs_of, whole_unit
-from podfit.questions.consolidate.staying import Stay, pins
 from podfit.rules.state import State
 from podfit.solve.core.effort import Share, time_share
 from podfit.solve.core.problem import Plan

@@ -10,6 +10,7 @@ import numpy as np
 
 from podfit.asking.arguments import caveats_for
 from podfit.asking.hazards import short_stays
+from podfit.asking.staying import Cause, Stay
 from podfit.edits.displace import movable
 from podfit.edits.succession import successor_doubts
 from podfit.model.clock import OutOfTimeError
@@ -19,7 +20,6 @@ from podfit.questions.consolidate.baseline import Baseline
 from podfit.questions.consolidate.goal import Goal, with_node
 from podfit.questions.consolidate.heuristics import Search, try_removing
 from podfit.questions.consolidate.node_costs import Cost
-from podfit.questions.consolidate.staying import Stay
 from podfit.rules.census import Mask
 from podfit.rules.state import State
 from podfit.solve.displacement.oracle import Displacement
@@ -28,6 +28,8 @@ from podfit.views.blocks import Block, Text
 from podfit.views.explain.obstacles import needs_sentence, obstacles_of, why_not
 from podfit.views.explain.proof import proof_ending, undecided
 from podfit.views.explain.stranded import workloads_in_words
+from podfit.workloads.autoscalers import objection_caveats
+from podfit.workloads.budgets import budget_doubts
 
 LIMIT = "max_nodes"
 _COUNTED = {"gpus": "GPU", "gpu": "GPU", "cpu": "CPU"}
@@ -60,7 +62,11 @@ def caveats(
 ) -> Iterator[str]:
     snapshot = stand_ins.before
     yield from dict.fromkeys([*caveats_for(snapshot, []), *stand_ins.caveats()])
+    yield from budget_doubts(snapshot, moved)
     yield from successor_doubts(snapshot, moved)
+    yield from objection_caveats(
+        snapshot, (n for n in snapshot.nodes if n.name not in best.after.node_by_name)
+    )
     yield from short_stays(snapshot, moved)
     if crowded_out:
         yield (
@@ -99,7 +105,7 @@ def outline(names: Sequence[str], stays: Mapping[str, Stay]) -> Iterator[Block]:
 
 def beside_baseline(goal: Goal, baseline: Baseline, best: int, saving: Saving) -> Iterator[Block]:
     gain, count = goal.value(baseline.removed), int(baseline.removed.sum())
-    body = f"A binary search over the candidates, least disruptive first, removes {counted(count, 'node')}"
+    body = f"One binary search over the candidates, least disruptive first, removes {counted(count, 'node')}"
     body += "" if saving.cost is None else f" and saves {saving.words(gain)}"
     if not baseline.is_whole:
         body += " before its share of the time runs out"
@@ -165,5 +171,5 @@ def _stranding(found: Displacement, are_others: bool, is_proved: bool) -> Stay:
     )
 
 
-def _cause(is_proved: bool) -> str:
+def _cause(is_proved: bool) -> Cause:
     return "no place for pods" if is_proved else "no place found"

@@ -36,6 +36,7 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import is_lifecycle
 from podfit.model.words import counted, listed, verb
 from podfit.questions.evictions.pictures import duration, eviction_blocks
+from podfit.questions.evictions.pressure import exposed, pressure_on
 from podfit.rules.state import State
 from podfit.solve.core.effort import Share, time_share
 from podfit.solve.core.problem import Plan
@@ -51,6 +52,7 @@ from podfit.workloads.lookup import PodChoice
 
 _LONGEST = 3600 * 24 * 365 * 1000
 """A later eviction is given no date."""
+_NOBODY = "No running pod is evicted."
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -107,7 +109,9 @@ def evictions(
         raise InputError(f"preview must be True or False, not {preview!r}.")
     with time_limit(timeout):
         present, armed = _now(cluster, now), _with_previews(cluster) if preview else cluster
-        real, previewed = Timetable(snapshot, present), Timetable(snapshot_of(armed), present)
+        real, previewed = (
+            Timetable(snapshot_of(each), present, baseline_of(cluster)) for each in (cluster, armed)
+        )
         causes = _causes(snapshot, real) if armed is cluster else _causes(snapshot, real, previewed)
         chosen = among_running(snapshot, list(causes), pods)
         after = _after(armed, list(causes))
@@ -123,7 +127,13 @@ def evictions(
     causes = {pod: causes[pod] for pod in chosen}
     frame = _frame(snapshot, causes, present, snapshot_of(after), placed)
     warnings = tuple(_warnings(snapshot))
-    doubts = _doubts(snapshot, causes, real.by_request | previewed.by_request)
+    doubts = list(_doubts(snapshot, causes, real.by_request | previewed.by_request))
+    doubts += _old_timers([pod for pod in causes if pod in real.by_old_timer])
+    sentence = _sentence(frame, present, is_previewing=armed is not cluster)
+    if at_risk := among_running(snapshot, exposed(snapshot), pods):
+        pressure = pressure_on(snapshot, at_risk)
+        sentence = f"{pressure.sentence} {sentence.replace(_NOBODY, 'No taint evicts a pod.')}"
+        doubts.insert(0, pressure.caveat)
     return Evictions(
         question=call_text("evictions", now=now and str(now), preview=None if preview else False, pods=pods),
         caveats=tuple(dict.fromkeys([*warnings, *doubts, *caveats_for(snapshot_of(after), own)])),
@@ -135,7 +145,7 @@ def evictions(
         warnings=warnings,
         cluster=after,
         _cluster=cluster,
-        _sentence=_sentence(frame, present, is_previewing=armed is not cluster),
+        _sentence=sentence,
         _stranded=stranded,
         _commands=tuple(_commands(snapshot, causes, armed.changes[len(cluster.changes) :].commands)),
     )
@@ -254,7 +264,7 @@ def _is_preview(snapshot: Snapshot, cause: Cause) -> bool:
 
 def _sentence(pods: pl.DataFrame, now: datetime | None, *, is_previewing: bool) -> str:
     real, previewed = pods.filter(~pl.col("preview")), pods.filter("preview")
-    sentences = [f"NoExecute taints evict {_when(real)}." if len(real) else "No running pod is evicted."]
+    sentences = [f"NoExecute taints evict {_when(real)}." if len(real) else _NOBODY]
     if is_previewing:
         whom = _when(previewed) if len(previewed) else "no further pod" if len(real) else "none either"
         sentences.append(f"Switched to NoExecute, the rules of effect None would evict {whom}.")
@@ -344,6 +354,16 @@ def _doubts(snapshot: Snapshot, causes: Mapping[Pod, Sequence[Cause]], by_reques
             "successor-timing",
             "Successors are placed as if all the evicted pods had gone. An early one may have to wait for that.",
             Weight.DETAIL,
+        )
+
+
+def _old_timers(pods: Sequence[Pod]) -> Iterator[Caveat]:
+    if pods:
+        yield Caveat(
+            "timer-already-runs",
+            f"The eviction timer of {workloads_in_words(pods)} was running before the edits, and keeps its first "
+            "time. Only lifting the taints, or tolerating them with no time limit, stops it.",
+            Weight.DISRUPTION,
         )
 
 

@@ -9,7 +9,7 @@ import polars as pl
 from podfit.model.snapshot import Pod
 from podfit.questions.races.terms import Action, Design, Race, Run, Situation
 from podfit.views.blocks import AnyChart, Block, Picture, Table, Text
-from podfit.workloads.budgets import do_not_disrupt
+from podfit.workloads.autoscalers import do_not_disrupt
 
 _TRACE = pl.Schema(
     {"step": pl.Int64, "seconds": pl.Float64}

@@ -10,7 +10,8 @@ from podfit.model.snapshot import Node, Snapshot
 from podfit.model.spelling import parse_taint
 from podfit.model.taints import NODE_EFFECTS
 from podfit.questions.races.terms import Design, Effect, Timing
-from podfit.workloads.budgets import budgets, do_not_disrupt
+from podfit.workloads.autoscalers import do_not_disrupt
+from podfit.workloads.budgets import budgets
 
 When = Literal["before", "after"]
 
@@ -72,9 +73,13 @@ def kept_nodes(snapshot: Snapshot, nodes: Sequence[Node]) -> dict[str, str]:
     kept = {}
     for node in nodes:
         pods = [pod for pod in snapshot.residents[node.index] if pod.state == "running"]
-        reasons = [f"it has the annotation {mark}" for mark in [do_not_disrupt(node.source)] if mark]
+        reasons = [
+            f"it has the annotation {mark}" for mark in [do_not_disrupt(node.source, snapshot)] if mark
+        ]
         reasons += [
-            f"{pod.name} has the annotation {mark}" for pod in pods if (mark := do_not_disrupt(pod.source))
+            f"{pod.name} has the annotation {mark}"
+            for pod in pods
+            if (mark := do_not_disrupt(pod.source, snapshot))
         ]
         reasons += [
             f"the disruption budget {spent[pod.name]} allows no eviction of {pod.name}"

@@ -28,7 +28,7 @@ from podfit.rules.census import Mask
 from podfit.solve.core.effort import Share, time_share
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Table
-from podfit.workloads.budgets import do_not_disrupt
+from podfit.workloads.autoscalers import do_not_disrupt
 from podfit.workloads.caveats.input import minor_release, some
 from podfit.workloads.lookup import NodeChoice, PodChoice, select_pods
 
@@ -236,9 +236,11 @@ class _Findings:
         best: dict[Race, tuple[tuple[int, bool, int], Counterexample]] = {}
         loads = np.array([len(movable(self._snapshot, [node])) for node in self._snapshot.nodes])
         for pairs, race, run in self._racing:
-            pod = next((pod for pod in pairs.pods if do_not_disrupt(pod.source)), pairs.pods[0])
+            pod = next(
+                (pod for pod in pairs.pods if do_not_disrupt(pod.source, self._snapshot)), pairs.pods[0]
+            )
             node = self._snapshot.nodes[np.flatnonzero(pairs.nodes)[loads[pairs.nodes].argmin()]]
-            rank = len(run), not do_not_disrupt(pod.source), loads.item(node.index)
+            rank = len(run), not do_not_disrupt(pod.source, self._snapshot), loads.item(node.index)
             if race not in best or rank < best[race][0]:
                 example = Counterexample(
                     race, run, pod, node.name, pairs.situation, self.design, self._taint.spelling

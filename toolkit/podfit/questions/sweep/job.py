@@ -16,8 +16,9 @@ from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
 from podfit.model.clock import OutOfTimeError, tick, time_limit
 from podfit.model.errors import InputError
 from podfit.questions.diff.question import diff
-from podfit.questions.sweep.rows import Result, row_of
-from podfit.questions.sweep.scenarios import Step, edited
+from podfit.questions.sweep.dead_nodes import shortfall
+from podfit.questions.sweep.rows import Result, row_of, with_shortfall
+from podfit.questions.sweep.scenarios import Loss, Step, edited
 from podfit.workloads.resolve import resolve
 
 Tasks = Mapping[int, Sequence[Step]]
@@ -55,17 +56,25 @@ class Job:
 
     def run(self, steps: Sequence[Step]) -> Result:
         try:
-            what_if = edited(self.cluster, steps)
+            before = edited(self.cluster, steps[:-1])
+            what_if = edited(before, steps[-1:])
             clusters = (self.cluster, what_if) if self.question is diff else (what_if,)
             takes_timeout = "timeout" in inspect.signature(self.question).parameters
             limit = {"timeout": self.timeout} if takes_timeout else {}
             with time_limit(self.timeout):
-                return row_of(self.question(*clusters, **self.options, **limit))
+                row = row_of(self.question(*clusters, **self.options, **limit))
+            if "caveats" in row and self.builtin and any(isinstance(s, Loss) and s.is_failure for s in steps):
+                with time_limit(self.timeout / 2):
+                    return with_shortfall(row, shortfall(snapshot_of(before), snapshot_of(what_if)))
+            return row
         except (Exception, SystemExit) as error:  # noqa: BLE001
             return failure(error)
 
     def run_packed(self, steps: bytes) -> Result:
-        return self.run([lambda cluster: edited(cluster, pickle.loads(steps))])
+        try:
+            return self.run(pickle.loads(steps))
+        except Exception as error:  # noqa: BLE001
+            return failure(error)
 
     def packed(self) -> bytes:
         """Pickles the job without its snapshots: an edit is quick only on one that was resolved in its process."""

@@ -10,8 +10,11 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 import numpy as np
 import polars as pl
 
+from podfit.model.caveats import Caveat
 from podfit.model.errors import InputError
+from podfit.model.words import counted
 from podfit.questions.diff.question import Diff
+from podfit.questions.sweep.dead_nodes import Shortfall
 from podfit.questions.sweep.scenarios import Family, Scenario
 from podfit.views.answer import Answer
 
@@ -69,6 +72,20 @@ def row_of(answer: object) -> Row:
     if isinstance(answer, Mapping):
         return {str(column): _cell(value) for column, value in answer.items()}
     return {"value": _cell(answer)}
+
+
+def with_shortfall(row: Row, shortfall: Shortfall) -> Row:
+    """Adds to a row about removed nodes what happens until they are deleted."""
+    if not shortfall.pods:
+        return row
+    strands = "strands" if shortfall.is_proved else "may strand"
+    sentence = (
+        f"While the dead nodes are still there, topology spread {strands} {counted(shortfall.pods, 'pod')} "
+        "that would have a place once they are deleted."
+    )
+    advice = "A dead node counts as an empty domain, unless the constraint has `nodeTaintsPolicy: Honor`."
+    caveat = Caveat("dead-nodes-in-spread", f"{sentence} {advice}")
+    return row | {"summary": f"{sentence} After that: {row['summary']}", "caveats": [caveat, *row["caveats"]]}
 
 
 def _cell(value: Any) -> Any:

@@ -28,6 +28,8 @@ class Loss:
     method: str
     by: str
     value: str
+    is_failure: bool = False
+    """Whether the nodes die, and so are still in the API for a while before they are removed."""
 
     def __call__(self, cluster: Cluster) -> Cluster:
         names = groups_of(snapshot_of(cluster), self.by).get(self.value)
@@ -145,7 +147,7 @@ def losses(snapshot: Snapshot, method: str, by: str, among: NodeChoice | None) -
     if among is not None:
         chosen = {node.name for node in select_nodes(snapshot, among)}
         groups = {value: names for value, names in groups.items() if not chosen.isdisjoint(names)}
-    return Family(by, str, [(value, Loss(method, by, value)) for value in groups])
+    return Family(by, str, [(value, Loss(method, by, value, method != "drain")) for value in groups])
 
 
 def sizes(replicas: Mapping[str, Iterable[int] | int]) -> list[Family]:

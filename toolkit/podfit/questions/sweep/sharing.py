@@ -82,7 +82,10 @@ class Sharing:
         if source not in self._lost:
             return row
         here, there = self._lost[source], self._lost[target]
-        harms = (disruptions(each.snapshot, each.nodes) for each in (here, there))
+        harms = [disruptions(each.snapshot, each.nodes) for each in (here, there)]
+        # Equivalent pods may differ in age, and so in whether `do-not-disrupt` has run out.
+        if len(harms[0]) != len(harms[1]):
+            return None
         renaming = _Renaming(here.form.names, there.form.names, dict(zip(*harms, strict=True)))
         row = _unsimulated(row)
         if source not in self._words:

@@ -24,7 +24,7 @@ from podfit.scheduler.filtering import NodeFilter
 from podfit.scheduler.scoring.plugin import Scoring
 from podfit.views.nodes.gpus import gpus_in
 from podfit.views.nodes.usage import usage_of
-from podfit.workloads.budgets import do_not_disrupt
+from podfit.workloads.autoscalers import do_not_disrupt
 from podfit.workloads.lookup import PodChoice, select_pods
 from podfit.workloads.replicas import MOST_REPLICAS
 from podfit.workloads.resolve import resolve
@@ -124,9 +124,9 @@ class Filling:
         free = [
             node
             for node in open_nodes
-            if not do_not_disrupt(node.source)
+            if not do_not_disrupt(node.source, snapshot)
             and not any(
-                do_not_disrupt(p.source)
+                do_not_disrupt(p.source, snapshot)
                 for p in (*snapshot.residents[node.index], *self._arrived[node.index])
             )
         ]

@@ -18,7 +18,8 @@ from podfit.solve.core.problem import Plan
 from podfit.solve.core.replay import carried
 from podfit.views.explain.stranded import workloads_in_words
 from podfit.workloads.adapter import Workload
-from podfit.workloads.budgets import do_not_disrupt, exceeded
+from podfit.workloads.autoscalers import do_not_disrupt
+from podfit.workloads.budgets import exceeded
 
 
 def may_stall(
@@ -70,5 +71,5 @@ def deletion_caveats(before: Snapshot, deleted: Sequence[Pod]) -> Iterator[str]:
         yield f"The commands delete {counted(count, 'pod')} under the disruption budget {budget.name}, {advice}"
     if with_data := [pod for pod in deleted if has_empty_dir(pod)]:
         yield f"The commands delete the emptyDir data of {workloads_in_words(with_data)}."
-    if marked := [pod for pod in deleted if do_not_disrupt(pod.source)]:
+    if marked := [pod for pod in deleted if do_not_disrupt(pod.source, before)]:
         yield f"The commands delete {workloads_in_words(marked)} in spite of a do-not-disrupt annotation."

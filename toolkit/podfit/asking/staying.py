@@ -1,34 +1,66 @@
-"""The nodes that no consolidation may remove, each with its reason."""
+"""What keeps a pod or a node where it is, whether or not there is room elsewhere."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from podfit.devices.inventory import inventory
 from podfit.edits.displace import movable
 from podfit.edits.succession import refusal
 from podfit.model import api
 from podfit.model.selectors import selects_node
-from podfit.model.snapshot import Node, Snapshot
-from podfit.model.words import listed
-from podfit.workloads.budgets import do_not_disrupt, doubly_covered
+from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.workloads.autoscalers import do_not_disrupt
+from podfit.workloads.budgets import eviction_refusal
 
 _CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 
 
+Cause = Literal[
+    "do-not-disrupt",
+    "ownerless pod",
+    "disruption budget",
+    "successor refused",
+    "nominated pod",
+    "local volume",
+    "allocated device",
+    "control plane",
+    "not a candidate",
+    "no saving",
+    "limit on nodes",
+    "no place for pods",
+    "no place found",
+]
+
+
 class Stay(NamedTuple):
-    cause: str
+    cause: Cause
     """A few words, the same for every node with this trouble."""
     reason: str
+
+
+def pod_stays(snapshot: Snapshot, pod: Pod) -> Iterator[Stay]:
+    """Yields each reason not to evict a running pod. A budget that only slows evictions is none."""
+    if mark := do_not_disrupt(pod.source, snapshot):
+        yield Stay("do-not-disrupt", f"`{pod.name}` has the annotation `{mark}`.")
+    if not pod.owners:
+        yield Stay("ownerless pod", f"No controller would recreate `{pod.name}`.")
+    if (refused := eviction_refusal(snapshot, pod)) and refused.kind != "spent":
+        yield Stay("disruption budget", f"`{pod.name}` cannot be evicted, since {refused.reason}.")
+    if pod.owners and (reason := refusal(snapshot, pod)):
+        yield Stay("successor refused", f"`{pod.name}` would not be replaced: {reason}.")
+
+
+def node_stays(snapshot: Snapshot) -> Iterator[tuple[str, Stay]]:
+    """Yields each reason not to remove a node, after the node's name."""
+    for find in (_held, _awaited, _disks, _lent):
+        yield from (found for found in find(snapshot) if found[0] in snapshot.node_by_name)
 
 
 def pins(snapshot: Snapshot, candidates: Sequence[Node] | None) -> dict[str, Stay]:
     """Returns the nodes that no consolidation removes, each with the first reason."""
     found: dict[str, Stay] = {}
-    finders = (_held, _immovable, _awaited, _disks, _lent)
-    for source in (_unwanted(snapshot, candidates), *(find(snapshot) for find in finders)):
-        for name, stay in source:
-            if name in snapshot.node_by_name:
-                found.setdefault(name, stay)
+    for name, stay in (*_unwanted(snapshot, candidates), *node_stays(snapshot)):
+        found.setdefault(name, stay)
     return found
 
 
@@ -46,32 +78,18 @@ def _unwanted(snapshot: Snapshot, candidates: Sequence[Node] | None) -> Iterator
 
 def _held(snapshot: Snapshot) -> Iterator[tuple[str, Stay]]:
     for node, residents in zip(snapshot.nodes, snapshot.residents, strict=True):
-        if mark := do_not_disrupt(node.source):
+        if mark := do_not_disrupt(node.source, snapshot):
             yield node.name, Stay("do-not-disrupt", f"It has the annotation `{mark}`.")
         evicted = set(movable(snapshot, [node]))
-        running = [pod for pod in residents if pod.state == "running"]
-        for pod in running:
+        stays: list[Stay] = []
+        for pod in (pod for pod in residents if pod.state == "running"):
             # Karpenter heeds the mark on any pod, and cluster-autoscaler only on those that it would evict.
-            if (mark := do_not_disrupt(pod.source)) and (pod in evicted or mark.startswith("karpenter.sh/")):
-                yield node.name, Stay("do-not-disrupt", f"`{pod.name}` has the annotation `{mark}`.")
-        if ownerless := [f"`{pod.name}`" for pod in running if pod in evicted and not pod.owners]:
-            yield (
-                node.name,
-                Stay("ownerless pod", f"No controller would recreate {listed(ownerless, most=3)}."),
-            )
-
-
-def _immovable(snapshot: Snapshot) -> Iterator[tuple[str, Stay]]:
-    covered = snapshot.derive(doubly_covered)
-    for pod in movable(snapshot, snapshot.nodes):
-        if pod.state != "running" or not pod.owners or not pod.node:
-            continue
-        if pod.name in covered:
-            names = listed(f"`{name}`" for name in covered[pod.name])
-            reason = f"`{pod.name}` cannot be evicted, since more than one budget covers it: {names}."
-            yield pod.node, Stay("disruption budget", reason)
-        elif reason := refusal(snapshot, pod):
-            yield pod.node, Stay("successor refused", f"`{pod.name}` would not be replaced: {reason}.")
+            if pod in evicted:
+                stays += pod_stays(snapshot, pod)
+            elif (do_not_disrupt(pod.source, snapshot) or "").startswith("karpenter.sh/"):
+                stays.append(next(pod_stays(snapshot, pod)))
+        for stay in sorted(stays, key=lambda stay: get_args(Cause).index(stay.cause)):
+            yield node.name, stay
 
 
 def _awaited(snapshot: Snapshot) -> Iterator[tuple[str, Stay]]:
