@@ -43,7 +43,8 @@ def test_markdown_goes_from_the_verdict_to_the_input(answers):
 def test_the_keys_of_the_json_format(answers):
     data = json.loads(pf.report(answers, format="json"))
     assert data.keys() == {
-        *("format_version", "podfit_version", "title", "verdict", "summary", "answers", "caveats", "inputs")
+        *("format_version", "podfit_version", "title", "verdict", "summary", "answers", "caveats", "inputs"),
+        *("alert", "caveat_codes"),
     }
     assert (data["format_version"], data["verdict"]) == (1, "infeasible")
     check, lift = data["answers"]

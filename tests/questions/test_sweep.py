@@ -29,7 +29,7 @@ def test_each_node_lost(cluster):
     frame = sweep(cluster, lose="node")
     assert frame.columns == [
         *("node", "verdict", "placed", "unplaced", "newly_unplaced", "upper_bound", "summary", "caveats"),
-        *("same_as", "error"),
+        *("caveat_codes", "alert", "same_as", "error"),
     ]
     assert frame.select("node", "verdict", "placed", pl.col("newly_unplaced").list.len(), "error").rows() == [
         ("big", "infeasible", 1, 1, None),

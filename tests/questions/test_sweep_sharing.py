@@ -164,7 +164,7 @@ def test_a_shared_row_has_its_own_names():
 def test_a_node_called_like_a_word_of_the_answer_leaves_the_words_alone():
     cluster = pf.from_objects([*map(node, ("all", "fit", "together")), pod("p1"), pod("p2")])
     frame = sweep(cluster, lose="node")
-    assert frame["summary"].to_list() == ["All 2 pending pods fit together."] * 3
+    assert frame["summary"].to_list() == ["Both pending pods fit together."] * 3
 
 
 def test_only_what_is_shared_is_solved_and_a_failure_is_not_shared(monkeypatch):

@@ -1,6 +1,7 @@
 """Input that means more than podfit reads, or less than it seems to, does not pass in silence."""
 
 import json
+import re
 
 import polars as pl
 import pytest
@@ -125,10 +126,8 @@ def test_kinds_that_bear_on_the_answer(obj, words):
 def test_columns_that_were_probably_meant():
     columns = {"name": "a", "cpu": 4, "taint": "x:NoSchedule", "gpus": 8, "cost/hour": 2.5, "owner": "ml"}
     cluster = pf.from_tables(pl.DataFrame([columns]))
-    assert [caveat.partition("map it: ")[2] for caveat in cluster.caveats] == [
-        "{'taints': 'taint'}.",
-        "{'nvidia.com/gpu': 'gpus'}.",
-    ]
+    (caveat,) = cluster.caveats
+    assert re.findall("map it: ({.*?})", caveat) == ["{'taints': 'taint'}", "{'nvidia.com/gpu': 'gpus'}"]
 
 
 def test_a_share_of_a_gpu_in_a_table():

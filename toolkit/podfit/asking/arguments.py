@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, get_args
 
 from podfit.asking import hazards
+from podfit.model.caveats import Caveat, arranged
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.filters import Filters
@@ -22,11 +23,11 @@ def call_text(name: str, *arguments: object, **options: Any) -> str:
     return f"{name}({', '.join(parts)})"
 
 
-def caveats_for(snapshot: Snapshot, pods: Sequence[Pod]) -> tuple[str, ...]:
-    """Returns the caveats of an answer about placing these pods."""
+def caveats_for(snapshot: Snapshot, pods: Sequence[Pod]) -> tuple[Caveat, ...]:
+    """Returns the caveats of an answer about placing these pods. `headlined` drops those that cannot change it."""
     found = list(snapshot.gaps)
     filters = snapshot.derive(Filters)
     samples = {(pod.workload, pod.volumes, filters.class_of(pod)): pod for pod in reversed(pods)}
     found += filters.caveats(reversed(samples.values()))
     found += [*hazards.held(pods), *hazards.short_stays(snapshot, samples.values())]
-    return tuple(dict.fromkeys([*found, *snapshot.derive(hazards.about_residents)]))
+    return arranged([*found, *snapshot.derive(hazards.about_residents)])

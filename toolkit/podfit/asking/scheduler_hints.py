@@ -10,6 +10,10 @@ from podfit.scheduler.simulation import stranded_by_scheduler
 from podfit.solve.core.problem import Plan
 from podfit.views.explain.stranded import workloads_in_words
 
+MAY_MISS = Caveat(
+    "scheduler-order",
+    "kube-scheduler takes one pod at a time and may miss this placement. `simulate` says what it does.",
+)
 _MOST_TURNS, _MOST_TESTS = 200, 20_000
 """The most pods, and pods times nodes, that can be simulated without slowing the answer down."""
 
@@ -48,10 +52,7 @@ def _greed(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[Caveat]:
         with suppress(OutOfTimeError):
             stranded = stranded_by_scheduler(snapshot, pods)
     if stranded is None:
-        yield Caveat(
-            "scheduler-order",
-            "kube-scheduler takes one pod at a time and may miss this placement. `simulate` says what it does.",
-        )
+        yield MAY_MISS
     elif stranded:
         yield (
             Caveat(

@@ -12,13 +12,15 @@ if TYPE_CHECKING:
     from podfit.views.answer import Answer
 
 EXIT_CODES = {"feasible": 0, "infeasible": 1, "unknown": 3}
+EXIT_CODES |= {"disruptive": 1, "blocked": 1, "unstable": 1, "incomplete": 3}
+"""The status of each verdict, and of each alert that takes the place of a feasible one."""
 BAD_INPUT = 2
 CRASHED = 70
 """Python's own status for an exception is 1, which a script would read as infeasible."""
 
 
 def finish(answer: "Answer", verdict: str, as_json: bool) -> NoReturn:
-    """Prints the answer, and exits with the status of its verdict."""
+    """Prints the answer, and exits with the status of its verdict and its alert."""
     from podfit.views.answer import blocks_of
     from podfit.views.render.terminal import show
 
@@ -29,7 +31,7 @@ def finish(answer: "Answer", verdict: str, as_json: bool) -> NoReturn:
         show(console, answer.summary, blocks_of(answer), answer.caveats)
     else:
         print_result(f"{answer!r}\n")
-    raise typer.Exit(EXIT_CODES[verdict])
+    raise typer.Exit(EXIT_CODES[verdict] or EXIT_CODES[answer.alert or verdict])
 
 
 def print_result(text: str) -> None:

@@ -12,6 +12,11 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
+def every(number: int, noun: str) -> str:
+    """Writes `the pod`, `both pods` or `all 3 pods`."""
+    return {1: f"the {noun}", 2: f"both {noun}s"}.get(number, f"all {counted(number, noun)}")
+
+
 def verb(number: int, singular: str, plural: str) -> str:
     return singular if number == 1 else plural
 

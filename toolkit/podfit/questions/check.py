@@ -8,12 +8,14 @@ import polars as pl
 
 from podfit.asking.arguments import call_text, caveats_for, method_of
 from podfit.asking.backlog import before_edits, edit_sentence, newly_stranded, remembered
+from podfit.asking.evicted import with_stranding_evictions
+from podfit.asking.headline import headlined
 from podfit.asking.scheduler_hints import scheduler_hints
-from podfit.asking.waiting import held_sentence, waiting_sentence
+from podfit.asking.waiting import waiting_sentence
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.model.words import counted, listed, verb
+from podfit.model.words import counted, every, listed, verb
 from podfit.rules.state import State
 from podfit.solve.backends.prover import Verdict
 from podfit.solve.checking import Checked, check_all
@@ -96,8 +98,10 @@ def check(
     >>> answer.verdict, answer.unplaced
     ('infeasible', ['ml/train-2', 'serving/gateway-new-1'])
     """
-    snapshot, method = snapshot_of(cluster), method_of(method)
+    given, method = cluster, method_of(method)
     with time_limit(timeout):
+        cluster = with_stranding_evictions(cluster, pods)
+        snapshot = snapshot_of(cluster)
         chosen, start = select_pods(snapshot, pods), State(snapshot)
         caveats = caveats_for(snapshot, chosen)
         with time_share(Share.MAIN):
@@ -112,10 +116,10 @@ def check(
         waiting = waiting_sentence(snapshot, chosen, len(found.plan.placed)) if is_infeasible else ""
         hints = tuple(scheduler_hints(snapshot, chosen, found.plan))
         core = _core(snapshot, chosen, found, newly or unplaced, timeout) if is_infeasible else None
-    sentences = [_sentence(chosen, found), waiting, held_sentence(snapshot) if pods is None else ""]
+    sentences = [_sentence(chosen, found), waiting]
     if cluster.changes and unplaced:
         sentences.insert(0, edit_sentence(cluster, newly, is_proved=found.is_best))
-    return Check(
+    answer = Check(
         question=call_text("check", pods=pods, method=None if method == "auto" else method),
         caveats=(*caveats, *hints),
         verdict=found.verdict,
@@ -132,6 +136,7 @@ def check(
         _stranded=stranded,
         _conflict=_conflict_blocks(snapshot, core) if core else (),
     )
+    return headlined(answer, given, timeout, pods=pods, placing=chosen, all_fit=not unplaced)
 
 
 def _core(
@@ -148,23 +153,29 @@ def _sentence(pods: Sequence[Pod], found: Checked) -> str:
     if not pods:
         return "There is no pending pod to place."
     if found.verdict == "feasible":
-        return "The pending pod fits." if len(pods) == 1 else f"All {whole} fit together."
+        return (
+            "The pending pod fits."
+            if len(pods) == 1
+            else f"{every(len(pods), 'pending pod').capitalize()} fit together."
+        )
     if found.verdict == "unknown":
         return f"The time ran out. {placed:,} of {whole} found a place, and the rest are neither placed nor ruled out."
     if not found.upper_bound:
         return {1: "The pending pod does not fit.", 2: f"Neither of the {whole} fits."}.get(
             len(pods), f"None of the {whole} fits."
         )
+    short = f"The {whole} do not {'both' if len(pods) == 2 else 'all'} fit"
     if placed == found.upper_bound:
-        return f"The {whole} do not all fit: {placed:,} can be placed, and no more."
-    return f"The {whole} do not all fit. At most {found.upper_bound:,} can, and {placed:,} are placed here."
+        return f"{short}: {placed:,} can be placed, and no more."
+    return (
+        f"{short}. At most {found.upper_bound:,} can, and {placed:,} {verb(placed, 'is', 'are')} placed here."
+    )
 
 
 def _conflict_blocks(snapshot: Snapshot, core: Core) -> tuple[Block, ...]:
     names = listed((f"`{pod.name}`" for pod in core.pods), most=4)
-    body = f"{workloads_in_words(core.pods) if len(core.pods) > 4 else names} cannot all be placed"
-    if len(core.pods) == 1:
-        body = f"{names} cannot be placed"
+    cannot = {1: "cannot", 2: "cannot both"}.get(len(core.pods), "cannot all")
+    body = f"{workloads_in_words(core.pods) if len(core.pods) > 4 else names} {cannot} be placed"
     taints = len(core.taints)
     if taints:
         stay = verb(taints, "this taint stays", f"these {taints:,} taints stay")

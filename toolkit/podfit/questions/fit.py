@@ -8,6 +8,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from podfit.asking.arguments import call_text, caveats_for
+from podfit.asking.headline import headlined
 from podfit.asking.waiting import without_terminating
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.displace import evict
@@ -95,7 +96,7 @@ def fit(cluster: Cluster, pod: str, *, timeout: float = DEFAULT_TIMEOUT) -> Fit:
         explanation = _explanation(subject, state, obstacles)
     feasible = [node for node, found in obstacles.items() if not found]
     unknown = [node.name for node in snapshot.nodes if node not in obstacles]
-    return Fit(
+    answer = Fit(
         question=call_text("fit", pod),
         caveats=caveats_for(snapshot, [subject]),
         pod=subject.name,
@@ -109,6 +110,7 @@ def fit(cluster: Cluster, pod: str, *, timeout: float = DEFAULT_TIMEOUT) -> Fit:
         _sentence=_sentence(asked, feasible, len(snapshot.nodes), len(unknown)),
         _explanation=explanation,
     )
+    return headlined(answer, cluster, timeout, moving=[subject], all_fit=bool(feasible))
 
 
 def _by_reason(reasons: pl.DataFrame) -> pl.DataFrame:
@@ -140,12 +142,12 @@ def _sentence(pod: Pod, feasible: Sequence[Node], nodes: int, unknown: int) -> s
     sentence = f"`{pod.name}` fits on {len(feasible):,} of {counted(nodes, 'node')}: {where}."
     if not feasible:
         sentence = f"`{pod.name}` fits on no node{' that was tried' * bool(unknown)}."
+    if pod.state == "running":
+        sentence = f"{sentence[:-1]}; it runs on `{pod.node}`, and is asked about as if it had left."
+    if pod.state == "held":
+        sentence = f"{sentence[:-1]}; it is held, and will not be scheduled yet: {pod.held_by.rstrip('.')}."
     if unknown:
         sentence += f" The time ran out with {counted(unknown, 'node')} untried."
-    if pod.state == "running":
-        sentence += f" It runs on `{pod.node}`, and is asked about as if it had left."
-    if pod.state == "held":
-        sentence += f" It is held, and will not be scheduled yet: {pod.held_by.rstrip('.')}."
     return sentence
 
 

@@ -10,6 +10,7 @@ import polars as pl
 import z3
 
 from podfit.asking.arguments import call_text, caveats_for
+from podfit.asking.headline import headlined
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.errors import InputError, suggestion
@@ -45,10 +46,11 @@ class Solution(Answer):
     taints: pl.DataFrame
     """The taints that the solution lifts."""
     _cluster: Cluster
+    _sentence: str
 
     @property
     def summary(self) -> str:
-        return _SENTENCES[self.verdict]
+        return self._sentence
 
     def _blocks(self) -> Sequence[Block]:
         if self.verdict != "feasible":
@@ -74,6 +76,7 @@ class Formula:
         self._units = {unit.pods[0]: unit for unit in self._encoding.variables.units}
         self._choices = self._name_choices()
         self._lines = tuple(self._encoding.script.lines)
+        self._asked, self._chosen = pods, chosen
         self.pods = [pod.name for pod in chosen]
         self.nodes = list(self._snapshot.node_by_name)
         self.caveats = caveats_for(self._snapshot, chosen)
@@ -151,7 +154,7 @@ class Formula:
             except OutOfTimeError:
                 outcome = Outcome("unknown")
         plan = outcome.plan or Plan()
-        return Solution(
+        answer = Solution(
             question=f"{self._question}.check({counted(len(given), 'constraint')})",
             caveats=self.caveats,
             verdict=outcome.verdict,
@@ -159,7 +162,9 @@ class Formula:
             devices=picks_frame(plan.steps),
             taints=taint_rows(self._snapshot, sorted(plan.lifted)),
             _cluster=self._cluster,
+            _sentence=_SENTENCES[outcome.verdict],
         )
+        return headlined(answer, self._cluster, timeout, pods=self._asked, placing=self._chosen)
 
     def to_smtlib(self) -> str:
         """Return SMT-LIB 2 text that is satisfiable if all the pods fit with every taint in place."""

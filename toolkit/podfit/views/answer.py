@@ -2,23 +2,33 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NoReturn
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NoReturn, Self
 
+from podfit.model.caveats import Caveat, arranged
 from podfit.model.errors import InputError, suggestion
 from podfit.views.blocks import AnyChart, Block, Picture
 from podfit.views.charts.offline import drawn
 from podfit.views.render.plain_data import FORMAT_VERSION, plain
+
+Alert = Literal["disruptive", "blocked", "unstable", "incomplete"]
+"""The gravest comes first."""
+GOOD_NEWS = ("feasible", "safe", "survives")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Answer(ABC):
     """Frozen plain data that shows itself. Fields whose names begin with `_` serve the views only."""
 
-    caveats: tuple[str, ...]
-    """What could change the answer and is not modelled."""
+    caveats: tuple[Caveat, ...]
+    """What could change the answer and is not modelled: one string for each `code`, the weightiest first."""
     question: str
     """The call that was made, such as `check(pods='ml')`."""
+    alert: Alert | None = None
+    """Why even a good verdict would be no all-clear. The summary then begins with the details."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "caveats", arranged(self.caveats))
 
     @property
     @abstractmethod
@@ -48,6 +58,20 @@ class Answer(ABC):
             raise InputError(f"No chart is called {title!r}.{suggestion(words, pictures)}")
         return drawn(pictures[matches[0]], group)
 
+    def without_caveats(self, *codes: str) -> Self:
+        """Return the same answer without the caveats that have these codes. Its summary and `alert` stay.
+
+        >>> import podfit as pf
+        >>> answer = pf.check(pf.example("alternatives"))
+        >>> [caveat.code for caveat in answer.caveats], answer.without_caveats("scheduler-order").caveats
+        (['scheduler-order'], ())
+        """
+        if not all(isinstance(code, str) for code in codes):
+            raise InputError(
+                "Give each code as an argument, as in without_caveats('autoscaler', 'preemption')."
+            )
+        return replace(self, caveats=tuple(caveat for caveat in self.caveats if caveat.code not in codes))
+
     def to_dict(self) -> dict[str, Any]:
         """Return the answer's fields as data for `json.dumps`. A frame is a list of rows, a cluster its edits.
 
@@ -55,7 +79,13 @@ class Answer(ABC):
         >>> pf.check(pf.example("alternatives")).to_dict()["verdict"]
         'feasible'
         """
-        return {"format_version": FORMAT_VERSION, "summary": self.summary, **plain(self)}
+        codes = [caveat.code for caveat in self.caveats]
+        return {
+            "format_version": FORMAT_VERSION,
+            "summary": self.summary,
+            **plain(self),
+            "caveat_codes": codes,
+        }
 
     def __eq__(self, other: object) -> bool:
         return plain(self) == plain(other) if type(other) is type(self) else NotImplemented
@@ -76,10 +106,10 @@ class Answer(ABC):
     def _repr_html_(self) -> str:
         from podfit.views.render.html import fragment
 
-        return fragment(self.summary, self._blocks(), self.caveats, verdict=self._badge())
+        return fragment(self.summary, self._blocks(), self.caveats, verdict=badge_of(self))
 
     def _badge(self) -> str:
-        """Returns the word that is shown before the summary, if any."""
+        """Returns the verdict in the word that readers see, if there is one."""
         return str(getattr(self, "verdict", ""))
 
 
@@ -89,7 +119,13 @@ def blocks_of(answer: Answer) -> Sequence[Block]:
 
 
 def badge_of(answer: Answer) -> str:
-    """Returns the word that is shown before an answer's summary, or an empty string."""
+    """Returns the word that is shown before an answer's summary, or an empty string. An alert hides good news."""
+    word = answer._badge()
+    return answer.alert if answer.alert and word in (*GOOD_NEWS, "") else word
+
+
+def verdict_of(answer: Answer) -> str:
+    """Returns the same word, whatever the alert."""
     return answer._badge()
 
 

@@ -11,10 +11,12 @@ import polars as pl
 from podfit.asking.arguments import call_text
 from podfit.asking.aside import aside_blocks
 from podfit.asking.backlog import Backlog, backlog_of
+from podfit.asking.headline import headlined
 from podfit.asking.staying import Stay, pins
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import whole_number
 from podfit.edits.displace import evict, movable
+from podfit.model.caveats import arranged
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.questions.consolidate import wording
@@ -130,9 +132,9 @@ def consolidate(
     moves = moves_frame(snapshot, best.plan)
     moved = [snapshot.pods[name] for name in moves.drop_nulls("from_node")["pod"]]
     kept = ((node.name, *stays[node.name]) for node in snapshot.nodes if node.name in stays)
-    return Consolidation(
+    answer = Consolidation(
         question=call_text("consolidate", candidates=candidates, cost=cost, max_nodes=max_nodes, pods=pods),
-        caveats=tuple(wording.caveats(space.stand_ins, best, moved, crowded_out)),
+        caveats=arranged(wording.caveats(space.stand_ins, best, moved, crowded_out)),
         removable_nodes=names,
         moves=moves,
         devices=picks_frame(best.plan.steps),
@@ -152,6 +154,9 @@ def consolidate(
             *wording.beside_baseline(goal, baseline, gain, saving),
             *aside_blocks(backlog),
         ),
+    )
+    return headlined(
+        answer, cluster, timeout, nodes=candidates, moving=[*space.stand_ins.of, *named, *snapshot.pending]
     )
 
 

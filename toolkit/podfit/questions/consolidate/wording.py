@@ -13,6 +13,7 @@ from podfit.asking.hazards import short_stays
 from podfit.asking.staying import Cause, Stay
 from podfit.edits.displace import movable
 from podfit.edits.succession import successor_doubts
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.clock import OutOfTimeError
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import counted, listed, verb
@@ -61,7 +62,7 @@ def caveats(
     stand_ins: StandIns, best: Displacement, moved: Sequence[Pod], crowded_out: Sequence[Pod]
 ) -> Iterator[str]:
     snapshot = stand_ins.before
-    yield from dict.fromkeys([*caveats_for(snapshot, []), *stand_ins.caveats()])
+    yield from (*caveats_for(snapshot, []), *stand_ins.caveats())
     yield from budget_doubts(snapshot, moved)
     yield from successor_doubts(snapshot, moved)
     yield from objection_caveats(
@@ -70,17 +71,31 @@ def caveats(
     yield from short_stays(snapshot, moved)
     if crowded_out:
         yield (
-            f"Of the pods that are pending and have a place today, {workloads_in_words(crowded_out)} found none "
-            "after these moves. Name them in `pods=` to keep room for them."
+            Caveat(
+                "crowded-out",
+                f"Of the pods that are pending and have a place today, {workloads_in_words(crowded_out)} found none "
+                "after these moves. Name them in `pods=` to keep room for them.",
+            )
         )
     if scratch := [
         pod for pod in moved if any(v.empty_dir is not None or v.ephemeral for v in pod.source.spec.volumes)
     ]:
-        yield f"{workloads_in_words(scratch)} will lose what is in emptyDir and ephemeral volumes."
+        yield Caveat(
+            "emptydir-data",
+            f"{workloads_in_words(scratch)} will lose what is in emptyDir and ephemeral volumes.",
+            Weight.DISRUPTION,
+        )
     if held := [pod for pod in best.required if pod.state == "held" and snapshot.pods[pod.name].node]:
-        yield f"{workloads_in_words(held)} would have room but be held: {held[0].held_by}."
+        yield Caveat(
+            "successor-waits",
+            f"{workloads_in_words(held)} would have room but be held: {held[0].held_by}.",
+            Weight.DISRUPTION,
+        )
     if moved:
-        yield "kube-scheduler may not choose these moves. `simulate(answer.cluster)` says what it would do."
+        yield Caveat(
+            "scheduler-order",
+            "kube-scheduler may not choose these moves. `simulate(answer.cluster)` says what it would do.",
+        )
 
 
 def sentence(goal: Goal, search: Search, saving: Saving, moved: int) -> str:

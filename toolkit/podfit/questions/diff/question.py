@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from podfit.asking.arguments import call_text, caveats_for
+from podfit.asking.evicted import with_evictions
+from podfit.asking.headline import headlined
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.model.clock import DEFAULT_TIMEOUT, seconds_left, time_limit
 from podfit.model.errors import InputError
@@ -126,9 +128,10 @@ def diff(
         sentences.insert(0, "The time ran out, so this may be incomplete and some moves needless.")
     elif not is_proved:
         sentences.append("The placements are not proved the best, so more pods may have a place.")
-    return Diff(
+    asked = [side.snapshot.pods[name] for side in (old, new) for name in side.asked]
+    answer = Diff(
         question=call_text("diff", pods=pods),
-        caveats=tuple(dict.fromkeys((*new.caveats, *old.caveats))),
+        caveats=(*new.caveats, *old.caveats),
         pods=changes,
         nodes=nodes,
         taints=taints,
@@ -140,10 +143,11 @@ def diff(
         _cluster=new.cluster,
         _sentence=" ".join(sentences),
     )
+    return headlined(answer, new.cluster, timeout, pods=pods, moving=asked, says=["edits"])
 
 
 def _sides(before: Cluster | Answer, after: Cluster | Answer, pods: PodChoice | None) -> list[Side]:
-    clusters = [cluster_in(before), cluster_in(after)]
+    clusters = [found and with_evictions(found) for found in map(cluster_in, (before, after))]
     chosen = _chosen(list(filter(None, clusters)), pods)
     return [
         _solved_side(cluster, chosen[cluster]) if cluster else answered_side(subject)  # type: ignore[arg-type]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from podfit.cluster.cluster import Cluster, snapshot_of
+from podfit.model.caveats import Caveat
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Snapshot
 from podfit.questions.check import Check
@@ -32,7 +33,7 @@ class Side:
     """The waiting pods that were to be placed."""
     placements: pl.DataFrame
     devices: pl.DataFrame
-    caveats: tuple[str, ...]
+    caveats: tuple[Caveat, ...]
     is_proved: bool
     """Whether it is known that no placement does better."""
     is_free: bool = True

@@ -19,6 +19,7 @@ from podfit.asking.eviction_times import (
     among_running,
     will_be_evicted,
 )
+from podfit.asking.headline import headlined
 from podfit.asking.successors import place_successors
 from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of, with_changes
 from podfit.devices.inventory import inventory
@@ -28,7 +29,7 @@ from podfit.edits.displace import evict
 from podfit.edits.succession import successor_doubts
 from podfit.edits.tainting import lift_commands
 from podfit.model import api
-from podfit.model.caveats import Caveat, Weight
+from podfit.model.caveats import Caveat, Weight, arranged
 from podfit.model.clock import DEFAULT_TIMEOUT, time_limit
 from podfit.model.errors import InputError
 from podfit.model.moments import moment, newest_moment
@@ -134,9 +135,9 @@ def evictions(
         pressure = pressure_on(snapshot, at_risk)
         sentence = f"{pressure.sentence} {sentence.replace(_NOBODY, 'No taint evicts a pod.')}"
         doubts.insert(0, pressure.caveat)
-    return Evictions(
+    answer = Evictions(
         question=call_text("evictions", now=now and str(now), preview=None if preview else False, pods=pods),
-        caveats=tuple(dict.fromkeys([*warnings, *doubts, *caveats_for(snapshot_of(after), own)])),
+        caveats=arranged([*warnings, *doubts, *caveats_for(snapshot_of(after), own)]),
         pods=frame,
         now=present,
         unplaced=[pod.name for pod in own if pod not in placed.plan.placed],
@@ -148,6 +149,15 @@ def evictions(
         _sentence=sentence,
         _stranded=stranded,
         _commands=tuple(_commands(snapshot, causes, armed.changes[len(cluster.changes) :].commands)),
+    )
+    return headlined(
+        answer,
+        cluster,
+        timeout,
+        pods=pods,
+        moving=[*causes, *own],
+        all_fit=all(pod in placed.plan.placed for pod in own),
+        says=["evictions"],
     )
 
 

@@ -11,9 +11,11 @@ import polars as pl
 from podfit.asking.arguments import call_text, caveats_for
 from podfit.asking.aside import aside_blocks, helpful
 from podfit.asking.backlog import Backlog, backlog_of
+from podfit.asking.headline import headlined
 from podfit.asking.replicas import Replicas
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.devices.needs import MAX_PODS_PER_CLAIM
+from podfit.model.caveats import arranged
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Pod, Snapshot
@@ -109,9 +111,9 @@ def headroom(
     rows = [(node.name, zone_of(node) or None, pool_of(node), count) for node, count in counts if count]
     own = room.grown.derive(Filters).caveats(room.samples[-1:]) if replicas.workload else []
     notes = replicas.notes(room.samples[-1], room.best.total)
-    return Headroom(
+    answer = Headroom(
         question=call_text("headroom", workload, pods=pods),
-        caveats=tuple(dict.fromkeys([*caveats_for(snapshot, waiting), *own, *notes])),
+        caveats=arranged([*caveats_for(snapshot, waiting), *own, *notes]),
         count=room.best.total,
         upper_bound=room.bound,
         optimal=room.best.total == room.bound,
@@ -124,6 +126,7 @@ def headroom(
         _sentence=_sentence(replicas, room.best.total, room.bound, len(backlog.plan.placed)),
         _aside=tuple(aside_blocks(backlog)),
     )
+    return headlined(answer, cluster, timeout, pods=pods, moving=[*waiting, *room.samples[-1:]])
 
 
 def _sentence(replicas: Replicas, count: int, bound: int, others: int) -> str:
@@ -136,7 +139,8 @@ def _sentence(replicas: Replicas, count: int, bound: int, others: int) -> str:
     if others:
         sentence += f", while {counted(others, 'pending pod')} {verb(others, 'keeps', 'keep')} a place"
     if count < bound:
-        return f"{sentence}. It is proved that no more than {bound:,} do. A longer timeout may close the gap."
+        most = f"no more than {bound:,} {verb(bound, 'does', 'do')}"
+        return f"{sentence}. It is proved that {most}. A longer timeout may close the gap."
     return f"{sentence}. That is proved the most." if count else f"{sentence}."
 
 

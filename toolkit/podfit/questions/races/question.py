@@ -9,10 +9,12 @@ import numpy as np
 import polars as pl
 
 from podfit.asking.arguments import caveats_for
+from podfit.asking.headline import headlined
 from podfit.asking.waiting import without_terminating
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import ChosenNodes, whole_number
 from podfit.edits.displace import movable
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Pod, Snapshot
@@ -40,13 +42,15 @@ _TAINTS: tuple[tuple[Effect | None, bool], ...] = (
 )
 _AT_RISK = {"pod": pl.String, "race": pl.String, "steps": pl.Int64, "nodes": pl.Int64, "node": pl.String}
 _LAST_RELEASE_NOT_TO_PUBLISH = 34
-_SCOPE = (
+_SCOPE = Caveat(
+    "race-scope",
     "One pod and one node are checked at a time. Pods that are created later, those that a drain displaces, "
-    "preemption and Permit plugins are left out."
+    "preemption and Permit plugins are left out.",
 )
-_SOFT = (
+_SOFT = Caveat(
+    "soft-taint",
     "A PreferNoSchedule taint is taken to turn a pod away if it states no preferences and is sure of room on "
-    "another node. kube-scheduler only lowers the node's score, so other scores can outweigh it."
+    "another node. kube-scheduler only lowers the node's score, so other scores can outweigh it.",
 )
 
 
@@ -145,7 +149,7 @@ def races(
     }
     examples, at_risk, remedies = findings.examples, findings.at_risk(), findings.remedies
     details = [block for example in examples for block in counterexample_blocks(example)]
-    return Races(
+    answer = Races(
         question=_call(given),
         caveats=(*caveats_for(snapshot, chosen), *findings.caveats(steps)),
         verdict=findings.verdict,
@@ -162,6 +166,7 @@ def races(
         _sentence=_sentence(findings, chosen, candidates, steps, at_risk["pod"].n_unique()),
         _details=(*details, *(remedies.blocks() if findings.pairs else ())),
     )
+    return headlined(answer, cluster, timeout, pods=pods, nodes=nodes, placing=chosen)
 
 
 def _call(given: Mapping[str, object]) -> str:
@@ -262,27 +267,42 @@ class _Findings:
         rows = [(*key, *facts[tuple(numbers)]) for key, numbers in found.items()]
         return pl.DataFrame(rows, schema=_AT_RISK, orient="row").sort("steps", "pod", "race")
 
-    def caveats(self, bound: int) -> list[str]:
+    def caveats(self, bound: int) -> list[Caveat]:
         found = [_SCOPE]
         if any(pairs.situation.has_fallback for pairs in self.pairs):
             found.append(_SOFT)
         release = minor_release(self._snapshot)
         if self.design.publishes and release is not None and release <= _LAST_RELEASE_NOT_TO_PUBLISH:
             found.append(
-                f"The cluster runs 1.{release}, whose scheduler does not publish nominations while binding by "
-                "default. Give publish_nominations=False for that."
+                Caveat(
+                    "unpublished-nominations",
+                    f"The cluster runs 1.{release}, whose scheduler does not publish nominations while binding by "
+                    "default. Give publish_nominations=False for that.",
+                )
             )
         if self._dependent:
             found.append(
-                f"Other pending pods might open more nodes to {some(self._dependent)} through affinity or spread. "
-                "Only the nodes that pass the filters now are checked."
+                Caveat(
+                    "race-scope",
+                    f"Other pending pods might open more nodes to {some(self._dependent)} through affinity or spread. "
+                    "Only the nodes that pass the filters now are checked.",
+                )
             )
         if bound < self.timing.longest_run:
             found.append(
-                f"Runs can have {self.timing.longest_run} steps, and those over {bound} are not checked."
+                Caveat(
+                    "race-bound",
+                    f"Runs can have {self.timing.longest_run} steps, and those over {bound} are not checked.",
+                )
             )
         if self.examples and not self._is_complete:
-            found.append("The time ran out: there may be shorter traces, and more pods at risk.")
+            found.append(
+                Caveat(
+                    "race-timeout",
+                    "The time ran out: there may be shorter traces, and more pods at risk.",
+                    Weight.DETAIL,
+                )
+            )
         return found
 
 

@@ -9,7 +9,8 @@ from functools import cached_property
 from importlib.metadata import version
 from typing import NamedTuple
 
-from podfit.views.answer import Answer, badge_of, blocks_of
+from podfit.model.caveats import Caveat, arranged
+from podfit.views.answer import Answer, badge_of, blocks_of, verdict_of
 from podfit.views.blocks import Block, Commands, Picture, Table, Text
 from podfit.views.charts.offline import figures_of
 from podfit.views.render import markdown
@@ -39,6 +40,10 @@ _MEANINGS = {
     "infeasible": "Infeasible means proved: no order and no choice of nodes or devices places them all while "
     "the running pods stay where they are.",
     "unknown": "Unknown means that the time ran out. It is neither a yes nor a no.",
+    "disruptive": "Disruptive means that the pods asked about fit, but the edits cost running pods their place.",
+    "blocked": "Blocked means that the pods asked about fit, but Kubernetes would refuse a part of the edits.",
+    "unstable": "Unstable means that the pods asked about fit, but taints in the input cost running pods their place.",
+    "incomplete": "Incomplete means that the pods asked about fit, but only because the input may lack others.",
 }
 _MOST_ROWS = 200
 
@@ -68,6 +73,7 @@ class Document:
 
     @property
     def verdict(self) -> str:
+        """The word that readers see, which is the alert in place of good news."""
         return badge_of(self.answers[0])
 
     @property
@@ -75,8 +81,8 @@ class Document:
         return _MEANINGS.get(self.verdict, "") if self.answers[0].question.startswith("check") else ""
 
     @property
-    def caveats(self) -> list[str]:
-        return list(dict.fromkeys(caveat for answer in self.answers for caveat in answer.caveats))
+    def caveats(self) -> tuple[Caveat, ...]:
+        return arranged(caveat for answer in self.answers for caveat in answer.caveats)
 
     @cached_property
     def sections(self) -> list[_Section]:
@@ -105,10 +111,12 @@ class Document:
             "format_version": FORMAT_VERSION,
             "podfit_version": version("podfit"),
             "title": self.title,
-            "verdict": self.verdict or None,
+            "verdict": verdict_of(self.answers[0]) or None,
+            "alert": self.answers[0].alert,
             "summary": self.answers[0].summary,
             "answers": [answer.to_dict() for answer in self.answers],
             "caveats": self.caveats,
+            "caveat_codes": [caveat.code for caveat in self.caveats],
             "inputs": plain(self.inputs),
         }
         return json.dumps(data, indent=2) + "\n"
@@ -124,7 +132,7 @@ class Document:
             if body:
                 yield from (f"## {inline(section.heading)}", *body)
         if self.caveats:
-            yield from ("## Caveats", bullets(map(inline, self.caveats)))
+            yield from ("## Caveats", bullets(f"{inline(each)} {code(each.code)}" for each in self.caveats))
         yield "## What was asked"
         for given in self.inputs:
             yield bullets(

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import cast, overload
 
 from podfit.asking.taint_patterns import Protect, patterns_in, protected
-from podfit.cluster.cluster import Cluster, snapshot_of
+from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
 from podfit.model.clock import DEFAULT_TIMEOUT
 from podfit.model.errors import InputError, suggestion
 from podfit.questions.check import check
@@ -121,10 +121,12 @@ def _ask(cluster: Cluster, pods: PodChoice | None, timeout: float, protect: Prot
 
 
 def _inputs(answers: Iterable[Answer]) -> list[Input]:
-    asked: dict[Cluster, list[str]] = {}
+    """Lists each edited cluster once, though several answers may have played out its evictions."""
+    asked: dict[object, tuple[Cluster, list[str]]] = {}
     for answer in answers:
         for cluster in clusters_of(answer):
-            asked.setdefault(cluster, []).append(answer.question)
+            edits = baseline_of(cluster), *map(id, cluster.changes)
+            asked.setdefault(edits, (cluster, []))[1].append(answer.question)
     return [
         Input(
             sources=snapshot_of(cluster).store.sources,
@@ -132,5 +134,5 @@ def _inputs(answers: Iterable[Answer]) -> list[Input]:
             changes=tuple(change.sentence for change in cluster.changes),
             questions=tuple(dict.fromkeys(questions)),
         )
-        for cluster, questions in asked.items()
+        for cluster, questions in asked.values()
     ]

@@ -10,7 +10,7 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 import numpy as np
 import polars as pl
 
-from podfit.model.caveats import Caveat
+from podfit.model.caveats import Caveat, arranged
 from podfit.model.errors import InputError
 from podfit.model.words import counted
 from podfit.questions.diff.question import Diff
@@ -33,7 +33,7 @@ _TYPES: dict[Any, Any] = {
 }
 _COUNTED = {"placements": "placed", "taints": "taints", "pods": "pods", "moves": "moves"}
 """The frames whose length is a column."""
-_LEFT_OUT = ("question", "commands")
+_LEFT_OUT = ("question", "commands", "alert")
 
 
 @cache
@@ -48,7 +48,7 @@ def columns_of(answer: type[Answer]) -> dict[str, Any]:
             columns[name] = dtype
     if answer is Diff:
         columns["newly_unplaced"] = _NAMES
-    return columns | {"summary": pl.String, "caveats": _NAMES}
+    return columns | {"summary": pl.String, "caveats": _NAMES, "caveat_codes": _NAMES, "alert": pl.String}
 
 
 def _type_of(hint: Any) -> Any:
@@ -62,7 +62,7 @@ def _type_of(hint: Any) -> Any:
 
 def row_of(answer: object) -> Row:
     if isinstance(answer, Answer):
-        values = {**vars(answer), "summary": answer.summary}
+        values = {**vars(answer), "summary": answer.summary, "caveat_codes": [c.code for c in answer.caveats]}
         for field, column in _COUNTED.items():
             if isinstance(values.get(field), pl.DataFrame):
                 values[column] = len(values[field])
@@ -85,7 +85,13 @@ def with_shortfall(row: Row, shortfall: Shortfall) -> Row:
     )
     advice = "A dead node counts as an empty domain, unless the constraint has `nodeTaintsPolicy: Honor`."
     caveat = Caveat("dead-nodes-in-spread", f"{sentence} {advice}")
-    return row | {"summary": f"{sentence} After that: {row['summary']}", "caveats": [caveat, *row["caveats"]]}
+    lead = {"summary": f"{sentence} After that: {row['summary']}", "alert": "disruptive"}
+    return with_caveats(row | lead, [caveat, *row["caveats"]])
+
+
+def with_caveats(row: Row, caveats: Sequence[Caveat]) -> Row:
+    lines = arranged(caveats)
+    return row | {"caveats": list(lines), "caveat_codes": [line.code for line in lines]}
 
 
 def _cell(value: Any) -> Any:

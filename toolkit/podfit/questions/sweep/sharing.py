@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from podfit.asking.scheduler_hints import MAY_MISS
 from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
 from podfit.edits.draining import disruptions
+from podfit.model.caveats import Caveat, arranged, weight_of
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Node, Snapshot
 from podfit.questions.sweep.job import Job
-from podfit.questions.sweep.rows import Row
+from podfit.questions.sweep.rows import Row, with_caveats
 from podfit.questions.sweep.scenarios import Loss, Patch, Scenario, Step, edited, groups_of, is_podfits
 from podfit.questions.sweep.symmetry import Form, Name, forms_of, words_in
 from podfit.rules.filters import Filters
@@ -23,7 +25,7 @@ from podfit.workloads.lookup import find_workload
 _BLIND_TO_NAMES = ("check", "place", "headroom", "taints_to_lift")
 """Others break ties by name, as `simulate` does, or read ages and annotations."""
 _PLAIN_OPTIONS = {"pods", "method", "weight", "together", "workload"}
-_GREED = "kube-scheduler takes one pod at a time"
+_NAMELESS = ("alert", "caveat_codes")
 _NAME_IN_TEXT = re.compile(r"`[^`]+`|[\w.-]+(?:/[\w.-]*\w)+")
 
 
@@ -82,14 +84,16 @@ class Sharing:
         if source not in self._lost:
             return row
         here, there = self._lost[source], self._lost[target]
-        harms = [disruptions(each.snapshot, each.nodes) for each in (here, there)]
+        harms = [arranged(disruptions(each.snapshot, each.nodes)) for each in (here, there)]
         # Equivalent pods may differ in age, and so in whether `do-not-disrupt` has run out.
         if len(harms[0]) != len(harms[1]):
             return None
         renaming = _Renaming(here.form.names, there.form.names, dict(zip(*harms, strict=True)))
         row = _unsimulated(row)
         if source not in self._words:
-            self._words[source] = {column: _words(value) for column, value in row.items()}
+            self._words[source] = {
+                column: _words(value) for column, value in row.items() if column not in _NAMELESS
+            }
         named = (
             column for column, words in self._words[source].items() if not renaming.moved.isdisjoint(words)
         )
@@ -103,8 +107,7 @@ def _unsimulated(row: Row) -> Row:
     """Drops what the scheduler did: it breaks ties by order, so it may differ in an equivalent scenario."""
     if row.get("unplaced") != [] or row.get("placed", 0) < 2:
         return row
-    hint = f"{_GREED} and may miss this placement. `simulate` says what it does."
-    return row | {"caveats": [*(each for each in row["caveats"] if not each.startswith(_GREED)), hint]}
+    return with_caveats(row, [*(each for each in row["caveats"] if each.code != MAY_MISS.code), MAY_MISS])
 
 
 def _words(value: Any) -> set[str]:
@@ -121,7 +124,9 @@ def _key(step: Step) -> Hashable:
 class _Renaming:
     """Swaps two groups' names. `sentences` are replaced whole."""
 
-    def __init__(self, ours: Sequence[Name], theirs: Sequence[Name], sentences: Mapping[str, str]) -> None:
+    def __init__(
+        self, ours: Sequence[Name], theirs: Sequence[Name], sentences: Mapping[Caveat, Caveat]
+    ) -> None:
         meanings: dict[str, set[str]] = defaultdict(set)
         self.moved: set[str] = set()
         for old, new in zip([*ours, *theirs], [*theirs, *ours], strict=True):
@@ -137,7 +142,9 @@ class _Renaming:
             renamed = [self._names.get(item) or self.of(item) for item in value]
             are_sorted_names = value == sorted(value) and not any(" " in item for item in value)
             return sorted(renamed) if are_sorted_names else renamed
-        return self._sentences.get(value) or self._text(value)
+        if isinstance(value, Caveat):
+            return self._sentences.get(value) or Caveat(value.code, self._text(value), weight_of(value))
+        return self._text(value)
 
     def _text(self, text: str) -> str:
         """Only a name in backticks or with its namespace is surely a name: a node may be called `3`."""

@@ -11,11 +11,12 @@ from podfit.asking.aside import aside_blocks
 from podfit.asking.backlog import backlog_of
 from podfit.asking.eviction_times import among_running
 from podfit.asking.hazards import short_stays
+from podfit.asking.headline import headlined
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import whole_number
 from podfit.edits.displace import evict
 from podfit.edits.succession import successor_doubts
-from podfit.model.caveats import Caveat, Weight
+from podfit.model.caveats import Caveat, Weight, arranged
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, listed, verb
@@ -130,12 +131,10 @@ def taints_to_break(
         stranded = explain_stranded(State(displacement.after), displacement.required, displacement.plan)
     verdict: Verdict = "feasible" if search.chosen else "infeasible" if search.survives >= most else "unknown"
     options = {"by": by if by != "node" else None, "taint": taint if taint != DEFAULT_TAINT else None}
-    return Breaking(
+    answer = Breaking(
         question=call_text("taints_to_break", **options, up_to=up_to, candidates=candidates, pods=pods),
-        caveats=tuple(
-            dict.fromkeys(
-                [*caveats_for(snapshot, []), *stand_ins.caveats(), *_caveats(snapshot, losses, named)]
-            )
+        caveats=arranged(
+            [*caveats_for(snapshot, []), *stand_ins.caveats(), *_caveats(snapshot, losses, named)]
         ),
         verdict=verdict,
         lost=[target.name for target in search.chosen],
@@ -153,6 +152,15 @@ def taints_to_break(
         else _unbroken(losses, search, most, counting),
         _stranded=stranded,
         _words=tuple(aside_blocks(backlog)),
+    )
+    return headlined(
+        answer,
+        cluster,
+        timeout,
+        pods=pods,
+        nodes=candidates,
+        moving=[*named, *snapshot.pending],
+        all_fit=verdict == "infeasible",
     )
 
 

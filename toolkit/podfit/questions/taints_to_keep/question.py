@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import polars as pl
 
 from podfit.asking.arguments import call_text
+from podfit.asking.headline import headlined
 from podfit.asking.taint_patterns import Protect, idle_patterns, patterns_in, protected
 from podfit.asking.taint_subjects import every_taint
 from podfit.cluster.cluster import Cluster, snapshot_of, without_taints
 from podfit.edits.tainting import lift_commands
-from podfit.model.caveats import Caveat, Weight
+from podfit.model.caveats import Caveat, Weight, arranged
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.taints import Taint
 from podfit.model.words import counted, verb
@@ -58,27 +59,11 @@ class Keep(Answer):
     commands: list[str]
     _cluster: Cluster
     _gone: tuple[Taint, ...]
-    _covered_for_now: int
+    _sentence: str
 
     @property
     def summary(self) -> str:
-        kept, gone = len(self.taints), len(self.needless)
-        if self.verdict == "unknown":
-            return "The time ran out before any taint was examined."
-        if not kept + gone:
-            return "The cluster has no taints."
-        proof = proof_sentence("the fewest", is_proved=self.optimal)
-        if not gone:
-            return f"For today's workloads, no taint can go: {counted(kept, 'taint')} must stay. {proof}"
-        if risky := self._covered_for_now:
-            proof += (
-                f" But {counted(risky, 'taint')} {verb(risky, 'is', 'are')} needed again once a cordon or a "
-                "lifecycle taint passes: see the first caveat."
-            )
-        return (
-            f"For today's workloads, {gone:,} of {counted(kept + gone, 'taint')} can go and {kept or 'none'} must "
-            f"stay: the same nodes and devices are barred, with the same evictions and spread domains. {proof}"
-        )
+        return self._sentence
 
     def _blocks(self) -> Sequence[Block]:
         changes = self.cluster.changes[len(self._cluster.changes) :]
@@ -123,13 +108,13 @@ def taints_to_keep(cluster: Cluster, *, protect: Protect = None, timeout: float 
     why = {taint: "others do the same" for clause in clauses or () for taint in clause.one_of}
     why |= {taint: f"covered for now by {covers_in_words(covers)}" for taint, covers in covered.items()}
     whys = [why.get(taint, "it changes nothing") for taint in gone]
-    return Keep(
+    answer = Keep(
         question=call_text("taints_to_keep", protect=protect),
         caveats=(
             *passing_caveats(covered, ["lifecycle"] if protect is None else protect),
             _TODAY_ONLY,
             *[_SOFT] * any(taint.effect == "PreferNoSchedule" for taint in gone),
-            *cluster.caveats,
+            *arranged(snapshot.gaps),
             *idle_patterns("protect", patterns_in(protect), taints),
         ),
         verdict="unknown" if clauses is None else "feasible",
@@ -142,5 +127,27 @@ def taints_to_keep(cluster: Cluster, *, protect: Protect = None, timeout: float 
         commands=list(lift_commands(snapshot.store, gone)),
         _cluster=cluster,
         _gone=gone,
-        _covered_for_now=len(covered),
+        _sentence=_sentence(
+            len(staying), len(gone), len(covered), optimal=optimal, is_examined=clauses is not None
+        ),
+    )
+    return headlined(answer, cluster, timeout, moving=snapshot.pods.values(), all_fit=True)
+
+
+def _sentence(kept: int, gone: int, risky: int, *, optimal: bool, is_examined: bool) -> str:
+    if not is_examined:
+        return "The time ran out before any taint was examined."
+    if not kept + gone:
+        return "The cluster has no taints."
+    proof = proof_sentence("the fewest", is_proved=optimal)
+    if not gone:
+        return f"For today's workloads, no taint can go: {counted(kept, 'taint')} must stay. {proof}"
+    if risky:
+        proof += (
+            f" But {counted(risky, 'taint')} {verb(risky, 'is', 'are')} needed again once a cordon or a "
+            "lifecycle taint passes: see the caveat `needless-for-now`."
+        )
+    return (
+        f"For today's workloads, {gone:,} of {counted(kept + gone, 'taint')} can go and {kept or 'none'} must "
+        f"stay: the same nodes and devices are barred, with the same evictions and spread domains. {proof}"
     )

@@ -12,6 +12,8 @@ import polars as pl
 
 from podfit.asking.arguments import call_text, caveats_for
 from podfit.asking.backlog import before_edits, edit_sentence, newly_stranded
+from podfit.asking.evicted import with_stranding_evictions
+from podfit.asking.headline import headlined
 from podfit.asking.taint_patterns import Protect, idle_patterns, matcher, patterns_in, protected
 from podfit.asking.taint_subjects import every_taint
 from podfit.cluster.cluster import Cluster, snapshot_of
@@ -120,11 +122,12 @@ def taints_to_lift(
     >>> pf.taints_to_lift(pf.example("gpu-cluster")).summary
     'Lifting 2 taints places both pending pods, which is proved the fewest.'
     """
-    snapshot = snapshot_of(cluster)
+    given = cluster
     if by not in get_args(Means):
         raise InputError(f"by cannot be {by!r}.{suggestion(str(by), get_args(Means))}")
     with time_limit(timeout):
-        protect = None if protect is None else patterns_in(protect)
+        cluster = with_stranding_evictions(cluster, pods)
+        snapshot, protect = snapshot_of(cluster), None if protect is None else patterns_in(protect)
         selected, stays = select_pods(snapshot, pods), protected(protect)
         chosen = frozenset(pod.name for pod in selected)
         blocking = blocking_taints(snapshot)
@@ -159,7 +162,7 @@ def taints_to_lift(
         insists=bool(goal.first_choice),
     )
     options = {"first_choice": first_choice or None, "by": None if by == "lifting" else by}
-    return Lift(
+    answer = Lift(
         question=call_text("taints_to_lift", pods=pods, protect=protect, weights=weights, **options),
         caveats=(*caveats_for(after, [*goal.pods_in(after), *goal.created_in(after)]), *idle),
         verdict=verdict,
@@ -190,6 +193,15 @@ def taints_to_lift(
         _fix=fix.taints,
         _goal=goal if by == "lifting" else None,
         _weights=weighed,
+    )
+    return headlined(
+        answer,
+        given,
+        timeout,
+        pods=pods,
+        placing=selected,
+        moving=goal.created_in(after),
+        all_fit=not (unplaced or fix.taints),
     )
 
 

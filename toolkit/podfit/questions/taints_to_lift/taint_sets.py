@@ -7,6 +7,7 @@ from itertools import combinations
 
 import polars as pl
 
+from podfit.asking.effects import taint_in_words
 from podfit.cluster.cluster import Cluster, snapshot_of, without_taints
 from podfit.model.clock import OutOfTimeError, time_limit
 from podfit.model.taints import Taint
@@ -14,7 +15,6 @@ from podfit.model.words import counted, listed
 from podfit.questions.taints_to_lift.goal import Goal
 from podfit.questions.taints_to_lift.search import Lifts
 from podfit.questions.taints_to_lift.symmetry import AnyOf
-from podfit.questions.taints_to_lift.wording import taint_in_words
 from podfit.views.frames.cluster import frame_of, taint_rows
 
 

@@ -5,21 +5,14 @@ from typing import NamedTuple
 
 import polars as pl
 
+from podfit.asking.effects import taint_in_words
 from podfit.model.snapshot import Snapshot
 from podfit.model.taints import Taint, is_lifecycle
-from podfit.model.words import counted, listed, verb
+from podfit.model.words import counted, every, listed, verb
 from podfit.views.blocks import AnyChart, Block, Commands, Picture, Table, Text
 from podfit.views.explain.proof import at_least, proof_ending, undecided
 
 _MOST_PARAGRAPHS = 4
-
-
-def taint_in_words(taint: Taint) -> str:
-    if taint.origin == "cordon":
-        return f"the cordon of `{taint.target}`"
-    return (
-        f"the rule `{taint.target}`" if taint.origin == "rule" else f"`{taint.spelling}` on `{taint.target}`"
-    )
 
 
 class Outline(NamedTuple):
@@ -38,9 +31,7 @@ class Outline(NamedTuple):
         if not self.pods:
             return "There is no pending pod to place, so no taint needs to go."
         is_lifting = self.by == "lifting"
-        whole = {1: "the pending pod", 2: "both pending pods"}.get(
-            self.pods, f"all {self.pods:,} pending pods"
-        )
+        whole = every(self.pods, "pending pod")
         how = f" with {verb(self.pods, 'its', 'their')} first-choice devices" * self.insists
         fix = (
             f"Lifting {counted(self.steps, 'taint')}"

@@ -10,10 +10,11 @@ import polars as pl
 from podfit.asking.arguments import call_text, caveats_for
 from podfit.asking.aside import aside_blocks, helpful
 from podfit.asking.backlog import Backlog, backlog_of
+from podfit.asking.headline import headlined
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.devices.inventory import inventory
 from podfit.edits import kubectl
-from podfit.model.caveats import Caveat
+from podfit.model.caveats import Caveat, arranged
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, seconds_left, time_limit
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Pod, Snapshot
@@ -143,7 +144,7 @@ def taints_to_reserve(
             )
     after, required = snapshot_of(found.cluster), kubectl.plain(reservation.affinity(reservation.template))
     held = dict.fromkeys(pod.held_by for pod in space.own if pod.held_by and search.result)
-    return Reserved(
+    answer = Reserved(
         question=call_text(
             "taints_to_reserve",
             workload,
@@ -152,13 +153,15 @@ def taints_to_reserve(
             evict=evict or None,
             pods=pods,
         ),
-        caveats=(
-            *caveats_for(after, namesakes(after, [*chosen, *space.own])),
-            *caveats,
-            *(
-                Caveat("held-pods", f"Room is reserved for pods that are held, because {why}.")
-                for why in held
-            ),
+        caveats=arranged(
+            [
+                *caveats_for(after, namesakes(after, [*chosen, *space.own])),
+                *caveats,
+                *(
+                    Caveat("held-pods", f"Room is reserved for pods that are held, because {why}.")
+                    for why in held
+                ),
+            ]
         ),
         verdict=search.verdict,
         taints=taint_rows(after, _taints(after, reservation.entry.key)),
@@ -178,6 +181,9 @@ def taints_to_reserve(
         _cluster=cluster,
         _sentence=wording.sentence(space, search, found, by, is_timed_out=is_timed_out),
         _words=(*words, *aside_blocks(backlog)),
+    )
+    return headlined(
+        answer, cluster, timeout, pods=pods, moving=[*chosen, *reservation.pods, *space.own, *found.moved]
     )
 
 

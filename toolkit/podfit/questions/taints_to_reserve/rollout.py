@@ -7,6 +7,7 @@ from podfit.asking.replicas import Replicas
 from podfit.edits import kubectl
 from podfit.edits.draining import has_empty_dir
 from podfit.edits.scripts import addressed
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.clock import OutOfTimeError, tick
 from podfit.model.naming import full_name
 from podfit.model.snapshot import Pod, Snapshot
@@ -48,18 +49,20 @@ def may_stall(
     return True
 
 
-def stall_caveat(snapshot: Snapshot, workload: Workload) -> str:
+def stall_caveat(snapshot: Snapshot, workload: Workload) -> Caveat:
     limits = workload.rollout_limits()
     assert limits
     command = addressed(snapshot.store, kubectl.patch(workload, limits.relaxing_patch))
-    return (
+    return Caveat(
+        "rollout-stalls",
         f"The rollout of `{workload.key}` can stall for good, since its maxUnavailable comes to 0: "
         "an old pod stops only once a new one is ready, and no place for an extra pod "
-        f"was found on the reserved nodes. Then let one pod stop first: `{command}`."
+        f"was found on the reserved nodes. Then let one pod stop first: `{command}`.",
+        Weight.DISRUPTION,
     )
 
 
-def deletion_caveats(before: Snapshot, deleted: Sequence[Pod]) -> Iterator[str]:
+def deletion_caveats(before: Snapshot, deleted: Sequence[Pod]) -> Iterator[Caveat]:
     for budget, count in exceeded(before, deleted):
         advice = (
             f"which allows {budget.allowed:,}. Delete no more than that at a time, and wait until their "
@@ -68,8 +71,20 @@ def deletion_caveats(before: Snapshot, deleted: Sequence[Pod]) -> Iterator[str]:
             else "which allows none, even one by one. They do not ask it, so first relax the budget or give it "
             "more ready pods."
         )
-        yield f"The commands delete {counted(count, 'pod')} under the disruption budget {budget.name}, {advice}"
+        yield Caveat(
+            "budget-ignored",
+            f"The commands delete {counted(count, 'pod')} under the disruption budget {budget.name}, {advice}",
+            Weight.DISRUPTION,
+        )
     if with_data := [pod for pod in deleted if has_empty_dir(pod)]:
-        yield f"The commands delete the emptyDir data of {workloads_in_words(with_data)}."
+        yield Caveat(
+            "emptydir-data",
+            f"The commands delete the emptyDir data of {workloads_in_words(with_data)}.",
+            Weight.DISRUPTION,
+        )
     if marked := [pod for pod in deleted if do_not_disrupt(pod.source, before)]:
-        yield f"The commands delete {workloads_in_words(marked)} in spite of a do-not-disrupt annotation."
+        yield Caveat(
+            "do-not-disrupt",
+            f"The commands delete {workloads_in_words(marked)} in spite of a do-not-disrupt annotation.",
+            Weight.DISRUPTION,
+        )

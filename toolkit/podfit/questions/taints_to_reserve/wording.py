@@ -31,6 +31,8 @@ def sentence(
     which = f" ({listed((f'`{each}`' for each in found.reserved), most=3)})" * bool(found.reserved)
     whom = f"the {counted(len(space.own), 'pod').removeprefix('1 ')} of {name}"
     proof = proof_sentence("the fewest", is_proved=search.is_proved, bound=bound, is_timed_out=is_timed_out)
+    stopped = len({*found.moved, *space.reservation.stopped()}) if noun == "node" else 0
+    rest += f"; the commands restart {counted(stopped, 'running pod')}" * bool(stopped)
     return f"Tainting {counted(len(found.reserved), noun)}{which} reserves room for {whom}{rest}. {proof}"
 
 
@@ -104,7 +106,7 @@ def node_consequences(space: NodeSpace, found: Found) -> Iterator[Block]:
     yield Text(" ".join(sentences), "Running pods.")
 
 
-def node_caveats(space: NodeSpace, found: Found, *, may_stall: bool) -> Iterator[str]:
+def node_caveats(space: NodeSpace, found: Found, *, may_stall: bool) -> Iterator[Caveat]:
     if may_stall and space.reservation.workload:
         yield stall_caveat(space.reservation.before, space.reservation.workload)
     own, taint = set(space.own), space.reservation.taint

@@ -42,10 +42,10 @@ class Stranded:
         return [reasons_picture(snapshot, pods, self.reasons)] if pods else []
 
 
-def workloads_in_words(pods: Sequence[Pod]) -> str:
+def workloads_in_words(pods: Sequence[Pod], noun: str = "pod") -> str:
     """Counts the pods and names their workloads, as in `3 pods (ml/train and web/cache)`."""
     names = (f"`{name}`" for name, _ in Counter(map(workload_name, pods)).most_common())
-    return f"{counted(len(pods), 'pod')} ({listed(names, most=3)})"
+    return f"{counted(len(pods), noun)} ({listed(names, most=3)})"
 
 
 def explain_stranded(

@@ -6,6 +6,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from podfit.model.caveats import Caveat
 from podfit.views.blocks import Block, Picture
 from podfit.views.render.cells import grid_of, lines_of, printable, spans
 
@@ -49,7 +50,7 @@ def still_picture(picture: Picture, *, hint: bool = True) -> str:
 def fragment(
     summary: str,
     blocks: Iterable[Block],
-    caveats: Sequence[str] = (),
+    caveats: Sequence[Caveat] = (),
     *,
     verdict: str = "",
     picture: Callable[[Picture], str] | None = still_picture,

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text as RichText
 
+from podfit.model.caveats import Caveat
 from podfit.views.blocks import Block, Commands, Table, Text
 from podfit.views.render.cells import grid_of, lines_of, printable, spans
 
@@ -15,14 +16,14 @@ _MOST_ROWS = 20
 _PLAIN_WIDTH = 140
 
 
-def plain_text(summary: str, blocks: Iterable[Block], caveats: Sequence[str] = ()) -> str:
+def plain_text(summary: str, blocks: Iterable[Block], caveats: Sequence[Caveat] = ()) -> str:
     out = io.StringIO()
     console = Console(file=out, width=_PLAIN_WIDTH, force_terminal=False, force_jupyter=False)
     show(console, summary, blocks, caveats)
     return "\n".join(line.rstrip() for line in out.getvalue().splitlines())
 
 
-def show(console: Console, summary: str, blocks: Iterable[Block], caveats: Sequence[str] = ()) -> None:
+def show(console: Console, summary: str, blocks: Iterable[Block], caveats: Sequence[Caveat] = ()) -> None:
     out = _Writer(console)
     out.say(out.styled(summary, "bold"))
     for block in blocks:
@@ -44,7 +45,7 @@ def show(console: Console, summary: str, blocks: Iterable[Block], caveats: Seque
     if caveats:
         out.title("Caveats")
         for caveat in caveats:
-            out.say(out.styled(f"- {caveat}"))
+            out.say(out.styled(f"- {caveat} ") + out.styled(f"[{caveat.code}]", "dim"))
 
 
 class _Writer:

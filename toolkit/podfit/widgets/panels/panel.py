@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 
+from podfit.model.caveats import Caveat
 from podfit.views.blocks import Block
 from podfit.views.render.html import fragment
 from podfit.widgets.controls import Widget, button
@@ -42,7 +43,7 @@ def _same(one: object, other: object) -> bool:
 
 
 def words(
-    summary: str, blocks: Iterable[Block] = (), caveats: Sequence[str] = (), most_rows: int = 200
+    summary: str, blocks: Iterable[Block] = (), caveats: Sequence[Caveat] = (), most_rows: int = 200
 ) -> str:
     """Renders blocks as HTML, without their pictures."""
     return fragment(summary, blocks, caveats, picture=None, most_rows=most_rows)

@@ -5,6 +5,7 @@ from functools import partial
 from podfit.model.clock import CancelledError
 from podfit.model.errors import InputError
 from podfit.model.words import counted
+from podfit.views.answer import badge_of
 from podfit.widgets import saved
 from podfit.widgets.controls import Action, Row, Rows, box, hint, html, labelled, text_box
 from podfit.widgets.history import Study, WhatIf
@@ -70,7 +71,7 @@ class Scenarios(Panel):
             raise
         except Exception as error:  # noqa: BLE001 - It costs this column only.
             return Column(note=notice_of(error).text)
-        return Column(outcome.check.verdict, figures_of(outcome))
+        return Column(badge_of(outcome.check), figures_of(outcome))
 
     def _keep(self) -> None:
         name, study = " ".join(self._name.value.split()), self.session.study

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from podfit.model.words import counted
 from podfit.questions.taints_to_lift.question import Lift, taints_in_fix
-from podfit.views.answer import blocks_of
+from podfit.views.answer import badge_of, blocks_of
 from podfit.views.blocks import Picture, Text
 from podfit.views.render.html import fragment
 from podfit.widgets import choices, switches
@@ -46,7 +46,7 @@ class Verdict(Panel):
             self._summary.value, self._moves.value, self._caveats.value = self.no_answer(), "", ""
             self.is_new("answer", None)
         if answer is not None and self.is_new("answer", answer):
-            self._summary.value = fragment(answer.summary, (), verdict=answer.verdict)
+            self._summary.value = fragment(answer.summary, (), verdict=badge_of(answer))
             caveats = Markup(words("", (), answer.caveats))
             self._caveats.value = _CAVEATS.format(counted(len(answer.caveats), "caveat"), caveats) * bool(
                 answer.caveats

@@ -1,0 +1,160 @@
+"""What a cluster's edits, taints and gaps mean for any answer about it, in words."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from podfit.asking.evicted import doomed, doomed_by_edits, fates_of
+from podfit.asking.taint_subjects import every_taint
+from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.model.taints import Taint
+from podfit.model.words import counted, listed, verb
+from podfit.views.answer import Alert
+from podfit.views.explain.stranded import workloads_in_words
+from podfit.workloads.admission import Admission
+from podfit.workloads.kinds import workloads_of
+
+
+class Remark(NamedTuple):
+    """Words with no capital and no full stop. They lead the summary, or else end its first sentence."""
+
+    words: str
+    alert: Alert | None = None
+    leads: bool = False
+
+
+_BY_CODE = {
+    "drain-blocked": Remark("a disruption budget refuses an eviction that the drain needs", "blocked", True),
+    "change-refused": Remark("Kubernetes would refuse a change that is applied here", "blocked", True),
+    "job-fails": Remark("the evictions may fail a Job", "disruptive", True),
+    "drain-waits": Remark("a disruption budget slows the drain"),
+    "emptydir-data": Remark("data in emptyDir volumes is lost"),
+}
+"""What the headline says of the edits' caveats."""
+
+
+def evictions(cluster: Cluster) -> Iterator[Remark]:
+    snapshot = snapshot_of(cluster)
+    if not (causes := snapshot.derive(doomed)):
+        return
+    new, fates = doomed_by_edits(cluster), fates_of(snapshot)
+    harms = [
+        (
+            fates.unplaced,
+            "would then have no place" if fates.is_proved else "found no other place in the time",
+        ),
+        (fates.evicted_again, "can only go where a taint evicts again"),
+        ([pod for pod in causes if not pod.owners], "no controller will recreate"),
+    ]
+    harms = [(pods, words) for pods, words in harms if pods]
+    if not harms:
+        outcome = "and none is left waiting"
+    elif len(harms[0][0]) == len(causes):
+        outcome = f"which {harms[0][1]}"
+    else:
+        outcome = f"including {listed(f'{len(pods):,} that {words}' for pods, words in harms)}"
+    who = _edits(cluster, "evict") if len(new) == len(causes) else "NoExecute taints evict"
+    when = " once a toleration runs out" * all(cause.due > 0 for cause in causes.values())
+    alert: Alert | None = None if not harms else "disruptive" if new else "unstable"
+    whom = workloads_in_words(list(causes), "running pod")
+    yield Remark(f"{who} {whom}{when}, {outcome}", alert, leads=bool(new or harms))
+
+
+def stopped_by_edits(cluster: Cluster) -> list[Pod]:
+    """Returns the pods that ran before the edits and do not now, but for those that existed only for a lost node."""
+    snapshot = snapshot_of(cluster)
+    return [
+        pod
+        for pod in (baseline_of(cluster).pods.values() if cluster.changes else ())
+        if pod.state == "running" and not ((now := snapshot.pods.get(pod.name)) and now.node)
+        if pod.node in snapshot.node_by_name or not (pod.is_daemon or pod.is_mirror)
+    ]
+
+
+def edits(cluster: Cluster, stopped: list[Pod]) -> Iterator[Remark]:
+    snapshot, calls = snapshot_of(cluster), [change.call for change in cluster.changes]
+    named = {name.rpartition("/")[2] for call in calls if call.method == "delete" for name in call.args}
+    if lost := [pod for pod in stopped if not pod.owners and pod.name not in snapshot.pods]:
+        is_meant = all(named.intersection(pod.name.split("/")) for pod in lost)
+        words = f"{_edits(cluster, 'delete')} {workloads_in_words(lost, 'running pod')} for good"
+        yield (
+            Remark(words)
+            if is_meant
+            else Remark(
+                f"{words}, with no controller to recreate {verb(len(lost), 'it', 'them')}", "disruptive", True
+            )
+        )
+    if others := len(stopped) - len(lost):
+        yield Remark(f"{_edits(cluster, 'stop')} {counted(others, 'other ' * bool(lost) + 'running pod')}")
+    if calls and (refused := _newly_refused(baseline_of(cluster), snapshot)):
+        words = f"the API server would refuse {workloads_in_words(refused)}: {refused[0].held_by}"
+        yield Remark(words, "blocked", True)
+    codes = {getattr(caveat, "code", "") for change in cluster.changes for caveat in change.caveats}
+    yield from (remark for code, remark in _BY_CODE.items() if code in codes)
+
+
+def _edits(cluster: Cluster, action: str) -> str:
+    return f"the edit {action}s" if len(cluster.changes) == 1 else f"the edits {action}"
+
+
+def _newly_refused(before: Snapshot, after: Snapshot) -> list[Pod]:
+    """Replicas of one workload stand for each other."""
+    now = _refused(after)
+    spare, found = Counter(pod.workload or pod.name for pod in (_refused(before) if now else ())), []
+    for pod in now:
+        spare[pod.workload or pod.name] -= 1
+        found += [pod] * (spare[pod.workload or pod.name] < 0)
+    return found
+
+
+def _refused(snapshot: Snapshot) -> list[Pod]:
+    held = [pod for pod in snapshot.waiting if pod.state == "held"]
+    reasons = {
+        reason
+        for reason, pod in {pod.held_by: pod for pod in held}.items()
+        if reason.startswith("ResourceQuota") or reason == Admission(snapshot.store).refusal(pod.source)
+    }
+    return [pod for pod in held if pod.held_by in reasons]
+
+
+def gaps(cluster: Cluster) -> Iterator[Remark]:
+    """A cluster that was typed to plan with has workloads or pending pods, and no sign of a dump."""
+    snapshot, baseline = snapshot_of(cluster), baseline_of(cluster)
+    codes = {getattr(caveat, "code", "") for caveat in snapshot.gaps}
+    if not any(each.pods or any(workloads_of(each.store)) for each in (baseline, snapshot)):
+        yield Remark("the input has no pods at all, so every node counts as empty", "incomplete", True)
+    elif "missing-pods" in codes:
+        which = "lacks some pods" if any(baseline.residents) else "has no running pods"
+        yield Remark(f"the input {which}, so the room that they hold counts as free", "incomplete", True)
+    elif codes & {"partial-dump", "missing-objects"}:
+        yield Remark("the input may be incomplete")
+
+
+def undoing(cluster: Cluster, proposed: Cluster) -> Iterator[Remark]:
+    """Says which taints and nodes of the user's own edits a proposed change takes away again."""
+    if not cluster.changes or len(proposed.changes) <= len(cluster.changes):
+        return
+    before, now, after = baseline_of(cluster), snapshot_of(cluster), snapshot_of(proposed)
+    lasting = before.node_by_name.keys() & after.node_by_name.keys()
+    undone = [
+        taint_in_words(taint)
+        for taint in sorted(_timeless(now) - _timeless(before) - _timeless(after))
+        if taint.origin == "rule" or taint.target in lasting
+    ]
+    added = now.node_by_name.keys() - before.node_by_name.keys()
+    undone += [f"the new node `{name}`" for name in sorted(added - after.node_by_name.keys())]
+    if undone:
+        yield Remark(f"this undoes your own edit ({listed(undone, most=3)})")
+
+
+def _timeless(snapshot: Snapshot) -> set[Taint]:
+    return {taint._replace(time_added="") for taint in every_taint(snapshot)}
+
+
+def taint_in_words(taint: Taint) -> str:
+    if taint.origin == "cordon":
+        return f"the cordon of `{taint.target}`"
+    return (
+        f"the rule `{taint.target}`" if taint.origin == "rule" else f"`{taint.spelling}` on `{taint.target}`"
+    )

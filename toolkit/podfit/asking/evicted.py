@@ -1,0 +1,84 @@
+"""The running pods that NoExecute taints will evict, and whether their successors have a place."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from podfit.asking.backlog import backlog_of
+from podfit.asking.eviction_times import Cause, Timetable, will_be_evicted
+from podfit.asking.successors import place_successors
+from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
+from podfit.devices.inventory import inventory
+from podfit.edits.displace import evict
+from podfit.model.clock import OutOfTimeError, seconds_left
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.solve.core.effort import Share, time_share
+from podfit.solve.core.problem import Plan
+from podfit.solve.core.replay import namesakes
+from podfit.workloads.lookup import PodChoice
+from podfit.workloads.resolve import resolve
+
+
+class Fates(NamedTuple):
+    unplaced: list[Pod]
+    """The successors that are held, or have no place."""
+    evicted_again: list[Pod]
+    is_proved: bool
+
+
+def doomed(snapshot: Snapshot) -> Mapping[Pod, Cause]:
+    """Maps each pod that a taint evicts to the soonest cause. Get it with `snapshot.derive(doomed)`."""
+    nodes = {node.name for node in snapshot.nodes if any(t.effect == "NoExecute" for t in node.taints)}
+    on_devices = any(t.effect == "NoExecute" for device in inventory(snapshot).devices for t in device.taints)
+    if not (nodes or on_devices):
+        return {}
+    timetable = Timetable(snapshot, None)
+    exposed = (p for p in snapshot.pods.values() if p.node in nodes or (on_devices and p.claims))
+    return {pod: found[0] for pod in exposed if pod.state == "running" and (found := timetable.causes(pod))}
+
+
+def doomed_by_edits(cluster: Cluster) -> list[Pod]:
+    snapshot = snapshot_of(cluster)
+    now = snapshot.derive(doomed) if cluster.changes else {}
+    before = {pod.name for pod in baseline_of(cluster).derive(doomed)} if now else ()
+    return [pod for pod in now if pod.name not in before]
+
+
+def fates_of(snapshot: Snapshot) -> Fates:
+    """Places the successors beside the pending pods that have a place, and keeps a result that time did not cut."""
+    known = snapshot.derive(_known)
+    if known:
+        return known[0]
+    after = snapshot.derive(_after)
+    successors, plan, is_proved = namesakes(after, snapshot.derive(doomed)), Plan(), False
+    with suppress(OutOfTimeError), time_share(Share.ASIDE):
+        found = place_successors(after, successors, backlog_of(snapshot, snapshot.pending))
+        plan, is_proved = found.plan, found.optimal
+    fates = Fates(
+        [pod for pod in successors if pod.state == "held" or pod not in plan.placed],
+        [p for p in successors if p.state != "held" and p in plan.placed and will_be_evicted(plan.placed[p])],
+        is_proved,
+    )
+    known += [fates] * bool(is_proved and seconds_left())
+    return fates
+
+
+def _known(_: Snapshot) -> list[Fates]:
+    return []
+
+
+def _after(snapshot: Snapshot) -> Snapshot:
+    return resolve(evict(snapshot, snapshot.derive(doomed)), snapshot)
+
+
+def with_evictions(cluster: Cluster) -> Cluster:
+    """Returns the cluster with the evicted pods pending, if its edits evict any. It has the same `changes`."""
+    if not doomed_by_edits(cluster):
+        return cluster
+    return Cluster(snapshot_of(cluster).derive(_after), baseline_of(cluster), cluster.changes)
+
+
+def with_stranding_evictions(cluster: Cluster, pods: PodChoice | None) -> Cluster:
+    """Returns the same for a question about all pods, if a successor has no place: "all fit" would then be wrong."""
+    is_stranding = pods is None and doomed_by_edits(cluster) and fates_of(snapshot_of(cluster)).unplaced
+    return with_evictions(cluster) if is_stranding else cluster

@@ -1,0 +1,114 @@
+"""Makes an answer's headline true by itself, and keeps only the caveats that could change that answer."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar, get_args
+
+from podfit.asking import effects
+from podfit.asking.effects import Remark
+from podfit.cluster.cluster import Cluster, snapshot_of
+from podfit.model.caveats import Weight, applying, weight_of
+from podfit.model.clock import time_limit
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.model.words import counted, listed, sentences_in, verb
+from podfit.views.answer import Alert, Answer
+from podfit.workloads.caveats.relevance import unread_kinds
+from podfit.workloads.lookup import NodeChoice, PodChoice
+
+AnyAnswer = TypeVar("AnyAnswer", bound=Answer)
+
+_OVERTIME = 0.3
+"""The share of `timeout` within which the successors of evicted pods are placed, if there are any."""
+
+
+def headlined(
+    answer: AnyAnswer,
+    cluster: Cluster,
+    timeout: float,
+    *,
+    pods: PodChoice | None = None,
+    nodes: NodeChoice | None = None,
+    placing: Sequence[Pod] | None = None,
+    moving: Collection[Pod] = (),
+    all_fit: bool = False,
+    says: Collection[str] = (),
+) -> AnyAnswer:
+    """Returns the answer with its `_sentence`, `alert` and `caveats` complete. Every question ends with this.
+
+    `cluster`, and the `pods` and `nodes` that narrow the question, are as the user gave them. `placing` has the
+    waiting pods that the question is about, if it is about those, and `moving` any others that it places or evicts.
+    `all_fit` says that more room could not change the answer. `says` names what the answer's own sentence covers
+    already: "evictions", "edits" or "holds".
+    """
+    snapshot, fields, stopped = snapshot_of(cluster), vars(answer), effects.stopped_by_edits(cluster)
+    with time_limit(timeout * _OVERTIME):
+        remarks = [
+            *(() if "evictions" in says else effects.evictions(cluster)),
+            *(each for each in effects.edits(cluster, stopped) if each.alert or "edits" not in says),
+            *effects.gaps(cluster),
+            *effects.undoing(cluster, fields.get("cluster", cluster)),
+            *_narrowing(snapshot, pods, nodes, placing),
+            *(() if "holds" in says or placing is None else _holds(snapshot, placing, pods is None)),
+            *_aside(fields.get("set_aside", ())),
+        ]
+    concerned = [*(placing or ()), *moving]
+    codes = {caveat.code for caveat in answer.caveats}
+    evicts = bool(stopped) or any(pod.node for pod in moving)
+    unread = unread_kinds(snapshot, concerned, evicts=evicts, scores="default-scores" in codes)
+    caveats = applying(answer.caveats, {pod.name for pod in concerned}, unread)
+    alerts = {answer.alert, *(remark.alert for remark in remarks)}
+    changes: dict[str, Any] = {
+        "_sentence": _summary(answer.summary, remarks),
+        "alert": next((alert for alert in get_args(Alert) if alert in alerts), None),
+        "caveats": tuple(each for each in caveats if not (all_fit and weight_of(each) == Weight.REFUSAL)),
+    }
+    return replace(answer, **changes)
+
+
+def _summary(own: str, remarks: Sequence[Remark]) -> str:
+    first, *rest = sentences_in(own)
+    leads = [remark.words for remark in remarks if remark.leads]
+    clauses = [remark.words for remark in remarks if not remark.leads]
+    opening = [f"{words[0].upper()}{words[1:]}." for words in leads]
+    return " ".join([*opening, "; ".join([first.removesuffix("."), *clauses]) + ".", *rest])
+
+
+def _narrowing(
+    snapshot: Snapshot, pods: PodChoice | None, nodes: NodeChoice | None, placing: Sequence[Pod] | None
+) -> Iterator[Remark]:
+    if pods is not None:
+        names = {pod.name for pod in placing or ()}
+        left = sum(pod.name not in names for pod in snapshot.pending) if placing is not None else 0
+        others = f", which leaves out {counted(left, 'other ' * bool(names) + 'pending pod')}" * bool(left)
+        yield Remark(f"only {_choice_in_words(pods, 'pods')} asked about{others}")
+    if nodes is not None:
+        yield Remark(f"of the nodes, only {_choice_in_words(nodes, 'nodes')} tried")
+
+
+def _choice_in_words(choice: PodChoice, noun: str) -> str:
+    """Ends in "was" or "were". An iterator has been used up, and is not spelt out."""
+    items = [choice] if isinstance(choice, str | Mapping) else choice if isinstance(choice, Sequence) else ()
+    names = [
+        ",".join(f"{key}={value}" for key, value in each.items()) if isinstance(each, Mapping) else each
+        for each in items
+    ]
+    if not names:
+        return f"the chosen {noun} were"
+    return f"{listed((f'`{name}`' for name in names), most=3)} {verb(len(names), 'was', 'were')}"
+
+
+def _holds(snapshot: Snapshot, placing: Sequence[Pod], is_everyone: bool) -> Iterator[Remark]:
+    if released := sum(pod.state == "held" for pod in placing):
+        yield Remark(
+            f"this supposes that {counted(released, 'held pod')} {verb(released, 'is', 'are')} released"
+        )
+    names = {pod.name for pod in placing}
+    held = [pod for pod in snapshot.waiting if pod.state == "held" and pod.name not in names]
+    if held and is_everyone:
+        which = f"{'such as ' * (len(held) > 1)}`{held[0].name}`: {held[0].held_by}"
+        yield Remark(f"{counted(len(held), 'held pod')} {verb(len(held), 'is', 'are')} left out ({which})")
+
+
+def _aside(names: Collection[str]) -> Iterator[Remark]:
+    if count := len(names):
+        yield Remark(f"{counted(count, 'pending pod')} with no place {verb(count, 'is', 'are')} set aside")
