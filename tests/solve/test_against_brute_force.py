@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import podfit as pf
+from podfit.asking.groups import with_groups
 from podfit.model.taints import tolerated
 from podfit.rules import smt
 from podfit.rules.filters import Filters
@@ -17,6 +18,7 @@ from podfit.solve.backends.prover import Prover
 from podfit.solve.bounds.grouping import Grouping
 from podfit.solve.bounds.relaxation import add_pattern_rows, relaxed_bound
 from podfit.solve.core.problem import Plan, Problem
+from podfit.solve.core.replay import replayed
 from podfit.solve.core.scores import Floor, Score, preferences
 from podfit.solve.deciding import best_placement, decide
 from podfit.solve.exact.encoding import Encoding
@@ -24,6 +26,8 @@ from podfit.solve.exact.lns import Neighbourhood
 from podfit.solve.explain.conflict import blocking_taints
 from podfit.solve.heuristics.greedy import pack
 from tests.support import brute_force
+from tests.support.build import ZONE
+from tests.support.groups import with_random_groups
 from tests.support.random_clusters import ALL, DEVICES, TOPOLOGY, random_cluster
 
 MIXES = {
@@ -36,6 +40,8 @@ MIXES = {
     "devices": DEVICES,
     "ranks": {"alternatives", "device-taints", "taints"},
     "volumes": {"volumes", "nominations"},
+    "groups": ALL,
+    "groups in order": {"nominations", "resources", "affinity", "anti-affinity", "spread"},
 }
 FIRST, COUNT = int(os.environ.get("PODFIT_FIRST_SEED", "0")), int(os.environ.get("PODFIT_SEEDS", "20"))
 MOST_PLACEMENTS = 400
@@ -49,6 +55,7 @@ def cases(mix):
     found = []
     for seed in range(FIRST, FIRST + COUNT):
         objects = random_cluster(seed, features=MIXES[mix], nodes=(2, 3), pending=(3, 5), release="newest")
+        objects = with_random_groups(objects, seed) if "groups" in mix else objects
         snapshot = (cluster := pf.from_objects(objects))._snapshot
         placements = list(islice(brute_force.placements(snapshot, snapshot.pending), MOST_PLACEMENTS))
         if len(placements) < MOST_PLACEMENTS:
@@ -59,6 +66,10 @@ def cases(mix):
 
 def pods_in(steps):
     return {step.pod for step in steps}
+
+
+def homes_in(steps):
+    return {step.pod.name: step.node.name for step in steps}
 
 
 def by_priority(snapshot, pods, weight=lambda pod: 1):
@@ -87,6 +98,7 @@ def test_the_best_placement_is_the_best_of_all(mix, method):
         steps = best.plan.placed.values()
         assert best.optimal and best.preferred, seed  # noqa: PT018
         assert snapshot.derive(Filters).replay(best.plan.steps, State(snapshot)) is None, seed
+        assert brute_force.keeps_groups(snapshot, homes_in(steps)), seed
         assert best.upper_bound >= max(map(len, placements)), seed
         assert by_priority(snapshot, pods_in(steps)) + dislikes(steps) == max(
             by_priority(snapshot, pods_in(each)) + dislikes(each) for each in placements
@@ -98,16 +110,18 @@ def test_the_best_placement_is_the_best_of_all(mix, method):
 def test_weights_and_gangs(mix, method):
     for seed, cluster, placements in cases(mix):
         snapshot, random = cluster._snapshot, Random(seed)
-        weights = {pod: random.randint(0, 4) for pod in snapshot.pending}
-        gang = random.sample(snapshot.pending, 2)
-        best = best_placement(
-            State(snapshot), snapshot.pending, weight=weights.get, gangs=[gang], method=method
-        )
-        whole = [pods for pods in map(pods_in, placements) if len(pods.intersection(gang)) != 1]
-        assert best.optimal and set(best.plan.placed) in whole, seed  # noqa: PT018
+        weights = {pod.name: random.randint(0, 4) for pod in snapshot.pending}
+        grouped = with_groups(snapshot, [random.sample(snapshot.pending, 2)], random.choice(["", ZONE]))
+
+        def weight(pod, weights=weights):
+            return weights[pod.name]
+
+        best = best_placement(State(grouped), grouped.pending, weight=weight, method=method)
+        whole = [pods_in(steps) for steps in placements if brute_force.keeps_groups(grouped, homes_in(steps))]
+        assert best.optimal and {snapshot.pods[pod.name] for pod in best.plan.placed} in whole, seed  # noqa: PT018
         assert best.upper_bound >= max(map(len, whole)), seed
-        assert by_priority(snapshot, best.plan.placed, weights.get) == max(
-            by_priority(snapshot, pods, weights.get) for pods in whole
+        assert by_priority(snapshot, best.plan.placed, weight) == max(
+            by_priority(snapshot, pods, weight) for pods in whole
         ), seed
 
 
@@ -157,7 +171,7 @@ def test_a_neighbourhood_joins_into_a_true_placement(mix):
         part = Neighbourhood(problem, pack(problem, scores), scores[:1], width=2, seed=seed)
         encoding = Encoding(part.problem)
         if plan := encoding.solve(*encoding.reaches(part.floors)).plan:
-            assert problem.filters.replay(part.joined(plan).steps, State(snapshot)) is None, seed
+            assert replayed(part.joined(plan).steps, State(snapshot)), seed
 
 
 def fit_with_some_lifted(snapshot, required, switchable):
@@ -191,5 +205,10 @@ def test_verdicts_and_conflicts(mix):
         others = {taint for taint in taints if taint[:5] not in named}
         assert answer.conflict.minimal, seed
         assert not fit_with_some_lifted(snapshot, pods, others), seed
-        assert all(any(pods_in(steps) >= pods - {pod} for steps in placements) for pod in pods), seed
+        for pod in pods:
+            unit = {
+                other for other in snapshot.pending if pod.groups and other.groups[:1] == pod.groups[:1]
+            } | {pod}
+            assert unit <= pods, seed
+            assert any(pods_in(steps) >= pods - unit for steps in placements), seed
         assert all(fit_with_some_lifted(snapshot, pods, {*others, t}) for t in set(taints) - others), seed

@@ -9,7 +9,10 @@ from podfit.rules.state import State, Step
 
 
 def placements(snapshot, pods, lifted=frozenset(), nodes=None):
-    """Every set of steps that some order allows, the empty one included. `nodes` narrows where pods may go."""
+    """Every set of steps that some order allows and that keeps the groups, the empty one included.
+
+    `nodes` narrows where pods may go.
+    """
     filters, state, seen = snapshot.derive(Filters), State(snapshot, frozenset(lifted)), set()
 
     def explore():
@@ -17,7 +20,8 @@ def placements(snapshot, pods, lifted=frozenset(), nodes=None):
             return
         seen.add(taken)
         placed = frozenset(step for step in taken if step.node)
-        yield placed
+        if keeps_groups(snapshot, {step.pod.name: step.node.name for step in placed}):
+            yield placed
         for pod in [pod for pod in pods if all(step.pod is not pod for step in placed)]:
             steps = [step for node in snapshot.nodes for step in steps_onto(filters, pod, node, state)]
             if not steps and any(pod in nominees for nominees in state.nominees.values()):
@@ -31,13 +35,37 @@ def placements(snapshot, pods, lifted=frozenset(), nodes=None):
     return explore()
 
 
+def keeps_groups(snapshot, placed):
+    """Whether each group with a pod in `placed`, which has nodes' names by pods' names, starts within one domain."""
+
+    def homes(group):
+        pods = map(snapshot.pods.get, group.pods)
+        return [
+            placed.get(pod.name, pod.node) for pod in pods if pod.name in placed or pod.state == "running"
+        ]
+
+    def has_started(group):
+        parts = sum(map(has_started, group.parts))
+        return len(homes(group)) >= group.spec.minimum and parts >= group.spec.min_parts
+
+    def is_in_one_domain(group):
+        nodes = filter(None, map(snapshot.node_by_name.get, homes(group)))
+        values = {node.labels.get(group.spec.topology_key) for node in nodes}
+        return not group.spec.topology_key or (len(values) == 1 and None not in values)
+
+    groups = (each for group in snapshot.groups.values() for each in group.walk())
+    return all(has_started(g) and is_in_one_domain(g) for g in groups if placed.keys() & set(g.pods))
+
+
 def placeable_sets(snapshot, pods, lifted=frozenset(), nodes=None):
     """Every set of these pods that can be placed together."""
     return {frozenset(step.pod for step in steps) for steps in placements(snapshot, pods, lifted, nodes)}
 
 
 def all_fit(snapshot, required, optional=(), lifted=frozenset(), nodes=None):
-    pods = list(dict.fromkeys([*required, *optional]))
+    groups = {spec for pod in [*required, *optional] for spec in pod.groups}
+    mates = [pod for pod in snapshot.pending if groups.intersection(pod.groups)]
+    pods = list(dict.fromkeys([*required, *optional, *mates]))
     found = placements(snapshot, pods, lifted, nodes)
     return any({step.pod for step in steps}.issuperset(required) for steps in found)
 

@@ -7,6 +7,7 @@ import polars as pl
 
 from podfit.asking.arguments import call_text, caveats_for, method_of
 from podfit.asking.backlog import before_edits, edit_sentence, newly_stranded
+from podfit.asking.groups import with_groups, with_whole_groups
 from podfit.asking.scheduler_hints import scheduler_hints
 from podfit.asking.waiting import held_sentence, waiting_sentence
 from podfit.cluster.cluster import Cluster, snapshot_of
@@ -17,6 +18,7 @@ from podfit.model.quantity import CEILING
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, verb
 from podfit.rules.dynamic_resources.wording import noun
+from podfit.rules.filters import Filters
 from podfit.rules.state import State
 from podfit.solve.core.effort import Share, time_share
 from podfit.solve.deciding import Best, best_placement
@@ -31,7 +33,7 @@ from podfit.views.frames.placements import (
     utilisation_picture,
 )
 from podfit.views.nodes.gpus import gpus_in
-from podfit.workloads.lookup import PodChoice, choices_in, select_pods
+from podfit.workloads.lookup import PodChoice, choices_in, members_of, select_pods
 
 Weight = str | Mapping[str, int]
 Groups = PodChoice | Iterable[PodChoice]
@@ -80,6 +82,7 @@ def place(
     pods: PodChoice | None = None,
     weight: Weight = "pods",
     together: Groups = (),
+    within: str | None = None,
     method: Method = "auto",
     timeout: float = DEFAULT_TIMEOUT,
 ) -> Placement:
@@ -87,6 +90,7 @@ def place(
 
     `weight` counts "gpus" or a resource such as "cpu" instead, or maps names to whole numbers (1 by default).
     Each entry of `together` is a group that is placed whole or not at all: a workload, a selector or a list.
+    With `within`, each of those shares one value of that node label. The input's own groups always hold.
 
     >>> import podfit as pf
     >>> answer = pf.place(pf.example("alternatives"))
@@ -95,23 +99,25 @@ def place(
     """
     snapshot, method = snapshot_of(cluster), method_of(method)
     with time_limit(timeout):
-        chosen, start = select_pods(snapshot, pods), State(snapshot)
+        chosen, added = with_whole_groups(snapshot, select_pods(snapshot, pods))
         caveats = caveats_for(snapshot, chosen)
-        (gangs, stalled), weigh = _gangs(snapshot, chosen, together), _weigher(snapshot, weight)
-        free = [pod for pod in chosen if pod not in stalled]
         with time_share(Share.MAIN):
-            before, _ = before_edits(cluster, chosen)
-            best = best_placement(start, free, weight=weigh, gangs=gangs, method=method)
+            grouped = _grouped(snapshot, chosen, together, within)
+            before = {grouped.pods[pod.name] for pod in before_edits(cluster, chosen)[0]}
+            is_own, snapshot, start = grouped is snapshot, grouped, State(grouped)
+            chosen, weigh = tuple(snapshot.pods[pod.name] for pod in chosen), _weigher(snapshot, weight)
+            best = best_placement(start, chosen, weight=weigh, method=method)
         unplaced = [pod for pod in chosen if pod not in best.plan.placed]
         newly = newly_stranded(unplaced, before) if cluster.changes else []
-        stranded = explain_stranded(start, free, best.plan, first=newly, gangs=gangs, is_proved=best.optimal)
-        hints = tuple(scheduler_hints(snapshot, free, best.plan))
-        waiting = "" if gangs or stalled or weigh else waiting_sentence(snapshot, chosen, best.upper_bound)
-    sentences = [_sentence(chosen, best, weight), waiting, _stalled_sentence(stalled)]
+        stranded = explain_stranded(start, chosen, best.plan, first=newly, is_proved=best.optimal)
+        hints = tuple(scheduler_hints(snapshot, chosen, best.plan))
+        waiting = waiting_sentence(snapshot, chosen, best.upper_bound) if is_own and not weigh else ""
+    stalled = _stalled_sentence(snapshot, chosen, unplaced)
+    sentences = [_sentence(chosen, best, weight), added, waiting, stalled]
     sentences.append(held_sentence(snapshot) if pods is None and not stalled else "")
     if cluster.changes and unplaced:
         sentences.insert(0, edit_sentence(cluster, newly, is_proved=best.optimal))
-    options = {"weight": weigh and weight, "together": together if gangs or stalled else None}
+    options = {"weight": weigh and weight, "together": None if is_own else together, "within": within}
     return Placement(
         question=call_text("place", pods=pods, **options, method=None if method == "auto" else method),
         caveats=(*caveats, *hints),
@@ -124,7 +130,7 @@ def place(
         preferred=best.preferred,
         reasons=stranded.reasons,
         _cluster=cluster,
-        _by_count=not (weigh or gangs or stalled),
+        _by_count=is_own and not weigh,
         _sentence=" ".join(filter(None, sentences)),
         _stranded=stranded,
     )
@@ -146,36 +152,35 @@ def _sentence(pods: Sequence[Pod], best: Best, weight: Weight) -> str:
     return f"{sentence}, which is proved the best with higher priorities first."
 
 
-def _stalled_sentence(stalled: Mapping[Pod, Pod]) -> str:
-    member = next(iter(stalled.values()), None)
-    if member is None:
+def _stalled_sentence(snapshot: Snapshot, chosen: Sequence[Pod], unplaced: Sequence[Pod]) -> str:
+    members, asked, held = snapshot.derive(Filters).groups.members, set(chosen), {}
+    for spec in {spec for pod in unplaced for spec in pod.groups}:
+        absent = [pod for pod in members[spec] if pod.state == "held" and pod not in asked]
+        if absent and len(members[spec]) - len(absent) < spec.minimum:
+            held[spec] = absent[0]
+    if not held:
         return ""
-    waits = f"{counted(len(stalled), 'pod')} {verb(len(stalled), 'waits', 'wait')}"
+    count = sum(not held.keys().isdisjoint(pod.groups) for pod in unplaced)
+    member = min(held.values(), key=lambda pod: pod.name)
+    waits = f"{counted(count, 'pod')} {verb(count, 'waits', 'wait')}"
     return f"{waits} for a held member of the group, such as `{member.name}`: {member.held_by}."
 
 
-def _gangs(
-    snapshot: Snapshot, chosen: Sequence[Pod], together: Groups
-) -> tuple[list[list[Pod]], dict[Pod, Pod]]:
-    """Returns the groups that can be whole, and a held member for each pod of the rest. Overlapping groups merge."""
-    if together is None:
-        return [], {}
+def _grouped(snapshot: Snapshot, chosen: Sequence[Pod], together: Groups, within: str | None) -> Snapshot:
+    """Returns the snapshot with the groups of `together`. Their running pods count, and fix the domain."""
     is_one = isinstance(together, str | Mapping) or not isinstance(together, Iterable)
-    gangs: list[set[Pod]] = []
-    for group in [together] if is_one else together:
-        members = set(select_pods(snapshot, choices_in(group, "a group"), held=True))  # type: ignore[arg-type]
-        if outside := [pod.name for pod in members.difference(chosen) if pod.state != "held"]:
-            raise InputError(f"together= has {min(outside)}, which is left out by pods=. Name it there too.")
-        joined = [gang for gang in gangs if gang & members]
-        gangs = [gang for gang in gangs if gang not in joined] + [members.union(*joined)]
-    whole, stalled = [], dict[Pod, Pod]()
-    for gang in filter(None, gangs):
-        present = [pod for pod in chosen if pod in gang]
-        if absent := gang.difference(present):
-            stalled |= dict.fromkeys(present, min(absent, key=lambda pod: pod.name))
-        else:
-            whole.append(present)
-    return whole, stalled
+    entries = [] if together is None else [together] if is_one else list(together)
+    keys = {key for node in snapshot.nodes for key in node.labels} if within is not None else set()
+    if within is not None and not (isinstance(within, str) and within in keys):
+        raise InputError(f"No node has the label {within!r}.{suggestion(str(within), keys)}")
+    if within and not entries:
+        raise InputError("within= applies to the groups of together=. Name those too.")
+    sets, asked = [members_of(snapshot, choices_in(entry, "a group")) for entry in entries], set(chosen)  # type: ignore[arg-type]
+    if outside := [p.name for members in sets for p in members if p.state == "pending" and p not in asked]:
+        raise InputError(f"together= has {min(outside)}, which is left out by pods=. Name it there too.")
+    if not within:
+        sets = [[pod for pod in members if pod.state != "running"] for members in sets]
+    return with_groups(snapshot, sets, within or "")
 
 
 def _weigher(snapshot: Snapshot, weight: Weight) -> Callable[[Pod], int] | None:

@@ -22,6 +22,7 @@ from podfit.rules.node_affinity import NodeAffinity
 from podfit.rules.node_ports import NodePorts
 from podfit.rules.node_resources import NodeResourcesFit
 from podfit.rules.node_volume_limits import NodeVolumeLimits
+from podfit.rules.pod_groups import PodGroups
 from podfit.rules.pod_topology_spread import PodTopologySpread
 from podfit.rules.removal import Removal
 from podfit.rules.rule import Elsewhere, Obstacle, Rule, Unit
@@ -42,6 +43,7 @@ RULES: tuple[type[Rule], ...] = (
     PodAntiAffinity,
     DynamicResources,
     # Last, because their limits build on the room that the others leave.
+    PodGroups,
     PodAffinity,
     PodTopologySpread,
 )
@@ -62,6 +64,7 @@ class Filters:
         self.is_partial = bool(without)
         """Whether the snapshot is a relaxation that leaves whole rules out."""
         self.devices = snapshot.derive(DynamicResources)
+        self.groups = snapshot.derive(PodGroups)
         self._concerning: dict[Hashable, list[Rule]] = {}
         self._errors: dict[Hashable, Obstacle | None] = {}
         self._classes: dict[Hashable, int] = {}
@@ -69,7 +72,7 @@ class Filters:
 
     def class_of(self, pod: Pod) -> int:
         """Returns a number that two pods share if no rule can tell them apart."""
-        key = pod if pod.volumes or pod.claims else (pod.profile, pod.nominated, pod.state)
+        key = pod if pod.volumes or pod.claims else (pod.profile, pod.nominated, pod.state, pod.groups)
         if key not in self._class_of:
             nominated = (
                 pod.state == "pending" and pod.nominated in self.snapshot.node_by_name and pod.nominated
@@ -80,7 +83,7 @@ class Filters:
 
     def resident_class_of(self, pod: Pod) -> int:
         """Returns a number that two running pods share if every rule counts them alike."""
-        key = ("resident", pod if pod.volumes or pod.claims else (pod.profile, pod.state))
+        key = ("resident", pod if pod.volumes or pod.claims else (pod.profile, pod.state, pod.groups))
         if key not in self._class_of:
             signature = tuple(rule.resident_signature(pod) for rule in self.rules)
             self._class_of[key] = self._classes.setdefault(signature, len(self._classes))
@@ -135,7 +138,7 @@ class Filters:
         return (condition for rule in self.rules for condition in rule.after_removal(removal))
 
     def relaxed(self, snapshot: Snapshot, changes: Callable[[Pod], Elsewhere]) -> Snapshot:
-        """Returns the snapshot without the constraints that each pod's `changes` could loosen.
+        """Returns the snapshot without the constraints that each pod's `changes` could loosen, and without groups.
 
         The snapshot must have the nodes of this one. Pods keep their keys, and the result serves only for bounds.
         """
@@ -153,7 +156,8 @@ class Filters:
                     elif profile is not loose.profile:
                         loose = replace(loose, profile=profile)
                 profiles[key] = loose.profile
-            return pod if profiles[key] is pod.profile else replace(pod, profile=profiles[key])
+            is_same = profiles[key] is pod.profile and not pod.groups
+            return pod if is_same else replace(pod, profile=profiles[key], groups=())
 
         pods = {key: relax(pod) for key, pod in snapshot.pods.items()}
         if not without and pods == snapshot.pods:
@@ -238,7 +242,10 @@ class Filters:
         return None
 
     def replay(self, steps: Iterable[Step], state: State) -> Step | None:
-        """Takes the steps in order, each through the plain tests. Gives the first that fails, untaken."""
+        """Takes the steps in order, each through the plain tests. Gives the first that fails, untaken.
+
+        Whether the groups have started is a test of the whole plan: see `groups.unstarted`.
+        """
         for step in steps:
             if step.node is None:
                 allowed = self.first_step(step.pod, state) is None

@@ -122,7 +122,11 @@ class State:
         return False
 
     def _tallies_weighing(self, pod: Pod, is_nominee: bool) -> list[tuple[Tally, int]]:
-        key = (pod, is_nominee) if pod.volumes or pod.claims else (pod.profile, pod.state, is_nominee)
+        key = (
+            (pod, is_nominee)
+            if pod.volumes or pod.claims
+            else (pod.profile, pod.state, pod.groups, is_nominee)
+        )
         seen, affected = self._affected.get(key) or (0, [])
         if seen < len(self._tallies):
             fresh = list(self._tallies.values())[seen:]

@@ -1,6 +1,6 @@
 """The two searches on which the questions build: can these pods all be placed, and what is the best?"""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from podfit.model.taints import Taint
 from podfit.rules.census import Mask
 from podfit.rules.state import State
 from podfit.solve.core.effort import rounds_to_spare
-from podfit.solve.core.problem import Plan, Problem
+from podfit.solve.core.problem import Plan, Problem, with_mates
 from podfit.solve.core.scores import Score, by_priority, preferences, weighed
 from podfit.solve.exact.encoding import Outcome
 from podfit.solve.search import Method, Search
@@ -33,16 +33,20 @@ def decide(
     optional: Iterable[Pod] = (),
     switchable: frozenset[Taint] = frozenset(),
     nodes: Mask | None = None,
+    only_on: Mapping[Pod, Mask] | None = None,
     method: Method = "auto",
     rounds: int | None = None,
 ) -> Outcome:
     """Can all the `required` pods be placed, with any of the `optional` ones and any `switchable` taints lifted?
 
-    The verdict is unknown only if `rounds` of the search do not settle it. Running out of time raises.
+    The other members of their groups are optional too. The verdict is unknown only if `rounds` of the search do
+    not settle it. Running out of time raises.
     """
     needed = dict.fromkeys(required)
-    pods = [*needed, *(pod for pod in optional if pod not in needed)]
-    problem = Problem(start, pods, switchable=switchable, nodes=nodes, tag=needed.__contains__)
+    pods = with_mates(start.snapshot, [*needed, *optional])
+    problem = Problem(
+        start, pods, switchable=switchable, nodes=nodes, only_on=only_on, tag=needed.__contains__
+    )
     search = Search(problem, [weighed(problem, needed.__contains__)], method)
     search.reach(len(needed), rounds)
     if search.values[0] == len(needed):
@@ -55,14 +59,13 @@ def best_placement(
     pods: Sequence[Pod],
     *,
     weight: Callable[[Pod], int] | None = None,
-    gangs: Sequence[Sequence[Pod]] = (),
     method: Method = "auto",
     rounds: int | None = None,
     prefer: bool = True,
 ) -> Best:
     """Places the most weight of each priority in turn. After a time-out it returns the incumbent."""
     try:
-        problem = Problem(start, pods, tag=weight, gangs=gangs)
+        problem = Problem(start, pods, tag=weight)
         pod_count = Score(np.ones_like(problem.sizes))
         tiers = by_priority(problem, weighed(problem, weight) if weight else pod_count)
         scores = [*tiers, *([pod_count] if weight else []), *(preferences(problem) if prefer else [])]

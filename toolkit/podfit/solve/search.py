@@ -114,10 +114,9 @@ class Search(Incumbent):
     def _add_topology(self) -> None:
         """Adds balances and gatherings to the relaxation. They make it larger, so round 0 goes without."""
         self._has_topology = True
-        if (
-            self.problem.watched
-            and not (finer := Grouping(self.problem, self._costs, with_topology=True)).is_coarse
-        ):
+        if (self.problem.watched or self.problem.gatherings) and not (
+            finer := Grouping(self.problem, self._costs, with_topology=True)
+        ).is_coarse:
             self._grouping, self._relaxed_at, self._advised_at = finer, {}, {}
 
     @property

@@ -27,7 +27,8 @@ SHORT_KINDS = {
     "pvc": "persistentvolumeclaim",
     "quota": "resourcequota",
 }
-_BEST_EXAMPLE_FIRST = ("pending", "held", "running", "terminating", "ended")
+_LIVE = ("pending", "held", "running")
+_BEST_EXAMPLE_FIRST = (*_LIVE, "terminating", "ended")
 
 
 class Named(NamedTuple):
@@ -136,6 +137,17 @@ def select_pods(snapshot: Snapshot, pods: PodChoice | None, *, held: bool = Fals
         return among
     chosen = {pod.name for choice in choices_in(pods, "pods") for pod in _pods_meant(snapshot, choice, among)}
     return tuple(pod for pod in snapshot.waiting if pod.name in chosen)
+
+
+def members_of(snapshot: Snapshot, pods: PodChoice) -> list[Pod]:
+    """Returns the running, pending and held pods that the choice means."""
+    among = snapshot.derive(_live_pods)
+    found = (pod for choice in choices_in(pods, "pods") for pod in _pods_meant(snapshot, choice, among))
+    return [pod for pod in dict.fromkeys(found) if pod.state in _LIVE]
+
+
+def _live_pods(snapshot: Snapshot) -> list[Pod]:
+    return [pod for pod in snapshot.pods.values() if pod.state in _LIVE]
 
 
 def choices_in(choice: PodChoice, what: str) -> list[str | Mapping[str, str]]:

@@ -96,6 +96,7 @@ class _Reading:
         for snapshot in snapshots:
             store = snapshot.store
             readers += (profile.spec for profile in {pod.profile for pod in snapshot.pods.values()})
+            readers += {spec.topology_key for pod in snapshot.pods.values() for spec in pod.groups}
             readers += (o for o in store if not isinstance(o, api.Node | api.Pod | api.ResourceSlice))
             for piece in store.of(api.ResourceSlice).values():
                 selectors = [piece.spec.node_selector, *(each.node_selector for each in piece.spec.devices)]
@@ -286,7 +287,13 @@ class _Writer:
 
         return (
             self._metadata(pod.source, "pod"),
-            (pod.state, pod.planned, pod.held_by, [o for o in pod.owners if o.split("/")[1] != "node"]),
+            (
+                pod.state,
+                pod.planned,
+                pod.held_by,
+                pod.groups,
+                [o for o in pod.owners if o.split("/")[1] != "node"],
+            ),
             replace(
                 spec,
                 node_name=self._name("node", "", spec.node_name),

@@ -35,10 +35,10 @@ class Grouping:
         self.problem, limits = problem, problem.limits
         rules = problem.filters.rules if with_topology else []
         balances = [each for rule in rules for each in rule.balances(problem.batch)]
-        gatherings = [each for rule in rules for each in rule.gatherings(problem.batch)]
+        gatherings = problem.gatherings if with_topology else []
         tables = [cost * (problem.most > 0) for cost in costs]
         tables += [_domain_keys(each)[None] for each in balances] + [
-            each.topology.domains[None] for each in gatherings
+            topology.domains[None] for topology in dict.fromkeys(each.topology for each in gatherings)
         ]
         alike = limits.grouped(limits.alike.domains[None], *tables) if tables else limits.alike
         self.groups = coarsened(problem, alike)

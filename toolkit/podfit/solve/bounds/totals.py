@@ -1,6 +1,7 @@
 """Bounds that follow from how many pods of each class are placed, wherever they go."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,9 @@ from podfit.rules.census import Ints
 from podfit.solve.backends.linear import Program
 from podfit.solve.backends.prover import Prover
 from podfit.solve.core.effort import steps_at
+from podfit.solve.core.gangs import gang_rows, require_starts
 from podfit.solve.core.problem import Problem
 from podfit.solve.core.scores import Floor, Score
-from podfit.solve.exact.encoding import require_whole_gangs
 
 _EFFORT = 100_000
 
@@ -43,12 +44,20 @@ def add_totals(
     for floor, least in floors:
         unit = float(max(floor.worth.max(initial=0), 1))
         program.put(program.rows(-least / unit), totals, -floor.worth / unit)
-    for gang in problem.gangs:
-        share = program.columns(1, whole=whole)
-        for sign in (1, -1):
-            rows = program.rows(np.zeros(len(gang)))
-            program.put(rows, totals[gang], sign)
-            program.put(rows, share, -sign * problem.sizes[gang])
+    if problem.gangs:
+        starts = dict(
+            zip(problem.gangs, program.columns(np.ones(len(problem.gangs)), whole=whole), strict=True)
+        )
+        rows = list(gang_rows(problem.gangs, problem.sizes))
+        entries = [
+            entry
+            for number, row in zip(program.rows([row.room for row in rows]), rows, strict=True)
+            for entry in chain(
+                ((number, totals[pod_class], factor) for pod_class, factor in row.classes.items()),
+                ((number, starts[gang], factor) for gang, factor in row.gangs.items()),
+            )
+        ]
+        program.put(*np.array(entries, dtype=np.int64).T)
     return totals, links, scale
 
 
@@ -71,7 +80,7 @@ class Totals:
             script.require(cut.over(placed, cost))
         for floor, least in floors:
             script.require(smt.at_most(least, _weighted(floor.worth.tolist(), placed)))
-        require_whole_gangs(problem, script, placed)
+        require_starts(problem.gangs, problem.sizes, script, placed, linear=True)
         self._prover = Prover(script)
         self._value = smt.total([_weighted(score.worth.tolist(), placed), smt.times(-1, cost)])
 

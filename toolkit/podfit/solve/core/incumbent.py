@@ -30,9 +30,11 @@ class Incumbent:
         return self.values[tier] >= self.bounds[tier]
 
     def offer(self, plan: Plan) -> bool:
-        """Keeps the plan if it is better than the incumbent, and returns whether it was."""
+        """Keeps the plan if it starts its groups and is better than the incumbent, and returns whether it was."""
         values = [score.of(self.problem, plan) for score in self.scores]
         if (values, len(plan.placed)) <= (self.values, len(self.best.placed)):
+            return False
+        if not self.problem.starts_its_groups(plan):
             return False
         self.best, self.values = plan, values
         for tier, score in enumerate(self.scores):

@@ -1,19 +1,20 @@
 """The pods to place, in equivalence classes, with everything about them that stays the same during a search."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from podfit.model.clock import tick
-from podfit.model.snapshot import Pod
+from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint
 from podfit.rules.census import Ints, Mask, Measure
 from podfit.rules.filters import Filters
-from podfit.rules.rule import Batch, Limit
+from podfit.rules.rule import Batch, Gathering, Limit
 from podfit.rules.state import State, Step
+from podfit.solve.core.gangs import gangs_of, narrow_to_starts
 from podfit.solve.core.limits import LimitTable
 
 
@@ -29,10 +30,17 @@ class Plan:
         return {step.pod: step for step in self.steps if step.node is not None}
 
 
+def with_mates(snapshot: Snapshot, pods: Iterable[Pod]) -> list[Pod]:
+    """Returns each pod once, and then the other waiting members of their groups, without which they may not start."""
+    given = list(dict.fromkeys(pods))
+    return given + snapshot.derive(Filters).groups.mates(given)
+
+
 class Problem:
     """The pods are to be placed after `start`, only on `nodes`, and with any of the `switchable` taints lifted.
 
-    Pods are in one class if no rule and no `tag` tells them apart. Each gang is placed whole or not at all.
+    Pods are in one class if no rule and no `tag` tells them apart. Their groups hold, and a member that is not among
+    the pods stays where it is. `only_on` gives some members of groups fewer nodes.
     """
 
     def __init__(
@@ -43,26 +51,31 @@ class Problem:
         switchable: frozenset[Taint] = frozenset(),
         nodes: Mask | None = None,
         tag: Callable[[Pod], Hashable] | None = None,
-        gangs: Sequence[Sequence[Pod]] = (),
+        only_on: Mapping[Pod, Mask] | None = None,
     ) -> None:
         self.snapshot = start.snapshot
         self.filters = self.snapshot.derive(Filters)
         self.start = start if switchable <= start.lifted else start.after(lifted=start.lifted | switchable)
         self.switchable, self.nodes = switchable, nodes
-        gang_of = {pod: number for number, gang in enumerate(gangs) for pod in gang}
+        only_on = only_on or {}
         grouped: dict[Hashable, list[Pod]] = defaultdict(list)
         for pod in pods:
-            grouped[self.filters.class_of(pod), tag and tag(pod), gang_of.get(pod)].append(pod)
+            grouped[self.filters.class_of(pod), tag and tag(pod), pod in only_on and pod].append(pod)
         self.classes = list(grouped.values())
         self.class_of = {pod: pod_class for pod_class, members in enumerate(self.classes) for pod in members}
-        self.gangs = [sorted({self.class_of[pod] for pod in gang}) for gang in gangs if gang]
         self.sizes: Ints = np.array([len(members) for members in self.classes], dtype=np.int64)
         allowed = np.ones(len(self.snapshot.nodes), dtype=np.bool_) if nodes is None else nodes
         self.most: Ints = np.outer(self.sizes, allowed)
         """For each class and node, a number of pods that no placement exceeds."""
+        for pod, mask in only_on.items():
+            self.most[self.class_of[pod]] *= mask
         self.batch = Batch(self.classes, self.start, switchable, self.most)
         self._narrow_to_candidates()
-        self.limits = LimitTable(self._collect_limits(), self.most)
+        limits = self._collect_limits()
+        self.gangs = gangs_of(self.batch)
+        if self.gangs:
+            narrow_to_starts(self.gangs, self.gatherings, self.most, self.sizes)
+        self.limits = LimitTable(limits, self.most)
 
     def _narrow_to_candidates(self) -> None:
         for pod_class, pod in enumerate(self.batch.pods):
@@ -84,10 +97,15 @@ class Problem:
                     table = np.ix_(np.array([*limit.demand]), limit.nodes)
                     demand = np.fromiter(limit.demand.values(), dtype=np.int64)[:, None]
                     self.most[table] = np.minimum(self.most[table], limit.room // demand)
-        for gang in self.gangs:
-            if (self.most[gang].sum(axis=1) < self.sizes[gang]).any():
-                self.most[gang] = 0
         return limits
+
+    @cached_property
+    def gatherings(self) -> list[Gathering]:
+        return [each for rule in self.filters.rules for each in rule.gatherings(self.batch)]
+
+    def starts_its_groups(self, plan: Plan) -> bool:
+        """The plain test of the groups' minimums."""
+        return not (self.gangs and self.filters.groups.unstarted((*self.start.steps, *plan.steps)))
 
     @cached_property
     def ceilings(self) -> Ints:

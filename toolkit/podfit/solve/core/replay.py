@@ -26,7 +26,8 @@ def namesakes(snapshot: Snapshot, pods: Iterable[Pod]) -> list[Pod]:
 def replayed(steps: Iterable[Step], start: State) -> Plan | None:
     """Returns the steps as a plan if all pass the plain tests in this order, else None. `start` is not changed."""
     plan = Plan(tuple(steps), start.lifted)
-    return None if start.snapshot.derive(Filters).replay(plan.steps, start.after()) else plan
+    filters, state = start.snapshot.derive(Filters), start.after()
+    return None if filters.replay(plan.steps, state) or filters.groups.unstarted(state.steps) else plan
 
 
 def carried_whole(plan: Plan, snapshot: Snapshot) -> Plan | None:
@@ -48,14 +49,20 @@ def carried(plan: Plan, snapshot: Snapshot, among: Container[Pod] | None = None)
         elif node := snapshot.node_by_name.get(old.node.name):
             names = [(claim, request.name, device.id) for claim, request, device in old.picks]
             filters.replay([step_by_names(snapshot, pod, node, names)], state)
+    if unstarted := filters.groups.unstarted(state.steps):
+        return carried(Plan(tuple(step for step in state.steps if step.pod not in unstarted)), snapshot)
     return Plan(tuple(state.steps))
 
 
 def salvaged(start: State, steps: Iterable[Step], after: Plan | None = None) -> Plan:
-    """Returns `after` with those steps that pass, with other devices if need be. A failed step is retried later."""
+    """Returns `after` with those steps that pass, with other devices if need be. A failed step is retried later.
+
+    The steps of a group that does not start are left out.
+    """
     filters, state = start.snapshot.derive(Filters), start.after(after.steps if after else ())
     placed = {step.pod for step in state.steps if step.node}
-    waiting, before = list(steps), -1
+    offered = list(steps)
+    waiting, before = offered, -1
     while before < (before := len(state.steps)):
         failed = []
         for step in waiting:
@@ -69,6 +76,9 @@ def salvaged(start: State, steps: Iterable[Step], after: Plan | None = None) -> 
             else:
                 failed.append(step)
         waiting = failed
+    unstarted = filters.groups.unstarted(state.steps)
+    if len(kept := [step for step in offered if step.pod not in unstarted]) < len(offered):
+        return salvaged(start, kept, after)
     return Plan(tuple(state.steps[len(start.steps) :]), start.lifted)
 
 

@@ -8,7 +8,7 @@ from podfit.model.clock import OutOfTimeError, tick
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.state import State, Step
 from podfit.solve.backends.prover import Verdict
-from podfit.solve.core.problem import Plan, Problem
+from podfit.solve.core.problem import Plan, Problem, with_mates
 from podfit.solve.core.replay import namesakes, salvaged
 from podfit.solve.core.scores import by_priority, weighed
 from podfit.solve.heuristics.greedy import pack
@@ -61,7 +61,7 @@ def place_again(
     if not hinted.stranded:
         return hinted
     is_needed = set(needed).__contains__
-    problem = Problem(State(after), dict.fromkeys([*needed, *namesakes(after, optional)]), tag=is_needed)
+    problem = Problem(State(after), with_mates(after, [*needed, *namesakes(after, optional)]), tag=is_needed)
     search = Search(problem, [weighed(problem, is_needed)])
     search.offer(pack(problem, search.scores, after=hinted.plan))
     tick()
@@ -87,7 +87,7 @@ def place_most(
     The search begins by extending `start`, a plan for `after`. Running out of time gives the best so far.
     """
     first, needed = dict.fromkeys(namesakes(after, ahead)), dict.fromkeys(namesakes(after, required))
-    pods = dict.fromkeys([*first, *needed, *namesakes(after, optional)])
+    pods = with_mates(after, [*first, *needed, *namesakes(after, optional)])
     try:
         problem = Problem(State(after), pods, tag=lambda pod: (pod in first, pod in needed))
     except OutOfTimeError:

@@ -15,6 +15,7 @@ from podfit.rules.census import Ints
 from podfit.rules.rule import Rule, Unit
 from podfit.rules.state import Step
 from podfit.solve.backends.prover import Prover, Verdict
+from podfit.solve.core.gangs import require_starts
 from podfit.solve.core.problem import Plan, Problem
 from podfit.solve.core.scores import Floor, Score
 from podfit.solve.core.symmetry import node_classes
@@ -66,7 +67,9 @@ class Encoding:
         self.script.comment("Nominations.")
         has_nominations = problem.has_nominations and form != "unordered"
         self._nominations = Nominations(variables) if has_nominations else None
-        require_whole_gangs(problem, self.script, variables.placed)
+        if problem.gangs:
+            self.script.comment("Groups start, or get no pod.")
+            require_starts(problem.gangs, problem.sizes, self.script, variables.placed)
         self._prover: Prover | None = None
 
     def _needs_own_variables(self, pod: Pod) -> bool:
@@ -164,6 +167,8 @@ class Encoding:
             state = self.problem.start.after(lifted=plan.lifted)
             failed = filters.replay(plan.steps, state)
             if failed is None:
+                if not self.problem.starts_its_groups(plan):
+                    raise RuntimeError("The formula and the plain tests disagree about a group.")
                 return Outcome(verdict, plan)
             possible = None if failed.node else filters.first_step(failed.pod, state)
             if not (possible and possible.node and self._nominations and filters.allocates(failed.pod)):
@@ -202,10 +207,3 @@ class Encoding:
         events.sort(key=lambda e: (0, value(e[0].time), e[0].number) if e[0] else (1, 0, 0))
         kept = {taint for taint, switch in self.variables.switches.items() if not value(switch)}
         return Plan(tuple(step for _, step in events), self.problem.start.lifted - kept)
-
-
-def require_whole_gangs(problem: Problem, script: smt.Script, placed: Sequence[smt.Int]) -> None:
-    for gang in problem.gangs:
-        whole = script.boolean(f"the gang of {problem.classes[gang[0]][0].name} is placed")
-        for pod_class in gang:
-            script.require(smt.equal(placed[pod_class], smt.choose(whole, len(problem.classes[pod_class]))))

@@ -1,6 +1,5 @@
 """Large neighbourhood search (LNS; Shaw, 1998): a few nodes, with their pods taken off, as a small problem."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -24,21 +23,12 @@ class Neighbourhood:
         state, freed = self._without(nodes)
         self._kept = tuple(state.steps[len(whole.start.steps) :])
         pods = [*(step.pod for step in freed), *self._unplaced_pods(pod_class, nodes, scores)]
-        gangs: dict[int, list[Pod]] = defaultdict(list)
-        gang_of = {pod_class: number for number, gang in enumerate(whole.gangs) for pod_class in gang}
-        for pod in pods:
-            if whole.class_of[pod] in gang_of:
-                gangs[gang_of[whole.class_of[pod]]].append(pod)
-        self.problem = Problem(state, pods, nodes=nodes, tag=whole.class_of.get, gangs=list(gangs.values()))
+        self.problem = Problem(state, pods, nodes=nodes, tag=whole.class_of.get)
         classes = [whole.class_of[pod] for pod in self.problem.batch.pods]
         self.scores = [score.for_classes(classes) for score in scores]
         before = Plan(tuple(freed))
         self.floors = [Floor(score, score.of(self.problem, before)) for score in self.scores]
         """The scores that the pods had earned before they were taken off."""
-        split = [n for n, members in gangs.items() if len(members) < whole.sizes[whole.gangs[n]].sum()]
-        must = Score(np.array([gang_of.get(pod_class) in split for pod_class in classes], dtype=np.int64))
-        self.gang_floors = [Floor(must, int(must.worth @ self.problem.sizes))] if split else []
-        """Where part of a gang stays, the rest of it must be placed again."""
 
     def _focus(self, score: Score, width: int) -> tuple[int, Mask]:
         whole, random = self._whole, self._random
@@ -96,7 +86,7 @@ class Neighbourhood:
         useful = np.any([score.worth > 0 for score in scores], axis=0)
         useful[list(whole.ordered_classes)] = True
         others = self._random.permutation(np.flatnonzero((self._left > 0) & (room > 0) & useful)).tolist()
-        gang_of = {pod_class: gang for gang in whole.gangs for pod_class in gang}
+        gang_of = {pod_class: gang.classes for gang in reversed(whole.gangs) for pod_class in gang.classes}
         seen: set[int] = set()
         for pod_class in (first, *others):
             if pod_class not in seen and len(pods) < _MOST_UNPLACED:
@@ -110,7 +100,7 @@ class Neighbourhood:
                 pods += (
                     waiting if pod_class in gang_of else waiting[: min(room[pod_class], _MOST_UNPLACED // 3)]
                 )
-        return pods
+        return list(dict.fromkeys(pods))
 
     def joined(self, part: Plan) -> Plan:
         """Returns the whole plan, with `part` as the neighbourhood's placement."""

@@ -45,7 +45,7 @@ class Nominations:
         self._script.require(self._variables.earlier(loss.moment, self._variables.turn_of[unit]))
         turn = AtMoment(self._variables, pod, loss.moment)
         # A problem may keep a pod off nodes where it fits: those count here all the same.
-        is_confined = self._problem.nodes is not None or any(unit.pod_class in g for g in self._problem.gangs)
+        is_confined = self._problem.nodes is not None or bool(pod.groups)
         for node in self._problem.snapshot.nodes:
             tick()
             if is_confined or node.index in unit.on:

@@ -91,7 +91,7 @@ class ExactStages:
             width = min(2 + seed % (2 + 2 * level), usable - 1)
             part = Neighbourhood(problem, incumbent.best, incumbent.scores[: tier + 1], width, seed)
             score, before = part.floors[-1]
-            goal, plan = [*part.gang_floors, *part.floors[:-1], Floor(score, before + 1)], None
+            goal, plan = [*part.floors[:-1], Floor(score, before + 1)], None
             if (
                 before < score.ceiling(part.problem)
                 and size_of(part.problem, "exact") < _LARGEST_NEIGHBOURHOOD

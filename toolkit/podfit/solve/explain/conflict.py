@@ -1,7 +1,7 @@
 """A conflict is a MUS: a minimal set of pods that cannot all be placed, and of taints that keep it so.
 
 Pods are dropped class by class with the deletion filter (Chinneck and Dravnieks, 1991), and taints by
-QuickXplain.
+QuickXplain. The members of a group stay or go together.
 """
 
 from bisect import bisect_right
@@ -13,11 +13,12 @@ import numpy as np
 
 from podfit.devices.inventory import inventory
 from podfit.model.clock import OutOfTimeError
+from podfit.model.groups import GroupSpec
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint
 from podfit.rules.state import Step
 from podfit.solve.backends.prover import Verdict
-from podfit.solve.core.problem import Plan, Problem
+from podfit.solve.core.problem import Plan, Problem, with_mates
 from podfit.solve.deciding import decide
 from podfit.solve.explain.mus import fewest_enough, minimal_subset
 from podfit.solve.search import Search
@@ -53,12 +54,17 @@ def find_conflict(search: Search, plan: Plan, focus: Sequence[Pod], *, work: flo
         if len(suspects) * _TESTS_TO_SHRINK > work:
             suspects = _fewer_suspects(search, suspects, oracle)
         if len(suspects) * _TESTS_TO_SHRINK > work:
-            return Core(sorted(suspects, key=lambda pod: pod.name), blocking_taints(problem.snapshot), False)
+            return Core(
+                sorted(oracle.whole(suspects), key=lambda pod: pod.name),
+                blocking_taints(problem.snapshot),
+                False,
+            )
         pods = suspects[: fewest_enough(len(suspects), lambda count: oracle.refutes(suspects[:count]))]
         oracle.is_sure = True
         # Equal pods can stand in for each other, so one test shows that all of a class are needed.
         for pod_class in dict.fromkeys(problem.class_of[pod] for pod in reversed(pods)):
             pods = oracle.fewest_of_class(pods, pod_class)
+    pods = oracle.whole(pods)
     taints = blocking_taints(problem.snapshot)
     taints = minimal_subset(taints, lambda kept: oracle.refutes(pods, frozenset(taints).difference(kept)))
     return Core(sorted(pods, key=lambda pod: pod.name), taints, oracle.is_sure)
@@ -96,13 +102,23 @@ class _Oracle:
         self._problem, self._work, self._rounds = problem, work, _ROUNDS
         self.is_sure = True
         """Whether every set that was not refuted was shown to fit."""
+        self._needed: set[GroupSpec] = set()
         nominees = [
             pod for pods in problem.start.nominees.values() for pod in pods if pod in problem.class_of
         ]
         self._unnominated = problem.start.after([Step(pod, None) for pod in nominees]) if nominees else None
         self._overhead = 15 + (len(problem.snapshot.nodes) + len(inventory(problem.snapshot).devices)) / 50
 
+    def whole(self, pods: Sequence[Pod]) -> list[Pod]:
+        """Returns the pods with the problem's other members of their groups."""
+        return [pod for pod in with_mates(self._problem.snapshot, pods) if pod in self._problem.class_of]
+
     def fewest_of_class(self, pods: list[Pod], pod_class: int) -> list[Pod]:
+        if groups := self._problem.classes[pod_class][0].groups[:1]:
+            others = [pod for pod in pods if pod.groups[:1] != groups]
+            is_needed = groups[0] in self._needed or (len(others) < len(pods) and not self.refutes(others))
+            self._needed.update(groups if is_needed else ())
+            return pods if is_needed else others
         alike = [pod for pod in pods if self._problem.class_of[pod] == pod_class]
         others = [pod for pod in pods if self._problem.class_of[pod] != pod_class]
         return (
@@ -112,7 +128,7 @@ class _Oracle:
 
     def refutes(self, pods: Sequence[Pod], switchable: frozenset[Taint] = frozenset()) -> bool:
         """Whether it is proved that the pods cannot all be placed."""
-        verdict = self._verdict(pods, switchable) if pods else "feasible"
+        verdict = self._verdict(self.whole(pods), switchable) if pods else "feasible"
         if verdict == "unknown":
             # Similar sets are likely to be as hard.
             self.is_sure, self._rounds = False, 1

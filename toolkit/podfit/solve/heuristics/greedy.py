@@ -1,6 +1,7 @@
 """Greedy vector packing (Panigrahy and others, 2011). The limits choose a node, and the plain tests admit the pod."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from podfit.model.clock import OutOfTimeError, tick
 from podfit.model.snapshot import Pod
 from podfit.rules.census import Ints, Mask, Topology
 from podfit.rules.state import Step
+from podfit.solve.core.gangs import Gang
 from podfit.solve.core.limits import Floats
 from podfit.solve.core.problem import Plan, Problem
 from podfit.solve.core.scores import Score, rank_of
@@ -16,9 +18,10 @@ from podfit.solve.core.scores import Score, rank_of
 Heuristic = Callable[[Floats, Floats], Floats]
 """Scores each node from its free room and the pod's demand, both by resource and node. The least score wins."""
 
-Job = list[int]
-"""What is placed in one go: the classes of a gang, or one class."""
+Job = Gang | int
+"""What is placed in one go: a gang, or one class."""
 
+_DOMAINS_TRIED = 4
 _PREFERENCE_STEP = 64.0
 """This is more than any heuristic's scores differ."""
 
@@ -67,6 +70,15 @@ def pack(
     return Plan(tuple(packer.state.steps[len(problem.start.steps) :]), packer.state.lifted)
 
 
+def _classes_in(job: Job) -> list[int]:
+    return job.classes if isinstance(job, Gang) else [job]
+
+
+def _advised(guide: Guide, classes: list[int]) -> Mask:
+    """Returns the nodes to which the guide sends any pod of these classes."""
+    return guide.groups.to_nodes(guide.pods[classes].max(axis=0) > 0, outside=False)
+
+
 class _Packer:
     def __init__(
         self, problem: Problem, scores: Sequence[Score], heuristic: Heuristic, after: Plan, seed: int
@@ -79,11 +91,13 @@ class _Packer:
         self._waiting = [
             [pod for pod in reversed(pods) if pod not in after.placed] for pods in problem.classes
         ]
+        self._placed = np.zeros_like(problem.sizes)
         for step in after.steps:
             self._take(step)
         self.settled = len(self.state.steps)
         """The steps up to here leave no gang in part."""
-        self._in_gangs = {pod_class for gang in problem.gangs for pod_class in gang}
+        self._in_gangs = {pod_class for gang in problem.gangs for pod_class in gang.classes}
+        self._gathered = {pod_class for gang in problem.gangs if gang.topology for pod_class in gang.classes}
         self._jobs = self._in_order([score for score in scores if score.cost is None])
 
     def _in_order(self, scores: Sequence[Score]) -> list[tuple[tuple[int, bool, float], Job]]:
@@ -91,12 +105,7 @@ class _Packer:
         problem = self._problem
         capacity = problem.most.sum(axis=1)
         places = np.maximum((problem.most > 0).sum(axis=1), 1)
-        largest = [
-            self._limits.unit[self._limits.limit_at == n].max(initial=0)
-            for n in range(self._limits.demand.shape[1])
-        ]
-        bulk = self._limits.demand @ np.array(largest)
-        hardness = bulk / np.sqrt(places) + (capacity <= problem.sizes)
+        hardness = self._bulk / np.sqrt(places) + (capacity <= problem.sizes)
         # Pods that must stay together are as hard to place as one pod of their whole size.
         hardness *= np.where(list(map(self._stays_together, range(len(hardness)))), problem.sizes, 1)
         if self._random is not None:
@@ -108,14 +117,24 @@ class _Packer:
             (tier, not pod.nominated, -hard)
             for tier, pod, hard in zip(tiers.tolist(), problem.batch.pods, hardness.tolist(), strict=True)
         ]
-        jobs = [sorted(gang, key=keys.__getitem__) for gang in problem.gangs]
-        jobs += [[pod_class] for pod_class in range(len(keys)) if pod_class not in self._in_gangs]
-        return [(keys[job[0]], job) for job in jobs]
+        parts = {part for gang in problem.gangs for part in gang.parts}
+        outermost = [gang for gang in problem.gangs if gang not in parts]
+        jobs: list[Job] = [*outermost, *(k for k in range(len(keys)) if k not in self._in_gangs)]
+        return [(min(keys[pod_class] for pod_class in _classes_in(job)), job) for job in jobs]
+
+    @cached_property
+    def _bulk(self) -> Floats:
+        """The size of one pod of each class: its share of the largest node's room, summed over the resources."""
+        units = np.zeros(self._limits.demand.shape[1])
+        np.maximum.at(units, self._limits.limit_at.ravel(), self._limits.unit.ravel())
+        return np.asarray(self._limits.demand @ units)
 
     def _stays_together(self, pod_class: int) -> bool:
         problem, pod = self._problem, self._problem.classes[pod_class][0]
         rules = problem.filters.concerning(pod)
-        return any(rule.followers(pod, problem.start, problem.most[pod_class]) is not None for rule in rules)
+        return pod_class in self._gathered or any(
+            rule.followers(pod, problem.start, problem.most[pod_class]) is not None for rule in rules
+        )
 
     def fill(self, guide: Guide | None) -> None:
         """Places what it can. A pod that must wait for others, or for a nomination to go, gets further turns.
@@ -127,39 +146,81 @@ class _Packer:
         while jobs:
             before = len(self.state.steps)
             for job in jobs:
-                if job[0] in self._in_gangs:
-                    self._place_gang(job, guide)
+                if isinstance(job, Gang):
+                    self._place_outermost(job, guide)
                 else:
-                    self._place_class(job[0], guide)
+                    self._place_class(job, guide)
             if len(self.state.steps) == before:
                 return
             jobs = [
-                job for job in jobs if problem.has_nominations or not problem.watched.keys().isdisjoint(job)
+                job
+                for job in jobs
+                if problem.has_nominations or not problem.watched.keys().isdisjoint(_classes_in(job))
             ]
 
-    def _place_gang(self, classes: list[int], guide: Guide | None) -> None:
-        if guide is not None and not guide.pods[classes].any():
+    def _place_outermost(self, gang: Gang, guide: Guide | None) -> None:
+        if guide is not None and not guide.pods[gang.classes].any():
             return
-        start = len(self.state.steps)
-        for allowed in (guide, None) if guide else (None,):
-            before = -1
-            while before < (before := len(self.state.steps)):
-                for pod_class in classes:
-                    self._place_class(pod_class, allowed)
-        if any(self._waiting[pod_class] for pod_class in classes):
-            self.undo_to(start)
-            for pod_class in classes if guide is None else ():
-                self._give_up_nominations(pod_class)
+        self._place_gang(gang, guide, np.ones(self._room.shape[1], dtype=np.bool_))
         self.settled = len(self.state.steps)
+        for pod_class in gang.classes if guide is None else ():
+            self._give_up_nominations(pod_class)
 
-    def _place_class(self, pod_class: int, guide: Guide | None) -> None:
+    def _place_gang(self, gang: Gang, guide: Guide | None, nodes: Mask) -> None:
+        """Places as many members as fit on these nodes, or none if the gang does not then start."""
+        steps, inner = self.state.steps, {pod_class for part in gang.parts for pod_class in part.classes}
+        start = len(steps)
+        jobs: list[Job] = [*gang.parts, *(k for k in gang.classes if k not in inner)]
+        jobs.sort(key=lambda job: -self._bulk[_classes_in(job)].max())
+        for domain in self._domains(gang, guide, nodes):
+            for advice in (guide, None) if guide else (None,):
+                before = -1
+                while before < (before := len(steps)):
+                    for job in jobs:
+                        if isinstance(job, Gang):
+                            self._place_gang(job, advice, domain)
+                        else:
+                            self._place_class(job, advice, domain)
+                if len(steps) > start and gang.has_started(self._placed):
+                    return
+            self.undo_to(start)
+
+    def _domains(self, gang: Gang, guide: Guide | None, nodes: Mask) -> Iterator[Mask]:
+        """Yields the few domains worth trying for a gang. First comes the smallest that seems to hold all of it."""
+        problem, topology = self._problem, gang.topology
+        waiting = {k: len(self._waiting[k]) for k in gang.classes if self._waiting[k]}
+        if not waiting or topology is None:
+            yield from [nodes] if waiting else []
+            return
+        copies = {pod_class: self._copies(pod_class) * nodes for pod_class in waiting}
+        lead = max(waiting, key=lambda pod_class: self._bulk[pod_class] * waiting[pod_class])
+        pod = self._waiting[lead][-1]
+        for rule in problem.filters.concerning(pod):
+            if not rule.watches(pod) and (mask := rule.open_now(pod, self.state)) is not None:
+                copies[lead] *= mask
+        room = sum(np.minimum(topology.sums(copies[k]), count) for k, count in waiting.items())
+        is_open = np.asarray(room >= max(gang.need - self._placed[gang.classes].sum(), 1))
+        if guide is not None:
+            is_open &= topology.sums(_advised(guide, gang.classes).astype(np.int64)) > 0
+        # The whole gang is measured in pods of its leading class.
+        size = sum(self._bulk[k] * count for k, count in waiting.items()) / max(self._bulk[lead], 1e-9)
+        spare = topology.sums(copies[lead]) - max(int(size + 1e-6), waiting[lead])
+        cost = np.full(len(spare), np.inf)
+        usable = topology.covers & (copies[lead] > 0)
+        np.minimum.at(cost, topology.domains[usable], self._preference_penalties(lead)[usable])
+        noise = 0 if self._random is None else self._random.random(len(spare)) * 3
+        order = np.lexsort((spare + noise, cost, np.maximum(-spare, 0)))
+        for domain in order[is_open[order]][:_DOMAINS_TRIED]:
+            yield nodes & (topology.domains == domain)
+
+    def _place_class(self, pod_class: int, guide: Guide | None, nodes: Mask | bool = True) -> None:
         tick()
         waiting, filters = self._waiting[pod_class], self._problem.filters
         if not waiting or (guide is not None and not guide.pods[pod_class].any()):
             return
-        copies = self._copies(pod_class)
+        copies = self._copies(pod_class) * nodes
         if guide is not None:
-            copies *= np.append(guide.pods[pod_class] > 0, False)[guide.groups.domains]
+            copies *= _advised(guide, [pod_class])
         if copies.any():
             demand = self._limits.demand[pod_class][self._limits.limit_at] * self._limits.unit
             penalty = self._penalties(pod_class, copies)
@@ -206,11 +267,15 @@ class _Packer:
             np.minimum(copies, self._room[row] // np.maximum(demand, 1), out=copies, where=demand > 0)
         return copies
 
-    def _penalties(self, pod_class: int, copies: Ints) -> Floats:
-        pod, penalty = self._waiting[pod_class][-1], np.zeros(len(copies))
+    def _preference_penalties(self, pod_class: int) -> Floats:
+        penalty = np.zeros(self._room.shape[1])
         for place, score in enumerate(self._costs):
             assert score.cost is not None
             penalty += score.cost[pod_class] * _PREFERENCE_STEP ** (3 if score.is_rank else 2 - place / 2)
+        return penalty
+
+    def _penalties(self, pod_class: int, copies: Ints) -> Floats:
+        pod, penalty = self._waiting[pod_class][-1], self._preference_penalties(pod_class)
         for rule in self._problem.filters.concerning(pod):
             if (followers := rule.followers(pod, self.state, copies)) is not None:
                 spare = followers - len(self._waiting[pod_class])
@@ -246,5 +311,7 @@ class _Packer:
 
     def _shift(self, step: Step, sign: int) -> None:
         if step.node is not None:
-            demand = self._limits.demand[self._problem.class_of[step.pod]]
+            pod_class = self._problem.class_of[step.pod]
+            self._placed[pod_class] -= sign
+            demand = self._limits.demand[pod_class]
             self._room[:, step.node.index] += sign * demand[self._limits.limit_at[:, step.node.index]]

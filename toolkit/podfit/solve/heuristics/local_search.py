@@ -30,12 +30,11 @@ class LocalSearch:
         self._nodes = np.flatnonzero(problem.most.any(axis=0))
         sizes = problem.ceilings.copy()
         spare = sizes.copy()
-        for gang in problem.gangs:
-            # Gangs stay as they are, in or out, unless all are needed.
-            sizes[gang] *= assignment[gang].any() or any(
-                f.least == dot(f.score.worth, problem.ceilings) for f in floors
-            )
-            spare[gang] = 0
+        # Gangs keep the pods that they have, unless all are needed.
+        in_gangs = [pod_class for gang in problem.gangs for pod_class in gang.classes]
+        spare[in_gangs] = 0
+        if in_gangs and all(least < dot(score.worth, sizes) for score, least in floors):
+            sizes[in_gangs] = assignment[in_gangs].sum(axis=1)
         slack = [dot(score.worth, sizes) - least for score, least in floors]
         for (score, _), amount in zip(floors, slack, strict=True):
             spare[score.worth > amount] = 0

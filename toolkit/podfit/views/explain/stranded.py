@@ -54,7 +54,6 @@ def explain_stranded(
     plan: Plan,
     *,
     first: Collection[Pod] = (),
-    gangs: Sequence[Sequence[Pod]] = (),
     is_proved: bool = True,
 ) -> Stranded:
     """Explains the pods that the plan leaves out, starting with the workloads that have a pod in `first`.
@@ -73,7 +72,7 @@ def explain_stranded(
     obstacles: dict[Pod, Obstacles] = {}
     with suppress(OutOfTimeError):
         for _, left in cases[:most]:
-            gang = next((gang for gang in gangs if left[0] in gang), ())
+            gang = [pod for pod in pods if pod.groups and pod.groups[:1] == left[0].groups[:1]]
             body = _body(left, gang, state, obstacles)
             paragraphs.append(Text(body, _lead(start.snapshot, left, is_proved)))
     rest = (
