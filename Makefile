@@ -42,6 +42,11 @@ conformance: .venv/installed control-plane
 	$(BIN)/python -m tests.conformance.run table
 	$(BIN)/python -m tests.conformance.run compare --seeds $(SEEDS) --first $(FIRST_SEED)
 
+.PHONY: conformance-profiles
+
+conformance-profiles: .venv/installed control-plane
+	$(BIN)/python -m tests.conformance.run profiles --seeds $(SEEDS) --first $(FIRST_SEED)
+
 .PHONY: conformance-scores
 
 conformance-scores: .venv/installed control-plane

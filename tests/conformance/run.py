@@ -24,6 +24,8 @@ from tests.support.agreement import (
 )
 from tests.support.control_plane import start_control_plane
 from tests.support.corner_clusters import CORNERS
+from tests.support.random_profiles import cluster_with_profiles
+from tests.support.real_choices import compare_scores, observe_scores
 
 
 def progress(items):
@@ -55,6 +57,19 @@ def compare(plane, seeds):
         yield replayed(plane, case["name"], case["objects"], "exact" if seed % 3 == 0 else "auto")
 
 
+def profiles(plane, seeds):
+    """Seeded configurations: each pod's feasible nodes, a placement's replay, and for every third seed the scores."""
+    for seed in progress(seeds):
+        case = observe(plane, f"seed-{seed}", cluster_with_profiles(seed, pending=(5, 8)))
+        fits = sum(map(len, case["fits"].values()))
+        counts = {"clusters": 1, "pods": len(case["fits"]), "pairs that fit": fits}
+        yield fit_disagreements(case) + formula_disagreements(case), counts
+        yield replayed(plane, case["name"], case["objects"], "exact" if seed % 2 else "auto")
+        if seed % 3 == 0:
+            counts, faults = compare_scores(observe_scores(plane, seed, with_profiles=True))
+            yield faults, counts
+
+
 def table(plane, _):
     for name, case in progress([item for item in CASES.items() if not item[1].unchecked]):
         nodes = observe(plane, name, case.objects)["fits"]["default/p"]
@@ -71,7 +86,7 @@ def replayed(plane, name, objects, method):
 
 
 def main():
-    actions = {action.__name__: action for action in (compare, table, record)}
+    actions = {action.__name__: action for action in (compare, profiles, table, record)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("action", choices=actions)
     parser.add_argument("--seeds", type=int, default=100, help="how many clusters")

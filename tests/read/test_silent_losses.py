@@ -115,7 +115,6 @@ PINNED = {"name": "default", "annotations": {"openshift.io/node-selector": "pool
         ),
         (manifest("InferenceService", "s", "serving.kserve.io/v1beta1", spec=MODEL), "InferenceService s"),
         (manifest("HorizontalPodAutoscaler", "h", "autoscaling/v2", spec={"minReplicas": 3}), "may change"),
-        (manifest("KubeSchedulerConfiguration", "k", "kubescheduler.config.k8s.io/v1"), "default profile"),
         ({"kind": "Namespace", "metadata": PINNED}, "openshift.io/node-selector"),
     ],
 )

@@ -1,7 +1,7 @@
 """The search, the exact encoding alone, each stage and brute force must agree on seeded small clusters."""
 
 import os
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from random import Random
 
@@ -29,6 +29,7 @@ from tests.support import brute_force
 from tests.support.build import ZONE
 from tests.support.groups import with_random_groups
 from tests.support.random_clusters import ALL, DEVICES, TOPOLOGY, random_cluster
+from tests.support.random_profiles import cluster_with_profiles
 
 MIXES = {
     "any": ALL,
@@ -42,6 +43,7 @@ MIXES = {
     "volumes": {"volumes", "nominations"},
     "groups": ALL,
     "groups in order": {"nominations", "resources", "affinity", "anti-affinity", "spread"},
+    "profiles": None,
 }
 FIRST, COUNT = int(os.environ.get("PODFIT_FIRST_SEED", "0")), int(os.environ.get("PODFIT_SEEDS", "20"))
 MOST_PLACEMENTS = 400
@@ -54,7 +56,8 @@ def cases(mix):
     """Seeds, clusters and all of their placements, where those are few enough to list."""
     found = []
     for seed in range(FIRST, FIRST + COUNT):
-        objects = random_cluster(seed, features=MIXES[mix], nodes=(2, 3), pending=(3, 5), release="newest")
+        make = partial(random_cluster, features=MIXES[mix]) if MIXES[mix] else cluster_with_profiles
+        objects = make(seed, nodes=(2, 3), pending=(3, 5), release="newest")
         objects = with_random_groups(objects, seed) if "groups" in mix else objects
         snapshot = (cluster := pf.from_objects(objects))._snapshot
         placements = list(islice(brute_force.placements(snapshot, snapshot.pending), MOST_PLACEMENTS))
@@ -85,6 +88,7 @@ def dislikes(steps):
             for t in s.node.taints
         )
         for s in steps
+        if "TaintToleration" in s.pod.profile.scheduler.weights
     )
     return [-ranks, -soft, sum(step.node.name == step.pod.nominated for step in steps)]
 

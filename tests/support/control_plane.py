@@ -158,7 +158,8 @@ class ControlPlane:
                     "filterVerb": "filter",
                     "nodeCacheCapable": True,
                     "httpTimeout": "60s",
-                }
+                },
+                *config.get("extenders", ()),
             ]
         path = self._write("scheduler.json", json.dumps(config))
         flags = {"config": path, "secure-port": 0, "feature-gates": gates, "v": verbosity}

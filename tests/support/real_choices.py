@@ -10,6 +10,7 @@ from podfit.scheduler.scoring.plugins import SCORERS
 from podfit.scheduler.simulation import Run
 from tests.support.contested_clusters import PLUGIN_GPU, full_cluster, priority_classes, scored_cluster
 from tests.support.needs import ROOT
+from tests.support.random_profiles import scoring_configuration
 from tests.support.real_scheduler import Bench, full_name, gates_for
 
 RECORDED_SCORES = ROOT / "tests" / "conformance" / "scores.jsonl.gz"
@@ -36,13 +37,16 @@ def _profile(options):
     return {"pluginConfig": [{"name": "NodeResourcesFit", "args": {"scoringStrategy": strategy}}]}
 
 
-def observe_scores(plane, seed):
+def observe_scores(plane, seed, *, with_profiles=False):
     """Each turn is one pod alone, in the cluster that the earlier turns have left."""
     objects, arrivals = scored_cluster(seed)
     options, turns = PROFILES[seed % len(PROFILES)], []
+    config = {"profile": _profile(options)}
     plane.wipe()
     plane.create([*objects, *(claim for *claims, _ in arrivals for claim in claims)])
-    with plane.scheduler(verbosity=10, profile=_profile(options), gates=gates_for(objects)) as process:
+    if with_profiles:
+        options, config = {}, scoring_configuration(seed, [pod for *_, pod in arrivals], PLUGIN_GPU)
+    with plane.scheduler(verbosity=10, gates=gates_for(objects), **config) as process:
         for *claims, pod in arrivals:
             plane.create([pod])
             if node := Bench(plane, None, process).settle(pod)["spec"].get("nodeName"):
@@ -54,6 +58,7 @@ def observe_scores(plane, seed):
         for pod, plugin, node, score in _SCORE.findall(process.log.read_text()):
             scores[pod][node][plugin] = int(score)
     turns = [turn | {"scores": scores[full_name(turn["pod"])]} for turn in turns]
+    objects += [config] * with_profiles
     return {"seed": seed, "options": options, "objects": objects, "turns": turns}
 
 

@@ -55,12 +55,23 @@ class Bench:
 @contextmanager
 def bench(plane, objects):
     plane.wipe()
+    objects, config = apart_from_configuration(objects)
     plane.create(objects)
+    config["profiles"] = [
+        each | {"plugins": each.get("plugins", {}) | PROFILE["plugins"]} for each in config["profiles"]
+    ]
     with (
         serve_extender() as extender,
-        plane.scheduler(extender=extender.url, profile=PROFILE, gates=gates_for(objects)) as process,
+        plane.scheduler(extender=extender.url, gates=gates_for(objects), **config) as process,
     ):
         yield Bench(plane, extender, process)
+
+
+def apart_from_configuration(objects):
+    """The objects for the API server, and the settings for the scheduler."""
+    given = [o for o in objects if o["kind"] == "KubeSchedulerConfiguration"]
+    default = {"profiles": [{"schedulerName": "default-scheduler"}]}
+    return [o for o in objects if o not in given], dict(given[0] if given else default)
 
 
 def gates_for(objects):

@@ -29,7 +29,11 @@ def _preemption(snapshot: Snapshot, unplaced: Sequence[Pod]) -> Iterator[Caveat]
     lowest = snapshot.derive(_lowest_priority)
     if lowest is not None and (
         mighty := [
-            p for p in unplaced if p.profile.priority > lowest and p.profile.spec.preemption_policy != "Never"
+            p
+            for p in unplaced
+            if p.profile.priority > lowest
+            and p.profile.spec.preemption_policy != "Never"
+            and p.profile.scheduler.preempts
         ]
     ):
         yield (

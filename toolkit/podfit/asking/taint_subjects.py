@@ -17,6 +17,7 @@ from podfit.rules.rule import Elsewhere
 from podfit.workloads.admission import Admission
 from podfit.workloads.family import owners_in
 from podfit.workloads.kinds import workloads_of
+from podfit.workloads.schedulers import Schedulers
 from podfit.workloads.templates import labelled, pod_from
 
 
@@ -47,7 +48,12 @@ def visitors(snapshot: Snapshot) -> list[Visitor]:
     for name, pod in (*((name, pod) for (name, _), pod in pods.items()), *_templates(snapshot)):
         readers = (rule for rule in rules if rule.concerns(pod) and Elsewhere.TAINTS in rule.depends_on(pod))
         reads = tuple((rule, rule.signature(pod)) for rule in readers)
-        key = (pod.profile.spec.tolerations, affinity.signature(pod), reads)
+        key = (
+            pod.profile.spec.tolerations,
+            pod.profile.scheduler.disabled_filters,
+            affinity.signature(pod),
+            reads,
+        )
         found.setdefault(key, Visitor(pod, [])).names.append(name)
     return list(found.values())
 
@@ -59,7 +65,8 @@ def _templates(snapshot: Snapshot) -> Iterator[tuple[str, Pod]]:
         for pod_set in workload.pod_sets(snapshot.store):
             made = pod_from(workload, labelled(pod_set.template, pod_set.labels), workload.metadata.name)
             for source in (admission.admit(made), *[made] * workload.per_node):
-                yield owners.above(workload)[-1], Pod(source.key, "pending", profiles.of(source), source)
+                pod = Pod(source.key, "pending", profiles.of(source), source, owners=owners.above(workload))
+                yield pod.owners[-1], snapshot.derive(Schedulers).configured(pod)
 
 
 def requests(snapshot: Snapshot) -> dict[Alternative, list[str]]:

@@ -1,6 +1,6 @@
 """What the scheduler reads of a pod, worked out once for all the pods that are alike."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,7 +8,9 @@ import msgspec
 
 from podfit.model import api
 from podfit.model.requests import pod_requests, resize_refused
+from podfit.model.scheduler_profile import DEFAULT_PROFILE, SchedulerProfile
 from podfit.model.selectors import Selector, equalities, selector_of
+from podfit.model.taints import Taint, tolerated
 
 
 class PodQuery(NamedTuple):
@@ -32,6 +34,8 @@ class Spread(NamedTuple):
     min_domains: int
     honours_affinity: bool
     honours_taints: bool
+    default_of: str = ""
+    """The scheduler profile that it comes from, if the pod does not have it itself."""
 
 
 class HostPort(NamedTuple):
@@ -55,7 +59,30 @@ class Profile:
     affinity: tuple[AffinityTerm, ...]
     anti_affinity: tuple[AffinityTerm, ...]
     spread: tuple[Spread, ...]
-    """The DoNotSchedule constraints."""
+    """The DoNotSchedule constraints. These and `affinity` are empty where the scheduler does not test them."""
+    scheduler: SchedulerProfile = DEFAULT_PROFILE
+
+    @property
+    def tested_requests(self) -> Mapping[str, int]:
+        """The requests that a node must have room for. The others take room too, once the pod is there."""
+        if not self.scheduler.ignores_resources:
+            return self.requests
+        return {name: amount for name, amount in self.requests.items() if not self.scheduler.ignores(name)}
+
+    def barred_by(self, taints: Iterable[Taint]) -> tuple[Taint, ...]:
+        """Returns those of a node's taints that keep the scheduler from placing the pod there."""
+        return tuple(taint for taint in taints if taint.blocks and not self.overlooks(taint))
+
+    def overlooks(self, taint: Taint) -> bool:
+        """Says whether the pod tolerates a node's taint, or its scheduler does not test it. A cordon has two tests."""
+        off = self.scheduler.disabled_filters
+        if (
+            "TaintToleration" in off
+            and taint.blocks
+            and (taint.origin != "cordon" or "NodeUnschedulable" in off)
+        ):
+            return True
+        return tolerated(self.spec.tolerations, taint)
 
 
 class Profiles:

@@ -62,3 +62,7 @@ def format_bytes(amount: int) -> str:
         if abs(amount) >= scale:
             return f"{amount / scale:.2f}".rstrip("0").rstrip(".") + suffix
     return str(amount)
+
+
+def is_extended(resource: str) -> bool:
+    return "/" in resource and "kubernetes.io/" not in resource

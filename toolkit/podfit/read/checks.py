@@ -11,7 +11,7 @@ from podfit.devices.cel import check_expression
 from podfit.devices.cel_library import version
 from podfit.model import api
 from podfit.model.errors import InputError, suggestion
-from podfit.model.quantity import Quantity, parse_quantity
+from podfit.model.quantity import Quantity, is_extended, parse_quantity
 from podfit.model.taints import NODE_EFFECTS
 from podfit.read.fields import TELLTALES, read_fields
 from podfit.workloads.replicas import check_share
@@ -54,19 +54,15 @@ def _asked(amounts: Mapping[str, Quantity]) -> None:
 
 
 def check_whole(name: str, quantity: Quantity) -> None:
-    if _is_extended(name) and parse_quantity(quantity) % 1:
+    if is_extended(name) and parse_quantity(quantity) % 1:
         raise InputError(
             f"{quantity} is a fraction, and an extended resource comes in whole units.", field=name
         )
 
 
-def _is_extended(name: str) -> bool:
-    return "/" in name and "kubernetes.io/" not in name
-
-
 def _extended(resources: api.Resources) -> None:
     for side, amounts in (("requests", resources.requests), ("limits", resources.limits)):
-        for name in filter(_is_extended, amounts):
+        for name in filter(is_extended, amounts):
             try:
                 check_whole(name, amounts[name])
                 limit = resources.limits.get(name, amounts[name])

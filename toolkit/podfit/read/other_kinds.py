@@ -18,7 +18,6 @@ _PODLESS_GROUPS = (
 """The kinds of these API groups speak of containers and requests to size nodes or to judge pods, and make none."""
 _UNMODELLED_KINDS = {
     "CSIStorageCapacity": "podfit does not model storage capacity, so it assumes room for every new volume.",
-    "KubeSchedulerConfiguration": "podfit does not read it, and applies the default profile.",
     "Kustomization": "podfit does not run Kustomize, so no patch is applied. Give it the output of "
     "`kubectl kustomize`.",
 }

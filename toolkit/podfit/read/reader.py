@@ -4,14 +4,16 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
 from podfit.model import api
+from podfit.model.api.scheduler import KubeSchedulerConfiguration
 from podfit.model.errors import InputError
 from podfit.model.store import Origin, Store
 from podfit.read import kinds, limits
+from podfit.read import scheduler_configuration as schedulers
 from podfit.read.json_text import Head, head_of, json_documents, looks_like_json
 from podfit.read.kinds import TypeMeta
 from podfit.read.merge import applied
@@ -203,6 +205,7 @@ class Reader:
         try:
             kind = kinds.kind_named(*own)
             if kind is None:
+                self._add_scheduler_configurations(data, own)
                 self._other_kinds.add(data, own, _name_in(data, None))
             elif indented or not self._add_quickly(kind, data, own, own):
                 self._add_carefully(kind, data, own)
@@ -212,6 +215,16 @@ class Reader:
             if error.field and own.api_version == V1BETA1:
                 error.field = error.field.replace(".exactly", "")
             raise
+
+    def _add_scheduler_configurations(self, data: Mapping[str, Any], own: TypeMeta) -> None:
+        for path, document in schedulers.configurations_in(data, own, _name_in(data, None)):
+            try:
+                trimmed = schedulers.without_foreign_arguments(document)
+                self._add_carefully(schedulers.KIND, trimmed, TypeMeta(schedulers.KIND.__name__))
+                schedulers.check_configuration(cast("KubeSchedulerConfiguration", self.objects[-1]))
+            except InputError as error:
+                error.field = ": ".join(filter(None, (path, error.field)))
+                raise
 
     def _add_kindless(self, data: Mapping[str, Any], own: TypeMeta, place: str) -> None:
         if not {"metadata", "spec", "Kind"} & data.keys():

@@ -26,6 +26,7 @@ from podfit.rules.pod_groups import PodGroups
 from podfit.rules.pod_topology_spread import PodTopologySpread
 from podfit.rules.removal import Removal
 from podfit.rules.rule import Elsewhere, Obstacle, Rule, Unit
+from podfit.rules.scheduler_caveats import filter_caveats
 from podfit.rules.smt import Bool
 from podfit.rules.state import State, Step
 from podfit.rules.taint_toleration import TaintToleration
@@ -77,7 +78,13 @@ class Filters:
             nominated = (
                 pod.state == "pending" and pod.nominated in self.snapshot.node_by_name and pod.nominated
             )
-            signature = (pod.profile.priority, nominated, *(rule.signature(pod) for rule in self.rules))
+            scheduler = pod.profile.scheduler.name
+            signature = (
+                pod.profile.priority,
+                nominated,
+                scheduler,
+                *(rule.signature(pod) for rule in self.rules),
+            )
             self._class_of[key] = self._classes.setdefault(signature, len(self._classes))
         return self._class_of[key]
 
@@ -263,7 +270,7 @@ class Filters:
         found = (
             c for rule in self.rules for c in rule.caveats([p for p in samples if rule in self.concerning(p)])
         )
-        return list(dict.fromkeys(found))
+        return list(dict.fromkeys([*found, *filter_caveats(self.snapshot, samples)]))
 
 
 def nominees_ahead(pod: Pod, node: Node, state: State) -> list[Pod]:

@@ -144,7 +144,7 @@ class PodAntiAffinity(Rule):
         return any(pod.nominated and pod.profile.anti_affinity for pod in self.snapshot.pending)
 
     def watches(self, pod: Pod) -> Sequence[Measure]:
-        return ()
+        return self.order_among_profiles
 
     def relaxed(self, pod: Pod, changes: Elsewhere) -> Profile:
         terms = pod.profile.anti_affinity
@@ -155,7 +155,7 @@ class PodAntiAffinity(Rule):
 
     def after_removal(self, removal: Removal) -> Iterable[smt.Bool]:
         totals = cache(removal.totals)
-        for pod_class, pod in enumerate(removal.pods):
+        for pod_class, pod in enumerate(() if self.order_among_profiles else removal.pods):
             for _, _, rivals, topology in self._against(pod):
                 if not topology.is_per_node:
                     for members, total in zip(topology.members, totals(rivals, topology), strict=True):
@@ -194,7 +194,7 @@ class PodAntiAffinity(Rule):
         for pod_class, pod in enumerate(batch.pods):
             for term, _, measure, _ in self._against(pod):
                 if measure not in weights:
-                    weights[measure] = batch.weights(measure)
+                    weights[measure] = self.demand(batch, measure)
                 if weights[measure]:
                     rivals[term.topology_key][pod_class].update(weights[measure])
         for key, graph in rivals.items():
@@ -211,6 +211,8 @@ class PodAntiAffinity(Rule):
 
     def _against(self, pod: Pod) -> list[_Repulsion]:
         profile = pod.profile
+        if self.skips(profile):
+            return []
         if profile not in self._by_profile:
             key = self.signature(pod)
             if key not in self._repulsions:

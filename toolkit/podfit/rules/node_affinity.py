@@ -1,4 +1,4 @@
-"""NodeAffinity: `nodeSelector` and required node affinity."""
+"""NodeAffinity: `nodeSelector`, required node affinity, and the affinity that a scheduler profile adds."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
@@ -7,7 +7,14 @@ import numpy as np
 from podfit.model import api
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.profile import Profile
-from podfit.model.selectors import format_node_selector, format_selector, selects, selects_node, term_selects
+from podfit.model.selectors import (
+    Selector,
+    format_node_selector,
+    format_selector,
+    selects,
+    selects_node,
+    term_selects,
+)
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import listed, verb
 from podfit.rules.census import Census, Mask
@@ -29,20 +36,24 @@ class NodeAffinity(StaticRule):
         self._masks: dict[Hashable, Mask] = {}
 
     def concerns(self, pod: Pod) -> bool:
-        return bool(pod.profile.node_selector) or _required(pod.profile) is not None
+        return any(_tested(pod.profile))
 
     def signature(self, pod: Pod) -> Hashable:
-        return pod.profile.node_selector, _required(pod.profile)
+        profile = pod.profile
+        added = profile.scheduler.required_nodes and profile.scheduler.name
+        return profile.node_selector, _required(profile), added, _tested(profile)
 
     def obstacles(self, pod: Pod, node: Node, state: State) -> Iterator[Obstacle]:
-        selector, required = pod.profile.node_selector, _required(pod.profile)
+        selector, required, added = _tested(pod.profile)
         if not selects(selector, node.labels):
             cause = f"the node selector `{format_selector(selector)}` does not match"
             yield Obstacle(self.name, cause, _labels_read(node, selector), lasting=True)
-        if required and not selects_node(required, node.name, node.labels):
-            cause = f"the node affinity `{format_node_selector(required)}` does not match"
-            read = [r for term in required.node_selector_terms for r in term.match_expressions]
-            yield Obstacle(self.name, cause, _labels_read(node, read), lasting=True)
+        for affinity in (required, added):
+            if affinity and not selects_node(affinity, node.name, node.labels):
+                whose = f", which the profile `{pod.profile.scheduler.name}` adds," * (affinity is added)
+                cause = f"the node affinity `{format_node_selector(affinity)}`{whose} does not match"
+                read = [r for term in affinity.node_selector_terms for r in term.match_expressions]
+                yield Obstacle(self.name, cause, _labels_read(node, read), lasting=True)
 
     def formula(self, turn: Turn, node: Node) -> bool:
         return bool(self.matching(turn.pod)[node.index])
@@ -51,17 +62,22 @@ class NodeAffinity(StaticRule):
         return self.matching(pod)
 
     def matching(self, pod: Pod) -> Mask:
-        key = self.signature(pod)
-        if key not in self._masks:
-            self._masks[key] = selected_nodes(self.census, _as_affinity(pod.profile)) & selected_nodes(
-                self.census, _required(pod.profile)
-            )
+        return self._matching(*_tested(pod.profile))
+
+    def matching_own(self, pod: Pod) -> Mask:
+        """Returns the nodes that the pod's own spec selects, which is all that a spread constraint honours."""
+        return self._matching(pod.profile.node_selector, _required(pod.profile))
+
+    def _matching(self, selector: Selector, *affinities: api.NodeSelector | None) -> Mask:
+        if (key := (selector, *affinities)) not in self._masks:
+            masks = [selected_nodes(self.census, each) for each in (_as_affinity(selector), *affinities)]
+            self._masks[key] = np.asarray(np.all(masks, axis=0))
         return self._masks[key]
 
     def caveats(self, pods: Sequence[Pod]) -> Iterable[Caveat]:
         for pod in pods:
             for what, selector in (
-                ("selector", _as_affinity(pod.profile)),
+                ("selector", _as_affinity(pod.profile.node_selector)),
                 ("affinity", _required(pod.profile)),
             ):
                 if stale := stale_names(self.census, selector):
@@ -109,8 +125,23 @@ def stale_names(census: Census, selector: api.NodeSelector | None) -> str:
     return not_nodes(missing_nodes(census, selector))
 
 
-def _as_affinity(profile: Profile) -> api.NodeSelector | None:
-    return api.NodeSelector((api.NodeSelectorTerm(profile.node_selector),)) if profile.node_selector else None
+def _as_affinity(selector: Selector) -> api.NodeSelector | None:
+    return api.NodeSelector((api.NodeSelectorTerm(selector),)) if selector else None
+
+
+def _tested(profile: Profile) -> tuple[Selector, api.NodeSelector | None, api.NodeSelector | None]:
+    """Returns the node selector, the required affinity and the added affinity, as far as the scheduler tests them."""
+    scheduler, required = profile.scheduler, _required(profile)
+    if NodeAffinity.name not in scheduler.disabled_filters:
+        return profile.node_selector, required, scheduler.required_nodes
+    if not required or NodeAffinity.name not in scheduler.running_at(scheduler.source.plugins.pre_filter):
+        return (), None, None
+    # PreFilter alone still keeps a pod to the nodes that it names, as a DaemonSet's pod does.
+    names = [
+        tuple(f for f in term.match_fields if f.operator == "In") for term in required.node_selector_terms
+    ]
+    terms = tuple(api.NodeSelectorTerm(match_fields=each) for each in names)
+    return (), api.NodeSelector(terms) if all(names) else None, None
 
 
 def _required(profile: Profile) -> api.NodeSelector | None:

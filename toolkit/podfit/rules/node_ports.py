@@ -1,7 +1,7 @@
 """NodePorts: host ports."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class NodePorts(LocalRule):
         self._measures: dict[HostPort, Measure] = {}
 
     def concerns(self, pod: Pod) -> bool:
-        return bool(pod.profile.host_ports)
+        return bool(pod.profile.host_ports) and not self.skips(pod.profile)
 
     def signature(self, pod: Pod) -> Hashable:
         return pod.profile.host_ports
@@ -59,14 +59,17 @@ class NodePorts(LocalRule):
     def limits(self, batch: Batch) -> Iterable[Limit]:
         askers: dict[HostPort, list[int]] = defaultdict(list)
         for pod_class, pod in enumerate(batch.pods):
-            for port in pod.profile.host_ports:
+            for port in pod.profile.host_ports if self.concerns(pod) else ():
                 askers[port].append(pod_class)
         rivals: dict[int, set[int]] = defaultdict(set)
         for port, classes in askers.items():
-            users = batch.weights(self._users(port))
+            users = self.demand(batch, self._users(port))
             for pod_class in classes:
                 rivals[pod_class].update(users)
         return exclusion_limits("host ports", rivals, self.census.each_node, batch)
+
+    def watches(self, pod: Pod) -> Sequence[Measure]:
+        return self.order_among_profiles
 
     def node_symmetry(self, batch: Batch) -> Iterable[Column]:
         return ()

@@ -1,12 +1,13 @@
 """NodeResourcesFit: cpu, memory, pod slots and every other resource that a node reports."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 
 from podfit.devices.needs import Catalog
 from podfit.model.errors import InputError
+from podfit.model.profile import Profile
 from podfit.model.quantity import CEILING, format_amount
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import listed
@@ -29,15 +30,17 @@ _MOST_PODS = 2**21
 class NodeResourcesFit(LocalRule):
     name = "NodeResourcesFit"
     ignores_names = True
-    limits_suffice = True
 
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
         self._catalog = snapshot.derive(Catalog)
         self._measures: dict[str, Measure] = {}
+        ignoring = [profile for profile in self.census.profiles if profile.scheduler.ignores_resources]
+        self._ignored = {r for profile in ignoring for r in profile.requests if profile.scheduler.ignores(r)}
+        self.limits_suffice = not (self._ignored and any(map(self._meets_ignorers, self.census.profiles)))
 
     def concerns(self, pod: Pod) -> bool:
-        return True
+        return not self.skips(pod.profile)
 
     def signature(self, pod: Pod) -> Hashable:
         return tuple(pod.profile.requests.items())
@@ -74,19 +77,28 @@ class NodeResourcesFit(LocalRule):
         )
 
     def limits(self, batch: Batch) -> Iterable[Limit]:
-        for resource in sorted({resource for pod in batch.pods for resource in pod.profile.requests}):
+        for resource in sorted({resource for pod in batch.pods for resource in pod.profile.tested_requests}):
             nodes = [node for node in self.snapshot.nodes if not self._catalog.backs(resource, node)]
             indexes = np.array([node.index for node in nodes], dtype=np.int64)
             whole = np.array([node.allocatable.get(resource, 0) for node in nodes], dtype=np.int64)
             used = batch.start.tally(self.measure(resource), self.census.each_node).counts[indexes]
             room = np.clip(whole - used, 0, CEILING - 1)
-            yield Limit(resource, batch.weights(self.measure(resource)), indexes, room, is_resource=True)
+            weights = batch.weights(self.measure(resource)).items()
+            demand = {k: n for k, n in weights if not batch.classes[k][0].profile.scheduler.ignores(resource)}
+            yield Limit(resource, demand, indexes, room, is_resource=True)
+
+    def watches(self, pod: Pod) -> Sequence[Measure]:
+        return [self.census.every_pod] if self._meets_ignorers(pod.profile) else ()
+
+    def _meets_ignorers(self, profile: Profile) -> bool:
+        """Says whether the pod needs room for a resource that others take without a test."""
+        return not self._ignored.isdisjoint(profile.tested_requests)
 
     def node_signatures(self, batch: Batch) -> Iterable[Column]:
         yield [frozenset(node.allocatable.items()) for node in self.snapshot.nodes]
 
     def needs(self, pod: Pod) -> str:
-        requests = pod.profile.requests
+        requests = pod.profile.tested_requests
         return listed((f"{format_amount(r, n)} {r}" for r, n in requests.items() if r != "pods"), most=6)
 
     def measure(self, resource: str) -> Measure:
@@ -100,8 +112,10 @@ class NodeResourcesFit(LocalRule):
     def _asked(self, pod: Pod, node: Node) -> Iterable[tuple[str, int]]:
         """Returns the pod's requests, less those that this node serves with devices, which DynamicResources tests."""
         if not self._catalog.class_of_resource:
-            return pod.profile.requests.items()
-        return [item for item in pod.profile.requests.items() if not self._catalog.backs(item[0], node)]
+            return pod.profile.tested_requests.items()
+        return [
+            item for item in pod.profile.tested_requests.items() if not self._catalog.backs(item[0], node)
+        ]
 
     def _free(self, resource: str, node: Node, state: State) -> int:
         used = state.tally(self.measure(resource), self.census.each_node).at(node.index)

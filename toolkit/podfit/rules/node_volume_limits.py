@@ -45,7 +45,7 @@ class NodeVolumeLimits(LocalRule):
         self._of_pod: dict[tuple[str, ...], list[_Driver]] = {}
 
     def concerns(self, pod: Pod) -> bool:
-        return bool(self._of(pod))
+        return bool(self._of(pod)) and not self.skips(pod.profile)
 
     def signature(self, pod: Pod) -> Hashable:
         return tuple(
@@ -92,12 +92,12 @@ class NodeVolumeLimits(LocalRule):
             for users in driver.shared:
                 attached += batch.start.tally(users, self.census.each_node).counts > 0
             room = np.maximum(np.array(list(driver.most.values())) - attached[nodes], 0)
-            yield Limit(driver.private.name, batch.weights(driver.private), nodes, room)
+            yield Limit(driver.private.name, self.demand(batch, driver.private), nodes, room)
 
     def watches(self, pod: Pod) -> Sequence[Measure]:
         """Whoever attaches a shared volume first is the one that must pass the limit."""
         sharing = [driver for driver in self._of(pod) if any(users.weigh(pod) for users in driver.shared)]
-        return [measure for driver in sharing for measure in (driver.private, *driver.shared)]
+        return self.order_among_profiles or [m for each in sharing for m in (each.private, *each.shared)]
 
     def node_symmetry(self, batch: Batch) -> Iterable[Column]:
         return super().node_symmetry(batch) if any(map(self.watches, batch.pods)) else ()

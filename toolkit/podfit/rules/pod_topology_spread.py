@@ -43,6 +43,14 @@ class _Bound(NamedTuple):
     topology: Topology
     own: int
     """1 where the pod matches its own selector."""
+    may_stray: bool
+    """Whether the pod's scheduler skips a test that the constraint honours, so it may go where it does not count."""
+
+    def domain_of(self, node: Node) -> int:
+        """Returns the domain whose count decides on this node, or -1 if there is none."""
+        if self.may_stray:
+            return self.topology.numbers.get(node.labels.get(self.spread.topology_key), -1)
+        return self.topology.domain_of[node.index]
 
     @property
     def has_enough_domains(self) -> bool:
@@ -74,13 +82,16 @@ class PodTopologySpread(Rule):
     def obstacles(self, pod: Pod, node: Node, state: State) -> Iterator[Obstacle]:
         for bound in self._bound(pod, state.lifted):
             key, topology = bound.spread.topology_key, bound.topology
+            profile = bound.spread.default_of and f"the profile `{bound.spread.default_of}`"
             if key not in node.labels:
+                spreads = f"{profile} spreads it" if profile else "it spreads"
                 yield Obstacle(
-                    self.name, f"the label `{key}`, which it spreads over, is missing", lasting=True
+                    self.name, f"the label `{key}`, which {spreads} over, is missing", lasting=True
                 )
                 continue
             tally, floor = state.tally(bound.peers, topology), bound.floor(state)
-            count = tally.at(node.index) + bound.own
+            domain = bound.domain_of(node)
+            count = (tally.counts.item(domain) if domain >= 0 else 0) + bound.own
             if count - floor <= bound.spread.max_skew:
                 continue
             if bound.has_enough_domains:
@@ -88,16 +99,18 @@ class PodTopologySpread(Rule):
             else:
                 domains = counted(len(topology.names), "domain")
                 against = f"0, as minDomains is {bound.spread.min_domains} and the cluster has {domains}"
-            cause = f"its spread over `{key}` would exceed a skew of {bound.spread.max_skew}"
+            whose = profile and f", a default of {profile},"
+            cause = f"its spread over `{key}`{whose} would exceed a skew of {bound.spread.max_skew}"
             detail = f"that makes {count} of {describe(bound.spread.pods)} {place_name(key, node)} against {against}"
             yield Obstacle(self.name, cause, detail, count - floor)
 
     def formula(self, turn: Turn, node: Node) -> smt.Bool:
         conditions = []
         for bound in self._bound(turn.pod, turn.batch.start.lifted):
-            domain = bound.topology.domain_of[node.index]
-            if domain < 0:
+            if not self._open_to(bound).covers[node.index]:
                 return False
+            if (domain := bound.domain_of(node)) < 0:
+                continue
             counts, floor = turn.once(bound, partial(self._skew_terms, turn, bound))
             conditions.append(
                 smt.at_most(counts[domain], smt.total([floor, bound.spread.max_skew - bound.own]))
@@ -128,7 +141,7 @@ class PodTopologySpread(Rule):
         """The floor only rises, so the pods with this very constraint are within the skew of its final value."""
         conditions = []
         for bound in self._bound(last.pod, last.batch.start.lifted):
-            if not self._switches(bound, last.batch):
+            if not (bound.may_stray or self._switches(bound, last.batch)):
                 _, floor = last.once(bound, partial(self._skew_terms, last, bound))
                 same_spread = self._with_same_spread(bound, last.batch.start.lifted)
                 count = last.count(same_spread, bound.topology, bound.topology.domain_of[node.index])
@@ -136,15 +149,22 @@ class PodTopologySpread(Rule):
         return smt.all_of(conditions)
 
     def candidates(self, pod: Pod, batch: Batch) -> Mask:
-        return np.asarray(np.all([b.topology.covers for b in self._bound(pod, batch.start.lifted)], axis=0))
+        return np.asarray(
+            np.all([self._open_to(b).covers for b in self._bound(pod, batch.start.lifted)], axis=0)
+        )
 
     def open_now(self, pod: Pod, state: State) -> Mask:
         mask = np.ones(len(self.snapshot.nodes), dtype=np.bool_)
         for bound in self._bound(pod, state.lifted):
             highest = bound.floor(state) + bound.spread.max_skew - bound.own
-            mask &= bound.topology.to_nodes(
-                state.tally(bound.peers, bound.topology).counts <= highest, outside=False
+            is_open, domains = (
+                state.tally(bound.peers, bound.topology).counts <= highest,
+                self._open_to(bound),
             )
+            if bound.may_stray:
+                numbers = [bound.topology.numbers.get(name, -1) for name in domains.names]
+                is_open = np.append(is_open, True)[numbers]
+            mask &= domains.to_nodes(is_open, outside=False)
         return mask
 
     def limits(self, batch: Batch) -> Iterable[Limit]:
@@ -174,7 +194,7 @@ class PodTopologySpread(Rule):
         classes_of: dict[_Bound, list[int]] = defaultdict(list)
         for pod_class, pod in enumerate(batch.pods):
             for bound in self._bound(pod, batch.start.lifted):
-                if bound.topology.names and not self._switches(bound, batch):
+                if bound.topology.names and not (bound.may_stray or self._switches(bound, batch)):
                     classes_of[bound].append(pod_class)
         return classes_of
 
@@ -211,8 +231,9 @@ class PodTopologySpread(Rule):
         classes_of: dict[_Bound, list[int]] = defaultdict(list)
         for pod_class, pod in enumerate(removal.pods):
             for bound in dict.fromkeys(self._bound(pod, frozenset())):
-                classes_of[bound._replace(own=0)].append(pod_class)
-        for (spread, peers, topology, _), classes in classes_of.items():
+                if not bound.may_stray:
+                    classes_of[bound._replace(own=0)].append(pod_class)
+        for (spread, peers, topology, *_), classes in classes_of.items():
             floor = removal.script.integer("floor of a spread")
             exists = [smt.any_of(smt.at_most(removal.removed[n], 0) for n in m) for m in topology.members]
             for is_domain, total in zip(exists, removal.totals(peers, topology), strict=True):
@@ -232,11 +253,18 @@ class PodTopologySpread(Rule):
 
     def node_signatures(self, batch: Batch) -> Iterable[Column]:
         bounds = (bound for pod in batch.pods for bound in self._bound(pod, batch.start.lifted))
-        return [topology.symmetry() for topology in {bound.topology for bound in bounds}]
+        return [
+            topology.symmetry()
+            for topology in {t for bound in bounds for t in (bound.topology, self._open_to(bound))}
+        ]
 
     def node_symmetry(self, batch: Batch) -> Iterable[Column]:
         for bound in {bound for pod in batch.pods for bound in self._bound(pod, batch.start.lifted)}:
             yield bound.topology.symmetry(batch.start.tally(bound.peers, bound.topology).counts)
+            yield from [self._open_to(bound).domain_of] * bound.may_stray
+
+    def _open_to(self, bound: _Bound) -> Topology:
+        return self.census.topology(bound.spread.topology_key) if bound.may_stray else bound.topology
 
     def peers(self, query: PodQuery) -> Measure:
         """Terminating pods do not count. Under an empty selector, only nominated pods do."""
@@ -271,7 +299,13 @@ class PodTopologySpread(Rule):
         key = (pod.profile, lifted)
         if key not in self._bounds:
             self._bounds[key] = [
-                _Bound(spread, peers, self.domains(pod, spread, lifted), peers.weigh_nominee(pod))
+                _Bound(
+                    spread,
+                    peers,
+                    self.domains(pod, spread, lifted),
+                    peers.weigh_nominee(pod),
+                    _may_stray(pod, spread),
+                )
                 for spread in pod.profile.spread
                 for peers in [self.peers(spread.pods)]
             ]
@@ -289,7 +323,7 @@ class PodTopologySpread(Rule):
         if key not in self._topologies:
             eligible = np.all([self.census.topology(other).covers for other in keys], axis=0)
             if spread.honours_affinity:
-                eligible = eligible & self._affinity.matching(pod)
+                eligible = eligible & self._affinity.matching_own(pod)
             self._topologies[key] = Topology(
                 node.labels[spread.topology_key]
                 if counts and (not spread.honours_taints or lifted.issuperset(honoured_taints(pod, node)))
@@ -297,6 +331,13 @@ class PodTopologySpread(Rule):
                 for node, counts in zip(self.snapshot.nodes, eligible.tolist(), strict=True)
             )
         return self._topologies[key]
+
+
+def _may_stray(pod: Pod, spread: Spread) -> bool:
+    off = pod.profile.scheduler.disabled_filters
+    return (spread.honours_affinity and "NodeAffinity" in off) or (
+        spread.honours_taints and "TaintToleration" in off
+    )
 
 
 def _depends_on(spread: Spread) -> Elsewhere:

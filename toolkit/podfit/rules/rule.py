@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Flag, auto
+from functools import cached_property
 from typing import ClassVar, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -160,7 +161,7 @@ class Rule(ABC):
 
     name: ClassVar[str]
     """Upstream's name for the plugin."""
-    limits_suffice: ClassVar[bool] = False
+    limits_suffice: bool = False
     """Whether `candidates` and `limits` say all that `formula` does, nominations aside."""
     masks_suffice: ClassVar[bool] = False
     """Whether `eligible` and `open_now` say all that `obstacles` does, nominations aside."""
@@ -195,6 +196,21 @@ class Rule(ABC):
 
     def passes(self, pod: Pod, node: Node, state: State) -> bool:
         return next(self.obstacles(pod, node, state), None) is None
+
+    # A scheduler profile can turn a filter off. Its pods are then not tested, and still count against others.
+
+    def skips(self, profile: Profile) -> bool:
+        return self.name in profile.scheduler.disabled_filters
+
+    @cached_property
+    def order_among_profiles(self) -> Sequence[Measure]:
+        """What a tested pod watches where others are not tested: it may fit before those, and not after them."""
+        return [self.census.every_pod] if any(map(self.skips, self.census.profiles)) else ()
+
+    def demand(self, batch: Batch, measure: Measure) -> dict[int, int]:
+        """Returns the weights of the classes that are tested. The others can come last and exceed any limit."""
+        weights = batch.weights(measure).items()
+        return {index: n for index, n in weights if not self.skips(batch.classes[index][0].profile)}
 
     # What the rule reads beyond one node, and its relaxation.
 

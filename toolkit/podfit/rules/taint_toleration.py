@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
 
 from podfit.model.snapshot import Node, Pod
-from podfit.model.taints import barring, tolerated
+from podfit.model.taints import tolerated
 from podfit.rules import smt
 from podfit.rules.census import Ints, Mask, Topology
 from podfit.rules.rule import Batch, Column, Obstacle, StaticRule, Turn
@@ -22,7 +22,7 @@ class TaintToleration(StaticRule):
         return pod.profile.spec.tolerations
 
     def obstacles(self, pod: Pod, node: Node, state: State) -> Iterator[Obstacle]:
-        for taint in barring(node.taints, pod.profile.spec.tolerations):
+        for taint in pod.profile.barred_by(node.taints):
             if taint in state.lifted:
                 continue
             if taint.origin == "cordon":
@@ -31,12 +31,10 @@ class TaintToleration(StaticRule):
                 yield Obstacle(self.name, f"the taint `{taint.spelling}` is not tolerated", taints=(taint,))
 
     def formula(self, turn: Turn, node: Node) -> smt.Bool:
-        return smt.all_of(map(turn.lifted, barring(node.taints, turn.pod.profile.spec.tolerations)))
+        return smt.all_of(map(turn.lifted, turn.pod.profile.barred_by(node.taints)))
 
     def eligible(self, pod: Pod, state: State) -> Mask:
-        mask = self.census.once_per_class(
-            self._classes, lambda n: not barring(n.taints, pod.profile.spec.tolerations)
-        )
+        mask = self.census.once_per_class(self._classes, lambda n: not pod.profile.barred_by(n.taints))
         for taint in state.lifted:
             if taint.origin in ("node", "cordon") and (node := self.snapshot.node_by_name.get(taint.target)):
                 mask[node.index] = self.passes(pod, node, state)
@@ -48,7 +46,7 @@ class TaintToleration(StaticRule):
         ]
 
     def has_preference(self, pod: Pod) -> bool:
-        return self._any_discouraging
+        return self._any_discouraging and self.name in pod.profile.scheduler.weights
 
     def preference_costs(self, pod: Pod, batch: Batch) -> Ints:
         return self.discouraged(pod).astype(int)

@@ -1,6 +1,6 @@
 """VolumeRestrictions: a ReadWriteOncePod claim has one user in the whole cluster."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -20,14 +20,14 @@ from podfit.rules.state import State
 class VolumeRestrictions(ClaimRule):
     name = "VolumeRestrictions"
     ignores_names = True
-    limits_suffice = True
 
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
         self._measures: dict[str, Measure] = {}
+        self.limits_suffice = not self.order_among_profiles
 
     def concerns(self, pod: Pod) -> bool:
-        return bool(self._contested(pod))
+        return bool(self._contested(pod)) and not self.skips(pod.profile)
 
     def signature(self, pod: Pod) -> Hashable:
         return self._contested(pod)
@@ -47,7 +47,10 @@ class VolumeRestrictions(ClaimRule):
         for key in sorted({key for pod in batch.pods for key in self._contested(pod)}):
             users = self._users(key)
             room = int(not batch.start.tally(users, self.census.everywhere).counts.any())
-            yield Limit(users.name, batch.weights(users), np.arange(len(self.snapshot.nodes)), room)
+            yield Limit(users.name, self.demand(batch, users), np.arange(len(self.snapshot.nodes)), room)
+
+    def watches(self, pod: Pod) -> Sequence[Measure]:
+        return self.order_among_profiles
 
     def _contested(self, pod: Pod) -> tuple[str, ...]:
         return tuple(

@@ -82,7 +82,7 @@ class Cycle:
         if pod.profile.spec.preemption_policy == "Never" or self._filters.error(pod):
             return None
         found = None
-        if self._options.preemption and may_preempt:
+        if self._options.preemption and may_preempt and pod.profile.scheduler.preempts:
             node = self.snapshot.node_by_name.get(self.nominations.get(pod.name, ""))
             if node and (awaited := self._preemptor.awaited(pod, node)):
                 self.leaving |= {victim.name: victim for victim in awaited}
@@ -113,7 +113,8 @@ class Cycle:
         table = np.empty((1 + len(self._scorers), len(feasible.nodes)), dtype=np.int64)
         table[0] = feasible.nodes
         for row, scorer in enumerate(self._scorers, 1):
-            table[row] = scorer.weight * scorer.scores(pod, feasible, self.state)
+            weight = pod.profile.scheduler.weights.get(scorer.name, 0)
+            table[row] = weight and weight * scorer.scores(pod, feasible, self.state)
         totals = table[1:].sum(axis=0)
         best = np.flatnonzero(totals == totals.max())
         winner = best[self._random.randrange(len(best))]

@@ -43,7 +43,7 @@ class NodeFilter:
         for rule in rules:
             if isinstance(rule, NodeResourcesFit):
                 # The scores need these sums anyway.
-                for resource in pod.profile.requests:
+                for resource in pod.profile.tested_requests:
                     mask &= self._capacity.has_room(pod, resource, self._capacity.used(resource, state))
             elif not (rule.masks_suffice or rule.allocates):
                 others.append(rule)

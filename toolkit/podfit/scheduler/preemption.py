@@ -24,7 +24,7 @@ from podfit.scheduler.scoring.capacity import Capacity
 from podfit.workloads.budgets import Budget, budgets
 
 MIN_CANDIDATE_NODES = 100
-"""The search stops at this many candidates, or at a tenth of the nodes that it could try if that is more."""
+"""Among no more nodes than this, the default profile compares every candidate."""
 
 
 class Victim(NamedTuple):
@@ -68,10 +68,9 @@ class Preemptor:
         potential = np.flatnonzero(among & self._potential_nodes(pod)).tolist()
         if not potential:
             return None
-        start, enough = (
-            self._random.randrange(len(potential)),
-            max(int(among.sum()) // 10, MIN_CANDIDATE_NODES),
-        )
+        start, args = self._random.randrange(len(potential)), pod.profile.scheduler.args("DefaultPreemption")
+        share = int(among.sum()) * args.min_candidate_nodes_percentage // 100
+        enough = max(share, args.min_candidate_nodes_absolute)
         found: list[Preemption] = []
         for index in potential[start:] + potential[:start]:
             tick()
@@ -108,8 +107,8 @@ class Preemptor:
         each_node, priority = self._snapshot.derive(Census).each_node, pod.profile.priority
         kept = {r: self._state.tally(self._kept(r, priority), each_node).counts for r in pod.profile.requests}
         mask = np.asarray(kept["pods"] < self._capacity.used("pods", self._state))
-        for resource, used in kept.items():
-            mask &= self._capacity.has_room(pod, resource, used)
+        for resource in pod.profile.tested_requests:
+            mask &= self._capacity.has_room(pod, resource, kept[resource])
         return mask
 
     def _measure_kept(self, resource: str, priority: int) -> Measure:

@@ -10,6 +10,7 @@ from podfit.model.taints import node_taints
 from podfit.workloads.admission import ADMISSION_KINDS
 from podfit.workloads.caveats.input import gaps_in
 from podfit.workloads.pod_states import Memo, PodResolver
+from podfit.workloads.schedulers import configured_pods
 
 
 def resolve(store: Store, previous: Snapshot | None = None) -> Snapshot:
@@ -21,6 +22,7 @@ def resolve(store: Store, previous: Snapshot | None = None) -> Snapshot:
     same_policies = previous and all(previous.store.of(kind) is store.of(kind) for kind in ADMISSION_KINDS)
     found = PodResolver(store, nodes, previous.derive(_memo) if previous and same_policies else Memo())
     snapshot = Snapshot(store, nodes, found.pods, found.devices.claims, found.volumes.claims)
+    snapshot = dataclasses.replace(snapshot, pods=configured_pods(snapshot))
     snapshot = dataclasses.replace(snapshot, gaps=(*store.gaps, *found.gaps, *gaps_in(snapshot)))
     vars(snapshot.derive(_memo)).update(vars(found.memo))
     return snapshot

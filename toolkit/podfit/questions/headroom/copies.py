@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from podfit.model.clock import OutOfTimeError, tick
+from podfit.model.errors import InputError
 from podfit.model.snapshot import Pod
 from podfit.rules.census import Ints, Mask, Topology
 from podfit.rules.state import State
@@ -162,6 +163,11 @@ class Copies:
 
 def on_empty_nodes(start: State, pod: Pod) -> int:
     """Returns an upper bound on the pod's copies that needs no search."""
+    if not pod.profile.tested_requests:
+        raise InputError(
+            f"The profile {pod.profile.scheduler.name} turns off NodeResourcesFit, so no node is ever full for "
+            f"{pod.workload or pod.name}, and its headroom has no meaning."
+        )
     sizes = [(name, n) for name, n in pod.profile.requests.items() if n and name in ("pods", "cpu", "memory")]
     nodes = start.snapshot.nodes
     return sum(min(node.allocatable.get(name, 0) // n for name, n in sizes) for node in nodes)

@@ -9,7 +9,7 @@ import numpy as np
 from podfit.model import api
 from podfit.model.clock import tick
 from podfit.model.snapshot import Node, Pod, Snapshot
-from podfit.model.taints import NODE_EFFECTS, Taint, tolerated
+from podfit.model.taints import NODE_EFFECTS, Taint
 from podfit.questions.races.terms import Prebind, Situation
 from podfit.rules.census import Ints, Mask, Topology
 from podfit.rules.filters import Filters
@@ -77,9 +77,8 @@ class Feasibility:
             pods = [pod for pod in members if pod in self._asked and not pod.is_daemon]
             if not pods or not (self._fits[pod_class] & candidates).any():
                 continue
-            tolerations = pods[0].profile.spec.tolerations
             effects = frozenset(
-                e for e in NODE_EFFECTS if tolerated(tolerations, Taint("node", "", key, value, e))
+                e for e in NODE_EFFECTS if pods[0].profile.overlooks(Taint("node", "", key, value, e))
             )
             own = np.zeros_like(candidates)
             own[[self._viable[pods[0]].index] if pods[0] in self._viable else []] = True

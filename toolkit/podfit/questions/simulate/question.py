@@ -108,7 +108,7 @@ def simulate(
     cluster: Cluster,
     *,
     pods: PodChoice | None = None,
-    strategy: Strategy = "least-allocated",
+    strategy: Strategy | None = None,
     resources: Mapping[str, int] | None = None,
     release: str | None = None,
     preemption: bool = True,
@@ -119,8 +119,9 @@ def simulate(
 ) -> Simulation:
     """Run kube-scheduler's own cycle over the pending pods: queue, filters, scores and preemption.
 
-    `strategy` is "least-allocated" or "most-allocated", over `resources` and their weights (cpu and memory,
-    1 each). `release`, such as "1.34", scores as that release does. `seed` breaks ties. The pods in `order`
+    `strategy` is "least-allocated" or "most-allocated", over `resources` and their weights. Without them, each
+    pod's scheduler profile decides, and the default is least-allocated over cpu and memory.
+    `release`, such as "1.34", scores as that release does. `seed` breaks ties. The pods in `order`
     go before the rest of the queue, and `choices` sends pods to nodes wherever they pass the filters there.
 
     >>> answer = pf.simulate(pf.example("alternatives"))
@@ -151,7 +152,7 @@ def simulate(
     names = {pod.name for pod in chosen}
     own = [each for name, each in run.placed.items() if name in names]
     given = {
-        "strategy": None if strategy == "least-allocated" else strategy,
+        "strategy": strategy,
         "resources": resources,
         "release": release,
         "preemption": None if preemption else False,
@@ -183,9 +184,9 @@ def simulate(
 
 
 def scoring_of(
-    snapshot: Snapshot, strategy: Strategy, resources: Mapping[str, int] | None, release: str | None
+    snapshot: Snapshot, strategy: Strategy | None, resources: Mapping[str, int] | None, release: str | None
 ) -> Scoring:
-    if strategy not in get_args(Strategy):
+    if strategy not in (None, *get_args(Strategy)):
         raise InputError(f"There is no strategy {strategy!r}.{suggestion(str(strategy), get_args(Strategy))}")
     scoring = Scoring(strategy, release=None if release is None else _release(release))
     return scoring if resources is None else scoring._replace(resources=tuple(_weights(snapshot, resources)))

@@ -7,9 +7,10 @@ import polars as pl
 
 from podfit.devices.inventory import inventory
 from podfit.model.caveats import Caveat, Weight
-from podfit.model.snapshot import Snapshot
+from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, listed, verb
 from podfit.rules.filters import Filters
+from podfit.rules.scheduler_caveats import score_caveats
 from podfit.scheduler.advice import Advice
 from podfit.scheduler.cycle import Options, Placed
 from podfit.scheduler.preemption import MIN_CANDIDATE_NODES
@@ -165,7 +166,7 @@ def _proviso(advice: Advice) -> str:
 def caveats(snapshot: Snapshot, run: Run, options: Options) -> Iterator[Caveat]:
     contested = [each for each in run.placed.values() if each.feasible > 1]
     if contested:
-        yield from scoring_caveats(snapshot, options.scoring)
+        yield from scoring_caveats(snapshot, options.scoring, [each.step.pod for each in contested])
     if ties := sum(each.ties > 1 for each in contested) + sum(each.ties > 1 for each in run.preemptions):
         yield (
             Caveat(
@@ -201,16 +202,20 @@ def caveats(snapshot: Snapshot, run: Run, options: Options) -> Iterator[Caveat]:
         )
 
 
-def scoring_caveats(snapshot: Snapshot, scoring: Scoring) -> Iterator[Caveat]:
+def scoring_caveats(snapshot: Snapshot, scoring: Scoring, pods: Sequence[Pod]) -> Iterator[Caveat]:
+    names = sorted({f"`{p.profile.scheduler.name}`" for p in pods if p.profile.scheduler.configuration})
+    names += ["the default profile"] * (not names or not all(p.profile.scheduler.configuration for p in pods))
+    whose = listed(names)
     yield (
         Caveat(
             "default-scores",
-            "The scores are those of the default profile, without the points for images that a node already has "
+            f"The scores are those of {whose}, without the points for images that a node already has "
             "and for its storage capacity.",
             Weight.DETAIL,
         )
     )
-    if len(snapshot.nodes) > _ALWAYS_SCORED:
+    yield from score_caveats(pods)
+    if len(snapshot.nodes) > _ALWAYS_SCORED and not all(p.profile.scheduler.scores_every_node for p in pods):
         yield (
             Caveat(
                 "default-scores",

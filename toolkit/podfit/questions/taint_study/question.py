@@ -88,7 +88,7 @@ def taint_study(
     levels: Iterable[float] = _LEVELS,
     new_pods: int | None = None,
     trials: int | None = None,
-    strategy: Strategy = "least-allocated",
+    strategy: Strategy | None = None,
     resources: Mapping[str, int] | None = None,
     release: str | None = None,
     seed: int = 0,
@@ -133,12 +133,12 @@ def taint_study(
         question=call_text(
             "taint_study",
             **options,
-            strategy=None if strategy == "least-allocated" else strategy,
+            strategy=strategy,
             seed=seed or None,
         ),
         caveats=(
             *caveats_for(snapshot, supply.sample),
-            *scoring_caveats(snapshot, scoring),
+            *scoring_caveats(snapshot, scoring, supply.sample),
             Caveat(
                 "study-scope",
                 "No node is added, no pod is preempted and no quota applies. "

@@ -34,7 +34,7 @@ def admitted_frame(
         audience.append(names)
         matching = snapshot.derive(NodeAffinity).matching(pod)
         for node in nodes:
-            admit(barring(node.taints, pod.profile.spec.tolerations) if matching[node.index] else ())
+            admit(pod.profile.barred_by(node.taints) if matching[node.index] else ())
     catalog = snapshot.derive(Catalog)
     devices = [device for device in catalog.inventory.devices if not gone.isdisjoint(device.taints)]
     for alternative, names in snapshot.derive(requests).items() if devices else ():
@@ -61,7 +61,7 @@ def admitted_frame(
             [
                 p.name
                 for p in started[taint.target]
-                if taint.origin == "node" and barring([taint], p.profile.spec.tolerations)
+                if taint.origin == "node" and p.profile.barred_by([taint])
             ],
         )
         for taint in lifted

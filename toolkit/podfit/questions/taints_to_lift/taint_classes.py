@@ -104,7 +104,7 @@ class LiftingProblem:
             tick()
             for taint in filter(self.costs.__contains__, node.taints):
                 if taint.spelling not in untolerated:
-                    bars = [not tolerated(pod.profile.spec.tolerations, taint) for pod in pods]
+                    bars = [not pod.profile.overlooks(taint) for pod in pods]
                     untolerated[taint.spelling] = np.array(bars, dtype=bool)
                 concerned = (problem.most[:, node.index] > 0) | self.reads_far_taints
                 for pod_class in np.flatnonzero(untolerated[taint.spelling] & concerned).tolist():

@@ -72,11 +72,7 @@ def _in_the_way(snapshot: Snapshot, pod: Pod) -> Iterator[Taint]:
     for node, matches in zip(
         snapshot.nodes, snapshot.derive(NodeAffinity).matching(pod).tolist(), strict=True
     ):
-        yield from (
-            barring(node.taints, pod.profile.spec.tolerations)
-            if node.taints and (matches or counts_all)
-            else ()
-        )
+        yield from (pod.profile.barred_by(node.taints) if node.taints and (matches or counts_all) else ())
     alternatives = [each for want in catalog.own_wants(pod) for each in want.need.alternatives]
     for device in inventory(snapshot).devices if alternatives else ():
         for alternative in alternatives if device.taints else ():

@@ -17,7 +17,6 @@ from podfit.cluster.cluster import snapshot_of
 from podfit.edits.displace import evict
 from podfit.model.clock import OutOfTimeError, tick
 from podfit.model.snapshot import Node, Pod
-from podfit.model.taints import tolerated
 from podfit.questions.taints_to_reserve.edit_space import (
     LARGEST,
     MANY_PODS,
@@ -69,7 +68,7 @@ class NodeSpace(ReservingSpace[int]):
         )
 
     def is_barred(self, pod: Pod) -> bool:
-        return not tolerated(pod.profile.spec.tolerations, self.reservation.taint)
+        return not pod.profile.overlooks(self.reservation.taint)
 
     def verify(self, choice: Nodes, rounds: int, hint: None) -> Verified[int, Found]:
         """A pod that tolerates the taint could come straight back, so it is deleted only for its room."""

@@ -5,7 +5,6 @@ from typing import Any
 
 from podfit.devices.inventory import inventory
 from podfit.model.caveats import Caveat, Weight
-from podfit.model.taints import tolerated
 from podfit.model.words import counted, listed, verb
 from podfit.questions.taints_to_reserve.devices import DeviceSpace
 from podfit.questions.taints_to_reserve.edit_space import MANY_PODS, Found, ReservingSpace
@@ -113,7 +112,7 @@ def node_caveats(space: NodeSpace, found: Found, *, may_stall: bool) -> Iterator
     others = [
         pod for pod in space.snapshot.pods.values() if pod not in own and pod.state in ("running", "pending")
     ]
-    is_tolerant = {p: tolerated(p.spec.tolerations, taint) for p in {pod.profile for pod in others}}
+    is_tolerant = {p: p.overlooks(taint) for p in {pod.profile for pod in others}}
     if free := [pod for pod in others if is_tolerant[pod.profile] and not (pod.is_daemon or pod.is_mirror)]:
         yield Caveat(
             "reservation-leaks",

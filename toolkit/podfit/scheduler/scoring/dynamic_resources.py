@@ -15,7 +15,7 @@ _MOST_ALTERNATIVES = 8
 
 
 class DynamicResourcesScore(Scorer):
-    name, column, weight = "DynamicResources", "devices", 2
+    name, column = "DynamicResources", "devices"
 
     def scores(self, pod: Pod, feasible: FeasibleNodes, state: State) -> Ints | int:
         if not pod.claims or self.scoring.is_before(SCORES_RANKS):

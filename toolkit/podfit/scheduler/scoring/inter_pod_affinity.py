@@ -11,20 +11,19 @@ from podfit.rules.census import Ints, Measure, Topology
 from podfit.rules.state import State
 from podfit.scheduler.scoring.plugin import MAX_NODE_SCORE, FeasibleNodes, Scorer, Scoring
 
-_HARD_AFFINITY_WEIGHT = 1
-"""The weight with which a pod's required affinity attracts the pods that it matches."""
-
 
 class InterPodAffinityScore(Scorer):
-    name, column, weight = "InterPodAffinity", "pod_affinity", 2
+    name, column = "InterPodAffinity", "pod_affinity"
 
     def __init__(self, snapshot: Snapshot, scoring: Scoring) -> None:
         super().__init__(snapshot, scoring)
-        self._carriers: dict[AffinityTerm, Counter[Profile]] = defaultdict(Counter)
+        self._carriers: dict[tuple[AffinityTerm, bool], Counter[Profile]] = defaultdict(Counter)
+        """The weights of each term among the pods, by the term and by whether it is required."""
         for profile in self.census.profiles:
-            hard = [(term, _HARD_AFFINITY_WEIGHT) for term in profile.affinity]
-            for term, weight in hard + _preferences(profile):
-                self._carriers[term][profile] += weight
+            for each in profile.spec.affinity.pod_affinity.required:
+                self._carriers[affinity_term(each, profile.namespace, profile.labels), True][profile] += 1
+            for term, weight in _preferences(profile):
+                self._carriers[term, False][profile] += weight
         self._weighted_terms = cache(self._find_weighted_terms)
         self._matching = cache(self._count_matching)
         self._carrying = cache(self._count_carrying)
@@ -42,9 +41,12 @@ class InterPodAffinityScore(Scorer):
 
     def _find_weighted_terms(self, profile: Profile) -> list[tuple[int, Measure, Topology]]:
         own = [(weight, self._matching(term.pods), term) for term, weight in _preferences(profile)]
+        args = profile.scheduler.args(self.name)
+        if args.ignore_preferred_terms_of_existing_pods and not own:
+            return []
         theirs = [
-            (1, self._carrying(term), term)
-            for term in self._carriers
+            (args.hard_pod_affinity_weight if is_required else 1, self._carrying(term, is_required), term)
+            for term, is_required in self._carriers
             if self.snapshot.query_matches(term.pods, profile)
         ]
         return [(n, measure, self.census.topology(term.topology_key)) for n, measure, term in own + theirs]
@@ -52,8 +54,8 @@ class InterPodAffinityScore(Scorer):
     def _count_matching(self, query: PodQuery) -> Measure:
         return self.census.matching("pods that a preference is about", [query])
 
-    def _count_carrying(self, term: AffinityTerm) -> Measure:
-        weights = self._carriers[term]
+    def _count_carrying(self, term: AffinityTerm, is_required: bool) -> Measure:
+        weights = self._carriers[term, is_required]
         return self.census.by_profile("weights of other pods' terms", weights.__getitem__, weights)
 
 

@@ -11,14 +11,15 @@ from podfit.scheduler.scoring.plugin import FeasibleNodes, Scorer, Scoring, scal
 
 
 class NodeAffinityScore(Scorer):
-    name, column, weight = "NodeAffinity", "node_affinity", 2
+    name, column = "NodeAffinity", "node_affinity"
 
     def __init__(self, snapshot: Snapshot, scoring: Scoring) -> None:
         super().__init__(snapshot, scoring)
         self._met = cache(self._weights_met)
 
     def scores(self, pod: Pod, feasible: FeasibleNodes, state: State) -> Ints | int:
-        terms = pod.profile.spec.affinity.node_affinity.preferred
+        added = pod.profile.scheduler.args(self.name).added_affinity
+        terms = pod.profile.spec.affinity.node_affinity.preferred + added.preferred
         return scaled(self._met(terms)[feasible.nodes]) if terms else 0
 
     def _weights_met(self, terms: tuple[api.PreferredNodes, ...]) -> Ints:

@@ -1,10 +1,12 @@
 """What a score plugin is, and what it is given to work with."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
+from podfit.model.api.scheduler import Weighted
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.census import Census, Ints
 from podfit.rules.state import State
@@ -16,10 +18,10 @@ MAX_NODE_SCORE = 100
 
 
 class Scoring(NamedTuple):
-    """The part of the scheduler's configuration that podfit lets vary."""
+    """What the user asks for. A strategy or resources of None leave the choice to each pod's scheduler profile."""
 
-    strategy: Strategy = "least-allocated"
-    resources: tuple[tuple[str, int], ...] = (("cpu", 1), ("memory", 1))
+    strategy: Strategy | None = None
+    resources: tuple[tuple[str, int], ...] | None = None
     """The resources that the strategy scores, with their weights."""
     release: Release | None = None
     """The Kubernetes release to score as, or None for the newest."""
@@ -40,8 +42,6 @@ class Scorer(ABC):
     name: ClassVar[str]
     """Upstream's name for the plugin."""
     column: ClassVar[str]
-    weight: ClassVar[int]
-    """The plugin's weight in the default profile."""
 
     def __init__(self, snapshot: Snapshot, scoring: Scoring) -> None:
         self.snapshot, self.scoring = snapshot, scoring
@@ -50,6 +50,16 @@ class Scorer(ABC):
     @abstractmethod
     def scores(self, pod: Pod, feasible: FeasibleNodes, state: State) -> Ints | int:
         """Returns a score from 0 to 100 for each feasible node, or one score for all of them."""
+
+
+def weighted(resources: Sequence[Weighted]) -> list[tuple[str, int]]:
+    """Returns the resources that a plugin's arguments name, with upstream's defaults."""
+    return [(each.name, each.weight or 1) for each in resources] or [("cpu", 1), ("memory", 1)]
+
+
+def is_scored(resource: str, asked: int) -> bool:
+    """An extended resource counts only for a pod that asks for it. Pod slots never count."""
+    return resource in ("cpu", "memory", "ephemeral-storage") or (asked > 0 and resource != "pods")
 
 
 def scaled(raw: Ints) -> Ints:

@@ -1,34 +1,27 @@
-"""PodTopologySpread: ScheduleAnyway constraints or, for a pod with no constraint at all, the built-in ones."""
+"""PodTopologySpread: ScheduleAnyway constraints or, for a pod with no constraint at all, its profile's defaults."""
 
 import math
-from collections import defaultdict
 from functools import cache
 
 import numpy as np
 
-from podfit.model import api
-from podfit.model.profile import PodQuery, Spread, spread_of
-from podfit.model.selectors import Selector, equalities, selects
+from podfit.model.profile import Spread, spread_of
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.census import Ints, Mask, Topology
 from podfit.rules.node_affinity import NodeAffinity
 from podfit.rules.pod_topology_spread import PodTopologySpread, honoured_taints
 from podfit.rules.state import State
 from podfit.scheduler.scoring.plugin import MAX_NODE_SCORE, FeasibleNodes, Scorer, Scoring
-from podfit.workloads.family import sibling_selector
+from podfit.workloads.schedulers import Schedulers
 
 _HOST = "kubernetes.io/hostname"
-_BUILT_IN_SKEWS = {_HOST: 3, "topology.kubernetes.io/zone": 5}
 
 
 class TopologySpreadScore(Scorer):
-    name, column, weight = "PodTopologySpread", "spread", 2
+    name, column = "PodTopologySpread", "spread"
 
     def __init__(self, snapshot: Snapshot, scoring: Scoring) -> None:
         super().__init__(snapshot, scoring)
-        self._services: dict[str, list[Selector]] = defaultdict(list)
-        for service in snapshot.store.of(api.Service).values():
-            self._services[service.metadata.namespace].append(equalities(service.spec.selector))
         self._known: dict[object, list[tuple[Spread, Mask]]] = {}
         self._topology = cache(self._with_blank_domain)
 
@@ -66,7 +59,8 @@ class TopologySpreadScore(Scorer):
     def _labelled(self, pod: Pod, spreads: list[Spread]) -> Mask:
         """Returns the nodes that have every topology key. The built-in constraints accept any node."""
         mask = self.census.everywhere.covers
-        for spread in spreads if pod.profile.spec.topology_spread_constraints else ():
+        is_listed = pod.profile.scheduler.args(self.name).defaulting_type == "List"
+        for spread in spreads if is_listed or pod.profile.spec.topology_spread_constraints else ():
             mask = mask & self.census.topology(spread.topology_key).covers
         return mask
 
@@ -81,7 +75,7 @@ class TopologySpreadScore(Scorer):
     def _included(self, pod: Pod, spread: Spread) -> Mask:
         mask = self.census.everywhere.covers
         if spread.honours_affinity:
-            mask = self.snapshot.derive(NodeAffinity).matching(pod)
+            mask = self.snapshot.derive(NodeAffinity).matching_own(pod)
         if spread.honours_taints:
             mask = mask & np.array([not honoured_taints(pod, node) for node in self.snapshot.nodes])
         return mask
@@ -91,9 +85,4 @@ class TopologySpreadScore(Scorer):
         if written := profile.spec.topology_spread_constraints:
             soft = (each for each in written if each.when_unsatisfiable == "ScheduleAnyway")
             return [spread_of(each, profile.namespace, profile.labels) for each in soft]
-        served = (s for s in self._services[profile.namespace] if selects(s, profile.labels))
-        selector = tuple(
-            dict.fromkeys([*(r for each in served for r in each), *sibling_selector(self.snapshot, pod)])
-        )
-        peers = PodQuery(selector, (profile.namespace,))
-        return [Spread(peers, key, skew, 1, True, False) for key, skew in _BUILT_IN_SKEWS.items() if selector]
+        return list(self.snapshot.derive(Schedulers).default_spread(pod, profile.scheduler, "ScheduleAnyway"))

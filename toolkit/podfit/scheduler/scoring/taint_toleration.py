@@ -13,7 +13,7 @@ from podfit.scheduler.scoring.plugin import MAX_NODE_SCORE, FeasibleNodes, Score
 
 
 class TaintTolerationScore(Scorer):
-    name, column, weight = "TaintToleration", "taints", 3
+    name, column = "TaintToleration", "taints"
 
     def __init__(self, snapshot: Snapshot, scoring: Scoring) -> None:
         super().__init__(snapshot, scoring)

@@ -15,6 +15,7 @@ from podfit.rules.state import State
 from podfit.solve.explain.mus import minimal_subset
 from podfit.workloads.admission import Admission
 from podfit.workloads.kinds import daemons_of
+from podfit.workloads.schedulers import Schedulers
 from podfit.workloads.templates import pod_from
 
 _MOST_TRIED = 20
@@ -70,7 +71,7 @@ def _daemons_started(node: Node, state: State, fix: Sequence[Taint]) -> Iterator
         name = full_name(daemons)
         if name not in present and (own := daemons.template_on(after)) and not daemons.template_on(before):
             source = Admission(snapshot.store).admit(pod_from(daemons, own, daemons.metadata.name))
-            yield Pod(
+            pod = Pod(
                 source.key,
                 "pending",
                 Profiles().of(source),
@@ -79,6 +80,7 @@ def _daemons_started(node: Node, state: State, fix: Sequence[Taint]) -> Iterator
                 owners=(name,),
                 is_daemon=True,
             )
+            yield snapshot.derive(Schedulers).configured(pod)
 
 
 def _daemons_in_words(daemons: Sequence[Pod]) -> str:

@@ -78,7 +78,7 @@ def _stale_nodes(snapshot: Snapshot) -> Iterator[Caveat]:
 def _schedulers(snapshot: Snapshot) -> Iterator[Caveat]:
     foreign = defaultdict(list)
     for pod in snapshot.waiting:
-        if pod.profile.spec.scheduler_name not in ("default-scheduler", ""):
+        if pod.profile.spec.scheduler_name not in (pod.profile.scheduler.name, ""):
             foreign[pod.profile.spec.scheduler_name].append(pod)
     for name, pods in sorted(foreign.items()):
         yield (
@@ -86,7 +86,8 @@ def _schedulers(snapshot: Snapshot) -> Iterator[Caveat]:
                 Caveat(
                     "other-scheduler",
                     f"Another scheduler, {name}, is to place {some(pods)}. "
-                    "podfit applies kube-scheduler's rules, and that scheduler's may differ.",
+                    "podfit applies kube-scheduler's rules, and that scheduler's may differ. "
+                    "If it has a KubeSchedulerConfiguration, add that to the input.",
                 ),
                 pods=(pod.name for pod in pods),
             )

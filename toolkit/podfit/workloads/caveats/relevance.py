@@ -18,7 +18,7 @@ def unread_kinds(snapshot: Snapshot, pods: Collection[Pod], *, evicts: bool, sco
         # A pod with a uid has passed admission, but its successor has not.
         _ADMISSION: any(pod.node or not pod.source.metadata.uid for pod in pods),
         ("poddisruptionbudgets",): evicts,
-        ("services",): scores,
+        ("services",): scores or any(pod.profile.scheduler.configuration for pod in pods),
     }
     return {kind for kinds, read in is_read.items() if not read for kind in kinds}
 
