@@ -57,6 +57,23 @@ def test_a_drain_counts_the_rounds_of_a_budget():
     assert "takes 2 rounds" in coded(cluster.drain("a"), "drain-waits")
 
 
+def test_a_taint_is_not_held_up_by_a_budget():
+    cluster = pf.from_objects([node("a"), node("b"), *deployed("web", "a"), budget("web", minAvailable=1)])
+    codes = [
+        [each.code for each in cluster.disrupt("a", "terminating", effect=effect).caveats]
+        for effect in ("NoExecute", "NoSchedule")
+    ]
+    assert [{"budget-ignored", "drain-blocked"} & set(each) for each in codes] == [
+        {"budget-ignored"},
+        {"drain-blocked"},
+    ]
+
+
+def test_a_drain_waits_for_an_unreachable_node():
+    cluster = pf.from_objects([node("a", taints=["node.kubernetes.io/unreachable:NoSchedule"]), member()])
+    assert "no kubelet ends 1 pod" in coded(cluster.drain("a"), "drain-unreachable")
+
+
 def test_a_budget_with_no_status_over_a_custom_controller_is_a_caveat():
     answer = emptying_a(member("Cluster", labels={"app": "db"}), budget("db", maxUnavailable=1))
     assert "`default/cluster/set` has a scale subresource" in coded(answer, "budget-needs-scale")

@@ -6,7 +6,7 @@ from podfit.edits import backups, kubectl
 from podfit.edits.arguments import ChosenNodes, nodes_in_words
 from podfit.edits.changes import Call, Change, Edit
 from podfit.edits.displace import evict, movable
-from podfit.edits.succession import successor_doubts
+from podfit.edits.succession import is_unreachable, successor_doubts
 from podfit.edits.tainting import cordoned
 from podfit.model import api
 from podfit.model.caveats import Caveat, Weight
@@ -83,13 +83,13 @@ def has_empty_dir(pod: Pod) -> bool:
     return any(volume.empty_dir is not None for volume in pod.source.spec.volumes)
 
 
-def disruptions(snapshot: Snapshot, nodes: Sequence[Node]) -> tuple[str, ...]:
-    """Returns a sentence for each harm that emptying these nodes does."""
+def disruptions(snapshot: Snapshot, nodes: Sequence[Node], *, by_taint: bool = False) -> tuple[str, ...]:
+    """Returns a sentence for each harm that emptying these nodes does. A taint does not use the Eviction API."""
     where = nodes_in_words([node.name for node in nodes])
     pods = _evicted(snapshot, nodes)
-    harms = _harms(snapshot, nodes, pods)
+    harms = [*_harms(snapshot, nodes, pods), *(_ignored if by_taint else _delays)(snapshot, pods)]
     caveats = (Caveat(code, f"Emptying {where} {harm}.", Weight.DISRUPTION) for code, harm in harms)
-    return (*caveats, *budget_doubts(snapshot, pods), *successor_doubts(snapshot, pods))
+    return (*caveats, *(() if by_taint else budget_doubts(snapshot, pods)), *successor_doubts(snapshot, pods))
 
 
 def _evicted(snapshot: Snapshot, nodes: Sequence[Node]) -> list[Pod]:
@@ -105,17 +105,36 @@ def _harms(snapshot: Snapshot, nodes: Sequence[Node], pods: Sequence[Pod]) -> It
         )
     if with_data := [pod for pod in movable(snapshot, nodes) if has_empty_dir(pod)]:
         yield "emptydir-data", f"deletes the emptyDir data of {some(with_data)}"
-    for budget, evictions in exceeded(snapshot, pods):
-        excess = f"it evicts {counted(evictions, 'pod')} and the budget allows {budget.allowed}"
-        code = "drain-waits" if budget.allowed and budget.rounds(pods) else "drain-blocked"
-        yield code, f"exceeds the disruption budget {budget.name}: {excess}, {_delay(budget, pods)}"
-    if stuck := [p for p in pods if (refusal := eviction_refusal(snapshot, p)) and refusal.kind == "several"]:
-        words = f"the API server refuses to evict {some(stuck)} under more than one disruption budget"
-        yield "drain-blocked", f"never ends: {words}"
     objects = (*(node.source for node in nodes), *(pod.source for pod in pods))
     if marked := [(obj.key, mark) for obj in objects if (mark := do_not_disrupt(obj, snapshot))]:
         names, marks = listed(name for name, _ in marked), listed(sorted({mark for _, mark in marked}))
         yield "do-not-disrupt", f"disrupts {names}, in spite of the annotation {marks}"
+
+
+def _ignored(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[tuple[str, str]]:
+    for budget, evictions in exceeded(snapshot, pods):
+        yield "budget-ignored", f"{_excess(budget, evictions)}, but a NoExecute taint does not ask it"
+
+
+def _delays(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[tuple[str, str]]:
+    """Yields the code and the words of each thing that holds up `kubectl drain`."""
+    for budget, evictions in exceeded(snapshot, pods):
+        code = "drain-waits" if budget.allowed and budget.rounds(pods) else "drain-blocked"
+        yield code, f"{_excess(budget, evictions)}, {_delay(budget, pods)}"
+    if stuck := [p for p in pods if (refusal := eviction_refusal(snapshot, p)) and refusal.kind == "several"]:
+        words = f"the API server refuses to evict {some(stuck)} under more than one disruption budget"
+        yield "drain-blocked", f"never ends: {words}"
+    if unconfirmed := [pod for pod in pods if is_unreachable(snapshot.node_by_name[pod.node or ""])]:
+        yield (
+            "drain-unreachable",
+            f"waits until the unreachable node is back or deleted, since no kubelet ends {some(unconfirmed)}. "
+            "With `--skip-wait-for-delete-timeout=60`, kubectl drain stops waiting",
+        )
+
+
+def _excess(budget: Budget, evictions: int) -> str:
+    evicted = counted(evictions, "pod")
+    return f"exceeds the disruption budget {budget.name}: it evicts {evicted} and the budget allows {budget.allowed}"
 
 
 def _delay(budget: Budget, pods: Sequence[Pod]) -> str:

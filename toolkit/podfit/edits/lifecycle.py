@@ -55,7 +55,7 @@ def disrupt(snapshot: Snapshot, nodes: NodeChoice, stage: Stage | None, effect: 
         moving = sum(bool(pod.owners) and pod.state == "running" and not pod.is_daemon for pod in leaving)
         store = evict(snapshot, leaving, delete=(pod for pod in leaving if pod.is_daemon))
         sentence += f": {counted(moving, 'pod')} {verb(moving, 'becomes', 'become')} pending"
-        caveats = disruptions(snapshot, chosen.nodes) if leaving else ()
+        caveats = disruptions(snapshot, chosen.nodes, by_taint=applied == "NoExecute") if leaving else ()
         notes = ["NoExecute evicts the pods by itself, and does not wait for disruption budgets."]
         if applied != "NoExecute":
             commands += (_drain_without_cordon(snapshot, chosen),)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from podfit.model.naming import full_name
 from podfit.model.profile import Profile, Profiles
-from podfit.model.snapshot import Pod, Snapshot
+from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.workloads.adapter import Workload
 from podfit.workloads.admission import Admission, as_successor
 from podfit.workloads.caveats.input import some
@@ -57,10 +57,14 @@ def _doubts(snapshot: Snapshot, pod: Pod) -> Iterator[str]:
         yield _GATED
     if template and keeps_name and lags(pod, template):
         yield _UNLIKE
-    if keeps_name and (node := snapshot.node_by_name.get(pod.node or "")):
-        keys = {taint.key for taint in node.taints}
-        if _UNREACHABLE in keys and _OUT_OF_SERVICE not in keys:
-            yield _STUCK
+    if keeps_name and (node := snapshot.node_by_name.get(pod.node or "")) and is_unreachable(node):
+        yield _STUCK
+
+
+def is_unreachable(node: Node) -> bool:
+    """Says whether the node's pods stay terminating, since no kubelet ends them and nothing deletes them by force."""
+    keys = {taint.key for taint in node.taints}
+    return _UNREACHABLE in keys and _OUT_OF_SERVICE not in keys
 
 
 class _Readmission:

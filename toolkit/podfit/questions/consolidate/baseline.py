@@ -38,7 +38,7 @@ def follow_karpenter(search: Search, space: KeepingSpace) -> Baseline:
 
     def can_go(length: int) -> bool:
         removed = with_node(np.zeros_like(goal.free), *order[:length])
-        if goal.exceeded(removed) or would_launch(stand_ins.before, [nodes[n] for n in order[:length]]):
+        if goal.exceeded(removed):
             return False
         hint, is_few = {}, sum(len(leaving[node]) for node in order[:length]) <= _FEW_PODS
         if not is_few:
@@ -47,9 +47,12 @@ def follow_karpenter(search: Search, space: KeepingSpace) -> Baseline:
             if not assignment.settle(0):
                 return False
             hint = assignment.hint
-        if is_feasible := try_removing(search, goal, removed, 2 * is_few, hint).verdict == "feasible":
-            found.append(removed)
-        return is_feasible
+        if try_removing(search, goal, removed, 2 * is_few, hint).verdict != "feasible":
+            return False
+        if would_launch(stand_ins.before, [nodes[node] for node in order[:length]]):
+            return False
+        found.append(removed)
+        return True
 
     with suppress(OutOfTimeError), time_share(Share.ATTEMPT):
         search_prefixes(len(order), sum(not leaving[node] for node in order), can_go)
