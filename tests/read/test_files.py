@@ -205,15 +205,15 @@ TEMPLATE = {"spec": build.pod_spec()}
     ("version", "kind", "spec"),
     [
         (
-            "jobset.x-k8s.io/v1alpha2",
+            "jobs.example.com/v1",
             "JobSet",
             {"replicatedJobs": [{"template": {"spec": {"template": TEMPLATE}}}]},
         ),
-        ("kubeflow.org/v1", "PyTorchJob", {"pytorchReplicaSpecs": {"Worker": {"template": TEMPLATE}}}),
-        ("batch.volcano.sh/v1alpha1", "Job", {"tasks": [{"template": TEMPLATE}]}),
+        ("kubeflow.org/v1", "TFJob", {"tfReplicaSpecs": {"Worker": {"template": TEMPLATE}}}),
+        ("batch.example.com/v1", "Job", {"tasks": [{"template": TEMPLATE}]}),
         ("serving.knative.dev/v1", "Service", {"template": TEMPLATE}),
-        ("batch/v1", "CronJob", {"jobTemplate": {"spec": {"template": TEMPLATE}}}),
-        ("v1", "ReplicationController", {"template": TEMPLATE}),
+        ("batch.volcano.sh/v1alpha1", "CronJob", {"jobTemplate": {"spec": {"template": TEMPLATE}}}),
+        ("apps.openshift.io/v1", "DeploymentConfig", {"template": TEMPLATE}),
     ],
 )
 def test_an_unknown_kind_with_a_pod_template_is_never_skipped_in_silence(write, version, kind, spec):

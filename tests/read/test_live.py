@@ -83,7 +83,9 @@ def test_the_manuals_role_and_command_give_what_an_admin_reads(plane, write):
     assert by_name(everything) == by_name(least) == by_name(dump)
     assert everything.gaps == least.gaps == dump.gaps == ()
     assert {api.Node, api.Pod, api.ResourceSlice, api.DeviceTaintRule, Deployment} <= set(dump.tables)
-    assert sorted(r for rule in ROLE["rules"] for r in rule["resources"]) == sorted(kinds.plurals().values())
+    granted = [(g, r) for rule in ROLE["rules"] for g in rule["apiGroups"] for r in rule["resources"]]
+    listed = [(kinds.group_of(kind.default_api_version), plural) for kind, plural in kinds.plurals().items()]
+    assert sorted(granted) == sorted(listed)
     assert len(COMMAND[-1].split(",")) == sum(map(kinds.is_built_in, kinds.plurals()))
 
 

@@ -9,6 +9,7 @@ from tests.support.needs import ROOT
 
 PACKAGE = ROOT / "toolkit" / "podfit"
 WORDS = {word for kind in KINDS for word in (kind.__name__, kind.__name__.lower(), kind.plural)}
+WORDS -= {"Rollout", "rollout", "rollouts"}  # Also a question, and a command of kubectl.
 MAY_NAME_A_KIND = {"cluster/generating.py"}
 
 

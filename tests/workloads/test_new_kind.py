@@ -68,7 +68,7 @@ def census(cluster):
 
 
 def patches(commands):
-    words = [shlex.split(each) for each in commands if "patch crew c" in each]
+    words = [shlex.split(each) for each in commands if "patch crew.example.com c" in each]
     return [json.loads(each[each.index("-p") + 1]) for each in words]
 
 

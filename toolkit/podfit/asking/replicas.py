@@ -1,6 +1,7 @@
 """Further replicas of a workload, or copies of a pod, as the cluster would get them."""
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
@@ -8,21 +9,22 @@ from msgspec.structs import replace
 from podfit.cluster.cluster import Cluster, with_changes
 from podfit.edits import kubectl
 from podfit.edits.changes import Call, Change
-from podfit.edits.scaling import scale
+from podfit.edits.scaling import scaling_commands
 from podfit.edits.scripts import runnable
 from podfit.model import api
-from podfit.model.caveats import Caveat
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.errors import InputError
-from podfit.model.naming import full_name, unused
+from podfit.model.groups import GroupSpec
+from podfit.model.naming import full_name, title, unused
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted
 from podfit.workloads.adapter import Family, Workload
 from podfit.workloads.admission import Admission
-from podfit.workloads.family import family_of, owners_in, pods_of
+from podfit.workloads.family import family_of, owners_in, pods_by_owner, pods_of
 from podfit.workloads.kinds import KINDS, plain_workload, workloads_of
 from podfit.workloads.lookup import find
 from podfit.workloads.quota import refused_by_quota
-from podfit.workloads.replicas import MOST_REPLICAS
+from podfit.workloads.replicas import MOST_REPLICAS, in_order
 from podfit.workloads.resolve import resolve
 
 
@@ -34,7 +36,7 @@ def subject_of(snapshot: Snapshot, name: str) -> tuple[Workload | None, Sequence
         chain = chain[: chain.index(named.name)]
         below = {each for pod in named.pods for each in pod.owners[: len(chain)] if each in owners.workloads}
         chain = chain if below <= set(chain) else ()
-    workload = owners.nearest(reversed(chain))
+    workload = owners.holder(chain)
     if (workload and workload.per_node) or any(pod.is_daemon or pod.is_mirror for pod in named.pods):
         raise InputError(f"{named.name} belongs to a DaemonSet or a kubelet, whose pods go with their nodes.")
     return workload, pods_of(snapshot, workload) if workload else named.pods
@@ -46,30 +48,60 @@ class Replicas:
     def __init__(self, snapshot: Snapshot, name: str) -> None:
         self._snapshot = snapshot
         self.workload, self._pods = subject_of(snapshot, name)
+        self._is_inferred = False
+        top, owners = self._pods[0].workload if self._pods else None, snapshot.derive(owners_in)
+        if top and top not in owners.workloads:
+            namespace, _, own = top.split("/", 2)
+            pods = snapshot.derive(pods_by_owner)[top]
+            if found := owners.kind_of(top).inferred(f"{namespace}/{own}", Family(snapshot.store, pods)):
+                self.workload, self._pods, self._is_inferred = found, pods, True
         self.name = self.workload.key if self.workload else name.strip()
         self._maker, self._claim_templates = (self.workload, []) if self.workload else self._stand_in()
         self._family = family_of(snapshot, self.workload) if self.workload else Family(snapshot.store, ())
+        if (target := self._maker.scale_target(self._family)) is not self._maker:
+            self._maker, self._family = target, family_of(snapshot, target)
         self.present = self._maker.current_size(self._family)
+        self.unit = self._maker.unit
+        """What `present` and each count here are of, such as a replica or a worker."""
+        one, two = (self._maker.grown(self._family, n).pod_sets(snapshot.store) for n in (1, 2))
+        self.unit_size = max(1, sum(each.count for each in two) - sum(each.count for each in one))
+        """How many pods one unit has."""
         self.most = MOST_REPLICAS - sum(pod.planned for pod in snapshot.waiting) - len(self._pods)
-        """How many `grown` can make."""
+        """How many pods `grown` can make."""
         self.waiting = [pod for pod in self._pods if pod.state in ("pending", "held")]
         """Further replicas come after these, so the held ones need room too."""
 
     def grown(self, count: int) -> tuple[Snapshot, list[Pod]]:
-        """Returns the snapshot with further replicas, and those in the order of their making. No quota holds them."""
+        """Returns the snapshot with further units, and their pods in the order of their making."""
+        snapshot, units = self.units(count)
+        return snapshot, [pod for unit in units for pod in unit]
+
+    def units(self, count: int) -> tuple[Snapshot, list[list[Pod]]]:
+        """Returns the snapshot with further units, and the pods of each. No quota holds them.
+
+        Any number of them may start there: each is a group if it has several pods, and a group that they
+        enlarge keeps its present minimum.
+        """
         old, workload = self._snapshot, self._maker.grown(self._family, count)
         workload = replace(workload, metadata=replace(workload.metadata, deletion_timestamp=None))
         store = old.store.put([*self._claim_templates, workload])
         snapshot = resolve(store.drop(store.of(api.ResourceQuota).values()), old)
-        new = (p for p in pods_of(snapshot, workload) if p.planned and p.state in ("pending", "held"))
+        new = (
+            p
+            for p in pods_of(snapshot, self.workload or workload)
+            if p.planned and p.state in ("pending", "held")
+        )
         fresh = [pod for pod in new if pod.name not in old.pods or old.pods[pod.name].state == "ended"]
         fresh.sort(key=lambda pod: workload.ordinal(pod.source.metadata.name) or 0)
-        return snapshot, fresh[:count]
+        size, fresh = self.unit_size, in_order(fresh) if self.unit_size > 1 else fresh
+        units = [[pod.name for pod in fresh[at : at + size]] for at in range(0, len(fresh), size)][:count]
+        if size > 1 or any(pod.groups for pod in fresh):
+            snapshot = _with_optional(snapshot, units, full_name(workload))
+        return snapshot, [[snapshot.pods[name] for name in unit] for unit in units]
 
     def samples(self) -> tuple[Snapshot, list[Pod]]:
         """Returns enough further replicas that all later ones are like the last."""
-        one, two = (self._maker.grown(self._family, n).pod_sets(self._snapshot.store) for n in (1, 2))
-        if sum(each.count for each in two) > sum(each.count for each in one) + 1:
+        if self.unit_size > 1:
             raise InputError(
                 f"Each {self._maker.unit} of {self.name} is several pods, and podfit counts single ones."
             )
@@ -101,6 +133,9 @@ class Replicas:
 
     def notes(self, sample: Pod, count: int) -> Iterator[str]:
         yield from self._maker.growth_notes(self._family, count)
+        if self.workload and count:
+            for note in scaling_commands(self._maker, self.present + count, self._family)[1]:
+                yield Caveat("immutable-size", note, Weight.DISRUPTION)
         if sample.source.spec.scheduling_gates:
             yield Caveat(
                 "replicas-wait",
@@ -115,13 +150,19 @@ class Replicas:
         total = self.present + count
         if not (self.workload and count) or total > self.workload.largest_size:
             return ()
-        return tuple(
-            runnable(self._snapshot.store, scale(self._snapshot, full_name(self.workload), total)[1].commands)
-        )
+        return tuple(runnable(self._snapshot.store, scaling_commands(self._maker, total, self._family)[0]))
 
     def added_to(self, cluster: Cluster, count: int) -> Cluster:
         if not count:
             return cluster
+        if self._is_inferred:
+            larger = self._maker.resized(self.present + count)
+            change = Change(
+                sentence=f"Scale {title(larger)} to {counted(self.present + count, self.unit)}.",
+                call=Call("apply", (kubectl.plain([larger]),)),
+                commands=scaling_commands(larger, self.present + count, self._family)[0],
+            )
+            return with_changes(cluster, self._snapshot.store.put([larger]), change)
         if self.workload:
             return cluster.scale(full_name(self.workload), self.present + count)
         objects = [self._maker.resized(count), *self._claim_templates]
@@ -157,3 +198,31 @@ class Replicas:
                     )
                 )
         return plain_workload(metadata, template), templates
+
+
+def _with_optional(snapshot: Snapshot, units: Sequence[Sequence[str]], name: str) -> Snapshot:
+    """Returns the snapshot in which each of these units starts whole or not at all, and no group needs one."""
+    unit_of = {pod: number for number, unit in enumerate(units) for pod in unit}
+    spans: dict[GroupSpec, set[int | None]] = defaultdict(set)
+    loosened: dict[GroupSpec, GroupSpec] = {}
+    for group in (each for top in snapshot.groups.values() for each in top.walk()):
+        spans[group.spec] = set(map(unit_of.get, group.pods))
+        if len(spans[group.spec]) > 1:
+            spec, old = group.spec, sum(pod not in unit_of for pod in group.pods)
+            parts = sum(any(pod not in unit_of for pod in part.pods) for part in group.parts)
+            loosened[spec] = spec._replace(
+                minimum=min(spec.minimum, old), min_parts=min(spec.min_parts, parts)
+            )
+    changed = {}
+    for key, pod in snapshot.pods.items():
+        outer = [loosened.get(spec, spec) for spec in pod.groups if len(spans[spec]) > 1]
+        inner = [spec for spec in pod.groups if len(spans[spec]) == 1]
+        if (
+            key in unit_of
+            and (size := len(units[unit_of[key]])) > 1
+            and not (inner and inner[0].minimum == size)
+        ):
+            inner.insert(0, GroupSpec(f"{name}/new-{unit_of[key] + 1}", "podfit", size, enforced=False))
+        if (groups := (*outer, *inner)) != pod.groups:
+            changed[key] = dataclasses.replace(pod, groups=groups)
+    return dataclasses.replace(snapshot, pods={**snapshot.pods, **changed})

@@ -77,6 +77,19 @@ class Cluster(Edited):
         return frames.pods_frame(self._snapshot)
 
     @property
+    def groups(self) -> pl.DataFrame:
+        """A frame with one row for each group of pods that start together, and one for each of its parts.
+
+        >>> import podfit as pf
+        >>> workers = {"replicas": 4, "template": {"spec": {"containers": [{"name": "pytorch"}]}}}
+        >>> job = {"apiVersion": "kubeflow.org/v1", "kind": "PyTorchJob", "metadata": {"name": "sft"}}
+        >>> job["spec"] = {"pytorchReplicaSpecs": {"Worker": workers}}
+        >>> pf.from_objects([job]).groups.select("group", "pending", "minimum", "restarts").rows()
+        [('default/sft', 4, 4, True)]
+        """
+        return frames.groups_frame(self._snapshot)
+
+    @property
     def devices(self) -> pl.DataFrame:
         """A frame with one row for each device.
 

@@ -109,6 +109,8 @@ def _reconciled(snapshot: Snapshot, store: Store, objects: Sequence[api.Object])
         family = family_of(snapshot, old)
         if old.metadata.uid and old.selector and new.selector not in (None, old.selector):
             raise InputError(_IMMUTABLE, obj=title(new), field="spec.selector")
+        if old.metadata.uid and (field := new.immutable_field(old)):
+            raise InputError(_IMMUTABLE, obj=title(new), field=field)
         if not (old.accepts_new_placement(family) or _same_specs(old, new)):
             if old.metadata.uid:
                 raise InputError(_IMMUTABLE, obj=title(new), field="spec.template")

@@ -57,6 +57,8 @@ def _command(targets: Mapping[str, api.Object | None]) -> str:
     """Returns a command that saves every object, and only then deletes them."""
 
     def about(verb: str, name: str, *flags: str) -> str:
+        if obj := targets[name]:
+            return kubectl.about(verb, obj, *flags)
         *scope, kind, own = name.split("/", 2)
         return kubectl.command(verb, kind, own, flags=(*(("-n", *scope) if scope else ()), *flags))
 

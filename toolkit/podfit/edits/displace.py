@@ -101,10 +101,10 @@ def _released_claims(snapshot: Snapshot, leaving: dict[str, Pod]) -> Iterator[ap
 
 
 def own_claims(pod: Pod) -> list[str]:
-    """Returns the claims that were made for the pod, as opposed to those that it names."""
+    """Returns the claims that were made for the pod, as opposed to those that it names or its group shares."""
     entries = pod.source.spec.resource_claims
     named = {f"{pod.profile.namespace}/{entry.resource_claim_name}" for entry in entries}
-    return [key for key in pod.claims if key not in named]
+    return [key for key in pod.claims if key not in named and key not in pod.group_claims]
 
 
 def _belongings(store: Store, pods: Iterable[Pod]) -> Iterator[api.Object]:

@@ -13,7 +13,7 @@ import msgspec
 import yaml
 
 from podfit.model import api
-from podfit.model.naming import kind_name
+from podfit.model.naming import resource_name
 
 JsonPatch = list[dict[str, Any]]
 
@@ -34,7 +34,7 @@ def command(verb: str, *words: str, flags: Iterable[str] = ()) -> str:
 
 def about(verb: str, obj: api.Object, *flags: str, versioned: bool = False) -> str:
     """Returns a command on one object. `versioned` names its API version, on which a patch's paths depend."""
-    kind = kind_name(type(obj))
+    kind = resource_name(type(obj))
     if versioned and isinstance(obj, api.ResourceObject):
         group, _, version = (obj.api_version or obj.default_api_version).rpartition("/")
         kind = f"{kind}s.{version}.{group}"

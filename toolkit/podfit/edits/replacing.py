@@ -13,6 +13,7 @@ from podfit.edits import backups, kubectl
 from podfit.model import api
 from podfit.model.naming import full_name
 from podfit.model.store import Store
+from podfit.workloads.adapter import Workload
 
 _CREATE = 'printf %s "$new" | kubectl create -f -'
 # The server looks for the name last, so this error means that validation and admission have both passed.
@@ -117,6 +118,8 @@ def _stop_if_it_owns_data(obj: api.Object) -> Iterator[str]:
     kinds = "configmaps,secrets,services"
     if not (isinstance(obj, api.Pod) and any(volume.ephemeral for volume in obj.spec.volumes)):
         kinds += ",persistentvolumeclaims"
+    if isinstance(obj, Workload) and obj.remakes_dependents:
+        kinds = "persistentvolumeclaims"
     is_owner = f'and (eq .kind "{type(obj).__name__}") (eq .name {json.dumps(obj.metadata.name)})'
     template = (
         "{{range $o := .items}}{{range .metadata.ownerReferences}}"

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from podfit.edits import kubectl
+from podfit.edits import kubectl, replacing
 from podfit.edits.arguments import whole_number
 from podfit.edits.changes import Call, Change, Edit
 from podfit.edits.displace import evict
@@ -13,7 +13,7 @@ from podfit.model.errors import InputError
 from podfit.model.naming import full_name, title
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted
-from podfit.workloads.adapter import Workload
+from podfit.workloads.adapter import Family, Workload
 from podfit.workloads.budgets import is_ready
 from podfit.workloads.family import family_of, owners_in
 from podfit.workloads.lookup import find_workload
@@ -23,22 +23,37 @@ from podfit.workloads.replicas import is_active
 def scale(snapshot: Snapshot, name: str, replicas: int) -> Edit:
     workload = find_workload(snapshot, name)
     replicas = whole_number(replicas, "replicas", workload.largest_size)
-    if manager := snapshot.derive(owners_in).manager_of(workload):
+    manager = snapshot.derive(owners_in).manager_of(workload)
+    if manager and manager.scale_target(family_of(snapshot, manager)) is not workload:
         problem = f"Its {type(manager).__name__} would undo that. Scale {full_name(manager)} instead."
         raise InputError(problem, obj=title(workload))
-    new = workload.resized(replicas)
-    if workload.has_scale:
-        command = kubectl.about("scale", workload, f"--replicas={replicas}")
-    else:
-        command = kubectl.patch(workload, workload.size_patch(replicas))
+    workload = workload.scale_target(family_of(snapshot, workload))
+    new, family = workload.resized(replicas), family_of(snapshot, workload)
+    commands, notes = scaling_commands(workload, replicas, family)
     change = Change(
         sentence=f"Scale {title(workload)} to {counted(replicas, workload.unit)}.",
         call=Call("scale", (name, replicas)),
-        commands=(command,),
-        notes=tuple(new.scaling_notes(family_of(snapshot, workload))),
+        commands=commands,
+        notes=(*new.scaling_notes(family), *notes),
     )
     doomed, children = settled(snapshot, new)
     return evict(snapshot, (), delete=doomed).put([new, *children]), change
+
+
+def scaling_commands(
+    workload: Workload, size: int, family: Family
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Returns the commands that give a workload this size, and what the user must know of them."""
+    if workload.has_scale:
+        return (kubectl.about("scale", workload, f"--replicas={size}"),), ()
+    patch = workload.size_patch(size)
+    if not (isinstance(patch, list) and workload.resized(size).immutable_field(workload)):
+        return (kubectl.patch(workload, patch),), ()
+    immutable = f"The size of {title(workload)} is immutable"
+    if not workload.is_stored(family):
+        return (), (f"{immutable}: change its manifest before you create it.",)
+    note = f"{immutable}, so the command deletes it and starts it from the beginning. Here its pods stay."
+    return (replacing.recreate(workload, replacing.Revision(patch)),), (note,)
 
 
 def settled(snapshot: Snapshot, workload: Workload) -> tuple[list[Pod], list[Workload]]:

@@ -12,6 +12,13 @@ def kind_name(kind: type[api.Object]) -> str:
     return kind.__name__.lower() + group
 
 
+def resource_name(kind: type[api.Object]) -> str:
+    """Returns the kind for a command. A custom one has its API group, since other operators may have its name."""
+    group = kind.default_api_version.rpartition("/")[0]
+    is_custom = "." in group and not group.endswith(".k8s.io")
+    return f"{kind.__name__.lower()}.{group}" if is_custom else kind_name(kind)
+
+
 def full_name(obj: api.Object) -> str:
     """Returns `namespace/kind/name` with the kind in lower case, or `kind/name` for a cluster-wide object."""
     name = f"{kind_name(type(obj))}/{obj.metadata.name}"

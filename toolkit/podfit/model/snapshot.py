@@ -63,6 +63,8 @@ class Pod:
     """Whether its controller runs a pod on each node."""
     groups: tuple[GroupSpec, ...] = ()
     """The groups that it is in, from the outside in. A pod that has ended or is terminating is in none."""
+    group_claims: tuple[str, ...] = ()
+    """Those of `claims` that its PodGroup has made from templates, for all its pods to share."""
 
     @property
     def holds_room(self) -> bool:

@@ -18,7 +18,7 @@ class Origin:
     kubeconfig: str | None = None
     """The kubeconfig's absolute path, if the user named one. A snapshot does not keep it."""
     api_versions: Mapping[str, str] = field(default_factory=dict)
-    """The `apiVersion` of each kind that the server serves, by the kind's name."""
+    """The `apiVersion` of each kind that the server serves, by its name, and its group if that is shared."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,5 @@
 """Values that the API server would refuse, where accepting one could change an answer."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from difflib import get_close_matches
@@ -14,7 +13,7 @@ from podfit.model.errors import InputError, suggestion
 from podfit.model.quantity import Quantity, is_extended, parse_quantity
 from podfit.model.taints import NODE_EFFECTS
 from podfit.read.fields import TELLTALES, read_fields
-from podfit.workloads.replicas import check_share
+from podfit.workloads.replicas import check_share, named_once
 
 Check = Callable[[Any], object]
 _SET_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
@@ -151,12 +150,6 @@ def _version(text: str) -> None:
         version(text)
     except ValueError:
         raise InputError(f"{text!r} is not a semantic version. Write it like 1.2.0.") from None
-
-
-def _distinct_names(entries: Sequence[Any]) -> None:
-    for name, times in Counter(entry.name for entry in entries).items():
-        if times > 1:
-            raise InputError(f"has {times} entries named {name!r}.")
 
 
 def _in_entries(field: str, check: Check) -> Check:
@@ -300,14 +293,14 @@ _FIELDS: Mapping[type, Mapping[str, Check]] = {
     api.VolumeCount: {"count": _between(0)},
     api.Expression: {"expression": check_expression},
     api.Attribute: {"version": _version, "versions": _each(_version), "int": _INT64, "ints": _each(_INT64)},
-    api.ResourceSliceSpec: {"driver": _filled, "devices": _distinct_names},
+    api.ResourceSliceSpec: {"driver": _filled, "devices": named_once},
     api.DeviceNeed: {
         "deviceClassName": _filled,
         "allocationMode": _one_of("ExactCount", "All"),
         "count": _between(1),
     },
-    api.DeviceRequest: {"firstAvailable": _distinct_names},
-    api.DeviceClaim: {"requests": _distinct_names},
+    api.DeviceRequest: {"firstAvailable": named_once},
+    api.DeviceClaim: {"requests": named_once},
 }
 
 _WHOLE: Mapping[type, Check] = {

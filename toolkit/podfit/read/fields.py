@@ -10,6 +10,7 @@ import msgspec
 from podfit.model import api
 from podfit.read.schema import fields_in_schema
 from podfit.workloads.caveats.input import NAMESPACE_DEFAULTS
+from podfit.workloads.groups.finding import ANNOTATIONS
 
 _DISKS = "awsElasticBlockStore azureDisk cinder gcePersistentDisk portworxVolume vsphereVolume"
 
@@ -75,6 +76,7 @@ OWN_TELLTALES = {"resizePolicy": {"restartPolicy"}}
 """These unread fields do hold a field with the name of a telltale."""
 
 _ANNOTATION_PREFIXES = (
+    *ANNOTATIONS,
     *NAMESPACE_DEFAULTS,
     "cluster-autoscaler.kubernetes.io/",
     "controller.kubernetes.io/pod-deletion-cost",
@@ -107,7 +109,7 @@ def unread_fields(part: type) -> frozenset[str]:
     in_schema = () if part in OPEN else map(fields_in_schema, part.__mro__)
     return (
         _inherited(_UNREAD, "unread", part)
-        .union(*in_schema)
+        .union(_inherited({}, "opaque", part), *in_schema)
         .difference(read_fields(part), unmodelled_fields(part))
     )
 
@@ -128,7 +130,8 @@ def is_quiet(part: type) -> bool:
 
 
 def may_hold_anything(part: type, name: str) -> bool:
-    return name in FREE_FORM or name == "status" or is_quiet(part) or part.__name__.endswith("Status")
+    is_free = name in FREE_FORM or name in _inherited({}, "opaque", part)
+    return is_free or name == "status" or is_quiet(part) or part.__name__.endswith("Status")
 
 
 def is_part(annotation: Any) -> bool:

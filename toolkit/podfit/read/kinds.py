@@ -12,6 +12,7 @@ from podfit.model.words import listed
 from podfit.workloads.add_ons import AddOn
 from podfit.workloads.groups.finding import GROUP_KINDS
 from podfit.workloads.kinds import KINDS
+from podfit.workloads.node_pools import NodePool
 
 _OTHER_KINDS: Mapping[type[api.Object], str] = {
     api.Node: "nodes",
@@ -33,7 +34,11 @@ _OTHER_KINDS: Mapping[type[api.Object], str] = {
     api.ResourceClaimTemplate: "resourceclaimtemplates",
     api.DeviceTaintRule: "devicetaintrules",
 }
-ADD_ONS: tuple[type[AddOn], ...] = (*GROUP_KINDS,)
+ADD_ONS: tuple[type[AddOn], ...] = (
+    *GROUP_KINDS,
+    NodePool,
+    *(each for kind in KINDS for each in kind.companions),
+)
 _DRA_VERSIONS = ("v1", "v1beta2", "v1beta1")
 
 

@@ -25,6 +25,7 @@ from podfit.read.unknown_fields import UnknownFields
 from podfit.read.v1beta1 import V1BETA1, from_v1beta1
 from podfit.read.walk import Walk
 from podfit.read.yaml_text import PLACEHOLDER, Repeated, yaml_documents
+from podfit.workloads.adapter import Workload
 
 _MAYBE_A_SLIP = re.compile(rb'[{$][{%(]|\$[A-Z_]|<no value>|"values":\[[^\]]*[^"],')
 Json = msgspec.Raw | memoryview
@@ -243,6 +244,8 @@ class Reader:
 
     def _add_carefully(self, kind: type[api.Object], data: Mapping[str, Any], own: TypeMeta) -> None:
         walk = Walk(kind, served=self._served, accepted=self._served or self._in_snapshot)
+        if issubclass(kind, Workload):
+            data = kind.normalized(data)
         obj = walk.build(from_v1beta1(kind, data) if own.api_version == V1BETA1 else data)
         metadata = msgspec.structs.replace(
             obj.metadata,

@@ -7,9 +7,12 @@ from msgspec.structs import replace
 
 from podfit.model import api
 from podfit.model.errors import InputError
+from podfit.model.groups import Group
 from podfit.model.naming import title
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.store import Store
+from podfit.workloads.add_ons import AddOn
+from podfit.workloads.groups.source import Doubt
 from podfit.workloads.replicas import MOST_REPLICAS, Batch, Planner, is_active
 from podfit.workloads.templates import labelled, templates_in, with_templates_in
 
@@ -23,6 +26,8 @@ class Section(api.Part, frozen=True):
     """The values that a field may have, or a check that raises an InputError."""
     unread: ClassVar[str] = ""
     """The fields that cannot change where a pod fits. A built-in kind gets them from Kubernetes' schema."""
+    opaque: ClassVar[str] = ""
+    """The unread fields that may hold any key, even one that looks like a pod's field in the wrong place."""
     unmodelled: ClassVar[str] = ""
     """The fields that can change it and that podfit does not model, so that each is a caveat."""
     quiet: ClassVar[bool] = False
@@ -68,6 +73,10 @@ class Workload(api.Object, frozen=True, kw_only=True):
     namespaced: ClassVar[bool] = True
     plural: ClassVar[str]
     short_name: ClassVar[str] = ""
+    older_versions: ClassVar[tuple[str, ...]] = ()
+    """The versions besides that of `default_api_version` which its schema can read, newest first."""
+    companions: ClassVar[tuple[type[AddOn], ...]] = ()
+    """The other kinds that its pods are made from."""
     shares_name: ClassVar[bool] = False
     """Whether an earlier kind has this name, so that podfit and kubectl add the API group to it."""
     server_defaults: ClassVar[tuple[str, ...]] = ()
@@ -77,6 +86,15 @@ class Workload(api.Object, frozen=True, kw_only=True):
         """Returns this manifest with what the API server or an autoscaler had set on the stored object."""
         unset = (name for name in self.server_defaults if getattr(self.spec, name) is None)
         return replace(self, spec=replace(self.spec, **{name: getattr(stored.spec, name) for name in unset}))
+
+    @classmethod
+    def normalized(cls, manifest: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Returns a manifest without what its controller ignores and the schema would refuse."""
+        return manifest
+
+    def immutable_field(self, stored: Self) -> str:
+        """Returns a field besides the templates in which it differs from the stored object, and may not."""
+        return ""
 
     # Its templates.
 
@@ -120,6 +138,42 @@ class Workload(api.Object, frozen=True, kw_only=True):
         """Returns the name of the one that owns a child which the input lacks, by a pod's labels."""
         return None
 
+    def children_named(self) -> Iterator[tuple[type["Workload"], str]]:
+        """Yields the children that it is known to have, for a dump that lacks them and pods that do not say."""
+        yield from ()
+
+    repeats: ClassVar[bool] = False
+    """Whether each of its children is a run of its own, which later changes to it leave alone."""
+    remakes_dependents: ClassVar[bool] = False
+    """Whether its controller makes the Services, ConfigMaps and Secrets that it owns."""
+
+    # Its groups.
+
+    forms_groups: ClassVar[bool] = False
+    """Whether its pods start together even with no gang scheduler."""
+    writes_pod_group: ClassVar[bool] = False
+    """Whether its controller writes a PodGroup that says no more than `groups` does."""
+
+    @classmethod
+    def groups(cls, name: str, own: Any, family: Family) -> Iterator[Group | Doubt]:
+        """Yields the groups of a kind that forms them. `own` is the workload, or None if the input lacks it."""
+        yield from ()
+
+    @classmethod
+    def replica_of(cls, pod: Pod) -> str:
+        """Returns the pod's replica, where each is several pods that a queue admits apart from the others."""
+        return ""
+
+    @property
+    def scheduling(self) -> Any:
+        """The policy from which Kubernetes makes a PodGroup for it, or None."""
+        return None
+
+    @classmethod
+    def inferred(cls, key: str, family: Family) -> Self | None:
+        """Returns one that the input lacks, if what is below it shows what a further unit would be."""
+        return None
+
     # The pods that it lacks.
 
     per_node: ClassVar[bool] = False
@@ -155,6 +209,15 @@ class Workload(api.Object, frozen=True, kw_only=True):
         """Yields the pods that its controller would make, where the pod set is `missing` pods short."""
         if missing:
             yield Batch(self, labelled(pod_set.template, pod_set.labels), planner.names(self, missing))
+
+    @classmethod
+    def mutated(cls, pod: api.Pod) -> api.Pod:
+        """Returns a new pod below it as its operator's webhook leaves it. Doing so twice changes no more."""
+        return pod
+
+    def doubts(self, family: Family) -> Iterator[Doubt]:
+        """Yields the reasons why the pods that it lacks cannot be known."""
+        yield from ()
 
     def template_on(self, node: Node) -> api.PodTemplate | None:
         """Returns the template of the pod that a `per_node` kind would start on this node, if any."""
@@ -208,6 +271,10 @@ class Workload(api.Object, frozen=True, kw_only=True):
             patch = {name: patch}
         return dict(patch)
 
+    def scale_target(self, family: Family) -> "Workload":
+        """Returns the workload whose size counts: itself, or a child that it no longer updates."""
+        return self
+
     def scaling_notes(self, family: Family) -> Iterator[str]:
         """Yields the reasons why it will have fewer pods than its size."""
         yield from ()
@@ -246,6 +313,10 @@ class Workload(api.Object, frozen=True, kw_only=True):
     def accepts_new_placement(self, family: Family) -> bool:
         """Says whether the API server lets the tolerations and the node affinity of its templates change."""
         return self.template_change != "refused" or self.suspended
+
+    def accepts_new_affinity(self, family: Family) -> bool:
+        """Says whether that holds for the node affinity, where a kind accepts only tolerations."""
+        return self.accepts_new_placement(family)
 
     def is_stored(self, family: Family) -> bool:
         """Says whether it exists in the cluster, and not only as a manifest."""

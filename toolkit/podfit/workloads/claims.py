@@ -7,6 +7,8 @@ from msgspec.structs import replace
 from podfit.model import api
 from podfit.model.naming import reference_to, unused
 from podfit.model.store import Store
+from podfit.workloads.adapter import Workload
+from podfit.workloads.groups.upstream import PodGroup, pod_group_name
 
 POD_CLAIM_NAME = "resource.kubernetes.io/pod-claim-name"
 _DEFAULT_CLASS = (
@@ -31,6 +33,10 @@ def released(claim: api.ResourceClaim, gone: Container[str]) -> api.ResourceClai
 class DeviceClaims:
     def __init__(self, store: Store) -> None:
         self.claims = dict(store.of(api.ResourceClaim))
+        self.of_groups: set[str] = set()
+        """The claims that were made from a template for a whole group."""
+        self._groups = store.of(PodGroup)
+        self._shared: dict[tuple[str, str], str] = {}
         self._templates = store.of(api.ResourceClaimTemplate)
         self._made_for = {
             (claim.metadata.namespace, owner.name, claim.metadata.annotations[POD_CLAIM_NAME]): key
@@ -38,23 +44,25 @@ class DeviceClaims:
             if POD_CLAIM_NAME in claim.metadata.annotations and (owner := claim.metadata.controller)
         }
 
-    def of(self, pod: api.Pod, *, waiting: bool) -> tuple[str, ...]:
+    def of(self, pod: api.Pod, owner: Workload | None, *, waiting: bool) -> tuple[str, ...]:
         """Returns the keys of the pod's claims. Those that a waiting pod lacks are made."""
         extended = pod.status.extended_resource_claim_status
         if not (pod.spec.resource_claims or extended):
             return ()
-        keys = [key for entry in pod.spec.resource_claims if (key := self._key(pod, entry, waiting))]
+        keys = [key for entry in pod.spec.resource_claims if (key := self._key(pod, owner, entry, waiting))]
         if extended and not waiting:
             keys.append(f"{pod.metadata.namespace}/{extended.resource_claim_name}")
         return tuple(dict.fromkeys(keys))
 
-    def _key(self, pod: api.Pod, entry: api.PodClaim, waiting: bool) -> str | None:
+    def _key(self, pod: api.Pod, owner: Workload | None, entry: api.PodClaim, waiting: bool) -> str | None:
         namespace = pod.metadata.namespace
         if entry.resource_claim_name:
             return f"{namespace}/{entry.resource_claim_name}"
         status = next((each for each in pod.status.resource_claim_statuses if each.name == entry.name), None)
         if status and status.resource_claim_name is None:
             return None  # The controller found that no claim is needed.
+        if group := self._group_sharing(pod, owner, entry):
+            return self._group_key(group, entry, status)
         # A new replica may have the name of an old pod, whose claim is not its own.
         exists = pod.metadata.uid or not waiting
         if status:
@@ -63,18 +71,45 @@ class DeviceClaims:
             key = made
         else:
             key = unused(f"{pod.key}-{entry.name}", self.claims)
+        if waiting:
+            self._make(key, entry, pod)
+        return key
+
+    def _group_sharing(self, pod: api.Pod, owner: Workload | None, entry: api.PodClaim) -> api.Object | None:
+        """Returns the pod's group if that has the same entry, or else the Job that will have such a group."""
+        name = pod_group_name(pod.spec)
+        group = self._groups.get(f"{pod.metadata.namespace}/{name}") if name else None
+        if group:
+            return group if entry in group.spec.resource_claims else None
+        if not (owner and owner.scheduling and entry in owner.scheduling.resource_claims):
+            return None
+        made = (each for each in self._groups.values() if each.metadata.controller == reference_to(owner))
+        return next(made, owner)
+
+    def _group_key(self, group: api.Object, entry: api.PodClaim, status: api.PodClaim | None) -> str:
+        statuses = (status, *(group.status.resource_claim_statuses if isinstance(group, PodGroup) else ()))
+        name = next((each.resource_claim_name for each in statuses if each and each.name == entry.name), None)
+        own = (
+            f"{group.metadata.namespace}/{name}" if name else unused(f"{group.key}-{entry.name}", self.claims)
+        )
+        key = self._shared.setdefault((group.key, entry.name), own)
+        self.of_groups.add(key)
+        self._make(key, entry, group)
+        return key
+
+    def _make(self, key: str, entry: api.PodClaim, owner: api.Object) -> None:
+        namespace = owner.metadata.namespace
         template = self._templates.get(f"{namespace}/{entry.resource_claim_template_name}")
-        if waiting and template and key not in self.claims:
+        if template and key not in self.claims:
             metadata = api.Metadata(
                 name=key.partition("/")[2],
                 namespace=namespace,
                 annotations={POD_CLAIM_NAME: entry.name},
-                owner_references=(reference_to(pod),),
+                owner_references=(reference_to(owner),),
             )
             self.claims[key] = api.ResourceClaim(
                 api_version=template.api_version, metadata=metadata, spec=template.spec.spec
             )
-        return key
 
     def release(self, ended: Container[str]) -> None:
         for key, claim in self.claims.items() if ended else ():

@@ -49,8 +49,7 @@ def template_of(snapshot: Snapshot, pod: Pod) -> api.PodTemplate | None:
 
 def sibling_selector(snapshot: Snapshot, pod: Pod) -> Selector:
     """Returns the controller's selector for kube-scheduler's default spread, or a guess if the input lacks it."""
-    is_legacy = bool(pod.owners) and pod.owners[0].split("/")[1] == "replicationcontroller"
-    if not (is_legacy or controller_kind(pod).spreads_by_default):
+    if not controller_kind(pod).spreads_by_default:
         return ()
     labels = pod.profile.labels
     for owner in filter(None, map(snapshot.derive(owners_in).workloads.get, pod.owners)):

@@ -21,7 +21,6 @@ SHORT_KINDS = {
     "po": "pod",
     "no": "node",
     "ns": "namespace",
-    "cj": "cronjob",
     "pdb": "poddisruptionbudget",
     "pv": "persistentvolume",
     "pvc": "persistentvolumeclaim",
@@ -60,7 +59,7 @@ def _by_short_name(snapshot: Snapshot) -> dict[str, list[Named]]:
     return dict(index)
 
 
-def _candidates(snapshot: Snapshot, name: str) -> list[Named]:
+def _candidates(snapshot: Snapshot, name: str, *, needs_object: bool) -> list[Named]:
     parts = name.split("/", 1) if name in snapshot.pods else name.split("/")
     if len(parts) not in (2, 3):
         return []
@@ -78,7 +77,18 @@ def _candidates(snapshot: Snapshot, name: str) -> list[Named]:
     # An operator's object often shares its name with the one workload that it makes.
     present = [each for each in found if each.is_pod or each.workload]
     alike = len(present) == 1 and all(list(each.pods) == list(present[0].pods) for each in found)
-    return present if alike else found
+    return present if alike else _topmost(snapshot, found, needs_object) or found
+
+
+def _topmost(snapshot: Snapshot, found: Sequence[Named], needs_object: bool) -> list[Named]:
+    """Returns the one controller that all its namesakes are below, or the topmost in the input if one must be."""
+    owners = snapshot.derive(owners_in)
+    chains = [owners.above(each.workload) if each.workload else each.pods[0].owners for each in found]
+    chain, by_name = max(chains, key=len), {each.name: each for each in found}
+    if not by_name.keys() <= set(chain):
+        return []
+    ranked = [by_name[name] for name in reversed(chain) if name in by_name]
+    return [next((each for each in ranked if each.workload or not needs_object), ranked[0])]
 
 
 def find(snapshot: Snapshot, name: str, *, pods: bool = True) -> Named:
@@ -86,7 +96,7 @@ def find(snapshot: Snapshot, name: str, *, pods: bool = True) -> Named:
     what = "pod or workload" if pods else "workload"
     if not isinstance(name, str):
         raise InputError(f"Name a {what} as text, like 'ml/train', not {name!r}.")
-    everything = _candidates(snapshot, name.strip())
+    everything = _candidates(snapshot, name.strip(), needs_object=not pods)
     found = [each for each in everything if pods or not each.is_pod]
     if len(found) == 1:
         return found[0]

@@ -1,7 +1,7 @@
 """Which controllers a pod belongs to, whether or not they are in the input."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from podfit.model import api
@@ -9,6 +9,7 @@ from podfit.model.naming import full_name, kind_name
 from podfit.model.selectors import Selector, selector_of, selects
 from podfit.model.store import Store
 from podfit.workloads.adapter import Workload
+from podfit.workloads.groups.kai import REQUIRED_LEVEL
 from podfit.workloads.kinds import KINDS, workloads_of
 
 
@@ -17,8 +18,11 @@ class Owners:
 
     def __init__(self, store: Store) -> None:
         self.workloads = {full_name(workload): workload for workload in workloads_of(store)}
+        self._store = store
         self._chains: dict[tuple[str, str, str], tuple[str, ...]] = {}
         self._kinds = {kind_name(kind): kind for kind in KINDS}
+        self._managers = {kind: tuple(each for each in KINDS if kind in each.manages) for kind in KINDS}
+        self._grouping: dict[str, bool] = {}
         self._namesakes = {(k.__name__, _group(k.default_api_version)): k for k in KINDS if k.shares_name}
 
     def of(self, pod: api.Pod) -> tuple[str, ...]:
@@ -50,6 +54,20 @@ class Owners:
         above = filter(None, map(self.workloads.get, reversed(self.above(workload)[1:])))
         return next((each for each in above if isinstance(workload, each.manages)), None)
 
+    def holder(self, controllers: Sequence[str]) -> Workload | None:
+        """Returns the topmost of these controllers in the input whose edits reach the pods below them."""
+        known = [each for each in map(self.workloads.get, controllers) if each]
+        return next((each for each in reversed(known) if not each.repeats or each is known[0]), None)
+
+    def may_group(self, controllers: Sequence[str]) -> bool:
+        """Says whether any of these controllers, given nearest first, may make a group of its pods."""
+        if (nearest := controllers[0]) not in self._grouping:
+            known = filter(None, map(self.workloads.get, controllers))
+            self._grouping[nearest] = any(self.kind_of(each).forms_groups for each in controllers) or any(
+                each.scheduling or REQUIRED_LEVEL in each.metadata.annotations for each in known
+            )
+        return self._grouping[nearest]
+
     @cached_property
     def children(self) -> Mapping[str, list[Workload]]:
         """The workloads that each workload manages, sorted by name."""
@@ -75,22 +93,36 @@ class Owners:
     def _parent(
         self, child: api.Metadata, kind: str, name: str, workload: Workload | None
     ) -> tuple[str, str] | None:
-        if workload and (owner := workload.metadata.controller):
+        owner = workload.metadata.controller if workload else None
+        if owner and owner.kind != "Pod":
             return self._kind_in(owner), owner.name
         own = self._kinds.get(kind, Workload)
-        managers = tuple(each for each in KINDS if own in each.manages)
-        if not managers:
-            return None
-        labels = child.labels
+        managers, labels = self._managers.get(own, ()), child.labels
         if workload:
-            labels = next((each.metadata.labels for each in workload.templates().values()), {})
-        for manager in () if workload else managers:
+            # Only a manager that is in the input can adopt it.
+            managers = tuple(each for each in managers if owner or self._store.of(each))
+            labels = next((each.metadata.labels for each in workload.templates().values() if managers), {})
+        # An operator may let one of its pods own a workload, as a leader owns its workers.
+        for manager in managers if owner or not workload else ():
             if (above := manager.name_above(own, name, labels)) is not None:
                 return kind_name(manager), above
+        if owner:
+            return "pod", owner.name
+        if not managers:
+            return None
+        if not workload and (parent := self._named_by.get((child.namespace, own, name))):
+            return kind_name(type(parent)), parent.metadata.name
         for candidate in self._selecting(child.namespace, labels):
             if isinstance(candidate, managers) and candidate.adopts(own, name, labels):
                 return kind_name(type(candidate)), candidate.metadata.name
         return None
+
+    @cached_property
+    def _named_by(self) -> dict[tuple[str, type[Workload], str], Workload]:
+        parents = self.workloads.values()
+        return {
+            (each.metadata.namespace, *child): each for each in parents for child in each.children_named()
+        }
 
     def _selecting(self, namespace: str, labels: Mapping[str, str]) -> list[Workload]:
         """Returns the workloads whose selectors match, with those that manage others last."""

@@ -18,6 +18,8 @@ from podfit.workloads.admission import Admission
 from podfit.workloads.caveats.replicas import Doubts
 from podfit.workloads.claims import DeviceClaims, VolumeClaims
 from podfit.workloads.groups.finding import find_groups, may_be_grouped
+from podfit.workloads.groups.kai import with_whole_gpus
+from podfit.workloads.groups.source import Doubt, caveats_of
 from podfit.workloads.owners import Owners
 from podfit.workloads.quota import GATED, refused_by_quota
 from podfit.workloads.replicas import Batch, Planner
@@ -57,6 +59,7 @@ class PodResolver:
         self.gaps: list[str] = []
         self.memo = Memo(earlier.profiles, marked=set(earlier.marked))
         self._earlier = earlier
+        self._doubts: list[Doubt] = []
         self._store = store
         self._nodes = {node.name: node for node in nodes}
         self._admission = Admission(store)
@@ -69,12 +72,13 @@ class PodResolver:
             self.pods[key] = dataclasses.replace(self.pods[key], state="held", held_by=reason)
         if self.memo.marked:
             self._join_groups()
+        self.gaps += caveats_of(self._doubts)
 
     def _join_groups(self) -> None:
         marked = [pod for key, pod in self.pods.items() if key in self.memo.marked]
         self.memo.marked = {pod.name for pod in marked}
-        forest, caveats = find_groups(self._store, marked)
-        self.gaps += caveats
+        forest, doubts = find_groups(self._store, marked, self._owners)
+        self._doubts += doubts
         for groups, keys in forest.chains():
             for key in keys:
                 alone, (before, member) = self.pods[key], self._earlier.grouped.get(key, (None, None))
@@ -90,7 +94,7 @@ class PodResolver:
             owners = self._owners.of(source)
             if pod is None or before is not source or pod.profile.spec.priority is None:
                 admitted = self._admission.admit(source)
-                pod = self._pod(key, admitted, self.memo.profiles.of(admitted), owners)
+                pod = self._pod(key, admitted, self.memo.profiles.of(with_whole_gpus(admitted)), owners)
             elif pod.claims or pod.owners != owners or (pod.node is None and (owners or pod.volumes)):
                 pod = self._pod(key, pod.source, pod.profile, owners, like=pod)
             self.pods[key] = pod
@@ -108,14 +112,14 @@ class PodResolver:
     ) -> Pod:
         """Returns the resolved pod, which is `like` itself if that is still right."""
         owner = self._owners.nearest(owners) if owners else None
+        if may_be_grouped(source, owners, self._owners):
+            self.memo.marked.add(key)
         state, held_by = self._state(source, owner)
         waiting = state in ("pending", "held")
-        claims = self.devices.of(source, waiting=waiting)
+        claims = self.devices.of(source, owner, waiting=waiting)
         volumes = self.volumes.of(source, owner.volume_claim_templates() if owner else (), waiting=waiting)
         if like and (like.state, like.held_by, like.claims, like.owners) == (state, held_by, claims, owners):
             return like
-        if may_be_grouped(source):
-            self.memo.marked.add(key)
         return Pod(
             name=key,
             state=state,
@@ -125,6 +129,7 @@ class PodResolver:
             nominated=(waiting and source.status.nominated_node_name) or None,
             workload=owners[-1] if owners else None,
             claims=claims,
+            group_claims=tuple(key for key in claims if key in self.devices.of_groups) if claims else (),
             volumes=volumes,
             planned=planned or PLANNED_MARK in source.metadata.annotations,
             held_by=held_by,
@@ -163,6 +168,7 @@ class PodResolver:
                 family = Family(self._store, members[name], children.get(name, ()))
                 added = [pod for batch in _lacking(workload, family, planner) for pod in self._add(batch)]
                 doubts.examine(workload, family, added)
+                self._doubts += workload.doubts(family)
         self.gaps += doubts.gaps(has_pods=api.Pod in self._store.tables)
 
     def _add(self, batch: Batch) -> Iterator[Pod]:
@@ -192,5 +198,7 @@ class PodResolver:
             source = replace(sibling.source, metadata=replace(sibling.source.metadata, name=name))
         else:
             source = self._admission.admit(pod_from(batch.owner, batch.template, name))
-        profile = sibling.profile if sibling else self.memo.profiles.of(source)
+            for kind in map(self._owners.kind_of, owners):
+                source = kind.mutated(source)
+        profile = sibling.profile if sibling else self.memo.profiles.of(with_whole_gpus(source))
         return self._pod(source.key, source, profile, owners, planned=True)

@@ -2,10 +2,11 @@
 
 import math
 import re
-from collections.abc import Container, Sequence
+from collections import Counter
+from collections.abc import Container, Iterable, Sequence
 from fractions import Fraction
 from itertools import count, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from podfit.model import api
 from podfit.model.errors import InputError
@@ -27,6 +28,21 @@ class Batch(NamedTuple):
 def is_active(pod: Pod) -> bool:
     """Says whether a controller counts the pod as one of its replicas."""
     return pod.state not in ("ended", "terminating")
+
+
+def has_succeeded(pod: Pod) -> bool:
+    return pod.source.status.phase == "Succeeded"
+
+
+def in_order(pods: Iterable[Pod]) -> list[Pod]:
+    """Returns the pods by name, with the numbers in their names compared as numbers."""
+    return sorted(pods, key=lambda pod: re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), pod.name))
+
+
+def named_once(entries: Sequence[Any]) -> None:
+    for name, times in Counter(entry.name for entry in entries).items():
+        if times > 1:
+            raise InputError(f"has {times} entries named {name!r}.")
 
 
 def check_share(amount: int | str) -> None:

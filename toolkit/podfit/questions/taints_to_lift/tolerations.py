@@ -20,7 +20,7 @@ from podfit.rules.node_affinity import NodeAffinity
 from podfit.rules.rule import Elsewhere
 from podfit.solve.core.problem import Plan
 from podfit.solve.explain.conflict import blocking_taints
-from podfit.workloads.kinds import workloads_of
+from podfit.workloads.family import owners_in
 
 
 def find_tolerations(goal: Goal, progress: Progress) -> None:
@@ -58,13 +58,9 @@ def _reads_far_taints(snapshot: Snapshot, pod: Pod) -> bool:
 
 def _holder(snapshot: Snapshot, pod: Pod) -> str:
     """Returns the topmost object of the input that holds the pod's tolerations."""
-    known = snapshot.derive(_workload_names)
+    holder = snapshot.derive(owners_in).holder(pod.owners)
     namespace, _, name = pod.name.partition("/")
-    return next((owner for owner in reversed(pod.owners) if owner in known), f"{namespace}/pod/{name}")
-
-
-def _workload_names(snapshot: Snapshot) -> set[str]:
-    return set(map(full_name, workloads_of(snapshot.store)))
+    return full_name(holder) if holder else f"{namespace}/pod/{name}"
 
 
 def _in_the_way(snapshot: Snapshot, pod: Pod) -> Iterator[Taint]:

@@ -154,7 +154,7 @@ class Reservation:
         workload = self.workload
         if workload is None:
             return self.pods[0].source
-        return None if workload.accepts_new_placement(family_of(self.before, workload)) else workload
+        return None if workload.accepts_new_affinity(family_of(self.before, workload)) else workload
 
     @property
     def _is_left_to_a_controller(self) -> bool:

@@ -11,6 +11,7 @@ import msgspec
 from tqdm.auto import tqdm
 
 from podfit.model import api
+from podfit.model.caveats import Caveat
 from podfit.model.clock import OutOfTimeError, time_limit
 from podfit.model.errors import InputError
 from podfit.model.store import Origin, Store
@@ -40,6 +41,14 @@ class _Version(msgspec.Struct, rename="camel"):
 
 class _Group(msgspec.Struct):
     versions: list[_Version]
+
+
+class _Resource(msgspec.Struct):
+    name: str
+
+
+class _Resources(msgspec.Struct):
+    resources: list[_Resource]
 
 
 class _Groups(msgspec.Struct):
@@ -75,6 +84,7 @@ class _Lister:
         self.api_versions: dict[str, str] = {}
         self._connection = connection
         self._bar = bar
+        self._discovered: dict[str, set[str]] = {}
         self._reader = Reader(served=True)
 
     def read(self) -> Reader:
@@ -95,10 +105,13 @@ class _Lister:
         self.now_reading = plural = kinds.plurals()[kind]
         self._bar.set_description_str(plural)
         group = kinds.group_of(kind.default_api_version)
+        name = f"{kind.__name__}.{group}" if getattr(kind, "shares_name", False) else kind.__name__
         for version in kinds.versions_of(kind):
             if (api_version := f"{group}/{version}".lstrip("/")) not in served:
                 continue
             try:
+                if not (kinds.is_built_in(kind) or plural in self._resources(api_version)):
+                    continue
                 self._read_list(f"/{'apis' if group else 'api'}/{api_version}/{plural}", kind, api_version)
             except StatusError as error:
                 if error.status == HTTPStatus.NOT_FOUND:
@@ -107,23 +120,38 @@ class _Lister:
                     raise
                 text = f"The cluster forbade listing {plural}, so podfit answers as if there were none."
                 self._reader.gaps.append(text)
-                self.api_versions.setdefault(kind.__name__, api_version)
+                self.api_versions.setdefault(name, api_version)
                 return False
-            self.api_versions.setdefault(kind.__name__, api_version)
+            self.api_versions.setdefault(name, api_version)
             return True
-        # Kubernetes' own groups hold kinds that are off by default.
-        is_installed = not group.endswith(".k8s.io") and group in map(kinds.group_of, served)
-        if kinds.is_built_in(kind) or is_installed:
+        versions = (each for each in sorted(served) if kinds.group_of(each) == group)
+        if kinds.is_built_in(kind) or any(plural in self._resources(each) for each in versions):
             text = f"The cluster does not serve {plural} in a version that podfit reads, so it counts none."
             self._reader.gaps.append(text)
         return True
+
+    def _resources(self, api_version: str) -> set[str]:
+        """Returns what a version of an API group has. Projects share groups, so a group does not show a kind."""
+        if api_version not in self._discovered:
+            found = self._connection.get(f"/apis/{api_version}", _Resources).resources
+            self._discovered[api_version] = {each.name for each in found}
+        return self._discovered[api_version]
+
+    def _add_custom(self, items: list[msgspec.Raw], own: TypeMeta) -> None:
+        """A server may accept a custom object whose template no pod could have. That must not stop the reading."""
+        for item in items:
+            try:
+                self._reader.add_items([item], own)
+            except InputError as error:
+                self._reader.gaps.append(Caveat("malformed-object", f"podfit left out an object. {error}"))
 
     def _read_list(self, path: str, kind: type[api.Object], api_version: str) -> None:
         before = len(self._reader.objects)
         for attempt in range(1, _ATTEMPTS + 1):
             try:
                 for items in self._pages(path):
-                    self._reader.add_items(items, TypeMeta(kind.__name__, api_version))
+                    add = self._reader.add_items if kinds.is_built_in(kind) else self._add_custom
+                    add(items, TypeMeta(kind.__name__, api_version))
                     self._bar.update(len(items))
             except StatusError as error:
                 # Pages of two different lists do not make a consistent one.

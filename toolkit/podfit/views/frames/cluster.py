@@ -1,7 +1,7 @@
 """A cluster's nodes, pods, devices and taints as frames. An empty frame keeps its columns."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -9,6 +9,7 @@ import polars as pl
 
 from podfit.devices.inventory import Device, inventory
 from podfit.model import api
+from podfit.model.groups import Group
 from podfit.model.quantity import format_amount
 from podfit.model.snapshot import Node, Snapshot
 from podfit.model.taints import Taint, taint_from
@@ -69,6 +70,29 @@ def _node_row(snapshot: Snapshot, node: Node) -> tuple[Any, ...]:
         any(taint.origin == "cordon" for taint in node.taints),
         [taint.spelling for taint in node.taints],
         [f"{key}={value}" for key, value in sorted(node.labels.items())],
+    )
+
+
+def groups_frame(snapshot: Snapshot) -> pl.DataFrame:
+    """Returns a row for each group, followed by one for each of its parts."""
+
+    def rows(group: Group, parent: str | None) -> Iterator[tuple[Any, ...]]:
+        spec, states = group.spec, Counter(snapshot.pods[key].state for key in group.pods)
+        yield (
+            *(spec.title, parent, spec.declared_by, len(group.pods)),
+            *(states["running"], states["pending"], states["held"], spec.minimum, spec.min_parts),
+            *(spec.topology_key or None, spec.restarts, spec.enforced),
+        )
+        for part in group.parts:
+            yield from rows(part, spec.title)
+
+    return frame_of(
+        (row for _, group in sorted(snapshot.groups.items()) for row in rows(group, None)),
+        **dict.fromkeys(("group", "parent", "declared_by"), str),
+        **dict.fromkeys(("pods", "running", "pending", "held", "minimum", "min_parts"), int),
+        topology_key=str,
+        restarts=bool,
+        enforced=bool,
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from podfit.model.groups import Group, GroupSpec
+from podfit.model.naming import unused
 from podfit.workloads.groups.source import Doubt
 
 _CROSSES = "podfit does not hold {} together, because its pods are split between the parts of another group."
@@ -27,6 +28,7 @@ class Forest:
         self.doubts: list[Doubt] = []
         self._innermost: dict[str, _Placed] = {}
         self._placed: dict[int, _Placed] = {}
+        self._names: set[str] = set()
         pairs = [pair for group in declared if _binds(group) for pair in _with_parents(group, None)]
         # The sort is stable, so a group comes before a part of the same size, and an earlier source names it.
         for group, parent in sorted(pairs, key=lambda pair: -len(pair[0].pods)):
@@ -57,6 +59,9 @@ class Forest:
             self._uncount(own if counted else None)
         else:
             self._uncount(own if counted and around is not own else None)
+            # PodGroups of two schedulers may have one name.
+            spec = spec._replace(name=unused(spec.name, self._names))
+            self._names.add(spec.name)
             self._placed[id(group)] = placed = _Placed(spec, len(group.pods), around)
             self._innermost.update(dict.fromkeys(group.pods, placed))
 

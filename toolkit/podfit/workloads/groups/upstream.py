@@ -10,7 +10,15 @@ from podfit.model.snapshot import Pod
 from podfit.model.store import Store
 from podfit.workloads.adapter import Section
 from podfit.workloads.add_ons import AddOn
-from podfit.workloads.groups.source import Doubt, by_object, group_name, group_of, split, without_object
+from podfit.workloads.groups.source import (
+    Candidates,
+    Doubt,
+    declared,
+    group_name,
+    group_of,
+    split,
+    without_object,
+)
 
 
 class Chosen(Section, frozen=True):
@@ -114,16 +122,21 @@ def pod_group_name(spec: api.PodSpec) -> str | None:
     return spec.scheduling_group.pod_group_name if spec.scheduling_group else None
 
 
-def groups(store: Store, pods: Sequence[Pod]) -> Iterator[Group | Doubt]:
+def groups(given: Candidates) -> Iterator[Group | Doubt]:
+    store, parents = given.store, {}
+
+    def read(own: PodGroup, pods: Sequence[Pod]) -> Iterator[Group]:
+        parents[group_name(own.key)] = _parent(own)
+        yield group_of(own.spec.declares(group_name(own.key), "PodGroup"), pods)
+
     below: dict[str, list[Group]] = defaultdict(list)
-    for key, own in by_object(pods, lambda pod: pod_group_name(pod.source.spec)).items():
-        if found := store.of(PodGroup).get(key):
-            below[_parent(found)].append(group_of(found.spec.declares(group_name(key), "PodGroup"), own))
+    for found in declared(given, PodGroup, "PodGroup", lambda pod: pod_group_name(pod.source.spec), read):
+        if isinstance(found, Group) and (parent := parents.get(found.spec.name)):
+            below[parent].append(found)
         else:
-            yield from without_object(key, "PodGroup", own)
-    yield from below.pop("", ())
+            yield found
     yield from _composites(store, below) if below else ()
-    yield from _inline(store, pods)
+    yield from _inline(store, given.pods)
 
 
 def _parent(group: PodGroup | CompositePodGroup) -> str:

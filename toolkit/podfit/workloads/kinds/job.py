@@ -13,6 +13,7 @@ from podfit.model.snapshot import Node
 from podfit.model.store import Store
 from podfit.model.words import counted
 from podfit.workloads.adapter import Family, PodSet, Section, Workload
+from podfit.workloads.groups.upstream import Scheduling
 from podfit.workloads.replicas import Batch, Planner, is_active
 from podfit.workloads.templates import labelled
 
@@ -40,13 +41,24 @@ class JobSpec(Section, frozen=True):
     backoff_limit: int | None = None
     backoff_limit_per_index: int | None = None
     managed_by: str = ""
+    scheduling: Scheduling | None = None
 
     allowed = {
         "parallelism": range(2**31),
         "completions": range(2**31),
         "completionMode": ("NonIndexed", "Indexed"),
     }
-    unmodelled = "scheduling"
+
+    @property
+    def width(self) -> int:
+        """How many pods run at once at the start."""
+        parallelism = 1 if self.parallelism is None else self.parallelism
+        return parallelism if self.completions is None else min(parallelism, self.completions)
+
+
+class JobTemplate(Section, frozen=True):
+    spec: JobSpec
+    metadata: api.Metadata = api.Metadata()
 
 
 class JobStatus(Section, frozen=True):
@@ -78,8 +90,11 @@ class Job(Workload, frozen=True, kw_only=True):
         return replace(merged, spec=replace(merged.spec, template=labelled(self.spec.template, labels)))
 
     def pod_sets(self, store: Store) -> Sequence[PodSet]:
-        most = self.size if self.spec.completions is None else self.spec.completions
-        return (PodSet(self.spec.template, min(self.size, most)),)
+        return (PodSet(self.spec.template, self.spec.width),)
+
+    @property
+    def scheduling(self) -> Scheduling | None:
+        return self.spec.scheduling
 
     @property
     def suspended(self) -> bool:

@@ -1,0 +1,49 @@
+"""A RayService keeps a RayCluster, and starts a second one beside it for an upgrade."""
+
+from collections.abc import Iterator
+
+from podfit.workloads.adapter import Section, Workload
+from podfit.workloads.kinds.ray_cluster import RayCluster, RayClusterSpec, RayOwner
+from podfit.workloads.operated import Status
+
+
+class RayServiceSpec(Section, frozen=True):
+    ray_cluster_config: RayClusterSpec
+    suspend: bool = False
+    managed_by: str = ""
+
+    unread = (
+        "deploymentUnhealthySecondThreshold excludeHeadPodFromServeSvc rayClusterDeletionDelaySeconds "
+        "serveConfigV2 serviceUnhealthySecondThreshold upgradeStrategy"
+    )
+    opaque = "serveService"
+
+
+class Serving(Section, frozen=True):
+    ray_cluster_name: str = ""
+
+    quiet = True
+
+
+class RayServiceStatus(Status, frozen=True):
+    active_service_status: Serving = Serving()
+    pending_service_status: Serving = Serving()
+
+
+class RayService(RayOwner, frozen=True, kw_only=True):
+    spec: RayServiceSpec
+    status: RayServiceStatus = RayServiceStatus()
+
+    plural = "rayservices"
+    manages = (RayCluster,)
+    cluster_field = ("ray_cluster_config", "/rayClusterConfig")
+    template_change = "rolls"
+
+    def children_named(self) -> Iterator[tuple[type[Workload], str]]:
+        for each in (self.status.pending_service_status, self.status.active_service_status):
+            if each.ray_cluster_name:
+                yield RayCluster, each.ray_cluster_name
+
+    @property
+    def cluster_name(self) -> str:
+        return next((name for _, name in self.children_named()), self.metadata.name)
