@@ -1,11 +1,14 @@
 """Where a pod may pass the scheduler's filters and still not run, or not stay."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 
+from podfit.asking.evicted import doomed
+from podfit.asking.eviction_times import lasts
 from podfit.devices.needs import Catalog
+from podfit.model import api
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint, barring, tolerates
@@ -14,22 +17,19 @@ from podfit.rules.node_resources import NodeResourcesFit
 from podfit.workloads.caveats.input import some
 
 
-def about_residents(snapshot: Snapshot) -> list[str]:
+def about_residents(snapshot: Snapshot) -> list[Caveat]:
     return [*_doomed(snapshot), *_overfull(snapshot)]
 
 
-def _doomed(snapshot: Snapshot) -> Iterator[str]:
-    names = [
-        f"`{pod.name}`"
-        for node, residents in zip(snapshot.nodes, snapshot.residents, strict=True)
-        if (evicting := [taint for taint in node.taints if taint.effect == "NoExecute"])
-        for pod in residents
-        if pod.state == "running" and barring(evicting, pod.profile.spec.tolerations)
-    ]
-    if names:
-        yield (
-            f"{counted(len(names), 'running pod')} ({listed(names, most=3)}) {verb(len(names), 'does', 'do')} "
-            "not tolerate a NoExecute taint on the node, and still hold room here. `evictions` has the rest."
+def _doomed(snapshot: Snapshot) -> Iterator[Caveat]:
+    causes = snapshot.derive(doomed)
+    if names := [f"`{pod.name}`" for pod, cause in causes.items() if cause.grace is None]:
+        count = len(names)
+        yield Caveat(
+            "evicted-pods",
+            f"{counted(count, 'running pod')} ({listed(names, most=3)}) {verb(count, 'does', 'do')} not tolerate "
+            f"a NoExecute taint, and still {verb(count, 'holds', 'hold')} room here. `evictions` has the rest.",
+            Weight.DISRUPTION,
         )
 
 
@@ -67,7 +67,51 @@ def held(pods: Sequence[Pod]) -> Iterator[Caveat]:
 
 
 def short_stays(snapshot: Snapshot, pods: Iterable[Pod]) -> Iterator[Caveat]:
-    """The scheduler does not read `tolerationSeconds`, so it uses a node that will evict the pod."""
+    """The scheduler does not read `tolerationSeconds`, so it uses a node or a device that will evict the pod."""
+    given = list(pods)
+    yield from _short_stays_on_nodes(snapshot, given)
+    yield from _short_stays_on_devices(snapshot, given)
+
+
+def _short_stays_on_devices(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[Caveat]:
+    catalog, users = snapshot.derive(Catalog), {pod.workload or pod.name: pod for pod in pods if pod.claims}
+    tainted = [
+        d for d in catalog.inventory.devices if users and any(t.effect == "NoExecute" for t in d.taints)
+    ]
+    names, devices = [], set()
+    for name, pod in users.items() if tainted else ():
+        specs = (snapshot.claims[key].spec for key in pod.claims if key in snapshot.claims)
+        found = {
+            device.id
+            for alternative in (each for spec in specs for each in catalog.need(spec).alternatives)
+            for device in (tainted if alternative.tolerations else ())
+            if _evicts_later(device.taints, alternative.tolerations)
+            and catalog.verdict(alternative.selection, device) is True
+        }
+        names += [f"`{name}`"] * bool(found)
+        devices |= found
+    if devices:
+        yield _short_stay(devices, names[0])
+
+
+def _evicts_later(taints: Sequence[Taint], tolerations: tuple[api.Toleration, ...]) -> bool:
+    return not barring(taints, tolerations) and any(
+        taint.effect == "NoExecute"
+        and not any(lasts(each) and tolerates(each, taint) for each in tolerations)
+        for taint in taints
+    )
+
+
+def _short_stay(places: Collection[str], example: str) -> Caveat:
+    return Caveat(
+        "short-toleration",
+        f"{listed((f'`{name}`' for name in sorted(places)), most=3)} "
+        f"{verb(len(places), 'counts', 'count')} as room for pods, such as those of {example}, that "
+        "tolerate a NoExecute taint there only for a time. They would be evicted when it is up.",
+    )
+
+
+def _short_stays_on_nodes(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[Caveat]:
     tainted = snapshot.derive(_nodes_that_evict)
     if not tainted:
         return
@@ -84,14 +128,7 @@ def short_stays(snapshot: Snapshot, pods: Iterable[Pod]) -> Iterator[Caveat]:
                 names[f"`{pod.workload or pod.name}`"] = None
                 nodes.update(node.name for node in alike)
     if nodes:
-        yield (
-            Caveat(
-                "short-toleration",
-                f"{listed((f'`{name}`' for name in sorted(nodes)), most=3)} "
-                f"{verb(len(nodes), 'counts', 'count')} as room for pods, such as those of {next(iter(names))}, that "
-                "tolerate a NoExecute taint there only for a time. They would be evicted when it is up.",
-            )
-        )
+        yield _short_stay(nodes, next(iter(names)))
 
 
 def _nodes_that_evict(snapshot: Snapshot) -> dict[tuple[Taint, ...], list[Node]]:

@@ -39,13 +39,31 @@ def every_taint(snapshot: Snapshot) -> list[Taint]:
     )
 
 
-def visitors(snapshot: Snapshot) -> list[Visitor]:
-    affinity, rules = snapshot.derive(NodeAffinity), snapshot.derive(Filters).rules
-    found: dict[Hashable, Visitor] = {}
+def subjects(snapshot: Snapshot) -> list[tuple[str, Pod]]:
+    """Lists a pod for each profile of each workload and for each template, with the workload's name or its own."""
     pods = {
         (pod.workload or pod.name, pod.profile): pod for pod in snapshot.pods.values() if pod.state != "ended"
     }
-    for name, pod in (*((name, pod) for (name, _), pod in pods.items()), *_templates(snapshot)):
+    return [*((name, pod) for (name, _), pod in pods.items()), *_templates(snapshot)]
+
+
+def claim_specs(snapshot: Snapshot, pod: Pod) -> list[api.ResourceClaimSpec]:
+    """Returns what the pod's claims ask for. A pod that was made from a template here has no claims of its own."""
+    if pod.claims:
+        return [snapshot.claims[key].spec for key in pod.claims if key in snapshot.claims]
+    templates, found = snapshot.store.of(api.ResourceClaimTemplate), []
+    for entry in pod.source.spec.resource_claims:
+        if template := templates.get(f"{pod.profile.namespace}/{entry.resource_claim_template_name}"):
+            found.append(template.spec.spec)
+        elif claim := snapshot.claims.get(f"{pod.profile.namespace}/{entry.resource_claim_name}"):
+            found.append(claim.spec)
+    return found
+
+
+def visitors(snapshot: Snapshot) -> list[Visitor]:
+    affinity, rules = snapshot.derive(NodeAffinity), snapshot.derive(Filters).rules
+    found: dict[Hashable, Visitor] = {}
+    for name, pod in snapshot.derive(subjects):
         readers = (rule for rule in rules if rule.concerns(pod) and Elsewhere.TAINTS in rule.depends_on(pod))
         reads = tuple((rule, rule.signature(pod)) for rule in readers)
         key = (
@@ -76,12 +94,7 @@ def requests(snapshot: Snapshot) -> dict[Alternative, list[str]]:
     specs = [(users.get(key) or full_name(claim), claim.spec) for key, claim in snapshot.claims.items()]
     templates = snapshot.store.of(api.ResourceClaimTemplate)
     specs += [(full_name(each), each.spec.spec) for each in templates.values()]
-    for name, pod in _templates(snapshot):
-        keys = (
-            f"{pod.profile.namespace}/{e.resource_claim_template_name}"
-            for e in pod.source.spec.resource_claims
-        )
-        specs += [(name, templates[key].spec.spec) for key in keys if key in templates]
+    specs += [(name, spec) for name, pod in _templates(snapshot) for spec in claim_specs(snapshot, pod)]
     needs = [(name, catalog.need(spec)) for name, spec in specs]
     if catalog.classes:
         pods = [(pod.workload or pod.name, pod) for pod in snapshot.pods.values() if pod.state != "ended"]

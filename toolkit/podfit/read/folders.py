@@ -26,6 +26,8 @@ _KIND = re.compile(rb"""\bkind["']?\s*:\s*["']?(\w+)""")
 _POD_OR_NODE = re.compile(rb"""\bcontainers["']?\s*:\s*[\[-]|\ballocatable["']?\s*:""")
 _LIST = re.compile(rb"""\bitems["']?\s*:\s*[\[-]""")
 _NAME_OF_A_DUMP = re.compile(r"(?<![a-z])(pods?|nodes?|dump|snapshot)(?![a-z])")
+_NAME_OF_PODS = re.compile(r"(?<![a-z])(pods|dump|snapshot)(?![a-z])[^/]*(/[^/]*)?$", re.IGNORECASE)
+"""A file, or the folder that it is in, that is named as if it held pods."""
 _NO_ERRORS = re.compile(rb"\s*(null|\[\s*\]|\{\s*\})?\s*")
 _MASK = b"***HIDDEN***"
 """What troubleshoot.sh writes over secrets and addresses. YAML takes a value that begins so for an alias."""
@@ -94,7 +96,9 @@ def add_folder(reader: Reader, folder: Path, *, may_skip: bool) -> None:
     for cause in _WEIGHTIEST_FIRST:
         if names := by_cause[cause]:
             forms = {"is_are": verb(len(names), "is", "are"), "s": verb(len(names), "s", "")}
-            reader.gaps.append(cause.format(files=listed(names), **forms))
+            caveat = cause.format(files=listed(names), **forms)
+            lacks_pods = caveat.code == "missing-objects" and any(map(_NAME_OF_PODS.search, names))
+            reader.gaps.append(Caveat("missing-pods", caveat) if lacks_pods else caveat)
 
 
 def _files_below(

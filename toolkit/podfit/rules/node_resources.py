@@ -38,6 +38,7 @@ class NodeResourcesFit(LocalRule):
         ignoring = [profile for profile in self.census.profiles if profile.scheduler.ignores_resources]
         self._ignored = {r for profile in ignoring for r in profile.requests if profile.scheduler.ignores(r)}
         self.limits_suffice = not (self._ignored and any(map(self._meets_ignorers, self.census.profiles)))
+        self._spare: dict[str, int] = {}
 
     def concerns(self, pod: Pod) -> bool:
         return not self.skips(pod.profile)
@@ -49,7 +50,9 @@ class NodeResourcesFit(LocalRule):
         return all(amount <= self._free(resource, node, state) for resource, amount in self._asked(pod, node))
 
     def obstacles(self, pod: Pod, node: Node, state: State) -> Iterator[Obstacle]:
-        for resource, amount in self._asked(pod, node):
+        for resource, amount in sorted(
+            self._asked(pod, node), key=lambda item: self._plenty(item[0], item[1], node)
+        ):
             free, whole = self._free(resource, node, state), node.allocatable.get(resource, 0)
             if amount <= free:
                 continue
@@ -99,7 +102,9 @@ class NodeResourcesFit(LocalRule):
 
     def needs(self, pod: Pod) -> str:
         requests = pod.profile.tested_requests
-        return listed((f"{format_amount(r, n)} {r}" for r, n in requests.items() if r != "pods"), most=6)
+        return listed(
+            (f"{format_amount(r, n)} {r}" for r, n in requests.items() if r != "pods"), most=len(requests)
+        )
 
     def measure(self, resource: str) -> Measure:
         if resource not in self._measures:
@@ -116,6 +121,16 @@ class NodeResourcesFit(LocalRule):
         return [
             item for item in pod.profile.tested_requests.items() if not self._catalog.backs(item[0], node)
         ]
+
+    def _plenty(self, resource: str, amount: int, node: Node) -> tuple[bool, float, bool]:
+        """Orders requests: what the node lacks wholly, then what the cluster has left for the fewest such pods."""
+        if resource not in self._spare:
+            resident = self.measure(resource).resident.tolist()
+            wholes = (each.allocatable.get(resource, 0) for each in self.snapshot.nodes)
+            self._spare[resource] = sum(
+                max(whole - used, 0) for whole, used in zip(wholes, resident, strict=True)
+            )
+        return bool(node.allocatable.get(resource)), self._spare[resource] / amount, "/" not in resource
 
     def _free(self, resource: str, node: Node, state: State) -> int:
         used = state.tally(self.measure(resource), self.census.each_node).at(node.index)

@@ -1,14 +1,14 @@
 """What else a lifted taint lets in."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
 
 import polars as pl
 
-from podfit.asking.taint_subjects import requests, visitors
-from podfit.devices.needs import Catalog
-from podfit.model.snapshot import Pod, Snapshot
+from podfit.asking.taint_subjects import claim_specs, requests, subjects
+from podfit.devices.needs import Alternative, Catalog, Need
+from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint, barring
 from podfit.rules.node_affinity import NodeAffinity
 from podfit.views.frames.cluster import frame_of
@@ -17,31 +17,82 @@ from podfit.workloads.templates import target_node
 _MOST_NAMES = 20
 
 
+class _Hosts:
+    """Says which nodes could run a pod if they were empty, once the taints are lifted."""
+
+    def __init__(self, snapshot: Snapshot, gone: set[Taint]) -> None:
+        self._snapshot, self._gone, self._catalog = snapshot, gone, snapshot.derive(Catalog)
+        self._affinity = snapshot.derive(NodeAffinity)
+        self._needs: dict[Pod, list[Need]] = {}
+        self.kept_from = cache(self._kept_from)
+        found: dict[Hashable, tuple[Pod, list[str]]] = {}
+        for name, pod in snapshot.derive(subjects) if gone else ():
+            self._needs[pod] = needs = [self._catalog.need(spec) for spec in claim_specs(snapshot, pod)]
+            sizes = *pod.profile.tested_requests.items(), *needs
+            key = (
+                pod.profile.spec.tolerations,
+                pod.profile.spec.scheduler_name,
+                self._affinity.signature(pod),
+                sizes,
+            )
+            found.setdefault(key, (pod, []))[1].append(name)
+        self.classes = list(found.values())
+        """A pod of each class that is alike in this, and the names of the class's workloads."""
+
+    def suits(self, pod: Pod, node: Node) -> bool:
+        if not self._affinity.matching(pod)[node.index]:
+            return False
+        short = tuple(
+            each for each in pod.profile.tested_requests.items() if each[1] > node.allocatable.get(each[0], 0)
+        )
+        if not all(self._catalog.backs(resource, node) for resource, _ in short):
+            return False
+        needs = [*self._needs[pod], *([self._catalog.backed_need(short)] if short else [])]
+        return self._gone.issuperset(pod.profile.barred_by(node.taints)) and all(
+            any(self._has(alternative, node) for alternative in request)
+            for need in needs
+            for request in need.requests
+        )
+
+    def _has(self, alternative: Alternative, node: Node) -> bool:
+        selected = self._catalog.selected(alternative.selection, node.index)
+        usable = [d for d in selected if self._gone.issuperset(barring(d.taints, alternative.tolerations))]
+        return len(usable) >= (alternative.amount or len(selected) or 1)
+
+    def _kept_from(self, name: str) -> set[str]:
+        """Returns the workloads with no pod that suits the node. A device that spans nodes has no such name."""
+        node = self._snapshot.node_by_name.get(name)
+        every = {each for _, names in self.classes for each in names} if node else set()
+        return every.difference(*(names for pod, names in self.classes if node and self.suits(pod, node)))
+
+
 def admitted_frame(
     snapshot: Snapshot, lifted: Sequence[Taint], asked: Sequence[Pod], created: Sequence[Pod]
 ) -> pl.DataFrame:
-    """Returns, for each taint, the workloads that it barred from a node or a device that is open to them without it."""
+    """Returns, for each taint, the workloads that it alone kept from a node or a device that suits them."""
     gone, own = set(lifted), {pod.workload or pod.name for pod in asked}
+    catalog = snapshot.derive(Catalog)
+    devices = [device for device in catalog.inventory.devices if not gone.isdisjoint(device.taints)]
+    nodes = [node for node in snapshot.nodes if not gone.isdisjoint(node.taints)]
     audience: list[list[str]] = []
     admitted: dict[Taint, set[int]] = defaultdict(set)
 
-    def admit(bars: Sequence[Taint]) -> None:
-        for taint in bars if gone.issuperset(bars) else ():
+    def admit(names: list[str], bars: Iterable[Sequence[Taint]]) -> None:
+        audience.append(names)
+        for taint in (taint for each in bars if gone.issuperset(each) for taint in each):
             admitted[taint].add(len(audience) - 1)
 
-    nodes = [node for node in snapshot.nodes if not gone.isdisjoint(node.taints)]
-    for pod, names in snapshot.derive(visitors) if nodes else ():
-        audience.append(names)
-        matching = snapshot.derive(NodeAffinity).matching(pod)
-        for node in nodes:
-            admit(pod.profile.barred_by(node.taints) if matching[node.index] else ())
-    catalog = snapshot.derive(Catalog)
-    devices = [device for device in catalog.inventory.devices if not gone.isdisjoint(device.taints)]
-    for alternative, names in snapshot.derive(requests).items() if devices else ():
-        audience.append([name for name in names if "/resourceclaimtemplate/" not in name])
-        for device in devices:
+    hosts = _Hosts(snapshot, gone)
+    for pod, names in hosts.classes if nodes else ():
+        admit(names, (pod.profile.barred_by(node.taints) for node in nodes if hosts.suits(pod, node)))
+    for device in devices:
+        elsewhere = hosts.kept_from(device.node_name)
+        for alternative, names in snapshot.derive(requests).items():
             if catalog.verdict(alternative.selection, device) is True:
-                admit(barring(device.taints, alternative.tolerations))
+                users = [
+                    name for name in names if name not in elsewhere and "/resourceclaimtemplate/" not in name
+                ]
+                admit(users, [barring(device.taints, alternative.tolerations)])
 
     @cache
     def others(groups: frozenset[int]) -> tuple[int, list[str]]:

@@ -21,6 +21,7 @@ _COLOURS = {
     "running": theme.GREY,
     "newly placed": theme.BLUE,
     "stranded": theme.VERMILION,
+    "tainted": theme.ORANGE,
     "free": theme.FAINT,
 }
 _PANELS = {"cpu": "CPU", "memory": "Memory", "gpu": "GPUs"}
@@ -39,7 +40,7 @@ def utilisation_chart(
 ) -> AnyChart:
     """Draws the requested CPU, memory and GPUs. `devices` says which DRA devices the placed pods take.
 
-    A node's free GPUs are stranded when what it has left is too little for each of the cluster's GPU pods.
+    A node's untainted, unused GPUs are stranded when what it has left is too little for each of the cluster's GPU pods.
     """
     arrivals: dict[str, list[Pod]] = defaultdict(list)
     for pod, name in placements.select("pod", "node").iter_rows():
@@ -80,6 +81,7 @@ def utilisation_chart(
             subtitle += f": {total['gpu', 'stranded']:,} of {counted(gpus, 'GPU')} stranded"
             why = " (free, on a node with too little left for any GPU pod)"
             subtitle += why * bool(total["gpu", "stranded"])
+            subtitle += f", and {total['gpu', 'tainted']:,} tainted" * bool(total["gpu", "tainted"])
         if uncounted:
             subtitle += ". New DRA claims are not counted"
         return lanes.figure(subtitle)
@@ -108,11 +110,12 @@ def _amounts(node: Node, now: Usage, then: Usage, sizes: set[tuple[int, int, int
         amounts[name, "running"] = now.requested.get(name, 0)
         amounts[name, "newly placed"] = then.requested.get(name, 0) - now.requested.get(name, 0)
         amounts[name, "free"] = max(0, left[name])
-    spare = then.gpus - then.gpus_used
+    spare = then.gpus_free
     usable = left["pods"] > 0 and any(
         gpus <= spare and cpu <= max(0, left["cpu"]) and memory <= max(0, left["memory"])
         for gpus, cpu, memory in (sizes if spare else ())
     )
+    amounts["gpu", "tainted"] = then.gpus_tainted
     amounts["gpu", "running"] = now.gpus_used
     amounts["gpu", "newly placed"] = then.gpus_used - now.gpus_used
     amounts["gpu", "free" if usable or not sizes else "stranded"] = spare

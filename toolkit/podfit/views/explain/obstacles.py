@@ -6,7 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from podfit.model.clock import tick
 from podfit.model.snapshot import Node, Pod
 from podfit.model.words import counted, listed
+from podfit.rules.dynamic_resources.rule import DynamicResources
 from podfit.rules.filters import Filters
+from podfit.rules.node_resources import NodeResourcesFit
 from podfit.rules.rule import Obstacle
 from podfit.rules.state import State
 from podfit.views.nodes.pools import pool_of
@@ -41,7 +43,7 @@ def why_not(obstacles: Obstacles) -> str:
     """Words the obstacles, nearest misses first. Nodes that could never take the pod come last, and briefly."""
     if not obstacles:
         return "The cluster has no nodes."
-    blocked = {node: _worth_telling(found) for node, found in obstacles.items() if found}
+    blocked = {node: _worth_telling(_devices_first(found)) for node, found in obstacles.items() if found}
     everywhere = [set(found) for found in obstacles.values()]
     for obstacle in next(iter(blocked.values()), ()):
         if (
@@ -58,11 +60,30 @@ def why_not(obstacles: Obstacles) -> str:
     sentences = [s for nodes in ordered[:_MOST_GROUPS] for s in _group_sentences(nodes, blocked)]
     if rest := [node for nodes in ordered[_MOST_GROUPS:] for node in nodes]:
         causes = Counter(obstacle.cause for node in rest for obstacle in blocked[node])
-        counts = listed(cause + f" ({n:,})" * (n != len(rest)) for cause, n in causes.most_common(3))
+        devices = {obstacle.cause for node in rest for obstacle in blocked[node] if _is_of_devices(obstacle)}
+        told = sorted(causes, key=lambda cause: (cause not in devices, -causes[cause]))[
+            : max(3, len(devices))
+        ]
+        counts = listed(
+            (cause + f" ({causes[cause]:,})" * (causes[cause] != len(rest)) for cause in told), most=len(told)
+        )
         sentences.append(
-            f"On {counted(len(rest), 'other node')}, {counts}{', and more' * (len(causes) > 3)}."
+            f"On {counted(len(rest), 'other node')}, {counts}{', and more' * (len(causes) > len(told))}."
         )
     return " ".join(sentences)
+
+
+def _is_of_devices(obstacle: Obstacle) -> bool:
+    """Says whether it is about DRA devices, or an extended resource such as `nvidia.com/gpu`."""
+    return obstacle.rule == DynamicResources.name or (
+        obstacle.rule == NodeResourcesFit.name and "/" in obstacle.cause
+    )
+
+
+def _devices_first(found: Sequence[Obstacle]) -> list[Obstacle]:
+    """Moves what is said of DRA devices before the node's own resources, which are in order of scarcity."""
+    at = next((n for n, obstacle in enumerate(found) if obstacle.rule == NodeResourcesFit.name), len(found))
+    return [*found[:at], *sorted(found[at:], key=lambda obstacle: obstacle.rule != DynamicResources.name)]
 
 
 def _worth_telling(found: Sequence[Obstacle]) -> list[Obstacle]:
@@ -91,7 +112,7 @@ def _group_sentences(nodes: Sequence[Node], blocked: Obstacles) -> Iterator[str]
     elif len(nodes) <= _MOST_NAMED and not nearest[0].lasting:
         yield from (f"On `{node.name}`, {'; '.join(map(str, blocked[node]))}." for node in nodes)
     else:
-        yield f"On {nodes_in_words(nodes)}, {listed(obstacle.cause for obstacle in nearest)}."
+        yield f"On {nodes_in_words(nodes)}, {listed((obstacle.cause for obstacle in nearest), most=len(nearest))}."
         if any(obstacle.shortfall for obstacle in nearest):
             numbers = nearest[0].detail if len(nearest) == 1 else "; ".join(map(str, nearest))
             yield f"The nearest is `{nodes[0].name}`: {numbers}."

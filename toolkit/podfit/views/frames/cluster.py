@@ -50,6 +50,7 @@ def nodes_frame(snapshot: Snapshot) -> pl.DataFrame:
         cordoned=bool,
         taints=_NAMES,
         labels=_NAMES,
+        gpus_tainted=int,
     )
 
 
@@ -66,10 +67,11 @@ def _node_row(snapshot: Snapshot, node: Node) -> tuple[Any, ...]:
         memory / _GIB,
         (memory - usage.requested.get("memory", 0)) / _GIB,
         usage.gpus,
-        usage.gpus - usage.gpus_used,
+        usage.gpus_free,
         any(taint.origin == "cordon" for taint in node.taints),
         [taint.spelling for taint in node.taints],
         [f"{key}={value}" for key, value in sorted(node.labels.items())],
+        usage.gpus_tainted,
     )
 
 

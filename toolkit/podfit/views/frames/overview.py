@@ -49,7 +49,7 @@ def _pools(snapshot: Snapshot) -> pl.DataFrame:
         .agg(
             pl.col("zone").drop_nulls().unique().sort().alias("zones"),
             pl.len().alias("nodes"),
-            pl.col("pods", "cpu", "cpu_free", "gpus", "gpus_free", "cordoned").sum(),
+            pl.col("pods", "cpu", "cpu_free", "gpus", "gpus_free", "gpus_tainted", "cordoned").sum(),
             (pl.col("taints").list.len() > pl.col("cordoned").cast(int)).sum().alias("tainted"),
         )
         .sort("gpus", "nodes", descending=True, maintain_order=True)

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from podfit.devices.inventory import inventory
+from podfit.model import api
 from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.model.taints import barring
 from podfit.views.nodes.gpus import gpus_in, physical_gpus
 
 
@@ -13,6 +15,12 @@ class Usage(NamedTuple):
     requested: Mapping[str, int]
     gpus: int
     gpus_used: int
+    gpus_tainted: int
+    """Those that are not used, and that a taint of theirs or of the node keeps from the cluster's GPU pods."""
+
+    @property
+    def gpus_free(self) -> int:
+        return self.gpus - self.gpus_used - self.gpus_tainted
 
 
 def usage_of(
@@ -28,4 +36,20 @@ def usage_of(
     # A node that offers its GPUs both ways has each of them once.
     gpus = max(gpus_in(node.allocatable), len(physical_gpus(attached)))
     by_plugin = min(gpus_in(node.allocatable), gpus_in(requested))
-    return Usage(requested, gpus, min(gpus, by_plugin + len(held)))
+    used = min(gpus, by_plugin + len(held))
+    untainted = physical_gpus(device for device in attached if not any(t.blocks for t in device.taints))
+    tainted = len(physical_gpus(attached) - untainted - held)
+    is_closed = used < gpus and _is_closed(snapshot, node)
+    return Usage(requested, gpus, used, gpus - used if is_closed else min(tainted, gpus - used))
+
+
+def _is_closed(snapshot: Snapshot, node: Node) -> bool:
+    """A taint named after a GPU resource, as `nvidia.com/gpu`, is there to keep the node for GPU pods."""
+    taints = [taint for taint in node.taints if taint.blocks and not taint.key.endswith("/gpu")]
+    return bool(taints) and all(barring(taints, each) for each in snapshot.derive(_tolerations_of_gpu_pods))
+
+
+def _tolerations_of_gpu_pods(snapshot: Snapshot) -> set[tuple[api.Toleration, ...]]:
+    pods = (pod for pod in snapshot.pods.values() if pod.state != "ended" and not pod.is_daemon)
+    samples = {(pod.profile, bool(pod.claims)) for pod in pods}
+    return {profile.spec.tolerations for profile, claims in samples if claims or gpus_in(profile.requests)}
