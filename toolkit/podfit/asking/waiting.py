@@ -1,4 +1,4 @@
-"""Pods that time will change: those that are held, and those that are terminating."""
+"""Whether it would help to wait for the terminating pods to go."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -6,18 +6,10 @@ from contextlib import suppress
 from podfit.edits.displace import evict
 from podfit.model.clock import OutOfTimeError
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.model.words import counted, listed, verb
+from podfit.model.words import counted, listed
 from podfit.rules.state import State
 from podfit.solve.deciding import best_placement
 from podfit.workloads.resolve import resolve
-
-
-def held_sentence(snapshot: Snapshot) -> str:
-    held = [pod for pod in snapshot.waiting if pod.state == "held"]
-    if not held:
-        return ""
-    which = f"`{held[0].name}`" if len(held) == 1 else f"such as `{held[0].name}`"
-    return f"{counted(len(held), 'held pod')} {verb(len(held), 'is', 'are')} left out ({which}: {held[0].held_by})."
 
 
 def _terminating(snapshot: Snapshot) -> list[Pod]:

@@ -7,16 +7,18 @@ import polars as pl
 
 from podfit.asking.arguments import call_text, caveats_for, method_of
 from podfit.asking.backlog import before_edits, edit_sentence, newly_stranded
+from podfit.asking.evicted import with_stranding_evictions
 from podfit.asking.groups import with_groups, with_whole_groups
+from podfit.asking.headline import headlined
 from podfit.asking.scheduler_hints import scheduler_hints
-from podfit.asking.waiting import held_sentence, waiting_sentence
+from podfit.asking.waiting import waiting_sentence
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.devices.needs import Catalog
 from podfit.model.clock import DEFAULT_TIMEOUT, time_limit
 from podfit.model.errors import InputError, suggestion
 from podfit.model.quantity import CEILING
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.model.words import counted, verb
+from podfit.model.words import counted, every, verb
 from podfit.rules.dynamic_resources.wording import noun
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
@@ -97,8 +99,10 @@ def place(
     >>> answer.unplaced, answer.optimal
     ([], True)
     """
-    snapshot, method = snapshot_of(cluster), method_of(method)
+    given, method = cluster, method_of(method)
     with time_limit(timeout):
+        cluster = with_stranding_evictions(cluster, pods)
+        snapshot = snapshot_of(cluster)
         chosen, added = with_whole_groups(snapshot, select_pods(snapshot, pods))
         caveats = caveats_for(snapshot, chosen)
         with time_share(Share.MAIN):
@@ -114,11 +118,10 @@ def place(
         waiting = waiting_sentence(snapshot, chosen, best.upper_bound) if is_own and not weigh else ""
     stalled = _stalled_sentence(snapshot, chosen, unplaced)
     sentences = [_sentence(chosen, best, weight), added, waiting, stalled]
-    sentences.append(held_sentence(snapshot) if pods is None and not stalled else "")
     if cluster.changes and unplaced:
         sentences.insert(0, edit_sentence(cluster, newly, is_proved=best.optimal))
     options = {"weight": weigh and weight, "together": None if is_own else together, "within": within}
-    return Placement(
+    answer = Placement(
         question=call_text("place", pods=pods, **options, method=None if method == "auto" else method),
         caveats=(*caveats, *hints),
         placements=placements_frame(best.plan.steps),
@@ -134,13 +137,22 @@ def place(
         _sentence=" ".join(filter(None, sentences)),
         _stranded=stranded,
     )
+    return headlined(
+        answer,
+        given,
+        timeout,
+        pods=pods,
+        placing=chosen,
+        all_fit=not unplaced,
+        says=["holds"] * bool(stalled),
+    )
 
 
 def _sentence(pods: Sequence[Pod], best: Best, weight: Weight) -> str:
     placed, whole = len(best.plan.placed), counted(len(pods), "pending pod")
     if placed == len(pods):
         return {0: "There is no pending pod to place.", 1: "The pending pod is placed."}.get(
-            placed, f"All {whole} are placed."
+            placed, f"{every(placed, 'pending pod').capitalize()} are placed."
         )
     sentence = f"{placed:,} of {whole} {'is' if placed == 1 else 'are'} placed"
     if not best.optimal:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from podfit.asking.evicted import with_evictions
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.devices.inventory import inventory
 from podfit.model.errors import InputError
@@ -28,6 +29,8 @@ class Details(NamedTuple):
 
 def details_of(cluster: Cluster, answer: Check, name: str, timeout: float) -> Details:
     """Describes a pod or a node. A pod's `name` has a slash, and a node's has none."""
+    if not set(answer.unplaced).issubset(pod.name for pod in snapshot_of(cluster).waiting):
+        cluster = with_evictions(cluster)
     snapshot = snapshot_of(cluster)
     if pod := snapshot.pods.get(name):
         if pod.state in ("terminating", "ended"):
