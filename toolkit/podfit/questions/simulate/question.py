@@ -8,6 +8,7 @@ from typing import get_args
 import polars as pl
 
 from podfit.asking.arguments import call_text, caveats_for
+from podfit.asking.headline import headlined
 from podfit.asking.waiting import waiting_sentence
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import whole_number
@@ -150,6 +151,7 @@ def simulate(
         is_stuck = run.finished and not (advice or run.preemptions)
         waiting = waiting_sentence(snapshot, chosen, len(steps)) if is_stuck else ""
     names = {pod.name for pod in chosen}
+    victims = [victim.pod for each in run.preemptions for victim in each.victims]
     own = [each for name, each in run.placed.items() if name in names]
     given = {
         "strategy": strategy,
@@ -160,7 +162,7 @@ def simulate(
         "order": first or None,
         "choices": options.choices or None,
     }
-    return Simulation(
+    answer = Simulation(
         question=call_text("simulate", pods=pods, **given),
         caveats=(*caveats_for(snapshot, chosen), *simulating.caveats(snapshot, run, options)),
         placements=simulating.reasoned_placements(own),
@@ -180,6 +182,15 @@ def simulate(
         _stranded=stranded,
         _end=end,
         _arrivals=(placements_frame(steps), picks_frame(steps)),
+    )
+    return headlined(
+        answer,
+        cluster,
+        timeout,
+        pods=pods,
+        placing=chosen,
+        moving=victims,
+        all_fit=not (run.unplaced or victims),
     )
 
 

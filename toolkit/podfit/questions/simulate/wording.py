@@ -8,7 +8,7 @@ import polars as pl
 from podfit.devices.inventory import inventory
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.model.words import counted, listed, verb
+from podfit.model.words import counted, every, listed, verb
 from podfit.rules.filters import Filters
 from podfit.rules.scheduler_caveats import score_caveats
 from podfit.scheduler.advice import Advice
@@ -94,12 +94,18 @@ def sentence(run: Run, advice: Advice | None, is_settled: bool) -> str:
         return "There is no pending pod to place."
     if not run.finished:
         return f"The time ran out with {total - left:,} of {whole} placed. The rest may yet find a place."
-    share = "all" if not left else "none of the" if left == total else f"{total - left:,} of"
+    none = "neither of the" if total == 2 else "none of the"
+    share = (
+        f"{none if left == total else f'{total - left:,} of'} {whole}"
+        if left
+        else every(total, "pending pod")
+    )
     if total == 1:
         parts = [f"kube-scheduler would {'not ' * left}place the pending pod."]
     else:
-        parts = [f"kube-scheduler would place {share} {whole}."]
-    parts += _preemption_sentences(run)
+        parts = [f"kube-scheduler would place {share}."]
+    if preempting := list(_preemption_sentences(run)):
+        parts = [f"{parts[0][:-1]}; {preempting[0]}", *preempting[1:]]
     if advice:
         parts.append(_better_sentence(run, advice))
     elif left and not is_settled:
@@ -127,7 +133,7 @@ def _preemption_sentences(run: Run) -> Iterator[str]:
         return
     exceeded = sorted({f"`{name}`" for victim in victims.values() for name in victim.budgets})
     beyond = f", beyond the disruption {verb(len(exceeded), 'budget', 'budgets')} {listed(exceeded)}"
-    yield f"It preempts {workloads_in_words([v.pod for v in victims.values()])}{beyond * bool(exceeded)}."
+    yield f"it preempts {workloads_in_words([v.pod for v in victims.values()])}{beyond * bool(exceeded)}."
     waiting = {pod.name for pod in run.cycle.snapshot.pending if pod.owners} - run.placed.keys()
     if homeless := len(waiting & victims.keys()):
         yield f"{counted(homeless, 'replacement')} for them {verb(homeless, 'stays', 'stay')} pending."

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import polars as pl
 
 from podfit.asking.arguments import call_text, caveats_for
+from podfit.asking.headline import headlined
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import whole_number
 from podfit.model.caveats import Caveat, Weight
@@ -55,11 +56,12 @@ class TaintStudy(Answer):
     finished: bool
     """False where the time ran out before the last trial."""
     _cluster: Cluster
+    _sentence: str
     _method: str
 
     @property
     def summary(self) -> str:
-        return " ".join([*_findings(self.results), *["The time ran out early."] * (not self.finished)])
+        return self._sentence
 
     def _blocks(self) -> Sequence[Block]:
         def picture(title: str, column: str, axis: str) -> Picture:
@@ -129,7 +131,7 @@ def taint_study(
     options: dict[str, object] = {"candidates": candidates, "pods": pods}
     options |= {"levels": None if levels is _LEVELS else rising}
     options |= {"new_pods": new_pods, "trials": trials, "resources": resources, "release": release}
-    return TaintStudy(
+    answer = TaintStudy(
         question=call_text(
             "taint_study",
             **options,
@@ -149,10 +151,12 @@ def taint_study(
         results=results,
         finished=finished,
         _cluster=cluster,
+        _sentence=" ".join([*_findings(results), *["The time ran out early."] * (not finished)]),
         _method=_method(
             supply, named, [level for level in rising if finished and level not in results["level"]]
         ),
     )
+    return headlined(answer, cluster, timeout, pods=pods, moving=supply.sample)
 
 
 def _levels(levels: Iterable[float]) -> list[float]:

@@ -45,9 +45,13 @@ def why_not(obstacles: Obstacles) -> str:
         return "The cluster has no nodes."
     blocked = {node: _worth_telling(_devices_first(found)) for node, found in obstacles.items() if found}
     everywhere = [set(found) for found in obstacles.values()]
+    hopeful = {
+        each.request for found in blocked.values() for each in found if each.request and not each.lasting
+    }
     for obstacle in next(iter(blocked.values()), ()):
         if (
             obstacle.lasting
+            and obstacle.request not in hopeful
             and (obstacle.aborts or not obstacle.detail)
             and all(obstacle in s for s in everywhere)
         ):
