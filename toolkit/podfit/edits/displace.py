@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from podfit.edits.restarts import displaced
 from podfit.model import api
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.store import Store
@@ -21,12 +22,15 @@ def movable(snapshot: Snapshot, nodes: Iterable[Node]) -> list[Pod]:
     return [pod for pod in residents if not (pod.is_daemon or pod.is_mirror)]
 
 
-def evict(snapshot: Snapshot, pods: Iterable[Pod], *, delete: Iterable[Pod] = ()) -> Store:
+def evict(
+    snapshot: Snapshot, pods: Iterable[Pod], *, delete: Iterable[Pod] = (), alone: bool = False
+) -> Store:
     """Pods with a controller become pending under the same name. The rest vanish, as do those in `delete`.
 
-    A terminating pod vanishes too, since its controller has replaced it already or will now.
+    A terminating pod vanishes too, since its controller has replaced it already or will now. The other members of
+    a group that restarts leave with one of `pods`, unless those go `alone`.
     """
-    leaving = {pod.name: pod for pod in pods}
+    leaving = {pod.name: pod for pod in (pods if alone else displaced(snapshot, pods))}
     returning = {name: pod for name, pod in leaving.items() if pod.owners and pod.state == "running"}
     for pod in delete:
         leaving[pod.name] = pod

@@ -126,7 +126,7 @@ def _as_waiting(snapshot: Snapshot, pod: Pod) -> tuple[Snapshot, Pod]:
         return snapshot, pod
     if pod.state != "running":
         raise InputError(f"{pod.name} is {pod.state}, so it will not be scheduled again.")
-    store = evict(snapshot, [pod])
+    store = evict(snapshot, [pod], alone=True)
     if not pod.owners:
         store = store.put(
             [replace(pod.source, spec=replace(pod.source.spec, node_name=""), status=api.PodStatus())]

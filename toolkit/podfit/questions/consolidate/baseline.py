@@ -42,7 +42,7 @@ def follow_karpenter(search: Search, space: KeepingSpace) -> Baseline:
             return False
         hint, is_few = {}, sum(len(leaving[node]) for node in order[:length]) <= _FEW_PODS
         if not is_few:
-            assignment = Assignment(space.capacity, None)
+            assignment = Assignment(space.guide, None)
             assignment.remove(order[:length])
             if not assignment.settle(0):
                 return False

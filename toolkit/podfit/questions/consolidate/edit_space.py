@@ -1,7 +1,7 @@
 """The edit space of `consolidate`: which nodes to keep.
 
-Removing a node can help another to go, by taking away a spread domain or a rival. So keeping a node is monotone
-only where no rule reads other nodes.
+Removing a node can help another to go, by taking away a spread domain or a rival, or by restarting a group. So
+keeping a node is monotone only where no rule reads other nodes.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from podfit.edits.draining import removed
+from podfit.edits.restarts import displaced
 from podfit.questions.consolidate.goal import Goal
 from podfit.questions.consolidate.heuristics import Heuristics, Search
 from podfit.questions.consolidate.master import RemovalMaster
@@ -40,7 +41,10 @@ class KeepingSpace(EditSpace[int, Displacement]):
         before = self.stand_ins.before
         nodes = [before.nodes[node] for node in self.costs if node not in choice]
         names = {None, *(node.name for node in nodes)}
-        required = [pod for pod in self.stand_ins.of if pod.node in names]
+        leaving = displaced(before, (pod for pod in self.stand_ins.of if pod.node in names))
+        required = [pod for pod in leaving if pod in self.stand_ins.of]
+        homes = {pod.name: pod.node for pod in required if pod.node and pod.node not in names}
+        hint = {**homes, **(hint or {})}
         found = place_again(resolve(removed(before, nodes), before), required, hint=hint, rounds=rounds)
         return Verified(found.verdict, found)
 
@@ -59,7 +63,7 @@ class KeepingSpace(EditSpace[int, Displacement]):
         return [members[::-1] for members in classes.members if members[0] in self.costs]
 
     def improve(self, search: Search, level: int) -> None:
-        self._heuristics = self._heuristics or Heuristics(search, self.capacity, self.goal)
+        self._heuristics = self._heuristics or Heuristics(search, self.guide, self.capacity, self.goal)
         if level:
             self._heuristics.grow(level - 1)
         self._heuristics.relax(level)
@@ -75,3 +79,8 @@ class KeepingSpace(EditSpace[int, Displacement]):
     @cached_property
     def capacity(self) -> Capacity:
         return Capacity(self.stand_ins)
+
+    @cached_property
+    def guide(self) -> Capacity:
+        """The capacity for heuristics, in which no group restarts."""
+        return Capacity(self.stand_ins, restarts=False) if self.stand_ins.restartable else self.capacity

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from podfit.edits.restarts import displaced
 from podfit.model.clock import tick
 from podfit.questions.consolidate.goal import Goal, with_node
 from podfit.questions.consolidate.local_search import Assignment
@@ -43,10 +44,13 @@ def relaxation_of(capacity: Capacity, goal: Goal, groups: Topology) -> Relaxatio
 
 
 class Heuristics:
-    """Proposes what the capacity alone would let go, and corrects that where other rules strand pods."""
+    """Proposes what the capacity alone would let go, and corrects that where other rules strand pods.
 
-    def __init__(self, search: Search, capacity: Capacity, goal: Goal) -> None:
-        self._search, self._capacity, self._goal = search, capacity, goal
+    Cuts come from the `bounding` capacity alone, which knows that groups restart.
+    """
+
+    def __init__(self, search: Search, capacity: Capacity, bounding: Capacity, goal: Goal) -> None:
+        self._search, self._capacity, self._bounding, self._goal = search, capacity, bounding, goal
         self._advice: Advice | None = None
         self._assignment: Assignment | None = None
         self._is_capacity_loose = False
@@ -55,12 +59,17 @@ class Heuristics:
         """Learns the relaxation's cut. Finer groups are tried once, where the first ones leave a gap."""
         if level not in (0, 2):
             return
-        goal, groups = self._goal, groups_for(self._capacity.problem, _CELLS * (1 + 2 * level))
+        cells = _CELLS * (1 + 2 * level)
+        goal, groups = self._goal, groups_for(self._capacity.problem, cells)
         if self._advice and len(groups.members) == len(self._advice.groups.members):
             return
         self._relaxation = relaxation_of(self._capacity, goal, groups)
         if advice := self._relaxation.solve(goal.gain.astype(float)):
             self._advice, self._local_search = advice, _LocalSearch(self._capacity, goal, advice.refutes)
+        if self._bounding is not self._capacity:
+            groups = groups_for(self._bounding.problem, cells)
+            advice = relaxation_of(self._bounding, goal, groups).solve(goal.gain.astype(float))
+        if advice:
             self._search.learn(goal.cut(*advice.cut))
             columns = set(zip(goal.gain.tolist(), advice.cut.coefficients, strict=True))
             # Uneven gains leave gaps that a linear program does not see.
@@ -73,7 +82,9 @@ class Heuristics:
         effort, advice, bound = 2 ** min(level, 6), self._advice, self._goal.total - self._search.bound
         if level == 0:
             # Where many sets gain as much, the one that moves the fewest pods is the one to have.
-            moves = np.array([len(pods) for pods in self._capacity.hosted[:-1]])
+            before, pods = self._capacity.stand_ins.before, self._capacity.pods
+            hosted = (map(pods.__getitem__, numbers) for numbers in self._capacity.hosted[:-1])
+            moves = np.array([len(displaced(before, own)) for own in hosted])
             advice = (
                 self._relaxation.solve(self._goal.gain * (1 - _THRIFT * moves / max(moves.max(), 1)))
                 or advice
@@ -100,8 +111,9 @@ class Heuristics:
             if found.verdict == "feasible":
                 return
             self._is_capacity_loose = True
-            names = (before.pods[pod.name].node for pod in found.stranded)
-            homes = [before.node_by_name[name].index for name in names if name]
+            causes = displaced(before, (before.pods[pod.name] for pod in found.stranded))
+            nodes = filter(None, (before.node_by_name.get(pod.node or "") for pod in causes))
+            homes = [node.index for node in nodes if removed[node.index]]
             removed[homes or np.flatnonzero(removed)[::2]] = False
             hint, rounds = found.nodes, 0
 

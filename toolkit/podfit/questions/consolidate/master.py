@@ -1,6 +1,6 @@
 """The master problem of consolidation: conditions that every true consolidation meets."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
 import numpy as np
@@ -27,10 +27,7 @@ class RemovalMaster(Master[int]):
             for node, free in zip(capacity.nodes, goal.free.tolist(), strict=True)
         ]
         self._placed = [self._places(pod_class) for pod_class in range(len(capacity.examples))]
-        removal = Removal(self._script, capacity.examples, self._removed, self._placed)
-        for condition in chain(
-            self._room(), capacity.stand_ins.before.derive(Filters).after_removal(removal)
-        ):
+        for condition in chain(self._room(), self._rules()):
             tick()
             self._script.require(condition)
         kept = {node: smt.total([1, smt.times(-1, self._removed[node])]) for node in costs}
@@ -74,6 +71,18 @@ class RemovalMaster(Master[int]):
         leaving = smt.total(1 if home < 0 else self._removed[home] for home in homes)
         self._script.require(smt.equal(smt.total(counts.values()), leaving))
         return counts
+
+    def _rules(self) -> Iterable[smt.Bool]:
+        """The rules count a pod on its node until that goes, and no pending pod. Members of groups break both."""
+        before, examples = self._capacity.stand_ins.before, self._capacity.examples
+        filters = self._capacity.stand_ins.emptied.derive(Filters)
+        single = [pod_class for pod_class, pod in enumerate(examples) if not pod.groups]
+        pods, placed = [examples[each] for each in single], [self._placed[each] for each in single]
+        members = {pod.profile: pod for pod in (*before.pods.values(), *examples) if pod.groups}.values()
+        measures = {each for pod in pods for each in filters.counts_elsewhere(pod)} if members else ()
+        if any(measure.weigh(member) for measure in measures for member in members):
+            return ()
+        return before.derive(Filters).after_removal(Removal(self._script, pods, self._removed, placed))
 
     def _room(self) -> Iterator[smt.Bool]:
         limits = self._capacity.limits

@@ -26,7 +26,7 @@ def would_launch(snapshot: Snapshot, nodes: Sequence[Node]) -> bool:
     choosy = [pod for pod in evicted if pod.state == "running" and _is_choosy(pod.profile.spec)]
     if not choosy:
         return False
-    emptied, profiles = resolve(evict(snapshot, evicted), snapshot), Profiles()
+    emptied, profiles = resolve(evict(snapshot, evicted, alone=True), snapshot), Profiles()
     largest_first = sorted(
         namesakes(emptied, choosy),
         key=lambda pod: [-pod.profile.requests.get(r, 0) for r in ("cpu", "memory")],

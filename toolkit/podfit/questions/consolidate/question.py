@@ -29,7 +29,7 @@ from podfit.solve.core.effort import Share, time_share
 from podfit.solve.core.problem import Plan
 from podfit.solve.core.replay import namesakes
 from podfit.solve.deciding import best_placement
-from podfit.solve.displacement.oracle import Displacement, has_successor
+from podfit.solve.displacement.oracle import Displacement, needing_places
 from podfit.solve.displacement.stand_ins import StandIns
 from podfit.solve.optimize.driver import Optimizer
 from podfit.views.answer import Answer
@@ -192,7 +192,7 @@ def _awaited(snapshot: Snapshot, named: Sequence[Pod]) -> list[Pod]:
 def _stand_ins(snapshot: Snapshot, goal: Goal, awaited: Sequence[Pod]) -> StandIns:
     evicted = movable(snapshot, (node for node in snapshot.nodes if goal.free[node.index]))
     return StandIns(
-        snapshot, resolve(evict(snapshot, evicted), snapshot), [*filter(has_successor, evicted), *awaited]
+        snapshot, resolve(evict(snapshot, evicted), snapshot), [*needing_places(snapshot, evicted), *awaited]
     )
 
 

@@ -254,7 +254,7 @@ def _choices(snapshot: Snapshot, chosen: Sequence[Pod], choices: Mapping[str, st
 
 
 def _depart(snapshot: Snapshot, victims: Sequence[Pod]) -> Snapshot:
-    return resolve(evict(snapshot, victims), snapshot)
+    return resolve(evict(snapshot, victims, alone=True), snapshot)
 
 
 def _explained(run: Run, *, is_proved: bool) -> Stranded:

@@ -73,7 +73,7 @@ class PodSupply:
         self.homes = {pod.name: pod.node or "" for pod in movable}
         fillers = math.ceil(min(max(room * _SPARE, _FEWEST_FILLERS), MOST_REPLICAS) / len(sample))
         arrivals = math.ceil(self.new_pods * _VARIETY / len(sample))
-        store = evict(snapshot, movable)
+        store = evict(snapshot, movable, alone=True)
         copies = list(_copies(snapshot, sample, fillers + arrivals))
         self.snapshot = resolve(store.put(copies).drop(store.of(api.ResourceQuota).values()), snapshot)
         names = [copy.key for copy in copies]

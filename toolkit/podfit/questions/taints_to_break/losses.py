@@ -14,6 +14,7 @@ from podfit.edits import tainting
 from podfit.edits.changes import Call, Change
 from podfit.edits.device_taints import _as_data, _chosen, rules_for, supposed_taint
 from podfit.edits.displace import evict
+from podfit.edits.restarts import displaced
 from podfit.model import api
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Node, Pod, Snapshot
@@ -120,7 +121,9 @@ class Losses:
                 if cause.taint.spelling == self.taint.spelling:
                     evicts[cause.device or pod.node][pod] = None
         return [
-            target._replace(evicts=tuple(pod for place in places for pod in evicts[place]))
+            target._replace(
+                evicts=tuple(displaced(self._snapshot, (pod for place in places for pod in evicts[place])))
+            )
             for target in targets
             for places in [[node.name for node in target.nodes] or [target.name]]
         ]

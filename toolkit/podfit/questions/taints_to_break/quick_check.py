@@ -42,7 +42,6 @@ class QuickCheck:
         self._capacity, self._targets, self._counted = capacity, targets, counted
         self._stand_ins = stand_ins = capacity.stand_ins
         self._filters, self._state = stand_ins.snapshot.derive(Filters), State(stand_ins.snapshot)
-        self._evicted = {pod for target in targets for pod in target.evicts}
         self._bits: dict[Hashable, int] = {node.name: 1 << node.index for node in capacity.nodes}
         measures = (m for pod in counted for m in self._filters.counts_elsewhere(stand_ins.of[pod]))
         self._measures = {measure: 1 << place for place, measure in enumerate(dict.fromkeys(measures))}
@@ -100,6 +99,8 @@ class QuickCheck:
         try:
             if not self._place_all(needy, penalty, {device.id for device in lost}):
                 return None
+            if not self._groups_start(needy, evicted):
+                return None
             used = [step.node.index for step in state.steps if step.node]
             self._uses[used] += 1
             nodes = {*used, *evicted.values(), *(node.index for target in targets for node in target.nodes)}
@@ -110,6 +111,15 @@ class QuickCheck:
                 state.undo()
             for pod, home in reversed(evicted.items()):
                 state.shift(pod, home, +1)
+
+    def _groups_start(self, placed: Sequence[Pod], evicted: Collection[Pod]) -> bool:
+        """Says whether the groups of the placed pods have their minimum without the evicted pods that have no place."""
+        if not (specs := {spec for pod in placed for spec in pod.groups}):
+            return True
+        groups = self._filters.groups
+        bound = groups.bound_after(self._state.steps)
+        bound.subtract(spec for pod in evicted for spec in pod.groups)
+        return all(groups.has_started(spec, bound) for spec in specs)
 
     def _place_all(self, pods: list[Pod], penalty: Floats, lost: set[str]) -> bool:
         """Places the largest pods first. A pod that must wait for others is tried again."""
@@ -183,5 +193,12 @@ class QuickCheck:
     def _remaining(self) -> list[Pod]:
         """One pod of each class that stays on a lost node."""
         residents = self._stand_ins.before.residents
-        pods = (pod for target in self._targets for node in target.nodes for pod in residents[node.index])
-        return list({self._filters.resident_class_of(p): p for p in pods if p not in self._evicted}.values())
+        pods = (
+            pod
+            for target in self._targets
+            for evicted in [set(target.evicts)]
+            for node in target.nodes
+            for pod in residents[node.index]
+            if pod not in evicted
+        )
+        return list({self._filters.resident_class_of(pod): pod for pod in pods}.values())

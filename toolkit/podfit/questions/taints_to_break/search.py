@@ -118,7 +118,7 @@ class LossSearch:
 
     @cached_property
     def _capacity(self) -> Capacity:
-        return Capacity(self._stand_ins)
+        return Capacity(self._stand_ins, restarts=False)
 
     @cached_property
     def _quick_check(self) -> QuickCheck:

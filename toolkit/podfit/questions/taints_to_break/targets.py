@@ -21,7 +21,7 @@ class Target(NamedTuple):
     nodes: tuple[Node, ...]
     device: Device | None
     evicts: tuple[Pod, ...]
-    """Every pod that its taint takes off a node, whether or not it counts."""
+    """Every pod that its taint takes off a node, with all of each group that restarts, whether or not it counts."""
 
 
 def evictions(capacity: Capacity, targets: Sequence[Target], counted: Collection[Pod]) -> tuple[Ints, Ints]:

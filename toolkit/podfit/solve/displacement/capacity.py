@@ -1,23 +1,31 @@
 """An upper bound on the evicted pods that each node can take, whichever other nodes go."""
 
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
 
+from podfit.model.clock import tick
 from podfit.model.snapshot import Pod
 from podfit.rules.census import Ints
 from podfit.rules.filters import Filters
+from podfit.rules.state import State
 from podfit.solve.core.limits import Floats
 from podfit.solve.core.problem import Problem
 from podfit.solve.displacement.stand_ins import StandIns
 
 
 class Capacity:
-    """Pods are numbered as in `pods`. No rule can tell two pods of one class apart, even if it is relaxed here."""
+    """Pods are numbered as in `pods`. No rule can tell two pods of one class apart, even if it is relaxed here.
 
-    def __init__(self, stand_ins: StandIns) -> None:
+    A group that restarts frees room on nodes that stay. So its members hold no room here, and need a place whichever
+    nodes go. Without `restarts` they stay put like other pods, which guides a heuristic better but bounds nothing.
+    """
+
+    def __init__(self, stand_ins: StandIns, *, restarts: bool = True) -> None:
         self.stand_ins, self.nodes = stand_ins, stand_ins.before.nodes
-        state, loose = stand_ins.relaxed()
+        gone = stand_ins.restartable if restarts else ()
+        state, loose = stand_ins.relaxed(gone)
         class_of = stand_ins.emptied.derive(Filters).class_of
         tags = {each: class_of(stand_ins.successors[pod]) for pod, each in loose.items()}
         self.problem = Problem(state, loose.values(), tag=tags.__getitem__)
@@ -27,9 +35,13 @@ class Capacity:
         self.pod_class: Ints = np.array(
             [self.problem.class_of[pod] for pod in loose.values()], dtype=np.int64
         )
-        homes = (stand_ins.before.node_by_name.get(pod.node or "") for pod in self.pods)
+        floating = set(_able_to_stay(stand_ins, {pod: loose[pod] for pod in gone if pod in loose}, state))
+        homes = (
+            None if pod in floating else stand_ins.before.node_by_name.get(pod.node or "")
+            for pod in self.pods
+        )
         self.home: Ints = np.array([node.index if node else -1 for node in homes], dtype=np.int64)
-        """The node of each pod, or -1 for a pod that is pending already."""
+        """The node of each pod, or -1 for a pod that needs a place whichever nodes go."""
         self.rows = [np.array(sorted(rows), dtype=np.int64) for rows in self.limits.rows_of]
         """The rows of `limits` in which each class takes anything."""
         self._needs: dict[int, Ints] = {}
@@ -70,3 +82,13 @@ class Capacity:
     def load(self, pod_class: int, node: int) -> Ints:
         """Returns one pod's demand in every row of this node."""
         return np.asarray(self.limits.demand[pod_class][self.limits.limit_at[:, node]])
+
+
+def _able_to_stay(stand_ins: StandIns, members: Mapping[Pod, Pod], start: State) -> Iterator[Pod]:
+    """Yields the members for which staying put counts as a place. One on a cordoned node, for one, has none."""
+    state = start.after()
+    for pod, stand_in in members.items():
+        tick()
+        if step := stand_ins.in_place(pod, stand_in, state):
+            state.take(step)
+            yield pod

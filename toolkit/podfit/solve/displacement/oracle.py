@@ -1,9 +1,10 @@
 """Placing successors on the cluster as an edit really leaves it. Every question that evicts pods asks here."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from podfit.edits.restarts import displaced
 from podfit.model.clock import OutOfTimeError, tick
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.state import State, Step
@@ -41,6 +42,11 @@ def has_successor(pod: Pod) -> bool:
     return pod.state == "running" and bool(pod.owners) and not (pod.is_daemon or pod.is_mirror)
 
 
+def needing_places(before: Snapshot, evicted: Iterable[Pod]) -> list[Pod]:
+    """Returns the pods whose successors need a place after these evictions, with all of each group that restarts."""
+    return list(filter(has_successor, displaced(before, evicted)))
+
+
 def place_again(
     after: Snapshot,
     required: Sequence[Pod],
@@ -53,6 +59,7 @@ def place_again(
 
     Pods are matched by name, so they may be those from before the edit. The `optional` ones are placed only
     where that helps. `hint` names a node to try first for each pod, and 0 `rounds` runs only the greedy packing.
+    A successor counts as placed only if its groups keep their minimum and their domain.
     """
     needed = namesakes(after, required)
     by_name, nodes = {pod.name: pod for pod in needed}, after.node_by_name

@@ -4,7 +4,7 @@ One such snapshot serves for every set of nodes that might go, where the real ed
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,14 +12,15 @@ from msgspec import structs
 
 from podfit.devices.inventory import inventory
 from podfit.devices.needs import Catalog
+from podfit.edits.restarts import restarts
 from podfit.model import api
 from podfit.model.caveats import Caveat
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.filters import Filters
 from podfit.rules.rule import Elsewhere
-from podfit.rules.state import State
+from podfit.rules.state import State, Step
 from podfit.rules.volume_claims import class_name
-from podfit.solve.core.replay import namesakes
+from podfit.solve.core.replay import namesakes, step_by_names
 
 _NEW = "#"
 """No object's name has it, so it sets a stand-in's keys apart."""
@@ -54,14 +55,26 @@ class StandIns:
             self.emptied.store.put(self._volumes), self.before.nodes, pods, claims, self._volume_claims
         )
 
-    def relaxed(self) -> tuple[State, dict[Pod, Pod]]:
+    @cached_property
+    def restartable(self) -> Collection[Pod]:
+        """The pods that may leave a node that stays, because their group restarts when it loses a pod elsewhere."""
+        pods, later = (pod for pod in self.before.pods.values() if pod.groups), self.emptied.pods
+        found = restarts(
+            self.before, (pod for pod in pods if not (pod.name in later and later[pod.name].node))
+        )
+        spanning = (each.pods for each in found if len({pod.node for pod in each.pods}) > 1)
+        return dict.fromkeys(pod for members in spanning for pod in members)
+
+    def relaxed(self, gone: Collection[Pod]) -> tuple[State, dict[Pod, Pod]]:
         """Returns a state, with each pod's stand-in there, that has only the constraints which no edit can loosen.
 
-        Whatever fits on a node after any of the edits fits on that node here.
+        The running pods that are `gone` hold no room. If they include the `restartable` ones, whatever fits on a
+        node after any of the edits fits on that node here.
         """
-        pods = {pod.name: pod for pods in (*self.before.residents, self._lasting_nominees()) for pod in pods}
+        staying = [pod for pods in self.before.residents for pod in pods if pod not in gone]
+        pods = {pod.name: pod for pod in (*staying, *self._lasting_nominees())}
         pods |= {pod.name + _NEW: pod for pod in self.of.values()}
-        claims = {**dict(self._lasting_claims()), **self._claims}
+        claims = {**dict(self._lasting_claims(staying)), **self._claims}
         strict = Snapshot(self.snapshot.store, self.before.nodes, pods, claims, self._volume_claims)
         snapshot = self.emptied.derive(Filters).relaxed(strict, lambda _: Elsewhere.ANYTHING)
         state = State(snapshot)
@@ -69,6 +82,21 @@ class StandIns:
             while nominees:
                 state.shift(nominees.pop(), node, +1, is_nominee=True)
         return state, {pod: snapshot.pods[stand_in.name + _NEW] for pod, stand_in in self.of.items()}
+
+    def in_place(self, pod: Pod, stand_in: Pod, state: State) -> Step | None:
+        """Returns the step in a relaxed state by which a stand-in takes what its pod holds and no more, if it may."""
+        node, own = self.before.node_by_name.get(pod.node or ""), pod.profile.requests
+        if not node or any(amount > own.get(name, 0) for name, amount in stand_in.profile.requests.items()):
+            return None
+        claims = zip(map(self.before.claims.get, pod.claims), self.successors[pod].claims, strict=False)
+        names = [
+            (key + _NEW, held.request, f"{held.driver}/{held.pool}/{held.device}")
+            for claim, key in claims
+            if claim and claim.status.allocation and key + _NEW in stand_in.claims
+            for held in claim.status.allocation.devices.results
+        ]
+        picks = step_by_names(state.snapshot, stand_in, node, names).picks
+        return state.snapshot.derive(Filters).admit(stand_in, node, state, picks)
 
     def caveats(self) -> list[Caveat]:
         return self.emptied.derive(Filters).caveats(self.successors.values())
@@ -82,7 +110,8 @@ class StandIns:
         """Whether losing one node never helps another node's pods. Then a loss that fails also fails with more."""
         held = inventory(self.before).holders
         return not (
-            any(pod.nominated or self.reads_other_nodes(pod) for pod in self.of)
+            self.restartable
+            or any(pod.nominated or self.reads_other_nodes(pod) for pod in self.of)
             or any(device.rpartition("/")[0] not in self.pool_nodes for device in held)
         )
 
@@ -124,6 +153,7 @@ class StandIns:
             successor,
             state="pending",
             nominated=None,
+            groups=pod.groups,
             profile=profile,
             claims=tuple(map(self._own_claim, claims)),
             volumes=tuple(filter(None, (self._own_volume(pod, key) for key in successor.volumes))),
@@ -195,9 +225,9 @@ class StandIns:
             if pod.nominated and pod.profile.priority >= highest and pod not in self.of
         ]
 
-    def _lasting_claims(self) -> Iterator[tuple[str, api.ResourceClaim]]:
+    def _lasting_claims(self, staying: Sequence[Pod]) -> Iterator[tuple[str, api.ResourceClaim]]:
         """Yields each claim with only those devices that stay in use for as long as their own node stays."""
-        users = {(key, pod.node) for pods in self.before.residents for pod in pods for key in pod.claims}
+        users = {(key, pod.node) for pod in staying for key in pod.claims}
         for key, claim in self.before.claims.items():
             later, allocation = self.emptied.claims.get(key), claim.status.allocation
             if allocation and not (later and later.status.allocation):

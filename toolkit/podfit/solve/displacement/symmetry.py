@@ -15,6 +15,7 @@ from podfit.model.taints import is_cordon
 from podfit.rules.census import Topology
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
+from podfit.solve.core.problem import with_mates
 from podfit.solve.core.symmetry import node_classes_with_residents
 from podfit.solve.displacement.stand_ins import StandIns
 
@@ -25,7 +26,9 @@ class Symmetry:
     def __init__(self, stand_ins: StandIns, role: Callable[[Pod], Hashable]) -> None:
         self._stand_ins, self._role, self._before = stand_ins, role, stand_ins.before
         self._filters, self._catalog = stand_ins.snapshot.derive(Filters), stand_ins.snapshot.derive(Catalog)
-        self._classes = list({self._filters.class_of(pod): pod for pod in stand_ins.of.values()}.values())
+        # A group may need its pending members to start again.
+        placeable = with_mates(stand_ins.snapshot, stand_ins.of.values())
+        self._classes = list({self._filters.class_of(pod): pod for pod in placeable}.values())
         self._needs = dict.fromkeys(need for pod in self._classes for need in self._filters.device_needs(pod))
         self._holds = _holds(self._before)
         self._inventory = inventory(self._before)
