@@ -148,6 +148,15 @@ def test_kueues_pod_group_waits_for_its_total():
     assert shapes(loaded(*members)) == {"default/g": (2, 3, 0, "")}
 
 
+def test_a_stateful_set_under_kueue_is_one_group_with_its_planned_pods():
+    owner, notes = build.workload("db", 3, kind="StatefulSet"), {KUEUE + "pod-group-serving": "true"}
+    owner["spec"]["template"]["metadata"] |= {
+        "labels": {"app": "db", KUEUE + "pod-group-name": "g"},
+        "annotations": notes,
+    }
+    assert shapes(loaded(owner)) == {"default/db": (3, 3, 0, "")}
+
+
 def test_kueues_topology_and_slices_nest_in_a_job_set():
     layers = json.dumps([{"topology": "rack", "size": 4}, {"topology": HOST, "size": 2}])
     notes = {

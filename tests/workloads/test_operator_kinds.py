@@ -270,6 +270,16 @@ def test_exclusive_topology_takes_a_domain_for_each(builder, key):
         assert pf.check(pf.from_objects([*nodes, manifest])).verdict == verdict
 
 
+def test_a_replica_that_loses_its_domain_may_start_in_another():
+    owner, notes = make.leader_worker_set(1, 2), {LWS + "exclusive-topology": ZONE}
+    leader = running("x-0", owner, "lead", {LWS + "name": "x", LWS + "worker-index": "0"}, notes=notes)
+    worker = with_spec(
+        running("x-0-1", owner, "worker", {LWS + "name": "x"}, notes=notes), nodeSelector={ZONE: "a"}
+    )
+    drained = loaded(build.node("m", zone="b"), leader, worker).drain("n")
+    assert pf.check(drained).placements["node"].to_list() == ["m", "m"]
+
+
 def test_the_labels_of_job_sets_and_subgroups():
     labels = pod_in(loaded(make.job_set()), "x-lead-0-0").profile.labels
     assert labels[JOB_SET + "job-key"] == hashlib.sha1(b"default/x-lead-0").hexdigest()
@@ -302,11 +312,19 @@ def test_a_train_job_patches_its_runtime(patch):
 def test_a_train_jobs_size_and_a_missing_runtime():
     assert roles(loaded(with_spec(make.train_job(), trainer=None))) == (0, 3)
     assert roles(loaded(make.runtime(mpi=True), make.train_job(4))) == (1, 3)
+    spec = make.runtime(mpi=True)["spec"]["template"]["spec"]
+    made = below(make.manifest("JobSet", "jobset.x-k8s.io/v1alpha2", **spec), make.train_job())
+    assert roles(pf.from_objects([make.train_job(4), made])) == (1, 3)
     bare = pf.from_objects([build.node("n", 5), make.train_job(2, cpu=3)])
     assert (pf.check(bare).verdict, "lacks the runtime" in caveats(bare)) == ("infeasible", True)
     for edit in (lambda c: c.tolerate(X, "a:NoSchedule"), lambda c: pf.taints_to_reserve(c, X)):
         with pytest.raises(pf.InputError, match="the ClusterTrainingRuntime torch"):
             edit(loaded(make.train_job()))
+
+
+def test_a_train_jobs_own_annotations_are_not_saved(tmp_path):
+    loaded(make.train_job(annotations={"note": "s3cret"})).save(tmp_path / "saved.json")
+    assert "s3cret" not in (tmp_path / "saved.json").read_text()
 
 
 def test_a_rollout_may_borrow_a_deployments_template():

@@ -103,7 +103,7 @@ def _remembering(annotation: Any, twin: Any) -> _Decode:
 
 
 def _finisher(part: type, shared: tuple[tuple[str, _Decode], ...]) -> Callable[[Any], None] | None:
-    check, trims = checker(part), issubclass(part, api.Metadata)
+    check, trims = checker(part), "annotations" in fields.read_fields(part)
 
     def finish(twin: Any) -> None:
         for attribute, decode in shared:

@@ -8,6 +8,7 @@ from typing import ClassVar, Literal, NamedTuple, Self
 from msgspec.structs import replace
 
 from podfit.model import api
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.errors import InputError
 from podfit.model.groups import GroupSpec
 from podfit.model.naming import title
@@ -15,6 +16,7 @@ from podfit.model.requests import pod_requests
 from podfit.model.snapshot import Node, Pod
 from podfit.model.store import Store
 from podfit.workloads.adapter import Family, PodSet, Section, Workload
+from podfit.workloads.admission import is_successor
 from podfit.workloads.replicas import MOST_REPLICAS, Batch, Planner, has_succeeded, in_order, is_active
 from podfit.workloads.templates import labelled
 
@@ -111,6 +113,9 @@ class Operated(Workload, frozen=True, kw_only=True):
             raise InputError("It has finished, so it starts no more pods.", obj=title(self))
         return super().grown(family, count)
 
+    def growth_notes(self, family: Family, count: int) -> Iterator[str]:
+        return (Caveat("scaling-note", note, Weight.DETAIL) for note in self.scaling_notes(family))
+
     def afresh(self) -> Self:
         return replace(super().afresh(), status=type(self.status)())
 
@@ -170,6 +175,14 @@ def exclusive(
         pod_anti_affinity=with_term(affinity.pod_anti_affinity, *others),
     )
     return replace(pod, spec=replace(pod.spec, affinity=affinity))
+
+
+def unpinned(pod: api.Pod, topology_key: str) -> api.Pod:
+    """An operator pins a follower to its leader's domain. A successor follows the leader to wherever that goes."""
+    if not is_successor(pod):
+        return pod
+    selector = {key: value for key, value in pod.spec.node_selector.items() if key != topology_key}
+    return replace(pod, spec=replace(pod.spec, node_selector=selector))
 
 
 def with_labels(pod: api.Pod, labels: Mapping[str, str]) -> api.Pod:

@@ -14,7 +14,7 @@ from podfit.model.snapshot import Node, Pod, PodState
 from podfit.model.store import Store
 from podfit.model.words import listed
 from podfit.workloads.adapter import Family, Workload
-from podfit.workloads.admission import Admission
+from podfit.workloads.admission import Admission, is_successor
 from podfit.workloads.caveats.replicas import Doubts
 from podfit.workloads.claims import DeviceClaims, VolumeClaims
 from podfit.workloads.groups.finding import find_groups, may_be_grouped
@@ -94,6 +94,7 @@ class PodResolver:
             owners = self._owners.of(source)
             if pod is None or before is not source or pod.profile.spec.priority is None:
                 admitted = self._admission.admit(source)
+                admitted = self._mutated(admitted, owners) if is_successor(source) else admitted
                 pod = self._pod(key, admitted, self.memo.profiles.of(with_whole_gpus(admitted)), owners)
             elif pod.claims or pod.owners != owners or (pod.node is None and (owners or pod.volumes)):
                 pod = self._pod(key, pod.source, pod.profile, owners, like=pod)
@@ -136,6 +137,11 @@ class PodResolver:
             owners=owners,
             is_daemon=bool(owners) and self._owners.kind_of(owners[0]).per_node,
         )
+
+    def _mutated(self, pod: api.Pod, owners: tuple[str, ...]) -> api.Pod:
+        for kind in map(self._owners.kind_of, owners):
+            pod = kind.mutated(pod)
+        return pod
 
     def _state(self, pod: api.Pod, owner: Workload | None) -> tuple[PodState, str]:
         if pod.status.phase in ("Succeeded", "Failed"):
@@ -198,7 +204,6 @@ class PodResolver:
             source = replace(sibling.source, metadata=replace(sibling.source.metadata, name=name))
         else:
             source = self._admission.admit(pod_from(batch.owner, batch.template, name))
-            for kind in map(self._owners.kind_of, owners):
-                source = kind.mutated(source)
+            source = self._mutated(source, owners)
         profile = sibling.profile if sibling else self.memo.profiles.of(with_whole_gpus(source))
         return self._pod(source.key, source, profile, owners, planned=True)

@@ -19,7 +19,14 @@ def missing_pods(store: Store) -> Iterator[Caveat]:
     if store.origin or not any(node.metadata.uid for node in store.of(api.Node).values()):
         return
     dumped = {pod.metadata.namespace for pod in store.of(api.Pod).values() if pod.metadata.uid}
-    workloads = [each for each in workloads_of(store) if each.metadata.uid and each.has_scale and each.size]
+    workloads = [
+        each
+        for each in workloads_of(store)
+        if each.metadata.uid
+        and each.has_scale
+        and each.size
+        and not each.forms_groups  # A job may have ended.
+    ]
     if workloads and api.Pod not in store.tables:
         return  # The workloads' own caveat says it.
     if bare := sorted({workload.metadata.namespace for workload in workloads} - dumped):

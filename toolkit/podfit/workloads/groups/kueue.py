@@ -50,12 +50,12 @@ def groups(
     for name, pods in split(given.pods, lambda pod: _pod_group(pod) or job_of(pod)).items():
         active = list(filter(is_active, pods))
         total = max(number_in(pod.source.metadata.annotations, _TOTAL) for pod in pods)
-        is_pod_group = bool(_pod_group(pods[0]))
+        is_pod_group = any(map(_group_name, pods))
         if not (
             is_pod_group or any(key in pod.source.metadata.annotations for pod in active for key in TOPOLOGY)
         ):
             continue
-        minimum = still_needed(total, pods) if total and not pods[0].owners else len(active)
+        minimum = still_needed(total, pods) if total and _pod_group(pods[0]) else len(active)
         spec, parts = GroupSpec(name, "Kueue's pod group" if is_pod_group else "Kueue", minimum), []
         for own, members in split(active, lambda p: _note(p, _SET_GROUP) or pod_set_of(p)).items():
             slices: list[Group] = []
@@ -74,10 +74,14 @@ def _note(pod: Pod, key: str) -> str:
     return pod.source.metadata.annotations.get(key, "")
 
 
+def _group_name(pod: Pod) -> str:
+    return pod.profile.labels.get(GROUP_NAME) or _note(pod, GROUP_NAME)
+
+
 def _pod_group(pod: Pod) -> str:
     """Kueue names the pod groups of a StatefulSet or a LeaderWorkerSet itself, and planned pods lack that name."""
-    name = pod.profile.labels.get(GROUP_NAME) or _note(pod, GROUP_NAME)
-    if not name or _note(pod, _PREFIX + "pod-group-serving") == "true":
+    name = _group_name(pod)
+    if not name or (pod.owners and _note(pod, _PREFIX + "pod-group-serving") == "true"):
         return ""
     return group_name(f"{pod.profile.namespace}/{name}")
 

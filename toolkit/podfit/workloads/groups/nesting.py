@@ -75,7 +75,7 @@ class Forest:
 def _binds(group: Group) -> bool:
     """Says whether the group asks for anything that its pods would not do by themselves."""
     spec = group.spec
-    together = spec.minimum > 1 or spec.min_parts > 1 or (spec.restarts and len(group.pods) > 1)
+    together = spec.minimum > 1 or spec.min_parts > 0 or (spec.restarts and len(group.pods) > 1)
     return together or bool(spec.topology_key) or any(map(_binds, group.parts))
 
 

@@ -2,9 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Self
-
-from msgspec.structs import replace
+from typing import Any, ClassVar
 
 from podfit.model import api
 from podfit.model.errors import InputError
@@ -14,7 +12,7 @@ from podfit.model.store import Store
 from podfit.workloads.adapter import Family, PodSet, RolloutLimits, Section, Workload
 from podfit.workloads.groups.source import Doubt
 from podfit.workloads.kinds.deployment import Deployment
-from podfit.workloads.kinds.replica_set import ReplicaSet
+from podfit.workloads.kinds.replica_set import ReplicaSet, Replicated
 from podfit.workloads.operated import COUNT
 from podfit.workloads.replicas import Batch, Planner, check_share, is_active, share_of
 from podfit.workloads.templates import labelled, template_hash
@@ -65,14 +63,12 @@ class RolloutSpec(Section, frozen=True):
     )
 
 
-class Rollout(Workload, frozen=True, kw_only=True):
-    spec: RolloutSpec
+class Rollout(Replicated, frozen=True, kw_only=True):
+    spec: RolloutSpec  # type: ignore[assignment]
 
     default_api_version: ClassVar[str] = "argoproj.io/v1alpha1"
     plural, short_name = "rollouts", "ro"
-    server_defaults = ("replicas",)
     manages = (ReplicaSet,)
-    has_scale = True
 
     @classmethod
     def normalized(cls, manifest: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -123,13 +119,6 @@ class Rollout(Workload, frozen=True, kw_only=True):
         if missing:
             labels = {_HASH: template_hash(pod_set.template, family.pods, _HASH)}
             yield Batch(self, labelled(pod_set.template, labels), planner.names(self, missing))
-
-    @property
-    def size(self) -> int:
-        return 1 if self.spec.replicas is None else self.spec.replicas
-
-    def resized(self, size: int) -> Self:
-        return replace(self, spec=replace(self.spec, replicas=size))
 
     def current_size(self, family: Family) -> int:
         pod_sets = self.pod_sets(family.store)

@@ -22,6 +22,7 @@ from podfit.workloads.operated import (
     exclusive,
     key_for,
     main_role,
+    unpinned,
     with_labels,
 )
 from podfit.workloads.replicas import Batch, Planner, is_active, named_once
@@ -178,6 +179,8 @@ class JobSet(Operated, frozen=True, kw_only=True):
         priority = str(pod.spec.priority or 0)
         pod = with_labels(pod, {_PRIORITY: priority})
         if (key := _exclusive_key(pod)) and _KEY in pod.metadata.labels:
+            if pod.metadata.labels.get(Job.own_labels[0], "0") != "0":
+                pod = unpinned(pod, key)
             return exclusive(pod, _KEY, key, api.Requirement(_PRIORITY, "In", (priority,)), everywhere=True)
         return pod
 
@@ -221,9 +224,6 @@ class JobSet(Operated, frozen=True, kw_only=True):
     def scaling_notes(self, family: Family) -> Iterator[str]:
         if len(self.spec.replicated_jobs) > 1:
             yield f"The Jobs that are scaled are those of `{self.spec.replicated_jobs[self._scaled].name}`."
-
-    def growth_notes(self, family: Family, count: int) -> Iterator[str]:
-        return self.scaling_notes(family)
 
     def settled(self, family: Family, ranked: Sequence[Pod]) -> tuple[list[Pod], list[Workload]]:
         return super().settled(family, ranked)[0], []

@@ -20,6 +20,7 @@ from podfit.workloads.operated import (
     as_one,
     exclusive,
     key_for,
+    unpinned,
     with_labels,
 )
 from podfit.workloads.replicas import Batch, Planner, is_active
@@ -136,7 +137,9 @@ class LeaderWorkerSet(Operated, frozen=True, kw_only=True):
         key = pod.metadata.labels.get(_PREFIX + "group-key") or key_for(f"{pod.metadata.namespace}/{leader}")
         pod = with_labels(pod, {_GROUP: group, _WORKER: str(worker), _PREFIX + "group-key": key})
         if topology_key := notes.get(_EXCLUSIVE):
-            pod = exclusive(pod, _PREFIX + "group-key", topology_key)
+            pod = exclusive(
+                unpinned(pod, topology_key) if worker else pod, _PREFIX + "group-key", topology_key
+            )
         size, part = number_in(notes, _SIZE), number_in(notes, _SUBGROUP_SIZE)
         if not part or (not worker and notes.get(_SUBGROUP_TYPE) == "LeaderExcluded"):
             return pod

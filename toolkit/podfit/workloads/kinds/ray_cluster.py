@@ -183,9 +183,6 @@ class Ray(Operated, frozen=True, kw_only=True):
         if self.cluster and self.cluster.enable_in_tree_autoscaling:
             yield "Ray's autoscaler may change the number of workers again."
 
-    def growth_notes(self, family: Family, count: int) -> Iterator[str]:
-        return self.scaling_notes(family)
-
 
 class RayCluster(Ray, frozen=True, kw_only=True):
     spec: RayClusterSpec

@@ -20,7 +20,7 @@ from podfit.workloads.replicas import Batch, Planner
 from podfit.workloads.templates import labelled
 
 _VERSION = "trainer.kubeflow.org/v1alpha1"
-_STEP, _NODE = "trainer.kubeflow.org/trainjob-ancestor-step", "node"
+_STEP, _NODE, _LAUNCHER = "trainer.kubeflow.org/trainjob-ancestor-step", "node", "launcher"
 _NO_RUNTIME = (
     "The input lacks the runtime of {}, so its pods have only the resources and patches that the TrainJob gives. "
     "Add the output of `kubectl get clustertrainingruntimes,trainingruntimes -A -o json`."
@@ -207,32 +207,40 @@ class TrainJob(Operated, frozen=True, kw_only=True):
         notes = base.metadata.annotations | self.spec.annotations
         for patch in self.spec.runtime_patches:
             notes |= patch.training_runtime_spec.template.metadata.annotations
-        roles = tuple(self._role(each, runtime, is_real=bool(real)) for each in base.spec.replicated_jobs)
+        nodes = self.spec.trainer.num_nodes
+        if nodes is not None and self._launcher_is_node(store):
+            nodes = max(nodes - 1, 1)
+        elif (
+            nodes is None and not real and runtime and runtime.ml_policy and not self._launcher_is_node(store)
+        ):
+            nodes = runtime.ml_policy.num_nodes
+        roles = tuple(self._role(each, nodes) for each in base.spec.replicated_jobs)
         return JobSet(
             metadata=replace(self.metadata, annotations=notes),
             spec=JobSetSpec(roles),
             status=real.status if real else JobSetStatus(),
         )
 
-    def _role(self, role: ReplicatedJob, runtime: RuntimeSpec | None, *, is_real: bool) -> ReplicatedJob:
-        job, trainer, policy = role.template, self.spec.trainer, runtime.ml_policy if runtime else None
-        template, width = job.spec.template, job.spec.width
+    def _role(self, role: ReplicatedJob, nodes: int | None) -> ReplicatedJob:
+        """`nodes` is the number of pods that train, apart from a launcher. None leaves it as it is."""
+        job, resources = role.template.spec, self.spec.trainer.resources_per_node
+        template, trains = job.template, role.name == _NODE or _is_trainer(role)
         for patch in self._patches(role.name):
             template = patch.applied_to(template)
-        is_trainer, launcher_too = job.metadata.labels.get(_STEP) == "trainer", self._launcher_is_node(policy)
-        if role.name == _NODE or (is_trainer and role.name != "launcher"):
-            if trainer.num_nodes is not None:
-                width = max(trainer.num_nodes - 1, 1) if launcher_too else trainer.num_nodes
-            elif is_trainer and policy and not is_real:
-                width = policy.num_nodes
-        if trainer.resources_per_node and (is_trainer or (launcher_too and role.name == _NODE)):
-            template = _with_resources(template, trainer.resources_per_node)
-        spec = replace(job.spec, template=template, parallelism=width, completions=width)
-        return replace(role, template=replace(job, spec=spec), replicas=1 if is_trainer else role.replicas)
+        job = replace(
+            job, template=_with_resources(template, resources) if resources and trains else template
+        )
+        if trains and role.name != _LAUNCHER and nodes is not None:
+            job = replace(job, parallelism=nodes, completions=nodes)
+        replicas = 1 if _is_trainer(role) else role.replicas
+        return replace(role, template=replace(role.template, spec=job), replicas=replicas)
 
-    @staticmethod
-    def _launcher_is_node(policy: MLPolicy | None) -> bool:
-        return policy is not None and policy.mpi.run_launcher_as_node
+    def _launcher_is_node(self, store: Store) -> bool:
+        """Says whether MPI's launcher is one of the nodes. Without the runtime, its JobSet's labels show that."""
+        if runtime := self._runtime(store):
+            return runtime.ml_policy is not None and runtime.ml_policy.mpi.run_launcher_as_node
+        roles = real.spec.replicated_jobs if (real := store.of(JobSet).get(self.key)) else ()
+        return any(each.name == _LAUNCHER and _is_trainer(each) for each in roles)
 
     def _patches(self, role: str) -> Iterator[TemplatePatch]:
         spec, target = self.spec, Target(role)
@@ -292,8 +300,8 @@ class TrainJob(Operated, frozen=True, kw_only=True):
 
     def current_size(self, family: Family) -> int:
         """Without `numNodes`, the runtime says how many nodes there are."""
-        runtime, counts = self._runtime(family.store), {e.name: e.count for e in self.pod_sets(family.store)}
-        return counts.get(_NODE, self.size) + self._launcher_is_node(runtime.ml_policy if runtime else None)
+        counts = {each.name: each.count for each in self.pod_sets(family.store)}
+        return counts.get(_NODE, self.size) + self._launcher_is_node(family.store)
 
     def size_patch(self, size: int) -> Mapping[str, Any] | list[dict[str, Any]]:
         # An empty `trainer` and none at all are read alike, and only the second needs to be added.
@@ -301,6 +309,10 @@ class TrainJob(Operated, frozen=True, kw_only=True):
             absent = {"op": "test", "path": "/spec/trainer", "value": None}
             return [absent, {"op": "add", "path": "/spec/trainer", "value": {"numNodes": size}}]
         return [{"op": "add", "path": "/spec/trainer/numNodes", "value": size}]
+
+
+def _is_trainer(role: ReplicatedJob) -> bool:
+    return role.template.metadata.labels.get(_STEP) == "trainer"
 
 
 def _with_resources(template: api.PodTemplate, given: api.Resources) -> api.PodTemplate:

@@ -12,6 +12,7 @@ from podfit.workloads.adapter import Family, PodSet, Section
 from podfit.workloads.groups import volcano
 from podfit.workloads.groups.source import Doubt, capped, group_of
 from podfit.workloads.operated import COUNT, Operated, Slot, as_one, main_role
+from podfit.workloads.replicas import named_once
 from podfit.workloads.templates import labelled
 
 _PARTITION = "volcano.sh/partition-id"
@@ -71,7 +72,7 @@ class JobSpec(Section, frozen=True):
     policies: tuple[LifecyclePolicy, ...] = ()
     network_topology: volcano.NetworkTopology | None = None
 
-    allowed = {"minAvailable": COUNT}
+    allowed = {"minAvailable": COUNT, "tasks": lambda tasks: named_once([t for t in tasks if t.name])}
     unread = "maxRetry minSuccess runningEstimate ttlSecondsAfterFinished"
     opaque = "plugins"
 
@@ -203,6 +204,3 @@ class Job(Operated, frozen=True, kw_only=True):
     def scaling_notes(self, family: Family) -> Iterator[str]:
         if len(self.spec.tasks) > 1:
             yield f"The task that is scaled is `{list(self._tasks)[self._scaled]}`."
-
-    def growth_notes(self, family: Family, count: int) -> Iterator[str]:
-        return self.scaling_notes(family)
