@@ -29,7 +29,11 @@ test: .venv/installed
 
 .PHONY: control-plane conformance
 
-control-plane: .control-plane/bin/kube-scheduler
+control-plane: .control-plane/bin/kube-scheduler .control-plane/bin/helm
+
+.control-plane/bin/helm: | .control-plane/bin/kube-scheduler
+	micromamba install --yes --quiet --prefix "$(CURDIR)/.control-plane" --override-channels --channel conda-forge \
+		--freeze-installed kubernetes-helm=4
 
 .control-plane/bin/kube-scheduler:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.control-plane" --override-channels --channel conda-forge \
@@ -58,6 +62,13 @@ COMMAND_SEEDS ?= 10
 
 conformance-commands: .venv/installed control-plane
 	$(BIN)/python -m tests.cluster.compare_commands --first $(FIRST_SEED) --seeds $(COMMAND_SEEDS)
+
+.PHONY: conformance-rollouts
+
+ROLLOUT_SEEDS ?= 200
+
+conformance-rollouts: .venv/installed control-plane
+	$(BIN)/python -m tests.rollouts.live --first $(FIRST_SEED) --seeds $(ROLLOUT_SEEDS)
 
 .PHONY: bench
 

@@ -118,10 +118,10 @@ def test_a_job_can_be_suspended_and_resumed_but_not_changed():
     assert "would refuse to change the template of Job default/j" in caveats(cluster.apply(job("j", cpu=2)))
 
 
-def test_apply_refuses_an_unknown_kind_with_a_pod_template():
+def test_apply_names_an_unknown_kind_with_a_pod_template():
     spec = {"workers": {"template": {"spec": build.pod_spec()}}}
-    with pytest.raises(pf.InputError, match="TrainingRun"):
-        cluster_of().apply(build.manifest("TrainingRun", "t", "example.com/v1", "default", spec=spec))
+    run = build.manifest("TrainingRun", "t", "example.com/v1", "default", spec=spec)
+    assert "TrainingRun default/t has a pod template" in caveats(cluster_of().apply(run))
 
 
 def test_the_record_of_an_apply_repeats_no_environment_value():

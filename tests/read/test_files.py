@@ -220,8 +220,7 @@ def test_an_unknown_kind_with_a_pod_template_is_never_skipped_in_silence(write, 
     manifest = build.manifest(kind, "train", version, "ml", spec=spec)
     cluster = pf.load(write(json.dumps([*OBJECTS, manifest])))
     assert [caveat.split(", but")[0] for caveat in cluster.caveats] == [f"{kind} ml/train has a pod template"]
-    with pytest.raises(pf.InputError, match=f"{kind} ml/train: spec.*cannot tell which pods"):
-        cluster.apply(manifest)
+    assert pf.from_objects(OBJECTS).apply(manifest).caveats == cluster.caveats
 
 
 def test_unrelated_kinds_are_skipped():
@@ -235,8 +234,10 @@ def test_unrelated_kinds_are_skipped():
         build.manifest("ClusterPolicy", "p", "kyverno.io/v1", spec={"rules": [{"pattern": TEMPLATE}]}),
         build.manifest("AllowList", "a", "example.com/v1", items=["x"]),
     ]
-    for store in (read_objects(OBJECTS + others, strict_kinds=True), read_text(json.dumps(OBJECTS + others))):
+    for store in (read_objects(OBJECTS + others), read_text(json.dumps(OBJECTS + others))):
         assert (list(store), store.gaps) == (CLEAN, ())
+    (caveat,) = read_objects(OBJECTS + others, applied_in="default").gaps
+    assert "come of Node and AllowList" in caveat
 
 
 def test_real_fields_that_scheduling_does_not_read_are_silent():

@@ -16,6 +16,7 @@ from .questions.headroom.question import headroom as headroom
 from .questions.place import place as place
 from .questions.races.question import races as races
 from .questions.report.question import report as report
+from .questions.rollout.question import rollout as rollout
 from .questions.simulate.question import simulate as simulate
 from .questions.sweep.question import sweep as sweep
 from .questions.taint_study.question import taint_study as taint_study

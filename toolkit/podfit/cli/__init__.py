@@ -15,14 +15,22 @@ from podfit.model.errors import InputError
 
 app = typer.Typer(
     help="Ask a Kubernetes GPU cluster whether everything fits, why not, and what to change.",
-    epilog="Exit status: 0 feasible, 1 infeasible, 2 bad input, 3 unknown (the time ran out).",
+    epilog="Exit status: 0 feasible, 1 infeasible, 2 bad input, 3 unknown (the time ran out, or a rollout may stall).",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (questions.check, questions.fit, questions.lift, report.report, snapshot.snapshot, lab.lab):
+for command in (
+    questions.check,
+    questions.rollout,
+    questions.fit,
+    questions.lift,
+    report.report,
+    snapshot.snapshot,
+    lab.lab,
+):
     app.command()(command)
 
 

@@ -22,7 +22,13 @@ Pods = Annotated[
 ]
 Apply = Annotated[
     list[str] | None,
-    typer.Option(metavar="FILE", help="Ask as if these manifests were applied and rolled out. Repeatable."),
+    typer.Option(
+        metavar="FILE", help="Ask as if these manifests were applied. - is standard input. Repeatable."
+    ),
+]
+Namespace = Annotated[
+    str | None,
+    typer.Option("--namespace", "-n", metavar="NAME", help="For the applied manifests that name none."),
 ]
 Drain = Annotated[
     list[str] | None,
@@ -43,15 +49,25 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the answer as JSON."
 
 
 def cluster_from(
-    files: Sequence[str] | None, example: str | None, apply: Sequence[str] | None, drain: Sequence[str] | None
+    files: Sequence[str] | None,
+    example: str | None,
+    apply: Sequence[str] | None,
+    drain: Sequence[str] | None,
+    namespace: str | None,
 ) -> "pf.Cluster":
     if example is None and not files:
         raise InputError("Give a file, a folder or - for standard input, or try --example gpu-cluster.")
     if example is not None and files:
         raise InputError("Give files or --example, not both.")
+    if [*(files or ()), *(apply or ())].count("-") > 1:
+        raise InputError("Standard input can be read only once. Give the cluster or the manifests as a file.")
+    if namespace is not None and not apply:
+        raise InputError(
+            "--namespace is for the manifests of --apply. To ask about one namespace, use --pods."
+        )
     cluster = pf.load(*files) if files else pf.example(str(example))
     if apply:
-        cluster = cluster.apply(*map(Path, apply))
+        cluster = cluster.apply(*(each if each == "-" else Path(each) for each in apply), namespace=namespace)
     for nodes in drain or ():
         cluster = cluster.drain(nodes)
     return cluster

@@ -19,7 +19,7 @@ CRASHED = 70
 """Python's own status for an exception is 1, which a script would read as infeasible."""
 
 
-def finish(answer: "Answer", verdict: str, as_json: bool) -> NoReturn:
+def finish(answer: "Answer", verdict: str, as_json: bool, *, ignoring: str = "") -> NoReturn:
     """Prints the answer, and exits with the status of its verdict and its alert."""
     from podfit.views.answer import blocks_of
     from podfit.views.render.terminal import show
@@ -31,7 +31,8 @@ def finish(answer: "Answer", verdict: str, as_json: bool) -> NoReturn:
         show(console, answer.summary, blocks_of(answer), answer.caveats)
     else:
         print_result(f"{answer!r}\n")
-    raise typer.Exit(EXIT_CODES[verdict] or EXIT_CODES[answer.alert or verdict])
+    alert = None if answer.alert == ignoring else answer.alert
+    raise typer.Exit(EXIT_CODES[verdict] or EXIT_CODES[alert or verdict])
 
 
 def print_result(text: str) -> None:

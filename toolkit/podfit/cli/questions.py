@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -14,6 +14,7 @@ from podfit.cli.options import (
     Drain,
     Example,
     Files,
+    Namespace,
     Pods,
     Protect,
     Timeout,
@@ -30,12 +31,45 @@ def check(
     example: Example = None,
     pods: Pods = None,
     apply: Apply = None,
+    namespace: Namespace = None,
+    drain: Drain = None,
+    timeout: Timeout = DEFAULT_TIMEOUT,
+    as_json: AsJson = False,
+    fail_on: Annotated[
+        Literal["any", "new"],
+        typer.Option(
+            help="With new, the exit status is only about what --apply and --drain strand or stall."
+        ),
+    ] = "any",
+) -> None:
+    """Can all pending pods be placed together, and do the applied manifests roll out?"""
+    from podfit.questions.check import verdict_on_edits
+
+    if fail_on == "new" and not (apply or drain):
+        raise InputError("--fail-on new judges a change. Give one with --apply or --drain.")
+    answer = pf.check(
+        cluster_from(files, example, apply, drain, namespace), pods=pods or None, timeout=timeout
+    )
+    if fail_on == "any":
+        finish(answer, answer.verdict, as_json)
+    # The taints that make a cluster unstable were there before the change.
+    finish(answer, verdict_on_edits(answer), as_json, ignoring="unstable")
+
+
+def rollout(
+    files: Files = None,
+    example: Example = None,
+    apply: Apply = None,
+    namespace: Namespace = None,
     drain: Drain = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
     as_json: AsJson = False,
 ) -> None:
-    """Can all pending pods be placed together?"""
-    answer = pf.check(cluster_from(files, example, apply, drain), pods=pods or None, timeout=timeout)
+    """Will the manifests of --apply roll out, or stall?
+
+    Without --apply, it follows the rollouts that are under way.
+    """
+    answer = pf.rollout(cluster_from(files, example, apply, drain, namespace), timeout=timeout)
     finish(answer, answer.verdict, as_json)
 
 
@@ -49,6 +83,7 @@ def fit(
     ] = None,
     example: Example = None,
     apply: Apply = None,
+    namespace: Namespace = None,
     drain: Drain = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
     as_json: AsJson = False,
@@ -58,7 +93,7 @@ def fit(
     if pod is None:
         pod = _pod_among(files, needs_file=example is None)
         files.remove(pod)
-    answer = pf.fit(cluster_from(files, example, apply, drain), pod, timeout=timeout)
+    answer = pf.fit(cluster_from(files, example, apply, drain, namespace), pod, timeout=timeout)
     finish(answer, answer.verdict, as_json)
 
 
@@ -75,6 +110,7 @@ def lift(
     example: Example = None,
     pods: Pods = None,
     apply: Apply = None,
+    namespace: Namespace = None,
     drain: Drain = None,
     protect: Protect = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
@@ -84,6 +120,6 @@ def lift(
 
     It prints the kubectl commands and runs none. The exit status is 0 if there is a fix or none is needed.
     """
-    cluster = cluster_from(files, example, apply, drain)
+    cluster = cluster_from(files, example, apply, drain, namespace)
     answer = pf.taints_to_lift(cluster, pods=pods or None, protect=patterns_from(protect), timeout=timeout)
     finish(answer, answer.verdict, as_json)

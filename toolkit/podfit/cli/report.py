@@ -12,6 +12,7 @@ from podfit.cli.options import (
     Drain,
     Example,
     Files,
+    Namespace,
     Pods,
     Protect,
     Timeout,
@@ -41,6 +42,7 @@ def report(
     example: Example = None,
     pods: Pods = None,
     apply: Apply = None,
+    namespace: Namespace = None,
     drain: Drain = None,
     protect: Protect = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
@@ -60,7 +62,7 @@ def report(
     file_format = format_for(path, file_format or ("json" if printed and as_json else None))
     _refuse_to_overwrite(path, [*(files or ()), *(apply or ())])
     answers = answers_about(
-        cluster_from(files, example, apply, drain), pods or None, timeout, patterns_from(protect)
+        cluster_from(files, example, apply, drain, namespace), pods or None, timeout, patterns_from(protect)
     )
     if path is None:
         print_result(pf.report(answers, format=file_format))

@@ -302,17 +302,18 @@ class Cluster(Edited):
         """
         return with_changes(self, *scaling.scale(self._snapshot, workload, replicas))
 
-    def apply(self, *manifests: applying.Manifests) -> "Cluster":
+    def apply(self, *manifests: applying.Manifests, namespace: str | None = None) -> "Cluster":
         """Add or update objects from files, folders, YAML text or dictionaries, as `kubectl apply` would.
 
-        Where a workload's pod template changes, all of its replicas become pending with the new one.
+        Where a workload's pod template changes, all of its replicas become pending with the new one, as at the
+        end of its rollout. `namespace` is for the objects that name none.
 
         >>> import podfit as pf
         >>> pod = {"kind": "Pod", "metadata": {"name": "shell"}, "spec": {"containers": [{"name": "main"}]}}
         >>> pf.example("gpu-cluster").apply(pod).pods.filter(pod="default/shell")["state"].item()
         'pending'
         """
-        return with_changes(self, *applying.apply(self._snapshot, manifests))
+        return with_changes(self, *applying.apply(self._snapshot, manifests, namespace))
 
     def delete(self, *names: str | Iterable[str]) -> "Cluster":
         """Delete objects and what they own. Name a cluster-wide object as `kind/name`.

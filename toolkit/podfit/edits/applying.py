@@ -1,6 +1,7 @@
 """Applying manifests, with what their controllers then do to the pods."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace as copy_with
@@ -16,6 +17,7 @@ from podfit.edits.changes import Call, Change, Edit
 from podfit.edits.displace import evict
 from podfit.edits.scaling import settled
 from podfit.model import api
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.errors import InputError
 from podfit.model.naming import title
 from podfit.model.snapshot import Pod, Snapshot
@@ -24,45 +26,87 @@ from podfit.model.words import listed
 from podfit.read.files import read_paths
 from podfit.read.merge import applied
 from podfit.read.objects import read_objects, read_text
+from podfit.read.text import STANDARD_INPUT
+from podfit.workloads import hooks
 from podfit.workloads.adapter import Workload
-from podfit.workloads.family import family_of
+from podfit.workloads.family import family_of, pods_of
 from podfit.workloads.kinds import workloads_of
-from podfit.workloads.templates import same_template
+from podfit.workloads.resolve import resolve
+from podfit.workloads.templates import digests_of, same_template, with_digests
 
 Manifest = str | os.PathLike[str] | Mapping[str, Any]
 Manifests = Manifest | Iterable[Manifest]
 
-_INLINE = "kubectl apply -f manifests.yaml"
+_INLINE = "manifests.yaml"
+_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _IMMUTABLE = (
     "is immutable, so Kubernetes would refuse the change. Delete the object first, or give a new name."
 )
 
 
-def apply(snapshot: Snapshot, given: Sequence[Manifests]) -> Edit:
+def apply(snapshot: Snapshot, given: Sequence[Manifests], namespace: str | None = None) -> Edit:
+    if namespace is not None and not (isinstance(namespace, str) and _NAMESPACE.fullmatch(namespace)):
+        raise InputError(f"{namespace!r} is not the name of a namespace.")
     sources = [one for each in given for one in _several(each)]
-    store, objects, gaps = snapshot.store, [], list(snapshot.store.gaps)
+    objects: list[api.Object] = []
+    gaps: list[str] = []
     arguments: list[object] = []
     commands: list[str] = []
     for is_path, source in _grouped(sources):
-        read = _read(source, is_path)
-        store = applied(store, read)
+        read = _read(source, is_path, namespace or "default")
         objects += list(read)
         gaps += read.gaps
+        is_file = is_path and os.fspath(source) != STANDARD_INPUT
         # Only what podfit read is recorded, so that a report never repeats an environment value.
-        arguments.append(os.fspath(source) if is_path else kubectl.plain(list(read)))
-        commands.append(_command(source) if is_path else _INLINE)
-    if not objects:
+        arguments.append(os.fspath(source) if is_file else kubectl.plain(list(read)))
+        commands.append(_command(source if is_file else _INLINE, namespace))
+    if not (objects or gaps):
         raise InputError("There is nothing to apply: no object of a kind that podfit reads was given.")
-    store, caveats = _reconciled(snapshot, store, objects)
+    objects, about_hooks = _at_this_release(snapshot.store, objects)
+    store, caveats = _reconciled(_without_earlier_hooks(snapshot, objects), objects)
+    is_inline = _command(_INLINE, namespace) in commands
+    notes = [f"Save the manifests that you gave as {_INLINE} first."] if is_inline else []
+    if namespace and any(each.metadata.namespace not in ("", namespace) for each in objects):
+        notes.append(
+            f"kubectl refuses objects of other namespaces with `-n {namespace}`, so apply those apart."
+        )
     change = Change(
-        sentence=f"Apply {listed(dict.fromkeys(map(title, objects)))}.",
-        call=Call("apply", tuple(arguments)),
+        sentence=f"Apply {listed(dict.fromkeys(map(title, objects))) or 'nothing that scheduling reads'}.",
+        call=Call("apply", tuple(arguments), {"namespace": namespace} if namespace else {}),
         commands=tuple(dict.fromkeys(commands)),
         manifests=tuple(deepcopy(dict(each)) for each in sources if isinstance(each, Mapping)),
-        notes=("Save the manifests that you gave as manifests.yaml first.",) if _INLINE in commands else (),
-        caveats=tuple(caveats),
+        notes=tuple(notes),
+        caveats=(*caveats, *about_hooks),
+        _applied=tuple(objects),
     )
-    return copy_with(store, gaps=tuple(dict.fromkeys(gaps))), change
+    return copy_with(store, gaps=tuple(dict.fromkeys([*snapshot.store.gaps, *gaps]))), change
+
+
+def just_applied(snapshot: Snapshot, objects: Sequence[api.Object]) -> Store:
+    """Returns the objects as they are before any controller has acted. Hooks make no pods here, since theirs end."""
+    return applied(snapshot.store, (each for each in objects if not _is_hook(each)))
+
+
+def _is_hook(obj: api.Object) -> bool:
+    return isinstance(obj, Workload | api.Pod) and bool(hooks.hook_events(obj))
+
+
+def _at_this_release(store: Store, objects: list[api.Object]) -> tuple[list[api.Object], list[Caveat]]:
+    """Leaves out the install hooks where the manifests upgrade a workload, and otherwise the upgrade hooks."""
+    own = (each for each in workloads_of(Store().put(objects)) if not _is_hook(each))
+    action = "upgrade" if any(each.key in store.of(type(each)) for each in own) else "install"
+    kept = [each for each in objects if hooks.runs_at(each, [action])]
+    idle = [each for each in objects if not hooks.runs_at(each, [action])]
+    return kept, [*hooks.left_out(idle), *hooks.counted_in(list(filter(_is_hook, kept)))]
+
+
+def _without_earlier_hooks(snapshot: Snapshot, objects: Sequence[api.Object]) -> Snapshot:
+    """Helm deletes what is left of a hook before it makes it again."""
+    earlier = [old for new in filter(_is_hook, objects) if (old := snapshot.store.of(type(new)).get(new.key))]
+    if not earlier:
+        return snapshot
+    pods = [pod for each in earlier for pod in pods_of(snapshot, each)]
+    return resolve(evict(snapshot, (), delete=pods).drop(earlier), snapshot)
 
 
 def _several(given: Manifests) -> list[Manifest]:
@@ -86,19 +130,26 @@ def _is_text(source: Manifest) -> bool:
     return isinstance(source, str) and ("\n" in source or source.lstrip().startswith(("{", "[")))
 
 
-def _read(source: Any, is_path: bool) -> Store:
+def _read(source: Any, is_path: bool, namespace: str) -> Store:
     if is_path:
-        return read_paths(source, strict_kinds=True)
-    return (read_text if isinstance(source, str) else read_objects)(source, strict_kinds=True)
+        return read_paths(source, applied_in=namespace)
+    return (read_text if isinstance(source, str) else read_objects)(source, applied_in=namespace)
 
 
-def _command(path: str | os.PathLike[str]) -> str:
+def _command(path: str | os.PathLike[str], namespace: str | None) -> str:
     target = Path(path).expanduser()
-    return kubectl.command("apply", flags=("-f", str(target), *(["-R"] if target.is_dir() else [])))
+    flags = [
+        "-f",
+        str(target),
+        *(["-R"] if target.is_dir() else []),
+        *(["-n", namespace] if namespace else []),
+    ]
+    return kubectl.command("apply", flags=flags)
 
 
-def _reconciled(snapshot: Snapshot, store: Store, objects: Sequence[api.Object]) -> tuple[Store, list[str]]:
+def _reconciled(snapshot: Snapshot, objects: Sequence[api.Object]) -> tuple[Store, list[str]]:
     """Follows each changed workload to where its controller stops."""
+    store = applied(snapshot.store, objects)
     doomed: list[Pod] = []
     children: list[Workload] = []
     rolled, refused = [], []
@@ -120,7 +171,7 @@ def _reconciled(snapshot: Snapshot, store: Store, objects: Sequence[api.Object])
         doomed += [*surplus, *outdated]
         children += resized
     if doomed:
-        store = applied(evict(snapshot, (), delete=doomed), Store().put(objects))
+        store = applied(evict(snapshot, (), delete=doomed), objects)
     return store.put(children), [*_caveats(rolled, refused), *_changed_claims(snapshot.store, objects)]
 
 
@@ -143,10 +194,14 @@ def _rolled_out(
     outdated = []
     for pod in (pod for pod in family_of(snapshot, old).pods if pod.state != "ended"):
         name = pod_set(pod.profile.labels)
+        if name in changed and not new.replaces(pod):
+            continue
         if name in replaced:
             outdated.append(pod)
         elif (name and name not in after) or (new.suspended if pod.node else name in changed):
             surplus.append(pod)
+    if new.paused:
+        return surplus, resized, outdated
     children = []
     for child in resized:
         name = pod_set(next((each.metadata.labels for each in child.templates().values()), {}))
@@ -154,6 +209,10 @@ def _rolled_out(
             child = child.resized(0)
         elif name in changed:
             child = child.with_pod_specs(partial(replace, tolerations=after[name].spec.tolerations))
+        if child.size and name in after:
+            # Pods that schedule alike stay where they are, and stand for their successors.
+            own = child.templates().items()
+            child = child.with_templates({at: with_digests(t, digests_of(after[name])) for at, t in own})
         children.append(child)
     return surplus, children, outdated
 
@@ -178,9 +237,11 @@ def _changed_claims(store: Store, objects: Sequence[api.Object]) -> Iterator[str
 
 def _caveats(rolled: Sequence[str], refused: Sequence[str]) -> Iterator[str]:
     if rolled:
-        yield (
+        yield Caveat(
+            "rollout-end",
             f"The template of {listed(rolled)} changed, so every replica is pending with the new one, as at "
-            "the end of the rollout. On the way there, old and new pods need room side by side."
+            "the end of the rollout. Only `rollout` and `check` follow the steps that lead there.",
+            Weight.DETAIL,
         )
     if refused:
         yield (

@@ -8,6 +8,7 @@ from typing import Any, overload
 from markupsafe import Markup
 
 from podfit.edits.scripts import advice, in_sequence
+from podfit.model import api
 from podfit.model.store import Store
 
 _HTML = Markup('<div class="podfit-changes"><ol>{}</ol></div>')
@@ -46,6 +47,8 @@ class Change:
     """These sentences say where the commands do more or less than the edit."""
     caveats: tuple[str, ...] = ()
     """These sentences are repeated by every answer about the edited cluster."""
+    _applied: tuple[api.Object, ...] = field(default=(), compare=False)
+    """The objects of an `apply`, from which its rollouts are followed step by step."""
 
     @property
     def python(self) -> str:
@@ -58,6 +61,10 @@ class Change:
 
 
 Edit = tuple[Store, Change]
+
+
+def applied_by(change: Change) -> tuple[api.Object, ...]:
+    return change._applied
 
 
 class Changes(Sequence[Change]):

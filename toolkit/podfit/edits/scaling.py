@@ -1,6 +1,5 @@
 """Changing how many replicas a workload has."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -18,6 +17,7 @@ from podfit.workloads.budgets import is_ready
 from podfit.workloads.family import family_of, owners_in
 from podfit.workloads.lookup import find_workload
 from podfit.workloads.replicas import is_active
+from podfit.workloads.rolling import deletion_cost
 
 
 def scale(snapshot: Snapshot, name: str, replicas: int) -> Edit:
@@ -68,12 +68,10 @@ def _ranked(pods: Sequence[Pod]) -> list[Pod]:
 
     def rank(pod: Pod) -> tuple[bool, bool, int, int, str, str]:
         metadata = pod.source.metadata
-        cost = metadata.annotations.get("controller.kubernetes.io/pod-deletion-cost", "")
-        saving = -int(cost) if re.fullmatch(r"-?[0-9]{1,10}", cost) else 0
         return (
             pod.node is None,
             not is_ready(pod),
-            saving,
+            -deletion_cost(pod),
             crowd[pod.node],
             metadata.creation_timestamp or "",
             pod.name,

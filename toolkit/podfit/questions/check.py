@@ -1,6 +1,6 @@
 """Can all pending pods be placed together?"""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -16,6 +16,7 @@ from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, every, listed, verb
+from podfit.questions.rollout.question import Stalls, stalls_in
 from podfit.rules.state import State
 from podfit.solve.backends.prover import Verdict
 from podfit.solve.checking import Checked, check_all
@@ -32,7 +33,7 @@ from podfit.views.frames.placements import (
     placements_frame,
     utilisation_picture,
 )
-from podfit.workloads.lookup import PodChoice, select_pods
+from podfit.workloads.lookup import PodChoice, choices_in, select_pods
 
 _WORK_PER_SECOND = 1_000
 """The steps for making a conflict minimal, per second of `timeout`. They take about a tenth of the time."""
@@ -65,6 +66,8 @@ class Check(Answer):
     _sentence: str
     _stranded: Stranded
     _conflict: tuple[Block, ...]
+    _stalls: Stalls
+    _edits_verdict: Verdict
 
     @property
     def summary(self) -> str:
@@ -73,6 +76,7 @@ class Check(Answer):
     def _blocks(self) -> Sequence[Block]:
         snapshot = snapshot_of(self._cluster)
         return [
+            *self._stalls.words,
             *self._stranded.words(),
             *self._conflict,
             *placement_blocks(snapshot, self.placements, self.devices, self.unplaced),
@@ -92,6 +96,7 @@ def check(
 
     Where there are none, the answer has a conflict and explains each stranded workload. `pods` narrows the
     question to names, workloads, a namespace or a selector. `method="exact"` uses the Z3 encoding alone.
+    After `apply`, a rollout that stalls makes the verdict infeasible too.
 
     >>> import podfit as pf
     >>> answer = pf.check(pf.example("gpu-cluster"))
@@ -99,11 +104,14 @@ def check(
     ('infeasible', ['ml/train-2', 'serving/gateway-new-1'])
     """
     given, method = cluster, method_of(method)
+    pods = choices_in(pods, "pods") if isinstance(pods, Iterator) else pods
     with time_limit(timeout):
         cluster = with_stranding_evictions(cluster, pods)
         snapshot = snapshot_of(cluster)
         chosen, start = select_pods(snapshot, pods), State(snapshot)
         caveats = caveats_for(snapshot, chosen)
+        with time_share(Share.ATTEMPT):
+            stalls = stalls_in(given, pods, timeout)
         with time_share(Share.MAIN):
             backlog, earlier = before_edits(cluster, chosen)
             found = check_all(start, chosen, method, backlog=backlog, earlier=earlier)
@@ -119,10 +127,13 @@ def check(
     sentences = [_sentence(chosen, found), waiting]
     if cluster.changes and unplaced:
         sentences.insert(0, edit_sentence(cluster, newly, is_proved=found.is_best))
+    if stalls.verdict != "feasible":
+        sentences = ["At the rollout's end:", *sentences] if unplaced else []
+    stranding: Verdict = "feasible" if not newly else "infeasible" if found.is_best else "unknown"
     answer = Check(
         question=call_text("check", pods=pods, method=None if method == "auto" else method),
-        caveats=(*caveats, *hints),
-        verdict=found.verdict,
+        caveats=(*stalls.caveats, *caveats, *hints),
+        verdict=_worst(found.verdict, stalls.verdict),
         placements=placements_frame(found.plan.steps),
         devices=picks_frame(found.plan.steps),
         unplaced=[pod.name for pod in unplaced],
@@ -132,11 +143,27 @@ def check(
         and Conflict([p.name for p in core.pods], taint_rows(snapshot, core.taints), core.is_minimal),
         reasons=stranded.reasons,
         _cluster=cluster,
-        _sentence=" ".join(filter(None, sentences)),
+        _sentence=" ".join(filter(None, [stalls.sentence, *sentences])),
         _stranded=stranded,
         _conflict=_conflict_blocks(snapshot, core) if core else (),
+        _stalls=stalls,
+        _edits_verdict=_worst(stranding, stalls.verdict),
     )
-    return headlined(answer, given, timeout, pods=pods, placing=chosen, all_fit=not unplaced)
+    return headlined(answer, given, timeout, pods=pods, placing=chosen, all_fit=answer.verdict == "feasible")
+
+
+def verdict_on_edits(answer: Check) -> Verdict:
+    """Returns the verdict on what the cluster's edits strand or stall, leaving aside what had no place before."""
+    return answer._edits_verdict
+
+
+def has_stall(answer: Check) -> bool:
+    """Says whether a rollout that the cluster's edits start is not proved to finish."""
+    return answer._stalls.verdict != "feasible"
+
+
+def _worst(*verdicts: Verdict) -> Verdict:
+    return max(verdicts, key=["feasible", "unknown", "infeasible"].index)
 
 
 def _core(

@@ -80,6 +80,7 @@ _ANNOTATION_PREFIXES = (
     *NAMESPACE_DEFAULTS,
     "cluster-autoscaler.kubernetes.io/",
     "controller.kubernetes.io/pod-deletion-cost",
+    "helm.sh/hook",
     "karpenter.sh/",
     "kubernetes.io/config.mirror",
     "podfit/",

@@ -11,21 +11,21 @@ from podfit.read.reader import Reader
 from podfit.read.text import STANDARD_INPUT, blaming, is_blank, label, read_dump
 
 
-def read_paths(*paths: str | os.PathLike[str], strict_kinds: bool = False) -> Store:
+def read_paths(*paths: str | os.PathLike[str], applied_in: str | None = None) -> Store:
     """Reads files, folders, or standard input for `-`. Later objects are applied over earlier ones."""
-    reader = Reader(strict_kinds=strict_kinds)
+    reader = Reader(applied_in=applied_in)
     for path in paths:
         if not os.fspath(path):
             raise InputError("A path is empty. Give a file, a folder, or - for standard input.")
         with blaming(label(path)):
             if path != STANDARD_INPUT and Path(path).expanduser().is_dir():
-                add_folder(reader, Path(path).expanduser(), may_skip=not strict_kinds)
+                add_folder(reader, Path(path).expanduser(), may_skip=not applied_in)
             elif is_blank(data := read_dump(path)):
                 raise InputError("is empty. Did the command that wrote it fail?")
             else:
                 reader.add_text(data)
     store = reader.store(map(label, paths))
-    if not (reader.objects or reader.lists or store.gaps or strict_kinds):
+    if not (reader.objects or reader.lists or store.gaps or applied_in):
         raise InputError(
             "has no node, pod or other object that scheduling reads.", file=listed(store.sources)
         )

@@ -10,11 +10,11 @@ from podfit.read.text import blaming
 
 
 def read_objects(
-    objects: Iterable[Mapping[str, Any]] | Mapping[str, Any], *, strict_kinds: bool = False
+    objects: Iterable[Mapping[str, Any]] | Mapping[str, Any], *, applied_in: str | None = None
 ) -> Store:
     if isinstance(objects, str | bytes) or not isinstance(objects, Iterable):
         raise InputError(f"Give manifests as dictionaries, not a {type(objects).__name__}. load takes paths.")
-    reader = Reader(strict_kinds=strict_kinds)
+    reader = Reader(applied_in=applied_in)
     given = [objects] if isinstance(objects, Mapping) else list(objects)
     with blaming(None):
         for index, each in enumerate(given):
@@ -24,9 +24,9 @@ def read_objects(
     return reader.store()
 
 
-def read_text(text: str, *, strict_kinds: bool = False) -> Store:
+def read_text(text: str, *, applied_in: str | None = None) -> Store:
     """Reads YAML or JSON from a string."""
-    reader = Reader(strict_kinds=strict_kinds)
+    reader = Reader(applied_in=applied_in)
     with blaming(None):
         reader.add_text(text.removeprefix("\ufeff").encode())
     return reader.store()

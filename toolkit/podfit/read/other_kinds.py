@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.errors import InputError
 from podfit.model.words import listed, verb
 from podfit.read import kinds
@@ -24,10 +25,11 @@ _UNMODELLED_KINDS = {
 
 
 class OtherKinds:
-    """Collects the caveats. If it is `strict`, an object with a pod template is an error instead."""
+    """Collects the caveats. Among manifests that `are_applied`, any custom kind may be one that makes pods."""
 
-    def __init__(self, *, strict: bool) -> None:
-        self._strict = strict
+    def __init__(self, *, are_applied: bool) -> None:
+        self._are_applied = are_applied
+        self._rest: dict[TypeMeta, None] = {}
         self._notes: dict[str, None] = {}
         self._with_templates: dict[str, dict[str, None]] = defaultdict(dict)
 
@@ -40,22 +42,30 @@ class OtherKinds:
             )
         elif own.kind in _UNMODELLED_KINDS:
             self._notes[f"The input has a {own.kind}. {_UNMODELLED_KINDS[own.kind]}"] = None
-        elif _may_make_pods(own) and (path := _pod_template_in(data)) is not None:
-            if self._strict:
-                raise InputError(
-                    f"podfit cannot tell which pods this kind ({own.api_version or own.kind}) makes. "
-                    "Give its pods, or a Job or Deployment with the same template.",
-                    field=path,
-                )
+        elif _may_make_pods(own) and _pod_template_in(data) is not None:
             self._with_templates[own.kind][name or "(no name)"] = None
+        elif self._are_applied:
+            self._rest[own] = None
 
-    def gaps(self) -> Iterator[str]:
+    def gaps(self, *, are_all: bool) -> Iterator[str]:
+        """`are_all` says that the input has no object of a kind that podfit reads."""
         yield from self._notes
+        custom = [own.kind for own in self._rest if _may_make_pods(own) and _is_custom(own)]
+        if custom:
+            text = f"podfit does not know what pods, if any, come of {listed(custom, most=8)}, and leaves those out."
+            yield Caveat("unknown-kind-applied", text)
+        elif are_all and self._rest:
+            text = f"Scheduling does not read {listed(own.kind for own in self._rest)}, so applying it changes nothing."
+            yield Caveat("nothing-applied", text, Weight.DETAIL)
         for kind, names in self._with_templates.items():
             yield (
                 f"{kind} {listed(names)} {verb(len(names), 'has', 'have')} a pod template, but podfit does "
                 "not know what that kind makes. Only pods that are in the input count."
             )
+
+
+def _is_custom(own: TypeMeta) -> bool:
+    return "." in (group := kinds.group_of(own.api_version)) and not group.endswith(".k8s.io")
 
 
 def _may_make_pods(own: TypeMeta) -> bool:

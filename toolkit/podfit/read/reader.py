@@ -14,6 +14,7 @@ from podfit.model.errors import InputError
 from podfit.model.store import Origin, Store
 from podfit.read import kinds, limits
 from podfit.read import scheduler_configuration as schedulers
+from podfit.read.digests import digested
 from podfit.read.json_text import Head, head_of, json_documents, looks_like_json
 from podfit.read.kinds import TypeMeta
 from podfit.read.merge import applied
@@ -25,6 +26,7 @@ from podfit.read.unknown_fields import UnknownFields
 from podfit.read.v1beta1 import V1BETA1, from_v1beta1
 from podfit.read.walk import Walk
 from podfit.read.yaml_text import PLACEHOLDER, Repeated, yaml_documents
+from podfit.workloads import hooks
 from podfit.workloads.adapter import Workload
 
 _MAYBE_A_SLIP = re.compile(rb'[{$][{%(]|\$[A-Z_]|<no value>|"values":\[[^\]]*[^"],')
@@ -41,18 +43,19 @@ class KindlessError(InputError):
 class Reader:
     """Gathers the objects of several inputs, with the caveats about them.
 
-    With `strict_kinds`, an unknown kind that holds a pod template is an error and not a caveat.
+    `applied_in` is for manifests that are to be applied, and is the namespace of those that name none.
     `served` says that an API server sent the input, so that it has no typing mistakes.
     """
 
-    def __init__(self, *, strict_kinds: bool = False, served: bool = False) -> None:
+    def __init__(self, *, applied_in: str | None = None, served: bool = False) -> None:
         self.objects: list[api.Object] = []
         self.gaps: list[str] = []
         self.origins: list[Origin] = []
         self.lists = 0
         self.ignored = 0
         """How many documents were passed over because they are no Kubernetes objects."""
-        self._other_kinds = OtherKinds(strict=strict_kinds)
+        self._other_kinds = OtherKinds(are_applied=bool(applied_in))
+        self._namespace = applied_in or "default"
         self._unknown_fields = UnknownFields()
         self._served = served
         self._text: Text = b""
@@ -62,10 +65,15 @@ class Reader:
         self._generated: Counter[str] = Counter()
 
     def store(self, sources: Iterable[str] = ()) -> Store:
-        gaps = dict.fromkeys((*self.gaps, *self._other_kinds.gaps(), *self._unknown_fields.gaps()))
+        idle = {id(obj): obj for obj in self.objects if not hooks.runs_at(obj, ("install", "upgrade"))}
+        others = self._other_kinds.gaps(are_all=not self.objects)
+        gaps = dict.fromkeys(
+            (*self.gaps, *others, *self._unknown_fields.gaps(), *hooks.left_out(idle.values()))
+        )
+        objects = (obj for obj in self.objects if id(obj) not in idle)
         # Snapshots of two clusters have no one context to which commands could go.
         origin = self.origins[-1] if len({each.context for each in self.origins}) == 1 else None
-        return applied(Store(gaps=tuple(gaps), sources=tuple(sources), origin=origin), self.objects)
+        return applied(Store(gaps=tuple(gaps), sources=tuple(sources), origin=origin), objects)
 
     def add_text(
         self, data: Text, *, among_others: bool = False, implied: type[api.Object] | None = None
@@ -190,13 +198,19 @@ class Reader:
         metadata = twin.metadata
         if not metadata.name:
             return False
-        metadata.namespace = (metadata.namespace or "default") if kind.namespaced else ""
+        metadata.namespace = (metadata.namespace or self._namespace) if kind.namespaced else ""
         twin.kind, twin.api_version = own.kind, own.api_version or kind.default_api_version
         obj = msgspec.convert(twin, kind, from_attributes=True)
         if not metadata.uid and _MAYBE_A_SLIP.search(msgspec.json.encode(obj)):
             return False
-        self.objects.append(obj)
+        self._keep(obj, source)
         return True
+
+    def _keep(self, obj: api.Object, source: Json | Mapping[str, Any]) -> None:
+        # A snapshot has only parts of a template, so a digest of those would claim to know the rest.
+        self.objects.append(
+            digested(obj, source) if isinstance(obj, Workload) and not self._in_snapshot else obj
+        )
 
     def _add_manifest(self, data: Mapping[str, Any], own: TypeMeta, place: str, indented: bool) -> None:
         if not own.kind:
@@ -250,10 +264,10 @@ class Reader:
         metadata = msgspec.structs.replace(
             obj.metadata,
             name=obj.metadata.name or self._generated_name(data["metadata"].get("generateName")),
-            namespace=(obj.metadata.namespace or "default") if kind.namespaced else "",
+            namespace=(obj.metadata.namespace or self._namespace) if kind.namespaced else "",
         )
         version = own.api_version or kind.default_api_version
-        self.objects.append(msgspec.structs.replace(obj, api_version=version, metadata=metadata))
+        self._keep(msgspec.structs.replace(obj, api_version=version, metadata=metadata), data)
         for problem in walk.cel_problems:
             text = f"podfit cannot run a selector of {own.kind} {self.objects[-1].key}: {problem}"
             self.gaps.append(text)

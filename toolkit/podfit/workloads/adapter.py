@@ -14,7 +14,8 @@ from podfit.model.store import Store
 from podfit.workloads.add_ons import AddOn
 from podfit.workloads.groups.source import Doubt
 from podfit.workloads.replicas import MOST_REPLICAS, Batch, Planner, is_active
-from podfit.workloads.templates import labelled, templates_in, with_templates_in
+from podfit.workloads.rolling import Controller, PodMaker
+from podfit.workloads.templates import labelled, same_revision, templates_in, with_templates_in
 
 Allowed = Mapping[str, range | tuple[str, ...] | Callable[[Any], object]]
 
@@ -85,7 +86,13 @@ class Workload(api.Object, frozen=True, kw_only=True):
     def applied_over(self, stored: Self) -> Self:
         """Returns this manifest with what the API server or an autoscaler had set on the stored object."""
         unset = (name for name in self.server_defaults if getattr(self.spec, name) is None)
-        return replace(self, spec=replace(self.spec, **{name: getattr(stored.spec, name) for name in unset}))
+        merged = replace(
+            self, spec=replace(self.spec, **{name: getattr(stored.spec, name) for name in unset})
+        )
+        own = self.templates()
+        return merged.with_templates(
+            {at: old for at, old in stored.templates().items() if at in own and same_revision(old, own[at])}
+        )
 
     @classmethod
     def normalized(cls, manifest: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -330,6 +337,26 @@ class Workload(api.Object, frozen=True, kw_only=True):
     def rolls(self, pod: Pod) -> bool:
         """Says whether its controller replaces this pod after a change of template."""
         return self.template_change == "rolls"
+
+    @property
+    def strategy(self) -> Section | None:
+        """The strategy by which it replaces pods, with the defaults filled in."""
+        return None
+
+    def replaces(self, pod: Pod) -> bool:
+        """Says whether its strategy lets a rollout reach this pod."""
+        return True
+
+    def controller(self, before: Self, family: Family, maker: PodMaker, is_new: bool) -> Controller | None:
+        """Returns its controller's steps, or None if podfit does not know them.
+
+        The family has only the active pods that exist. `is_new` says that the template is not that of `before`.
+        """
+        return None
+
+    def relaxations(self) -> Iterator[tuple[Self, Mapping[str, Any]]]:
+        """Yields it with strategies that need ever less spare room, each with its merge patch."""
+        yield from ()
 
     def rollout_limits(self) -> RolloutLimits | None:
         """Returns the limits of a rollout that starts new pods beside the old ones."""

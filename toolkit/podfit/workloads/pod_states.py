@@ -172,12 +172,12 @@ class PodResolver:
         ):
             if name not in managed:
                 family = Family(self._store, members[name], children.get(name, ()))
-                added = [pod for batch in _lacking(workload, family, planner) for pod in self._add(batch)]
+                added = [pod for batch in _lacking(workload, family, planner) for pod in self.add(batch)]
                 doubts.examine(workload, family, added)
                 self._doubts += workload.doubts(family)
         self.gaps += doubts.gaps(has_pods=api.Pod in self._store.tables)
 
-    def _add(self, batch: Batch) -> Iterator[Pod]:
+    def add(self, batch: Batch) -> Iterator[Pod]:
         owners, namespace = self._owners.above(batch.owner), batch.owner.metadata.namespace
         like: Pod | None = None
         for name in batch.names:

@@ -66,14 +66,25 @@ class Quotas:
 
     def charge(self, profile: Profile, made: list[api.Object]) -> str:
         """Returns why a new pod is refused, or else charges the quotas with it."""
-        ledgers = self._ledgers[profile.namespace]
-        costs = [sum(map(ledger.object_cost, made), ledger.pod_cost(profile)) for ledger in ledgers]
-        for ledger, cost in zip(ledgers, costs, strict=True):
-            if reason := ledger.refusal(profile, cost, ledger.used):
-                return reason
-        for ledger, cost in zip(ledgers, costs, strict=True):
-            ledger.used.update(cost)
-        return ""
+        if not (reason := self.refusal(profile, made)):
+            self.book(profile, made, +1)
+        return reason
+
+    def covers(self, profile: Profile) -> bool:
+        return profile.namespace in self._ledgers
+
+    def refusal(self, profile: Profile, made: list[api.Object]) -> str:
+        reasons = (each.refusal(profile, cost, each.used) for each, cost in self._costs(profile, made))
+        return next(filter(None, reasons), "")
+
+    def book(self, profile: Profile, made: list[api.Object], sign: int) -> None:
+        """Charges the quotas with a pod and its claims (+1), or refunds them (-1)."""
+        for ledger, cost in self._costs(profile, made):
+            (ledger.used.update if sign > 0 else ledger.used.subtract)(cost)
+
+    def _costs(self, profile: Profile, made: list[api.Object]) -> list[tuple["_Ledger", Counter[str]]]:
+        ledgers = self._ledgers.get(profile.namespace, ())
+        return [(each, sum(map(each.object_cost, made), each.pod_cost(profile))) for each in ledgers]
 
     def swap(self, old: Profile, new: Profile) -> str:
         """Returns why a new pod would be refused in the place of one that exists."""

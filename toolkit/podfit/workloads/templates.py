@@ -16,6 +16,7 @@ from podfit.model.snapshot import Pod
 
 HASH_LABEL = "pod-template-hash"
 REVISION_LABEL = "controller-revision-hash"
+_DIGESTS = "podfit/template-digests"
 
 
 def templates_in(value: object, pointer: str) -> Iterator[tuple[str, api.PodTemplate]]:
@@ -50,6 +51,24 @@ def _contents(value: object, pointer: str) -> Iterator[tuple[Any, str, object]]:
 def same_template(one: api.PodTemplate, other: api.PodTemplate) -> bool:
     """Says whether two templates make pods that schedule alike, however their quantities are spelt."""
     return _essence(one) == _essence(other)
+
+
+def same_revision(stored: api.PodTemplate, given: api.PodTemplate) -> bool | None:
+    """Says whether applying `given` leaves the stored template as it is. None means that one lacks its digest."""
+    if not same_template(stored, given):
+        return False
+    known, own = digests_of(stored), digests_of(given)
+    return own[0] in known if known and own else None
+
+
+def digests_of(template: api.PodTemplate) -> list[str]:
+    """Returns the digest of what podfit does not keep of the template, and then those that count as the same."""
+    return template.metadata.annotations.get(_DIGESTS, "").split()
+
+
+def with_digests(template: api.PodTemplate, digests: Sequence[str]) -> api.PodTemplate:
+    annotations = template.metadata.annotations | {_DIGESTS: " ".join(digests)}
+    return replace(template, metadata=replace(template.metadata, annotations=annotations))
 
 
 def _essence(template: api.PodTemplate) -> object:

@@ -9,8 +9,9 @@ from podfit.asking.taint_patterns import Protect, patterns_in, protected
 from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
 from podfit.model.clock import DEFAULT_TIMEOUT
 from podfit.model.errors import InputError, suggestion
-from podfit.questions.check import check
+from podfit.questions.check import check, has_stall
 from podfit.questions.report.document import FORMATS, Document, Input
+from podfit.questions.rollout.question import rollout
 from podfit.questions.taints_to_lift.question import taints_to_lift
 from podfit.read.writing import write_atomically
 from podfit.views.answer import Answer, clusters_of
@@ -57,7 +58,8 @@ def report(
     """Write one self-contained file that a colleague can read without podfit, and return its path.
 
     Give an answer, several, or a cluster. A cluster is asked `check` and, unless all fits, `taints_to_lift`,
-    each with `pods` and `timeout`, and the second with `protect`. `format` is html, markdown or json, by
+    each with `pods` and `timeout`, and the second with `protect`. A stall adds `rollout`.
+    `format` is html, markdown or json, by
     default as the suffix says. Without a `path`, the report's text is returned.
 
     >>> import podfit as pf
@@ -115,9 +117,10 @@ def answers_about(
 
 def _ask(cluster: Cluster, pods: PodChoice | None, timeout: float, protect: Protect) -> list[Answer]:
     checked = check(cluster, pods=pods, timeout=timeout)
-    if checked.verdict == "feasible":
-        return [checked]
-    return [checked, taints_to_lift(cluster, pods=pods, protect=protect, timeout=timeout)]
+    answers: list[Answer] = [checked, *([rollout(cluster, timeout=timeout)] if has_stall(checked) else [])]
+    if not checked.unplaced:
+        return answers
+    return [*answers, taints_to_lift(cluster, pods=pods, protect=protect, timeout=timeout)]
 
 
 def _inputs(answers: Iterable[Answer]) -> list[Input]:

@@ -1,7 +1,7 @@
 """A DaemonSet runs one pod on each node that it selects and tolerates."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import ClassVar, Self
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 from msgspec.structs import replace
 
@@ -12,9 +12,11 @@ from podfit.model.selectors import selects_node
 from podfit.model.snapshot import Node, Pod
 from podfit.model.store import Store
 from podfit.model.taints import barring
+from podfit.model.words import counted
 from podfit.workloads.adapter import Family, PodSet, Section, Workload
-from podfit.workloads.replicas import Batch, Planner, is_active
-from podfit.workloads.templates import pinned, target_node
+from podfit.workloads.replicas import Batch, Planner, check_share, is_active, share_of
+from podfit.workloads.rolling import Choice, Controller, Demand, Move, PodMaker, Progress
+from podfit.workloads.templates import REVISION_LABEL, labelled, pinned, target_node, template_hash
 
 _AUTOMATIC = (
     ("not-ready", "NoExecute"),
@@ -26,9 +28,24 @@ _AUTOMATIC = (
 )
 
 
+class RollingUpdate(Section, frozen=True):
+    max_surge: int | str = 0
+    max_unavailable: int | str = 1
+
+    allowed = {"maxSurge": check_share, "maxUnavailable": check_share}
+
+
+class UpdateStrategy(Section, frozen=True):
+    type: str = "RollingUpdate"
+    rolling_update: RollingUpdate = RollingUpdate()
+
+    allowed = {"type": ("RollingUpdate", "OnDelete")}
+
+
 class DaemonSetSpec(Section, frozen=True):
     template: api.PodTemplate
     selector: api.LabelSelector | None = None
+    update_strategy: UpdateStrategy | None = None
 
 
 class DaemonSet(Workload, frozen=True, kw_only=True):
@@ -37,6 +54,11 @@ class DaemonSet(Workload, frozen=True, kw_only=True):
     default_api_version: ClassVar[str] = "apps/v1"
     plural, short_name = "daemonsets", "ds"
     per_node = True
+    server_defaults = ("update_strategy",)
+
+    @property
+    def strategy(self) -> UpdateStrategy:
+        return self.spec.update_strategy or UpdateStrategy()
 
     def pod_sets(self, store: Store) -> Sequence[PodSet]:
         """The count is that for each node."""
@@ -70,6 +92,90 @@ class DaemonSet(Workload, frozen=True, kw_only=True):
 
     def resized(self, size: int) -> Self:
         raise InputError("A DaemonSet has one pod a node, and cannot be scaled.", obj=title(self))
+
+    def replaces(self, pod: Pod) -> bool:
+        return self.strategy.type != "OnDelete"
+
+    def controller(self, before: Self, family: Family, maker: PodMaker, is_new: bool) -> Controller:
+        return _Rollout(self, family, maker, is_new)
+
+    def relaxations(self) -> Iterator[tuple[Self, Mapping[str, Any]]]:
+        if share_of(self.strategy.rolling_update.max_surge, 1):
+            patch = {"spec": {"updateStrategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}}}
+            yield replace(self, spec=replace(self.spec, update_strategy=UpdateStrategy())), patch
+
+
+class _Rollout(Controller):
+    """The controller goes node by node in any order, and starts a new pod after the old one or, to surge, beside it."""
+
+    def __init__(self, own: DaemonSet, family: Family, maker: PodMaker, is_new: bool) -> None:
+        template = own.pod_sets(family.store)[0].template
+        revision = template_hash(template, () if is_new else family.pods, REVISION_LABEL)
+        updated: dict[str | None, Pod] = {}
+        stale: dict[str | None, Pod] = {}
+        for pod in family.pods:
+            is_updated = not is_new and pod.profile.labels.get(REVISION_LABEL, revision) == revision
+            (updated if is_updated else stale)[target_node(pod.source.spec)] = pod
+        self._nodes: list[tuple[Pod | None, Pod]] = []
+        template = labelled(template, {REVISION_LABEL: revision})
+        for node in maker.planner.nodes:
+            old = stale.get(node.name)
+            if not (started := _started_on(node, template)):
+                continue
+            if old and not own.replaces(old) and node.name not in updated:
+                self.withheld = "its strategy is OnDelete"
+                continue
+            batch = Batch(own, started, [maker.planner.name(own, node.name)])
+            self._nodes.append((old, updated.get(node.name) or maker.pods([batch])[0]))
+        nodes = {node.name: node for node in maker.planner.nodes}
+        self._abandoned = [pod for pod in stale.values() if own.abandons(pod.source, nodes)]
+        self.new = [new for _, new in self._nodes]
+        self.old = [*(old for old, _ in self._nodes if old), *self._abandoned]
+        limits = own.strategy.rolling_update
+        self._surge = share_of(limits.max_surge, len(self.new))
+        self._unavailable = 0 if self._surge else share_of(limits.max_unavailable, len(self.new)) or 1
+        self.strategy = f"maxSurge {self._surge}, maxUnavailable {self._unavailable}"
+        self.strategy = "OnDelete" if own.strategy.type == "OnDelete" else self.strategy
+
+    def moves(self, now: Progress, sizes: tuple[int, ...]) -> Iterator[Move]:
+        create, delete = [], [pod for pod in self._abandoned if pod in now.existing]
+        candidates, busy = [], 0
+        for old, new in self._nodes:
+            if not (old and old in now.existing):
+                create += [] if new in now.existing else [new]
+                busy += not (self._surge or now.is_ready(new))
+            elif new in now.existing:
+                busy += not (self._surge and now.is_ready(new))
+                delete += [old] if not self._surge or now.is_ready(new) or not now.is_ready(old) else []
+            elif now.is_ready(old):
+                candidates.append(new if self._surge else old)
+            elif self._surge:
+                create.append(new)
+            else:
+                busy += 1
+                delete.append(old)
+        if create:
+            yield Move(create=Choice(create))
+        if delete:
+            yield Move(delete=Choice(delete))
+        if (count := min(len(candidates), (self._surge or self._unavailable) - busy)) > 0:
+            choice = Choice((), candidates, count)
+            yield Move(create=choice) if self._surge else Move(delete=choice)
+
+    def demands(self, start: Progress, class_of: Callable[[Pod], Hashable]) -> list[Demand]:
+        found = [Demand((), self._abandoned, 0)]
+        for old, new in self._nodes:
+            surges = bool(self._surge and old and start.is_ready(old))
+            found.append(Demand([new], [old] if old else [], int(surges), surges))
+        return found
+
+    def arithmetic(self, now: Progress) -> str:
+        waiting = counted(sum(pod in now.existing and not now.is_ready(pod) for pod in self.new), "node")
+        if not any(pod in now.existing for pod in self.old):
+            return ""
+        if self._surge:
+            return f"Its maxSurge is {self._surge:,}, so an old pod stops only once the new one is ready beside it."
+        return f"Its maxUnavailable is {self._unavailable:,}, and the pod is not ready on {waiting}."
 
 
 def daemon_spec(spec: api.PodSpec) -> api.PodSpec:

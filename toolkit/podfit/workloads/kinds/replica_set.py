@@ -25,7 +25,7 @@ class Replicated(Workload, frozen=True, kw_only=True):
     spec: ReplicasSpec
 
     default_api_version: ClassVar[str] = "apps/v1"
-    server_defaults = ("replicas",)
+    server_defaults: ClassVar[tuple[str, ...]] = ("replicas",)
     has_scale = True
     spreads_by_default = True
 

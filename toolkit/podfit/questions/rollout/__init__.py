@@ -1,0 +1,1 @@
+"""Will a change roll out, or stall?"""

@@ -1,0 +1,393 @@
+"""Proofs by counting, for rollouts that have too many orders of events to try.
+
+A rollout that has stalled has a new pod waiting, and its controller's limits say how many of its pods hold a node
+then. It cannot stall if there is room for more than that, whichever old pods are left and wherever other pods have
+gone. It cannot finish if, with some number of old pods left, there is too little room even at best.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cache
+from math import ceil, inf
+from typing import NamedTuple
+
+import numpy as np
+
+from podfit.model.clock import tick
+from podfit.model.snapshot import Node, Pod
+from podfit.questions.rollout.world import World
+from podfit.rules.census import Census, Ints
+from podfit.rules.node_affinity import NodeAffinity
+from podfit.workloads.rolling import Demand
+
+Row = list[int]
+"""How many new pods there is room for beside 0, 1, 2 and more old ones."""
+
+
+class _Rivals(NamedTuple):
+    """Pods of one class that may take room anywhere."""
+
+    pods: tuple[Pod, ...]
+    demand: int | None = None
+    """The index of the demand whose new pods they are."""
+
+
+class Bounds:
+    def __init__(self, world: World) -> None:
+        self._world, self._filters = world, world.filters
+        found = [each.demands(world, world.filters.class_of) for each in world.controllers]
+        self._demands = [demand for each in found for demand in each or ()]
+        self._indexes: list[range | None] = []
+        loose, first = list(world.backlog), 0
+        for controller, demands in zip(world.controllers, found, strict=True):
+            self._indexes.append(None if demands is None else range(first, first + len(demands)))
+            first += len(demands or ())
+            loose += [*controller.new, *controller.old] if demands is None else []
+        self._reach = max(map(world.reach, (p for p in world.movers if not p.node)), default=-inf)
+        self._rivals = [_Rivals(pods) for pods in self._by_class(loose)]
+        for index, demand in enumerate(self._demands):
+            unplaced = [*(pod for pod in demand.new if not pod.node), *self._wandering(demand)]
+            self._rivals += [_Rivals(pods, index) for pods in self._by_class(unplaced)]
+        self._rivals_on = defaultdict(list)
+        for index, rivals in enumerate(self._rivals):
+            for node in world.eligible(rivals.pods[0]):
+                self._rivals_on[node].append(index)
+        self._old = {pod: index for index, demand in enumerate(self._demands) for pod in demand.old}
+        self._most_on = cache(self._count_most_on)
+
+    def _by_class(self, pods: Iterable[Pod]) -> list[tuple[Pod, ...]]:
+        classes = defaultdict(list)
+        for pod in pods:
+            classes[self._filters.class_of(pod)].append(pod)
+        return list(map(tuple, classes.values()))
+
+    def _wandering(self, demand: Demand) -> list[Pod]:
+        """Returns the old pods that may yet be placed: those with no node, and those that may be preempted."""
+        return [pod for pod in demand.old if not pod.node or pod.profile.priority < self._reach]
+
+    # It always finishes.
+
+    def always_finishes(self, controller: int) -> bool:
+        world, indexes = self._world, self._indexes[controller]
+        kept = (pod for pod, owner in world.owner.items() if owner == controller and pod not in self._old)
+        if indexes is None or any(pod.node and pod.profile.priority < self._reach for pod in kept):
+            return False
+        return all(self._has_room(n, vacating=False) or self._has_room(n, vacating=True) for n in indexes)
+
+    def _has_room(self, index: int, *, vacating: bool) -> bool:
+        """With `vacating`, the old pods of other demands count as new ones, which may be anywhere."""
+        world, demand = self._world, self._demands[index]
+        new = [pod for pod in demand.new if not pod.node]
+        if not new:
+            return True
+        if len(self._by_class(new)) > 1 or not self._is_countable(new[0], demand):
+            return False
+        pod, nodes = new[0], world.eligible(new[0])
+        held = demand.most_held - len(demand.new) + len(new)
+        twins = [
+            p for p in self._wandering(demand) if self._filters.class_of(p) == self._filters.class_of(pod)
+        ]
+        old = [p for p in demand.old if p.node and held > 0]
+        needed = held - np.arange(len(old) + 1) + 1
+        needed = needed if twins else np.minimum(needed, len(new))
+        needed[0] = max(needed[0], len(new))
+        has_quota = world.quotas.covers(pod.profile)
+        near = range(len(self._rivals)) if has_quota else {n for node in nodes for n in self._rivals_on[node]}
+        counts = {n: len(rivals.pods) for n in near if (rivals := self._rivals[n]).pods[0] is not pod}
+        with world.trying():
+            for gone in (p for p in demand.old if p in world.existing and (held <= 0 or not p.node)):
+                world.delete(gone)
+            for n in counts if vacating else ():
+                counts[n] = self._vacate(self._rivals[n], but=index)
+            fill = [*new, *(p for p in twins if not p.node)]
+            if has_quota and not np.all(self._quota_row(fill, old, counts) >= needed):
+                return False
+            counts = {
+                n: count
+                for n, count in counts.items()
+                if self._rivals[n].pods[0].profile.priority >= world.reach(pod)
+            }
+            return self._nodes_have_room(fill, old, counts, needed, held)
+
+    def _is_countable(self, pod: Pod, demand: Demand) -> bool:
+        world = self._world
+        users = (p for key in pod.volumes for p in world.snapshot.derive(Census).volume_users[key])
+        is_alone = not demand.most_held and all(p is pod or p in demand.old for p in users)
+        if pod.held_by and world.refusal(pod):
+            return False
+        return (
+            world.is_local(pod) and (pod not in world.exclusive or is_alone) and len(pod.profile.spread) < 2
+        )
+
+    def _vacate(self, rivals: _Rivals, *, but: int) -> int:
+        """Deletes the old pods that these rivals can stand for, and returns how many rivals there then are."""
+        world, pod = self._world, rivals.pods[0]
+        if rivals.demand in (None, but):
+            return len(rivals.pods)
+        demand = self._demands[rivals.demand or 0]
+        nodes = {world.snapshot.nodes[node].name for node in world.eligible(pod)}
+        if pod not in demand.new or not all(
+            self._is_no_larger(old, pod) and (not old.node or old.node in nodes) for old in demand.old
+        ):
+            return len(rivals.pods)
+        for old in filter(world.existing.__contains__, demand.old):
+            world.delete(old)
+        return max(len(demand.new), demand.most_held) - sum(bool(each.node) for each in demand.new)
+
+    def _is_no_larger(self, old: Pod, new: Pod) -> bool:
+        def shape(pod: Pod) -> object:
+            profile = pod.profile
+            return (
+                profile.host_ports,
+                profile.anti_affinity,
+                profile.priority,
+                self._filters.device_needs(pod),
+            )
+
+        asked = new.profile.requests
+        return shape(old) == shape(new) and all(n <= asked.get(r, 0) for r, n in old.profile.requests.items())
+
+    def _quota_row(self, new: Sequence[Pod], old: Sequence[Pod], rivals: dict[int, int] | None) -> Ints:
+        """Without `rivals`, the row is the most that there can be room for."""
+        world = self._world
+
+        def add(pod: Pod) -> bool:
+            if is_allowed := not world.quotas.refusal(pod.profile, world.made_for(pod)):
+                world.book(pod, +1)
+            return is_allowed
+
+        with world.trying():
+            for pod in filter(world.existing.__contains__, new):
+                world.book(pod, -1)
+            for index, count in (rivals or {}).items():
+                pods = self._rivals[index].pods
+                for _ in range(count - sum(world.existing.get(pod, "") is None for pod in pods)):
+                    world.book(pods[0], +1)
+            kinds = {
+                (p.profile.spec.priority_class_name, repr(p.profile.spec.containers), len(p.claims))
+                for p in old
+            }
+            return np.array(self._row(new, old, add, are_alike=len(kinds) < 2, at_best=rivals is None))
+
+    def _nodes_have_room(
+        self, new: Sequence[Pod], old: Sequence[Pod], rivals: dict[int, int], needed: Ints, held: int
+    ) -> bool:
+        world, pod = self._world, new[0]
+        old_on, free, crowded = _by_node(old), {}, {}
+        sure, present = 0, set[int]()
+        for index in world.eligible(pod):
+            node = world.snapshot.nodes[index]
+            here = {n: min(rivals[n], self._most_on(n, node)) for n in self._rivals_on[index] if n in rivals}
+            here = {n: count for n, count in here.items() if count}
+            present |= here.keys()
+            free[index] = self._node_row(new, old_on[node.name], node, {})
+            crowded[index] = self._node_row(new, old_on[node.name], node, here) if here else free[index]
+            sure += min(crowded[index])
+            if sure >= needed.max() and not pod.profile.spread:
+                return True
+        # Each rival is on one node, and there takes the room of so many new pods at most.
+        losses = sorted((int(np.subtract(free[n], crowded[n]).max()) for n in free), reverse=True)
+        harm: float = sum(rivals[n] * self._harm(self._rivals[n].pods[0], pod) for n in present)
+        loss = int(min(sum(losses[: sum(rivals[n] for n in present)]), harm))
+
+        def least(nodes: Iterable[int], old_count: int) -> Ints:
+            reached = [n for n in nodes if n in free]
+            rows = (_combined([each[n] for n in reached], old_count, np.minimum) for each in (free, crowded))
+            return np.asarray(np.maximum(next(rows) - loss, next(rows)))
+
+        if pod.profile.spread:
+            return self._spread_has_room(new, old, held, least)
+        return bool(np.all(least(free, len(old)) >= needed))
+
+    def _spread_has_room(
+        self, new: Sequence[Pod], old: Sequence[Pod], held: int, least: Callable[[Iterable[int], int], Ints]
+    ) -> bool:
+        """A pod waits only if every domain is full, or is a whole skew above the lowest, which is then full."""
+        world, pod = self._world, new[0]
+        snapshot, (spread,) = world.snapshot, pod.profile.spread
+        census = snapshot.derive(Census)
+        peers = census.matching("peers", [spread.pods])
+        owner = world.owner[pod]
+        strangers = (p for p in world.movers if world.owner.get(p) != owner or not (p.node or p in new))
+        if not peers.weigh(pod) or any(map(peers.weigh, strangers)):
+            return False
+        counted = snapshot.derive(NodeAffinity).eligible(pod, world.state) | (not spread.honours_affinity)
+        topology, old_on = census.topology(spread.topology_key), _by_node(old)
+        others = world.state.tally(peers, census.each_node).counts.copy()
+        for each in old:
+            if node := snapshot.node_by_name.get(each.node or ""):
+                others[node.index] -= peers.weigh(each)
+        if any(p.profile.priority < self._reach and peers.weigh(p) for pods in world.occupants for p in pods):
+            return False
+        fullest, fixed = [], 0
+        for members in topology.members:
+            if nodes := [node for node in members if counted[node]]:
+                here = [each for node in nodes for each in old_on[snapshot.nodes[node].name]]
+                credit = np.arange(len(here) + 1) * all(map(peers.weigh, here))
+                fullest.append(int((least(nodes, len(here)) + credit).min() + others[nodes].sum()))
+                fixed += int(others[nodes].sum())
+        floor = min(fullest) if len(fullest) >= spread.min_domains else 0
+        most = fixed + max(len(new) - 1, held if any(map(peers.weigh, old)) else 0)
+        return sum(min(count, floor + spread.max_skew) for count in fullest) > most
+
+    def _harm(self, rival: Pod, pod: Pod) -> float:
+        """Returns the most pods like this one that a rival can take the room of."""
+        filters, snapshot, one, other = self._filters, self._world.snapshot, rival.profile, pod.profile
+        if filters.class_of(rival) == filters.class_of(pod):
+            return 1
+        terms = (*((t, other) for t in one.anti_affinity), *((t, one) for t in other.anti_affinity))
+        if (
+            (one.host_ports and other.host_ports)
+            or any(snapshot.query_matches(term.pods, profile) for term, profile in terms)
+            or (rival.volumes and pod.volumes)
+            or (filters.allocates(pod) and filters.device_needs(rival) not in ([], filters.device_needs(pod)))
+        ):
+            return inf
+        return max(
+            ceil(one.requests.get(name, 0) / amount) for name, amount in other.requests.items() if amount
+        )
+
+    def _count_most_on(self, index: int, node: Node) -> int:
+        world, pods = self._world, self._rivals[index].pods
+        if not world.is_local(pods[0]) or any(pod.node for pod in pods):
+            return len(pods) + len(self._old)
+        count = self._node_row(pods, (), node, None)[0]
+        # Old pods that count as new ones can make them more.
+        return count if count < len(pods) else count + len(self._old)
+
+    # It never finishes.
+
+    def never_finishes(self, controller: int) -> bool:
+        return any(map(self._lacks_room, self._indexes[controller] or ()))
+
+    def _lacks_room(self, index: int) -> bool:
+        world, demand = self._world, self._demands[index]
+        new = [pod for pod in demand.new if not pod.node]
+        if len(self._by_class(new)) != 1 or new[0].profile.affinity:
+            return False
+        is_strict = demand.is_strict and not self._wandering(demand)
+        old = list(demand.old) if is_strict else []
+        needed = demand.most_held - len(demand.new) + len(new) - np.arange(len(old) + 1) + 1
+        needed[0] = len(new)
+        if new[0].held_by and world.refusal(new[0]) == new[0].held_by:
+            return True
+        with world.trying():
+            if world.quotas.covers(new[0].profile):
+                with world.trying():
+                    self._clear(world.existing, but=old)
+                    if np.any(self._quota_row(new, old, None) < needed):
+                        return True
+            if not world.is_local(new[0]):
+                self._clear(world.existing, but=())
+                old, needed = [], needed[:1]
+            old_on = _by_node(old)
+            nodes = (world.snapshot.nodes[node] for node in world.eligible(new[0]))
+            rows = [self._node_row(new, old_on[node.name], node, None) for node in nodes]
+        return bool(np.any(_combined(rows, len(old), np.maximum) < needed))
+
+    def _clear(self, pods: Iterable[Pod], *, but: Sequence[Pod]) -> None:
+        """Deletes those of the pods that a controller may delete."""
+        world, spared = self._world, set(but)
+        for pod in list(pods):
+            owner = world.owner.get(pod)
+            if owner is not None and pod not in spared and (pod in self._old or self._indexes[owner] is None):
+                world.delete(pod)
+
+    # Room on one node.
+
+    def _node_row(
+        self, new: Sequence[Pod], old: Sequence[Pod], node: Node, rivals: dict[int, int] | None
+    ) -> Row:
+        """Returns the least room beside these rivals, or without `rivals` the most room that there can be."""
+        tick()
+        world, filters, pod, at_best = self._world, self._filters, new[0], rivals is None
+        takes_devices = filters.allocates(pod)
+        if takes_devices and (
+            not self._has_plain_devices(pod, node)
+            or any(filters.allocates(self._rivals[n].pods[0]) for n in rivals or ())
+        ):
+            return [len(new) * at_best] * (len(old) + 1)
+
+        def add(each: Pod) -> bool:
+            if step := filters.admit(world.loosened(each), node, world.state):
+                world.place(step._replace(pod=each))
+            return bool(step)
+
+        def kind(each: Pod) -> Hashable:
+            devices = (pick.device for pick in world.picks_of(each, node)) if takes_devices else ()
+            usable = sorted(
+                (any(d in s for s in self._selections(pod, node)), bool(d.taints)) for d in devices
+            )
+            return filters.resident_class_of(each), len(each.volumes), tuple(usable)
+
+        with world.trying():
+            if at_best:
+                self._clear(world.occupants[node.index], but=old)
+            reach = self._reach if at_best else world.reach(pod)
+            for other in world.occupants[node.index]:
+                if other.profile.priority < reach and other not in old:
+                    world.count(other, node.index, -1)
+            for index, count in (rivals or {}).items():
+                pods = self._rivals[index].pods
+                for n in range(count):
+                    world.count(pods[n % len(pods)], node.index, +1)
+            return self._row(new, old, add, are_alike=len(set(map(kind, old))) < 2, at_best=at_best)
+
+    def _row(
+        self,
+        new: Sequence[Pod],
+        old: Sequence[Pod],
+        add: Callable[[Pod], bool],
+        *,
+        are_alike: bool,
+        at_best: bool,
+    ) -> Row:
+        """Adds new pods while they fit, and takes the old ones away in turn."""
+        row, count = [], 0
+        for left in range(len(old), -1, -1):
+            while count < len(new) and add(new[count]):
+                count += 1
+            row.append(count)
+            if left:
+                self._world.delete(old[left - 1])
+        row.reverse()
+        if are_alike:
+            return row
+        # It matters which of them are left, so only the two ends are exact.
+        return [row[0], *[row[0 if at_best else -1]] * (len(old) - 1), row[-1]]
+
+    def _selections(self, pod: Pod, node: Node) -> list[frozenset[object]]:
+        needs = self._filters.device_needs(pod)
+        selected = self._world.catalog.selected
+        return [frozenset(selected(a.selection, node.index)) for need in needs for a in need.alternatives]
+
+    def _has_plain_devices(self, pod: Pod, node: Node) -> bool:
+        """Says whether the number of pods that the node's devices serve is the same in whichever order they come."""
+        needs, selections = self._filters.device_needs(pod), self._selections(pod, node)
+        devices = self._world.catalog.inventory.on_node[node.index]
+        return (
+            not any(need.constraints or need.takes_all for need in needs)
+            and not any(device.counters or device.shareable for device in devices)
+            and sum(map(len, selections)) == len(frozenset().union(*selections))
+        )
+
+
+def _by_node(pods: Iterable[Pod]) -> dict[str | None, list[Pod]]:
+    found = defaultdict(list)
+    for pod in pods:
+        found[pod.node].append(pod)
+    return found
+
+
+def _combined(rows: Sequence[Row], old: int, extreme: np.ufunc) -> Ints:
+    """Returns the least or the most room on all the nodes together, for each number of old pods up to `old`.
+
+    The old pods that no row accounts for are on nodes that take no new pod.
+    """
+    total = np.full(old - sum(len(row) - 1 for row in rows) + 1, sum(row[0] for row in rows if len(row) == 1))
+    for row in (row for row in rows if len(row) > 1):
+        merged = np.concatenate([total + row[0], total[-1] + np.array(row[1:])])
+        for count, room in enumerate(row[1:], 1):
+            merged[count : count + len(total)] = extreme(merged[count : count + len(total)], total + room)
+        total = merged
+    return total

@@ -1,0 +1,29 @@
+"""How far each rollout gets."""
+
+import polars as pl
+
+from podfit.views.blocks import AnyChart
+from podfit.views.charts import theme
+from podfit.views.charts.lanes import NOTHING, WIDTH, Lanes
+from podfit.views.charts.offline import Figure, chart_of
+
+_COLOURS = {
+    "new and ready": theme.BLUE,
+    "new, not started": theme.VERMILION,
+    "old, still running": theme.GREY,
+}
+
+
+def progress_chart(workloads: pl.DataFrame) -> AnyChart:
+    """Draws a lane for each workload, with its pods as they are when nothing more happens."""
+
+    def draw(_: str | None) -> Figure:
+        lanes = Lanes(_COLOURS)
+        for row in workloads.fill_null(0).iter_rows(named=True):
+            counts = (row["updated"], row["replicas"] - row["updated"], row["old"])
+            lanes.lane(row["workload"], note=row["outcome"], about=f"{row['workload']}: {row['strategy']}")
+            parts = [(n, kind, f"{n:,} {kind}", f"{n:,}") for n, kind in zip(counts, _COLOURS, strict=True)]
+            lanes.stack(0, WIDTH / max(1, sum(counts)), parts, NOTHING)
+        return lanes.figure("Pods when the rollouts come to rest")
+
+    return chart_of(draw, None)

@@ -1,0 +1,197 @@
+"""The entry point of `rollout`, and what `check` says of the rollouts that its edits start."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import NamedTuple
+
+import polars as pl
+
+from podfit.asking.arguments import call_text, caveats_for
+from podfit.asking.headline import headlined
+from podfit.cluster.cluster import Cluster, snapshot_of
+from podfit.edits.applying import Manifests
+from podfit.edits.changes import applied_by
+from podfit.model.clock import DEFAULT_TIMEOUT, time_limit
+from podfit.model.errors import InputError
+from podfit.model.naming import full_name
+from podfit.model.snapshot import Snapshot
+from podfit.model.words import listed
+from podfit.questions.rollout import wording
+from podfit.questions.rollout.changes import updates_in
+from podfit.questions.rollout.chart import progress_chart
+from podfit.questions.rollout.outlook import Outlook, outlook_of
+from podfit.questions.rollout.stage import stage_for
+from podfit.questions.rollout.ways_out import Relaxation, settings_in, way_out, with_relaxation
+from podfit.solve.backends.prover import Verdict
+from podfit.solve.core.effort import Share, time_share
+from podfit.views.answer import Answer
+from podfit.views.blocks import Block, Commands, Picture, Table, Text
+from podfit.views.frames.cluster import frame_of
+from podfit.workloads.adapter import Workload
+from podfit.workloads.lookup import PodChoice, members_of
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Rollout(Answer):
+    verdict: Verdict
+    """It is `unknown` also where the scheduler's choices decide, and where a rollout is unchecked."""
+    workloads: pl.DataFrame
+    """`workload`, `kind`, `outcome`, `strategy`, `replicas`, `updated`, `old`, `cause`, `way_out`."""
+    cluster: Cluster
+    """The cluster with the manifests applied, and with the way out if one was found."""
+    commands: list[str]
+    _cluster: Cluster
+    _sentence: str
+    _words: tuple[Block, ...]
+
+    @property
+    def summary(self) -> str:
+        return self._sentence
+
+    def _blocks(self) -> Sequence[Block]:
+        if self.workloads.is_empty():
+            return []
+        return [
+            *self._words,
+            *([Commands("Commands", tuple(self.commands))] if self.cluster is not self._cluster else []),
+            Table("Workloads", self.workloads.drop("cause", "way_out")),
+            Picture("How far the rollouts get", partial(progress_chart, self.workloads)),
+        ]
+
+
+def rollout(
+    cluster: Cluster, *manifests: Manifests, namespace: str | None = None, timeout: float = DEFAULT_TIMEOUT
+) -> Rollout:
+    """Follow the controllers through a change, step by step, and say whether it rolls out or stalls.
+
+    The change is the manifests, as `Cluster.apply` takes them, with any that the cluster's edits applied. With
+    none at all, it is the rollouts that are under way. A stall comes with a strategy that avoids it, if any does.
+
+    >>> import podfit as pf
+    >>> def web(image):
+    ...     spec = {"containers": [{"name": "web", "image": image, "resources": {"limits": {"cpu": 4}}}]}
+    ...     return {"kind": "Deployment", "metadata": {"name": "web"}, "spec": {"template": {"spec": spec}}}
+    >>> node = {"kind": "Node", "metadata": {"name": "a"}, "status": {"allocatable": {"cpu": 4, "pods": 9}}}
+    >>> owner = {"kind": "Deployment", "name": "web", "controller": True}
+    >>> spec = web("web:1")["spec"]["template"]["spec"] | {"nodeName": "a"}
+    >>> pod = {"kind": "Pod", "metadata": {"name": "web-1", "ownerReferences": [owner]}, "spec": spec}
+    >>> pf.rollout(pf.from_objects([node, web("web:1"), pod]), web("web:2")).summary
+    'The rollout of `default/web` stalls. With `maxUnavailable: 1` it would finish.'
+    """
+    snapshot_of(cluster)
+    if namespace is not None and not manifests:
+        raise InputError("namespace= is for manifests that name none. Give the manifests too.")
+    applied = cluster.apply(*manifests, namespace=namespace) if manifests else cluster
+    with time_limit(timeout):
+        before, outlook = _followed(applied, timeout)
+        relaxations, ends = _explained(before, outlook, timeout)
+    fixed = reduce(with_relaxation, relaxations, applied)
+    new = [pod for each in outlook.stage.rolling for pod in each.controller.new if not pod.node]
+    is_partial = outlook.verdict == "feasible" and outlook.stage.unchecked
+    answer = Rollout(
+        question=call_text("rollout", namespace=namespace),
+        caveats=(*wording.caveats(outlook), *_inherited(applied, caveats_for(outlook.stage.snapshot, new))),
+        verdict="unknown" if is_partial else outlook.verdict,
+        workloads=_frame(outlook, ends, relaxations),
+        cluster=fixed,
+        commands=fixed.changes[len(cluster.changes) :].commands,
+        _cluster=applied,
+        _sentence=f"{wording.headline(outlook)} {_advice(outlook, relaxations)}".rstrip(),
+        _words=tuple(wording.paragraphs(outlook, ends, range(len(ends)))),
+    )
+    moving = [*new, *(pod for each in outlook.stage.rolling for pod in each.existing)]
+    return headlined(answer, applied, timeout, moving=moving, all_fit=outlook.verdict == "feasible", says=["edits"])
+
+
+class Stalls(NamedTuple):
+    """What stands between an edited cluster and the end of its rollouts."""
+
+    verdict: Verdict = "feasible"
+    sentence: str = ""
+    words: tuple[Text, ...] = ()
+    caveats: tuple[str, ...] = ()
+
+
+def stalls_in(cluster: Cluster, pods: PodChoice | None, timeout: float) -> Stalls:
+    """Follows the rollouts that the cluster's edits start, of the workloads that `pods` means.
+
+    A workload that only gains pods is left out. Whether those fit is `check`'s own question.
+    """
+    if not any(isinstance(each, Workload) for change in cluster.changes for each in applied_by(change)):
+        return Stalls()
+    before, updates = updates_in(cluster)
+    stage = stage_for(before, updates)
+    meant = None if pods is None else {pod.workload for pod in members_of(snapshot_of(cluster), pods)}
+    asked = [
+        index
+        for index, (update, controller, _) in enumerate(stage.rolling)
+        if controller.old and update.is_changed and (meant is None or full_name(update.workload) in meant)
+    ]
+    if not asked:
+        return Stalls(sentence=wording.unchecked_sentence(Outlook(stage, [], [], "unknown")))
+    with time_share(Share.MAIN):
+        outlook = outlook_of(stage, timeout)
+    troubled = [n for n in asked if outlook.outcomes[n] != "finishes"]
+    relaxations, ends = _explained(before, outlook, timeout) if troubled else ([], [])
+    sentences = [
+        *wording.trouble_sentences(outlook, troubled),
+        _advice(outlook, relaxations) * bool(troubled),
+    ]
+    is_all = len(troubled) == sum(outcome != "finishes" for outcome in outlook.outcomes)
+    is_sure = any(outlook.outcomes[n] == "stalls" for n in troubled) or (
+        is_all and outlook.verdict == "infeasible"
+    )
+    return Stalls(
+        "infeasible" if is_sure else "unknown" if troubled else "feasible",
+        " ".join(filter(None, [*sentences, wording.unchecked_sentence(outlook)])),
+        tuple(wording.paragraphs(outlook, ends, troubled)),
+        tuple(wording.caveats(outlook)),
+    )
+
+
+def _followed(cluster: Cluster, timeout: float) -> tuple[Snapshot, Outlook]:
+    before, updates = updates_in(cluster)
+    with time_share(Share.MAIN):
+        return before, outlook_of(stage_for(before, updates), timeout)
+
+
+def _explained(
+    before: Snapshot, outlook: Outlook, timeout: float
+) -> tuple[list[Relaxation], list[wording.Standstill | None]]:
+    ends = wording.standstills(outlook)
+    has_stall = any(not all(ending.done) for ending in outlook.endings)
+    return way_out(before, outlook, timeout) if has_stall else [], ends
+
+
+def _advice(outlook: Outlook, relaxations: Sequence[Relaxation]) -> str:
+    if len(relaxations) == len(outlook.outcomes) == 1:
+        return f"With {settings_in(relaxations[0].patch)} it would finish."
+    settings = listed(f"{settings_in(patch)} on `{workload.key}`" for workload, patch in relaxations)
+    return settings and f"With {settings}, every rollout would finish."
+
+
+def _inherited(cluster: Cluster, about_pods: Sequence[str]) -> list[str]:
+    """Returns the caveats of the edited cluster and of the new pods, but for those about skipping the rollout."""
+    every = dict.fromkeys([*cluster.caveats, *about_pods])
+    return [each for each in every if getattr(each, "code", "") != "rollout-end"]
+
+
+def _frame(
+    outlook: Outlook, ends: Sequence[wording.Standstill | None], relaxations: Sequence[Relaxation]
+) -> pl.DataFrame:
+    ways = {(type(each), each.key): settings_in(patch).replace("`", "") for each, patch in relaxations}
+    rows: list[tuple[object, ...]] = []
+    for (update, controller, _), outcome, end in zip(
+        outlook.stage.rolling, outlook.outcomes, ends, strict=True
+    ):
+        kind, key = type(update.workload), update.workload.key
+        shown = "waits" if outcome == "finishes" and controller.withheld else outcome
+        updated, old, cause = end or (None, None, "")
+        progress = len(controller.new), updated, old, cause or None
+        rows.append((key, kind.__name__, shown, controller.strategy, *progress, ways.get((kind, key))))
+    rows += [
+        (u.workload.key, type(u.workload).__name__, "unchecked", *[None] * 6) for u in outlook.stage.unchecked
+    ]
+    counts = dict.fromkeys(("replicas", "updated", "old"), int)
+    return frame_of(rows, workload=str, kind=str, outcome=str, strategy=str, **counts, cause=str, way_out=str)
