@@ -34,7 +34,7 @@ def contested(seed):
     """Two workloads that change at once, beside pods that run or wait, with devices, priorities or a quota."""
     random = Random(seed)
     names, has_gpus = ["a", "b", "c"], random.random() < 0.3
-    objects = [build.node(name, random.randint(3, 8), zone=f"z{n % 2}") for n, name in enumerate(names)]
+    objects = [build.node(name, random.choice([4, 4, 5, 8]), zone=f"z{n % 2}") for n, name in enumerate(names)]
     objects += [
         priority_class("high", 10),
         *[quota({"requests.cpu": str(random.randint(8, 14))})] * (seed % 4 == 0),
@@ -55,7 +55,7 @@ def contested(seed):
         limits = random.choice([(1, 0), (1, 0), (0, 1), (1, 1)]) if kind == "Deployment" else None
         spec = {"priorityClassName": "high"} if random.random() < 0.2 else {}
         size = random.choice([None, None, 1, 3])
-        manifests.append(changed(own[0], limits, cpu=random.choice([None, None, 1, 3]), size=size, **spec))
+        manifests.append(changed(own[0], limits, cpu=random.choice([None, None, 1, 3, 5]), size=size, **spec))
     if has_gpus:
         return with_gpus(objects, manifests, random.randint(2, 3))
     return objects, manifests

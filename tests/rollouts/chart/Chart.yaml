@@ -1,0 +1,3 @@
+apiVersion: v2
+name: serving
+version: 1.0.0
