@@ -15,7 +15,10 @@ from tests.support import build
 from tests.support.control_plane import ApiError, start_control_plane
 
 CONTROLLERS = ("deployment", "replicaset", "statefulset", "daemonset", "resourcequota")
-KINDS = {"v1": ("Node", "Pod", "ResourceQuota"), "apps/v1": ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")}
+KINDS = {
+    "v1": ("Node", "Pod", "ResourceQuota"),
+    "apps/v1": ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"),
+}
 AGREEING = {True: ("finishes", "waits", "may stall"), False: ("stalls", "may stall")}
 BATCH = 50
 
@@ -50,10 +53,18 @@ def settle(plane, quiet, awaited, patience=90):
             if pod["spec"].get("nodeName") and pod["status"]["phase"] == "Pending":
                 status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
                 with suppress(ApiError):
-                    plane.patch(pod, {"metadata": {"uid": pod["metadata"]["uid"]}, "status": status}, "/status")
-        state = {(e["metadata"]["uid"], e["spec"].get("nodeName"), e["spec"].get("replicas")) for o in objects.values() for e in o}
+                    plane.patch(
+                        pod, {"metadata": {"uid": pod["metadata"]["uid"]}, "status": status}, "/status"
+                    )
+        state = {
+            (e["metadata"]["uid"], e["spec"].get("nodeName"), e["spec"].get("replicas"))
+            for o in objects.values()
+            for e in o
+        }
         last, since = state, since if state == last else now
-        if now > deadline or (now - since >= quiet and all(has_finished(c, objects[c.name]) for c in awaited)):
+        if now > deadline or (
+            now - since >= quiet and all(has_finished(c, objects[c.name]) for c in awaited)
+        ):
             return objects
         time.sleep(0.4)
 
@@ -77,11 +88,19 @@ def compare(plane, seeds, quiet):
 
 
 def apply(plane, manifests):
-    plane.kubectl("apply", "--validate=false", "-f", "-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": manifests}))
+    plane.kubectl(
+        "apply",
+        "--validate=false",
+        "-f",
+        "-",
+        stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": manifests}),
+    )
 
 
 def disagreements(results):
-    return [(case, outcome, finished) for case, outcome, finished in results if outcome not in AGREEING[finished]]
+    return [
+        (case, outcome, finished) for case, outcome, finished in results if outcome not in AGREEING[finished]
+    ]
 
 
 def main():

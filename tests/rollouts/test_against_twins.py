@@ -34,7 +34,9 @@ def contested(seed):
     """Two workloads that change at once, beside pods that run or wait, with devices, priorities or a quota."""
     random = Random(seed)
     names, has_gpus = ["a", "b", "c"], random.random() < 0.3
-    objects = [build.node(name, random.choice([4, 4, 5, 8]), zone=f"z{n % 2}") for n, name in enumerate(names)]
+    objects = [
+        build.node(name, random.choice([4, 4, 5, 8]), zone=f"z{n % 2}") for n, name in enumerate(names)
+    ]
     objects += [
         priority_class("high", 10),
         *[quota({"requests.cpu": str(random.randint(8, 14))})] * (seed % 4 == 0),

@@ -18,7 +18,13 @@ GATE = ("check", "cluster.json", "--apply", "-", "--namespace", "ml")
 
 @cache
 def rendered(*values):
-    command = [program("helm"), "template", "llm", Path(__file__).parent / "chart", *(f"--set={v}" for v in values)]
+    command = [
+        program("helm"),
+        "template",
+        "llm",
+        Path(__file__).parent / "chart",
+        *(f"--set={v}" for v in values),
+    ]
     return subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout
 
 
@@ -65,7 +71,13 @@ def test_hooks_count_by_their_events_and_unknown_kinds_are_named(podfit):
     installed = pf.load("cluster.json").apply(rendered(), namespace="other")
     for cluster, hook in ((upgraded, "ml/migrate-new-1"), (installed, "other/seed-new-1")):
         assert [pod for pod in cluster.pods.filter(planned=True)["pod"] if "llm" not in pod] == [hook]
-        for name in ("Dashboard", "smoke (test)", "tidy (pre-delete)", "seed (post-install)", "migrate (pre-upgrade"):
+        for name in (
+            "Dashboard",
+            "smoke (test)",
+            "tidy (pre-delete)",
+            "seed (post-install)",
+            "migrate (pre-upgrade",
+        ):
             assert name in " ".join(cluster.caveats)
 
 

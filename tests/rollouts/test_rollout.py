@@ -33,19 +33,30 @@ def test_a_stall_has_its_arithmetic_and_a_way_out_that_finishes():
     own = running("w", "abc", 2)
     answer = ask([*nodes(2, 2, 2), *own], changed(own[0]))
     (row,) = answer.workloads.to_dicts()
-    assert (answer.verdict, row["updated"], row["old"], row["way_out"]) == ("infeasible", 0, 3, "maxUnavailable: 1")
+    assert (answer.verdict, row["updated"], row["old"], row["way_out"]) == (
+        "infeasible",
+        0,
+        3,
+        "maxUnavailable: 1",
+    )
     assert "maxUnavailable is 0 (25% of 3, rounded down)" in row["cause"]
     assert "with 0 of 2 free" in row["cause"]
-    assert answer.commands[-1].endswith("""-p '{"spec":{"strategy":{"rollingUpdate":{"maxUnavailable":1}}}}'""")
+    assert answer.commands[-1].endswith(
+        """-p '{"spec":{"strategy":{"rollingUpdate":{"maxUnavailable":1}}}}'"""
+    )
     assert pf.rollout(answer.cluster).verdict == pf.check(answer.cluster).verdict == "feasible"
-    assert json.dumps(answer.to_dict()) and answer.chart().to_dict()
+    assert json.loads(json.dumps(answer.to_dict()))["workloads"] == [row]
+    assert "3 old, still running" in answer.chart().to_json(validate=False)
     assert "stalls" in pf.report(answer, format="markdown")
 
 
 def test_the_way_out_stops_as_many_pods_as_it_takes():
     own = running("w", "aaaa", 1)
-    assert ask([*nodes(4), *own], changed(own[0], size=2, cpu=2)).workloads["way_out"].item() == "maxUnavailable: 1"
-    own = running("w", "ab", **{"affinity": {"podAntiAffinity": build.pod_term("w", "region")}})
+    assert (
+        ask([*nodes(4), *own], changed(own[0], size=2, cpu=2)).workloads["way_out"].item()
+        == "maxUnavailable: 1"
+    )
+    own = running("w", "ab", affinity={"podAntiAffinity": build.pod_term("w", "region")})
     region = [build.node(name, labels={"region": "r"}) for name in "ab"]
     answer = ask([*region, *own], changed(own[0], affinity={}))
     assert answer.workloads["way_out"].item() == "maxUnavailable: 2"
@@ -54,7 +65,11 @@ def test_the_way_out_stops_as_many_pods_as_it_takes():
 def test_no_strategy_helps_a_pod_that_is_too_large():
     own = running("w", "ab")
     answer = ask([*nodes(4, 4), *own], changed(own[0], cpu=5))
-    assert (answer.verdict, answer.workloads["way_out"].item(), len(answer.commands)) == ("infeasible", None, 1)
+    assert (answer.verdict, answer.workloads["way_out"].item(), len(answer.commands)) == (
+        "infeasible",
+        None,
+        1,
+    )
 
 
 @pytest.mark.parametrize("rule", [APART, {"containers": PORT}])
@@ -63,7 +78,9 @@ def test_a_surge_pod_cannot_join_an_old_one_that_excludes_it(rule, kind):
     own = running("w", "ab", kind=kind, **rule)
     answer = ask([*nodes(8, 8), *own], changed(own[0], (1, 0)))
     assert (answer.verdict, pf.rollout(answer.cluster).verdict) == ("infeasible", "feasible")
-    assert outcomes([*nodes(8, 8, 8), *own], changed(own[0], (1, 0))) == ("stalls" if kind == "DaemonSet" else "finishes")
+    assert outcomes([*nodes(8, 8, 8), *own], changed(own[0], (1, 0))) == (
+        "stalls" if kind == "DaemonSet" else "finishes"
+    )
 
 
 def test_a_quota_refuses_the_surge_pod():
@@ -73,7 +90,9 @@ def test_a_quota_refuses_the_surge_pod():
     assert outcomes([*nodes(8, 8), quota({"pods": "3"}), *own], changed(own[0])) == "finishes"
 
 
-@pytest.mark.parametrize(("gpus", "limits", "outcome"), [(1, (1, 0), "stalls"), (1, (1, 1), "finishes"), (2, (1, 0), "finishes")])
+@pytest.mark.parametrize(
+    ("gpus", "limits", "outcome"), [(1, (1, 0), "stalls"), (1, (1, 1), "finishes"), (2, (1, 0), "finishes")]
+)
 def test_an_old_pod_holds_its_devices_until_it_goes(gpus, limits, outcome):
     own = running("w", "ab")
     assert outcomes(*with_gpus([*nodes(8, 8), *own], [changed(own[0], limits)], gpus)) == outcome
@@ -91,9 +110,13 @@ def test_an_old_pod_holds_its_devices_until_it_goes(gpus, limits, outcome):
 )
 def test_a_volume_that_the_old_pod_holds(mode, room, outcome):
     spec = {"accessModes": [mode], "volumeName": "disk"}
-    claim = build.manifest("PersistentVolumeClaim", "data", namespace="default", spec=spec, status={"phase": "Bound"})
+    claim = build.manifest(
+        "PersistentVolumeClaim", "data", namespace="default", spec=spec, status={"phase": "Bound"}
+    )
     own = running("w", "a", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}])
-    answer = ask([*nodes(*room), claim, build.manifest("PersistentVolume", "disk", spec={}), *own], changed(own[0]))
+    answer = ask(
+        [*nodes(*room), claim, build.manifest("PersistentVolume", "disk", spec={}), *own], changed(own[0])
+    )
     assert answer.workloads["outcome"].item() == outcome
     assert outcome == "finishes" or f"{mode} claim `default/data`" in answer.workloads["cause"].item()
     assert pf.rollout(answer.cluster).verdict == "feasible"
@@ -157,7 +180,9 @@ def test_a_stateful_set_can_stop_several_members_at_once(amount, updated):
     assert answer.workloads.select("outcome", "updated", "old").row(0) == ("stalls", updated, 1 - updated)
 
 
-@pytest.mark.parametrize(("kind", "outcome"), [("Deployment", "finishes"), ("DaemonSet", "finishes"), ("StatefulSet", "stalls")])
+@pytest.mark.parametrize(
+    ("kind", "outcome"), [("Deployment", "finishes"), ("DaemonSet", "finishes"), ("StatefulSet", "stalls")]
+)
 def test_an_old_pod_that_is_not_ready(kind, outcome):
     *own, last = running("w", "ab", kind=kind)
     manifest = changed(own[0], {"Deployment": (0, 1), "DaemonSet": (0, 1)}.get(kind))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from podfit.model import api
 from podfit.model.naming import reference_to
-from podfit.model.quantity import millis
+from podfit.model.quantity import Quantity, millis
 from podfit.model.requests import container_requests
 from podfit.model.selectors import only_node
 from podfit.model.snapshot import Pod
@@ -75,14 +75,28 @@ def _essence(template: api.PodTemplate) -> object:
     spec = template.spec
     containers = [
         (
-            {name: millis(amount) for name, amount in container_requests(container).items()},
+            _amounts(container_requests(container)),
             [port for port in container.ports if port.host_port or spec.host_network],
             container.restart_policy,
         )
         for container in (*spec.init_containers, *spec.containers)
     ]
     labels = {key: value for key, value in template.metadata.labels.items() if key != HASH_LABEL}
-    return labels, containers, replace(spec, containers=(), init_containers=())
+    whole = spec.resources or api.Resources()
+    amounts = [_amounts(each) for each in (spec.overhead, whole.requests, whole.limits)]
+    rest = replace(spec, containers=(), init_containers=(), volumes=(), overhead={}, resources=None)
+    return labels, containers, amounts, list(map(_volume_essence, spec.volumes)), rest
+
+
+def _volume_essence(volume: api.Volume) -> object:
+    if not volume.ephemeral:
+        return volume
+    claim = volume.ephemeral.volume_claim_template.spec
+    return volume.name, _amounts(claim.resources.requests), replace(claim, resources=api.VolumeResources())
+
+
+def _amounts(quantities: Mapping[str, Quantity]) -> dict[str, int]:
+    return {name: millis(amount) for name, amount in quantities.items()}
 
 
 def template_hash(template: api.PodTemplate, pods: Sequence[Pod], label: str) -> str:

@@ -101,7 +101,9 @@ def rollout(
         _words=tuple(wording.paragraphs(outlook, ends, range(len(ends)))),
     )
     moving = [*new, *(pod for each in outlook.stage.rolling for pod in each.existing)]
-    return headlined(answer, applied, timeout, moving=moving, all_fit=outlook.verdict == "feasible", says=["edits"])
+    return headlined(
+        answer, applied, timeout, moving=moving, all_fit=outlook.verdict == "feasible", says=["edits"]
+    )
 
 
 class Stalls(NamedTuple):
