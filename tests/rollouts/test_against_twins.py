@@ -10,6 +10,7 @@ from podfit.questions.rollout.changes import updates_in
 from podfit.questions.rollout.search import Exploration
 from podfit.questions.rollout.stage import stage_for
 from podfit.questions.rollout.world import World
+from podfit.rules.census import Topology
 from tests.rollouts import twin
 from tests.rollouts.builders import changed, priority_class, running, with_gpus
 from tests.rollouts.cases import case_for
@@ -47,6 +48,7 @@ def contested(seed):
         kind = random.choice(["Deployment", "Deployment", "StatefulSet"])
         rule = random.choice(
             [{}, {}, {}, {"topologySpreadConstraints": [build.spread(name)]}]
+            + [{"topologySpreadConstraints": [build.spread(name), build.spread(name, build.HOST)]}]
             + [
                 {"affinity": {"podAntiAffinity": build.pod_term(name, key)}}
                 for key in (build.HOST, build.ZONE)
@@ -75,3 +77,21 @@ def test_counting_proves_nothing_that_the_exhaustive_search_refutes():
             assert {n: ending.done[n] for n in proved} == proved, seed
         proofs.update(proved.values())
     assert min(proofs[True], proofs[False]) >= 3
+
+
+def test_symmetry_loses_no_ending(monkeypatch):
+    def endings(world):
+        search = Exploration(world, 10_000)
+        return {ending.done for ending in search.endings()}, search.is_complete
+
+    compared = 0
+    for seed in SEEDS[: len(SEEDS) // 5]:
+        objects, manifests = contested(seed)
+        spare = [build.node(f"spare-{n}", Random(seed + n).choice([1, 1, 2]), zone="z0") for n in range(2)]
+        world = World(stage_for(*updates_in(pf.from_objects(objects + spare).apply(manifests))))
+        found, is_complete = endings(world)
+        with monkeypatch.context() as patch:
+            patch.setattr("podfit.questions.rollout.search.node_classes", lambda _: Topology(range(5)))
+            assert not is_complete or endings(world)[0] <= found, seed
+        compared += is_complete
+    assert compared >= 5

@@ -234,9 +234,16 @@ def test_running_out_of_time_is_unknown():
     [
         ("Deployment", {}, 1, 1, "finishes, finishes"),
         ("Deployment", {}, 1, 0, "stalls, stalls"),
-        ("Deployment", {}, 2, 60, "finishes, finishes"),
+        ("Deployment", {}, 2, 62, "finishes, finishes"),
         ("Deployment", {}, 4, 3, "stalls"),
         ("Deployment", {"topologySpreadConstraints": [build.spread("w")]}, 1, 3, "finishes"),
+        (
+            "Deployment",
+            {"topologySpreadConstraints": [build.spread("w"), build.spread("w", build.HOST, 2)]},
+            1,
+            3,
+            "finishes",
+        ),
         ("StatefulSet", {}, 1, 0, "finishes, finishes"),
         ("DaemonSet", {}, 1, 0, "finishes"),
     ],
@@ -250,3 +257,10 @@ def test_counting_settles_hundreds_of_replicas(monkeypatch, kind, rule, cpu, spa
     limits = (10, 0) if kind == "Deployment" else None
     manifests = [changed(own[0], limits, cpu=cpu) for own in pair[: expected.count(",") + 1]]
     assert outcomes([*pool, *pair[0], *pair[1]], *manifests) == expected
+
+
+def test_a_small_rollout_is_searched_whole_among_many_unlike_nodes():
+    pool = [build.node(f"n{n}", f"{4000 + 7 * n}m", zone=f"z{n % 4}") for n in range(200)]
+    others = [build.pod(f"p{n}", f"{100 + 19 * n}m", on=f"n{n}") for n in range(200)]
+    own = running("w", ["n0", "n1", "n2"], affinity={"podAntiAffinity": build.pod_term("w", build.ZONE)})
+    assert outcomes([*pool, *others, *own], changed(own[0])) == "finishes"

@@ -7,13 +7,14 @@ gone. It cannot finish if, with some number of old pods left, there is too littl
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import cache
+from functools import cache, cached_property, partial
 from math import ceil, inf
 from typing import NamedTuple
 
 import numpy as np
 
 from podfit.model.clock import tick
+from podfit.model.profile import Spread
 from podfit.model.snapshot import Node, Pod
 from podfit.questions.rollout.world import World
 from podfit.rules.census import Census, Ints
@@ -54,6 +55,7 @@ class Bounds:
                 self._rivals_on[node].append(index)
         self._old = {pod: index for index, demand in enumerate(self._demands) for pod in demand.old}
         self._most_on = cache(self._count_most_on)
+        self._stuck: set[int] = set()
 
     def _by_class(self, pods: Iterable[Pod]) -> list[tuple[Pod, ...]]:
         classes = defaultdict(list)
@@ -113,11 +115,39 @@ class Bounds:
         world = self._world
         users = (p for key in pod.volumes for p in world.snapshot.derive(Census).volume_users[key])
         is_alone = not demand.most_held and all(p is pod or p in demand.old for p in users)
+        owner = world.owner[pod]
+        strangers = (
+            p for p in world.movers if world.owner.get(p) != owner or not (p.node or p in demand.new)
+        )
+        if pod.profile.spread and any(self._is_peer(s, p) for p in strangers for s in pod.profile.spread):
+            return False
         if pod.held_by and world.refusal(pod):
             return False
         return (
-            world.is_local(pod) and (pod not in world.exclusive or is_alone) and len(pod.profile.spread) < 2
+            world.is_local(pod)
+            and (pod not in world.exclusive or is_alone)
+            and len(self._spreads(pod, by_node=False)) < 2
         )
+
+    def _spreads(self, pod: Pod, *, by_node: bool) -> list[Spread]:
+        """A constraint over single nodes counts as a limit on each node, unless it is the only one."""
+        census, every = self._world.snapshot.derive(Census), pod.profile.spread
+        return [
+            s for s in every if (len(every) > 1 and census.topology(s.topology_key).is_per_node) == by_node
+        ]
+
+    def _within_skew(self, pod: Pod, row: Row, old: Sequence[Pod], node: Node) -> Row:
+        """A node can always take pods up to the skew, whatever the other nodes have."""
+        world = self._world
+        for spread in self._spreads(pod, by_node=True):
+            is_peer = partial(self._is_peer, spread)
+            room = spread.max_skew - sum(is_peer(p) for p in world.occupants[node.index] if p not in old)
+            room *= spread.topology_key in node.labels
+            row = [min(count, max(0, room - n * any(map(is_peer, old)))) for n, count in enumerate(row)]
+        return row
+
+    def _is_peer(self, spread: Spread, pod: Pod) -> bool:
+        return self._world.snapshot.query_matches(spread.pods, pod.profile)
 
     def _vacate(self, rivals: _Rivals, *, but: int) -> int:
         """Deletes the old pods that these rivals can stand for, and returns how many rivals there then are."""
@@ -195,7 +225,7 @@ class Bounds:
             rows = (_combined([each[n] for n in reached], old_count, np.minimum) for each in (free, crowded))
             return np.asarray(np.maximum(next(rows) - loss, next(rows)))
 
-        if pod.profile.spread:
+        if self._spreads(pod, by_node=False):
             return self._spread_has_room(new, old, held, least)
         return bool(np.all(least(free, len(old)) >= needed))
 
@@ -204,14 +234,14 @@ class Bounds:
     ) -> bool:
         """A pod waits only if every domain is full, or is a whole skew above the lowest, which is then full."""
         world, pod = self._world, new[0]
-        snapshot, (spread,) = world.snapshot, pod.profile.spread
+        snapshot, (spread,) = world.snapshot, self._spreads(pod, by_node=False)
         census = snapshot.derive(Census)
         peers = census.matching("peers", [spread.pods])
-        owner = world.owner[pod]
-        strangers = (p for p in world.movers if world.owner.get(p) != owner or not (p.node or p in new))
-        if not peers.weigh(pod) or any(map(peers.weigh, strangers)):
+        if not peers.weigh(pod):
             return False
         counted = snapshot.derive(NodeAffinity).eligible(pod, world.state) | (not spread.honours_affinity)
+        for other in pod.profile.spread:
+            counted &= census.topology(other.topology_key).covers
         topology, old_on = census.topology(spread.topology_key), _by_node(old)
         others = world.state.tally(peers, census.each_node).counts.copy()
         for each in old:
@@ -258,9 +288,20 @@ class Bounds:
     # It never finishes.
 
     def never_finishes(self, controller: int) -> bool:
-        return any(map(self._lacks_room, self._indexes[controller] or ()))
+        indexes = self._indexes[controller] or range(0)
+        return any(map(self._lacks_room, indexes)) or not self._deadlocked.isdisjoint(indexes)
 
-    def _lacks_room(self, index: int) -> bool:
+    @cached_property
+    def _deadlocked(self) -> set[int]:
+        """The demands that cannot delete a first old pod, as long as none of the others does."""
+        self._stuck = {
+            n for n, each in enumerate(self._demands) if each.is_strict and not self._wandering(each)
+        }
+        while freed := {n for n in self._stuck if not self._lacks_room(n, at_start=True)}:
+            self._stuck -= freed
+        return self._stuck
+
+    def _lacks_room(self, index: int, *, at_start: bool = False) -> bool:
         world, demand = self._world, self._demands[index]
         new = [pod for pod in demand.new if not pod.node]
         if len(self._by_class(new)) != 1 or new[0].profile.affinity:
@@ -269,6 +310,7 @@ class Bounds:
         old = list(demand.old) if is_strict else []
         needed = demand.most_held - len(demand.new) + len(new) - np.arange(len(old) + 1) + 1
         needed[0] = len(new)
+        needed[: -1 if at_start else 0] = 0
         if new[0].held_by and world.refusal(new[0]) == new[0].held_by:
             return True
         with world.trying():
@@ -278,6 +320,8 @@ class Bounds:
                     if np.any(self._quota_row(new, old, None) < needed):
                         return True
             if not world.is_local(new[0]):
+                if at_start:
+                    return False
                 self._clear(world.existing, but=())
                 old, needed = [], needed[:1]
             old_on = _by_node(old)
@@ -289,7 +333,7 @@ class Bounds:
         """Deletes those of the pods that a controller may delete."""
         world, spared = self._world, set(but)
         for pod in list(pods):
-            owner = world.owner.get(pod)
+            owner = None if self._old.get(pod) in self._stuck else world.owner.get(pod)
             if owner is not None and pod not in spared and (pod in self._old or self._indexes[owner] is None):
                 world.delete(pod)
 
@@ -331,7 +375,8 @@ class Bounds:
                 pods = self._rivals[index].pods
                 for n in range(count):
                     world.count(pods[n % len(pods)], node.index, +1)
-            return self._row(new, old, add, are_alike=len(set(map(kind, old))) < 2, at_best=at_best)
+            row = self._row(new, old, add, are_alike=len(set(map(kind, old))) < 2, at_best=at_best)
+        return row if at_best else self._within_skew(pod, row, old, node)
 
     def _row(
         self,

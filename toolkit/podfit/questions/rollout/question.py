@@ -12,6 +12,7 @@ from podfit.asking.headline import headlined
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.applying import Manifests
 from podfit.edits.changes import applied_by
+from podfit.model.caveats import Caveat
 from podfit.model.clock import DEFAULT_TIMEOUT, time_limit
 from podfit.model.errors import InputError
 from podfit.model.naming import full_name
@@ -112,7 +113,7 @@ class Stalls(NamedTuple):
     verdict: Verdict = "feasible"
     sentence: str = ""
     words: tuple[Text, ...] = ()
-    caveats: tuple[str, ...] = ()
+    caveats: tuple[Caveat, ...] = ()
 
 
 def stalls_in(cluster: Cluster, pods: PodChoice | None, timeout: float) -> Stalls:
@@ -173,10 +174,10 @@ def _advice(outlook: Outlook, relaxations: Sequence[Relaxation]) -> str:
     return settings and f"With {settings}, every rollout would finish."
 
 
-def _inherited(cluster: Cluster, about_pods: Sequence[str]) -> list[str]:
+def _inherited(cluster: Cluster, about_pods: Sequence[Caveat]) -> list[Caveat]:
     """Returns the caveats of the edited cluster and of the new pods, but for those about skipping the rollout."""
     every = dict.fromkeys([*cluster.caveats, *about_pods])
-    return [each for each in every if getattr(each, "code", "") != "rollout-end"]
+    return [each for each in every if each.code != "rollout-end"]
 
 
 def _frame(

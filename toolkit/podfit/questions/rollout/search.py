@@ -1,6 +1,5 @@
 """The ways in which rollouts can end. The scheduler may pick any node, and events may come in any order."""
 
-from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import combinations, groupby
 from random import Random
@@ -8,8 +7,8 @@ from typing import NamedTuple
 
 from podfit.model.clock import tick
 from podfit.model.snapshot import Pod
+from podfit.questions.rollout.symmetry import node_classes
 from podfit.questions.rollout.world import Event, World
-from podfit.solve.core.symmetry import node_classes_with_residents
 from podfit.workloads.rolling import Choice, Move
 
 _EVENTS_PER_POD = 50
@@ -87,11 +86,16 @@ class Exploration:
         self._world, self._work = world, work
         self._numbers: dict[Hashable, int] = {}
         self._roles = {pod: self._number(self._role(pod)) for pod in world.movers}
-        self._nodes = sorted({node for pod in world.samples(world.movers) for node in world.eligible(pod)})
-        residents = [self._fixtures(node.index) for node in world.snapshot.nodes]
-        self._classes = node_classes_with_residents(
-            world.state, world.samples(world.movers), residents
-        ).domain_of
+        classes = node_classes(world)
+        self._classes = classes.domain_of
+        # No more nodes of a class can come into use than there are pods.
+        kept = {node for members in classes.members for node in members[: len(world.movers)]}
+        kept |= {node for node, pods in enumerate(world.occupants) if not self._roles.keys().isdisjoint(pods)}
+        self._eligible = {
+            world.filters.class_of(pod): [node for node in world.eligible(pod) if node in kept]
+            for pod in world.samples(world.movers)
+        }
+        self._nodes = sorted(set().union(*self._eligible.values()))
         self._bystanders = [sum(pod not in self._roles for pod in pods) for pods in world.occupants]
         self._has_quota = any(world.quotas.covers(pod.profile) for pod in world.owner)
         # With no quota and no preemption, it changes nothing whether a pod is made sooner or later.
@@ -168,7 +172,10 @@ class Exploration:
         ):
             found: list[Event] = []
             for pod in tier:
-                nodes = {keys.get(node, -1 - self._classes[node]): node for node in world.eligible(pod)}
+                nodes = {
+                    keys.get(node, -1 - self._classes[node]): node
+                    for node in self._eligible[world.filters.class_of(pod)]
+                }
                 found += world.placements(pod, list(nodes.values()))
             if found:
                 return found
@@ -205,17 +212,6 @@ class Exploration:
         index = world.owner.get(pod)
         own = None if index is None else (index, world.controllers[index].role(pod), pod in world.unready)
         return own, world.filters.class_of(pod), world.reach(pod), pod in world.exclusive and pod.node
-
-    def _fixtures(self, node: int) -> Hashable:
-        world = self._world
-        pods = Counter(
-            (world.filters.resident_class_of(pod), pod.profile.priority, pod.volumes)
-            for pod in world.occupants[node]
-            if pod not in self._roles
-        )
-        inventory = world.catalog.inventory
-        held = (d.id in inventory.holders and (not d.shareable or d.id) for d in inventory.on_node[node])
-        return frozenset(pods.items()), tuple(held)
 
     def _number(self, key: Hashable) -> int:
         return self._numbers.setdefault(key, len(self._numbers))

@@ -36,14 +36,19 @@ def node_classes(problem: Problem, *marks: Column, edited: bool = False) -> Topo
     return Topology(row if edited or row[0] != -1 else None for row in rows)
 
 
-def node_classes_with_residents(start: State, pods: Sequence[Pod], residents: Column) -> Topology:
+def node_classes_with_residents(
+    start: State, pods: Sequence[Pod], residents: Column, *, described: type[Rule] | None = None
+) -> Topology:
     """Groups the nodes that can change places, each with the pods that run on it, however many of those leave.
 
     `pods` has one pod of each class that may need a place, and `residents` describes what runs on each node.
+    The rule that is `described` is not asked, because `residents` also has all that it reads.
     """
     most = np.ones((len(pods), len(residents)), dtype=np.int64)
     batch = Batch([[pod] for pod in pods], start, frozenset(), most)
-    rules = _concerned(start.snapshot.derive(Filters), batch)
+    rules = (
+        rule for rule in _concerned(start.snapshot.derive(Filters), batch) if type(rule) is not described
+    )
     columns = [column for rule in rules for column in rule.node_signatures(batch)]
     return Topology(zip(residents, _nominations(start), *columns, strict=True))
 
