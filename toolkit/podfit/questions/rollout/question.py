@@ -176,7 +176,7 @@ def _advice(outlook: Outlook, relaxations: Sequence[Relaxation]) -> str:
 
 def _inherited(cluster: Cluster, about_pods: Sequence[Caveat]) -> list[Caveat]:
     """Returns the caveats of the edited cluster and of the new pods, but for those about skipping the rollout."""
-    every = dict.fromkeys([*snapshot_of(cluster).gaps, *about_pods])
+    every = dict.fromkeys([*caveats_for(snapshot_of(cluster), ()), *about_pods])
     return [each for each in every if each.code != "rollout-end"]
 
 
