@@ -12,15 +12,18 @@ from podfit.scheduler.filtering import NodeFilter
 from podfit.scheduler.scoring.dynamic_resources import rank_score
 from tests.support import build as b
 from tests.support.random_clusters import ALL, DEVICES, TOPOLOGY, random_cluster
+from tests.support.random_profiles import cluster_with_profiles
 
 MIXES = {"any": ALL, "devices": DEVICES, "order": TOPOLOGY | {"nominations"}, "volumes": {"volumes", "ports"}}
 
 
 def cluster_of(seed, mix):
+    if mix == "profiles":
+        return pf.from_objects(cluster_with_profiles(seed, pending=(5, 8), release="newest"))
     return pf.from_objects(random_cluster(seed, features=MIXES[mix], pending=(5, 8), release="newest"))
 
 
-@pytest.mark.parametrize("mix", MIXES)
+@pytest.mark.parametrize("mix", [*MIXES, "profiles"])
 def test_the_node_filter_passes_the_nodes_that_the_filters_pass(mix):
     verdicts = Counter()
     for seed in range(60):

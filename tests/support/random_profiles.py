@@ -74,7 +74,7 @@ def cluster_with_profiles(seed, **options):
     for (namespace, app), pods in groups.items():
         objects += _selecting(random, namespace, app, pods)
     managed = [{"urlPrefix": "", "managedResources": [{"name": GADGET, "ignoredByScheduler": True}]}]
-    profiles = [_filtering_profile(random, name, filters, nodes) for name in NAMES]
+    profiles = [filtering_profile(random, name, filters, nodes) for name in NAMES]
     return [*objects, configuration(*profiles, extenders=managed if random.random() < 0.15 else [])]
 
 
@@ -89,7 +89,7 @@ def _selecting(random, namespace, app, pods):
     return [build.workload(app, 0, kind=kind, namespace=namespace)]
 
 
-def _filtering_profile(random, name, filters, nodes):
+def filtering_profile(random, name, filters, nodes):
     off = [each for each in filters if random.random() < 0.35]
     off += ["NodeUnschedulable"] * ("TaintToleration" in off and random.random() < 0.5)
     plugins = {random.choice(["multiPoint", "filter"]): {"disabled": named(*off)}}

@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from podfit.model.api.scheduler import Extender, KubeSchedulerConfiguration
 from podfit.model.caveats import Caveat, Weight
+from podfit.model.profile import Profile
 from podfit.model.scheduler_profile import SchedulerProfile, profiles_in
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import listed
 from podfit.workloads.schedulers import Schedulers
-
-_KUBELET_TESTS = {"NodeAffinity", "NodePorts", "NodeResourcesFit", "TaintToleration"}
 
 
 def filter_caveats(snapshot: Snapshot, pods: Iterable[Pod]) -> Iterator[Caveat]:
@@ -93,10 +92,7 @@ def _disabled_filters(
             f"The profile `{name}` runs {listed(scheduler.unprepared)} without its preFilter or preScore, "
             f"so kube-scheduler may fail with an error on {_named(pods)}.",
         )
-    ignored = {r for profile in {p.profile for p in pods} for r in profile.requests if scheduler.ignores(r)}
-    # A kubelet drops a request for an extended resource that its node does not report.
-    reported = [] if "NodeResourcesFit" in off else [r for r in ignored if _is_reported(snapshot, r)]
-    if skipped := sorted([*off & _KUBELET_TESTS, *reported]):
+    if skipped := sorted(_left_to_the_kubelet(snapshot, scheduler, {pod.profile for pod in pods})):
         yield Caveat(
             "kubelet-admission",
             f"The profile `{name}` does not test {listed(skipped)}. A kubelet has tests of its own, "
@@ -113,5 +109,16 @@ def _disabled_filters(
         )
 
 
-def _is_reported(snapshot: Snapshot, resource: str) -> bool:
-    return any(resource in node.allocatable for node in snapshot.nodes)
+def _left_to_the_kubelet(snapshot: Snapshot, scheduler: SchedulerProfile, profiles: set[Profile]) -> set[str]:
+    """Returns the filters and resources that the scheduler skips, and that a kubelet tests for these pods."""
+    nodes, off = snapshot.nodes, scheduler.disabled_filters
+    matters = {
+        "NodeAffinity": any(p.node_selector or p.spec.affinity.node_affinity.required for p in profiles),
+        "NodePorts": any(p.host_ports for p in profiles),
+        "NodeResourcesFit": True,
+        "TaintToleration": any(taint.effect == "NoExecute" for node in nodes for taint in node.taints),
+    }
+    asked = set() if "NodeResourcesFit" in off else {name for p in profiles for name in p.requests}
+    # A kubelet drops a request for an extended resource that its node does not report.
+    reported = {r for r in filter(scheduler.ignores, asked) if any(r in node.allocatable for node in nodes)}
+    return reported.union(filter(matters.get, off))
