@@ -4,6 +4,7 @@ import pytest
 
 import podfit as pf
 from tests.rules.cases.many_pods import MANY_PODS
+from tests.support import build
 from tests.support import build as b
 
 each_method = pytest.mark.parametrize("method", ["auto", "exact"])
@@ -39,3 +40,19 @@ def test_a_higher_priority_outweighs_any_number_of_pods(method):
     high = b.manifest("PriorityClass", "high", "scheduling.k8s.io/v1", value=1)
     objects = [b.node("a"), high, b.workload("small", 4), b.pod("p", cpu=4, priorityClassName="high")]
     assert pf.place(pf.from_objects(objects), method=method).placements["pod"].to_list() == ["default/p"]
+
+
+@pytest.mark.parametrize("entries", [1, 2])
+def test_an_unbound_claim_that_one_pod_lists_twice_is_a_caveat(entries):
+    spec = {"storageClassName": "local", "accessModes": ["ReadWriteOnce"]}
+    local = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"}
+    volumes = [{"name": f"v{n}", "persistentVolumeClaim": {"claimName": "data"}} for n in range(entries)]
+    objects = [
+        build.node("a"),
+        build.manifest("StorageClass", "local", "storage.k8s.io/v1", **local),
+        build.manifest("PersistentVolume", "disk", spec=spec | {"capacity": {"storage": "1Gi"}}),
+        build.manifest("PersistentVolumeClaim", "data", spec=spec),
+        build.pod("p", volumes=volumes),
+    ]
+    caveats = pf.check(pf.from_objects(objects)).caveats
+    assert any("more than once" in caveat for caveat in caveats) == (entries == 2)

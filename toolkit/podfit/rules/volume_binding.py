@@ -1,5 +1,6 @@
 """VolumeBinding and VolumeZone: where a pod's volumes are, or can be made."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
@@ -129,6 +130,14 @@ class VolumeBinding(ClaimRule):
             yield from (
                 MAY_RUN_OUT.format(s.storage_class) for s in self._volume_sets_of(pod) if not s.is_exact
             )
+            sources = (volume.persistent_volume_claim for volume in pod.source.spec.volumes)
+            mounts = Counter(f"{pod.profile.namespace}/{each.claim_name}" for each in sources if each)
+            for key in (key for key, binding in self._of(pod) if binding.choices and mounts[key] > 1):
+                yield Caveat(
+                    "volumes-may-run-out",
+                    f"`{pod.workload or pod.name}` lists the unbound claim `{key}` more than once. "
+                    "kube-scheduler looks for an existing volume for each entry, and podfit for one in all.",
+                )
 
     def _of(self, pod: Pod) -> Iterator[tuple[str, Binding]]:
         return ((key, binding) for key in dict.fromkeys(pod.volumes) for binding in self._bindings.of(key))

@@ -209,8 +209,9 @@ def caveats(snapshot: Snapshot, run: Run, options: Options) -> Iterator[Caveat]:
 
 
 def scoring_caveats(snapshot: Snapshot, scoring: Scoring, pods: Sequence[Pod]) -> Iterator[Caveat]:
-    names = sorted({f"`{p.profile.scheduler.name}`" for p in pods if p.profile.scheduler.configuration})
-    names += ["the default profile"] * (not names or not all(p.profile.scheduler.configuration for p in pods))
+    schedulers = {pod.profile.scheduler for pod in pods}
+    names = sorted(f"the profile `{each.name}`" for each in schedulers if each.configuration)
+    names += ["the default profile"] * (not names or len(names) < len(schedulers))
     whose = listed(names)
     yield (
         Caveat(
@@ -221,7 +222,7 @@ def scoring_caveats(snapshot: Snapshot, scoring: Scoring, pods: Sequence[Pod]) -
         )
     )
     yield from score_caveats(pods)
-    if len(snapshot.nodes) > _ALWAYS_SCORED and not all(p.profile.scheduler.scores_every_node for p in pods):
+    if len(snapshot.nodes) > _ALWAYS_SCORED and not all(each.scores_every_node for each in schedulers):
         yield (
             Caveat(
                 "default-scores",
