@@ -56,6 +56,13 @@ conformance-profiles: .venv/installed control-plane
 conformance-scores: .venv/installed control-plane
 	$(BIN)/python -m tests.conformance.scores --first $(FIRST_SEED)
 
+.PHONY: conformance-disruptions
+
+DISRUPTION_SEEDS ?= 200
+
+conformance-disruptions: .venv/installed control-plane
+	$(BIN)/python -m tests.conformance.disruptions --first $(FIRST_SEED) --seeds $(DISRUPTION_SEEDS)
+
 .PHONY: conformance-commands
 
 COMMAND_SEEDS ?= 10
