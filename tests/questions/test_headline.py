@@ -106,7 +106,10 @@ def test_an_eviction_that_comes_later():
     patient = [{"key": "broken", "operator": "Exists", "tolerationSeconds": 60, "effect": "NoExecute"}]
     cluster = pf.from_objects([node("a"), *deployed("web", ["a"], tolerations=patient)])
     answer = pf.check(cluster.taint("a", "broken:NoExecute"))
-    assert "once a toleration runs out, which can only go where a taint evicts again" in first(answer)
+    assert first(answer) == (
+        "The edit evicts, once a toleration runs out, 1 running pod (`default/web`), "
+        "which can only go where a taint evicts again."
+    )
     assert badge(answer) == "disruptive"
 
 

@@ -55,10 +55,10 @@ def evictions(cluster: Cluster) -> Iterator[Remark]:
     else:
         outcome = f"including {listed(f'{len(pods):,} that {words}' for pods, words in harms)}"
     who = _edits(cluster, "evict") if len(new) == len(causes) else "NoExecute taints evict"
-    when = " once a toleration runs out" * all(cause.due > 0 for cause in causes.values())
+    when = ", once a toleration runs out," * all(cause.due > 0 for cause in causes.values())
     alert: Alert | None = None if not harms else "disruptive" if new else "unstable"
     whom = workloads_in_words(list(causes), "running pod")
-    yield Remark(f"{who} {whom}{when}, {outcome}", alert, leads=bool(new or harms))
+    yield Remark(f"{who}{when} {whom}, {outcome}", alert, leads=bool(new or harms))
 
 
 def stopped_by_edits(cluster: Cluster) -> list[Pod]:
@@ -124,11 +124,15 @@ def gaps(cluster: Cluster) -> Iterator[Remark]:
     codes = {getattr(caveat, "code", "") for caveat in snapshot.gaps}
     if not any(each.pods or any(workloads_of(each.store)) for each in (baseline, snapshot)):
         yield Remark("the input has no pods at all, so every node counts as empty", "incomplete", True)
-    elif "missing-pods" in codes:
+    elif "missing-pods" in codes or ("workloads-without-pods" in codes and _has_live_nodes(baseline)):
         which = "lacks some pods" if any(baseline.residents) else "has no running pods"
         yield Remark(f"the input {which}, so the room that they hold counts as free", "incomplete", True)
     elif codes & {"partial-dump", "missing-objects"}:
         yield Remark("the input may be incomplete")
+
+
+def _has_live_nodes(snapshot: Snapshot) -> bool:
+    return any(node.source.metadata.uid for node in snapshot.nodes)
 
 
 def undoing(cluster: Cluster, proposed: Cluster) -> Iterator[Remark]:
@@ -145,7 +149,7 @@ def undoing(cluster: Cluster, proposed: Cluster) -> Iterator[Remark]:
     added = now.node_by_name.keys() - before.node_by_name.keys()
     undone += [f"the new node `{name}`" for name in sorted(added - after.node_by_name.keys())]
     if undone:
-        yield Remark(f"this undoes your own edit ({listed(undone, most=3)})")
+        yield Remark(f"the change proposed here undoes your own edit ({listed(undone, most=3)})")
 
 
 def _timeless(snapshot: Snapshot) -> set[Taint]:

@@ -69,6 +69,9 @@ def _summary(own: str, remarks: Sequence[Remark]) -> str:
     first, *rest = sentences_in(own)
     leads = [remark.words for remark in remarks if remark.leads]
     clauses = [remark.words for remark in remarks if not remark.leads]
+    for subject, pronoun in {"the edit ": "it ", "the edits ": "they "}.items():
+        if clauses and first.lower().startswith(subject) and clauses[0].startswith(subject):
+            clauses[0] = clauses[0].replace(subject, pronoun, 1)
     opening = [f"{words[0].upper()}{words[1:]}." for words in leads]
     return " ".join([*opening, "; ".join([first.removesuffix("."), *clauses]) + ".", *rest])
 

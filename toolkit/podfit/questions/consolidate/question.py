@@ -148,7 +148,7 @@ def consolidate(
         cluster=after,
         commands=list(after.changes[-1].commands) if names else [],
         _cluster=cluster,
-        _sentence=wording.sentence(goal, search, saving, len(moved)),
+        _sentence=wording.sentence(goal, search, saving, len(moved), len(crowded_out)),
         _words=(
             *wording.outline(names, stays),
             *wording.beside_baseline(goal, baseline, gain, saving),

@@ -98,7 +98,7 @@ def caveats(
         )
 
 
-def sentence(goal: Goal, search: Search, saving: Saving, moved: int) -> str:
+def sentence(goal: Goal, search: Search, saving: Saving, moved: int, crowded_out: int) -> str:
     count = int(goal.removed(search.best).sum())
     bound = f"No consolidation saves more than {saving.words(goal.total - search.bound)}."
     if not count:
@@ -106,6 +106,7 @@ def sentence(goal: Goal, search: Search, saving: Saving, moved: int) -> str:
     words = f"{count:,} of {counted(len(goal.free), 'node')} can be removed"
     words += f" by moving {counted(moved, 'pod')}" if moved else " without moving a pod"
     words += "" if saving.cost is None else f", saving {saving.words(goal.total - search.cost)}"
+    words += f", taking the place of {counted(crowded_out, 'pending pod')}" * bool(crowded_out)
     return words + proof_ending("the most", is_proved=search.is_proved, bound=bound)
 
 

@@ -30,7 +30,9 @@ def sentence(
     which = f" ({listed((f'`{each}`' for each in found.reserved), most=3)})" * bool(found.reserved)
     whom = f"the {counted(len(space.own), 'pod').removeprefix('1 ')} of {name}"
     proof = proof_sentence("the fewest", is_proved=search.is_proved, bound=bound, is_timed_out=is_timed_out)
-    stopped = len({*found.moved, *space.reservation.stopped()}) if noun == "node" else 0
+    stopped = (
+        len({*found.moved, *(pod for pod in space.reservation.pods if pod.node)}) if noun == "node" else 0
+    )
     rest += f"; the commands restart {counted(stopped, 'running pod')}" * bool(stopped)
     return f"Tainting {counted(len(found.reserved), noun)}{which} reserves room for {whom}{rest}. {proof}"
 

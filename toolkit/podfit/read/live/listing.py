@@ -1,6 +1,7 @@
 """The objects of every kind that podfit reads, listed from an API server page by page."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from http import HTTPStatus
@@ -11,7 +12,7 @@ import msgspec
 from tqdm.auto import tqdm
 
 from podfit.model import api
-from podfit.model.caveats import Caveat
+from podfit.model.caveats import Caveat, missing_kinds
 from podfit.model.clock import OutOfTimeError, time_limit
 from podfit.model.errors import InputError
 from podfit.model.store import Origin, Store
@@ -24,6 +25,8 @@ from podfit.read.text import blaming
 
 PAGE_SIZE = 500
 _ATTEMPTS = 4
+_FORBIDDEN = "The cluster forbade listing {}, so podfit answers as if there were none."
+_UNSERVED = "The cluster does not serve {} in a version that podfit reads, so it counts none."
 
 
 class _ListMeta(msgspec.Struct):
@@ -84,6 +87,7 @@ class _Lister:
         self.api_versions: dict[str, str] = {}
         self._connection = connection
         self._bar = bar
+        self._absent: dict[str, list[str]] = defaultdict(list)
         self._discovered: dict[str, set[str]] = {}
         self._reader = Reader(served=True)
 
@@ -98,6 +102,10 @@ class _Lister:
             raise InputError(
                 "its user may list neither nodes nor pods. docs/input.md has the role that it needs."
             )
+        for text, plurals in self._absent.items():
+            self._reader.gaps += [Caveat("missing-pods", text.format("pods"))] * ("pods" in plurals)
+            others = [plural for plural in dict.fromkeys(plurals) if plural != "pods"]
+            self._reader.gaps += [missing_kinds(text, others)] if others else []
         return self._reader
 
     def _read_kind(self, kind: type[api.Object], served: set[str]) -> bool:
@@ -118,16 +126,14 @@ class _Lister:
                     continue
                 if error.status != HTTPStatus.FORBIDDEN:
                     raise
-                text = f"The cluster forbade listing {plural}, so podfit answers as if there were none."
-                self._reader.gaps.append(text)
+                self._absent[_FORBIDDEN].append(plural)
                 self.api_versions.setdefault(name, api_version)
                 return False
             self.api_versions.setdefault(name, api_version)
             return True
         versions = (each for each in sorted(served) if kinds.group_of(each) == group)
         if kinds.is_built_in(kind) or any(plural in self._resources(each) for each in versions):
-            text = f"The cluster does not serve {plural} in a version that podfit reads, so it counts none."
-            self._reader.gaps.append(text)
+            self._absent[_UNSERVED].append(plural)
         return True
 
     def _resources(self, api_version: str) -> set[str]:

@@ -34,7 +34,7 @@ _MUTATED = Caveat(
     "a webhook or before a rollout. The replicas that are lacking follow the template.",
 )
 _NO_PODS = Caveat(
-    "missing-pods",
+    "workloads-without-pods",
     "The input has workloads from a live cluster ({}) but no pods, so every replica counts as pending and "
     "every node as empty. Add the output of `kubectl get pods -A -o json`.",
 )
