@@ -199,6 +199,8 @@ def test_narrowing_counts_what_it_leaves_out():
     assert pf.check(cluster, pods={"app": "x"}).summary == (
         "The pending pod fits; only `app=x` was asked about, which leaves out 1 other pending pod."
     )
+    drained = pf.from_objects([node("a"), node("b"), pod("p"), *deployed("web", ["a"])]).drain("a")
+    assert "leaves out 1 other pending pod (1 running before)" in first(pf.check(drained, pods="default/p"))
     assert "only `a` was tried; 1 pending pod with no place is set aside" in first(
         pf.consolidate(cluster, candidates="a")
     )

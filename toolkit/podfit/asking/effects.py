@@ -28,6 +28,7 @@ _BY_CODE = {
     "drain-blocked": Remark("a disruption budget refuses an eviction that the drain needs", "blocked", True),
     "change-refused": Remark("Kubernetes would refuse a change that is applied here", "blocked", True),
     "job-fails": Remark("the evictions may fail a Job", "disruptive", True),
+    "drain-unreachable": Remark("the drain would wait for an unreachable node", "blocked", True),
     "drain-waits": Remark("a disruption budget slows the drain"),
     "emptydir-data": Remark("data in emptyDir volumes is lost"),
 }

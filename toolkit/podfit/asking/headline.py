@@ -47,7 +47,7 @@ def headlined(
             *(each for each in effects.edits(cluster, stopped) if each.alert or "edits" not in says),
             *effects.gaps(cluster),
             *effects.undoing(cluster, fields.get("cluster", cluster)),
-            *_narrowing(snapshot, pods, nodes, placing),
+            *_narrowing(snapshot, pods, nodes, placing, stopped),
             *(() if "holds" in says or placing is None else _holds(snapshot, placing, pods is None)),
             *_aside(fields.get("set_aside", ())),
         ]
@@ -77,12 +77,20 @@ def _summary(own: str, remarks: Sequence[Remark]) -> str:
 
 
 def _narrowing(
-    snapshot: Snapshot, pods: PodChoice | None, nodes: NodeChoice | None, placing: Sequence[Pod] | None
+    snapshot: Snapshot,
+    pods: PodChoice | None,
+    nodes: NodeChoice | None,
+    placing: Sequence[Pod] | None,
+    stopped: Sequence[Pod],
 ) -> Iterator[Remark]:
     if pods is not None:
         names = {pod.name for pod in placing or ()}
-        left = sum(pod.name not in names for pod in snapshot.pending) if placing is not None else 0
-        others = f", which leaves out {counted(left, 'other ' * bool(names) + 'pending pod')}" * bool(left)
+        left = {pod.name for pod in snapshot.pending} - names if placing is not None else set()
+        others = f", which leaves out {counted(len(left), 'other ' * bool(names) + 'pending pod')}" * bool(
+            left
+        )
+        if ran := sum(pod.name in left for pod in stopped):
+            others += f" ({ran:,} running before)"
         yield Remark(f"only {_choice_in_words(pods, 'pods')} asked about{others}")
     if nodes is not None:
         yield Remark(f"of the nodes, only {_choice_in_words(nodes, 'nodes')} tried")

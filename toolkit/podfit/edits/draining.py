@@ -83,12 +83,12 @@ def has_empty_dir(pod: Pod) -> bool:
     return any(volume.empty_dir is not None for volume in pod.source.spec.volumes)
 
 
-def disruptions(snapshot: Snapshot, nodes: Sequence[Node], *, by_taint: bool = False) -> tuple[str, ...]:
-    """Returns a sentence for each harm that emptying these nodes does. A taint does not use the Eviction API."""
+def disruptions(snapshot: Snapshot, nodes: Sequence[Node], *, by_taint: bool = False) -> tuple[Caveat, ...]:
+    """Returns a caveat for each harm that emptying these nodes does. A taint does not use the Eviction API."""
     where = nodes_in_words([node.name for node in nodes])
     pods = _evicted(snapshot, nodes)
     harms = [*_harms(snapshot, nodes, pods), *(_ignored if by_taint else _delays)(snapshot, pods)]
-    caveats = (Caveat(code, f"Emptying {where} {harm}.", Weight.DISRUPTION) for code, harm in harms)
+    caveats = (Caveat(harm.code, f"Emptying {where} {harm}.", Weight.DISRUPTION) for harm in harms)
     return (*caveats, *(() if by_taint else budget_doubts(snapshot, pods)), *successor_doubts(snapshot, pods))
 
 
@@ -96,36 +96,37 @@ def _evicted(snapshot: Snapshot, nodes: Sequence[Node]) -> list[Pod]:
     return [pod for pod in movable(snapshot, nodes) if pod.state == "running"]
 
 
-def _harms(snapshot: Snapshot, nodes: Sequence[Node], pods: Sequence[Pod]) -> Iterator[tuple[str, str]]:
-    """Yields the code and the words of each harm."""
+def _harms(snapshot: Snapshot, nodes: Sequence[Node], pods: Sequence[Pod]) -> Iterator[Caveat]:
+    """Yields each harm, in words that follow "Emptying the nodes"."""
     if ownerless := [pod for pod in pods if not pod.owners]:
-        yield (
+        yield Caveat(
             "ownerless-pods",
             f"deletes {some(ownerless, 'ownerless pod')} that no controller will recreate",
         )
     if with_data := [pod for pod in movable(snapshot, nodes) if has_empty_dir(pod)]:
-        yield "emptydir-data", f"deletes the emptyDir data of {some(with_data)}"
+        yield Caveat("emptydir-data", f"deletes the emptyDir data of {some(with_data)}")
     objects = (*(node.source for node in nodes), *(pod.source for pod in pods))
     if marked := [(obj.key, mark) for obj in objects if (mark := do_not_disrupt(obj, snapshot))]:
         names, marks = listed(name for name, _ in marked), listed(sorted({mark for _, mark in marked}))
-        yield "do-not-disrupt", f"disrupts {names}, in spite of the annotation {marks}"
+        yield Caveat("do-not-disrupt", f"disrupts {names}, in spite of the annotation {marks}")
 
 
-def _ignored(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[tuple[str, str]]:
+def _ignored(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[Caveat]:
     for budget, evictions in exceeded(snapshot, pods):
-        yield "budget-ignored", f"{_excess(budget, evictions)}, but a NoExecute taint does not ask it"
+        yield Caveat("budget-ignored", f"{_excess(budget, evictions)}, but a NoExecute taint does not ask it")
 
 
-def _delays(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[tuple[str, str]]:
-    """Yields the code and the words of each thing that holds up `kubectl drain`."""
+def _delays(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[Caveat]:
+    """Yields each thing that holds up `kubectl drain`."""
     for budget, evictions in exceeded(snapshot, pods):
-        code = "drain-waits" if budget.allowed and budget.rounds(pods) else "drain-blocked"
-        yield code, f"{_excess(budget, evictions)}, {_delay(budget, pods)}"
+        words = f"{_excess(budget, evictions)}, {_delay(budget, pods)}"
+        only_slows = budget.allowed and budget.rounds(pods)
+        yield Caveat("drain-waits", words) if only_slows else Caveat("drain-blocked", words)
     if stuck := [p for p in pods if (refusal := eviction_refusal(snapshot, p)) and refusal.kind == "several"]:
         words = f"the API server refuses to evict {some(stuck)} under more than one disruption budget"
-        yield "drain-blocked", f"never ends: {words}"
+        yield Caveat("drain-blocked", f"never ends: {words}")
     if unconfirmed := [pod for pod in pods if is_unreachable(snapshot.node_by_name[pod.node or ""])]:
-        yield (
+        yield Caveat(
             "drain-unreachable",
             f"waits until the unreachable node is back or deleted, since no kubelet ends {some(unconfirmed)}. "
             "With `--skip-wait-for-delete-timeout=60`, kubectl drain stops waiting",

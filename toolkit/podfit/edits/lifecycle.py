@@ -10,6 +10,7 @@ from podfit.edits.displace import evict
 from podfit.edits.draining import disruptions, drain
 from podfit.edits.tainting import STAYS_RUNNING, lift, lift_commands, with_taints
 from podfit.model import api
+from podfit.model.caveats import Caveat
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.store import Store
@@ -49,7 +50,7 @@ def disrupt(snapshot: Snapshot, nodes: NodeChoice, stage: Stage | None, effect: 
     how = f"with {taint.spelling}" if taint else "with no taint"
     sentence = f"Mark {where} as {stage}, {how}" if stage else f"End the disruption of {where}"
     notes = [STAYS_RUNNING] if applied == "NoExecute" else []
-    caveats: tuple[str, ...] = ()
+    caveats: tuple[Caveat, ...] = ()
     if stage == "terminating":
         leaving = list(_leaving(snapshot, chosen.nodes, taint))
         moving = sum(bool(pod.owners) and pod.state == "running" and not pod.is_daemon for pod in leaving)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.naming import full_name
 from podfit.model.profile import Profile, Profiles
 from podfit.model.snapshot import Node, Pod, Snapshot
@@ -16,14 +17,21 @@ from podfit.workloads.quota import Quotas
 
 _UNREACHABLE, _OUT_OF_SERVICE = "node.kubernetes.io/unreachable", "node.kubernetes.io/out-of-service"
 
-_GATED = "The template of {} has scheduling gates, so a successor waits until they are removed."
-_STUCK = (
-    "A StatefulSet replaces {} only once the unreachable node comes back, is deleted or gets the taint "
-    f"`{_OUT_OF_SERVICE}:NoExecute`."
+_GATED = Caveat(
+    "successor-waits",
+    "The template of {} has scheduling gates, so a successor waits until they are removed.",
+    Weight.DISRUPTION,
 )
-_UNLIKE = (
+_STUCK = Caveat(
+    "successor-waits",
+    "A StatefulSet replaces {} only once the unreachable node comes back, is deleted or gets the taint "
+    f"`{_OUT_OF_SERVICE}:NoExecute`.",
+    Weight.DISRUPTION,
+)
+_UNLIKE = Caveat(
+    "successor-differs",
     "The template of {} has changed, or a webhook changed the pod. podfit places a successor that is like "
-    "the pod, and the real one follows the template."
+    "the pod, and the real one follows the template.",
 )
 
 
@@ -32,9 +40,9 @@ def refusal(snapshot: Snapshot, pod: Pod) -> str:
     return snapshot.derive(_Readmission).refusal(pod)
 
 
-def successor_doubts(snapshot: Snapshot, evicted: Iterable[Pod]) -> Iterator[str]:
+def successor_doubts(snapshot: Snapshot, evicted: Iterable[Pod]) -> Iterator[Caveat]:
     refused: dict[str, list[Pod]] = defaultdict(list)
-    doubts: dict[str, list[Pod]] = defaultdict(list)
+    doubts: dict[Caveat, list[Pod]] = defaultdict(list)
     owned: dict[str, tuple[Workload, list[Pod]]] = {}
     for pod in (pod for pod in evicted if pod.owners and pod.state == "running"):
         if reason := refusal(snapshot, pod):
@@ -44,14 +52,18 @@ def successor_doubts(snapshot: Snapshot, evicted: Iterable[Pod]) -> Iterator[str
         if owner := owner_of(snapshot, pod):
             owned.setdefault(full_name(owner), (owner, []))[1].append(pod)
     for owner, pods in owned.values():
-        if caveat := owner.eviction_caveat(len(pods)):
-            doubts[caveat] += pods
+        if text := owner.eviction_caveat(len(pods)):
+            doubts[Caveat("job-fails", text, Weight.DISRUPTION)] += pods
     for reason, pods in list(refused.items())[:3]:
-        yield f"The API server can refuse to replace {some(pods)}: {reason}."
+        yield Caveat(
+            "successor-refused",
+            f"The API server can refuse to replace {some(pods)}: {reason}.",
+            Weight.DISRUPTION,
+        )
     yield from (doubt.format(some(pods)) for doubt, pods in doubts.items())
 
 
-def _doubts(snapshot: Snapshot, pod: Pod) -> Iterator[str]:
+def _doubts(snapshot: Snapshot, pod: Pod) -> Iterator[Caveat]:
     template, keeps_name = template_of(snapshot, pod), controller_kind(pod).stable_names
     if template and template.spec.scheduling_gates:
         yield _GATED

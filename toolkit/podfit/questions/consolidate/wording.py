@@ -60,7 +60,7 @@ class Saving:
 
 def caveats(
     stand_ins: StandIns, best: Displacement, moved: Sequence[Pod], crowded_out: Sequence[Pod]
-) -> Iterator[str]:
+) -> Iterator[Caveat]:
     snapshot = stand_ins.before
     yield from (*caveats_for(snapshot, []), *stand_ins.caveats())
     yield from budget_doubts(snapshot, moved)

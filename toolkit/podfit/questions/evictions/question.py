@@ -327,7 +327,9 @@ def _warnings(snapshot: Snapshot) -> Iterator[Caveat]:
             )
 
 
-def _doubts(snapshot: Snapshot, causes: Mapping[Pod, Sequence[Cause]], by_request: set[Pod]) -> Iterator[str]:
+def _doubts(
+    snapshot: Snapshot, causes: Mapping[Pod, Sequence[Cause]], by_request: set[Pod]
+) -> Iterator[Caveat]:
     doubts: dict[Caveat | None, list[Pod]] = defaultdict(list)
     for pod, own in causes.items():
         if not (own[0].doubt == NO_START and _is_preview(snapshot, own[0])):

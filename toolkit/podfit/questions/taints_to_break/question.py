@@ -207,7 +207,7 @@ def _unbroken(losses: Losses, search: LossSearch, most: int, counting: Collectio
     return f"{proved}The time ran out before every loss of {_things(losses, search.survives + 1)} was tried."
 
 
-def _caveats(snapshot: Snapshot, losses: Losses, named: Sequence[Pod]) -> Iterator[str]:
+def _caveats(snapshot: Snapshot, losses: Losses, named: Sequence[Pod]) -> Iterator[Caveat]:
     running = [pod for pod in named if pod.state == "running"]
     if ownerless := [pod for pod in running if not pod.owners]:
         yield (

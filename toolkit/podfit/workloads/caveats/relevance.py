@@ -16,7 +16,7 @@ def unread_kinds(snapshot: Snapshot, pods: Collection[Pod], *, evicts: bool, sco
         _DEVICES: _may_need_devices(snapshot, pods),
         _VOLUMES: any(pod.volumes or pod.source.spec.volumes for pod in pods),
         # A pod with a uid has passed admission, but its successor has not.
-        _ADMISSION: any(pod.node or not pod.source.metadata.uid for pod in pods),
+        _ADMISSION: evicts or any(not pod.source.metadata.uid for pod in pods),
         ("poddisruptionbudgets",): evicts,
         ("services",): scores or any(pod.profile.scheduler.configuration for pod in pods),
     }
