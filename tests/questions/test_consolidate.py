@@ -160,7 +160,7 @@ def test_a_budget_is_shared_by_all_the_removed_nodes():
 def test_the_limit_on_nodes():
     answer = consolidated(*map(node, "abc"), *deployed("web", "ab"), max_nodes=1)
     assert (answer.removable_nodes, causes(answer)) == (["c"], dict.fromkeys("ab", "limit on nodes"))
-    assert consolidated(node("a"), max_nodes=0).summary == "No node can be removed."
+    assert consolidated(node("a"), max_nodes=0).summary.endswith(". No node can be removed.")
 
 
 @pytest.mark.parametrize("cost", [{"size=big": 1.25, "size=small": 0.096}, "price", "gpus"])
@@ -195,7 +195,10 @@ def test_no_time_proves_nothing():
 
 
 def test_a_cluster_with_no_nodes():
-    assert consolidated(build.pod("p")).summary == "No node can be removed."
+    assert (
+        consolidated(build.pod("p")).summary
+        == "No node can be removed; 1 pending pod with no place is set aside."
+    )
 
 
 @pytest.mark.parametrize(

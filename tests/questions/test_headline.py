@@ -102,6 +102,13 @@ def test_an_eviction_with_a_place_is_said_and_fails_nothing():
     assert (answer.verdict, answer.alert, len(answer.placements)) == ("feasible", None, 2)
 
 
+def test_a_group_goes_with_its_evicted_member(shared):
+    answer = pf.check(pf.load(shared / "faults" / "training-job.yaml").taint("n2", "xid=79:NoExecute"))
+    assert re.match(
+        r"The edit evicts 1 running pod \(.*\) and with it 3 other group members, ", answer.summary
+    )
+
+
 def test_an_eviction_that_comes_later():
     patient = [{"key": "broken", "operator": "Exists", "tolerationSeconds": 60, "effect": "NoExecute"}]
     cluster = pf.from_objects([node("a"), *deployed("web", ["a"], tolerations=patient)])

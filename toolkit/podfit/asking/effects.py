@@ -7,6 +7,7 @@ from typing import NamedTuple
 from podfit.asking.evicted import doomed, doomed_by_edits, fates_of
 from podfit.asking.taint_subjects import every_taint
 from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
+from podfit.edits.restarts import displaced
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint
 from podfit.model.words import counted, listed, verb
@@ -39,19 +40,19 @@ def evictions(cluster: Cluster) -> Iterator[Remark]:
     snapshot = snapshot_of(cluster)
     if not (causes := snapshot.derive(doomed)):
         return
-    new, fates = doomed_by_edits(cluster), fates_of(snapshot)
+    new, fates, leaving = doomed_by_edits(cluster), fates_of(snapshot), list(displaced(snapshot, causes))
     harms = [
         (
             fates.unplaced,
             "would then have no place" if fates.is_proved else "found no other place in the time",
         ),
         (fates.evicted_again, "can only go where a taint evicts again"),
-        ([pod for pod in causes if not pod.owners], "no controller will recreate"),
+        ([pod for pod in leaving if not pod.owners], "no controller will recreate"),
     ]
     harms = [(pods, words) for pods, words in harms if pods]
     if not harms:
         outcome = "and none is left waiting"
-    elif len(harms[0][0]) == len(causes):
+    elif len(harms[0][0]) == len(leaving):
         outcome = f"which {harms[0][1]}"
     else:
         outcome = f"including {listed(f'{len(pods):,} that {words}' for pods, words in harms)}"
@@ -59,6 +60,8 @@ def evictions(cluster: Cluster) -> Iterator[Remark]:
     when = ", once a toleration runs out," * all(cause.due > 0 for cause in causes.values())
     alert: Alert | None = None if not harms else "disruptive" if new else "unstable"
     whom = workloads_in_words(list(causes), "running pod")
+    if mates := len(leaving) - len(causes):
+        whom += f" and with {verb(len(causes), 'it', 'them')} {counted(mates, 'other group member')}"
     yield Remark(f"{who}{when} {whom}, {outcome}", alert, leads=bool(new or harms))
 
 

@@ -10,6 +10,7 @@ from podfit.asking.successors import place_successors
 from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
 from podfit.devices.inventory import inventory
 from podfit.edits.displace import evict
+from podfit.edits.restarts import displaced
 from podfit.model.clock import OutOfTimeError, seconds_left
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.solve.core.effort import Share, time_share
@@ -50,7 +51,11 @@ def fates_of(snapshot: Snapshot) -> Fates:
     if known:
         return known[0]
     after = snapshot.derive(_after)
-    successors, plan, is_proved = namesakes(after, snapshot.derive(doomed)), Plan(), False
+    successors, plan, is_proved = (
+        namesakes(after, displaced(snapshot, snapshot.derive(doomed))),
+        Plan(),
+        False,
+    )
     with suppress(OutOfTimeError), time_share(Share.ASIDE):
         found = place_successors(after, successors, backlog_of(snapshot, snapshot.pending))
         plan, is_proved = found.plan, found.optimal
