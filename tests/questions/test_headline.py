@@ -234,6 +234,23 @@ def test_a_folder_whose_pods_were_skipped(tmp_path, skipped):
     assert (first(answer).startswith("The input lacks some pods"), answer.alert) == (True, "incomplete")
 
 
+def test_a_must_gather_is_incomplete_until_the_pods_are_added(tmp_path):
+    (nodes := tmp_path / "gather" / "cluster-scoped-resources" / "core" / "nodes").mkdir(parents=True)
+    (nodes / "a.yaml").write_text(json.dumps(with_metadata(node("a"), uid="1")))
+    (pods := tmp_path / "pods.json").write_text(json.dumps(with_metadata(pod("r", on="a"), uid="2")))
+    change = build.workload("web", 1)
+    assert pf.check(pf.load(tmp_path / "gather").apply(change)).alert == "incomplete"
+    assert pf.check(pf.load(tmp_path / "gather", pods).apply(change)).alert is None
+
+
+def test_the_command_silences_a_caveat_and_keeps_its_status(tmp_path):
+    given = [node("a"), node("b"), pod("bare", on="a")]
+    loud, quiet = (
+        run(tmp_path, given, "--drain", "a", *more) for more in ([], ["--silence", "x,ownerless-pods"])
+    )
+    assert [("Caveats" in each.stdout, each.exit_code) for each in (loud, quiet)] == [(True, 1), (False, 1)]
+
+
 def test_a_cluster_that_was_typed_to_plan_with_gets_its_plain_answer():
     tables = pf.from_tables(
         pl.DataFrame({"name": ["a"], "cpu": [4]}), pl.DataFrame({"name": ["p"], "cpu": [1]})

@@ -133,6 +133,8 @@ def gaps(cluster: Cluster) -> Iterator[Remark]:
         yield Remark(f"the input {which}, so the room that they hold counts as free", "incomplete", True)
     elif codes & {"partial-dump", "missing-objects"}:
         yield Remark("the input may be incomplete")
+    if codes & {"unknown-kind", "unknown-kind-applied"}:
+        yield Remark("objects of a kind that podfit does not know are left out")
 
 
 def _has_live_nodes(snapshot: Snapshot) -> bool:

@@ -15,7 +15,8 @@ from podfit.model.errors import InputError
 
 app = typer.Typer(
     help="Ask a Kubernetes GPU cluster whether everything fits, why not, and what to change.",
-    epilog="Exit status: 0 feasible, 1 infeasible, 2 bad input, 3 unknown (the time ran out, or a rollout may stall).",
+    epilog="Exit status: 0 feasible, 1 infeasible (or running pods lose their place, or an edit is refused), "
+    "2 bad input, 3 unknown (the time ran out, a rollout may stall, or the input lacks pods).",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import podfit as pf
 from podfit.model.errors import InputError
+
+if TYPE_CHECKING:
+    from podfit.views.answer import Answer
 
 Files = Annotated[
     list[str] | None,
@@ -44,6 +47,12 @@ Protect = Annotated[
         "which is 'lifecycle'; '' protects nothing.",
     ),
 ]
+Silence = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="CODE", help="Leave out the caveats with this code, such as autoscaler. Repeatable."
+    ),
+]
 Timeout = Annotated[float, typer.Option(metavar="SECONDS", help="Give up, with 'unknown', after this long.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")]
 
@@ -71,6 +80,10 @@ def cluster_from(
     for nodes in drain or ():
         cluster = cluster.drain(nodes)
     return cluster
+
+
+def silenced(answer: "Answer", codes: Sequence[str] | None) -> "Answer":
+    return answer.without_caveats(*patterns_from(codes) or ())
 
 
 def patterns_from(protect: Sequence[str] | None) -> list[str] | None:

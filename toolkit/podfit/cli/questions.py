@@ -17,9 +17,11 @@ from podfit.cli.options import (
     Namespace,
     Pods,
     Protect,
+    Silence,
     Timeout,
     cluster_from,
     patterns_from,
+    silenced,
 )
 from podfit.cli.output import finish
 from podfit.model.clock import DEFAULT_TIMEOUT
@@ -33,6 +35,7 @@ def check(
     apply: Apply = None,
     namespace: Namespace = None,
     drain: Drain = None,
+    silence: Silence = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
     as_json: AsJson = False,
     fail_on: Annotated[
@@ -51,9 +54,9 @@ def check(
         cluster_from(files, example, apply, drain, namespace), pods=pods or None, timeout=timeout
     )
     if fail_on == "any":
-        finish(answer, answer.verdict, as_json)
+        finish(silenced(answer, silence), answer.verdict, as_json)
     # The taints that make a cluster unstable were there before the change.
-    finish(answer, verdict_on_edits(answer), as_json, ignoring="unstable")
+    finish(silenced(answer, silence), verdict_on_edits(answer), as_json, ignoring="unstable")
 
 
 def rollout(
@@ -62,6 +65,7 @@ def rollout(
     apply: Apply = None,
     namespace: Namespace = None,
     drain: Drain = None,
+    silence: Silence = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
     as_json: AsJson = False,
 ) -> None:
@@ -70,7 +74,7 @@ def rollout(
     Without --apply, it follows the rollouts that are under way.
     """
     answer = pf.rollout(cluster_from(files, example, apply, drain, namespace), timeout=timeout)
-    finish(answer, answer.verdict, as_json)
+    finish(silenced(answer, silence), answer.verdict, as_json)
 
 
 def fit(
@@ -85,6 +89,7 @@ def fit(
     apply: Apply = None,
     namespace: Namespace = None,
     drain: Drain = None,
+    silence: Silence = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
     as_json: AsJson = False,
 ) -> None:
@@ -94,7 +99,7 @@ def fit(
         pod = _pod_among(files, needs_file=example is None)
         files.remove(pod)
     answer = pf.fit(cluster_from(files, example, apply, drain, namespace), pod, timeout=timeout)
-    finish(answer, answer.verdict, as_json)
+    finish(silenced(answer, silence), answer.verdict, as_json)
 
 
 def _pod_among(words: Sequence[str], *, needs_file: bool) -> str:
@@ -113,6 +118,7 @@ def lift(
     namespace: Namespace = None,
     drain: Drain = None,
     protect: Protect = None,
+    silence: Silence = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
     as_json: AsJson = False,
 ) -> None:
@@ -122,4 +128,4 @@ def lift(
     """
     cluster = cluster_from(files, example, apply, drain, namespace)
     answer = pf.taints_to_lift(cluster, pods=pods or None, protect=patterns_from(protect), timeout=timeout)
-    finish(answer, answer.verdict, as_json)
+    finish(silenced(answer, silence), answer.verdict, as_json)

@@ -15,9 +15,11 @@ from podfit.cli.options import (
     Namespace,
     Pods,
     Protect,
+    Silence,
     Timeout,
     cluster_from,
     patterns_from,
+    silenced,
 )
 from podfit.cli.output import EXIT_CODES, print_result, tell
 from podfit.model.clock import DEFAULT_TIMEOUT
@@ -45,6 +47,7 @@ def report(
     namespace: Namespace = None,
     drain: Drain = None,
     protect: Protect = None,
+    silence: Silence = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
@@ -64,6 +67,7 @@ def report(
     answers = answers_about(
         cluster_from(files, example, apply, drain, namespace), pods or None, timeout, patterns_from(protect)
     )
+    answers = [silenced(answer, silence) for answer in answers]
     if path is None:
         print_result(pf.report(answers, format=file_format))
     else:

@@ -9,6 +9,7 @@ import polars as pl
 from podfit.asking.arguments import call_text, caveats_for, method_of
 from podfit.asking.backlog import before_edits, edit_sentence, newly_stranded, remembered
 from podfit.asking.evicted import with_stranding_evictions
+from podfit.asking.groups import with_whole_groups
 from podfit.asking.headline import headlined
 from podfit.asking.scheduler_hints import scheduler_hints
 from podfit.asking.waiting import waiting_sentence
@@ -108,7 +109,7 @@ def check(
     with time_limit(timeout):
         cluster = with_stranding_evictions(cluster, pods)
         snapshot = snapshot_of(cluster)
-        chosen, start = select_pods(snapshot, pods), State(snapshot)
+        (chosen, added), start = with_whole_groups(snapshot, select_pods(snapshot, pods)), State(snapshot)
         caveats = caveats_for(snapshot, chosen)
         with time_share(Share.ATTEMPT):
             stalls = stalls_in(given, pods, timeout)
@@ -124,7 +125,7 @@ def check(
         waiting = waiting_sentence(snapshot, chosen, len(found.plan.placed)) if is_infeasible else ""
         hints = tuple(scheduler_hints(snapshot, chosen, found.plan))
         core = _core(snapshot, chosen, found, newly or unplaced, timeout) if is_infeasible else None
-    sentences = [_sentence(chosen, found), waiting]
+    sentences = [_sentence(chosen, found), added, waiting]
     if cluster.changes and unplaced:
         sentences.insert(0, edit_sentence(cluster, newly, is_proved=found.is_best))
     if stalls.verdict != "feasible":
@@ -149,7 +150,9 @@ def check(
         _stalls=stalls,
         _edits_verdict=_worst(stranding, stalls.verdict),
     )
-    return headlined(answer, given, timeout, pods=pods, placing=chosen, all_fit=answer.verdict == "feasible")
+    # A stall's own sentence says which pods keep running.
+    all_fit, says = answer.verdict == "feasible", ["edits"] * (stalls.verdict != "feasible")
+    return headlined(answer, given, timeout, pods=pods, placing=chosen, all_fit=all_fit, says=says)
 
 
 def verdict_on_edits(answer: Check) -> Verdict:
@@ -211,6 +214,9 @@ def _conflict_blocks(snapshot: Snapshot, core: Core) -> tuple[Block, ...]:
         body += ", whichever taints are lifted." if blocking_taints(snapshot) else "."
     if not core.is_minimal:
         body += " A longer timeout may find a smaller conflict."
+    elif any(pod.groups for pod in core.pods):
+        parts = {pod.groups[:1] or pod for pod in core.pods}
+        body += " A group counts whole. Without any one group or other pod, the rest fit." * (len(parts) > 1)
     elif len(core.pods) > 1:
         body += " Without any one of these pods, the others fit."
     table = [Table("Taints that are enough to block", taint_rows(snapshot, core.taints))] if taints else []

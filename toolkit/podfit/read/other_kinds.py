@@ -30,24 +30,29 @@ class OtherKinds:
     def __init__(self, *, are_applied: bool) -> None:
         self._are_applied = are_applied
         self._rest: dict[TypeMeta, None] = {}
-        self._notes: dict[str, None] = {}
+        self._notes: dict[Caveat, None] = {}
         self._with_templates: dict[str, dict[str, None]] = defaultdict(dict)
 
     def add(self, data: Mapping[str, Any], own: TypeMeta, name: str) -> None:
         if own.kind == "Status" and data.get("status") == "Failure":
             raise InputError(f"the API server answered with an error: {str(data.get('message'))[:300]}")
         if own.kind == "HorizontalPodAutoscaler" and "status" not in data:
-            self._notes["A HorizontalPodAutoscaler among the manifests may change a workload's replicas."] = (
-                None
-            )
+            self._notes[
+                Caveat(
+                    "pod-autoscaler",
+                    "A HorizontalPodAutoscaler among the manifests may change a workload's replicas.",
+                )
+            ] = None
         elif own.kind in _UNMODELLED_KINDS:
-            self._notes[f"The input has a {own.kind}. {_UNMODELLED_KINDS[own.kind]}"] = None
+            self._notes[
+                Caveat("unmodelled-kind", f"The input has a {own.kind}. {_UNMODELLED_KINDS[own.kind]}")
+            ] = None
         elif _may_make_pods(own) and _pod_template_in(data) is not None:
             self._with_templates[own.kind][name or "(no name)"] = None
         elif self._are_applied:
             self._rest[own] = None
 
-    def gaps(self, *, are_all: bool) -> Iterator[str]:
+    def gaps(self, *, are_all: bool) -> Iterator[Caveat]:
         """`are_all` says that the input has no object of a kind that podfit reads."""
         yield from self._notes
         custom = [own.kind for own in self._rest if _may_make_pods(own) and _is_custom(own)]
@@ -59,8 +64,11 @@ class OtherKinds:
             yield Caveat("nothing-applied", text, Weight.DETAIL)
         for kind, names in self._with_templates.items():
             yield (
-                f"{kind} {listed(names)} {verb(len(names), 'has', 'have')} a pod template, but podfit does "
-                "not know what that kind makes. Only pods that are in the input count."
+                Caveat(
+                    "unknown-kind",
+                    f"{kind} {listed(names)} {verb(len(names), 'has', 'have')} a pod template, but podfit does "
+                    "not know what that kind makes. Only pods that are in the input count.",
+                )
             )
 
 

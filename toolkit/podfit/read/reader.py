@@ -10,6 +10,7 @@ import msgspec
 
 from podfit.model import api
 from podfit.model.api.scheduler import KubeSchedulerConfiguration
+from podfit.model.caveats import Caveat
 from podfit.model.errors import InputError
 from podfit.model.store import Origin, Store
 from podfit.read import kinds, limits
@@ -49,7 +50,7 @@ class Reader:
 
     def __init__(self, *, applied_in: str | None = None, served: bool = False) -> None:
         self.objects: list[api.Object] = []
-        self.gaps: list[str] = []
+        self.gaps: list[Caveat] = []
         self.origins: list[Origin] = []
         self.lists = 0
         self.ignored = 0
@@ -168,9 +169,9 @@ class Reader:
     def _open_list(self, own: TypeMeta, metadata: Any, saved: Any) -> TypeMeta:
         """Notes what a list says of itself, and returns the type of its items that name none."""
         if isinstance(metadata, Mapping) and metadata.get("continue"):
-            self.gaps.append(
-                f"The {own.kind or 'list'} in the input is one page of several, so objects are missing."
-            )
+            text = f"The {own.kind or 'list'} in the input is one page of several, so objects are missing."
+            of_pods = own.kind in ("PodList", "List", "")
+            self.gaps.append(Caveat("missing-pods", text) if of_pods else Caveat("missing-objects", text))
         if own == _UNTYPED:
             return own
         if not own.kind.endswith("List"):
@@ -180,7 +181,7 @@ class Reader:
         self.lists += 1
         if saved is not None:
             snapshot = read_saved(saved)
-            self.gaps += snapshot.caveats
+            self.gaps += snapshot.gaps
             self.origins += [snapshot.origin] if snapshot.origin else []
         self._in_snapshot = saved is not None
         return _UNTYPED if own.kind == "List" else TypeMeta(own.kind.removesuffix("List"), own.api_version)
@@ -269,7 +270,10 @@ class Reader:
         version = own.api_version or kind.default_api_version
         self._keep(msgspec.structs.replace(obj, api_version=version, metadata=metadata), data)
         for problem in walk.cel_problems:
-            text = f"podfit cannot run a selector of {own.kind} {self.objects[-1].key}: {problem}"
+            text = Caveat(
+                "unreadable-selector",
+                f"podfit cannot run a selector of {own.kind} {self.objects[-1].key}: {problem}",
+            )
             self.gaps.append(text)
         for field in walk.unknown_fields:
             self._unknown_fields.add(field, f"{own.kind} {self.objects[-1].key}")
