@@ -132,7 +132,7 @@ class Replicas:
         return wanted, ""
 
     def notes(self, sample: Pod, count: int) -> Iterator[Caveat]:
-        yield from (Caveat("replicas-wait", note) for note in self._maker.growth_notes(self._family, count))
+        yield from self._maker.growth_notes(self._family, count)
         if self.workload and count:
             for note in scaling_commands(self._maker, self.present + count, self._family)[1]:
                 yield Caveat("immutable-size", note, Weight.DISRUPTION)

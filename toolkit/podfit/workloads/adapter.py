@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 from msgspec.structs import replace
 
 from podfit.model import api
+from podfit.model.caveats import Caveat
 from podfit.model.errors import InputError
 from podfit.model.groups import Group
 from podfit.model.naming import title
@@ -308,7 +309,7 @@ class Workload(api.Object, frozen=True, kw_only=True):
         """Returns how many further replicas may differ from all later ones."""
         return 0
 
-    def growth_notes(self, family: Family, count: int) -> Iterator[str]:
+    def growth_notes(self, family: Family, count: int) -> Iterator[Caveat]:
         """Yields the reasons why so many further replicas would not start, although they have room."""
         yield from ()
 

@@ -113,7 +113,7 @@ class Operated(Workload, frozen=True, kw_only=True):
             raise InputError("It has finished, so it starts no more pods.", obj=title(self))
         return super().grown(family, count)
 
-    def growth_notes(self, family: Family, count: int) -> Iterator[str]:
+    def growth_notes(self, family: Family, count: int) -> Iterator[Caveat]:
         return (Caveat("scaling-note", note, Weight.DETAIL) for note in self.scaling_notes(family))
 
     def afresh(self) -> Self:

@@ -5,6 +5,7 @@ from typing import ClassVar, Self
 
 from msgspec.structs import replace
 
+from podfit.model.caveats import Caveat
 from podfit.model.naming import full_name
 from podfit.model.snapshot import Pod
 from podfit.model.store import Store
@@ -93,5 +94,5 @@ class CronJob(Workload, frozen=True, kw_only=True):
         grown = self.with_job(self.job.grown(self._next_run(family), count))
         return replace(grown, spec=replace(grown.spec, concurrency_policy="Allow"))
 
-    def growth_notes(self, family: Family, count: int) -> Iterator[str]:
+    def growth_notes(self, family: Family, count: int) -> Iterator[Caveat]:
         return self.job.growth_notes(self._next_run(family), count)

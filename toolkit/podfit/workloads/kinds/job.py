@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 from msgspec.structs import replace
 
 from podfit.model import api
+from podfit.model.caveats import Caveat
 from podfit.model.snapshot import Node
 from podfit.model.store import Store
 from podfit.model.words import counted
@@ -180,12 +181,15 @@ class Job(Workload, frozen=True, kw_only=True):
         spec = replace(self.spec, completions=2**31, parallelism=self.current_size(family) + count)
         return replace(self, spec=spec, status=JobStatus())
 
-    def growth_notes(self, family: Family, count: int) -> Iterator[str]:
+    def growth_notes(self, family: Family, count: int) -> Iterator[Caveat]:
         present = self.current_size(family)
         if (work := self.resized(present + count).work_left(family) - present) < count:
-            yield f"The count is of room: Job {self.key} has work left for {counted(max(work, 0), 'more pod')}."
+            yield Caveat(
+                "replicas-wait",
+                f"The count is of room: Job {self.key} has work left for {counted(max(work, 0), 'more pod')}.",
+            )
         if self.suspended:
-            yield f"Job {self.key} is suspended. The count is for when it resumes."
+            yield Caveat("replicas-wait", f"Job {self.key} is suspended. The count is for when it resumes.")
 
     def accepts_new_placement(self, family: Family) -> bool:
         return self.suspended and not self._has_started(family)

@@ -112,10 +112,13 @@ class StatefulSet(Replicated, frozen=True, kw_only=True):
         last = max((int(end) for stem, _, end in names if stem in stems and end.isdecimal()), default=-1)
         return max(last + 1 - self._ordinals.stop, 0)
 
-    def growth_notes(self, family: Family, count: int) -> Iterator[str]:
+    def growth_notes(self, family: Family, count: int) -> Iterator[Caveat]:
         waiting = [pod.name for pod in family.pods if pod.state in ("pending", "held")]
         if self.spec.pod_management_policy == "OrderedReady" and waiting and count:
-            yield f"StatefulSet {self.key} starts members in turn, so new ones wait for `{waiting[0]}`."
+            yield Caveat(
+                "replicas-wait",
+                f"StatefulSet {self.key} starts members in turn, so new ones wait for `{waiting[0]}`.",
+            )
 
     def rolls(self, pod: Pod) -> bool:
         """A rollout waits for a pending member, and does not replace it."""
