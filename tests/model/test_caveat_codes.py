@@ -59,8 +59,16 @@ def test_one_line_serves_for_a_code_and_the_weightiest_comes_first():
         ([live(pod("p"))], pf.check, None),
         ([pod("p")], pf.check, "limitranges"),
         ([live(pod("p", claims=["c"])), build.claim("c"), live(pod("q"))], pf.check, "resourceslices"),
-        ([live(pod("p", claims=["c"])), build.claim("c"), live(pod("q"))], lambda c: pf.check(c, pods="default/q"), None),
-        ([live(pod("p", volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "v"}}]))], pf.check, "csinodes"),
+        (
+            [live(pod("p", claims=["c"])), build.claim("c"), live(pod("q"))],
+            lambda c: pf.check(c, pods="default/q"),
+            None,
+        ),
+        (
+            [live(pod("p", volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "v"}}]))],
+            pf.check,
+            "csinodes",
+        ),
         ([live(pod("p"))], pf.simulate, "services"),
         (deployed("web", ["a"]), pf.check, None),
         (deployed("web", ["a"]), pf.consolidate, "limitranges or poddisruptionbudgets"),
@@ -73,7 +81,9 @@ def test_a_missing_kind_is_named_only_by_the_answers_that_read_it(objects, ask, 
 
 
 def test_what_could_only_help_is_no_caveat_of_a_yes():
-    cluster = pf.from_objects([node("a", labels={"karpenter.sh/nodepool": "x"}), pod("p"), pod("huge", cpu=9)])
+    cluster = pf.from_objects(
+        [node("a", labels={"karpenter.sh/nodepool": "x"}), pod("p"), pod("huge", cpu=9)]
+    )
     assert (codes(pf.check(cluster)), codes(pf.check(cluster, pods="default/p"))) == (["autoscaler"], [])
 
 
@@ -83,7 +93,9 @@ def test_a_caveat_about_other_pods_is_left_out():
     assert codes(pf.check(cluster, pods="default/p")) == []
 
 
-@pytest.mark.parametrize(("seconds", "expected"), [({"tolerationSeconds": 60}, ["short-toleration"]), ({}, [])])
+@pytest.mark.parametrize(
+    ("seconds", "expected"), [({"tolerationSeconds": 60}, ["short-toleration"]), ({}, [])]
+)
 def test_a_short_toleration_of_a_devices_taint(seconds, expected):
     tolerations = [{"key": "xid", "operator": "Exists", "effect": "NoExecute", **seconds}]
     gpus = build.resource_slice("a", [build.device("gpu-0", taints=["xid:NoExecute"])])

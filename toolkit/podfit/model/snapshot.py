@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Literal, TypeVar, cast
 
 from podfit.model import api
+from podfit.model.caveats import arranged
 from podfit.model.groups import Group, GroupSpec, assembled
 from podfit.model.profile import PodQuery, Profile
 from podfit.model.requests import node_allocatable
@@ -84,8 +85,11 @@ class Snapshot:
     """The claims of the input, and those that templates will make."""
     volume_claims: Mapping[str, api.PersistentVolumeClaim]
     gaps: tuple[str, ...] = ()
-    """The store's caveats, and those found while making the pods."""
+    """The store's caveats, and those found while making the pods: one for each code, the weightiest first."""
     _derived: dict[Callable[..., Any], Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "gaps", arranged(self.gaps))
 
     def derive(self, build: Callable[["Snapshot"], Derived]) -> Derived:
         """Returns `build(self)`, which is worked out once. Later layers keep their indexes here."""
