@@ -46,7 +46,10 @@ conformance: .venv/installed control-plane
 	$(BIN)/python -m tests.conformance.run table
 	$(BIN)/python -m tests.conformance.run compare --seeds $(SEEDS) --first $(FIRST_SEED)
 
-.PHONY: conformance-profiles
+.PHONY: conformance-profiles profiles-twins
+
+profiles-twins: .venv/installed
+	PODFIT_SEEDS=2500 $(BIN)/pytest tests/rules/test_questions_with_profiles.py
 
 conformance-profiles: .venv/installed control-plane
 	$(BIN)/python -m tests.conformance.run profiles --seeds $(SEEDS) --first $(FIRST_SEED)

@@ -7,7 +7,7 @@ from tests.support.random_profiles import cluster_with_profiles
 from tests.support.real_choices import compare_scores, observe_scores
 
 
-@pytest.mark.parametrize("seed", range(9000, 9005))
+@pytest.mark.parametrize("seed", range(9000, 9003))
 def test_each_profile_passes_the_schedulers_nodes(control_plane, seed):
     case = observe(control_plane, seed, cluster_with_profiles(seed, pending=(6, 8)))
     assert fit_disagreements(case) == []

@@ -1,5 +1,6 @@
 """The questions agree with brute force where pods of several scheduler profiles share the nodes."""
 
+import os
 from copy import deepcopy
 from random import Random
 
@@ -40,19 +41,18 @@ def objects_of(seed, *, replicas=2, taints=0.3, running=(1, 3)):
     return [*nodes, *pods, config, service("w", {"app": "w"}), workload]
 
 
-@pytest.mark.parametrize(
-    "compare",
-    [
-        twins.test_headroom,
-        twins.test_lifting,
-        twins.test_tolerating,
-        twins.test_reserving,
-        twins.test_breaking,
-        twins.test_consolidating,
-        twins.test_diff,
-        twins.test_races_see_where_a_pod_can_land_and_count_on_no_node_that_another_pod_can_close,
-    ],
-)
+QUICK = [twins.test_headroom, twins.test_lifting, twins.test_consolidating]
+SLOW = [
+    twins.test_tolerating,
+    twins.test_reserving,
+    twins.test_breaking,
+    twins.test_diff,
+    twins.test_races_see_where_a_pod_can_land_and_count_on_no_node_that_another_pod_can_close,
+]
+"""`make profiles-twins` runs these too."""
+
+
+@pytest.mark.parametrize("compare", QUICK + SLOW * ("PODFIT_SEEDS" in os.environ))
 def test_a_question(compare, monkeypatch):
     monkeypatch.setattr(twins, "objects_of", objects_of)
     compare()

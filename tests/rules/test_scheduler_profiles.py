@@ -51,6 +51,12 @@ def test_added_affinity_binds_only_its_own_pods_and_is_named_as_the_cause():
     assert answer.caveats == ()
 
 
+def test_applying_a_configuration_changes_the_pods_that_are_there_and_says_to_restart():
+    after = cluster(*NODES, pod("p", schedulerName="east")).apply(EAST_ONLY)
+    assert fit(after, "p").feasible_nodes == ["a"]
+    assert "so restart it" in str(after.changes)
+
+
 def test_a_scheduler_with_no_profile_keeps_its_caveat():
     answer = pf.check(cluster(*NODES, EAST_ONLY, pod("p", schedulerName="volcano")))
     assert any("Another scheduler, volcano" in caveat for caveat in answer.caveats)

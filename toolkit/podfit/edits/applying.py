@@ -17,6 +17,7 @@ from podfit.edits.changes import Call, Change, Edit
 from podfit.edits.displace import evict
 from podfit.edits.scaling import settled
 from podfit.model import api
+from podfit.model.api.scheduler import KubeSchedulerConfiguration
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.errors import InputError
 from podfit.model.naming import title
@@ -69,6 +70,11 @@ def apply(snapshot: Snapshot, given: Sequence[Manifests], namespace: str | None 
     if namespace and any(each.metadata.namespace not in ("", namespace) for each in objects):
         notes.append(
             f"kubectl refuses objects of other namespaces with `-n {namespace}`, so apply those apart."
+        )
+    if any(isinstance(each, KubeSchedulerConfiguration) for each in objects):
+        notes.append(
+            "kubectl applies a scheduler's configuration only inside a ConfigMap. "
+            "kube-scheduler reads it when it starts, so restart it."
         )
     change = Change(
         sentence=f"Apply {listed(dict.fromkeys(map(title, objects))) or 'nothing that scheduling reads'}.",
