@@ -55,4 +55,6 @@ SLOW = [
 @pytest.mark.parametrize("compare", QUICK + SLOW * ("PODFIT_SEEDS" in os.environ))
 def test_a_question(compare, monkeypatch):
     monkeypatch.setattr(twins, "objects_of", objects_of)
+    if compare is twins.test_reserving:
+        monkeypatch.setitem(globals(), "FILTERS", FILTERS[1:])  # It refuses a workload with no NodeAffinity.
     compare()

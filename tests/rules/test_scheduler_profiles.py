@@ -117,6 +117,12 @@ def test_headroom_follows_the_profile():
         pf.headroom(unlimited, "default/web")
 
 
+def test_nothing_is_reserved_for_pods_that_no_affinity_can_confine():
+    roaming = cluster(*NODES, without("NodeAffinity"), workload("web", 1, schedulerName="lax"))
+    with pytest.raises(pf.InputError, match="turns off NodeAffinity"):
+        pf.taints_to_reserve(roaming, "default/web")
+
+
 def test_consolidation_moves_no_pod_out_of_its_profiles_nodes():
     pods = [pod("p", on="a", schedulerName="east"), pod("q", on="b", nodeSelector={ZONE: "west"})]
     owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "r", "controller": True}

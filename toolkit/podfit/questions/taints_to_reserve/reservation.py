@@ -41,6 +41,11 @@ class Reservation:
         self.pods = [pod for pod in pods if is_active(pod)]
         if not self.pods:
             raise InputError(f"{self.name} has no pods to reserve anything for. Scale it up first.")
+        if any("NodeAffinity" in pod.profile.scheduler.disabled_filters for pod in self.pods):
+            raise InputError(
+                f"The scheduler profile of {self.name} turns off NodeAffinity, "
+                "so nothing can keep its pods to what is reserved."
+            )
         pod_sets = self.workload.pod_sets(snapshot.store) if self.workload else ()
         self.template = pod_sets[0].template.spec if pod_sets else self.pods[0].source.spec
         self._rolls = bool(self.workload and self.workload.template_change == "rolls")

@@ -116,9 +116,11 @@ def node_caveats(space: NodeSpace, found: Found, *, may_stall: bool) -> Iterator
     ]
     is_tolerant = {p: p.overlooks(taint) for p in {pod.profile for pod in others}}
     if free := [pod for pod in others if is_tolerant[pod.profile] and not (pod.is_daemon or pod.is_mirror)]:
+        is_untested = any("TaintToleration" in pod.profile.scheduler.disabled_filters for pod in free)
+        why = "whose tolerations cover it" + " or whose scheduler profile tests no taints" * is_untested
         yield Caveat(
             "reservation-leaks",
-            f"The taint does not keep out {workloads_in_words(free)}, whose tolerations cover it.",
+            f"The taint does not keep out {workloads_in_words(free)}, {why}.",
         )
     daemons = (p for p in others if p.is_daemon and p.node in found.reserved and not is_tolerant[p.profile])
     if names := sorted({f"`{pod.workload}`" for pod in daemons}):
