@@ -40,6 +40,7 @@ GOOD = [
     ("apply", build.manifest("PriorityClass", "usual", "scheduling.k8s.io/v1", value=5, globalDefault=True)),
     ("delete", "ml/train-1", "serving/gateway"),
     ("nominate", "ml/train-2", "a100-c1"),
+    ("bind", {"ml/train-0": None}),
 ]
 BAD = [
     ("taint", "cpu-a2", "k:NoSchedule", "no node 'cpu-a2'. Did you mean 'cpu-"),

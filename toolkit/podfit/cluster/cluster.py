@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from podfit.cluster import binding
 from podfit.edits import (
     applying,
     deleting,
@@ -29,6 +30,7 @@ from podfit.model.snapshot import Snapshot
 from podfit.model.store import Store
 from podfit.model.taints import Taint
 from podfit.read.save import save_store
+from podfit.views.answer import Answer
 from podfit.views.frames import cluster as frames
 from podfit.views.frames import overview
 from podfit.views.render.plain_data import Edited
@@ -38,6 +40,7 @@ from podfit.workloads.resolve import resolve
 EDITS = (
     *("taint", "untaint", "taint_devices", "untaint_devices", "tolerate", "set_alternatives", "cordon"),
     *("uncordon", "drain", "remove_nodes", "add_nodes", "scale", "apply", "delete", "nominate", "disrupt"),
+    "bind",
 )
 
 
@@ -334,6 +337,27 @@ class Cluster(Edited):
         'Nominate ml/train-2 to h100-a1.'
         """
         return with_changes(self, *nominating.nominate(self._snapshot, pod, node))
+
+    def bind(self, answer: Answer | binding.Nodes, *, devices: binding.Devices | None = None) -> "Cluster":
+        """Run an answer's pods where it put them, with their devices, after any change that it proposes.
+
+        A dictionary from pods to nodes does as well. A pod in it that runs is evicted first, and stays pending
+        if its node is None. `devices` gives pods triples of a claim, a request and `driver/pool/name`.
+
+        >>> import podfit as pf
+        >>> cluster = pf.example("alternatives")
+        >>> cluster.bind(pf.check(cluster)).pods.filter(state="pending").height
+        0
+        """
+        if not isinstance(answer, Answer):
+            return with_changes(self, *binding.bind(self._snapshot, answer, devices))
+        proposed = getattr(answer, "cluster", None)
+        is_on_the_way = isinstance(proposed, Cluster) and (
+            proposed._baseline is self._baseline and proposed.changes[: len(self.changes)] == self.changes
+        )
+        start = proposed if proposed and is_on_the_way else self
+        nodes, picks = binding.placement_in(answer, start._snapshot, is_proposed=is_on_the_way)
+        return start.bind(nodes, devices=picks) if nodes else start
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the cluster, with its edits, to a file that `load` reads. It holds only what scheduling reads.

@@ -36,6 +36,7 @@ _Method = Literal[
     "add_nodes",
     "scale",
     "nominate",
+    "bind",
 ]
 
 
