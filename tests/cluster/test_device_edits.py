@@ -117,7 +117,7 @@ def test_a_toleration_of_no_execute_reaches_running_pods():
     cluster = cluster.tolerate(["default/web", "default/batch"], "k:NoExecute", seconds=60)
     for pod in ("web-h1-0", "batch-1"):
         assert pod_in(cluster, pod).profile.spec.tolerations[-1].toleration_seconds == 60
-    assert [command.partition("kubectl")[2].split()[1:3] for command in cluster.changes.commands] == [
+    assert [command.split()[2:4] for command in cluster.changes.commands] == [
         ["deployment", "web"],
         ["pod", "batch-1"],
     ]

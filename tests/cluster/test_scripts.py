@@ -63,7 +63,7 @@ def edited(origin=None):
 
 @pytest.mark.parametrize("shell", SHELLS)
 def test_a_list_stops_at_its_first_failure_and_leaves_the_shell_open(shell, tmp_path):
-    text = "\n".join(edited().changes.commands)
+    text = edited().changes.script
     every, status = run(shell, text, tmp_path)
     verbs = ["apply", "get", "patch", "patch", "create", "delete", "create", "drain", "get", "delete"]
     assert ([call[0] for call in every], status) == (verbs, 0)
@@ -76,8 +76,15 @@ def test_a_list_stops_at_its_first_failure_and_leaves_the_shell_open(shell, tmp_
 def test_nothing_is_deleted_where_no_copy_can_be_written(tmp_path):
     (tmp_path / "mktemp").write_text("#!/bin/sh\nexit 1\n")
     (tmp_path / "mktemp").chmod(0o700)
-    for command in edited().changes.commands[1::2]:
-        assert run("sh", command, tmp_path)[0] == []
+    _, replacing, removing = edited().changes.commands
+    assert run("sh", replacing, tmp_path)[0] == []
+    assert [call[0] for call in run("sh", removing, tmp_path)[0]] == ["drain"]
+
+
+def test_a_deletion_waits_for_the_rest_of_its_edit_however_the_list_is_run(tmp_path):
+    commands = pf.from_objects([build.node("a")]).remove_nodes("a").changes.commands
+    calls, _ = run("sh", "\n".join(commands), tmp_path, failing=1)
+    assert [call[0] for call in calls] == ["drain"]
 
 
 def test_each_call_of_kubectl_names_the_cluster_that_was_read(tmp_path):
@@ -108,10 +115,8 @@ def test_every_answer_shows_commands_that_name_the_context(name):
     (block,) = [each for each in blocks_of(answer) if isinstance(each, Commands)]
     text = "\n".join(block.lines)
     assert text.count("kubectl ") == text.count("kubectl --context=prod ") > 0
-    assert [line.startswith("[ $? = 0 ] && ") for line in block.lines] == [
-        n > 0 for n in range(len(block.lines))
-    ]
-    assert answer.to_dict().get("commands", list(block.lines)) == list(block.lines)
+    assert all(line.endswith(" &&") for line in block.lines[:-1])
+    assert answer.to_dict().get("commands", list(block.commands)) == list(block.commands)
     for shown in (repr(answer), html.unescape(fragment("", [block]))):
         assert text in shown
         assert ("To restore it" in shown) is ("podfit-backup" in text)

@@ -52,9 +52,9 @@ def test_the_node_with_fewer_pods_goes():
     assert (answer.removable_nodes, answer.upper_bound, answer.optimal) == (["b"], 1, True)
     assert answer.moves.rows() == [("default/web-h1-2", "b", "a", 1, "default/deployment/web")]
     assert answer.summary == "1 of 2 nodes can be removed by moving 1 pod, which is proved the most."
-    drain, deletion = answer.commands
+    drain, deletion = "\n".join(answer.commands).splitlines()
     assert (drain, deletion.split(" && ")[-1]) == (
-        "kubectl drain b --ignore-daemonsets",
+        "kubectl drain b --ignore-daemonsets &&",
         "kubectl delete node b",
     )
     assert pf.check(answer.cluster).verdict == "feasible"

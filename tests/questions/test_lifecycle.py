@@ -60,7 +60,7 @@ def test_each_stage_replaces_the_last(cluster):
     assert taints(edited) == ["own:NoSchedule", f"{KEY}=disrupting:NoSchedule"]
     assert edited.changes[-1].commands == (
         f"kubectl taint nodes a {KEY}=disrupting:NoSchedule --overwrite",
-        f"[ $? = 0 ] && kubectl taint nodes a {KEY}=candidate:PreferNoSchedule-",
+        f"kubectl taint nodes a {KEY}=candidate:PreferNoSchedule-",
     )
     assert states(edited) == states(cluster)
     assert taints(edited.disrupt("a", None)) == ["own:NoSchedule"]

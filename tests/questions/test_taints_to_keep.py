@@ -137,7 +137,7 @@ def test_what_it_says():
     ]
     assert answer.commands == [
         "kubectl taint nodes n b:NoSchedule-",
-        "[ $? = 0 ] && kubectl taint nodes n soft:PreferNoSchedule-",
+        "kubectl taint nodes n soft:PreferNoSchedule-",
     ]
     assert "For today's workloads, 2 of 4 taints can go" in answer.summary
     assert "steer the scheduler" in repr(answer)

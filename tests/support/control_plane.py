@@ -14,6 +14,7 @@ from pathlib import Path
 
 import urllib3
 
+from podfit.edits.scripts import script
 from tests.support.needs import program
 from tests.support.processes import free_ports, running, wait_for
 
@@ -78,7 +79,7 @@ class ControlPlane:
         path = os.pathsep.join([str(Path(program("kubectl")).parent), os.defpath])
         defaults = {"PATH": path, "KUBECONFIG": str(self.kubeconfig), "HOME": str(self.folder)}
         done = subprocess.run(
-            ["sh", "-c", "\n".join(commands)],
+            ["sh", "-c", script(list(commands))],
             env=defaults | environment,
             cwd=folder or self.folder,
             stdin=subprocess.DEVNULL,

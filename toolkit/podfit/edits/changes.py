@@ -7,7 +7,7 @@ from typing import Any, overload
 
 from markupsafe import Markup
 
-from podfit.edits.scripts import advice, in_sequence
+from podfit.edits.scripts import advice, chained, indivisible, script
 from podfit.model import api
 from podfit.model.store import Store
 
@@ -40,7 +40,7 @@ class Change:
     sentence: str
     call: Call
     commands: tuple[str, ...] = ()
-    """Shell commands, each of which runs alone. Given one to a line, they stop at the first that fails."""
+    """Shell commands, each of which runs alone. An edit that deletes anything has just one."""
     manifests: tuple[Mapping[str, Any], ...] = ()
     """The objects that the edit creates or replaces."""
     notes: tuple[str, ...] = ()
@@ -50,13 +50,16 @@ class Change:
     _applied: tuple[api.Object, ...] = field(default=(), compare=False)
     """The objects of an `apply`, from which its rollouts are followed step by step."""
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "commands", indivisible(self.commands))
+
     @property
     def python(self) -> str:
         """A line of Python that repeats the edit."""
         return f"cluster = cluster.{self.call}"
 
     def __repr__(self) -> str:
-        commands = [f"  {command}" for command in self.commands]
+        commands = [f"  {command}" for command in chained(self.commands)]
         return "\n".join([f"{self.sentence} {_remarks(self)}".rstrip(), *commands])
 
 
@@ -93,9 +96,14 @@ class Changes(Sequence[Change]):
     def commands(self) -> list[str]:
         """The shell commands that make the same changes to the real cluster, in order.
 
-        Each runs alone. Pasted or saved one to a line, they stop at the first that fails.
+        Each is a whole command for `sh -c`. A program should stop at the first that fails.
         """
-        return in_sequence(command for change in self for command in change.commands)
+        return [command for change in self for command in change.commands]
+
+    @property
+    def script(self) -> str:
+        """The commands as text to paste or save, which stops at the first that fails."""
+        return script(self.commands)
 
     @property
     def manifests(self) -> list[Mapping[str, Any]]:
@@ -119,5 +127,5 @@ def _remarks(change: Change) -> str:
 
 
 def _item(change: Change) -> Markup:
-    commands = Markup("<pre>{}</pre>").format("\n".join(change.commands)) if change.commands else ""
+    commands = Markup("<pre>{}</pre>").format(script(change.commands)) if change.commands else ""
     return Markup("<li><b>{}</b> {}{}</li>").format(change.sentence, _remarks(change), commands)

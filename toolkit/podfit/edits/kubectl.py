@@ -1,6 +1,6 @@
 """Single kubectl commands, as text for a POSIX shell. podfit never runs them.
 
-They name no cluster. `scripts.runnable` adds that, and makes a list of them stop at its first failure.
+They name no cluster. `scripts.runnable` adds that.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Lists of commands, made ready for users: each names its cluster, and none runs after a failure.
+"""Lists of commands, made ready for users: each names its cluster, and a script of them stops at a failure.
 
 A command may chain steps with `&&`. It must keep any `||` or `;` inside braces or parentheses, and users' text
 inside single quotes or a here-document, as `kubectl.py` does.
@@ -16,8 +16,6 @@ HOW_TO_RESTORE = (
     "delete any replacement and give that file to `kubectl create -f`."
 )
 
-# Unlike a trailing `&&`, this leaves each command whole. Unlike `set -e`, it cannot close the user's shell.
-_AFTER_SUCCESS = "[ $? = 0 ] && "
 _QUOTED_OR_PROGRAM = re.compile(
     r"""'[^']*'|"[^"]*"|<<'EOF'\n.*|(?P<program>(?:^\s*|[|&{] |\$\()kubectl)(?! --context=| --kubeconfig=)""",
     re.DOTALL | re.MULTILINE,
@@ -26,7 +24,7 @@ _QUOTED_OR_PROGRAM = re.compile(
 
 def runnable(store: Store, commands: Iterable[str]) -> list[str]:
     """Returns the commands as users get them. `with_changes` does this for every edit."""
-    return in_sequence(addressed(store, command) for command in commands)
+    return [addressed(store, command) for command in commands]
 
 
 def addressed(store: Store, command: str) -> str:
@@ -38,15 +36,30 @@ def addressed(store: Store, command: str) -> str:
     return _QUOTED_OR_PROGRAM.sub(lambda found: found[0] + (flags if found["program"] else ""), command)
 
 
-def in_sequence(commands: Iterable[str]) -> list[str]:
-    """Returns the commands so that, one to a line, each runs only if the one before it succeeded.
+def chained(commands: Sequence[str]) -> tuple[str, ...]:
+    """Returns the lines of a script in which each command runs only if the one before it succeeded.
 
-    Each still runs alone, since a new shell starts with the status 0.
+    Unlike `set -e`, `&&` cannot close the shell into which the script is pasted.
     """
-    bare = (command.removeprefix(_AFTER_SUCCESS) for command in commands)
-    return [_AFTER_SUCCESS + command if index else command for index, command in enumerate(bare)]
+    # Nothing may follow the last word of a here-document on its line.
+    leading = (f"{{ {each}\n}} &&" if each.endswith("\nEOF") else f"{each} &&" for each in commands[:-1])
+    return (*leading, *commands[-1:])
+
+
+def script(commands: Sequence[str]) -> str:
+    """Returns the commands as one, which stops at the first failure."""
+    return "\n".join(chained(commands))
+
+
+def indivisible(commands: tuple[str, ...]) -> tuple[str, ...]:
+    """Returns an edit's commands as one if they delete anything, so that no way of running them skips a safeguard."""
+    return (script(commands),) if _deletes(commands) else commands
 
 
 def advice(commands: Sequence[str]) -> str:
     """Returns what a reader of these commands should know about their safeguards, if anything."""
-    return HOW_TO_RESTORE if any(f"mktemp {BACKUP_PREFIX}" in command for command in commands) else ""
+    return HOW_TO_RESTORE if _deletes(commands) else ""
+
+
+def _deletes(commands: Sequence[str]) -> bool:
+    return any(f"mktemp {BACKUP_PREFIX}" in command for command in commands)

@@ -41,12 +41,17 @@ class Commands:
     """Shell commands for the user to run, taken from a cluster's `changes` or from `scripts.runnable`."""
 
     title: str
-    lines: tuple[str, ...]
+    commands: tuple[str, ...]
+
+    @property
+    def lines(self) -> tuple[str, ...]:
+        """The commands as the lines of a script that stops at its first failure."""
+        return scripts.chained(self.commands)
 
     @property
     def advice(self) -> str:
         """A sentence to show below the commands, or nothing."""
-        return scripts.advice(self.lines)
+        return scripts.advice(self.commands)
 
 
 Block = Text | Table | Picture | Commands

@@ -47,9 +47,8 @@ class Exporting(Panel):
         asking = f"pf.{call_text('check', pods=scope.pods)}".replace(
             "(", "(cluster" + ", " * (scope.pods is not None), 1
         )
-        blocks.append(
-            Commands("As Python, where `cluster` is the baseline", (*(each.python for each in edits), asking))
-        )
+        python = "\n".join([*(each.python for each in edits), asking])
+        blocks.append(Commands("As Python, where `cluster` is the baseline", (python,)))
         blocks.append(Text("In the next cell, the explorer's `.cluster` is this what-if."))
         self._code.value = words("", blocks)
 
