@@ -23,20 +23,25 @@ from podfit.solve.optimize.cuts import clause
 from podfit.solve.optimize.relaxation import groups_for
 from podfit.workloads.budgets import exceeded
 from tests.support import brute_force
-from tests.support.running_clusters import running_cluster
+from tests.support.running_clusters import grouped_cluster, running_cluster
 
 FIRST, COUNT = int(os.environ.get("PODFIT_FIRST_SEED", "0")), int(os.environ.get("PODFIT_SEEDS", "500"))
+GROUPED = range(FIRST, FIRST + COUNT // 10)
 
 
-def displaced(cluster, names):
+def evicted(cluster, names):
     snapshot = cluster._snapshot
     pods = movable(snapshot, map(snapshot.node_by_name.get, names))
     return [pod for pod in pods if pod.state == "running"]
 
 
+def displaced(cluster, names):
+    return brute_force.with_restarts(cluster._snapshot, evicted(cluster, names))
+
+
 def can_go(cluster, names, also=()):
     pods = displaced(cluster, names)
-    if not names or exceeded(cluster._snapshot, pods):
+    if not names or exceeded(cluster._snapshot, evicted(cluster, names)):
         return not names
     after = cluster.remove_nodes(names)._snapshot
     return brute_force.all_fit(after, [after.pods[name] for name in (*(pod.name for pod in pods), *also)])
@@ -46,7 +51,11 @@ def assert_moves_hold(answer, cluster, also):
     after = answer.cluster._snapshot
     assert not after.node_by_name.keys() & set(answer.removable_nodes)
     expected = {pod.name for pod in displaced(cluster, answer.removable_nodes)}
-    assert set(answer.moves["pod"]) == expected.union(also if answer.removable_nodes else ())
+    assert expected == {pod.name for pod in after.waiting if cluster._snapshot.pods[pod.name].node}
+    expected.update(also if answer.removable_nodes else ())
+    mates = {pod.name for pod in cluster._snapshot.pending if pod.groups}
+    assert expected <= set(answer.moves["pod"]) <= expected | mates
+    assert brute_force.keeps_groups(after, dict(answer.moves.select("pod", "node").iter_rows()))
     filters, state = after.derive(Filters), State(after)
     for name, node in answer.moves.sort("order").select("pod", "node").iter_rows():
         given = set(answer.devices.filter(pod=name).select("claim", "request", "pool", "device").iter_rows())
@@ -54,15 +63,15 @@ def assert_moves_hold(answer, cluster, also):
         state.take(next(s for s in steps if {(c, a.name, d.pool, d.name) for c, a, d in s.picks} == given))
 
 
-@pytest.mark.parametrize("part", range(4))
+@pytest.mark.parametrize("part", [*range(4), "groups"])
 def test_the_saving_is_the_greatest(part):
     savings = Counter()
-    for seed in range(FIRST + part, FIRST + COUNT, 4):
-        cluster, random = running_cluster(seed), Random(seed)
+    for seed in GROUPED if part == "groups" else range(FIRST + part, FIRST + COUNT, 4):
+        cluster, random = running_cluster(seed, grouped=part == "groups"), Random(seed)
         names = [node.name for node in cluster._snapshot.nodes]
         cost = {name: random.choice([1, 2, 2, 5]) for name in names} if random.random() < 0.3 else None
         limit = random.choice([None, None, None, None, 1, 2])
-        waiting = [pod.name for pod in cluster._snapshot.pending if not pod.nominated][:1]
+        waiting = [pod.name for pod in cluster._snapshot.pending if not (pod.nominated or pod.groups)][:1]
         also = waiting if waiting and pf.check(cluster, pods=waiting).verdict == "feasible" else []
         answer = pf.consolidate(cluster, cost=cost, max_nodes=limit, pods=also or None)
 
@@ -83,11 +92,12 @@ def test_the_saving_is_the_greatest(part):
     assert len(savings) >= 3
 
 
-def test_neither_the_cut_nor_the_formula_rules_out_a_set_that_can_go():
+@pytest.mark.parametrize("make", [running_cluster, grouped_cluster])
+def test_neither_the_cut_nor_the_formula_rules_out_a_set_that_can_go(make):
     """The search often finds the best before it needs them, which would hide a bound that is too low."""
     ruled_out = 0
     for seed in range(FIRST, FIRST + COUNT // 10):
-        cluster = running_cluster(seed)
+        cluster = make(seed)
         snapshot = cluster._snapshot
         goal, _ = _goal(snapshot, pins(snapshot, None), None, None)
         capacity = Capacity(_stand_ins(snapshot, goal, []))

@@ -105,7 +105,7 @@ def test_an_eviction_with_a_place_is_said_and_fails_nothing():
 def test_a_group_goes_with_its_evicted_member(shared):
     answer = pf.check(pf.load(shared / "faults" / "training-job.yaml").taint("n2", "xid=79:NoExecute"))
     assert re.match(
-        r"The edit evicts 1 running pod \(.*\) and with it 3 other group members, ", answer.summary
+        r"The edit evicts 1 running pod \(.*\) and so restarts ml/sft: 4 pods, 32 GPUs, ", answer.summary
     )
 
 

@@ -20,7 +20,7 @@ from podfit.solve.displacement.stand_ins import StandIns
 from podfit.workloads.resolve import resolve
 from tests.support import brute_force
 from tests.support.build import ZONE
-from tests.support.running_clusters import LOST, running_cluster
+from tests.support.running_clusters import LOST, grouped_cluster, running_cluster
 
 FIRST, COUNT = int(os.environ.get("PODFIT_FIRST_SEED", "0")), int(os.environ.get("PODFIT_SEEDS", "500"))
 TAINT = Taint("node", "", LOST, "", "NoExecute")
@@ -51,7 +51,8 @@ def is_evicted(snapshot, pod, by, lost):
 def breaks(cluster, by, lost):
     snapshot = cluster._snapshot
     evicted = [pod for pods in snapshot.residents for pod in pods if is_evicted(snapshot, pod, by, lost)]
-    needy = [pod.name for pod in evicted if pod.owners and pod.state == "running" and not pod.is_daemon]
+    leaving = brute_force.with_restarts(snapshot, evicted)
+    needy = [pod.name for pod in leaving if pod.owners and pod.state == "running" and not pod.is_daemon]
     if not needy:
         return False
     if by == "device":
@@ -68,11 +69,13 @@ def sort_for(seed, snapshot):
     return by if 0 < len(things(snapshot, by)) <= 8 else "node"
 
 
-@pytest.mark.parametrize("part", range(4))
+@pytest.mark.parametrize("part", [*range(4), "groups"])
 def test_the_loss_is_the_smallest(part):
     sizes = Counter()
-    for seed in range(FIRST + part, FIRST + COUNT, 4):
-        cluster = running_cluster(seed)
+    for seed in (
+        range(FIRST, FIRST + COUNT // 10) if part == "groups" else range(FIRST + part, FIRST + COUNT, 4)
+    ):
+        cluster = running_cluster(seed, grouped=part == "groups")
         by = sort_for(seed, cluster._snapshot)
         answer = pf.taints_to_break(cluster, by=by, up_to=MOST[by])
         sets = (
@@ -89,11 +92,12 @@ def test_the_loss_is_the_smallest(part):
     assert sizes.keys() >= {0, 1, 2}
 
 
-def test_no_shortcut_hides_a_loss_that_breaks():
+@pytest.mark.parametrize(("make", "seeds"), [(running_cluster, COUNT // 12), (grouped_cluster, COUNT // 25)])
+def test_no_shortcut_hides_a_loss_that_breaks(make, seeds):
     """Beyond the smallest too: the quick check never passes one, and the sets that are tried include one."""
     passed = skipped = 0
-    for seed in range(FIRST, FIRST + COUNT // 12):
-        cluster = running_cluster(seed, nodes=(4, 5))
+    for seed in range(FIRST, FIRST + seeds):
+        cluster = make(seed, nodes=(4, 5))
         snapshot = cluster._snapshot
         losses = Losses(snapshot, sort_for(seed, snapshot), None, DEFAULT_TAINT)
         emptied = resolve(evict(snapshot, losses.evicted), snapshot)
@@ -108,7 +112,7 @@ def test_no_shortcut_hides_a_loss_that_breaks():
             assert not broken or safe_margin(search._capacity, losses.targets, stand_ins.of) < size, seed
             assert {s in broken for s in tried} == {s in broken for s in every}, seed
             passed, skipped = passed + len(survived), skipped + len(every) - len(tried)
-    assert min(passed, skipped) > COUNT // 12
+    assert min(passed, skipped) > (seeds if make is running_cluster else 0)
 
 
 def test_running_out_of_time_at_any_point_claims_nothing_false(monkeypatch):

@@ -57,6 +57,16 @@ def keeps_groups(snapshot, placed):
     return all(has_started(g) and is_in_one_domain(g) for g in groups if placed.keys() & set(g.pods))
 
 
+def with_restarts(snapshot, evicted):
+    """The evicted pods, and all that run in a group that restarts and has one of them."""
+    names = {pod.name for pod in evicted if pod.state == "running"}
+    groups = (each for group in snapshot.groups.values() for each in group.walk())
+    mates = (
+        snapshot.pods[name] for g in groups if g.spec.restarts and names & set(g.pods) for name in g.pods
+    )
+    return list(dict.fromkeys([*evicted, *(pod for pod in mates if pod.state == "running")]))
+
+
 def placeable_sets(snapshot, pods, lifted=frozenset(), nodes=None):
     """Every set of these pods that can be placed together."""
     return {frozenset(step.pod for step in steps) for steps in placements(snapshot, pods, lifted, nodes)}

@@ -37,7 +37,7 @@ def groups_in(cluster):
     return {each.spec.title: each for group in snapshot_of(cluster).groups.values() for each in group.walk()}
 
 
-def with_random_groups(objects, seed):
+def with_random_groups(objects, seed, restarting=0.5):
     """The manifests with some of their pods, running or pending, in groups: whole, elastic, confined and nested."""
     random = Random(seed)
     pods = [
@@ -50,11 +50,17 @@ def with_random_groups(objects, seed):
             name = random.choice("ab")
             pod["spec"]["schedulingGroup"] = {"podGroupName": name}
             members[name].append(pod)
-    groups = [composite("both", random.choice([1, 2, 2]), random.choice(keys))] if is_nested else []
+    groups = (
+        [composite("both", random.choice([1, 2, 2]), random.choice(keys), restarts=seed % 5 == 0)]
+        if is_nested
+        else []
+    )
     for name, own in members.items():
         minimum = random.choice([len(own), len(own), len(own), random.randint(1, len(own) + 1)])
         parent = "both" if is_nested else None
         groups.append(
-            pod_group(name, minimum, random.choice(keys), restarts=random.random() < 0.5, parent=parent)
+            pod_group(
+                name, minimum, random.choice(keys), restarts=random.random() < restarting, parent=parent
+            )
         )
     return [*objects, *groups]

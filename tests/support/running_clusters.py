@@ -14,6 +14,7 @@ from podfit.rules.filters import Filters
 from podfit.rules.state import State
 from tests.support import build, workloads
 from tests.support.build import HOST, ZONE
+from tests.support.groups import with_random_groups
 from tests.support.random_clusters import ALL, DEVICES, TOPOLOGY, random_cluster
 
 _MIXES = (
@@ -29,7 +30,7 @@ _MIXES = (
 LOST = "podfit/lost"
 
 
-def running_cluster(seed, nodes=(3, 4)):
+def running_cluster(seed, nodes=(3, 4), *, grouped=False):
     """Even seeds have pools of equal nodes with device alternatives and spread. Odd ones mix every rule."""
     random = Random(seed)
     if seed % 2:
@@ -40,16 +41,29 @@ def running_cluster(seed, nodes=(3, 4)):
     objects = [_controlled(random, each) if each["kind"] == "Pod" else each for each in objects]
     if random.random() < 0.2:
         objects.append(workloads.budget("web", maxUnavailable=random.choice([0, 1, 1, 2])))
+    if grouped:
+        return running(
+            pf.from_objects(with_random_groups(objects, seed, restarting=0.7)), random, waiting=0.15
+        )
     return running(pf.from_objects(objects), random)
 
 
-def running(cluster, random):
-    """Binds the pending pods that fit, round the nodes. Nominees keep waiting."""
+def grouped_cluster(seed, nodes=(3, 4)):
+    """The same with groups, restarting or not, some of whose members still wait."""
+    return running_cluster(seed, nodes, grouped=True)
+
+
+def running(cluster, random, waiting=0):
+    """Binds the pending pods that fit, round the nodes. Nominees keep waiting, and so does a share of the others."""
     snapshot = cluster._snapshot
     filters, state, changed = snapshot.derive(Filters), State(snapshot), []
     nodes = cycle(random.sample(snapshot.nodes, len(snapshot.nodes)))
     for pod in snapshot.pending:
-        if pod.nominated or filters.devices.catalog.backed_requests(pod):
+        if (
+            pod.nominated
+            or filters.devices.catalog.backed_requests(pod)
+            or (waiting and random.random() < waiting)
+        ):
             continue
         if step := next(filter(None, (filters.admit(pod, next(nodes), state) for _ in snapshot.nodes)), None):
             state.take(step)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from podfit.asking.evicted import doomed, doomed_by_edits, fates_of
 from podfit.asking.taint_subjects import every_taint
 from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
-from podfit.edits.restarts import displaced
+from podfit.edits.restarts import restarts, restarts_in_words, which_restarts
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint
 from podfit.model.words import counted, listed, verb
@@ -40,7 +40,7 @@ def evictions(cluster: Cluster) -> Iterator[Remark]:
     snapshot = snapshot_of(cluster)
     if not (causes := snapshot.derive(doomed)):
         return
-    new, fates, leaving = doomed_by_edits(cluster), fates_of(snapshot), list(displaced(snapshot, causes))
+    new, fates, leaving = doomed_by_edits(cluster), fates_of(snapshot), list(causes)
     harms = [
         (
             fates.unplaced,
@@ -59,9 +59,9 @@ def evictions(cluster: Cluster) -> Iterator[Remark]:
     who = _edits(cluster, "evict") if len(new) == len(causes) else "NoExecute taints evict"
     when = ", once a toleration runs out," * all(cause.due > 0 for cause in causes.values())
     alert: Alert | None = None if not harms else "disruptive" if new else "unstable"
-    whom = workloads_in_words(list(causes), "running pod")
-    if mates := len(leaving) - len(causes):
-        whom += f" and with {verb(len(causes), 'it', 'them')} {counted(mates, 'other group member')}"
+    whom = workloads_in_words([pod for pod, cause in causes.items() if not cause.restarted_by], "running pod")
+    if words := restarts_in_words(restarts(snapshot, causes)):
+        whom += f" and so {words if who.endswith('s') else words.replace('restarts', 'restart', 1)}"
     yield Remark(f"{who}{when} {whom}, {outcome}", alert, leads=bool(new or harms))
 
 
@@ -90,7 +90,10 @@ def edits(cluster: Cluster, stopped: list[Pod]) -> Iterator[Remark]:
             )
         )
     if others := len(stopped) - len(lost):
-        yield Remark(f"{_edits(cluster, 'stop')} {counted(others, 'other ' * bool(lost) + 'running pod')}")
+        words = f"{_edits(cluster, 'stop')} {counted(others, 'other ' * bool(lost) + 'running pod')}"
+        yield Remark(
+            words + which_restarts(baseline_of(cluster), (p for p in stopped if p.name in snapshot.pods))
+        )
     if calls and (refused := _newly_refused(baseline_of(cluster), snapshot)):
         words = f"the API server would refuse {workloads_in_words(refused)}: {refused[0].held_by}"
         yield Remark(words, "blocked", True)

@@ -5,12 +5,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from podfit.asking.backlog import backlog_of
-from podfit.asking.eviction_times import Cause, Timetable, will_be_evicted
+from podfit.asking.eviction_times import Cause, Timetable, causes_with_restarts, will_be_evicted
 from podfit.asking.successors import place_successors
 from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
 from podfit.devices.inventory import inventory
 from podfit.edits.displace import evict
-from podfit.edits.restarts import displaced
 from podfit.model.clock import OutOfTimeError, seconds_left
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.solve.core.effort import Share, time_share
@@ -28,14 +27,16 @@ class Fates(NamedTuple):
 
 
 def doomed(snapshot: Snapshot) -> Mapping[Pod, Cause]:
-    """Maps each pod that a taint evicts to the soonest cause. Get it with `snapshot.derive(doomed)`."""
+    """Maps each pod that a taint evicts or restarts to the soonest cause. Get it with `snapshot.derive(doomed)`."""
     nodes = {node.name for node in snapshot.nodes if any(t.effect == "NoExecute" for t in node.taints)}
     on_devices = any(t.effect == "NoExecute" for device in inventory(snapshot).devices for t in device.taints)
     if not (nodes or on_devices):
         return {}
-    timetable = Timetable(snapshot, None)
     exposed = (p for p in snapshot.pods.values() if p.node in nodes or (on_devices and p.claims))
-    return {pod: found[0] for pod in exposed if pod.state == "running" and (found := timetable.causes(pod))}
+    return {
+        pod: found[0]
+        for pod, found in causes_with_restarts(snapshot, Timetable(snapshot, None), exposed).items()
+    }
 
 
 def doomed_by_edits(cluster: Cluster) -> list[Pod]:
@@ -51,11 +52,7 @@ def fates_of(snapshot: Snapshot) -> Fates:
     if known:
         return known[0]
     after = snapshot.derive(_after)
-    successors, plan, is_proved = (
-        namesakes(after, displaced(snapshot, snapshot.derive(doomed))),
-        Plan(),
-        False,
-    )
+    successors, plan, is_proved = (namesakes(after, snapshot.derive(doomed)), Plan(), False)
     with suppress(OutOfTimeError), time_share(Share.ASIDE):
         found = place_successors(after, successors, backlog_of(snapshot, snapshot.pending))
         plan, is_proved = found.plan, found.optimal

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from podfit.devices.inventory import inventory, rule_selects
+from podfit.edits.restarts import restarts
 from podfit.model import api
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.moments import moment
@@ -25,6 +26,8 @@ class Cause(NamedTuple):
     claim: str | None = None
     doubt: Caveat | None = None
     """Why a real cluster may differ, as a sentence with a gap for the pods."""
+    restarted_by: str | None = None
+    """The member of the pod's group that the taint evicts, where the pod goes only because the group restarts."""
 
 
 _NO_EFFECT = Caveat(
@@ -150,6 +153,20 @@ class Timetable:
             and not (selector.selectors or selector.device_class_name)
             and rule_selects(selector, held.driver, held.pool, held.device)
         ]
+
+
+def causes_with_restarts(
+    snapshot: Snapshot, timetable: Timetable, pods: Iterable[Pod]
+) -> dict[Pod, list[Cause]]:
+    """Maps each evicted pod to its causes, the soonest first. A group that restarts goes with its first member."""
+    found = {pod: causes for pod in pods if pod.state == "running" and (causes := timetable.causes(pod))}
+    for restart in restarts(snapshot, found):
+        first = min(filter(found.__contains__, restart.pods), key=lambda pod: found[pod][0].due)
+        cause = found[first][0]._replace(restarted_by=first.name)
+        for pod in restart.pods:
+            if pod not in found or found[pod][0].due > max(cause.due, 0):
+                found[pod] = [cause, *found.get(pod, ())]
+    return found
 
 
 def among_running(snapshot: Snapshot, running: Sequence[Pod], pods: PodChoice | None) -> Sequence[Pod]:

@@ -5,8 +5,10 @@ from typing import Literal, NamedTuple, get_args
 
 from podfit.devices.inventory import inventory
 from podfit.edits.displace import movable
+from podfit.edits.restarts import restarts
 from podfit.edits.succession import refusal
 from podfit.model import api
+from podfit.model.groups import GroupSpec
 from podfit.model.selectors import selects_node
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.workloads.autoscalers import do_not_disrupt
@@ -39,7 +41,26 @@ class Stay(NamedTuple):
 
 
 def pod_stays(snapshot: Snapshot, pod: Pod) -> Iterator[Stay]:
-    """Yields each reason not to evict a running pod. A budget that only slows evictions is none."""
+    """Yields each reason not to evict a running pod. A budget that only slows evictions is none.
+
+    What keeps one member of a group that restarts keeps all, but for a budget: a restart does not ask it.
+    """
+    yield from _own_stays(snapshot, pod)
+    for restart in restarts(snapshot, [pod]):
+        for mate, (cause, reason) in snapshot.derive(_group_stays)[restart.group].values():
+            if mate is not pod and cause != "disruption budget":
+                yield Stay(cause, f"Evicting `{pod.name}` restarts {restart.group.title}. {reason}")
+
+
+def _group_stays(snapshot: Snapshot) -> dict[GroupSpec, dict[Cause, tuple[Pod, Stay]]]:
+    """Maps each group that restarts to one member for each cause that keeps it."""
+    return {
+        group: {stay.cause: (pod, stay) for pod in pods for stay in _own_stays(snapshot, pod)}
+        for group, pods, _ in restarts(snapshot, snapshot.pods.values())
+    }
+
+
+def _own_stays(snapshot: Snapshot, pod: Pod) -> Iterator[Stay]:
     if mark := do_not_disrupt(pod.source, snapshot):
         yield Stay("do-not-disrupt", f"`{pod.name}` has the annotation `{mark}`.")
     if not pod.owners:

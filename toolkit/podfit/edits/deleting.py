@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from podfit.edits import backups, kubectl
 from podfit.edits.arguments import texts
 from podfit.edits.changes import Call, Change, Edit
-from podfit.edits.displace import evict
+from podfit.edits.displace import evict, movable
 from podfit.edits.draining import disruptions, removed
+from podfit.edits.restarts import displaced, restart_caveats, which_restarts
 from podfit.model import api
 from podfit.model.errors import InputError, suggestion
 from podfit.model.naming import full_name
@@ -39,10 +40,13 @@ def delete(snapshot: Snapshot, given: Iterable[str | Iterable[str]]) -> Edit:
         raise InputError(f"Kubernetes would refuse to delete {listed(permanent)}.")
     nodes = [snapshot.node_by_name[obj.key] for obj in targets.values() if isinstance(obj, api.Node)]
     caveats = disruptions(snapshot, nodes) if nodes else ()
+    caveats += tuple(restart_caveats(snapshot, pods, f"Deleting {some(pods)}"))
+    evicted = [*pods, *movable(snapshot, nodes)]
+    lost = [pod for pod in displaced(snapshot, pods)[len(pods) :] if not pod.owners]
     change = Change(
-        sentence=f"Delete {listed(targets)}.",
+        sentence=f"Delete {listed(targets)}{which_restarts(snapshot, evicted)}.",
         call=Call("delete", tuple(names)),
-        commands=(_command(targets),),
+        commands=(_command(targets, lost),),
         notes=tuple(_notes(targets, pods)),
         caveats=caveats,
     )
@@ -53,8 +57,8 @@ def _is_claim(obj: api.Object | None) -> bool:
     return isinstance(obj, api.ResourceClaim | api.PersistentVolumeClaim)
 
 
-def _command(targets: Mapping[str, api.Object | None]) -> str:
-    """Returns a command that saves every object, and only then deletes them."""
+def _command(targets: Mapping[str, api.Object | None], lost: Iterable[Pod]) -> str:
+    """Returns a command that saves every object and the pods that are `lost` with them, and only then deletes."""
 
     def about(verb: str, name: str, *flags: str) -> str:
         if obj := targets[name]:
@@ -66,6 +70,7 @@ def _command(targets: Mapping[str, api.Object | None]) -> str:
         backups.save(obj) if obj else f'{about("get", name, "-o", "json")} > "{backups.new_file(name)}"'
         for name, obj in targets.items()
     ]
+    copies += [backups.save(pod.source) for pod in lost]
     # Deleting a claim waits until its pods have gone. One object may take another with it.
     order = sorted(targets, key=lambda name: _is_claim(targets[name]))
     flags = ["--ignore-not-found"] if len(targets) > 1 else []

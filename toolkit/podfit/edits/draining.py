@@ -1,11 +1,12 @@
 """Draining and removing nodes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from podfit.edits import backups, kubectl
 from podfit.edits.arguments import ChosenNodes, nodes_in_words
 from podfit.edits.changes import Call, Change, Edit
 from podfit.edits.displace import evict, movable
+from podfit.edits.restarts import displaced, restart_caveats, which_restarts
 from podfit.edits.succession import is_unreachable, successor_doubts
 from podfit.edits.tainting import cordoned
 from podfit.model import api
@@ -56,15 +57,20 @@ def remove_nodes(snapshot: Snapshot, nodes: NodeChoice) -> Edit:
 def _change(
     snapshot: Snapshot, chosen: ChosenNodes, action: str, method: str, then: tuple[str, ...]
 ) -> Change:
-    moving = sum(bool(pod.owners) for pod in _evicted(snapshot, chosen.nodes))
     where = nodes_in_words(chosen.names)
     return Change(
-        sentence=f"{action} {where}: {counted(moving, 'pod')} {verb(moving, 'becomes', 'become')} pending.",
+        sentence=f"{action} {where}: {pending_in_words(snapshot, _evicted(snapshot, chosen.nodes))}.",
         call=Call(method, (chosen.argument,)),
         commands=(_drain_command(snapshot, chosen), *then),
         notes=("Shut the machines down too, or their kubelets may register them again.",) if then else (),
         caveats=disruptions(snapshot, chosen.nodes),
     )
+
+
+def pending_in_words(snapshot: Snapshot, evicted: Sequence[Pod]) -> str:
+    """Says how many of the evicted pods become pending, and what that restarts."""
+    moving = sum(bool(pod.owners) and pod.state == "running" and not pod.is_daemon for pod in evicted)
+    return f"{counted(moving, 'pod')} {verb(moving, 'becomes', 'become')} pending{which_restarts(snapshot, evicted)}"
 
 
 def _drain_command(snapshot: Snapshot, chosen: ChosenNodes) -> str:
@@ -75,7 +81,8 @@ def _drain_command(snapshot: Snapshot, chosen: ChosenNodes) -> str:
     flags = ["--ignore-daemonsets"]
     flags += ["--force"] if ownerless else []
     flags += ["--delete-emptydir-data"] if any(map(has_empty_dir, pods)) else []
-    copies = [backups.save(pod.source) for pod in ownerless if pod.state == "running"]
+    lost = (pod for pod in displaced(snapshot, pods) if pod.source.metadata.controller is None)
+    copies = [backups.save(pod.source) for pod in lost if pod.state == "running"]
     return " &&\n".join([*copies, kubectl.command("drain", *chosen.names, flags=flags)])
 
 
@@ -83,27 +90,36 @@ def has_empty_dir(pod: Pod) -> bool:
     return any(volume.empty_dir is not None for volume in pod.source.spec.volumes)
 
 
-def disruptions(snapshot: Snapshot, nodes: Sequence[Node], *, by_taint: bool = False) -> tuple[Caveat, ...]:
+def disruptions(
+    snapshot: Snapshot, nodes: Sequence[Node], *, by_taint: bool = False, staying: Container[Pod] = ()
+) -> tuple[Caveat, ...]:
     """Returns a caveat for each harm that emptying these nodes does. A taint does not use the Eviction API."""
     where = nodes_in_words([node.name for node in nodes])
-    pods = _evicted(snapshot, nodes)
-    harms = [*_harms(snapshot, nodes, pods), *(_ignored if by_taint else _delays)(snapshot, pods)]
+    pods = [pod for pod in _evicted(snapshot, nodes) if pod not in staying]
+    leaving = displaced(snapshot, (pod for pod in movable(snapshot, nodes) if pod not in staying))
+    harms = [*_harms(snapshot, nodes, leaving), *(_ignored if by_taint else _delays)(snapshot, pods)]
     caveats = (Caveat(harm.code, f"Emptying {where} {harm}.", Weight.DISRUPTION) for harm in harms)
-    return (*caveats, *(() if by_taint else budget_doubts(snapshot, pods)), *successor_doubts(snapshot, pods))
+    return (
+        *restart_caveats(snapshot, pods, f"Emptying {where}"),
+        *caveats,
+        *(() if by_taint else budget_doubts(snapshot, pods)),
+        *successor_doubts(snapshot, leaving),
+    )
 
 
 def _evicted(snapshot: Snapshot, nodes: Sequence[Node]) -> list[Pod]:
     return [pod for pod in movable(snapshot, nodes) if pod.state == "running"]
 
 
-def _harms(snapshot: Snapshot, nodes: Sequence[Node], pods: Sequence[Pod]) -> Iterator[Caveat]:
+def _harms(snapshot: Snapshot, nodes: Sequence[Node], leaving: Sequence[Pod]) -> Iterator[Caveat]:
     """Yields each harm, in words that follow "Emptying the nodes"."""
+    pods = [pod for pod in leaving if pod.state == "running"]
     if ownerless := [pod for pod in pods if not pod.owners]:
         yield Caveat(
             "ownerless-pods",
             f"deletes {some(ownerless, 'ownerless pod')} that no controller will recreate",
         )
-    if with_data := [pod for pod in movable(snapshot, nodes) if has_empty_dir(pod)]:
+    if with_data := [pod for pod in leaving if has_empty_dir(pod)]:
         yield Caveat("emptydir-data", f"deletes the emptyDir data of {some(with_data)}")
     objects = (*(node.source for node in nodes), *(pod.source for pod in pods))
     if marked := [(obj.key, mark) for obj in objects if (mark := do_not_disrupt(obj, snapshot))]:

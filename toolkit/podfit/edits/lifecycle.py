@@ -6,8 +6,8 @@ from typing import Literal
 from podfit.edits import kubectl
 from podfit.edits.arguments import ChosenNodes, nodes_in_words
 from podfit.edits.changes import Call, Change, Edit
-from podfit.edits.displace import evict
-from podfit.edits.draining import disruptions, drain
+from podfit.edits.displace import evict, movable
+from podfit.edits.draining import disruptions, drain, pending_in_words
 from podfit.edits.tainting import STAYS_RUNNING, lift, lift_commands, with_taints
 from podfit.model import api
 from podfit.model.caveats import Caveat
@@ -15,7 +15,6 @@ from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.store import Store
 from podfit.model.taints import NODE_EFFECTS, Taint, taint_from, tolerates
-from podfit.model.words import counted, verb
 from podfit.workloads.lookup import NodeChoice
 
 Stage = Literal["candidate", "disrupting", "terminating"]
@@ -53,10 +52,11 @@ def disrupt(snapshot: Snapshot, nodes: NodeChoice, stage: Stage | None, effect: 
     caveats: tuple[Caveat, ...] = ()
     if stage == "terminating":
         leaving = list(_leaving(snapshot, chosen.nodes, taint))
-        moving = sum(bool(pod.owners) and pod.state == "running" and not pod.is_daemon for pod in leaving)
         store = evict(snapshot, leaving, delete=(pod for pod in leaving if pod.is_daemon))
-        sentence += f": {counted(moving, 'pod')} {verb(moving, 'becomes', 'become')} pending"
-        caveats = disruptions(snapshot, chosen.nodes, by_taint=applied == "NoExecute") if leaving else ()
+        sentence += f": {pending_in_words(snapshot, leaving)}"
+        by_taint = applied == "NoExecute"
+        staying = set(movable(snapshot, chosen.nodes)).difference(leaving) if by_taint else ()
+        caveats = disruptions(snapshot, chosen.nodes, by_taint=by_taint, staying=staying) if leaving else ()
         notes = ["NoExecute evicts the pods by itself, and does not wait for disruption budgets."]
         if applied != "NoExecute":
             commands += (_drain_without_cordon(snapshot, chosen),)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from podfit.devices.gpus import gpus_held
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.groups import GroupSpec
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, listed
@@ -45,6 +46,19 @@ def restarts_in_words(found: Sequence[Restart]) -> str:
     )
     pods = counted(sum(len(each.pods) for each in found), "pod")
     return f"restarts {titles}: {pods}" + f", {counted(gpus, 'GPU')}" * bool(gpus)
+
+
+def which_restarts(snapshot: Snapshot, evicted: Iterable[Pod]) -> str:
+    """Returns the same as a clause that follows a mention of the eviction, or nothing."""
+    words = restarts_in_words(restarts(snapshot, evicted))
+    return words and f", which {words}"
+
+
+def restart_caveats(snapshot: Snapshot, evicted: Iterable[Pod], doing: str) -> list[Caveat]:
+    """`doing` is the subject of the sentence, such as "Emptying n1"."""
+    words = restarts_in_words(restarts(snapshot, evicted))
+    text = f"{doing} {words}. All of them leave their nodes, and a group whose controller has no retry left fails."
+    return [Caveat("group-restarts", text, Weight.DISRUPTION)] if words else []
 
 
 def _restarts(snapshot: Snapshot) -> Mapping[GroupSpec, Restart]:

@@ -11,6 +11,7 @@ import polars as pl
 from podfit.asking.arguments import call_text
 from podfit.asking.aside import aside_blocks
 from podfit.asking.backlog import Backlog, backlog_of
+from podfit.asking.groups import with_whole_groups
 from podfit.asking.headline import headlined
 from podfit.asking.staying import Stay, pins
 from podfit.cluster.cluster import Cluster, snapshot_of
@@ -113,7 +114,7 @@ def consolidate(
         stays = pins(snapshot, None if candidates is None else select_nodes(snapshot, candidates))
         limit = None if max_nodes is None else whole_number(max_nodes, "max_nodes", _MOST_NODES)
         goal, saving = _goal(snapshot, stays, cost, limit)
-        named = () if pods is None else select_pods(snapshot, pods)
+        named = () if pods is None else with_whole_groups(snapshot, select_pods(snapshot, pods))[0]
         with time_share(Share.MAIN):
             backlog = backlog_of(snapshot, list(dict.fromkeys([*named, *snapshot.pending])))
             space = KeepingSpace(_stand_ins(snapshot, goal, _awaited(snapshot, named)), goal)
@@ -148,7 +149,7 @@ def consolidate(
         cluster=after,
         commands=list(after.changes[-1].commands) if names else [],
         _cluster=cluster,
-        _sentence=wording.sentence(goal, search, saving, len(moved), len(crowded_out)),
+        _sentence=wording.sentence(snapshot, goal, search, saving, moved, len(crowded_out)),
         _words=(
             *wording.outline(names, stays),
             *wording.beside_baseline(goal, baseline, gain, saving),

@@ -12,6 +12,7 @@ from podfit.asking.arguments import caveats_for
 from podfit.asking.hazards import short_stays
 from podfit.asking.staying import Cause, Stay
 from podfit.edits.displace import movable
+from podfit.edits.restarts import restart_caveats, restarts, restarts_in_words
 from podfit.edits.succession import successor_doubts
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.clock import OutOfTimeError
@@ -27,7 +28,7 @@ from podfit.solve.displacement.oracle import Displacement
 from podfit.solve.displacement.stand_ins import StandIns
 from podfit.views.blocks import Block, Text
 from podfit.views.explain.obstacles import needs_sentence, obstacles_of, why_not
-from podfit.views.explain.proof import proof_ending, undecided
+from podfit.views.explain.proof import proof_ending, proof_sentence, undecided
 from podfit.views.explain.stranded import workloads_in_words
 from podfit.workloads.autoscalers import objection_caveats
 from podfit.workloads.budgets import budget_doubts
@@ -63,6 +64,7 @@ def caveats(
 ) -> Iterator[Caveat]:
     snapshot = stand_ins.before
     yield from (*caveats_for(snapshot, []), *stand_ins.caveats())
+    yield from restart_caveats(snapshot, moved, "Removing the nodes")
     yield from budget_doubts(snapshot, moved)
     yield from successor_doubts(snapshot, moved)
     yield from objection_caveats(
@@ -98,15 +100,19 @@ def caveats(
         )
 
 
-def sentence(goal: Goal, search: Search, saving: Saving, moved: int, crowded_out: int) -> str:
+def sentence(
+    snapshot: Snapshot, goal: Goal, search: Search, saving: Saving, moved: Sequence[Pod], crowded_out: int
+) -> str:
     count = int(goal.removed(search.best).sum())
     bound = f"No consolidation saves more than {saving.words(goal.total - search.bound)}."
     if not count:
         return "No node can be removed." if search.is_proved else undecided("a node to remove", bound=bound)
     words = f"{count:,} of {counted(len(goal.free), 'node')} can be removed"
-    words += f" by moving {counted(moved, 'pod')}" if moved else " without moving a pod"
+    words += f" by moving {counted(len(moved), 'pod')}" if moved else " without moving a pod"
     words += "" if saving.cost is None else f", saving {saving.words(goal.total - search.cost)}"
     words += f", taking the place of {counted(crowded_out, 'pending pod')}" * bool(crowded_out)
+    if restarted := restarts_in_words(restarts(snapshot, moved)):
+        return f"{words}; that {restarted}. {proof_sentence('the most', is_proved=search.is_proved, bound=bound)}"
     return words + proof_ending("the most", is_proved=search.is_proved, bound=bound)
 
 
@@ -151,6 +157,9 @@ def reasons_to_stay(snapshot: Snapshot, goal: Goal, search: Search) -> dict[str,
                 if found.verdict == "feasible":
                     return reasons_to_stay(snapshot, goal, search)
                 stays[node.name] = _stranding(found, bool(removed.any()), search.is_proved)
+        if restarted := restarts_in_words(restarts(snapshot, movable(snapshot, [node]))):
+            cause, reason = stays[node.name]
+            stays[node.name] = Stay(cause, f"Removing it {restarted}. {reason}")
     return stays
 
 

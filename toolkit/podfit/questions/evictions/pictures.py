@@ -27,7 +27,9 @@ def eviction_blocks(pods: pl.DataFrame) -> list[Block]:
             row["node"],
             (f"in {duration(row['seconds'])}" if row["seconds"] else "at once")
             + " (preview)" * row["preview"],
-            _cause(row["taint"], row["origin"], row["target"], row["device"]),
+            f"its group's restart, with {row['restarted_by']}"
+            if row["restarted_by"]
+            else _cause(row["taint"], row["origin"], row["target"], row["device"]),
             row["outcome"] + (f" on {row['new_node']}" if row["new_node"] else ""),
         )
         for row in pods.iter_rows(named=True)
@@ -51,7 +53,10 @@ def _timeline(pods: pl.DataFrame) -> AnyChart:
         names, due = (row["pod"], row["pod"], row["node"]), row["seconds"] / size
         if due:
             events.append((*names, 0.0, due, "", "still running"))
-        label = f"{row['taint'].removesuffix(':NoExecute').rpartition('/')[2]}, then {row['outcome']}"
+        cause = (
+            "restart" if row["restarted_by"] else row["taint"].removesuffix(":NoExecute").rpartition("/")[2]
+        )
+        label = f"{cause}, then {row['outcome']}"
         events.append((*names, due, None, label, "preview" if row["preview"] else "evicted"))
     frame = frame_of(events, lane=str, pod=str, node=str, start=float, end=float, label=str, kind=str)
     return timeline_chart(frame, unit=f"{unit} from now")

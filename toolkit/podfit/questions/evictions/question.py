@@ -17,6 +17,7 @@ from podfit.asking.eviction_times import (
     Cause,
     Timetable,
     among_running,
+    causes_with_restarts,
     will_be_evicted,
 )
 from podfit.asking.headline import headlined
@@ -26,6 +27,7 @@ from podfit.devices.inventory import inventory
 from podfit.edits import kubectl
 from podfit.edits.changes import Call, Change
 from podfit.edits.displace import evict
+from podfit.edits.restarts import which_restarts
 from podfit.edits.succession import successor_doubts
 from podfit.edits.tainting import lift_commands
 from podfit.model import api
@@ -59,7 +61,10 @@ _NOBODY = "No running pod is evicted."
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Evictions(Answer):
     pods: pl.DataFrame
-    """One row for each evicted pod, the soonest first: when, by which taint, and what becomes of it."""
+    """One row for each evicted pod, the soonest first: when, by which taint, and what becomes of it.
+
+    A pod that goes because its group restarts has the time and the taint of the member in `restarted_by`.
+    """
     now: datetime | None
     """The moment from which times count. It is None if it was not given and the input has no timestamp."""
     unplaced: list[str]
@@ -115,7 +120,7 @@ def evictions(
         )
         causes = _causes(snapshot, real) if armed is cluster else _causes(snapshot, real, previewed)
         chosen = among_running(snapshot, list(causes), pods)
-        after = _after(armed, list(causes))
+        after = _after(armed, _evicted(causes))
         successors = namesakes(snapshot_of(after), causes)
         placed = Displacement("feasible", snapshot_of(after), [], Plan(), optimal=True)
         if successors:
@@ -130,7 +135,7 @@ def evictions(
     warnings = tuple(_warnings(snapshot))
     doubts = list(_doubts(snapshot, causes, real.by_request | previewed.by_request))
     doubts += _old_timers([pod for pod in causes if pod in real.by_old_timer])
-    sentence = _sentence(frame, present, is_previewing=armed is not cluster)
+    sentence = _sentence(snapshot, frame, present, is_previewing=armed is not cluster)
     if at_risk := among_running(snapshot, exposed(snapshot), pods):
         pressure = pressure_on(snapshot, at_risk)
         sentence = f"{pressure.sentence} {sentence.replace(_NOBODY, 'No taint evicts a pod.')}"
@@ -196,24 +201,28 @@ def _with_previews(cluster: Cluster) -> Cluster:
 
 def _causes(snapshot: Snapshot, *timetables: Timetable) -> dict[Pod, list[Cause]]:
     """Maps each pod to its causes in the first timetable that evicts it. The soonest pod comes first."""
-    found = {}
-    for pod in snapshot.pods.values():
-        causes = (each.causes(pod) for each in timetables) if pod.state == "running" else ()
-        if first := next(filter(None, causes), None):
-            found[pod] = first
+    found: dict[Pod, list[Cause]] = {}
+    for timetable in reversed(timetables):
+        found |= causes_with_restarts(snapshot, timetable, snapshot.pods.values())
     return dict(sorted(found.items(), key=lambda item: (max(item[1][0].due, 0), item[0].name)))
+
+
+def _evicted(causes: Mapping[Pod, Sequence[Cause]]) -> list[Pod]:
+    """Returns the pods that the taints themselves evict."""
+    return [pod for pod, own in causes.items() if not own[0].restarted_by]
 
 
 def _after(cluster: Cluster, victims: Sequence[Pod]) -> Cluster:
     if not victims:
         return cluster
     snapshot = snapshot_of(cluster)
+    pods = [snapshot.pods[pod.name] for pod in victims]
     change = Change(
-        sentence=f"NoExecute taints evict {counted(len(victims), 'pod')}.",
+        sentence=f"NoExecute taints evict {counted(len(pods), 'pod')}{which_restarts(snapshot, pods)}.",
         call=Call("delete", tuple(pod.name.replace("/", "/pod/") for pod in victims)),
         notes=("Kubernetes does this by itself.",),
     )
-    return with_changes(cluster, evict(snapshot, (snapshot.pods[pod.name] for pod in victims)), change)
+    return with_changes(cluster, evict(snapshot, pods), change)
 
 
 def _frame(
@@ -239,6 +248,7 @@ def _frame(
             _is_preview(snapshot, cause),
             outcome,
             step and step.node and step.node.name,
+            cause.restarted_by,
         )
 
     return frame_of(
@@ -257,6 +267,7 @@ def _frame(
         preview=bool,
         outcome=str,
         new_node=str,
+        restarted_by=str,
     )
 
 
@@ -272,11 +283,13 @@ def _is_preview(snapshot: Snapshot, cause: Cause) -> bool:
     return cause.taint.origin == "rule" and rules[cause.taint.target].spec.taint.effect == "None"
 
 
-def _sentence(pods: pl.DataFrame, now: datetime | None, *, is_previewing: bool) -> str:
+def _sentence(snapshot: Snapshot, pods: pl.DataFrame, now: datetime | None, *, is_previewing: bool) -> str:
     real, previewed = pods.filter(~pl.col("preview")), pods.filter("preview")
-    sentences = [f"NoExecute taints evict {_when(real)}." if len(real) else _NOBODY]
+    sentences = [f"NoExecute taints evict {_whom(snapshot, real)}." if len(real) else _NOBODY]
     if is_previewing:
-        whom = _when(previewed) if len(previewed) else "no further pod" if len(real) else "none either"
+        whom = (
+            _whom(snapshot, previewed) if len(previewed) else "no further pod" if len(real) else "none either"
+        )
         sentences.append(f"Switched to NoExecute, the rules of effect None would evict {whom}.")
     words = {
         "placed": "can be placed again",
@@ -288,13 +301,21 @@ def _sentence(pods: pl.DataFrame, now: datetime | None, *, is_previewing: bool) 
     }
     counts = Counter(pods["outcome"])
     if len(counts) == 1:
-        sentences.append(f"{verb(len(pods), 'It', 'Each')} {words[next(iter(counts))]}.")
+        each = f"Each of the {len(pods):,}" if pods["restarted_by"].count() else "Each"
+        sentences.append(f"{verb(len(pods), 'It', each)} {words[next(iter(counts))]}.")
     elif counts:
         parts = (f"{counts[key]:,} {text}" for key, text in words.items() if counts[key])
         sentences.append(f"Of them, {listed(parts, most=6)}.")
     if now and pods["seconds"].sum():
         sentences.append(f"Times count from {now:%Y-%m-%d %H:%M:%S} UTC.")
     return " ".join(sentences)
+
+
+def _whom(snapshot: Snapshot, pods: pl.DataFrame) -> str:
+    """`pods=` may leave only pods that go with their groups."""
+    own = pods.filter(pl.col("restarted_by").is_null())
+    evicted = _when(own) if len(own) else counted(pods["restarted_by"].n_unique(), "other pod")
+    return evicted + which_restarts(snapshot, map(snapshot.pods.__getitem__, pods["pod"]))
 
 
 def _when(pods: pl.DataFrame) -> str:
@@ -346,7 +367,7 @@ def _doubts(
             )
         )
     yield from successor_doubts(snapshot, causes)
-    for budget, count in exceeded(snapshot, list(causes)):
+    for budget, count in exceeded(snapshot, _evicted(causes)):
         yield (
             Caveat(
                 "budget-ignored",

@@ -25,6 +25,7 @@ _PREBINDS = {
     "volumes": "asks for the pod's volumes on `{node}`, and waits for them",
     "devices": "records the pod's devices in its claims",
     "device conditions": "records the pod's devices in its claims, and waits until they are ready",
+    "gang": "holds the pod's place on `{node}`, and waits until enough of its group have one",
 }
 _UPSTREAM = {"slow binding": "Kubernetes issue 125491", "late choice": "Karpenter issue 651"}
 

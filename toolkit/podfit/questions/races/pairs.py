@@ -1,6 +1,7 @@
 """Groups pairs of a pod and a feasible node by the facts that decide a race, so that each group is checked once."""
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from podfit.model import api
 from podfit.model.clock import tick
+from podfit.model.groups import GroupSpec
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import NODE_EFFECTS, Taint
 from podfit.questions.races.terms import Prebind, Situation
@@ -37,6 +39,8 @@ class Feasibility:
     """
 
     def __init__(self, snapshot: Snapshot, pods: Sequence[Pod], awaited: Collection[str] = ()) -> None:
+        snapshot = _as_scheduled(snapshot)
+        pods = [snapshot.pods[pod.name] for pod in pods]
         self._snapshot, self._filters, self._asked = snapshot, snapshot.derive(Filters), set(pods)
         self._state = State(snapshot)
         alone = State(snapshot)
@@ -213,6 +217,8 @@ class Feasibility:
             return "volumes"
         if self._conditional[pod_class, node]:
             return "device conditions"
+        if any(spec.minimum > 1 or spec.min_parts > 1 for spec in pod.groups):
+            return "gang"
         return "devices" if pod.claims or self._picks[pod_class, node] else ""
 
     def _makes_volumes(self, pod: Pod) -> bool:
@@ -220,6 +226,21 @@ class Feasibility:
         claims = filter(None, map(self._snapshot.volume_claims.get, pod.volumes))
         unbound = (classes.get(class_name(claim)) for claim in claims if not claim.spec.volume_name)
         return any(each and each.volume_binding_mode == "WaitForFirstConsumer" for each in unbound)
+
+
+def _as_scheduled(snapshot: Snapshot) -> Snapshot:
+    """Returns the snapshot in which a group that no scheduler enforces asks nothing: its pods are bound one by one."""
+
+    def enforced(groups: Sequence[GroupSpec]) -> tuple[GroupSpec, ...]:
+        loose = (spec if spec.enforced else GroupSpec(spec.name, spec.declared_by) for spec in groups)
+        return tuple(loose) if any(spec.enforced for spec in groups) else ()
+
+    members = {
+        key: replace(pod, groups=enforced(pod.groups))
+        for key, pod in snapshot.pods.items()
+        if not all(spec.enforced for spec in pod.groups)
+    }
+    return replace(snapshot, pods={**snapshot.pods, **members}) if members else snapshot
 
 
 def _has_preferences(pod: Pod) -> bool:

@@ -45,7 +45,7 @@ _LAST_RELEASE_NOT_TO_PUBLISH = 34
 _SCOPE = Caveat(
     "race-scope",
     "One pod and one node are checked at a time. Pods that are created later, those that a drain displaces, "
-    "preemption and Permit plugins are left out.",
+    "preemption and Permit plugins other than a gang's are left out.",
 )
 _SOFT = Caveat(
     "soft-taint",
@@ -106,7 +106,7 @@ def races(
 
     The controller picks one of `nodes`, waits `validation_delay`, validates, drains and deletes. It taints the
     node `before` or `after` it validates. A write reaches a cache within `cache_lag`, each of the scheduler's
-    writes takes up to `write_time`, and its wait for volumes or devices up to `prebind_time`: all in seconds,
+    writes takes up to `write_time`, and its wait for volumes, devices or a gang up to `prebind_time`: all in seconds,
     with None for no limit. By default `bound` covers every run with that many `restarts` of the scheduler.
 
     >>> cluster = pf.example("nominations")
@@ -163,7 +163,7 @@ def races(
         bound=steps,
         exhaustive=steps >= timing.longest_run,
         _cluster=cluster,
-        _sentence=_sentence(findings, chosen, candidates, steps, at_risk["pod"].n_unique()),
+        _sentence=_sentence(snapshot, findings, chosen, candidates, steps, at_risk["pod"].n_unique()),
         _details=(*details, *(remedies.blocks() if findings.pairs else ())),
     )
     return headlined(answer, cluster, timeout, pods=pods, nodes=nodes, placing=chosen)
@@ -310,13 +310,17 @@ def _tolerant(pods: Sequence[Pod]) -> str:
     return f"{some(pods)} {verb(len(pods), 'tolerates', 'tolerate')} the taint." if pods else ""
 
 
-def _sentence(findings: _Findings, pods: Sequence[Pod], candidates: Mask, bound: int, at_risk: int) -> str:
+def _sentence(
+    snapshot: Snapshot, findings: _Findings, pods: Sequence[Pod], candidates: Mask, bound: int, at_risk: int
+) -> str:
     if findings.verdict == "unknown":
         return "The time ran out before a race was found or ruled out."
     if findings.examples:
         example = findings.examples[0]
         others = f" {counted(at_risk, 'pod')} {verb(at_risk, 'is', 'are')} at risk." * (at_risk > 1)
-        sentences = (findings.remedies.advice(), _tolerant(findings.tolerant))
+        group = next((spec for spec in snapshot.pods[example.pod.name].groups if spec.restarts), None)
+        restart = group and f"Losing it restarts {group.title}."
+        sentences = (restart, findings.remedies.advice(), _tolerant(findings.tolerant))
         return " ".join(
             [f"{example.outcome}, in {len(example.run)} steps.{others}", *filter(None, sentences)]
         )

@@ -122,6 +122,6 @@ def _assumed(timing: Timing) -> str:
     return (
         f"A write takes {limit(timing.cache_lag)} to reach a cache. The controller waits at least "
         f"{seconds(timing.validation_delay)} before it validates. Each of the scheduler's writes takes "
-        f"{limit(timing.write_time)}, a wait for volumes or devices takes {limit(timing.prebind_time)}, and the "
-        f"scheduler {restarts}."
+        f"{limit(timing.write_time)}, a wait for volumes, devices or a gang takes {limit(timing.prebind_time)}, "
+        f"and the scheduler {restarts}."
     )

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 Effect = Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
 Race = Literal["slow binding", "late choice"]
 """Whether the pod was headed for the node before the controller picked it, or only afterwards."""
-Prebind = Literal["", "devices", "device conditions", "volumes"]
+Prebind = Literal["", "devices", "device conditions", "volumes", "gang"]
 Action = Literal[
     "observe", "taint", "validate", "drain", "delete", "evict", "choose", "publish", "pre-bind", "bind", "restart"
 ]  # fmt: skip
@@ -51,7 +51,7 @@ class Situation(NamedTuple):
 
     @property
     def waits_in_prebind(self) -> bool:
-        return self.prebind in ("volumes", "device conditions")
+        return self.prebind in ("volumes", "device conditions", "gang")
 
 
 class Move(NamedTuple):

@@ -51,7 +51,8 @@ class PodSupply:
         if not sample:
             raise InputError(
                 "The study makes new pods by copying running or pending ones, and there is none to copy. It leaves "
-                "out DaemonSet and mirror pods, pods with volumes or named claims, and pods that no node accepts."
+                "out DaemonSet and mirror pods, members of groups, pods with volumes or named claims, and pods that "
+                "no node accepts."
             )
         self.is_open = np.any(
             [node_filter.eligible(pod) for pod in {p.profile: p for p in sample}.values()], axis=0
@@ -73,7 +74,7 @@ class PodSupply:
         self.homes = {pod.name: pod.node or "" for pod in movable}
         fillers = math.ceil(min(max(room * _SPARE, _FEWEST_FILLERS), MOST_REPLICAS) / len(sample))
         arrivals = math.ceil(self.new_pods * _VARIETY / len(sample))
-        store = evict(snapshot, movable, alone=True)
+        store = evict(snapshot, movable)
         copies = list(_copies(snapshot, sample, fillers + arrivals))
         self.snapshot = resolve(store.put(copies).drop(store.of(api.ResourceQuota).values()), snapshot)
         names = [copy.key for copy in copies]
@@ -187,7 +188,7 @@ def _can_be_copied(snapshot: Snapshot, pod: Pod) -> bool:
     templates, entries = snapshot.store.of(api.ResourceClaimTemplate), pod.source.spec.resource_claims
     return (
         pod.state in ("running", "pending")
-        and not (pod.is_daemon or pod.is_mirror or pod.volumes)
+        and not (pod.is_daemon or pod.is_mirror or pod.volumes or pod.groups)
         and all(key in snapshot.claims for key in own_claims(pod))
         and all(
             f"{pod.profile.namespace}/{each.resource_claim_template_name}" in templates for each in entries

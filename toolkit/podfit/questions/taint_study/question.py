@@ -35,6 +35,11 @@ _CANDIDATE_SHARE = 0.2
 _PLACEMENTS = 30_000
 """The default number of trials is chosen so that they make about this many placements together."""
 _MOST_TRIALS = 20
+_GROUPS = Caveat(
+    "study-scope",
+    "Running members of groups stay where they are at every level, and no new pod is a copy of a member.",
+    Weight.DETAIL,
+)
 
 
 class _Outcome(NamedTuple):
@@ -147,6 +152,7 @@ def taint_study(
                 "An autoscaler may add nodes for pending pods.",
                 Weight.DETAIL,
             ),
+            *[_GROUPS] * bool(snapshot.groups),
         ),
         results=results,
         finished=finished,

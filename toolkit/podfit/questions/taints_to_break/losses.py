@@ -14,7 +14,7 @@ from podfit.edits import tainting
 from podfit.edits.changes import Call, Change
 from podfit.edits.device_taints import _as_data, _chosen, rules_for, supposed_taint
 from podfit.edits.displace import evict
-from podfit.edits.restarts import displaced
+from podfit.edits.restarts import displaced, which_restarts
 from podfit.model import api
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Node, Pod, Snapshot
@@ -79,7 +79,7 @@ class Losses:
             added = [taint_from("rule", rule.key, rule.spec.taint) for rule in rules[0]]
         pods = dict.fromkeys(pod for target in targets for pod in target.evicts)
         eviction = Change(
-            sentence=f"The taint evicts {counted(len(pods), 'pod')}.",
+            sentence=f"The taint evicts {counted(len(pods), 'pod')}{which_restarts(self._snapshot, pods)}.",
             call=Call("delete", tuple(pod.name.replace("/", "/pod/", 1) for pod in pods)),
         )
         store = self._tainted(evict(self._snapshot, pods), targets)

@@ -15,7 +15,8 @@ from podfit.asking.headline import headlined
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import whole_number
 from podfit.edits.displace import evict
-from podfit.edits.succession import successor_doubts
+from podfit.edits.restarts import restarts, restarts_in_words
+from podfit.edits.succession import refusal, successor_doubts
 from podfit.model.caveats import Caveat, Weight, arranged
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.snapshot import Pod, Snapshot
@@ -30,6 +31,7 @@ from podfit.solve.displacement.oracle import Displacement, has_successor, place_
 from podfit.solve.displacement.stand_ins import StandIns
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Commands, Table
+from podfit.views.explain.proof import proof_sentence, undecided
 from podfit.views.explain.stranded import Stranded, explain_stranded, workloads_in_words
 from podfit.views.frames.cluster import taint_rows
 from podfit.views.frames.moves import moves_frame, moves_pictures
@@ -123,12 +125,11 @@ def taints_to_break(
             with suppress(OutOfTimeError):
                 search.search(most)
         after, added = losses.edited(cluster, search.chosen) if search.chosen else (cluster, [])
-        displacement = (
-            _fullest(search.displacement)
-            if search.displacement
-            else Displacement("feasible", snapshot, [], Plan())
-        )
-        stranded = explain_stranded(State(displacement.after), displacement.required, displacement.plan)
+        displacement = search.displacement or Displacement("feasible", snapshot, [], Plan())
+        if search.chosen and not search.refused:
+            displacement = _fullest(displacement)
+        explained = [] if search.refused else displacement.required
+        stranded = explain_stranded(State(displacement.after), explained, displacement.plan)
     verdict: Verdict = "feasible" if search.chosen else "infeasible" if search.survives >= most else "unknown"
     options = {"by": by if by != "node" else None, "taint": taint if taint != DEFAULT_TAINT else None}
     answer = Breaking(
@@ -147,7 +148,7 @@ def taints_to_break(
         cluster=after,
         commands=after.changes[len(cluster.changes) :].commands,
         _cluster=cluster,
-        _sentence=_broken(losses, search, displacement)
+        _sentence=_broken(snapshot, losses, search, displacement)
         if search.chosen
         else _unbroken(losses, search, most, counting),
         _stranded=stranded,
@@ -181,16 +182,27 @@ def _any(losses: Losses, count: int) -> str:
     return f"Any {_things(losses, count)} can be lost".replace("Any 1 ", "Any one ", 1)
 
 
-def _broken(losses: Losses, search: LossSearch, displacement: Displacement) -> str:
+def _broken(snapshot: Snapshot, losses: Losses, search: LossSearch, displacement: Displacement) -> str:
     count, names = len(search.chosen), listed(f"`{target.name}`" for target in search.chosen)
     sentence = (
         f"Losing {_things(losses, count)} ({names}) evicts {counted(len(displacement.required), 'pod')} that cannot"
         f"{' all' * (len(displacement.required) > 1)} be placed again."
     )
-    if count == search.survives + 1:
-        return f"{sentence} {_any(losses, search.survives)}." if search.survives else sentence
-    proved = f" {_any(losses, search.survives)}." * bool(search.survives)
-    return f"{sentence}{proved} The time ran out, so fewer than {count:,} may be enough."
+    if refused := search.refused:
+        sentence = (
+            f"Losing {_things(losses, count)} ({names}) evicts {workloads_in_words(refused)} that would not be "
+            f"replaced: {refusal(snapshot, refused[0])}."
+        )
+    if words := restarts_in_words(restarts(snapshot, (pod for each in search.chosen for pod in each.evicts))):
+        sentence += f" It {words}."
+    bound = _survived(losses, search)
+    if count > search.survives + 1:
+        bound = proof_sentence("the fewest", is_proved=False, bound=bound)
+    return f"{sentence} {bound}".rstrip()
+
+
+def _survived(losses: Losses, search: LossSearch) -> str:
+    return f"{_any(losses, search.survives)}." * bool(search.survives)
 
 
 def _unbroken(losses: Losses, search: LossSearch, most: int, counting: Collection[Pod]) -> str:
@@ -203,8 +215,7 @@ def _unbroken(losses: Losses, search: LossSearch, most: int, counting: Collectio
         return f"Any of the {_things(losses, search.survives)}, or all, can be lost: {_ALL_PLACED}."
     if search.survives >= most:
         return f"{_any(losses, most)}: {_ALL_PLACED}."
-    proved = f"{_any(losses, search.survives)}. " * bool(search.survives)
-    return f"{proved}The time ran out before every loss of {_things(losses, search.survives + 1)} was tried."
+    return undecided("a loss that strands a pod", bound=_survived(losses, search))
 
 
 def _caveats(snapshot: Snapshot, losses: Losses, named: Sequence[Pod]) -> Iterator[Caveat]:
@@ -229,6 +240,13 @@ def _caveats(snapshot: Snapshot, losses: Losses, named: Sequence[Pod]) -> Iterat
                 "toleration with no effect. That counts as placed here.",
                 Weight.DISRUPTION,
             )
+        )
+    if found := restarts(snapshot, running):
+        yield Caveat(
+            "group-restarts",
+            f"Some losses restart a whole group, such as {found[0].group.title}. That counts as surviving if all "
+            "its pods can be placed again.",
+            Weight.DISRUPTION,
         )
     yield from successor_doubts(snapshot, filter(has_successor, running))
     yield from short_stays(snapshot, filter(has_successor, running))

@@ -86,6 +86,8 @@ class QuickCheck:
         """Tries to place the successors, and undoes it. `at_home` lets a pod use the room that the evictions free."""
         targets, state = [self._targets[n] for n in chosen], self._state
         by_name = self._stand_ins.before.node_by_name
+        if any(pod.node not in by_name for target in targets for pod in target.evicts):
+            return None
         evicted = {pod: by_name[pod.node or ""].index for target in targets for pod in target.evicts}
         needy = [pod for pod in evicted if pod in self._counted]
         if any(map(self._is_doubtful, needy)):

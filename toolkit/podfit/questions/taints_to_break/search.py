@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, partial
 
+from podfit.edits.succession import refusal
 from podfit.model.clock import tick
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.questions.taints_to_break.heuristics import harmful_orders
@@ -14,8 +15,9 @@ from podfit.questions.taints_to_break.margin import safe_margin
 from podfit.questions.taints_to_break.quick_check import QuickCheck
 from podfit.questions.taints_to_break.targets import DistinctSets, Target
 from podfit.solve.backends.prover import Verdict
+from podfit.solve.core.replay import carried, namesakes
 from podfit.solve.displacement.capacity import Capacity
-from podfit.solve.displacement.oracle import Displacement, place_again
+from podfit.solve.displacement.oracle import Displacement, place_again, place_most
 from podfit.solve.displacement.stand_ins import StandIns
 from podfit.solve.displacement.symmetry import Symmetry
 from podfit.solve.explain.mus import fewest_enough, minimal_subset
@@ -40,6 +42,8 @@ class LossSearch:
         self.chosen: list[Target] = []
         """The fewest targets found whose loss is proved to strand a pod."""
         self.displacement: Displacement | None = None
+        self.refused: list[Pod] = []
+        """The pods of the chosen targets whose successors the API server would not create."""
         self.survives = 0
         """Any so many targets, or fewer, are proved to strand none."""
         self._most = len(targets)
@@ -49,6 +53,8 @@ class LossSearch:
     def search(self, most: int) -> None:
         """Looks among the sets of at most so many targets. Running out of time raises."""
         self._most = most
+        if most and self._finds_refusal():
+            return
         if not self._counted or self._quick_check.survives_everything():
             self.survives = len(self._targets)
         self._widen(1)
@@ -60,6 +66,22 @@ class LossSearch:
         if self._is_open:
             self._shrink()
         self._widen(most)
+
+    def _finds_refusal(self) -> bool:
+        """A successor that is never created is stranded whatever room there is, so one target is enough."""
+        before = self._stand_ins.before
+        for target in self._targets:
+            tick()
+            required = [pod for pod in target.evicts if pod in self._counted]
+            if refused := [pod for pod in required if refusal(before, pod)]:
+                after = self._after([target])
+                found = place_most(after, [pod for pod in required if pod not in refused], rounds=_ROUNDS)
+                names = {pod.name for pod in refused}
+                plan = carried(found.plan, after, {pod for pod in after.waiting if pod.name not in names})
+                self.displacement = Displacement("infeasible", after, namesakes(after, required), plan)
+                self.chosen, self.refused = [target], refused
+                return True
+        return False
 
     @property
     def _is_open(self) -> bool:

@@ -13,6 +13,7 @@ import polars as pl
 from podfit.asking.arguments import call_text, caveats_for
 from podfit.asking.backlog import before_edits, edit_sentence, newly_stranded
 from podfit.asking.evicted import with_stranding_evictions
+from podfit.asking.groups import with_whole_groups
 from podfit.asking.headline import headlined
 from podfit.asking.taint_patterns import Protect, idle_patterns, matcher, patterns_in, protected
 from podfit.asking.taint_subjects import every_taint
@@ -128,7 +129,10 @@ def taints_to_lift(
     with time_limit(timeout):
         cluster = with_stranding_evictions(cluster, pods)
         snapshot, protect = snapshot_of(cluster), None if protect is None else patterns_in(protect)
-        selected, stays = select_pods(snapshot, pods), protected(protect)
+        (selected, added), stays = (
+            with_whole_groups(snapshot, select_pods(snapshot, pods)),
+            protected(protect),
+        )
         chosen = frozenset(pod.name for pod in selected)
         blocking = blocking_taints(snapshot)
         # Where it makes no difference, a taint that will be put back is the last to be named.
@@ -183,7 +187,7 @@ def taints_to_lift(
         devices=picks_frame(fix.plan.steps),
         unplaced=unplaced,
         _cluster=cluster,
-        _sentence=f"{lead} {outline.sentence()}".lstrip(),
+        _sentence=f"{lead} {outline.sentence()} {added}".strip(),
         _stranded=stranded,
         _notes=wording.notes(
             [note for change in changes for note in change.notes],

@@ -164,7 +164,7 @@ class LiftingProblem:
             for pod, node, picks in plan.steps
             if node and pod not in self.daemons
             for option in self.options_on.get(node.index, ())
-            if self.problem.class_of[pod] in option.classes
+            if self.problem.class_of.get(pod) in option.classes
             or any((pick.device, pick.alternative) in option.devices for pick in picks)
         )
 

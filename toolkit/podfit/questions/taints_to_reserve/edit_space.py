@@ -10,7 +10,7 @@ from podfit.asking.backlog import Backlog
 from podfit.cluster.cluster import Cluster
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.questions.taints_to_reserve.reservation import Reservation
-from podfit.solve.core.problem import Plan
+from podfit.solve.core.problem import Plan, with_mates
 from podfit.solve.core.replay import namesakes
 from podfit.solve.optimize.edit_space import EditSpace
 from podfit.solve.optimize.master import Option
@@ -26,7 +26,10 @@ class Found(NamedTuple):
     cluster: Cluster
     plan: Plan
     reserved: list[str]
+    deleted: Sequence[Pod] = ()
+    """The other workloads' pods that the commands delete."""
     moved: Sequence[Pod] = ()
+    """Those, and the pods that restart with them or with the workload."""
 
 
 class ReservingSpace(EditSpace[Option, Found]):
@@ -47,8 +50,9 @@ class ReservingSpace(EditSpace[Option, Found]):
 
     def pods(self, snapshot: Snapshot, moved: Sequence[Pod] = ()) -> tuple[list[Pod], list[Pod]]:
         """Returns the pods that must be placed in the snapshot, and those that may help."""
-        required = namesakes(snapshot, [*self.own, *self.backlog.plan.placed, *moved])
-        return required, helpful(snapshot, self.backlog.pods, required)
+        required = list(dict.fromkeys(namesakes(snapshot, [*self.own, *self.backlog.plan.placed, *moved])))
+        may_help = helpful(snapshot, self.backlog.pods, with_mates(snapshot, required))
+        return required, with_mates(snapshot, [*required, *may_help])[len(required) :]
 
     @abstractmethod
     def rounds(self) -> int | None:

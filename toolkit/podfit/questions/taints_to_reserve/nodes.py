@@ -7,6 +7,7 @@ proposals come from a problem that is relaxed wherever that matters.
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain, groupby
 
@@ -15,8 +16,9 @@ import numpy as np
 from podfit.asking.backlog import Backlog
 from podfit.cluster.cluster import snapshot_of
 from podfit.edits.displace import evict
+from podfit.edits.restarts import displaced
 from podfit.model.clock import OutOfTimeError, tick
-from podfit.model.snapshot import Node, Pod
+from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.questions.taints_to_reserve.edit_space import (
     LARGEST,
     MANY_PODS,
@@ -47,12 +49,17 @@ _ORDERED, _SMALL = 3_000, 300
 
 
 class NodeSpace(ReservingSpace[int]):
-    """An option is the index of a node to reserve. With `evicts`, the pods that have a controller leave it."""
+    """An option is the index of a node to reserve. With `evicts`, the pods that have a controller leave it.
+
+    A pod stays if evicting it would restart one that has none.
+    """
 
     def __init__(self, reservation: Reservation, backlog: Backlog, *, evicts: bool) -> None:
         base, self.evicts = reservation.confined(), evicts
         before, homes = snapshot_of(base), {pod.node for pod in reservation.pods}
-        self._movers = [p for pods in before.residents for p in _strangers(pods) if p.owners and evicts]
+        strangers = [pod for pods in before.residents for pod in _strangers(pods) if evicts]
+        staying = set(displaced(before, (pod for pod in strangers if not pod.owners)))
+        self._movers = [pod for pod in strangers if pod not in staying]
         self._movers_on = {node: list(pods) for node, pods in groupby(self._movers, key=lambda pod: pod.node)}
         nodes = range(len(before.nodes))
         everywhere = resolve(evict(before, self._movers).put(reservation.labelled(before, nodes)), before)
@@ -87,10 +94,13 @@ class NodeSpace(ReservingSpace[int]):
     def _verify_without(self, leaving: list[Pod], nodes: Nodes, rounds: int) -> Verified[int, Found]:
         tick()
         cluster = self.reservation.with_nodes(self.base, nodes, leaving)
-        required, optional = self.pods(after := snapshot_of(cluster), leaving)
+        moved = [*displaced(snapshot_of(self.base), leaving), *self.reservation.restarted]
+        required, optional = self.pods(after := snapshot_of(cluster), moved)
         rounds -= len(required) > MANY_PODS
         placed = place_again(after, required, optional=optional, rounds=rounds)
-        found = Found(cluster, placed.plan, [after.nodes[node].name for node in sorted(nodes)], leaving)
+        found = Found(
+            cluster, placed.plan, [after.nodes[node].name for node in sorted(nodes)], leaving, moved
+        )
         return Verified(placed.verdict, found if placed.verdict == "feasible" else None)
 
     def improve(self, search: Optimizer[int, Found], level: int) -> None:
@@ -188,10 +198,20 @@ class NodeSpace(ReservingSpace[int]):
             return Elsewhere.SELECTION if is_own else Elsewhere.TAINTS if is_barred else Elsewhere.NOTHING
 
         snapshot = without_nominations(self.snapshot)
-        snapshot = snapshot.derive(Filters).relaxed(snapshot, changes)
+        snapshot = self._with_groups(snapshot.derive(Filters).relaxed(snapshot, changes))
         pods = [snapshot.pods[pod.name] for pod in (*self.required, *self.optional)]
         problem = Problem(State(snapshot), pods, tag=role)
         return Relaxed(problem, *np.array(list(map(role, problem.batch.pods))).T)
+
+    def _with_groups(self, relaxed: Snapshot) -> Snapshot:
+        """Gives back the groups that have no mover, since every reservation must keep them as they are here."""
+        loose = {pod.groups[0].name for pod in self._movers if pod.groups}
+        members = {
+            key: replace(relaxed.pods[key], groups=pod.groups)
+            for key, pod in self.snapshot.pods.items()
+            if pod.groups and pod.groups[0].name not in loose
+        }
+        return replace(relaxed, pods={**relaxed.pods, **members}) if members else relaxed
 
 
 def _strangers(residents: Sequence[Pod]) -> list[Pod]:

@@ -10,6 +10,7 @@ import polars as pl
 from podfit.asking.arguments import call_text, caveats_for
 from podfit.asking.aside import aside_blocks, helpful
 from podfit.asking.backlog import Backlog, backlog_of
+from podfit.asking.groups import with_whole_groups
 from podfit.asking.headline import headlined
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.devices.inventory import inventory
@@ -61,7 +62,7 @@ class Reserved(Answer):
     remaining: list[str]
     """Other running pods that stay on what is reserved, but for those of DaemonSets and kubelets."""
     moved: list[str]
-    """The pods that `evict` sends away."""
+    """The pods that `evict` sends away, and those that restart with them or with the workload."""
     set_aside: list[str]
     """The pending pods that had no place already."""
     cluster: Cluster
@@ -114,7 +115,8 @@ def taints_to_reserve(
     if not isinstance(evict, bool) or (evict and by == "device"):
         raise InputError(f"evict must be False, or True where nodes are reserved, not {evict!r}.")
     with time_limit(timeout):
-        reservation, chosen = Reservation(cluster, workload, taint), select_pods(snapshot, pods)
+        reservation = Reservation(cluster, workload, taint)
+        chosen, _ = with_whole_groups(snapshot, select_pods(snapshot, pods))
         with time_share(Share.MAIN):
             backlog = _backlog(snapshot, chosen, reservation.pods)
             space = (
@@ -212,7 +214,7 @@ def _backlog(snapshot: Snapshot, chosen: Sequence[Pod], own: Sequence[Pod]) -> B
     mine = set(own)
     others = [pod for pod in chosen if pod not in mine]
     backlog, waiting = backlog_of(snapshot, others), namesakes(snapshot, own)
-    if waiting and helpful(snapshot, waiting, backlog.pods) and backlog.pods:
+    if backlog.pods and (any(pod.groups for pod in waiting) or helpful(snapshot, waiting, backlog.pods)):
         whole = backlog_of(snapshot, [*others, *waiting])
         if len(left := [pod for pod in whole.pods if pod not in mine]) < len(backlog.pods):
             return Backlog(

@@ -13,6 +13,7 @@ from podfit.edits.arguments import nodes_in_words
 from podfit.edits.changes import Call, Change
 from podfit.edits.device_taints import rules_for
 from podfit.edits.refusals import check_device_taint
+from podfit.edits.restarts import displaced
 from podfit.edits.targets import rollout_notes
 from podfit.model import api
 from podfit.model.caveats import Caveat, Weight
@@ -104,6 +105,7 @@ class Reservation:
             cluster = with_changes(
                 cluster, store, Change(sentence=f"Stop {self.name}, to make it anew.", call=change.call)
             )
+        cluster = self._with_restarts(cluster)
         store, change = applying.apply(snapshot_of(cluster), [kubectl.plain(objects)])
         commands, notes = self._confining()
         sentence = (
@@ -116,6 +118,19 @@ class Reservation:
                 sentence=sentence, call=change.call, commands=commands, notes=notes, caveats=change.caveats
             ),
         )
+
+    @property
+    def restarted(self) -> list[Pod]:
+        """The other workloads' pods that restart when this one's are replaced, since they share a group."""
+        return displaced(self.before, self.pods)[len(self.pods) :]
+
+    def _with_restarts(self, cluster: Cluster) -> Cluster:
+        pods = snapshot_of(cluster).pods
+        if not (running := [pod for pod in self.restarted if pod.name in pods and pods[pod.name].node]):
+            return cluster
+        store, change = deleting.delete(snapshot_of(cluster), [full_name(pod.source) for pod in running])
+        sentence = f"{counted(len(running), 'other pod')} of its group will restart with it."
+        return with_changes(cluster, store, Change(sentence=sentence, call=change.call))
 
     def _confined_spec(self, spec: api.PodSpec) -> api.PodSpec:
         nodes = replace(spec.affinity.node_affinity, required=self.affinity(spec))

@@ -62,7 +62,8 @@ def stall_caveat(snapshot: Snapshot, workload: Workload) -> Caveat:
     )
 
 
-def deletion_caveats(before: Snapshot, deleted: Sequence[Pod]) -> Iterator[Caveat]:
+def deletion_caveats(before: Snapshot, deleted: Sequence[Pod], moved: Sequence[Pod]) -> Iterator[Caveat]:
+    """The `moved` pods that are not among the `deleted` go because their groups restart."""
     for budget, count in exceeded(before, deleted):
         advice = (
             f"which allows {budget.allowed:,}. Delete no more than that at a time, and wait until their "
@@ -76,13 +77,20 @@ def deletion_caveats(before: Snapshot, deleted: Sequence[Pod]) -> Iterator[Cavea
             f"The commands delete {counted(count, 'pod')} under the disruption budget {budget.name}, {advice}",
             Weight.DISRUPTION,
         )
-    if with_data := [pod for pod in deleted if has_empty_dir(pod)]:
+    if lost := [pod for pod in moved if not pod.owners]:
+        yield Caveat(
+            "ownerless-pods",
+            f"The restart deletes {workloads_in_words(lost)}, which no controller will recreate.",
+            Weight.DISRUPTION,
+        )
+    leaving = dict.fromkeys([*deleted, *moved])
+    if with_data := [pod for pod in leaving if has_empty_dir(pod)]:
         yield Caveat(
             "emptydir-data",
             f"The commands delete the emptyDir data of {workloads_in_words(with_data)}.",
             Weight.DISRUPTION,
         )
-    if marked := [pod for pod in deleted if do_not_disrupt(pod.source, before)]:
+    if marked := [pod for pod in leaving if do_not_disrupt(pod.source, before)]:
         yield Caveat(
             "do-not-disrupt",
             f"The commands delete {workloads_in_words(marked)} in spite of a do-not-disrupt annotation.",

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from podfit.devices.inventory import inventory
+from podfit.edits.restarts import restarts, restarts_in_words
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.words import counted, listed, verb
 from podfit.questions.taints_to_reserve.devices import DeviceSpace
@@ -30,10 +31,15 @@ def sentence(
     which = f" ({listed((f'`{each}`' for each in found.reserved), most=3)})" * bool(found.reserved)
     whom = f"the {counted(len(space.own), 'pod').removeprefix('1 ')} of {name}"
     proof = proof_sentence("the fewest", is_proved=search.is_proved, bound=bound, is_timed_out=is_timed_out)
-    stopped = (
-        len({*found.moved, *(pod for pod in space.reservation.pods if pod.node)}) if noun == "node" else 0
-    )
-    rest += f"; the commands restart {counted(stopped, 'running pod')}" * bool(stopped)
+    before = space.reservation.before
+    stopped = [
+        before.pods[pod.name]
+        for pod in (*found.moved, *space.reservation.pods)
+        if pod.node and noun == "node"
+    ]
+    rest += f"; the commands restart {counted(len(stopped), 'running pod')}" * bool(stopped)
+    if words := restarts_in_words(restarts(before, stopped)):
+        rest += f"; that {words}"
     return f"Tainting {counted(len(found.reserved), noun)}{which} reserves room for {whom}{rest}. {proof}"
 
 
@@ -83,9 +89,9 @@ def node_consequences(space: NodeSpace, found: Found) -> Iterator[Block]:
         "What the workload needs.",
     )
     sentences, running = ["The taint evicts nobody."], [pod for pod in reservation.pods if pod.node]
-    if found.moved:
+    if found.deleted:
         sentences.append(
-            f"The commands delete {workloads_in_words(found.moved)}, whose successors find a place."
+            f"The commands delete {workloads_in_words(found.deleted)}, whose successors find a place."
         )
     if staying := space.remaining(found):
         sentences.append(
@@ -94,7 +100,8 @@ def node_consequences(space: NodeSpace, found: Found) -> Iterator[Block]:
         )
         if any(pod.owners for pod in staying):
             sentences.append(
-                "Those that tolerate the taint are not deleted, since their successors could come straight back."
+                "A pod is not deleted if it tolerates the taint, since its successor could come straight back, or "
+                "if that would restart a pod with no controller."
                 if space.evicts
                 else "`evict=True` moves those that have a controller."
             )
@@ -132,7 +139,7 @@ def node_caveats(space: NodeSpace, found: Found, *, may_stall: bool) -> Iterator
                 Weight.DISRUPTION,
             )
         )
-    if returning := [pod for pod in found.moved if not space.is_barred(pod)]:
+    if returning := [pod for pod in found.deleted if not space.is_barred(pod)]:
         yield (
             Caveat(
                 "reservation-leaks",
@@ -140,7 +147,9 @@ def node_caveats(space: NodeSpace, found: Found, *, may_stall: bool) -> Iterator
                 "that the workload needs. If they do, delete them again once its pods are pending.",
             )
         )
-    yield from deletion_caveats(space.reservation.before, [*found.moved, *space.reservation.stopped()])
+    yield from deletion_caveats(
+        space.reservation.before, [*found.deleted, *space.reservation.stopped()], found.moved
+    )
     yield from space.reservation.spread_caveats(space.snapshot, found.reserved)
 
 

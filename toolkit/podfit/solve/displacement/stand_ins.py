@@ -81,7 +81,9 @@ class StandIns:
         for node, nominees in state.nominees.items():
             while nominees:
                 state.shift(nominees.pop(), node, +1, is_nominee=True)
-        return state, {pod: snapshot.pods[stand_in.name + _NEW] for pod, stand_in in self.of.items()}
+        # A member on a node that the input lacks has no home whose loss could make it need a place.
+        counted = (pod for pod in self.of if pod not in gone or pod.node in self.before.node_by_name)
+        return state, {pod: snapshot.pods[self.of[pod].name + _NEW] for pod in counted}
 
     def in_place(self, pod: Pod, stand_in: Pod, state: State) -> Step | None:
         """Returns the step in a relaxed state by which a stand-in takes what its pod holds and no more, if it may."""
