@@ -15,6 +15,7 @@ from podfit.model.taints import Taint, barring, tolerates
 from podfit.model.words import counted, listed, verb
 from podfit.rules.node_resources import NodeResourcesFit
 from podfit.workloads.caveats.input import some
+from podfit.workloads.kueue.queueing import waits_for_kueue
 
 
 def about_residents(snapshot: Snapshot) -> list[Caveat]:
@@ -57,7 +58,7 @@ def _overfull(snapshot: Snapshot) -> Iterator[Caveat]:
 def held(pods: Sequence[Pod]) -> Iterator[Caveat]:
     reasons: dict[str, list[Pod]] = defaultdict(list)
     for pod in pods:
-        if pod.state == "held":
+        if pod.state == "held" and not waits_for_kueue(pod):
             reasons[pod.held_by].append(pod)
     for reason, alike in list(reasons.items())[:3]:
         yield Caveat(

@@ -13,6 +13,7 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, listed, sentences_in, verb
 from podfit.views.answer import Alert, Answer
 from podfit.workloads.caveats.relevance import unread_kinds
+from podfit.workloads.kueue.queueing import waits_for_kueue
 from podfit.workloads.lookup import NodeChoice, PodChoice
 
 AnyAnswer = TypeVar("AnyAnswer", bound=Answer)
@@ -109,7 +110,7 @@ def _choice_in_words(choice: PodChoice, noun: str) -> str:
 
 
 def _holds(snapshot: Snapshot, placing: Sequence[Pod], is_everyone: bool) -> Iterator[Remark]:
-    if released := sum(pod.state == "held" for pod in placing):
+    if released := sum(pod.state == "held" and not waits_for_kueue(pod) for pod in placing):
         yield Remark(
             f"this supposes that {counted(released, 'held pod')} {verb(released, 'is', 'are')} released"
         )

@@ -77,7 +77,7 @@ class Replicas:
         return snapshot, [pod for unit in units for pod in unit]
 
     def units(self, count: int) -> tuple[Snapshot, list[list[Pod]]]:
-        """Returns the snapshot with further units, and the pods of each. No quota holds them.
+        """Returns the snapshot with further units, and the pods of each. No ResourceQuota holds them.
 
         Any number of them may start there: each is a group if it has several pods, and a group that they
         enlarge keeps its present minimum.
@@ -85,7 +85,7 @@ class Replicas:
         old, workload = self._snapshot, self._maker.grown(self._family, count)
         workload = replace(workload, metadata=replace(workload.metadata, deletion_timestamp=None))
         store = old.store.put([*self._claim_templates, workload])
-        snapshot = resolve(store.drop(store.of(api.ResourceQuota).values()), old)
+        snapshot = resolve(store.drop(store.of(api.ResourceQuota).values()), old, present=old.pods)
         new = (
             p
             for p in pods_of(snapshot, self.workload or workload)

@@ -33,7 +33,9 @@ from podfit.read.save import save_store
 from podfit.views.answer import Answer
 from podfit.views.frames import cluster as frames
 from podfit.views.frames import overview
+from podfit.views.frames.queues import queues_frame
 from podfit.views.render.plain_data import Edited
+from podfit.workloads.kueue.upkeep import kept_up
 from podfit.workloads.lookup import NodeChoice, PodChoice
 from podfit.workloads.resolve import resolve
 
@@ -111,6 +113,16 @@ class Cluster(Edited):
         ['cpu-c1']
         """
         return frames.taints_frame(self._snapshot)
+
+    @property
+    def queues(self) -> pl.DataFrame:
+        """A frame with one row for each flavor and resource of each of Kueue's ClusterQueues.
+
+        >>> import podfit as pf
+        >>> pf.example("training").queues.filter(flavor="h100", resource="nvidia.com/gpu")["used"].to_list()
+        [40.0, 16.0]
+        """
+        return queues_frame(self._snapshot)
 
     @property
     def caveats(self) -> tuple[str, ...]:
@@ -407,6 +419,8 @@ def with_changes(cluster: Cluster, store: Store, *changes: Change) -> Cluster:
     caveats = (caveat for change in changes for caveat in change.caveats)
     store = replace(store, gaps=(*store.gaps, *caveats))
     changed = resolve(store, snapshot_of(cluster))
+    if (settled := kept_up(snapshot_of(cluster), changed)) is not store:
+        changed = resolve(settled, changed)
     return Cluster(changed, baseline_of(cluster), Changes((*cluster.changes, *changes)))
 
 

@@ -11,6 +11,7 @@ from podfit.model.requests import pod_requests, resize_refused
 from podfit.model.scheduler_profile import DEFAULT_PROFILE, SchedulerProfile
 from podfit.model.selectors import Selector, equalities, selector_of
 from podfit.model.taints import Taint, tolerated
+from podfit.model.tickets import Ticket
 
 
 class PodQuery(NamedTuple):
@@ -61,6 +62,8 @@ class Profile:
     spread: tuple[Spread, ...]
     """The DoNotSchedule constraints. These and `affinity` are empty where the scheduler does not test them."""
     scheduler: SchedulerProfile = DEFAULT_PROFILE
+    ticket: Ticket | None = None
+    """What its job asks of Kueue, if it has yet to be admitted."""
 
     @property
     def tested_requests(self) -> Mapping[str, int]:

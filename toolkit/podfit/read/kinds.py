@@ -12,6 +12,7 @@ from podfit.model.words import listed
 from podfit.workloads.add_ons import AddOn
 from podfit.workloads.groups.finding import GROUP_KINDS
 from podfit.workloads.kinds import KINDS
+from podfit.workloads.kueue.objects import KUEUE_KINDS
 from podfit.workloads.node_pools import NodePool
 
 _OTHER_KINDS: Mapping[type[api.Object], str] = {
@@ -36,6 +37,7 @@ _OTHER_KINDS: Mapping[type[api.Object], str] = {
 }
 ADD_ONS: tuple[type[AddOn], ...] = (
     *GROUP_KINDS,
+    *KUEUE_KINDS,
     NodePool,
     *(each for kind in KINDS for each in kind.companions),
 )

@@ -24,6 +24,7 @@ from podfit.rules.node_resources import NodeResourcesFit
 from podfit.rules.node_volume_limits import NodeVolumeLimits
 from podfit.rules.pod_groups import PodGroups
 from podfit.rules.pod_topology_spread import PodTopologySpread
+from podfit.rules.queue_quota.rule import QueueQuota
 from podfit.rules.removal import Removal
 from podfit.rules.rule import Elsewhere, Obstacle, Rule, Unit
 from podfit.rules.scheduler_caveats import filter_caveats
@@ -34,6 +35,7 @@ from podfit.rules.volume_binding import VolumeBinding
 from podfit.rules.volume_restrictions import VolumeRestrictions
 
 RULES: tuple[type[Rule], ...] = (
+    QueueQuota,
     NodeAffinity,
     TaintToleration,
     NodePorts,

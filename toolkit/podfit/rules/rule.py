@@ -152,6 +152,17 @@ class Turn(Protocol):
         """Shares a term between the nodes that see the same counts."""
 
 
+class Joint(Protocol):
+    """All pods of the exact encoding at once."""
+
+    batch: Batch
+    script: Script
+    on_node: list[dict[int, Int]]
+    """For each class and node, how many pods go there."""
+
+    def lifted(self, taint: Taint) -> Bool: ...
+
+
 class Rule(ABC):
     """A filter of kube-scheduler.
 
@@ -189,6 +200,10 @@ class Rule(ABC):
     @abstractmethod
     def formula(self, turn: Turn, node: Node) -> Bool:
         """Returns a term that is true exactly when `obstacles` would yield nothing."""
+
+    def jointly(self, joint: Joint) -> None:
+        """Writes the part of the formula in which several pods share one choice. No nominated pod may need it."""
+        return
 
     def has_exact_limits(self, pod: Pod) -> bool:
         """Says whether `candidates` and `limits` decide for this pod, as long as no taint is switched."""

@@ -1,7 +1,7 @@
 """A snapshot, plus the pods that have been placed on it so far."""
 
-from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple, Protocol, TypeVar, cast
 
 from podfit.devices.ledger import Ledger, Pick
 from podfit.devices.needs import Catalog
@@ -16,6 +16,15 @@ class Step(NamedTuple):
     pod: Pod
     node: Node | None
     picks: tuple[Pick, ...] = ()
+
+
+class Follower(Protocol):
+    """A rule's own account of the placed pods, kept up to date by the state."""
+
+    def add(self, pod: Pod, node: int, count: int) -> None: ...
+
+
+AnyFollower = TypeVar("AnyFollower", bound=Follower)
 
 
 class Tally:
@@ -59,6 +68,7 @@ class State:
         self._changes: list[tuple[Pod, int, int, bool]] = []
         self._undo: list[tuple[list[str], bool]] = []
         self._tallies: dict[tuple[Measure, Topology], Tally] = {}
+        self._followers: dict[type, Follower] = {}
         self._affected: dict[Hashable, tuple[int, list[tuple[Tally, int]]]] = {}
         for pod in snapshot.pending:
             if pod.nominated:
@@ -78,6 +88,13 @@ class State:
             for pod, node, sign, is_nominee in self._changes:
                 tally.add(node, sign * (measure.weigh_nominee if is_nominee else measure.weigh)(pod))
         return tally
+
+    def follower(self, kind: type[AnyFollower], make: Callable[[], AnyFollower]) -> AnyFollower:
+        if kind not in self._followers:
+            self._followers[kind] = follower = make()
+            for pod, node, sign, _ in self._changes:
+                follower.add(pod, node, sign)
+        return cast("AnyFollower", self._followers[kind])
 
     def take(self, step: Step) -> None:
         pod, node = step.pod, step.node
@@ -108,6 +125,8 @@ class State:
             self._changes.append((pod, node, sign, is_nominee))
         for tally, weight in self._tallies_weighing(pod, is_nominee):
             tally.add(node, sign * weight)
+        for follower in self._followers.values():
+            follower.add(pod, node, sign)
 
     def nominate(self, pod: Pod, node: Node | None) -> None:
         if node is not None:

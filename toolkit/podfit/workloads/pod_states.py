@@ -2,12 +2,13 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from podfit.model import api
+from podfit.model.groups import Group
 from podfit.model.naming import full_name, title
 from podfit.model.profile import Profile, Profiles
 from podfit.model.snapshot import Node, Pod, PodState
@@ -20,6 +21,8 @@ from podfit.workloads.claims import DeviceClaims, VolumeClaims
 from podfit.workloads.groups.finding import find_groups, may_be_grouped
 from podfit.workloads.groups.kai import with_whole_gpus
 from podfit.workloads.groups.source import Doubt, caveats_of
+from podfit.workloads.kueue.queueing import Queueing
+from podfit.workloads.kueue.usage import Survey
 from podfit.workloads.owners import Owners
 from podfit.workloads.quota import GATED, refused_by_quota
 from podfit.workloads.replicas import Batch, Planner
@@ -52,7 +55,9 @@ def _lacking(workload: Workload, family: Family, planner: Planner) -> Iterator[B
 
 
 class PodResolver:
-    def __init__(self, store: Store, nodes: Sequence[Node], earlier: Memo) -> None:
+    def __init__(
+        self, store: Store, nodes: Sequence[Node], earlier: Memo, present: Container[str] | None = None
+    ) -> None:
         self.pods: dict[str, Pod] = {}
         self.devices = DeviceClaims(store)
         self.volumes = VolumeClaims(store)
@@ -70,14 +75,25 @@ class PodResolver:
         refused = refused_by_quota(store, self.pods.values(), self.devices.claims, self.volumes.claims)
         for key, reason in refused.items():
             self.pods[key] = dataclasses.replace(self.pods[key], state="held", held_by=reason)
+        queued = self._queue(present)
         if self.memo.marked:
-            self._join_groups()
+            self._join_groups(queued)
         self.gaps += caveats_of(self._doubts)
 
-    def _join_groups(self) -> None:
+    def _queue(self, present: Container[str] | None) -> Sequence[Group]:
+        """Holds the pods that wait for Kueue, and returns their groups."""
+        survey = Survey(self._store, self.pods.values(), self._owners)
+        if all(pod.node for job in survey.jobs.values() for pod in job.pods):
+            return ()
+        queueing = Queueing(survey, present)
+        self.pods.update(queueing.pods)
+        self.memo.marked.update(pod for group in queueing.groups for pod in group.pods)
+        return queueing.groups
+
+    def _join_groups(self, queued: Sequence[Group]) -> None:
         marked = [pod for key, pod in self.pods.items() if key in self.memo.marked]
         self.memo.marked = {pod.name for pod in marked}
-        forest, doubts = find_groups(self._store, marked, self._owners)
+        forest, doubts = find_groups(self._store, marked, self._owners, queued)
         self._doubts += doubts
         for groups, keys in forest.chains():
             for key in keys:

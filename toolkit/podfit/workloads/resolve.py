@@ -1,6 +1,7 @@
 """From the objects of the input to the pods and claims that the scheduler would see."""
 
 import dataclasses
+from collections.abc import Container
 
 from podfit.model import api
 from podfit.model.requests import node_allocatable
@@ -13,14 +14,19 @@ from podfit.workloads.pod_states import Memo, PodResolver
 from podfit.workloads.schedulers import configured_pods
 
 
-def resolve(store: Store, previous: Snapshot | None = None) -> Snapshot:
+def resolve(
+    store: Store, previous: Snapshot | None = None, *, present: Container[str] | None = None
+) -> Snapshot:
     """Admit the pods, give each its state, and make the replicas and the claims that are lacking.
 
     `previous` only saves time: its nodes, pods and profiles are reused where their sources are the same.
+    If the `present` pods are given, a queued job may start without any of its others, which pay one by one.
     """
     nodes = _nodes(store, previous) if previous else nodes_of(store)
     same_policies = previous and all(previous.store.of(kind) is store.of(kind) for kind in ADMISSION_KINDS)
-    found = PodResolver(store, nodes, previous.derive(_memo) if previous and same_policies else Memo())
+    found = PodResolver(
+        store, nodes, previous.derive(_memo) if previous and same_policies else Memo(), present
+    )
     snapshot = Snapshot(store, nodes, found.pods, found.devices.claims, found.volumes.claims)
     snapshot = dataclasses.replace(snapshot, pods=configured_pods(snapshot))
     snapshot = dataclasses.replace(snapshot, gaps=(*store.gaps, *found.gaps, *gaps_in(snapshot)))

@@ -59,6 +59,8 @@ class Encoding:
             for each in filters.concerning(pod):
                 if not each.limits_suffice:
                     self._require_rule(each, pod_class)
+        for each in filters.rules:
+            each.jointly(variables)
         self.script.comment("Devices.")
         units = [unit for unit in variables.units if filters.allocates(unit.pods[0])]
         if form == "unordered":

@@ -20,7 +20,7 @@ GROUP_KINDS: tuple[type[AddOn], ...] = (
 )
 ANNOTATIONS = (
     *(*volcano.GROUP_NAMES, volcano.TASK, kai.GROUP_NAME, kai.REQUIRED_LEVEL, *kai.SHARES, kai.DEVICES),
-    *("kueue.x-k8s.io/pod", "kueue.x-k8s.io/role-hash"),
+    *("kueue.x-k8s.io/pod", "kueue.x-k8s.io/role-hash", "kueue.x-k8s.io/job-min-parallelism"),
     *("alpha.jobset.sigs.k8s.io/", "leaderworkerset.sigs.k8s.io/"),
 )
 """The beginnings of the annotations that declare groups, which the reader must keep."""
@@ -45,9 +45,11 @@ def may_be_grouped(pod: api.Pod, controllers: Sequence[str], owners: Owners) -> 
     )
 
 
-def find_groups(store: Store, pods: Sequence[Pod], owners: Owners) -> tuple[Forest, list[Doubt]]:
+def find_groups(
+    store: Store, pods: Sequence[Pod], owners: Owners, queued: Sequence[Group] = ()
+) -> tuple[Forest, list[Doubt]]:
     """The workloads come first, so that a group which several sources declare has its workload's name."""
-    jobs = _Jobs(store, owners)
+    jobs = Jobs(store, owners)
     given = Candidates(store, pods, owners.workloads)
     # A PodGroup that the input's workload has written says no more than that workload, and may be out of date.
     others = given._replace(pods=[pod for pod in pods if not jobs.writes_pod_group(pod)])
@@ -56,12 +58,13 @@ def find_groups(store: Store, pods: Sequence[Pod], owners: Owners) -> tuple[Fore
         *kueue.groups(given, jobs.name_of, jobs.pod_set_of),
         *(each for source in (upstream, coscheduling, volcano) for each in source.groups(others)),
         *kai.groups(given),
+        *queued,
     ]
     forest = Forest(each for each in found if isinstance(each, Group))
     return forest, [*(each for each in found if isinstance(each, Doubt)), *forest.doubts]
 
 
-class _Jobs:
+class Jobs:
     """What the controllers of pods say about their groups."""
 
     def __init__(self, store: Store, owners: Owners) -> None:

@@ -1,0 +1,261 @@
+"""Says of each queued job whether it can never be admitted, waits for quota, or has quota and no room."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+import polars as pl
+
+from podfit.model.caveats import Caveat
+from podfit.model.quantity import format_amount
+from podfit.model.quotas import Account, Usage
+from podfit.model.snapshot import Pod
+from podfit.model.tickets import Ask, Option, QueuedJob
+from podfit.model.words import counted, listed, verb
+from podfit.rules.queue_quota.bookings import demands_of, settle
+from podfit.rules.queue_quota.line import Fate, greedy_fates, victims
+from podfit.rules.queue_quota.rule import QueueQuota
+from podfit.rules.queue_quota.wording import Shortfall, shortfalls
+from podfit.rules.state import State
+from podfit.views.blocks import Block, Table, Text
+from podfit.views.frames.cluster import frame_of
+
+Status = Literal["never", "stopped", "quota", "room", "unknown", "admissible"]
+Taken = Sequence[tuple[Ask, Option, int]]
+
+_CLAUSES: Mapping[Status, tuple[str, str]] = {
+    "never": ("can never be admitted", "can never be admitted"),
+    "stopped": ("is stopped", "are stopped"),
+    "quota": ("waits for quota", "wait for quota"),
+    "room": ("has quota and no room", "have quota and no room"),
+    "unknown": ("has quota, and has found no room yet", "have quota, and have found no room yet"),
+    "admissible": ("has quota and room", "have quota and room"),
+}
+_MOST_EXPLAINED = 8
+
+
+class Standing(NamedTuple):
+    job: QueuedJob
+    status: Status
+    reason: str = ""
+    flavors: Sequence[str] = ()
+    holders: Sequence[str] = ()
+    victims: Sequence[str] = ()
+
+    @property
+    def clause(self) -> str:
+        if not self.job.queue.name and self.status in ("room", "admissible"):
+            return f"has {'no ' * (self.status == 'room')}room, and its quota is not in the input"
+        where = f" in {listed(f'`{name}`' for name in self.flavors)}" if self.flavors else ""
+        return _CLAUSES[self.status][0] + where
+
+
+class QueueReport(NamedTuple):
+    standings: Sequence[Standing] = ()
+    caveats: tuple[Caveat, ...] = ()
+    """What Kueue's own order and choice of flavors may miss."""
+
+    @property
+    def frame(self) -> pl.DataFrame:
+        rows = (
+            (job.title, job.queue.name or None, status, [*flavors], [*holders], [*preempted], reason)
+            for job, status, reason, flavors, holders, preempted in self.standings
+        )
+        names = list[str]
+        return frame_of(
+            rows, job=str, queue=str, status=str, flavors=names, held_by=names, preempts=names, reason=str
+        )
+
+    @property
+    def sentence(self) -> str:
+        if len(self.standings) <= 3:
+            return " ".join(f"`{each.job.title}` {each.clause}." for each in self.standings)
+        counts = Counter(each.status for each in self.standings)
+        parts = (
+            f"{counts[key]:,} {verb(counts[key], *words)}" for key, words in _CLAUSES.items() if counts[key]
+        )
+        return f"Of {counted(len(self.standings), 'queued job')}, {listed(parts, most=6)}."
+
+    def blocks(self) -> list[Block]:
+        told = [each for each in self.standings if each.reason][:_MOST_EXPLAINED]
+        words: list[Block] = [Text(each.reason, f"{each.job.title} {each.clause}.") for each in told]
+        table = Table("Queued jobs", self.frame.select("job", "queue", "status", "flavors"))
+        return [*words, table] if len(self.standings) > 3 else words
+
+
+def lacks_quota(pod: Pod, state: State) -> bool:
+    """Says whether the pod's queue would not admit it in any flavor, so that nodes have nothing to add."""
+    ticket = pod.profile.ticket
+    bookings = ticket and state.snapshot.derive(QueueQuota).bookings(state)
+    return bool(ticket and bookings and not bookings.allows(ticket, (1 << len(ticket.reaches)) - 1))
+
+
+def queue_report(
+    state: State, pods: Iterable[Pod], unplaced: Iterable[Pod], *, is_proved: bool = True
+) -> QueueReport:
+    """Reports on the queued jobs among `pods`, once `state` has those that are placed."""
+    jobs = {pod.profile.ticket.job for pod in pods if pod.profile.ticket}
+    if not jobs:
+        return QueueReport()
+    left = {pod.profile.ticket.job: pod for pod in unplaced if pod.profile.ticket}
+    book, taken = next(iter(jobs)).book, defaultdict[QueuedJob, list[tuple[Ask, Option, int]]](list)
+    usage = book.usage.copy()
+    for demand, split in state.snapshot.derive(QueueQuota).bookings(state).outcome():
+        for option, times in split:
+            taken[demand.job].append((demand.ask, option, times))
+            usage.charge(demand.job.queue, option.charges(demand.amounts), times)
+    standings = [
+        _unplaced(job, usage, taken, lacks_quota(left[job], state), is_proved)
+        if job in left
+        else Standing(job, "admissible", _borrowing(job, taken[job], usage), _names(taken[job]))
+        for job in book.line
+        if job in jobs
+    ]
+    placed = {job: own for job, own in taken.items() if own and job in jobs and job.queue.name}
+    fates = greedy_fates(book, {job: sum(n for *_, n in own) for job, own in placed.items() if job.copies})
+    caveats = (caveat for job, own in placed.items() for caveat in _missed(job, own, fates))
+    return QueueReport(standings, tuple(caveats))
+
+
+def _names(taken: Taken) -> list[str]:
+    return list(dict.fromkeys(flavor for _, option, _ in taken for flavor in option.flavors.values()))
+
+
+def _borrowing(job: QueuedJob, taken: Taken, usage: Usage) -> str:
+    queue = job.queue
+    accounts = dict.fromkeys(
+        a for ask, option, _ in taken for a, n in option.charges(ask.amounts).items() if n
+    )
+    over = [_amount(a, excess) for a in accounts if (excess := usage.used(queue, a) - queue.total(a)) > 0]
+    return f"`{queue.name}` then borrows {listed(over)}, which its cohort may reclaim." if over else ""
+
+
+def _amount(account: Account, amount: int) -> str:
+    return f"{format_amount(account.resource, amount)} {account.resource} of `{account.flavor}`"
+
+
+def _unplaced(
+    job: QueuedJob, usage: Usage, taken: Mapping[QueuedJob, Taken], is_short: bool, is_proved: bool
+) -> Standing:
+    demands, queue = demands_of(job), job.queue
+    if job.refusal:
+        return Standing(
+            job, "stopped" if job.is_stopped else "never", f"{job.refusal[0].upper()}{job.refusal[1:]}."
+        )
+    rejected = [
+        f"The flavor {cause}." for cause in dict.fromkeys(c for ask in job.asks for c in ask.rejected)
+    ]
+    if settle(demands, Usage()) is None:
+        sums = (
+            f"It needs {_amount(account, needed)}, and `{queue.name}` can get at most "
+            f"{format_amount(account.resource, most)}{', with all that it may borrow' * bool(queue.parent)}."
+            for account, needed, most in shortfalls(demands, Usage())
+        )
+        return Standing(job, "never", " ".join([*sums, *rejected]))
+    narrowed = (
+        demand._replace(choices=1 << bit) for demand in demands for bit in range(len(demand.ask.options))
+    )
+    lacking = (
+        shortfalls(demands, usage) if is_short else (s for one in narrowed for s in shortfalls([one], usage))
+    )
+    short = list(dict.fromkeys(lacking))
+    holders = _holders(job, [each.account for each in short], taken)
+    sentences = [_arithmetic(job, each, usage) for each in short]
+    if holders:
+        sentences.append(f"That quota is held by {listed(f'`{name}` ({n})' for name, n in holders.items())}.")
+    if not is_short:
+        paying = settle(demands, usage) or ()
+        flavors = listed(
+            f"`{name}`" for name in dict.fromkeys(o.name for split in paying for o, _ in split if o.name)
+        )
+        lead = [f"`{queue.name}` has enough quota of {flavors}."] if flavors else []
+        return Standing(
+            job, "room" if is_proved else "unknown", " ".join([*lead, *sentences, *rejected]), (), [*holders]
+        )
+    preempted = [each.job for each in victims(job)] if settle(demands, job.book.usage) is None else None
+    sentences.append(_preempting(job, preempted))
+    return Standing(job, "quota", " ".join([*sentences, *rejected]), (), [*holders], preempted or ())
+
+
+def _arithmetic(job: QueuedJob, short: Shortfall, usage: Usage) -> str:
+    (account, needed, available), queue = short, job.queue
+    share, used = queue.share(account), usage.used(queue, account)
+    nominal, reserved, free = (format_amount(account.resource, n) for n in (share.nominal, used, available))
+    sums = f"`{queue.name}` has {nominal} and uses {reserved}"
+    if (
+        queue.parent
+        and share.borrowing_limit is not None
+        and available + used >= share.nominal + share.borrowing_limit
+    ):
+        sums += f", and its borrowingLimit is {format_amount(account.resource, share.borrowing_limit)}"
+    elif queue.parent and (lent := share.nominal - used - available) > 0:
+        sums += f", and its cohort `{queue.parent.name}` has borrowed {format_amount(account.resource, lent)}"
+    elif queue.parent:
+        more = available - max(0, share.nominal - used)
+        sums += f", and its cohort `{queue.parent.name}` can lend {format_amount(account.resource, more) if more else 'no'} more"
+    return f"It needs {_amount(account, needed)}, with {free} available: {sums}."
+
+
+def _holders(job: QueuedJob, accounts: Sequence[Account], taken: Mapping[QueuedJob, Taken]) -> dict[str, str]:
+    """Returns the jobs that hold this quota, each with its amount: those of its own queue, and then the borrowers."""
+    held = [(each.job, each.queue, each.charges) for each in job.book.holdings]
+    held += [
+        (
+            other.title,
+            other.queue,
+            {account: amount * times for account, amount in option.charges(ask.amounts).items()},
+        )
+        for other, own in taken.items()
+        for ask, option, times in own
+    ]
+    found: dict[str, str] = {}
+    for account in accounts:
+        inside = [
+            (name, queue, charges.get(account, 0))
+            for name, queue, charges in held
+            if queue.root is job.queue.root
+        ]
+        sums = Counter[tuple[bool, str]]()
+        for name, queue, amount in inside:
+            sums[queue is not job.queue, name] += amount
+        for (_, name), amount in sorted((+sums).items(), key=lambda each: (each[0][0], -each[1])):
+            found.setdefault(name, format_amount(account.resource, amount))
+    return found
+
+
+def _preempting(job: QueuedJob, preempted: Sequence[str] | None) -> str:
+    if preempted is None:
+        return "Without the jobs that are placed here, the quota would be enough."
+    if preempted:
+        return f"Kueue could free enough by preempting {listed(f'`{name}`' for name in preempted)}."
+    if job.policy.preemption[:2] == ("Never", "Never"):
+        return "Its queue never preempts."
+    return "Preempting the jobs that its queue's policies allow would not free enough."
+
+
+def _missed(job: QueuedJob, taken: Taken, fates: Mapping[QueuedJob, Fate]) -> Iterator[Caveat]:
+    """Yields how Kueue would treat a job that is placed here, if that could keep it from starting."""
+    fate, name = fates[job], f"`{job.title}`"
+    if fate.behind:
+        yield Caveat(
+            "head-of-line", f"{name} is behind `{fate.behind.title}`, which blocks their StrictFIFO queue."
+        )
+    elif sum(n for *_, n in fate.taken) < sum(n for *_, n in taken):
+        line = job.book.line
+        ahead = [
+            f"`{x.title}`"
+            for x in line[: line.index(job)]
+            if fates[x].taken and x.queue.root is job.queue.root
+        ]
+        cause = (
+            f"gives the quota to {listed(ahead)} first"
+            if ahead
+            else "takes each pod set's first flavor with quota"
+        )
+        yield Caveat("queue-order", f"Kueue {cause}, and then has too little for {name}.")
+    elif blind := [each for each in fate.taken if each not in taken and not each[1].sees_room]:
+        text = (
+            f"Kueue would admit {name} to {listed(f'`{each}`' for each in _names(blind))}, the first flavor with "
+            f"quota, without looking for room there. This answer uses {listed(f'`{each}`' for each in _names(taken))}."
+        )
+        yield Caveat("first-flavor", text)
