@@ -10,11 +10,11 @@ items:
   apiVersion: v1
   kind: Node
   status: {allocatable: {cpu: "48", memory: 380Gi, pods: "110"}}
-  metadata: {name: h100-1, labels: {kubernetes.io/hostname: h100-1, topology.kubernetes.io/zone: zone-a, pool: h100}}
+  metadata: {name: h100-1, labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: h100-1, topology.kubernetes.io/zone: zone-a, pool: h100}}
 - <<: *node
-  metadata: {name: a100-1, labels: {kubernetes.io/hostname: a100-1, topology.kubernetes.io/zone: zone-a, pool: a100}}
+  metadata: {name: a100-1, labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: a100-1, topology.kubernetes.io/zone: zone-a, pool: a100}}
 - <<: *node
-  metadata: {name: l4-1, labels: {kubernetes.io/hostname: l4-1, topology.kubernetes.io/zone: zone-b, pool: l4}}
+  metadata: {name: l4-1, labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: l4-1, topology.kubernetes.io/zone: zone-b, pool: l4}}
 - apiVersion: resource.k8s.io/v1
   kind: DeviceClass
   metadata: {name: gpu}

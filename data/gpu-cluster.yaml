@@ -10,32 +10,32 @@ items:
 - &node
   apiVersion: v1
   kind: Node
-  metadata: {name: cpu-a1, labels: {kubernetes.io/hostname: cpu-a1, topology.kubernetes.io/zone: zone-a, pool: cpu}}
+  metadata: {name: cpu-a1, labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: cpu-a1, topology.kubernetes.io/zone: zone-a, pool: cpu}}
   status: {allocatable: {cpu: "16", memory: 62Gi, pods: "110"}}
 - <<: *node
-  metadata: {name: cpu-b1, labels: {kubernetes.io/hostname: cpu-b1, topology.kubernetes.io/zone: zone-b, pool: cpu}}
+  metadata: {name: cpu-b1, labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: cpu-b1, topology.kubernetes.io/zone: zone-b, pool: cpu}}
 - <<: *node
-  metadata: {name: cpu-c1, labels: {kubernetes.io/hostname: cpu-c1, topology.kubernetes.io/zone: zone-c, pool: cpu}}
+  metadata: {name: cpu-c1, labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: cpu-c1, topology.kubernetes.io/zone: zone-c, pool: cpu}}
   spec: {unschedulable: true}  # Cordoned for a kernel upgrade.
 - <<: *node
-  metadata: {name: cpu-c2, labels: {kubernetes.io/hostname: cpu-c2, topology.kubernetes.io/zone: zone-c, pool: cpu}}
+  metadata: {name: cpu-c2, labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: cpu-c2, topology.kubernetes.io/zone: zone-c, pool: cpu}}
   spec: {taints: [{key: example.com/dedicated, value: ci, effect: NoSchedule}]}
 - &gpu-node
   <<: *node
-  metadata: {name: h100-a1, labels: {kubernetes.io/hostname: h100-a1, topology.kubernetes.io/zone: zone-a, pool: h100}}
+  metadata: {name: h100-a1, labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: h100-a1, topology.kubernetes.io/zone: zone-a, pool: h100}}
   status: {allocatable: {cpu: "96", memory: 960Gi, pods: "110"}}
 - <<: *gpu-node
-  metadata: {name: h100-b1, labels: {kubernetes.io/hostname: h100-b1, topology.kubernetes.io/zone: zone-b, pool: h100}}
+  metadata: {name: h100-b1, labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: h100-b1, topology.kubernetes.io/zone: zone-b, pool: h100}}
 - <<: *gpu-node
-  metadata: {name: a100-c1, labels: {kubernetes.io/hostname: a100-c1, topology.kubernetes.io/zone: zone-c, pool: a100}}
+  metadata: {name: a100-c1, labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: a100-c1, topology.kubernetes.io/zone: zone-c, pool: a100}}
 - &small-gpu-node
   <<: *node
-  metadata: {name: l4-a1, labels: {kubernetes.io/hostname: l4-a1, topology.kubernetes.io/zone: zone-a, pool: l4}}
+  metadata: {name: l4-a1, labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: l4-a1, topology.kubernetes.io/zone: zone-a, pool: l4}}
   status: {allocatable: {cpu: "24", memory: 92Gi, pods: "110"}}
 - <<: *small-gpu-node
-  metadata: {name: l4-b1, labels: {kubernetes.io/hostname: l4-b1, topology.kubernetes.io/zone: zone-b, pool: l4}}
+  metadata: {name: l4-b1, labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: l4-b1, topology.kubernetes.io/zone: zone-b, pool: l4}}
 - <<: *small-gpu-node
-  metadata: {name: l4-c1, labels: {kubernetes.io/hostname: l4-c1, topology.kubernetes.io/zone: zone-c, pool: l4}}
+  metadata: {name: l4-c1, labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: l4-c1, topology.kubernetes.io/zone: zone-c, pool: l4}}
 
 # ---- Devices
 - apiVersion: resource.k8s.io/v1

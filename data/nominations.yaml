@@ -10,14 +10,14 @@ items:
 - &node
   apiVersion: v1
   kind: Node
-  metadata: {name: arm-1, labels: {kubernetes.io/hostname: arm-1, topology.kubernetes.io/zone: zone-a, pool: arm}}
+  metadata: {name: arm-1, labels: {kubernetes.io/os: linux, kubernetes.io/arch: arm64, kubernetes.io/hostname: arm-1, topology.kubernetes.io/zone: zone-a, pool: arm}}
   status: {allocatable: {cpu: "8", memory: 30Gi, pods: "110"}}
 - <<: *node
-  metadata: {name: ssd-1, labels: {kubernetes.io/hostname: ssd-1, topology.kubernetes.io/zone: zone-a, pool: ssd}}
+  metadata: {name: ssd-1, labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: ssd-1, topology.kubernetes.io/zone: zone-a, pool: ssd}}
 - <<: *node
-  metadata: {name: general-1, labels: {kubernetes.io/hostname: general-1, topology.kubernetes.io/zone: zone-b, pool: general}}
+  metadata: {name: general-1, labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: general-1, topology.kubernetes.io/zone: zone-b, pool: general}}
 - <<: *node
-  metadata: {name: spare-1, labels: {kubernetes.io/hostname: spare-1, topology.kubernetes.io/zone: zone-b, pool: general}}
+  metadata: {name: spare-1, labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: spare-1, topology.kubernetes.io/zone: zone-b, pool: general}}
 - {apiVersion: v1, kind: Namespace, metadata: {name: batch}}
 
 # ---- Swapped nominations

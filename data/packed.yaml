@@ -12,27 +12,27 @@ items:
   status: {allocatable: {cpu: 3900m, memory: 15Gi, pods: "58"}}
   metadata:
     name: small-1
-    labels: {kubernetes.io/hostname: small-1, topology.kubernetes.io/zone: zone-a, node.kubernetes.io/instance-type: general-4}
+    labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: small-1, topology.kubernetes.io/zone: zone-a, node.kubernetes.io/instance-type: general-4}
 - <<: *small
   metadata:
     name: small-2
-    labels: {kubernetes.io/hostname: small-2, topology.kubernetes.io/zone: zone-b, node.kubernetes.io/instance-type: general-4}
+    labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: small-2, topology.kubernetes.io/zone: zone-b, node.kubernetes.io/instance-type: general-4}
 - <<: *small
   metadata:
     name: small-3
-    labels: {kubernetes.io/hostname: small-3, topology.kubernetes.io/zone: zone-c, node.kubernetes.io/instance-type: general-4}
+    labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: small-3, topology.kubernetes.io/zone: zone-c, node.kubernetes.io/instance-type: general-4}
 - <<: *small
   metadata:
     name: small-4
-    labels: {kubernetes.io/hostname: small-4, topology.kubernetes.io/zone: zone-a, node.kubernetes.io/instance-type: general-4}
+    labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: small-4, topology.kubernetes.io/zone: zone-a, node.kubernetes.io/instance-type: general-4}
 - <<: *small
   metadata:
     name: small-5
-    labels: {kubernetes.io/hostname: small-5, topology.kubernetes.io/zone: zone-b, node.kubernetes.io/instance-type: general-4}
+    labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: small-5, topology.kubernetes.io/zone: zone-b, node.kubernetes.io/instance-type: general-4}
 - <<: *small
   metadata:
     name: small-6
-    labels: {kubernetes.io/hostname: small-6, topology.kubernetes.io/zone: zone-c, node.kubernetes.io/instance-type: general-4}
+    labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: small-6, topology.kubernetes.io/zone: zone-c, node.kubernetes.io/instance-type: general-4}
     annotations: {karpenter.sh/do-not-disrupt: "true"}
 - &medium
   apiVersion: v1
@@ -40,38 +40,38 @@ items:
   status: {allocatable: {cpu: 7900m, memory: 30Gi, pods: "58"}}
   metadata:
     name: medium-1
-    labels: {kubernetes.io/hostname: medium-1, topology.kubernetes.io/zone: zone-a, node.kubernetes.io/instance-type: general-8}
+    labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: medium-1, topology.kubernetes.io/zone: zone-a, node.kubernetes.io/instance-type: general-8}
 - <<: *medium
   metadata:
     name: medium-2
-    labels: {kubernetes.io/hostname: medium-2, topology.kubernetes.io/zone: zone-b, node.kubernetes.io/instance-type: general-8}
+    labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: medium-2, topology.kubernetes.io/zone: zone-b, node.kubernetes.io/instance-type: general-8}
 - <<: *medium
   metadata:
     name: medium-3
-    labels: {kubernetes.io/hostname: medium-3, topology.kubernetes.io/zone: zone-c, node.kubernetes.io/instance-type: general-8}
+    labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: medium-3, topology.kubernetes.io/zone: zone-c, node.kubernetes.io/instance-type: general-8}
 - <<: *medium
   metadata:
     name: medium-4
-    labels: {kubernetes.io/hostname: medium-4, topology.kubernetes.io/zone: zone-a, node.kubernetes.io/instance-type: general-8}
+    labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: medium-4, topology.kubernetes.io/zone: zone-a, node.kubernetes.io/instance-type: general-8}
 - <<: *medium
   metadata:
     name: medium-5
-    labels: {kubernetes.io/hostname: medium-5, topology.kubernetes.io/zone: zone-b, node.kubernetes.io/instance-type: general-8}
+    labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: medium-5, topology.kubernetes.io/zone: zone-b, node.kubernetes.io/instance-type: general-8}
 - &large
   apiVersion: v1
   kind: Node
   status: {allocatable: {cpu: 15900m, memory: 62Gi, pods: "58"}}
   metadata:
     name: large-1
-    labels: {kubernetes.io/hostname: large-1, topology.kubernetes.io/zone: zone-c, node.kubernetes.io/instance-type: general-16}
+    labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: large-1, topology.kubernetes.io/zone: zone-c, node.kubernetes.io/instance-type: general-16}
 - <<: *large
   metadata:
     name: large-2
-    labels: {kubernetes.io/hostname: large-2, topology.kubernetes.io/zone: zone-a, node.kubernetes.io/instance-type: general-16}
+    labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: large-2, topology.kubernetes.io/zone: zone-a, node.kubernetes.io/instance-type: general-16}
 - <<: *large
   metadata:
     name: large-3
-    labels: {kubernetes.io/hostname: large-3, topology.kubernetes.io/zone: zone-b, node.kubernetes.io/instance-type: general-16}
+    labels: {kubernetes.io/os: linux, kubernetes.io/arch: amd64, kubernetes.io/hostname: large-3, topology.kubernetes.io/zone: zone-b, node.kubernetes.io/instance-type: general-16}
 
 # ---- Namespaces and budgets
 - {apiVersion: v1, kind: Namespace, metadata: {name: shop}}

@@ -110,6 +110,16 @@ def own_constraints(pf, cluster, as_it_is, free, ruled, elsewhere, risky, **_):
     assert elsewhere.verdict == "infeasible"
 
 
+def queued_job(cluster, now, line, later, together, **_):
+    assert now.verdict == "infeasible"
+    assert line.queued["status"].to_list() == ["room", "quota", "never"]
+    assert line.queued["preempts"].to_list() == [[], ["research/sweep"], []]
+    # The prose says that the idle nodes are in different racks.
+    assert cluster.nodes.filter(pool="h100", gpus_free=8)["node"].to_list() == ["h100-2c", "h100-3c"]
+    assert later.placements["node"].sort().to_list() == ["h100-3a", "h100-3c"]
+    assert "queue-order" in {caveat.code for caveat in together.caveats}
+
+
 # By the notebook's number: its facts, and what its finding must say.
 FINDINGS = {
     "01": (tour, ["Neither of the 2", "Lifting 2 taints", "h2kxp` is newly stranded"]),
@@ -130,6 +140,7 @@ FINDINGS = {
         ["gone:** 1. Placed elsewhere: 1.", "safe:** both.", "soft taint; both, but with 10 s"],
     ),
     "08": (own_constraints, ["lift is 2.", "lift is 3.", "`h100-b1`. No other node can"]),
+    "09": (queued_job, ["has quota and no room", "`product/distill`: never", "has quota and room in `h100`"]),
 }
 
 
@@ -194,6 +205,7 @@ OWN_NAMES = {
     "06": {"workload": "default/web", "replicas": 12},
     "07": {"pod": "ml/train"},
     "08": {"pod": "ml/train", "alternative": "hopper", "risky": "repair-gpu-node-1-gpu-6"},
+    "09": {"job": "ml/train", "others": [], "finishing": "default/web"},
 }
 
 

@@ -15,7 +15,7 @@ def nodes_of(answer):
     return dict(answer.placements.select("pod", "node").rows())
 
 
-@pytest.mark.parametrize("name", ["gpu-cluster", "alternatives", "packed", "nominations"])
+@pytest.mark.parametrize("name", ["gpu-cluster", "alternatives", "packed", "nominations", "training"])
 def test_no_node_is_overfull(name):
     nodes = pf.example(name).nodes
     assert min(nodes[free].min() for free in ("cpu_free", "memory_free_gib", "gpus_free")) >= 0

@@ -6,8 +6,8 @@ from typing import Any, TypeVar, get_args
 
 from podfit.asking import effects
 from podfit.asking.effects import Remark
-from podfit.cluster.cluster import Cluster, snapshot_of
-from podfit.model.caveats import Weight, applying, weight_of
+from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
+from podfit.model.caveats import Caveat, Weight, applying, weight_of
 from podfit.model.clock import time_limit
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, listed, sentences_in, verb
@@ -50,6 +50,7 @@ def headlined(
             *effects.undoing(cluster, fields.get("cluster", cluster)),
             *_narrowing(snapshot, pods, nodes, placing, stopped),
             *(() if "holds" in says or placing is None else _holds(snapshot, placing, pods is None)),
+            *_queueing(cluster, answer.caveats, placing if pods is None else None),
             *_aside(fields.get("set_aside", ())),
         ]
     concerned = [*(placing or ()), *moving]
@@ -119,6 +120,24 @@ def _holds(snapshot: Snapshot, placing: Sequence[Pod], is_everyone: bool) -> Ite
     if held and is_everyone:
         which = f"{'such as ' * (len(held) > 1)}`{held[0].name}`: {held[0].held_by}"
         yield Remark(f"{counted(len(held), 'held pod')} {verb(len(held), 'is', 'are')} left out ({which})")
+
+
+def _queueing(
+    cluster: Cluster, caveats: Sequence[Caveat], everyone: Sequence[Pod] | None
+) -> Iterator[Remark]:
+    """`everyone` has the pods that the question places, if nothing narrows it."""
+    codes = {caveat.code for caveat in caveats}
+    if codes & {"missing-queue", "partial-queues"}:
+        yield Remark("the input lacks some of Kueue's objects", "incomplete")
+    if codes & {"first-flavor", "head-of-line", "queue-order"}:
+        yield Remark("Kueue's own order or choice of flavor may keep a job from starting")
+    before, placing = baseline_of(cluster).pods, set(everyone or ())
+    left = (pod for pod in snapshot_of(cluster).waiting if everyone is not None and pod not in placing)
+    tickets = ((pod.profile.ticket, pod.name in before) for pod in left if waits_for_kueue(pod))
+    if new := {f"`{t.job.title}`": None for t, is_old in tickets if t and not (is_old and t.job.exists)}:
+        yield Remark(
+            f"name {listed(new, most=3)} in `pods=` to ask whether Kueue admits what is new", "incomplete"
+        )
 
 
 def _aside(names: Collection[str]) -> Iterator[Remark]:

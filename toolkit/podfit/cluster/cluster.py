@@ -120,7 +120,7 @@ class Cluster(Edited):
 
         >>> import podfit as pf
         >>> pf.example("training").queues.filter(flavor="h100", resource="nvidia.com/gpu")["used"].to_list()
-        [40.0, 16.0]
+        [16.0, 40.0]
         """
         return queues_frame(self._snapshot)
 

@@ -60,7 +60,7 @@ def example_names() -> list[str]:
 
 
 def example(name: str = "gpu-cluster") -> Cluster:
-    """Returns a bundled synthetic cluster: `gpu-cluster`, `alternatives`, `packed` or `nominations`.
+    """Returns a bundled synthetic cluster: `gpu-cluster`, `alternatives`, `packed`, `nominations` or `training`.
 
     >>> import podfit as pf
     >>> "pending" in pf.example("gpu-cluster").pods["state"]

@@ -10,6 +10,8 @@ from podfit.model.quotas import Account, Queue, Usage
 from podfit.model.selectors import Selector
 
 Amounts = Mapping[str, int]
+NOT_YET = "~"
+"""The creation time of a job that is only a manifest. It sorts after every real time."""
 
 
 class Option(NamedTuple):
@@ -87,6 +89,8 @@ class Book:
     usage: Usage = field(default_factory=Usage)
     holdings: list[Holding] = field(default_factory=list)
     promises: list[Promise] = field(default_factory=list)
+    starting: dict[str, list[str]] = field(default_factory=dict)
+    """The admitted jobs that have pods with no node, and the names of those."""
     line: list["QueuedJob"] = field(default_factory=list)
     """The waiting jobs, by priority and then by age."""
 
@@ -100,7 +104,7 @@ class QueuedJob:
     """Where the input lacks the queue, this one has no name, and the job's options charge nothing."""
     book: Book
     asks: tuple[Ask, ...]
-    policy: Policy = Policy()
+    policy: Policy
     priority: int = 0
     created: str = ""
     copies: int = 0
@@ -110,6 +114,10 @@ class QueuedJob:
     is_stopped: bool = False
     """Whether the refusal is a stop policy or the like, which is meant to end."""
     caveats: tuple[Caveat, ...] = ()
+
+    @property
+    def exists(self) -> bool:
+        return self.created != NOT_YET
 
     @property
     def title(self) -> str:

@@ -63,6 +63,8 @@ class Check(Answer):
     conflict: Conflict | None
     reasons: pl.DataFrame
     """Why each node fails, for one pod of each workload that is explained."""
+    queued: pl.DataFrame
+    """The jobs that wait for Kueue: `job`, `queue`, `status`, `flavors`, `held_by`, `preempts`, `reason`."""
     _cluster: Cluster
     _sentence: str
     _stranded: Stranded
@@ -125,7 +127,7 @@ def check(
         waiting = waiting_sentence(snapshot, chosen, len(found.plan.placed)) if is_infeasible else ""
         hints = tuple(scheduler_hints(snapshot, chosen, found.plan))
         core = _core(snapshot, chosen, found, newly or unplaced, timeout) if is_infeasible else None
-    sentences = [_sentence(chosen, found), added, waiting]
+    sentences = [_sentence(chosen, found), stranded.queues.sentence, added, waiting]
     if cluster.changes and unplaced:
         sentences.insert(0, edit_sentence(cluster, newly, is_proved=found.is_best))
     if stalls.verdict != "feasible":
@@ -133,7 +135,7 @@ def check(
     stranding: Verdict = "feasible" if not newly else "infeasible" if found.is_best else "unknown"
     answer = Check(
         question=call_text("check", pods=pods, method=None if method == "auto" else method),
-        caveats=(*stalls.caveats, *caveats, *hints),
+        caveats=(*stalls.caveats, *caveats, *stranded.queues.caveats, *hints),
         verdict=_worst(found.verdict, stalls.verdict),
         placements=placements_frame(found.plan.steps),
         devices=picks_frame(found.plan.steps),
@@ -143,6 +145,7 @@ def check(
         conflict=core
         and Conflict([p.name for p in core.pods], taint_rows(snapshot, core.taints), core.is_minimal),
         reasons=stranded.reasons,
+        queued=stranded.queues.frame,
         _cluster=cluster,
         _sentence=" ".join(filter(None, [stalls.sentence, *sentences])),
         _stranded=stranded,

@@ -59,6 +59,8 @@ class Placement(Answer):
     """Whether it is also proved best by ranks of alternatives, PreferNoSchedule taints and nominations."""
     reasons: pl.DataFrame
     """Why each node fails, for one pod of each workload that is explained."""
+    queued: pl.DataFrame
+    """The jobs that wait for Kueue: `job`, `queue`, `status`, `flavors`, `held_by`, `preempts`, `reason`."""
     _cluster: Cluster
     _by_count: bool
     _sentence: str
@@ -117,13 +119,13 @@ def place(
         hints = tuple(scheduler_hints(snapshot, chosen, best.plan))
         waiting = waiting_sentence(snapshot, chosen, best.upper_bound) if is_own and not weigh else ""
     stalled = _stalled_sentence(snapshot, chosen, unplaced)
-    sentences = [_sentence(chosen, best, weight), added, waiting, stalled]
+    sentences = [_sentence(chosen, best, weight), stranded.queues.sentence, added, waiting, stalled]
     if cluster.changes and unplaced:
         sentences.insert(0, edit_sentence(cluster, newly, is_proved=best.optimal))
     options = {"weight": weigh and weight, "together": None if is_own else together, "within": within}
     answer = Placement(
         question=call_text("place", pods=pods, **options, method=None if method == "auto" else method),
-        caveats=(*caveats, *hints),
+        caveats=(*caveats, *stranded.queues.caveats, *hints),
         placements=placements_frame(best.plan.steps),
         devices=picks_frame(best.plan.steps),
         unplaced=[pod.name for pod in unplaced],
@@ -132,6 +134,7 @@ def place(
         optimal=best.optimal,
         preferred=best.preferred,
         reasons=stranded.reasons,
+        queued=stranded.queues.frame,
         _cluster=cluster,
         _by_count=is_own and not weigh,
         _sentence=" ".join(filter(None, sentences)),

@@ -82,10 +82,10 @@ class PodResolver:
 
     def _queue(self, present: Container[str] | None) -> Sequence[Group]:
         """Holds the pods that wait for Kueue, and returns their groups."""
-        survey = Survey(self._store, self.pods.values(), self._owners)
+        survey = Survey(self._store, self.pods.values(), self._owners, present)
         if all(pod.node for job in survey.jobs.values() for pod in job.pods):
             return ()
-        queueing = Queueing(survey, present)
+        queueing = Queueing(survey)
         self.pods.update(queueing.pods)
         self.memo.marked.update(pod for group in queueing.groups for pod in group.pods)
         return queueing.groups

@@ -89,6 +89,8 @@ class Bookings:
 
     def __init__(self, choices: Callable[[Ticket, int], Choices]) -> None:
         self.placed: dict[QueuedJob, Counter[tuple[Ticket, Choices]]] = defaultdict(Counter)
+        self.nodes = Counter[int]()
+        """The number of placed pods with a ticket on each node."""
         self._choices = choices
         self._usage: Usage | None = None
         """The book's usage, with the demands that have only one option left."""
@@ -100,6 +102,7 @@ class Bookings:
     def add(self, pod: Pod, node: int, count: int) -> None:
         if ticket := pod.profile.ticket:
             self.placed[ticket.job][ticket, self._choices(ticket, node)] += count
+            self.nodes[node] += count
             self._stale[ticket.job] = None
             self._verdicts.clear()
 

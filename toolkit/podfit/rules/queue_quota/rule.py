@@ -13,7 +13,7 @@ from podfit.model.caveats import Caveat
 from podfit.model.profile import Profile
 from podfit.model.quantity import CEILING
 from podfit.model.quotas import Account, Queue
-from podfit.model.selectors import format_selector
+from podfit.model.selectors import format_requirement, selects
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint, barring, tolerated
 from podfit.model.tickets import Book, Reach, Ticket
@@ -98,8 +98,14 @@ class QueueQuota(Rule):
             if taints := taints and tuple(each for each in taints if each not in state.lifted):
                 cause = f"the flavor `{option.name}` does not tolerate the taint `{taints[0].spelling}`"
                 return Obstacle(self.name, cause, taints=taints)
+
+        def unmet(reach: Reach) -> str:
+            return format_requirement(
+                next(each for each in reach.selector if not selects((each,), node.labels))
+            )
+
         pairs = zip(ticket.ask.options, ticket.reaches, strict=True)
-        flavors = listed(f"`{option.name}` is `{format_selector(reach.selector)}`" for option, reach in pairs)
+        flavors = listed(f"`{option.name}` needs `{unmet(reach)}`" for option, reach in pairs)
         return Obstacle(self.name, "the node is in no flavor that the job can take", flavors, lasting=True)
 
     def bookings(self, state: State) -> Bookings:

@@ -1,7 +1,7 @@
 """Says of each queued job whether it can never be admitted, waits for quota, or has quota and no room."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import polars as pl
@@ -12,6 +12,7 @@ from podfit.model.quotas import Account, Usage
 from podfit.model.snapshot import Pod
 from podfit.model.tickets import Ask, Option, QueuedJob
 from podfit.model.words import counted, listed, verb
+from podfit.rules.filters import Filters
 from podfit.rules.queue_quota.bookings import demands_of, settle
 from podfit.rules.queue_quota.line import Fate, greedy_fates, victims
 from podfit.rules.queue_quota.rule import QueueQuota
@@ -79,7 +80,7 @@ class QueueReport(NamedTuple):
     def blocks(self) -> list[Block]:
         told = [each for each in self.standings if each.reason][:_MOST_EXPLAINED]
         words: list[Block] = [Text(each.reason, f"{each.job.title} {each.clause}.") for each in told]
-        table = Table("Queued jobs", self.frame.select("job", "queue", "status", "flavors"))
+        table = Table("Queued jobs", self.frame.drop("held_by", "preempts", "reason"))
         return [*words, table] if len(self.standings) > 3 else words
 
 
@@ -91,7 +92,7 @@ def lacks_quota(pod: Pod, state: State) -> bool:
 
 
 def queue_report(
-    state: State, pods: Iterable[Pod], unplaced: Iterable[Pod], *, is_proved: bool = True
+    state: State, pods: Sequence[Pod], unplaced: Iterable[Pod], *, is_proved: bool = True
 ) -> QueueReport:
     """Reports on the queued jobs among `pods`, once `state` has those that are placed."""
     jobs = {pod.profile.ticket.job for pod in pods if pod.profile.ticket}
@@ -114,7 +115,26 @@ def queue_report(
     placed = {job: own for job, own in taken.items() if own and job in jobs and job.queue.name}
     fates = greedy_fates(book, {job: sum(n for *_, n in own) for job, own in placed.items() if job.copies})
     caveats = (caveat for job, own in placed.items() for caveat in _missed(job, own, fates))
-    return QueueReport(standings, tuple(caveats))
+    return QueueReport(standings, (*caveats, *(_rivals(state, set(pods), placed) if placed else ())))
+
+
+def _rivals(state: State, asked: Container[Pod], placed: Mapping[QueuedJob, Taken]) -> Iterator[Caveat]:
+    """Without a topology Kueue reserves no room, so an admitted job's pending pods may want the same nodes."""
+    snapshot, book, rivals = state.snapshot, next(iter(placed)).book, []
+    used, promised = (
+        list(+snapshot.derive(QueueQuota).bookings(state).nodes),
+        {each.job for each in book.promises},
+    )
+    for job, names in book.starting.items():
+        pod = next((pod for pod in map(snapshot.pods.get, names) if pod and pod not in asked), None)
+        if pod and job not in promised and snapshot.derive(Filters).eligible(pod, state)[used].any():
+            rivals.append(f"`{job}`")
+    if rivals:
+        text = (
+            f"{listed(rivals)} {verb(len(rivals), 'is', 'are')} admitted, with pods that still wait and could take "
+            "the same nodes. Name those in `pods=` too."
+        )
+        yield Caveat("admitted-first", text)
 
 
 def _names(taken: Taken) -> list[str]:
@@ -159,7 +179,7 @@ def _unplaced(
         shortfalls(demands, usage) if is_short else (s for one in narrowed for s in shortfalls([one], usage))
     )
     short = list(dict.fromkeys(lacking))
-    holders = _holders(job, [each.account for each in short], taken)
+    holders = _holders(job, [each.account for each in short], taken, usage)
     sentences = [_arithmetic(job, each, usage) for each in short]
     if holders:
         sentences.append(f"That quota is held by {listed(f'`{name}` ({n})' for name, n in holders.items())}.")
@@ -192,12 +212,15 @@ def _arithmetic(job: QueuedJob, short: Shortfall, usage: Usage) -> str:
         sums += f", and its cohort `{queue.parent.name}` has borrowed {format_amount(account.resource, lent)}"
     elif queue.parent:
         more = available - max(0, share.nominal - used)
-        sums += f", and its cohort `{queue.parent.name}` can lend {format_amount(account.resource, more) if more else 'no'} more"
+        offer = format_amount(account.resource, more) if more else "no"
+        sums += f", and its cohort `{queue.parent.name}` can lend {offer} more"
     return f"It needs {_amount(account, needed)}, with {free} available: {sums}."
 
 
-def _holders(job: QueuedJob, accounts: Sequence[Account], taken: Mapping[QueuedJob, Taken]) -> dict[str, str]:
-    """Returns the jobs that hold this quota, each with its amount: those of its own queue, and then the borrowers."""
+def _holders(
+    job: QueuedJob, accounts: Sequence[Account], taken: Mapping[QueuedJob, Taken], usage: Usage
+) -> dict[str, str]:
+    """Returns the jobs that hold this quota, with their amounts: its own queue's first, and then its cohort's."""
     held = [(each.job, each.queue, each.charges) for each in job.book.holdings]
     held += [
         (
@@ -210,14 +233,10 @@ def _holders(job: QueuedJob, accounts: Sequence[Account], taken: Mapping[QueuedJ
     ]
     found: dict[str, str] = {}
     for account in accounts:
-        inside = [
-            (name, queue, charges.get(account, 0))
-            for name, queue, charges in held
-            if queue.root is job.queue.root
-        ]
         sums = Counter[tuple[bool, str]]()
-        for name, queue, amount in inside:
-            sums[queue is not job.queue, name] += amount
+        for name, queue, charges in held:
+            draws = queue.root is job.queue.root and usage.used(queue, account) > queue.kept(account)
+            sums[queue is not job.queue, name] += charges.get(account, 0) * (draws or queue is job.queue)
         for (_, name), amount in sorted((+sums).items(), key=lambda each: (each[0][0], -each[1])):
             found.setdefault(name, format_amount(account.resource, amount))
     return found
@@ -248,11 +267,11 @@ def _missed(job: QueuedJob, taken: Taken, fates: Mapping[QueuedJob, Fate]) -> It
             if fates[x].taken and x.queue.root is job.queue.root
         ]
         cause = (
-            f"gives the quota to {listed(ahead)} first"
+            f"offers the quota to {listed(ahead)} first"
             if ahead
             else "takes each pod set's first flavor with quota"
         )
-        yield Caveat("queue-order", f"Kueue {cause}, and then has too little for {name}.")
+        yield Caveat("queue-order", f"Kueue {cause}, and may then have too little for {name}.")
     elif blind := [each for each in fate.taken if each not in taken and not each[1].sees_room]:
         text = (
             f"Kueue would admit {name} to {listed(f'`{each}`' for each in _names(blind))}, the first flavor with "

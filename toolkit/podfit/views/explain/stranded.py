@@ -15,6 +15,7 @@ from podfit.rules.state import State
 from podfit.solve.core.problem import Plan
 from podfit.views.blocks import Block, Table, Text
 from podfit.views.explain.obstacles import Obstacles, needs_sentence, obstacles_of, why_not, workload_name
+from podfit.views.explain.queues import QueueReport, lacks_quota, queue_report
 from podfit.views.explain.way_out import way_out
 from podfit.views.frames.cluster import frame_of
 from podfit.views.frames.placements import reasons_frame, reasons_picture
@@ -30,12 +31,17 @@ class Stranded:
     reasons: pl.DataFrame
     """The obstacles of one pod of each explained workload, once the other pods are placed."""
     rest: pl.DataFrame
+    queues: QueueReport
 
     def words(self) -> list[Block]:
         if self.rest.is_empty():
-            return list(self.paragraphs)
+            return [*self.queues.blocks(), *self.paragraphs]
         title = "Also without" if self.paragraphs else "Without"
-        return [*self.paragraphs, Table(f"{title} a place (ask `fit` about any of them)", self.rest)]
+        return [
+            *self.queues.blocks(),
+            *self.paragraphs,
+            Table(f"{title} a place (ask `fit` about any of them)", self.rest),
+        ]
 
     def pictures(self, snapshot: Snapshot) -> list[Block]:
         pods = self.reasons["pod"].unique(maintain_order=True).to_list()
@@ -67,14 +73,20 @@ def explain_stranded(
     cases = [(f, left) for f in families.values() if (left := [pod for pod in f if pod not in plan.placed])]
     cases.sort(key=lambda case: (leading.isdisjoint(case[1]), -case[1][0].profile.priority, -len(case[1])))
     most = min(max(_NODES_TO_EXPLAIN // (len(start.snapshot.nodes) + 1), _FEWEST_EXPLAINED), _MOST_EXPLAINED)
-    state = start.after(plan.steps, plan.lifted) if cases else start
-    paragraphs: list[Text] = []
+    state = (
+        start.after(plan.steps, plan.lifted) if cases or any(pod.profile.ticket for pod in pods) else start
+    )
+    queues = QueueReport()
+    paragraphs: list[Text | None] = []
     obstacles: dict[Pod, Obstacles] = {}
     with suppress(OutOfTimeError):
+        queues = queue_report(state, pods, (pod for _, left in cases for pod in left), is_proved=is_proved)
         for _, left in cases[:most]:
             gang = [pod for pod in pods if pod.groups and pod.groups[:1] == left[0].groups[:1]]
             body = _body(left, gang, state, obstacles)
-            paragraphs.append(Text(body, _lead(start.snapshot, left, is_proved)))
+            paragraphs.append(
+                None if lacks_quota(left[0], state) else Text(body, _lead(start.snapshot, left, is_proved))
+            )
     rest = (
         (
             workload_name(left[0]) + " and pods like it" * (left[0].workload is None and len(family) > 1),
@@ -85,9 +97,10 @@ def explain_stranded(
         for family, left in cases[len(paragraphs) :]
     )
     return Stranded(
-        tuple(paragraphs),
+        tuple(filter(None, paragraphs)),
         reasons_frame(obstacles),
         frame_of(rest, workload=str, unplaced=int, of=int, needs=str),
+        queues,
     )
 
 

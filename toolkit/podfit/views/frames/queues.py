@@ -17,7 +17,12 @@ def queues_frame(snapshot: Snapshot) -> pl.DataFrame:
     for name, queue in book.queues.items():
         for account, share in queue.shares.items():
             used, unit = book.usage.used(queue, account), 1000 if account.resource == "cpu" else 1
-            amounts = share.nominal, used, used - share.nominal, book.usage.available(queue, account)
+            amounts = (
+                share.nominal,
+                used,
+                (used - share.nominal) * bool(queue.parent),
+                book.usage.available(queue, account),
+            )
             cohort = queue.parent and queue.parent.name
             rows.append((name, cohort, *account, *(max(0, each) / unit for each in amounts), waiting[queue]))
     names = dict.fromkeys(("queue", "cohort", "flavor", "resource"), str)

@@ -82,6 +82,7 @@ class Flavors:
 
     def _against(self, name: str, member: Member, resources: Collection[str]) -> Iterator[str]:
         spec, pod = self.specs[name], member.profile.spec
+        draws_on_it = any(each in resources and each != "pods" for each in member.profile.requests)
         if spec.topology_name:
             if not self._uses_topology(member):
                 yield "takes only pods that ask for a topology"
@@ -89,9 +90,8 @@ class Flavors:
             yield from (
                 f"has no level `{key}`" for key in _levels_asked(member) if levels and key not in levels
             )
-        elif self._uses_topology(member) and name not in self._unknown:
-            if any(each in resources and each != "pods" for each in member.profile.requests):
-                yield "has no topology, which the pods ask for"
+        elif self._uses_topology(member) and name not in self._unknown and draws_on_it:
+            yield "has no topology, which the pods ask for"
         taints = (taint_from("node", name, each) for each in spec.node_taints)
         for taint in barring(taints, pod.tolerations + spec.tolerations):
             yield f"has the taint `{taint.spelling}`, which the pods do not tolerate"

@@ -7,6 +7,7 @@ from functools import cached_property
 from podfit.model import api
 from podfit.model.snapshot import Pod
 from podfit.model.store import Store
+from podfit.model.tickets import NOT_YET
 from podfit.workloads import adapter
 from podfit.workloads.groups.finding import Jobs
 from podfit.workloads.groups.source import split
@@ -52,8 +53,7 @@ class Job:
 
     @property
     def created(self) -> str:
-        """A job that does not exist yet is the newest."""
-        return (self.workload.metadata if self.workload else self.metadata).creation_timestamp or "~"
+        return (self.workload.metadata if self.workload else self.metadata).creation_timestamp or NOT_YET
 
     @property
     def priority(self) -> int:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Container, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from podfit.model.groups import Group, GroupSpec
 from podfit.model.profile import Profile, Profiles
 from podfit.model.quotas import Queue
 from podfit.model.snapshot import Pod
-from podfit.model.tickets import Ask, Option, Policy, QueuedJob, Reach, Ticket, short_name
+from podfit.model.tickets import NOT_YET, Ask, Option, Policy, QueuedJob, Reach, Ticket, short_name
 from podfit.model.words import listed
 from podfit.workloads.kueue.flavors import Flavors, Member, topology_request
 from podfit.workloads.kueue.jobs import Job
@@ -39,13 +39,13 @@ class _PodSet(NamedTuple):
 
 
 class Queueing:
-    """Given the names of `earlier` pods, a job's other pods are charged one by one, on top of what it asks for."""
+    """A job asks for all its waiting pods at once. Further pods are charged one by one, on top of that."""
 
-    def __init__(self, survey: Survey, earlier: Container[str] | None = None) -> None:
+    def __init__(self, survey: Survey) -> None:
         self.pods: dict[str, Pod] = {}
         """The pods that got tickets."""
         self.groups: list[Group] = []
-        self._survey, self._store, self._earlier = survey, survey.store, earlier
+        self._survey, self._store = survey, survey.store
         self.book = survey.book()
         self._standings: dict[tuple[str, str], Standing] = {}
         self._paid: set[Pod] = set()
@@ -68,11 +68,10 @@ class Queueing:
         """Returns the job's pods that Kueue has yet to release, and notes which are paid for and which are further."""
         if all(pod.node for pod in job.pods):
             return {}
-        if self._earlier is not None:
-            fresh = [pod for pod in job.pods if pod.planned and pod.name not in self._earlier]
-            # A whole replica that is new is a job of its own.
-            if len(fresh) < len(job.pods) or job.name.count("/") == 2:
-                self._further.update(fresh)
+        further = list(filter(self._survey.is_further, job.pods))
+        # A whole replica that is new is a job of its own.
+        if len(further) < len(job.pods) or job.name.count("/") == 2:
+            self._further.update(further)
         if not job.is_admitted:
             return dict(job.pod_sets)
         paid = Counter[str]()
@@ -86,6 +85,8 @@ class Queueing:
                 elif pod.node is None and job.holds(pod):
                     waiting[name].append(pod)
                     self._paid.add(pod)
+                elif pod.node is None:
+                    self.book.starting.setdefault(short_name(job.name), []).append(pod.name)
         return waiting
 
     def _standing(self, namespace: str, local_queue: str) -> Standing:
@@ -114,7 +115,7 @@ class Queueing:
         queued, asks = self._queued(name, job.local_queue, standing, sets, job)
         queued = dataclasses.replace(queued, priority=job.priority, created=job.created, copies=copies)
         self.book.line.append(queued)
-        flavors = standing.queue and self._survey.flavors(standing.queue)
+        flavors = self._survey.flavors(standing.queue) if standing.queue else None
         for ask, members in asks.items():
             for each in members:
                 self._issue(queued, ask, each, flavors)
@@ -137,7 +138,7 @@ class Queueing:
         if spec.active and standing.queue:
             name = title_of(workload).replace("/", "/workload/", 1)
             queued, _ = self._queued(name, spec.queue_name, standing, sets, None)
-            created = metadata.creation_timestamp or "~"
+            created = metadata.creation_timestamp or NOT_YET
             self.book.line.append(dataclasses.replace(queued, priority=spec.priority or 0, created=created))
 
     def _queued(
@@ -186,7 +187,7 @@ class Queueing:
     @cached_property
     def _admitted_resources(self) -> dict[str, set[str]]:
         """For each queue, the resources that its admitted jobs ask for, whether or not it covers them."""
-        found = defaultdict(set)
+        found = defaultdict[str, set[str]](set)
         for job in self._survey.jobs.values():
             if job.is_admitted and (queue := self._standing(job.namespace, job.local_queue).queue):
                 found[queue.key].update(resource for pod in job.pods for resource in pod.profile.requests)

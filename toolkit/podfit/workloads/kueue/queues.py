@@ -84,7 +84,7 @@ class Queues:
         """Follows a LocalQueue. An object is taken not to exist only if the input has others of its kind."""
         store, key = self._store, f"{namespace}/{name}"
         local = store.of(LocalQueue).get(key)
-        queue = local and store.of(ClusterQueue).get(local.spec.cluster_queue)
+        queue = store.of(ClusterQueue).get(local.spec.cluster_queue) if local else None
         if local is None or queue is None:
             kind, lacking = (ClusterQueue, local.spec.cluster_queue) if local else (LocalQueue, key)
             what = f"{kind.__name__} `{lacking}`"

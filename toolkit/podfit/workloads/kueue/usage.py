@@ -1,8 +1,9 @@
 """The quota and the room that admitted jobs hold."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import filterfalse
 
 from podfit.model import api
 from podfit.model.quantity import Quantity
@@ -10,7 +11,7 @@ from podfit.model.quotas import Account
 from podfit.model.requests import pod_requests
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.store import Store
-from podfit.model.tickets import Book, Holding, Promise, short_name
+from podfit.model.tickets import NOT_YET, Book, Holding, Promise, short_name
 from podfit.workloads.kueue.flavors import Flavors
 from podfit.workloads.kueue.jobs import JOB_MARK, Job, find_jobs, owners_of
 from podfit.workloads.kueue.objects import (
@@ -62,14 +63,20 @@ class Survey:
     status do admitted jobs without a Workload count, by their pods.
     """
 
-    def __init__(self, store: Store, pods: Iterable[Pod], owners: Owners) -> None:
-        self.store = store
+    def __init__(
+        self, store: Store, pods: Iterable[Pod], owners: Owners, present: Container[str] | None = None
+    ) -> None:
+        self.store, self._present = store, present
         self.jobs = find_jobs(store, pods, owners)
         self._flavors: dict[str, Flavors] = {}
 
     @cached_property
     def queues(self) -> Queues:
         return Queues(self.store)
+
+    def is_further(self, pod: Pod) -> bool:
+        """Says whether the pod is one by which a question grows its job, given the pods that are `present`."""
+        return self._present is not None and pod.planned and pod.name not in self._present
 
     def flavors(self, queue: ClusterQueue) -> Flavors:
         if queue.key not in self._flavors:
@@ -84,7 +91,13 @@ class Survey:
             for j in self.jobs.values()
             if j.is_admitted and not (j.workload and j.workload.status.admission)
         )
-        return {job.name: made for job in lacking if (made := self.record(job, job.pod_sets))}
+        made = {
+            job.name: self.record(
+                job, {own: [*filterfalse(self.is_further, pods)] for own, pods in job.pod_sets.items()}
+            )
+            for job in lacking
+        }
+        return {name: each for name, each in made.items() if each}
 
     def record(self, job: Job, pod_sets: Mapping[str, Sequence[Pod]]) -> Workload | None:
         """Returns a Workload that reserves quota for these pods of the job, or None if its queue is not known."""
@@ -105,7 +118,7 @@ class Survey:
             own,
             job.namespace,
             annotations={JOB_MARK: job.name},
-            creation_timestamp=job.created.strip("~") or None,
+            creation_timestamp=job.created.removesuffix(NOT_YET) or None,
         )
         return Workload(
             metadata=metadata,
@@ -124,7 +137,9 @@ class Survey:
             alike[tuple((earlier.flavors if earlier else flavors).items())].append(pod)
         for pairs, own in alike.items() if pods else [((), [])]:
             usage = {r: quantity_of(r, sum(pod.profile.requests.get(r, 0) for pod in own)) for r, _ in pairs}
-            yield Assignment(name, dict(pairs), usage, len(own), earlier and earlier.topology_assignment)
+            yield Assignment(
+                name, dict(pairs), usage, len(own), earlier.topology_assignment if earlier else None
+            )
 
     @cached_property
     def recorded(self) -> list[Holding]:
