@@ -131,7 +131,7 @@ def test_a_snapshot_of_a_limited_user(plane, tmp_path):
         "test",
     ]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True)
-    assert "forbade listing resourceslices" in done.stderr
+    assert re.search(r"forbade listing [\w, ]*resourceslices", done.stderr)
     assert "hush" not in path.read_text()
     saved = read_paths(path)
     assert by_name(saved) == by_name(read(kubeconfig))
@@ -186,7 +186,8 @@ def test_a_server_with_no_dra(tmp_path, monkeypatch):
         plane.create([build.node("n")])
         store = read(plane.kubeconfig)
     assert list(store.of(api.Node)) == ["n"]
-    assert re.findall(r"does not serve (\w+)", " ".join(store.gaps)) == [
+    (unserved,) = re.findall("does not serve (.*) in a version", " ".join(store.gaps))
+    assert re.split(", | or ", unserved) == [
         plural for k, plural in kinds.plurals().items() if issubclass(k, api.ResourceObject)
     ]
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from podfit.edits.displace import evict
 from podfit.model.clock import OutOfTimeError
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.model.words import counted, listed
+from podfit.model.words import counted, listed, verb
 from podfit.rules.state import State
 from podfit.solve.deciding import best_placement
 from podfit.workloads.resolve import resolve
@@ -36,5 +36,5 @@ def waiting_sentence(snapshot: Snapshot, pods: Sequence[Pod], placed: int) -> st
         if then == len(pods):
             return f"Waiting would be enough: all fit {once}."
         if then > placed:
-            return f"Waiting would help: {then:,} fit {once}."
+            return f"Waiting would help: {then:,} {verb(then, 'fits', 'fit')} {once}."
     return ""
