@@ -12,7 +12,7 @@ from podfit.cli import app
 from podfit.model.words import sentences_in
 from tests.support import build
 from tests.support.build import node, pod
-from tests.support.workloads import allocated, budget, deployed, quota, with_metadata
+from tests.support.workloads import allocated, budget, deployed, job, quota, with_metadata
 
 QUESTIONS = {
     "check": pf.check,
@@ -183,6 +183,14 @@ def test_replicas_that_the_api_server_refuses(policy, words):
     cluster = pf.from_objects([node("a"), *deployed("web", ["a"]), policy]).scale("default/web", 3)
     assert first(pf.check(cluster)).startswith(f"The API server would refuse {words}")
     assert badge(pf.check(cluster)) == "blocked"
+
+
+def test_a_change_that_kubernetes_would_refuse():
+    cluster = pf.from_objects([node("a"), job("j")]).apply(job("j", cpu=2))
+    assert (first(pf.check(cluster)).startswith("Kubernetes would refuse"), pf.check(cluster).alert) == (
+        True,
+        "blocked",
+    )
 
 
 def test_pods_that_were_held_already_are_named_and_fail_nothing():

@@ -135,7 +135,9 @@ def test_a_snapshot_of_a_limited_user(plane, tmp_path):
     assert "hush" not in path.read_text()
     saved = read_paths(path)
     assert by_name(saved) == by_name(read(kubeconfig))
-    assert re.findall(r"forbade listing (\w+)", " ".join(saved.gaps)) == ["resourcequotas", "resourceslices"]
+    assert re.findall("forbade listing (.*?), so", " ".join(saved.gaps)) == [
+        "resourcequotas or resourceslices"
+    ]
     assert "pod/loud" in plane.kubectl("get", "-f", path, "-o", "name")
 
 

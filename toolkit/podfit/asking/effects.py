@@ -97,7 +97,7 @@ def edits(cluster: Cluster, stopped: list[Pod]) -> Iterator[Remark]:
     if calls and (refused := _newly_refused(baseline_of(cluster), snapshot)):
         words = f"the API server would refuse {workloads_in_words(refused)}: {refused[0].held_by}"
         yield Remark(words, "blocked", True)
-    codes = {getattr(caveat, "code", "") for change in cluster.changes for caveat in change.caveats}
+    codes = {caveat.code for change in cluster.changes for caveat in change.caveats}
     yield from (remark for code, remark in _BY_CODE.items() if code in codes)
 
 
@@ -128,7 +128,7 @@ def _refused(snapshot: Snapshot) -> list[Pod]:
 def gaps(cluster: Cluster) -> Iterator[Remark]:
     """A cluster that was typed to plan with has workloads or pending pods, and no sign of a dump."""
     snapshot, baseline = snapshot_of(cluster), baseline_of(cluster)
-    codes = {getattr(caveat, "code", "") for caveat in snapshot.gaps}
+    codes = {caveat.code for caveat in snapshot.gaps}
     if not any(each.pods or any(workloads_of(each.store)) for each in (baseline, snapshot)):
         yield Remark("the input has no pods at all, so every node counts as empty", "incomplete", True)
     elif "missing-pods" in codes or ("workloads-without-pods" in codes and _has_live_nodes(baseline)):

@@ -25,6 +25,7 @@ from podfit.edits.alternatives import set_alternatives
 from podfit.edits.changes import Change, Changes
 from podfit.edits.scripts import runnable
 from podfit.model import api
+from podfit.model.caveats import Caveat
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Snapshot
 from podfit.model.store import Store
@@ -125,19 +126,19 @@ class Cluster(Edited):
         return queues_frame(self._snapshot)
 
     @property
-    def caveats(self) -> tuple[str, ...]:
+    def caveats(self) -> tuple[Caveat, ...]:
         """Sentences that say what the input lacks, what is not modelled, and what the edits would disrupt.
 
         >>> import podfit as pf
         >>> pf.example("gpu-cluster").caveats
         ()
         """
-        return tuple(dict.fromkeys(self._snapshot.gaps))
+        return self._snapshot.gaps
 
     def taint(self, nodes: NodeChoice, taint: str | Iterable[str]) -> "Cluster":
         """Add `key=value:effect` to nodes, in place of a taint with the same key and effect.
 
-        A NoExecute taint evicts no pod here. Ask `evictions` which pods it would.
+        A NoExecute taint takes no pod off its node here. Answers say whom it evicts, and `evictions` says when.
 
         >>> import podfit as pf
         >>> pf.example("gpu-cluster").taint("cpu-a1", "team=ml:NoSchedule").changes.commands

@@ -50,7 +50,7 @@ def apply(snapshot: Snapshot, given: Sequence[Manifests], namespace: str | None 
         raise InputError(f"{namespace!r} is not the name of a namespace.")
     sources = [one for each in given for one in _several(each)]
     objects: list[api.Object] = []
-    gaps: list[str] = []
+    gaps: list[Caveat] = []
     arguments: list[object] = []
     commands: list[str] = []
     for is_path, source in _grouped(sources):
@@ -153,7 +153,7 @@ def _command(path: str | os.PathLike[str], namespace: str | None) -> str:
     return kubectl.command("apply", flags=flags)
 
 
-def _reconciled(snapshot: Snapshot, objects: Sequence[api.Object]) -> tuple[Store, list[str]]:
+def _reconciled(snapshot: Snapshot, objects: Sequence[api.Object]) -> tuple[Store, list[Caveat]]:
     """Follows each changed workload to where its controller stops."""
     store = applied(snapshot.store, objects)
     doomed: list[Pod] = []
@@ -223,7 +223,7 @@ def _rolled_out(
     return surplus, children, outdated
 
 
-def _changed_claims(store: Store, objects: Sequence[api.Object]) -> Iterator[str]:
+def _changed_claims(store: Store, objects: Sequence[api.Object]) -> Iterator[Caveat]:
     """Refuses a change to a stored claim or template. One that is only a manifest so far gets a caveat."""
     changed = [
         old
@@ -236,12 +236,16 @@ def _changed_claims(store: Store, objects: Sequence[api.Object]) -> Iterator[str
         raise InputError(_IMMUTABLE, obj=title(stored), field="spec")
     if changed:
         yield (
-            f"Kubernetes would refuse to change {listed(map(title, changed))}: delete it first. Claims "
-            "that were made or allocated before stay as they are here, until their pods are replaced."
+            Caveat(
+                "change-refused",
+                f"Kubernetes would refuse to change {listed(map(title, changed))}: delete it first. Claims "
+                "that were made or allocated before stay as they are here, until their pods are replaced.",
+                Weight.DISRUPTION,
+            )
         )
 
 
-def _caveats(rolled: Sequence[str], refused: Sequence[str]) -> Iterator[str]:
+def _caveats(rolled: Sequence[str], refused: Sequence[str]) -> Iterator[Caveat]:
     if rolled:
         yield Caveat(
             "rollout-end",
@@ -251,8 +255,12 @@ def _caveats(rolled: Sequence[str], refused: Sequence[str]) -> Iterator[str]:
         )
     if refused:
         yield (
-            f"Kubernetes would refuse to change the template of {listed(refused)}. Its pods stay as they "
-            "are here. To start a Job afresh, delete it first."
+            Caveat(
+                "change-refused",
+                f"Kubernetes would refuse to change the template of {listed(refused)}. Its pods stay as they "
+                "are here. To start a Job afresh, delete it first.",
+                Weight.DISRUPTION,
+            )
         )
 
 

@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from podfit.edits.scripts import advice, chained, indivisible, script
 from podfit.model import api
+from podfit.model.caveats import Caveat
 from podfit.model.store import Store
 
 _HTML = Markup('<div class="podfit-changes"><ol>{}</ol></div>')
@@ -45,7 +46,7 @@ class Change:
     """The objects that the edit creates or replaces."""
     notes: tuple[str, ...] = ()
     """These sentences say where the commands do more or less than the edit."""
-    caveats: tuple[str, ...] = ()
+    caveats: tuple[Caveat, ...] = ()
     """These sentences are repeated by every answer about the edited cluster."""
     _applied: tuple[api.Object, ...] = field(default=(), compare=False)
     """The objects of an `apply`, from which its rollouts are followed step by step."""

@@ -90,7 +90,7 @@ def applying(caveats: Iterable[Caveat], pods: set[str], unread: set[str]) -> Ite
             yield reworded(caveat, text)
 
 
-def arranged(caveats: Iterable[str]) -> tuple[Caveat, ...]:
+def arranged(caveats: Iterable[Caveat]) -> tuple[Caveat, ...]:
     """Returns one line for each code, the weightiest first."""
     by_code: dict[str, list[Caveat]] = defaultdict(list)
     for caveat in dict.fromkeys(_cases_in(caveats)):
@@ -98,9 +98,9 @@ def arranged(caveats: Iterable[str]) -> tuple[Caveat, ...]:
     return tuple(sorted(map(_in_one_line, by_code.values()), key=weight_of))
 
 
-def _cases_in(caveats: Iterable[str]) -> Iterable[Caveat]:
+def _cases_in(caveats: Iterable[Caveat]) -> Iterable[Caveat]:
     for caveat in caveats:
-        yield from (caveat._cases or [caveat]) if isinstance(caveat, Caveat) else [Caveat(UNCODED, caveat)]
+        yield from caveat._cases or [caveat]
 
 
 def _in_one_line(cases: Sequence[Caveat]) -> Caveat:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Literal, TypeVar, cast
 
 from podfit.model import api
-from podfit.model.caveats import arranged
+from podfit.model.caveats import Caveat, arranged
 from podfit.model.groups import Group, GroupSpec, assembled
 from podfit.model.profile import PodQuery, Profile
 from podfit.model.requests import node_allocatable
@@ -84,7 +84,7 @@ class Snapshot:
     claims: Mapping[str, api.ResourceClaim]
     """The claims of the input, and those that templates will make."""
     volume_claims: Mapping[str, api.PersistentVolumeClaim]
-    gaps: tuple[str, ...] = ()
+    gaps: tuple[Caveat, ...] = ()
     """The store's caveats, and those found while making the pods: one for each code, the weightiest first."""
     _derived: dict[Callable[..., Any], Any] = field(default_factory=dict, init=False, repr=False)
 

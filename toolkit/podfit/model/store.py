@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar, cast
 
 from podfit.model import api
+from podfit.model.caveats import Caveat
 
 Kind = TypeVar("Kind", bound=api.Object)
 
@@ -26,7 +27,7 @@ class Store:
     """A store is immutable. A changed store shares the tables of the kinds that did not change."""
 
     tables: Mapping[type[api.Object], Mapping[str, api.Object]] = field(default_factory=dict)
-    gaps: tuple[str, ...] = ()
+    gaps: tuple[Caveat, ...] = ()
     """What the input lacks or podfit does not read, as caveats."""
     sources: tuple[str, ...] = ()
     """Where the objects came from, for reports."""

@@ -64,8 +64,9 @@ def snapshot_json(store: Store) -> bytes:
     # A snapshot travels to other machines, where the path of a kubeconfig would mean something else.
     origin = (store.origin.context, dict(store.origin.api_versions)) if store.origin else ()
     header = Saved(FORMAT, tuple(map(str, store.gaps)), *origin)
-    gaps = [each if isinstance(each, Caveat) else Caveat(UNCODED, each) for each in store.gaps]
-    header.codes = tuple(_Code(each.code, weight_of(each), kinds_of(each)) for each in gaps) or msgspec.UNSET
+    header.codes = (
+        tuple(_Code(each.code, weight_of(each), kinds_of(each)) for each in store.gaps) or msgspec.UNSET
+    )
     saved = msgspec.json.encode(header)
     items = b",\n".join(map(_encoded, store))
     return b'{"apiVersion":"v1","kind":"List","podfit":%b,"items":[\n%b\n]}\n' % (saved, items)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from podfit.model import api
+from podfit.model.caveats import Caveat
 from podfit.model.groups import Group
 from podfit.model.naming import full_name, title
 from podfit.model.profile import Profile, Profiles
@@ -61,7 +62,7 @@ class PodResolver:
         self.pods: dict[str, Pod] = {}
         self.devices = DeviceClaims(store)
         self.volumes = VolumeClaims(store)
-        self.gaps: list[str] = []
+        self.gaps: list[Caveat] = []
         self.memo = Memo(earlier.profiles, marked=set(earlier.marked))
         self._earlier = earlier
         self._doubts: list[Doubt] = []

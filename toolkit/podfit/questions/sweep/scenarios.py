@@ -10,6 +10,7 @@ from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
 from podfit.edits.arguments import whole_number
 from podfit.edits.changes import Changes
 from podfit.model import api
+from podfit.model.caveats import Caveat
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Snapshot
 from podfit.views.nodes.pools import pool_of, zone_of
@@ -53,7 +54,7 @@ class Patch:
 
     put: list[api.Object]
     dropped: list[api.Object]
-    gaps: tuple[str, ...]
+    gaps: tuple[Caveat, ...]
     changes: Changes
 
     @classmethod

@@ -12,7 +12,7 @@ from podfit.asking.taint_patterns import Protect, idle_patterns, patterns_in, pr
 from podfit.asking.taint_subjects import every_taint
 from podfit.cluster.cluster import Cluster, snapshot_of, without_taints
 from podfit.edits.tainting import lift_commands
-from podfit.model.caveats import Caveat, Weight, arranged
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.taints import Taint
 from podfit.model.words import counted, verb
@@ -114,7 +114,7 @@ def taints_to_keep(cluster: Cluster, *, protect: Protect = None, timeout: float 
             *passing_caveats(covered, ["lifecycle"] if protect is None else protect),
             _TODAY_ONLY,
             *[_SOFT] * any(taint.effect == "PreferNoSchedule" for taint in gone),
-            *arranged(snapshot.gaps),
+            *cluster.caveats,
             *idle_patterns("protect", patterns_in(protect), taints),
         ),
         verdict="unknown" if clauses is None else "feasible",
