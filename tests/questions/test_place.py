@@ -66,7 +66,9 @@ def test_63_of_64_workers_are_worth_nothing(together):
     cluster = pf.from_objects([*(node(f"n{n}", 9) for n in range(7)), workload("train", 64), pod("other", 2)])
     answer = pf.place(cluster, together=together)
     assert (placed(answer), answer.optimal, answer.upper_bound) == (["other"], True, 1)
-    assert "Its group of 64 goes whole or not at all, and 61 found room." in " ".join(repr(answer).split())
+    assert "needs room for 64 pods at once, and the cluster has room for 61." in " ".join(
+        repr(answer).split()
+    )
 
 
 def test_a_list_in_together_is_one_group_and_overlapping_groups_merge():

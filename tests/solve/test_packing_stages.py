@@ -8,7 +8,6 @@ import pytest
 
 import podfit as pf
 from podfit.rules.state import State
-from podfit.solve.bounds.column_generation import patterns
 from podfit.solve.bounds.grouping import Grouping
 from podfit.solve.bounds.relaxation import add_pattern_rows, relaxed_bound
 from podfit.solve.core.problem import Problem
@@ -62,7 +61,7 @@ def test_each_stage_agrees_with_the_plain_search(seed):
 
     grouping = Grouping(problem)
     plain, _ = relaxed_bound(grouping, count)
-    assert add_pattern_rows(grouping, count, (), entries=100_000)
+    assert add_pattern_rows(grouping, count, (), entries=100_000).groups
     assert most - 1e-4 <= relaxed_bound(grouping, count)[0] <= min(plain + 1e-4, most + 1)
 
     start = problem.assignment(pack(problem, [count]))
@@ -73,7 +72,7 @@ def test_each_stage_agrees_with_the_plain_search(seed):
 def test_the_patterns_are_all_that_fit():
     machines, sizes = [Machine("n", (10_000, 10_240, 0))], [(3_000, 1_024, 0), (4_000, 6_144, 0)]
     problem, _ = problem_of(Instance(machines, [Task(f"p{n}", sizes[n % 2]) for n in range(8)]))
-    assert sorted(patterns(problem, 0, entries=100).tolist()) == [
+    assert sorted(Grouping(problem).patterns(entries=100)[0].table.tolist()) == [
         [0, 0],
         [0, 1],
         [1, 0],
@@ -82,7 +81,7 @@ def test_the_patterns_are_all_that_fit():
         [2, 1],
         [3, 0],
     ]
-    assert patterns(problem, 0, entries=10) is None
+    assert not Grouping(problem).patterns(entries=10)
 
 
 @pytest.mark.parametrize(

@@ -101,10 +101,6 @@ class Replicas:
 
     def samples(self) -> tuple[Snapshot, list[Pod]]:
         """Returns enough further replicas that all later ones are like the last."""
-        if self.unit_size > 1:
-            raise InputError(
-                f"Each {self._maker.unit} of {self.name} is several pods, and podfit counts single ones."
-            )
         return self.grown(min(self._maker.unlike_replicas(self._snapshot) + 2, self.most))
 
     def allowed(self, snapshot: Snapshot, samples: Sequence[Pod], wanted: int) -> tuple[int, str]:

@@ -209,6 +209,9 @@ def _conflict_blocks(snapshot: Snapshot, core: Core) -> tuple[Block, ...]:
     names = listed((f"`{pod.name}`" for pod in core.pods), most=4)
     cannot = {1: "cannot", 2: "cannot both"}.get(len(core.pods), "cannot all")
     body = f"{workloads_in_words(core.pods) if len(core.pods) > 4 else names} {cannot} be placed"
+    units = {pod.groups[0] if pod.groups else pod for pod in core.pods}
+    if len(units) == 1 and (groups := core.pods[0].groups):
+        body = f"The group `{groups[0].title}` cannot place all its pods"
     taints = len(core.taints)
     if taints:
         stay = verb(taints, "this taint stays", f"these {taints:,} taints stay")
@@ -217,10 +220,8 @@ def _conflict_blocks(snapshot: Snapshot, core: Core) -> tuple[Block, ...]:
         body += ", whichever taints are lifted." if blocking_taints(snapshot) else "."
     if not core.is_minimal:
         body += " A longer timeout may find a smaller conflict."
-    elif any(pod.groups for pod in core.pods):
-        parts = {pod.groups[:1] or pod for pod in core.pods}
-        body += " A group counts whole. Without any one group or other pod, the rest fit." * (len(parts) > 1)
-    elif len(core.pods) > 1:
-        body += " Without any one of these pods, the others fit."
+    elif len(units) > 1:
+        whole = " or ".join(sorted({"groups" if pod.groups else "pods" for pod in core.pods}))
+        body += f" Without any one of these {whole}, the others fit."
     table = [Table("Taints that are enough to block", taint_rows(snapshot, core.taints))] if taints else []
     return Text(body, "A minimal conflict." if core.is_minimal else "A conflict."), *table

@@ -18,12 +18,16 @@ from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import counted, listed
 from podfit.rules.filters import Filters
+from podfit.rules.pod_groups import PodGroups
 from podfit.rules.rule import Obstacle
 from podfit.rules.state import State, Step
 from podfit.solve.backends.prover import Verdict
+from podfit.solve.members import nodes_with_group
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Table, Text
+from podfit.views.explain.groups import waits_for_its_group
 from podfit.views.explain.obstacles import needs_sentence, why_not
+from podfit.views.explain.stranded import why_left
 from podfit.views.explain.way_out import way_out
 from podfit.views.frames.cluster import frame_of
 from podfit.views.frames.placements import picks_frame, reasons_frame, reasons_picture
@@ -74,6 +78,7 @@ class Fit(Answer):
 def fit(cluster: Cluster, pod: str, *, timeout: float = DEFAULT_TIMEOUT) -> Fit:
     """Test one pod against every node as things stand. Other pending pods count only by their nominations.
 
+    A member of a group fits only on the nodes with which its group can start.
     A workload's name stands for one of its pods. A running pod is taken off its node first.
 
     >>> import podfit as pf
@@ -83,17 +88,21 @@ def fit(cluster: Cluster, pod: str, *, timeout: float = DEFAULT_TIMEOUT) -> Fit:
     asked = find_pod(snapshot_of(cluster), pod)
     snapshot, subject = _as_waiting(snapshot_of(cluster), asked)
     filters, state = snapshot.derive(Filters), State(snapshot)
-    obstacles: dict[Node, list[Obstacle]] = {}
+    alone: dict[Node, list[Obstacle]] = {}
     steps: list[Step] = []
-    explanation = ""
+    explanation, mates = "", filters.groups.mates([subject])
+    is_grouped = bool(mates or filters.groups.unstarted([Step(subject, node) for node in snapshot.nodes[:1]]))
+    obstacles = {} if is_grouped else alone
     with time_limit(timeout), suppress(OutOfTimeError):
         for node in snapshot.nodes:
             tick()
             found = filters.obstacles(subject, node, state)
             if not found and filters.allocates(subject):
                 steps += filter(None, [filters.admit(subject, node, state)])
-            obstacles[node] = found
-        explanation = _explanation(subject, state, obstacles)
+            alone[node] = found
+        if is_grouped:
+            _narrow_to_group(subject, state, alone, obstacles)
+        explanation = _explanation(subject, mates, state, obstacles)
     feasible = [node for node, found in obstacles.items() if not found]
     unknown = [node.name for node in snapshot.nodes if node not in obstacles]
     answer = Fit(
@@ -104,13 +113,26 @@ def fit(cluster: Cluster, pod: str, *, timeout: float = DEFAULT_TIMEOUT) -> Fit:
         feasible_nodes=[node.name for node in feasible],
         unknown_nodes=unknown,
         reasons=reasons_frame({subject: obstacles}),
-        devices=picks_frame(steps),
+        devices=picks_frame(step for step in steps if step.node and obstacles.get(step.node) == []),
         _cluster=cluster,
         _snapshot=snapshot,
-        _sentence=_sentence(asked, feasible, len(snapshot.nodes), len(unknown)),
+        _sentence=_sentence(asked, feasible, len(snapshot.nodes), len(unknown), is_grouped),
         _explanation=explanation,
     )
     return headlined(answer, cluster, timeout, moving=[subject], all_fit=bool(feasible))
+
+
+def _narrow_to_group(
+    pod: Pod, state: State, alone: Mapping[Node, list[Obstacle]], obstacles: dict[Node, list[Obstacle]]
+) -> None:
+    """Fills `obstacles`, with none on the nodes with which the group can start. After a time-out it has only those."""
+    nodes, possible = state.snapshot.nodes, set[Node]()
+    try:
+        possible.update(nodes[index] for index in nodes_with_group(state, pod))
+        cause = f"its group `{pod.groups[0].title}` cannot start with it there"
+        obstacles |= {node: found or [Obstacle(PodGroups.name, cause)] for node, found in alone.items()}
+    finally:
+        obstacles |= {node: [] for node in nodes if node in possible}
 
 
 def _by_reason(reasons: pl.DataFrame) -> pl.DataFrame:
@@ -137,11 +159,13 @@ def _as_waiting(snapshot: Snapshot, pod: Pod) -> tuple[Snapshot, Pod]:
     return again, again.pods[pod.name]
 
 
-def _sentence(pod: Pod, feasible: Sequence[Node], nodes: int, unknown: int) -> str:
+def _sentence(pod: Pod, feasible: Sequence[Node], nodes: int, unknown: int, is_grouped: bool) -> str:
     where = listed((f"`{node.name}`" for node in feasible), most=5)
     sentence = f"`{pod.name}` fits on {len(feasible):,} of {counted(nodes, 'node')}: {where}."
     if not feasible:
         sentence = f"`{pod.name}` fits on no node{' that was tried' * bool(unknown)}."
+    if is_grouped and pod.groups:
+        sentence = f"With its group `{pod.groups[0].title}`, {sentence}"
     if pod.state == "running":
         sentence = f"{sentence[:-1]}; it runs on `{pod.node}`, and is asked about as if it had left."
     if pod.state == "held":
@@ -151,7 +175,11 @@ def _sentence(pod: Pod, feasible: Sequence[Node], nodes: int, unknown: int) -> s
     return sentence
 
 
-def _explanation(pod: Pod, state: State, obstacles: Mapping[Node, Sequence[Obstacle]]) -> str:
+def _explanation(
+    pod: Pod, mates: Sequence[Pod], state: State, obstacles: Mapping[Node, Sequence[Obstacle]]
+) -> str:
+    if obstacles and all(obstacles.values()) and waits_for_its_group(pod, state):
+        return why_left([pod, *mates], state, {}, several=bool(mates))
     sentences = [needs_sentence(pod, state, several=False), why_not(obstacles)]
     if all(obstacles.values()):
         sentences.append(way_out(pod, state, obstacles, several=False))

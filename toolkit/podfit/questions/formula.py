@@ -10,6 +10,7 @@ import polars as pl
 import z3
 
 from podfit.asking.arguments import call_text, caveats_for
+from podfit.asking.groups import with_whole_groups
 from podfit.asking.headline import headlined
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
@@ -65,6 +66,7 @@ class Formula:
     def __init__(self, cluster: Cluster, pods: PodChoice | None) -> None:
         self._cluster, self._snapshot, self._lock = cluster, snapshot_of(cluster), threading.Lock()
         self._question, chosen = call_text("formula", pods=pods), select_pods(self._snapshot, pods)
+        chosen, self._added = with_whole_groups(self._snapshot, chosen)
         problem = Problem(
             State(self._snapshot), chosen, switchable=frozenset(blocking_taints(self._snapshot))
         )
@@ -197,8 +199,9 @@ class Formula:
         counts = [sum(line.startswith(word) for line in self._lines) for word in ("(declare", "(assert")]
         return (
             f"A formula for {counted(len(self.pods), 'pod')} on {counted(len(self.nodes), 'node')}, with "
-            f"{counted(counts[0], 'variable')} and {counted(counts[1], 'assertion')}. to_smtlib() gives its text."
-        )
+            f"{counted(counts[0], 'variable')} and {counted(counts[1], 'assertion')}. to_smtlib() gives its text. "
+            f"{self._added}"
+        ).rstrip()
 
 
 def formula(cluster: Cluster, *, pods: PodChoice | None = None) -> Formula:

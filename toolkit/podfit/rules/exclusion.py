@@ -17,11 +17,11 @@ def exclusion_limits(
     name: str, rivals: Mapping[int, set[int]], topology: Topology, batch: Batch
 ) -> Iterator[Limit]:
     """Yields limits that keep rivals in different domains. `rivals` is symmetric; a class may be its own rival."""
-    for demand, room in _rows(rivals, [len(pod_class) for pod_class in batch.classes]):
+    for demand, room in clique_rows(rivals, [len(pod_class) for pod_class in batch.classes]):
         yield from domain_limits(name, demand, topology, np.full(len(topology.names), room))
 
 
-def _rows(rivals: Mapping[int, set[int]], sizes: list[int]) -> Iterator[tuple[dict[int, int], int]]:
+def clique_rows(rivals: Mapping[int, set[int]], sizes: list[int]) -> Iterator[tuple[dict[int, int], int]]:
     """Covers the rivalries with cliques, since one sum over a clique bounds far better than its pairs."""
     singles = {
         pod_class for pod_class, others in rivals.items() if pod_class in others or sizes[pod_class] == 1

@@ -22,6 +22,7 @@ from podfit.rules.rule import (
     Batch,
     Column,
     Elsewhere,
+    Exclusion,
     Gathering,
     Limit,
     Obstacle,
@@ -32,6 +33,7 @@ from podfit.rules.state import State
 from podfit.workloads.caveats.input import minor_release, older_release
 
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
+_FEW_TERMS = 8
 _LAST_RELEASE_WITH_NEGATION_FAULT = 36
 
 
@@ -76,6 +78,18 @@ def _has_terms(pod: Pod) -> bool:
     return bool(pod.profile.affinity or pod.profile.anti_affinity)
 
 
+def _union(measures: Sequence[Measure]) -> Measure:
+    """Returns a measure that is positive wherever any of these is. They must weigh pods by their profiles."""
+    known: dict[Profile, int] = {}
+
+    def weigh(pod: Pod) -> int:
+        if pod.profile not in known:
+            known[pod.profile] = int(any(measure.weigh(pod) for measure in measures))
+        return known[pod.profile]
+
+    return Measure("rivals", weigh, np.sum([measure.resident for measure in measures], axis=0))
+
+
 class _Repulsion(NamedTuple):
     term: AffinityTerm
     is_own: bool
@@ -97,6 +111,7 @@ class PodAntiAffinity(Rule):
         self._measures: dict[tuple[AffinityTerm, bool], Measure] = {}
         self._settled: dict[Measure, Measure] = {}
         self._repulsions: dict[Hashable, list[_Repulsion]] = {}
+        self._unions: dict[int, list[tuple[Measure, Topology]]] = {}
         self._by_profile: dict[Profile, list[_Repulsion]] = {}
 
     def concerns(self, pod: Pod) -> bool:
@@ -106,6 +121,10 @@ class PodAntiAffinity(Rule):
         return pod.profile.anti_affinity, self.census.seen_as(pod.profile)
 
     def obstacles(self, pod: Pod, node: Node, state: State) -> Iterator[Obstacle]:
+        if len(self._against(pod)) > _FEW_TERMS and not any(
+            state.tally(*each).at(node.index) for each in self._merged(pod)
+        ):
+            return
         said = set()
         for term, is_own, rivals, topology in self._against(pod):
             count = state.tally(rivals, topology).at(node.index)
@@ -184,11 +203,31 @@ class PodAntiAffinity(Rule):
 
     def open_now(self, pod: Pod, state: State) -> Mask:
         mask = np.ones(len(self.snapshot.nodes), dtype=np.bool_)
-        for _, _, rivals, topology in self._against(pod):
+        for rivals, topology in self._merged(pod):
             mask &= topology.to_nodes(state.tally(rivals, topology).counts == 0, outside=True)
         return mask
 
+    def _merged(self, pod: Pod) -> list[tuple[Measure, Topology]]:
+        """Returns the pod's rivals. Many terms, as among jobs that each keep a rack, get one measure a topology."""
+        against = self._against(pod)
+        if len(against) <= _FEW_TERMS:
+            return [(each.rivals, each.topology) for each in against]
+        if id(against) not in self._unions:
+            self._unions[id(against)] = [
+                (_union([each.rivals for each in against if each.topology is topology]), topology)
+                for topology in dict.fromkeys(each.topology for each in against)
+            ]
+        return self._unions[id(against)]
+
     def limits(self, batch: Batch) -> Iterable[Limit]:
+        for key, graph in self._rivalries(batch).items():
+            yield from exclusion_limits(f"anti-affinity by {key}", graph, self.census.topology(key), batch)
+
+    def exclusions(self, batch: Batch) -> Iterable[Exclusion]:
+        return [Exclusion(self.census.topology(key), graph) for key, graph in self._rivalries(batch).items()]
+
+    def _rivalries(self, batch: Batch) -> dict[str, dict[int, set[int]]]:
+        """Returns each class's rivals, by topology key."""
         rivals: dict[str, dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
         weights: dict[Measure, dict[int, int]] = {}
         for pod_class, pod in enumerate(batch.pods):
@@ -197,8 +236,7 @@ class PodAntiAffinity(Rule):
                     weights[measure] = self.demand(batch, measure)
                 if weights[measure]:
                     rivals[term.topology_key][pod_class].update(weights[measure])
-        for key, graph in rivals.items():
-            yield from exclusion_limits(f"anti-affinity by {key}", graph, self.census.topology(key), batch)
+        return rivals
 
     def node_symmetry(self, batch: Batch) -> Iterable[Column]:
         for topology in {repulsion.topology for pod in batch.pods for repulsion in self._against(pod)}:

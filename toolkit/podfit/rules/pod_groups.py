@@ -68,12 +68,16 @@ class PodGroups(Rule):
         started = (self.has_started(part, bound) for part in self.parts[spec])
         return bound[spec] >= spec.minimum and (not spec.min_parts or sum(started) >= spec.min_parts)
 
-    def unstarted(self, steps: Sequence[Step]) -> set[Pod]:
+    def unstarted(self, steps: Sequence[Step], *, only_enforced: bool = False) -> set[Pod]:
         """Returns the pods that the steps place although a group of theirs does not start. A true plan has none."""
         if not (grouped := [step for step in steps if step.pod.groups and step.node]):
             return set()
         bound, specs = self.bound_after(grouped), {spec for step in grouped for spec in step.pod.groups}
-        short = {spec for spec in specs if not self.has_started(spec, bound)}
+        short = {
+            spec
+            for spec in specs
+            if (spec.enforced or not only_enforced) and not self.has_started(spec, bound)
+        }
         return {step.pod for step in grouped if not short.isdisjoint(step.pod.groups)}
 
     def mates(self, pods: Iterable[Pod]) -> list[Pod]:

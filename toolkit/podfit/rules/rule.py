@@ -125,6 +125,13 @@ class Gathering(NamedTuple):
     classes: list[int]
 
 
+class Exclusion(NamedTuple):
+    """In every true placement, no domain has pods of two classes that are `rivals`."""
+
+    topology: Topology
+    rivals: Mapping[int, set[int]]
+
+
 @dataclass(frozen=True, eq=False)
 class Unit:
     """Pods of one class that share variables in the exact encoding: a count for each node where they might go."""
@@ -283,6 +290,9 @@ class Rule(ABC):
         return ()
 
     def gatherings(self, batch: Batch) -> Iterable[Gathering]:
+        return ()
+
+    def exclusions(self, batch: Batch) -> Iterable[Exclusion]:
         return ()
 
     def afterwards(self, last: Turn, node: Node) -> Bool:

@@ -86,7 +86,8 @@ class State:
         if tally is None:
             tally = self._tallies[measure, topology] = Tally(measure, topology)
             for pod, node, sign, is_nominee in self._changes:
-                tally.add(node, sign * (measure.weigh_nominee if is_nominee else measure.weigh)(pod))
+                if weight := (measure.weigh_nominee if is_nominee else measure.weigh)(pod):
+                    tally.add(node, sign * weight)
         return tally
 
     def follower(self, kind: type[AnyFollower], make: Callable[[], AnyFollower]) -> AnyFollower:

@@ -84,8 +84,9 @@ def _minimised(found: Advice, works: Callable[[Sequence[str], Mapping[str, str]]
 
 
 def _value(run: Run, placed: Sequence[Pod] | None = None) -> list[int]:
-    """Counts the placed pods of each priority, from the highest priority down."""
-    pods = [pod for pod in run.pods if pod.name in run.placed] if placed is None else placed
+    """Counts the placed pods of each priority, from the highest priority down. Part of a group is worth nothing."""
+    working = run.placed.keys() - {pod.name for pod in run.started_in_part}
+    pods = [pod for pod in run.pods if pod.name in working] if placed is None else placed
     counts = Counter(pod.profile.priority for pod in pods)
     return [counts[priority] for priority in sorted({p.profile.priority for p in run.pods}, reverse=True)]
 

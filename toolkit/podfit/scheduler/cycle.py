@@ -1,13 +1,13 @@
 """kube-scheduler's cycle for one pod: the nominated node, the filters, the scores, and then preemption."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from podfit.model.clock import tick
+from podfit.model.clock import OutOfTimeError, tick
 from podfit.model.snapshot import Node, Pod
 from podfit.rules.census import Ints
 from podfit.rules.filters import Filters
@@ -16,6 +16,9 @@ from podfit.scheduler.filtering import NodeFilter
 from podfit.scheduler.preemption import Preemption, Preemptor
 from podfit.scheduler.scoring.plugin import Scoring
 from podfit.scheduler.scoring.plugins import SCORERS
+from podfit.solve.core.problem import Plan, Problem
+from podfit.solve.core.scores import Score
+from podfit.solve.heuristics.greedy import pack
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +34,7 @@ class Options:
 
 class Placed(NamedTuple):
     step: Step
-    why: Literal["given", "nominated", "score"]
+    why: Literal["given", "nominated", "score", "group"]
     feasible: int = 0
     """How many nodes were scored."""
     ties: int = 1
@@ -64,13 +67,55 @@ class Cycle:
         self._filters = self.snapshot.derive(Filters)
         self._scorers = [scorer(self.snapshot, options.scoring) for scorer in SCORERS]
         self._preemptor = Preemptor(state, random)
-        state.nominees.clear()
-        for name, node in self.nominations.items():
-            state.nominate(self.snapshot.pods[name], self.snapshot.node_by_name.get(node))
+        self._restore_nominees()
 
-    def place(self, pod: Pod) -> Placed | None:
+    def _restore_nominees(self) -> None:
+        self.state.nominees.clear()
+        for name, node in self.nominations.items():
+            self.state.nominate(self.snapshot.pods[name], self.snapshot.node_by_name.get(node))
+
+    def place_gang(self, pods: Sequence[Pod]) -> list[Placed]:
+        """Places the members one by one, and takes back those of a group that falls short, as gang schedulers do.
+
+        They also try every topology domain. Where the scores lead into one that is too small, a packing stands in.
+        """
+        placed = self._all_or_none(pods, None)
+        if len(placed) < len(pods) and any(spec.topology_key for pod in pods for spec in pod.groups):
+            done = {each.step.pod for each in placed}
+            problem = Problem(self.state, [pod for pod in pods if pod not in done])
+            plan = pack(problem, [Score(np.ones_like(problem.sizes))])
+            placed += self._all_or_none(list(plan.placed), plan)
+        return placed
+
+    def _all_or_none(self, pods: Sequence[Pod], plan: Plan | None) -> list[Placed]:
+        if not pods:
+            return []
+        depth, events, nominations = len(self.state.steps), len(self.events), dict(self.nominations)
+        try:
+            placed = list(
+                filter(None, (self.place(pod, plan.placed[pod].node if plan else None) for pod in pods))
+            )
+        except OutOfTimeError:
+            self._take_back(depth, events, nominations)
+            raise
+        if short := self._filters.groups.unstarted(self.state.steps, only_enforced=True).intersection(pods):
+            self._take_back(depth, events, nominations)
+            rest = [each.step.pod for each in placed if each.step.pod not in short]
+            return self._all_or_none(rest, plan)
+        return placed
+
+    def _take_back(self, depth: int, events: int, nominations: Mapping[str, str]) -> None:
+        while len(self.state.steps) > depth:
+            self.state.undo()
+        del self.events[events:]
+        self.nominations.update(nominations)
+        self._restore_nominees()
+        self.node_filter = NodeFilter(self.state)
+
+    def place(self, pod: Pod, packed: Node | None = None) -> Placed | None:
         tick()
-        placed = self._preferred(pod) or self._best(pod)
+        step = self._filters.admit(pod, packed, self.state) if packed else None
+        placed = Placed(step, "group") if step else self._preferred(pod) or self._best(pod)
         if placed and placed.step.node:
             is_kept = self.nominations.get(pod.name) == placed.step.node.name
             self._end_nomination(pod, "taken" if is_kept else "passed over")

@@ -1,13 +1,15 @@
 """kube-scheduler's queue: every pod has its turn, and those that fail try again until nothing changes."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from random import Random
 
 from podfit.model.clock import OutOfTimeError, tick
+from podfit.model.groups import GroupSpec
 from podfit.model.snapshot import Pod, Snapshot
+from podfit.rules.filters import Filters
 from podfit.rules.state import State, Step
 from podfit.scheduler.cycle import Cycle, Nomination, Options, Placed
 from podfit.scheduler.preemption import Preemption, seconds_of
@@ -57,6 +59,11 @@ class Run:
         return [pod for pod in self.pods if pod.name not in self.placed]
 
     @property
+    def started_in_part(self) -> set[Pod]:
+        """The placed pods of groups that no scheduler holds together, and that fall short."""
+        return self.cycle.snapshot.derive(Filters).groups.unstarted(self.cycle.state.steps)
+
+    @property
     def gave_up(self) -> list[str]:
         return [pod.name for pod in self.unplaced if self._preempted[pod.name] >= MOST_PREEMPTIONS]
 
@@ -64,12 +71,17 @@ class Run:
         """Gives each waiting pod a turn, and says whether to go on. Victims leave once nothing else changes."""
         cycle, before = self.cycle, (len(self.placed), len(self.cycle.events))
         waiting = [pod for pod in cycle.snapshot.waiting if pod.name in self._waiting]
-        for pod in sorted(queue_order(waiting), key=lambda pod: self._first.get(pod.name, math.inf)):
-            if placed := cycle.place(pod):
-                self.placed[pod.name] = placed
-                self._waiting.remove(pod.name)
-                # If it is preempted, its replacement queues like any other pod.
-                self._first.pop(pod.name, None)
+        queue = sorted(queue_order(waiting), key=lambda pod: self._first.get(pod.name, math.inf))
+        gangs: dict[GroupSpec | None, list[Pod]] = defaultdict(list)
+        for pod in queue:
+            gangs[gang_of(pod)].append(pod)
+        for pod in queue:
+            if gang := gang_of(pod):
+                # The members all have their turns when the first has, and preempt nothing.
+                for each in cycle.place_gang(gangs.pop(gang, [])):
+                    self._record(each)
+            elif placed := cycle.place(pod):
+                self._record(placed)
             elif found := cycle.after_failure(pod, may_preempt=self._preempted[pod.name] < MOST_PREEMPTIONS):
                 self.preemptions.append(found)
                 self._preempted[pod.name] += 1
@@ -79,6 +91,13 @@ class Run:
             return False
         self._let_victims_go(self._depart)
         return True
+
+    def _record(self, placed: Placed) -> None:
+        name = placed.step.pod.name
+        self.placed[name] = placed
+        self._waiting.remove(name)
+        # If it is preempted, its replacement queues like any other pod.
+        self._first.pop(name, None)
 
     def _let_victims_go(self, depart: Departure) -> None:
         tick()
@@ -95,6 +114,11 @@ class Run:
         for name in old.nominations.keys() - snapshot.pods.keys():
             del old.nominations[name]
         self.cycle = Cycle(carried_over(steps, snapshot), self._options, self._random, old.nominations)
+
+
+def gang_of(pod: Pod) -> GroupSpec | None:
+    """Returns the outermost of the pod's groups that a scheduler or a queue holds together."""
+    return next((spec for spec in pod.groups if spec.enforced), None)
 
 
 def queue_order(pods: Iterable[Pod]) -> list[Pod]:

@@ -9,9 +9,12 @@ from typing import Literal
 from podfit.model.clock import tick
 from podfit.rules.census import Census, Topology
 from podfit.rules.smt import Script
+from podfit.solve.bounds.domain_advice import domain_advice
+from podfit.solve.bounds.domains import DomainGrouping, bundles_by_topology
 from podfit.solve.bounds.grouping import Grouping
-from podfit.solve.bounds.relaxation import add_pattern_rows, advice, relaxed_bound
+from podfit.solve.bounds.relaxation import AnyGrouping, add_pattern_rows, advice, relaxed_bound
 from podfit.solve.bounds.totals import Cut, Totals
+from podfit.solve.core.effort import steps_at
 from podfit.solve.core.incumbent import Incumbent
 from podfit.solve.core.problem import Problem
 from podfit.solve.core.scores import Floor, Score
@@ -29,6 +32,9 @@ _STEPS_PER_POD, _MOST_STEPS = 8, 1_000
 """The steps of local search in round 1. Each later round has four times as many."""
 _TABLE_ENTRIES = (1_000_000, 20_000_000)
 """How large the tables of patterns may be in the first rounds."""
+_RUNNERS_UP, _BRANCHES = 500, 50
+"""The extra patterns, and the branches, with which round 0 chooses domains. Each later round has more."""
+_MOST_DOMAIN_CELLS = 25_000
 
 
 class Search(Incumbent):
@@ -73,6 +79,9 @@ class Search(Incumbent):
             return
         if not (level or tier) and len(self.problem.class_of) <= _MANY_PODS:
             self._pack(tier, None)
+        self._choose_domains(tier, level)
+        if level and self.is_settled(tier):
+            return
         if level and not self._has_topology:
             self._add_topology()
         self._pack_by_advice(tier)
@@ -111,6 +120,28 @@ class Search(Incumbent):
     def _grouping(self) -> Grouping:
         return Grouping(self.problem, self._costs)
 
+    @cached_property
+    def _domain_groupings(self) -> list[DomainGrouping]:
+        found = (DomainGrouping(self.problem, *each) for each in bundles_by_topology(self.problem).items())
+        return [grouping for grouping in found if 0 < len(grouping.most) <= _MOST_DOMAIN_CELLS]
+
+    def _choose_domains(self, tier: int, level: int) -> None:
+        """Where whole gangs need one domain each, bounds and packs from the ways to fill a domain."""
+        score = self.scores[tier]
+        if self.is_settled(tier) or score.cost is not None or level > len(_TABLE_ENTRIES):
+            return
+        for grouping in self._domain_groupings:
+            floors, entries = self.floors(tier), _TABLE_ENTRIES[min(level, len(_TABLE_ENTRIES) - 1)]
+            generation = add_pattern_rows(
+                grouping, score, floors, entries, runners_up=steps_at(level, _RUNNERS_UP)
+            )
+            self._relax_by(grouping, tier)
+            if self.is_settled(tier):
+                return
+            bound, branches = self.bounds[tier], steps_at(level, _BRANCHES)
+            if guide := domain_advice(grouping, generation, score, floors, bound=bound, branches=branches):
+                self._pack(tier, guide)
+
     def _add_topology(self) -> None:
         """Adds balances and gatherings to the relaxation. They make it larger, so round 0 goes without."""
         self._has_topology = True
@@ -145,8 +176,12 @@ class Search(Incumbent):
         """Lowers the tier's bound to the relaxation's."""
         if self.is_settled(tier) or self._relaxed_at.get(tier) == self.values[:tier]:
             return
-        self._relaxed_at[tier], score, floors = self.values[:tier], self.scores[tier], self.floors(tier)
-        if (relaxed := relaxed_bound(self._grouping, score, floors)) is None:
+        self._relaxed_at[tier] = self.values[:tier]
+        self._relax_by(self._grouping, tier)
+
+    def _relax_by(self, grouping: AnyGrouping, tier: int) -> None:
+        score, floors = self.scores[tier], self.floors(tier)
+        if (relaxed := relaxed_bound(grouping, score, floors)) is None:
             return
         value, cut = relaxed
         hope = math.floor(value + abs(value) * 1e-7 + 1e-4)
@@ -164,8 +199,9 @@ class Search(Incumbent):
 
     def _tighten_bound(self, tier: int, level: int) -> None:
         score, floors, script = self.scores[tier], self.floors(tier), Script()
-        if level <= len(_TABLE_ENTRIES) and add_pattern_rows(
-            self._grouping, score, floors, _TABLE_ENTRIES[level - 1]
+        if (
+            level <= len(_TABLE_ENTRIES)
+            and add_pattern_rows(self._grouping, score, floors, _TABLE_ENTRIES[level - 1]).groups
         ):
             self._relaxed_at.pop(tier, None)
             self.relax(tier)

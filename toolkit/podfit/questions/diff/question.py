@@ -19,6 +19,7 @@ from podfit.questions.diff.differences import device_changes, node_changes, tain
 from podfit.questions.diff.sides import Location, Side, answered_side, cluster_in, with_fewest_moves
 from podfit.rules.state import State
 from podfit.solve.core.effort import Share, time_share
+from podfit.solve.core.problem import with_mates
 from podfit.solve.deciding import best_placement
 from podfit.views.answer import Answer
 from podfit.views.blocks import AnyChart, Block, Picture, Table, Text
@@ -174,7 +175,9 @@ def _chosen(clusters: Sequence[Cluster], pods: PodChoice | None) -> Mapping[Clus
         is_known = False
         for cluster in clusters:
             with suppress(InputError):
-                found[cluster].update(select_pods(snapshot_of(cluster), choice))
+                found[cluster].update(
+                    with_mates(snapshot_of(cluster), select_pods(snapshot_of(cluster), choice))
+                )
                 is_known = True
         if not is_known:
             select_pods(snapshot_of(clusters[-1]), choice)

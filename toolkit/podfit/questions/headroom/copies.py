@@ -20,6 +20,8 @@ from podfit.solve.heuristics.greedy import Guide, best_fit, cosine, pack
 from podfit.solve.search import Search
 
 MOST_COPIES = 1_000_000
+FEW_PODS, MANY_PODS = 500, 5_000
+"""With few pods, a search runs until it has a proof. With many, it runs only under a longer timeout."""
 
 
 class Filled(NamedTuple):

@@ -11,6 +11,7 @@ import polars as pl
 from podfit.asking.arguments import call_text, caveats_for
 from podfit.asking.aside import aside_blocks, helpful
 from podfit.asking.backlog import Backlog, backlog_of
+from podfit.asking.groups import with_whole_groups
 from podfit.asking.headline import headlined
 from podfit.asking.replicas import Replicas
 from podfit.cluster.cluster import Cluster, snapshot_of
@@ -20,7 +21,9 @@ from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, verb
-from podfit.questions.headroom.copies import Copies, Filled, on_empty_nodes
+from podfit.questions.headroom.copies import FEW_PODS, MANY_PODS, Copies, Filled, on_empty_nodes
+from podfit.questions.headroom.units import UnitSearch
+from podfit.rules.census import Ints
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
 from podfit.solve.core.effort import Share, time_share
@@ -31,15 +34,14 @@ from podfit.solve.deciding import decide
 from podfit.solve.search import Search
 from podfit.views.answer import Answer
 from podfit.views.blocks import AnyChart, Block, Commands, Picture, Table, Text
-from podfit.views.explain.obstacles import needs_sentence, obstacles_of, why_not
+from podfit.views.explain.groups import waits_for_its_group
+from podfit.views.explain.obstacles import Obstacles, needs_sentence, obstacles_of, why_not
+from podfit.views.explain.stranded import why_left
 from podfit.views.explain.way_out import way_out
 from podfit.views.frames.cluster import frame_of
 from podfit.views.frames.placements import reasons_frame
 from podfit.views.nodes.pools import pool_of, zone_of
 from podfit.workloads.lookup import PodChoice, select_pods
-
-_FEW_PODS, _MANY_PODS = 500, 5_000
-"""With few pods, the search runs until it has a proof. With many, it runs only under a longer timeout."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -50,7 +52,10 @@ class Headroom(Answer):
     optimal: bool
     """Whether `count` is proved the most."""
     nodes: pl.DataFrame
-    """`node`, `zone`, `pool`, `replicas`: one way to place them."""
+    """`node`, `zone`, `pool`, `replicas`: one way to place them.
+
+    A replica of several pods counts where its first pod goes, and a further column has each node's `pods`.
+    """
     limit: str
     """What stops the next replica."""
     reasons: pl.DataFrame
@@ -100,15 +105,15 @@ def headroom(
     snapshot = snapshot_of(cluster)
     with time_limit(timeout):
         replicas, waiting = Replicas(snapshot, workload), select_pods(snapshot, pods)
-        waiting = tuple(dict.fromkeys([*waiting, *replicas.waiting]))
+        waiting, added = with_whole_groups(snapshot, list(dict.fromkeys([*waiting, *replicas.waiting])))
         with time_share(Share.MAIN):
             backlog = backlog_of(snapshot, waiting)
-            room = _HeadroomSearch(replicas, backlog)
+            grown, samples = replicas.grown(1) if replicas.unit_size > 1 else replicas.samples()
+            is_grouped = any(pod.groups for pod in samples)
+            room = (UnitSearch if is_grouped else _HeadroomSearch)(replicas, backlog, grown, samples)
             with suppress(OutOfTimeError):
                 room.search(is_patient=timeout > DEFAULT_TIMEOUT)
-        limit, reasons = room.explain()
-    counts = zip(snapshot.nodes, room.best.copies.tolist(), strict=True)
-    rows = [(node.name, zone_of(node) or None, pool_of(node), count) for node, count in counts if count]
+        limit, reasons = _explained(room)
     own = room.grown.derive(Filters).caveats(room.samples[-1:]) if replicas.workload else []
     notes = replicas.notes(room.samples[-1], room.best.total)
     answer = Headroom(
@@ -117,20 +122,40 @@ def headroom(
         count=room.best.total,
         upper_bound=room.bound,
         optimal=room.best.total == room.bound,
-        nodes=frame_of(sorted(rows, key=lambda row: -row[3]), node=str, zone=str, pool=str, replicas=int),
+        nodes=_nodes_frame(
+            snapshot,
+            room.best.copies,
+            room.pods if isinstance(room, UnitSearch) and replicas.unit_size > 1 else None,
+        ),
         limit=limit,
         reasons=reasons,
         set_aside=[pod.name for pod in backlog.pods],
         _cluster=cluster,
         _workload=workload,
-        _sentence=_sentence(replicas, room.best.total, room.bound, len(backlog.plan.placed)),
+        _sentence=f"{_sentence(replicas, room, len(backlog.plan.placed))} {added}".rstrip(),
         _aside=tuple(aside_blocks(backlog)),
     )
     return headlined(answer, cluster, timeout, pods=pods, moving=[*waiting, *room.samples[-1:]])
 
 
-def _sentence(replicas: Replicas, count: int, bound: int, others: int) -> str:
-    noun = ("more replica", "more replicas") if replicas.workload else ("copy", "copies")
+def _nodes_frame(snapshot: Snapshot, replicas: Ints, pods: Ints | None) -> pl.DataFrame:
+    counts = zip(
+        snapshot.nodes, replicas.tolist(), (replicas if pods is None else pods).tolist(), strict=True
+    )
+    rows = [(node.name, zone_of(node) or None, pool_of(node), n, used) for node, n, used in counts if used]
+    frame = frame_of(
+        sorted(rows, key=lambda row: -row[3]), node=str, zone=str, pool=str, replicas=int, pods=int
+    )
+    return frame.drop("pods") if pods is None else frame
+
+
+def _sentence(replicas: Replicas, room: "_HeadroomSearch | UnitSearch", others: int) -> str:
+    count, bound, unit = (
+        room.best.total,
+        room.bound,
+        replicas.unit if isinstance(room, UnitSearch) else "replica",
+    )
+    noun = (f"more {unit}", f"more {unit}s") if replicas.workload else ("copy", "copies")
     sentence = f"{counted(count, *noun)} of `{replicas.name}` {verb(count, 'fits', 'fit')}"
     if not count:
         sentence = f"No {noun[0]} of `{replicas.name}` {'has found a place' if bound else 'fits'}"
@@ -147,16 +172,15 @@ def _sentence(replicas: Replicas, count: int, bound: int, others: int) -> str:
 class _HeadroomSearch:
     """An anytime search: `best` and `bound` hold whenever it stops."""
 
-    def __init__(self, replicas: Replicas, backlog: Backlog) -> None:
-        self._replicas, self._backlog = replicas, backlog
-        self.grown, self.samples = replicas.samples()
+    def __init__(self, replicas: Replicas, backlog: Backlog, grown: Snapshot, samples: list[Pod]) -> None:
+        self._replicas, self._backlog, self.grown, self.samples = replicas, backlog, grown, samples
         if len(self.samples) < 2:
             raise InputError(f"podfit can make no further replicas of {replicas.name}: too many are pending.")
         start = State(self.grown)
         self.best = Filled(start, np.zeros(len(self.grown.nodes), dtype=np.int64))
         self.bound = on_empty_nodes(start, self.samples[-1])
         self._next: Pod | None = None
-        self._allowed, self._refusal = self.bound, ""
+        self.allowed, self.refusal = self.bound, ""
 
     def search(self, *, is_patient: bool) -> None:
         start, plan = self.best.state, carried(self._backlog.plan, self.grown)
@@ -165,13 +189,13 @@ class _HeadroomSearch:
         self.bound = min(self.bound, copies.bound)
         if set(self.samples[-1].claims) & set(self.samples[-2].claims):
             self.bound = min(self.bound, MAX_PODS_PER_CLAIM)
-        self._allowed, self._refusal = self._replicas.allowed(self.grown, self.samples, self.bound)
-        self.bound = min(self.bound, self._allowed)
+        self.allowed, self.refusal = self._replicas.allowed(self.grown, self.samples, self.bound)
+        self.bound = min(self.bound, self.allowed)
         if copies.can_stand_in and self.bound:
             self.best, self._next = copies.fill(self.bound), self.samples[-1]
         size = len(plan.placed) + self.bound
-        if self.best.total < self.bound and (size <= _MANY_PODS or is_patient or not copies.can_stand_in):
-            self._search_each(None if size <= _FEW_PODS or is_patient else 1 + (size <= _MANY_PODS))
+        if self.best.total < self.bound and (size <= MANY_PODS or is_patient or not copies.can_stand_in):
+            self._search_each(None if size <= FEW_PODS or is_patient else 1 + (size <= MANY_PODS))
 
     def _optional(self, snapshot: Snapshot, new: Sequence[Pod]) -> list[Pod]:
         return helpful(snapshot, self._backlog.pods, [*self._backlog.plan.placed, *new])
@@ -224,25 +248,35 @@ class _HeadroomSearch:
             self.best = Filled(start.after(plan.steps), counts)
             self._next = next((pod for pod in made if pod not in plan.placed), None)
 
-    def explain(self) -> tuple[str, pl.DataFrame]:
-        pod, state, sentences = self._next, self.best.state, []
-        if self._refusal and self.best.total == self._allowed:
-            sentences.append(f"The API server would refuse it: {self._refusal}.")
-        with suppress(OutOfTimeError):
-            if pod is not None:
-                found = obstacles_of(pod, state)
-                if free := [node.name for node, obstacles in found.items() if not obstacles]:
-                    sentences.append(f"There would be room for it on `{free[0]}`.")
-                else:
-                    is_crowded = self.best.total or state.steps
-                    sentences += [
-                        needs_sentence(pod, state, several=False),
-                        "The numbers count the pods that are placed here." if is_crowded else "",
-                        why_not(found),
-                        "" if sentences else way_out(pod, state, found, several=False),
-                    ]
-                return " ".join(filter(None, sentences)), reasons_frame({pod: found})
-        return " ".join(sentences), reasons_frame({})
+    @property
+    def next_pods(self) -> Sequence[Pod]:
+        return [self._next] if self._next else []
+
+
+def _explained(room: _HeadroomSearch | UnitSearch) -> tuple[str, pl.DataFrame]:
+    """Says what stops the next replica."""
+    state, sentences = room.best.state, []
+    if room.refusal and room.best.total == room.allowed:
+        sentences.append(f"The API server would refuse it: {room.refusal}.")
+    with suppress(OutOfTimeError):
+        for pod in room.next_pods[:1]:
+            if waits_for_its_group(pod, state):
+                reasons: dict[Pod, Obstacles] = {}
+                sentences.append(why_left(room.next_pods, state, reasons, several=True))
+                return " ".join(sentences), reasons_frame(reasons)
+            found = obstacles_of(pod, state)
+            if free := [node.name for node, obstacles in found.items() if not obstacles]:
+                sentences.append(f"There would be room for it on `{free[0]}`.")
+            else:
+                is_crowded = room.best.total or state.steps
+                sentences += [
+                    needs_sentence(pod, state, several=False),
+                    "The numbers count the pods that are placed here." if is_crowded else "",
+                    why_not(found),
+                    "" if sentences else way_out(pod, state, found, several=False),
+                ]
+            return " ".join(filter(None, sentences)), reasons_frame({pod: found})
+    return " ".join(sentences), reasons_frame({})
 
 
 def _classes_of(problem: Problem, pods: Sequence[Pod]) -> list[int]:

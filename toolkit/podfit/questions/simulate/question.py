@@ -8,6 +8,7 @@ from typing import get_args
 import polars as pl
 
 from podfit.asking.arguments import call_text, caveats_for
+from podfit.asking.groups import with_whole_groups
 from podfit.asking.headline import headlined
 from podfit.asking.waiting import waiting_sentence
 from podfit.cluster.cluster import Cluster, snapshot_of
@@ -131,7 +132,7 @@ def simulate(
     """
     snapshot = snapshot_of(cluster)
     with time_limit(timeout):
-        chosen = select_pods(snapshot, pods)
+        chosen, added = with_whole_groups(snapshot, select_pods(snapshot, pods))
         if not isinstance(preemption, bool):
             raise InputError(f"preemption must be True or False, not {preemption!r}.")
         options = Options(
@@ -177,7 +178,7 @@ def simulate(
         finished=run.finished,
         reasons=stranded.reasons,
         _cluster=cluster,
-        _sentence=" ".join(filter(None, [simulating.sentence(run, advice, is_settled), waiting])),
+        _sentence=" ".join(filter(None, [simulating.sentence(run, advice, is_settled), added, waiting])),
         _advice=simulating.advice_blocks(advice) if advice else (),
         _stranded=stranded,
         _end=end,

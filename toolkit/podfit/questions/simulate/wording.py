@@ -18,7 +18,7 @@ from podfit.scheduler.scoring.balanced_allocation import SCORES_THE_CHANGE
 from podfit.scheduler.scoring.dynamic_resources import SCORES_RANKS
 from podfit.scheduler.scoring.plugin import Scoring
 from podfit.scheduler.scoring.plugins import SCORERS
-from podfit.scheduler.simulation import MOST_PREEMPTIONS, Run
+from podfit.scheduler.simulation import MOST_PREEMPTIONS, Run, gang_of
 from podfit.views.blocks import Block, Table, Text
 from podfit.views.explain.stranded import workloads_in_words
 from podfit.views.frames.cluster import frame_of
@@ -104,6 +104,8 @@ def sentence(run: Run, advice: Advice | None, is_settled: bool) -> str:
         parts = [f"kube-scheduler would {'not ' * left}place the pending pod."]
     else:
         parts = [f"kube-scheduler would place {share}."]
+    if partial := _partial_clause(run):
+        parts = [f"{parts[0][:-1]}; {partial}."]
     if preempting := list(_preemption_sentences(run)):
         parts = [f"{parts[0][:-1]}; {preempting[0]}", *preempting[1:]]
     if advice:
@@ -113,6 +115,16 @@ def sentence(run: Run, advice: Advice | None, is_settled: bool) -> str:
     elif left and total > 1 and not run.preemptions:
         parts.append("No other order or choice of nodes does better.")
     return " ".join(parts)
+
+
+def _partial_clause(run: Run) -> str:
+    groups = run.cycle.snapshot.derive(Filters).groups
+    if not (pods := sorted(run.started_in_part, key=lambda pod: pod.name)):
+        return ""
+    bound = groups.bound_after(run.cycle.state.steps)
+    short = dict.fromkeys(next(s for s in pod.groups if not groups.has_started(s, bound)) for pod in pods)
+    shares = (f"`{spec.title}` ({bound[spec]:,} of {len(groups.members[spec]):,} pods)" for spec in short)
+    return f"with no gang scheduler it starts only part of {listed(shares, most=3)}, which holds room and does no work"
 
 
 def _better_sentence(run: Run, advice: Advice) -> str:
@@ -170,6 +182,20 @@ def _proviso(advice: Advice) -> str:
 
 
 def caveats(snapshot: Snapshot, run: Run, options: Options) -> Iterator[Caveat]:
+    gangs = {f"`{gang.title}`": pod for pod in run.unplaced if (gang := gang_of(pod))}
+    lowest = (
+        min((pod.profile.priority for pods in snapshot.residents for pod in pods), default=None)
+        if gangs
+        else None
+    )
+    if options.preemption and (
+        mighty := [g for g, pod in gangs.items() if lowest is not None and pod.profile.priority > lowest]
+    ):
+        yield Caveat(
+            "gang-preemption",
+            f"A gang scheduler may preempt pods of lower priority for {listed(mighty, most=3)}. That is not simulated.",
+            Weight.REFUSAL,
+        )
     contested = [each for each in run.placed.values() if each.feasible > 1]
     if contested:
         yield from scoring_caveats(snapshot, options.scoring, [each.step.pod for each in contested])

@@ -7,7 +7,8 @@ import numpy as np
 
 from podfit.rules.census import Ints
 from podfit.solve.backends.linear import Program, Solution
-from podfit.solve.bounds.column_generation import ColumnGeneration, patterns
+from podfit.solve.bounds.column_generation import ColumnGeneration
+from podfit.solve.bounds.domains import DomainGrouping
 from podfit.solve.bounds.duality import certified_cut
 from podfit.solve.bounds.grouping import Grouping, Row
 from podfit.solve.bounds.totals import Cut, add_totals
@@ -15,18 +16,21 @@ from podfit.solve.core.limits import Floats
 from podfit.solve.core.scores import Floor, Score
 from podfit.solve.heuristics.greedy import Guide
 
+AnyGrouping = Grouping | DomainGrouping
+"""A grouping of domains serves only scores that have no cost."""
+
 _MOST_PRICING_ROUNDS = 60
 _BRANCHES = 50
 _SPARE = ((0.03, 2e-2), (0.05, 5e-3), (0.1, 1e-3), (0.2, 2e-4))
 """Shares of a row's room, each with the gain for leaving a typical pod's worth of it free."""
 
 
-class _Model(NamedTuple):
+class Model(NamedTuple):
     program: Program
     totals: Ints
     """For each class, the column of its number of placed pods."""
     links: Ints
-    """For each class, the row in which its cells must add up to that number."""
+    """The rows in which the cells must add up to those numbers."""
     cells: Ints
     rows: Ints
     units: Floats
@@ -35,9 +39,11 @@ class _Model(NamedTuple):
     """The objective is the score divided by this."""
 
 
-def relaxed_bound(grouping: Grouping, score: Score, floors: Sequence[Floor] = ()) -> tuple[float, Cut] | None:
+def relaxed_bound(
+    grouping: AnyGrouping, score: Score, floors: Sequence[Floor] = ()
+) -> tuple[float, Cut] | None:
     """Returns the most that the score could be, and a cut that shows it."""
-    model = _model(grouping, score, floors)
+    model = model_of(grouping, score, floors)
     solution = model.program.solve()
     return solution and (solution.objective * model.scale, _cut(grouping, score, model, solution))
 
@@ -47,7 +53,7 @@ def advice(grouping: Grouping, score: Score, floors: Sequence[Floor] = ()) -> Gu
 
     Room that fractions fill to the brim cannot be packed, so leaving some of it free gains a little.
     """
-    program, _, _, cells, rows, units, _ = _model(grouping, score, floors, whole=True)
+    program, _, _, cells, rows, units, _ = model_of(grouping, score, floors, whole=True)
     room = np.array([row.room * (row.level is None) for row in grouping.rows], dtype=float) / units
     for share, gain in _SPARE:
         program.put(rows, program.columns(room * share, gain), units)
@@ -67,46 +73,50 @@ def advice(grouping: Grouping, score: Score, floors: Sequence[Floor] = ()) -> Gu
     return Guide(grouping.groups, pods.astype(np.int64))
 
 
-def add_pattern_rows(grouping: Grouping, score: Score, floors: Sequence[Floor], entries: int) -> bool:
-    """Adds a row for each group whose nodes have few enough patterns, and returns whether any group has."""
-    members = [] if grouping.is_coarse else grouping.groups.members
-    found = (
-        (g, patterns(grouping.problem, nodes[0], entries // len(members))) for g, nodes in enumerate(members)
-    )
-    tables = {group: table for group, table in found if table is not None}
-    generation, solution = ColumnGeneration(tables), None
-    for _ in range(_MOST_PRICING_ROUNDS if tables else 0):
-        model = _model(grouping, score, floors)
-        for group in tables:
-            generation.add_to(model.program, group, model.cells[grouping.group == group], len(members[group]))
+def add_pattern_rows(
+    grouping: AnyGrouping, score: Score, floors: Sequence[Floor], entries: int, *, runners_up: int = 0
+) -> ColumnGeneration:
+    """Adds a row for each group that has few enough patterns. Returns those groups with their useful patterns."""
+    generation, solution = ColumnGeneration(grouping.patterns(entries)), None
+    for _ in range(_MOST_PRICING_ROUNDS if generation.groups else 0):
+        model = model_of(grouping, score, floors)
+        generation.add_to(model.program, model.cells)
         if (solution := model.program.solve()) is None or not generation.add_columns(solution.duals):
             break
     if solution is None:
-        return False
-    for group in tables:
+        return ColumnGeneration({})
+    for group, (cells, _, bins) in generation.groups.items():
         demand, room = generation.limit(group, solution.duals)
         if demand.any():
-            cells = np.flatnonzero(grouping.group == group)
-            grouping.rows.append(Row(cells[demand > 0], demand[demand > 0], room * len(members[group])))
-    return True
+            grouping.rows.append(Row(cells[demand > 0], demand[demand > 0], room * bins))
+    if runners_up:
+        generation.add_runners_up(solution.duals, runners_up)
+    return generation
 
 
-def _model(grouping: Grouping, score: Score, floors: Sequence[Floor], *, whole: bool = False) -> _Model:
+def model_of(grouping: AnyGrouping, score: Score, floors: Sequence[Floor], *, whole: bool = False) -> Model:
     program = Program()
     totals, links, scale = add_totals(program, grouping.problem, score, floors, whole=whole)
-    cells = program.columns(grouping.most, 0 if score.cost is None else -grouping.least(score.cost) / scale)
+    cells = program.columns(grouping.most, -_least_costs(grouping, score) / scale)
     rises = [program.columns(most, whole=whole) for most in grouping.rises]
-    program.put(links[grouping.pod_class], cells, -1)
+    links = np.append(links, grouping.link(program, links, cells))
     units = np.array([abs(row.demand.mean()) for row in grouping.rows], dtype=float)
     rows = program.rows([row.room for row in grouping.rows], units)
     for number, row in zip(rows, grouping.rows, strict=True):
         program.put(number, cells[row.cells], row.demand)
         if row.level:
             program.put(number, rises[row.level[0]], row.level[1])
-    return _Model(program, totals, links, cells, rows, units, scale)
+    return Model(program, totals, links, cells, rows, units, scale)
 
 
-def _cut(grouping: Grouping, score: Score, model: _Model, solution: Solution) -> Cut:
+def _least_costs(grouping: AnyGrouping, score: Score) -> Ints:
+    if score.cost is None:
+        return np.zeros_like(grouping.most)
+    assert isinstance(grouping, Grouping)
+    return grouping.least(score.cost)
+
+
+def _cut(grouping: AnyGrouping, score: Score, model: Model, solution: Solution) -> Cut:
     """The cut leaves out the rows of floors and gangs, so it holds for every placement of any of the pods."""
     program, facts = model.program, np.append(model.links, model.rows)
     duals = np.zeros(len(solution.duals) + 1)
@@ -114,7 +124,7 @@ def _cut(grouping: Grouping, score: Score, model: _Model, solution: Solution) ->
     # One more row says that the score's cost is at least that of the cells. The objective gives its dual.
     cost, row = program.columns(np.inf), program.rows(0)
     if score.cost is not None:
-        program.put(row, model.cells, grouping.least(score.cost))
+        program.put(row, model.cells, _least_costs(grouping, score))
         program.put(row, cost, -1)
         duals[row] = 1 / model.scale
     (*prices, for_cost), budget = certified_cut(program, duals, np.append(model.totals, cost))

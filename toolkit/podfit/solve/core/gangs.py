@@ -31,6 +31,11 @@ class Gang:
     topology: Topology | None = None
     """The finest topology in one domain of which the rules keep all its classes."""
 
+    def walk(self) -> Iterator["Gang"]:
+        yield self
+        for part in self.parts:
+            yield from part.walk()
+
     def has_started(self, placed: Ints) -> bool:
         """Says whether it starts with so many pods of each class."""
         started = sum(part.has_started(placed) for part in self.parts) if self.parts_needed > 0 else 0

@@ -17,6 +17,7 @@ class Incumbent:
         self.best = Plan(lifted=problem.start.lifted)
         self.values = [0] * len(scores)
         self.bounds = [score.ceiling(problem) for score in scores]
+        self._steps = [score.step(problem) for score in scores]
         self.target: int | None = None
         """If this is set, the search asks only whether the first tier can reach it."""
 
@@ -43,7 +44,7 @@ class Incumbent:
         return True
 
     def lower(self, tier: int, bound: int) -> None:
-        self.bounds[tier] = min(self.bounds[tier], bound)
+        self.bounds[tier] = min(self.bounds[tier], bound - bound % self._steps[tier])
 
     def floors(self, tier: int) -> list[Floor]:
         """Returns the conditions for doing as well as `best` on the earlier tiers."""
@@ -51,5 +52,5 @@ class Incumbent:
 
     def goal(self, tier: int, stride: int = 1) -> list[Floor]:
         """Returns those floors, and one for doing better on this tier by `stride`."""
-        least = self.target or min(self.values[tier] + stride, self.bounds[tier])
+        least = self.target or min(self.values[tier] + max(stride, self._steps[tier]), self.bounds[tier])
         return [*self.floors(tier), Floor(self.scores[tier], least)]

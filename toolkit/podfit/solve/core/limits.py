@@ -56,6 +56,13 @@ class LimitTable:
                 self.rows_of[pod_class].add(row)
 
     @cached_property
+    def bulk(self) -> Floats:
+        """The size of one pod of each class: its share of the largest node's room, summed over the resources."""
+        units = np.zeros(self.demand.shape[1])
+        np.maximum.at(units, self.limit_at.ravel(), self.unit.ravel())
+        return np.asarray(self.demand @ units)
+
+    @cached_property
     def shared_sets(self) -> Ints:
         """For each node, a number that stands for the set of shared limits that it is under."""
         numbers = np.zeros(self._most.shape[1], dtype=np.int64)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import gcd
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +48,17 @@ class Score:
             if score.cost is None and least == dot(score.worth, problem.ceilings):
                 fewest = np.where(score.worth > 0, problem.ceilings, fewest)
         return dot(gains, np.where(gains > 0, problem.ceilings, fewest))
+
+    def step(self, problem: Problem) -> int:
+        """Returns a number that divides the score of every plan, since a whole gang earns all its worth or none."""
+        if self.cost is not None or not problem.gangs:
+            return 1
+        is_loose, step = np.ones(len(self.worth), dtype=np.bool_), 0
+        for gang in problem.gangs:
+            if gang.is_whole and is_loose[gang.classes].all():
+                is_loose[gang.classes] = False
+                step = gcd(step, dot(self.worth[gang.classes], problem.ceilings[gang.classes]))
+        return gcd(step, *self.worth[is_loose & (problem.ceilings > 0)].tolist()) or 1
 
     def for_classes(self, classes: Sequence[int]) -> "Score":
         return Score(self.worth[classes], None if self.cost is None else self.cost[classes], self.is_rank)

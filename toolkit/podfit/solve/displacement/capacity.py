@@ -10,7 +10,6 @@ from podfit.model.snapshot import Pod
 from podfit.rules.census import Ints
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
-from podfit.solve.core.limits import Floats
 from podfit.solve.core.problem import Problem
 from podfit.solve.displacement.stand_ins import StandIns
 
@@ -30,6 +29,7 @@ class Capacity:
         tags = {each: class_of(stand_ins.successors[pod]) for pod, each in loose.items()}
         self.problem = Problem(state, loose.values(), tag=tags.__getitem__)
         self.limits, self.most = self.problem.limits, self.problem.most
+        self.bulk = self.limits.bulk
         self.pods = list(loose)
         """The pods as they were before the edit."""
         self.pod_class: Ints = np.array(
@@ -63,14 +63,6 @@ class Capacity:
         """One successor of each class, with all of its rules."""
         firsts = np.unique(self.pod_class, return_index=True)[1]
         return [self.stand_ins.successors[self.pods[number]] for number in firsts.tolist()]
-
-    @cached_property
-    def bulk(self) -> Floats:
-        """The size of one pod of each class: its share of the largest node's room, summed over the resources."""
-        rooms = self.limits
-        units = np.zeros(rooms.demand.shape[1])
-        np.maximum.at(units, rooms.limit_at.ravel(), rooms.unit.ravel())
-        return np.asarray(rooms.demand @ units)
 
     def need(self, pod_class: int) -> Ints:
         """Returns one pod's demand in each of its `rows` on each node, or in one column if all nodes agree."""

@@ -1,7 +1,6 @@
 """Greedy vector packing (Panigrahy and others, 2011). The limits choose a node, and the plain tests admit the pod."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +47,8 @@ class Guide(NamedTuple):
 
     groups: Topology
     pods: Ints
+    turns: Floats | None = None
+    """A number for each class. Classes with lower numbers are placed first."""
 
 
 def pack(
@@ -63,7 +64,7 @@ def pack(
     packer = _Packer(problem, scores, heuristic, after or Plan(lifted=problem.start.lifted), seed)
     try:
         if guide is not None:
-            packer.fill(Guide(guide.groups, guide.pods.copy()))
+            packer.fill(guide._replace(pods=guide.pods.copy()))
         packer.fill(None)
     except OutOfTimeError:
         packer.undo_to(packer.settled)
@@ -84,6 +85,7 @@ class _Packer:
         self, problem: Problem, scores: Sequence[Score], heuristic: Heuristic, after: Plan, seed: int
     ) -> None:
         self._problem, self._limits, self._heuristic = problem, problem.limits, heuristic
+        self._bulk = problem.limits.bulk
         self._random = np.random.default_rng(seed) if seed else None
         self._costs = [score for score in scores if score.cost is not None]
         self.state = problem.start.after(lifted=after.lifted)
@@ -122,13 +124,6 @@ class _Packer:
         jobs: list[Job] = [*outermost, *(k for k in range(len(keys)) if k not in self._in_gangs)]
         return [(min(keys[pod_class] for pod_class in _classes_in(job)), job) for job in jobs]
 
-    @cached_property
-    def _bulk(self) -> Floats:
-        """The size of one pod of each class: its share of the largest node's room, summed over the resources."""
-        units = np.zeros(self._limits.demand.shape[1])
-        np.maximum.at(units, self._limits.limit_at.ravel(), self._limits.unit.ravel())
-        return np.asarray(self._limits.demand @ units)
-
     def _stays_together(self, pod_class: int) -> bool:
         problem, pod = self._problem, self._problem.classes[pod_class][0]
         rules = problem.filters.concerning(pod)
@@ -143,6 +138,8 @@ class _Packer:
         """
         problem, first = self._problem, int(guide is not None and self._heuristic is not best_fit)
         jobs = [job for _, job in sorted(self._jobs, key=lambda each: each[0][first:])]
+        if guide is not None and (turns := guide.turns) is not None:
+            jobs.sort(key=lambda job: turns[_classes_in(job)].min())
         while jobs:
             before = len(self.state.steps)
             for job in jobs:

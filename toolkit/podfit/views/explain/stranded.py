@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
 import polars as pl
@@ -14,6 +14,7 @@ from podfit.rules.filters import Filters
 from podfit.rules.state import State
 from podfit.solve.core.problem import Plan
 from podfit.views.blocks import Block, Table, Text
+from podfit.views.explain.groups import Shortage, shortage, waits_for_its_group
 from podfit.views.explain.obstacles import Obstacles, needs_sentence, obstacles_of, why_not, workload_name
 from podfit.views.explain.queues import QueueReport, lacks_quota, queue_report
 from podfit.views.explain.way_out import way_out
@@ -66,10 +67,10 @@ def explain_stranded(
 
     Unless `is_proved`, the sentences do not claim that the pods cannot be placed.
     """
-    filters, leading = start.snapshot.derive(Filters), set(first)
+    filters, leading, asked = start.snapshot.derive(Filters), set(first), set(pods)
     families: dict[Hashable, list[Pod]] = defaultdict(list)
     for pod in pods:
-        families[pod.workload or filters.class_of(pod)].append(pod)
+        families[pod.workload or pod.groups[:1] or filters.class_of(pod)].append(pod)
     cases = [(f, left) for f in families.values() if (left := [pod for pod in f if pod not in plan.placed])]
     cases.sort(key=lambda case: (leading.isdisjoint(case[1]), -case[1][0].profile.priority, -len(case[1])))
     most = min(max(_NODES_TO_EXPLAIN // (len(start.snapshot.nodes) + 1), _FEWEST_EXPLAINED), _MOST_EXPLAINED)
@@ -82,8 +83,11 @@ def explain_stranded(
     with suppress(OutOfTimeError):
         queues = queue_report(state, pods, (pod for _, left in cases for pod in left), is_proved=is_proved)
         for _, left in cases[:most]:
-            gang = [pod for pod in pods if pod.groups and pod.groups[:1] == left[0].groups[:1]]
-            body = _body(left, gang, state, obstacles)
+            waiting = [
+                *left,
+                *(p for p in filters.groups.mates(left[:1]) if p in asked and p not in plan.placed),
+            ]
+            body = why_left(list(dict.fromkeys(waiting)), state, obstacles, several=len(left) > 1)
             paragraphs.append(
                 None if lacks_quota(left[0], state) else Text(body, _lead(start.snapshot, left, is_proved))
             )
@@ -121,33 +125,27 @@ def _lead(snapshot: Snapshot, left: Sequence[Pod], is_proved: bool) -> str:
     return f"{workload_name(left[0])} {'cannot place' if is_proved else 'has no place yet for'} {which}."
 
 
-def _body(left: Sequence[Pod], gang: Sequence[Pod], state: State, obstacles: dict[Pod, Obstacles]) -> str:
-    filters, pod, depth = state.snapshot.derive(Filters), left[0], len(state.steps)
-    try:
-        # A gang's trouble shows only once as many of its pods as can are in place.
-        for pod in gang:
-            if (step := filters.first_step(pod, state)) is None:
-                break
-            state.take(step)
+def why_left(left: Sequence[Pod], state: State, obstacles: dict[Pod, Obstacles], *, several: bool) -> str:
+    """Explains the first of these pods, or its group, and adds the pod that it speaks of to `obstacles`."""
+    is_crowding = any(step.node for step in state.steps)
+    # A group's trouble shows only once as many of its pods as can are in place.
+    trial = (
+        shortage(left, state) if waits_for_its_group(left[0], state) else nullcontext(Shortage("", left[0]))
+    )
+    with trial as (arithmetic, pod, nearest):
         obstacles[pod] = found = obstacles_of(pod, state)
-        sentences = [needs_sentence(pod, state, several=len(left) > 1)]
-        if gang:
-            room = len(state.steps) - depth
-            sentences.append(f"Its group of {len(gang):,} goes whole or not at all, and {room:,} found room.")
+        found = {node: found[node] for node in nearest} or found
+        sentences = [arithmetic, needs_sentence(pod, state, several=several)]
         if free := [node for node, reasons in found.items() if not reasons]:
-            sentences.append(f"One would still fit on `{free[0].name}`.")
+            sentences.append("" if arithmetic else f"One would still fit on `{free[0].name}`.")
         else:
-            if any(step.node for step in state.steps):
-                sentences.append(
-                    "The numbers count the pods that are placed here." * _is_crowded(found, state)
-                )
-            sentences += [why_not(found), way_out(pod, state, found, several=len(left) > 1)]
+            if _is_crowded(found, state):
+                placed = "are placed here" if is_crowding else "would find room"
+                sentences.append(f"The numbers count the pods that {placed}.")
+            sentences += [why_not(found), way_out(pod, state, found, several=several or bool(arithmetic))]
         return " ".join(filter(None, sentences))
-    finally:
-        while len(state.steps) > depth:
-            state.undo()
 
 
 def _is_crowded(found: Obstacles, state: State) -> bool:
     """Says whether the plan put a pod on a node that could otherwise have taken this one."""
-    return any(step.node and not all(o.lasting for o in found[step.node]) for step in state.steps)
+    return any(step.node and not all(o.lasting for o in found.get(step.node, ())) for step in state.steps)

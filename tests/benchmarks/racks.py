@@ -1,0 +1,61 @@
+"""Training jobs that must each stay in one rack, with more asked for than there is room."""
+
+from collections import Counter, defaultdict
+from random import Random
+from time import process_time
+
+import podfit as pf
+from tests.support import build, groups
+
+RACK, GPUS = "example.com/rack", "nvidia.com/gpu"
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+def racks(seed, nodes, jobs, *, rack_sizes=(8, 24), job_sizes=(4, 8, 8, 12, 16, 24), **kind):
+    """Racks of uneven sizes, nodes of uneven cpu, and jobs as `job` makes them."""
+    random, objects, rack = Random(seed), [], 0
+    while len(objects) < nodes:
+        rack += 1
+        for number in range(min(random.randint(*rack_sizes), nodes - len(objects))):
+            cpu, labels = f"{random.randint(95_000, 96_000)}m", {RACK: f"r{rack}"}
+            objects.append(build.node(f"n{rack}-{number}", cpu, labels=labels, extra={GPUS: "8"}))
+    for number in range(jobs):
+        objects += job(f"job{number}", random.choice(job_sizes), random, **kind)
+    return objects
+
+
+def job(name, size, random, *, by="group", gpus=(8,), priorities=1):
+    """`by` is "group" for a topology key, "affinity" for a Deployment, or "exclusive" for a rack to itself."""
+    count = random.choice(gpus)
+    spec = {"extra": {GPUS: str(count)}, "priority": random.randrange(priorities)}
+    cpu, affinity = random.randint(5, 11) * count, {"podAffinity": build.pod_term(name, RACK)}
+    if by == "group":
+        return groups.gang(name, size, cpu, key=RACK, **spec)
+    if by == "affinity":
+        return [build.workload(name, size, cpu, affinity=affinity, **spec)]
+    others = [{"key": "app", "operator": "Exists"}, {"key": "app", "operator": "NotIn", "values": [name]}]
+    affinity["podAntiAffinity"] = {
+        _REQUIRED: [{"labelSelector": {"matchExpressions": others}, "topologyKey": RACK}]
+    }
+    return groups.gang(name, size, cpu, labels={"app": name}, affinity=affinity, **spec)
+
+
+def place(objects, seconds):
+    """Places the jobs, and raises unless each placed one is whole, in one rack, and within its nodes' GPUs."""
+    cluster = pf.from_objects(objects)
+    together = [f"default/{each['metadata']['name']}" for each in objects if each["kind"] == "Deployment"]
+    started = process_time()
+    answer = pf.place(cluster, together=together, timeout=seconds)
+    spent, homes, used = process_time() - started, defaultdict(set), Counter()
+    for pod, node in answer.placements.select("pod", "node").rows():
+        homes[pod.split("-")[0]].add(node.split("-")[0])
+        used[node] += cluster._snapshot.pods[pod].profile.requests[GPUS]
+    assert all(len(own) == 1 for own in homes.values()), "a job spans racks"
+    assert homes.keys().isdisjoint(pod.split("-")[0] for pod in answer.unplaced), "a job is placed in part"
+    assert max(used.values(), default=0) <= 8, "a node is overfull"
+    return {
+        "placed": len(answer.placements),
+        "bound": answer.upper_bound,
+        "optimal": answer.optimal,
+        "seconds": spent,
+    }
