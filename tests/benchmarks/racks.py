@@ -9,6 +9,22 @@ from tests.support import build, groups
 
 RACK, GPUS = "example.com/rack", "nvidia.com/gpu"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_LARGE = {"nodes": 2_000, "jobs": 200}
+FAMILIES = {
+    "Whole nodes, in racks of 8 to 24": _LARGE,
+    "The same, with three priorities": _LARGE | {"priorities": 3},
+    "The same, each with a rack to itself": _LARGE | {"by": "exclusive"},
+    "Pods of 2, 4 or 8 GPUs": _LARGE | {"gpus": (8, 8, 4, 2), "job_sizes": (8, 12, 16, 24, 32)},
+    "Nine sizes, in racks of 30 to 64": _LARGE
+    | {"rack_sizes": (30, 64), "job_sizes": (2, 3, 4, 6, 8, 12, 16, 24, 32)},
+    "27 Deployments with pod affinity on 85 nodes, by `together=`": {
+        "nodes": 85,
+        "jobs": 27,
+        "rack_sizes": (3, 12),
+        "job_sizes": (2, 2, 4, 4, 8),
+        "by": "affinity",
+    },
+}
 
 
 def racks(seed, nodes, jobs, *, rack_sizes=(8, 24), job_sizes=(4, 8, 8, 12, 16, 24), **kind):

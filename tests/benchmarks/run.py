@@ -7,13 +7,14 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
-from tests.benchmarks import clusters
+from tests.benchmarks import clusters, racks
 from tests.benchmarks.dumps import write_dump
 from tests.support.needs import shared_folder
 
-HARD_SECONDS, HARD_SEEDS = 10, 2
+HARD_SECONDS, HARD_SEEDS, RACK_SEEDS = 10, 2, 3
 SOLVERS = {
     "podfit": ("measures.check", {}),
     "CP-SAT": ("peers.cp_sat", {"maximise": False}),
@@ -137,7 +138,15 @@ def hard(_):
         row(family, ", ".join(str(truths[v]) for v in ("feasible", "infeasible", "unknown")), *cells)
 
 
-SECTIONS = {section.__name__: section for section in (trace, scheduler, questions, size, hard)}
+def groups(_):
+    header("Jobs", "Proved", "Median CPU time", "Slowest")
+    for family, shape in racks.FAMILIES.items():
+        results = [apart("racks.place", racks.racks(seed, **shape), 60) for seed in range(RACK_SEEDS)]
+        times, proved = [result["seconds"] for result in results], sum(r["optimal"] for r in results)
+        row(family, f"{proved} of {RACK_SEEDS}", f"{median(times):.1f} s", f"{max(times):.1f} s")
+
+
+SECTIONS = {section.__name__: section for section in (trace, scheduler, questions, size, hard, groups)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
