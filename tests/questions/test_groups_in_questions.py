@@ -105,7 +105,9 @@ def test_naming_one_member_asks_about_its_group(ask):
 
 def test_a_diff_loses_the_whole_group():
     cluster = pf.from_objects([*zones(a=3, b=2), *gang("g", 3, 4, key=ZONE)])
-    assert len(pf.diff(cluster, cluster.cordon("a0"), pods="default/g-0").pods.filter(after=None)) == 3
+    answer = pf.diff(cluster, cluster.cordon("a0"), pods="default/g-0")
+    assert answer.pods["change"].to_list() == ["stranded"] * 3
+    assert "That includes 2 other pods of the group default/g" in words(answer)
 
 
 def test_within_keeps_each_group_to_one_domain_with_its_running_pods():

@@ -254,8 +254,8 @@ def test_a_kind_may_share_a_name_and_borrow_a_template(kinds):
     assert "patch job.batch.example.com j" in cluster.scale(name, 2).changes[-1].commands[0]
     assert "Job default/j" in cluster.scale("default/job/j", 2).changes[-1].sentence
     assert name not in {pod.workload for pod in cluster.delete(name)._snapshot.pods.values()}
-    with pytest.raises(pf.InputError, match="is several pods"):
-        pf.headroom(cluster, name)
+    # Four pods of one cpu are there already, and each further unit is two.
+    assert pf.headroom(cluster.apply(build.node("b", 5)), name).count == 2
     for edit in (lambda: cluster.tolerate(name, TAINT), lambda: pf.taints_to_reserve(cluster, name)):
         with pytest.raises(pf.InputError, match="template is in another object"):
             edit()

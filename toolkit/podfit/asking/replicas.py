@@ -86,6 +86,7 @@ class Replicas:
         workload = replace(workload, metadata=replace(workload.metadata, deletion_timestamp=None))
         store = old.store.put([*self._claim_templates, workload])
         snapshot = resolve(store.drop(store.of(api.ResourceQuota).values()), old, present=old.pods)
+        snapshot = _with_names_of(old, snapshot)
         new = (
             p
             for p in pods_of(snapshot, self.workload or workload)
@@ -194,6 +195,21 @@ class Replicas:
                     )
                 )
         return plain_workload(metadata, template), templates
+
+
+def _with_names_of(old: Snapshot, snapshot: Snapshot) -> Snapshot:
+    """Gives each planned pod's name back to its workload. Two of one name share a series, which growing one shifts."""
+    planned = [pod for pod in snapshot.waiting if pod.planned]
+    owner = {pod.name: old.pods[pod.name].workload for pod in planned if pod.name in old.pods}
+    stems = {name.rpartition("-")[0] for name in owner if owner[name] != snapshot.pods[name].workload}
+    if not stems:
+        return snapshot
+    moving = [pod for pod in planned if pod.name.rpartition("-")[0] in stems]
+    names: dict[str | None, list[str]] = defaultdict(list)
+    for pod in reversed(moving):
+        names[owner.get(pod.name)].append(pod.name)
+    renamed = (dataclasses.replace(pod, name=(names[pod.workload] or names[None]).pop()) for pod in moving)
+    return dataclasses.replace(snapshot, pods={**snapshot.pods, **{pod.name: pod for pod in renamed}})
 
 
 def _with_optional(snapshot: Snapshot, units: Sequence[Sequence[str]], name: str) -> Snapshot:

@@ -9,6 +9,7 @@ import polars as pl
 
 from podfit.asking.arguments import call_text, caveats_for
 from podfit.asking.evicted import with_evictions
+from podfit.asking.groups import with_whole_groups
 from podfit.asking.headline import headlined
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.model.clock import DEFAULT_TIMEOUT, seconds_left, time_limit
@@ -19,7 +20,6 @@ from podfit.questions.diff.differences import device_changes, node_changes, tain
 from podfit.questions.diff.sides import Location, Side, answered_side, cluster_in, with_fewest_moves
 from podfit.rules.state import State
 from podfit.solve.core.effort import Share, time_share
-from podfit.solve.core.problem import with_mates
 from podfit.solve.deciding import best_placement
 from podfit.views.answer import Answer
 from podfit.views.blocks import AnyChart, Block, Picture, Table, Text
@@ -115,7 +115,7 @@ def diff(
     ['ml/loader-7b5dc-4gzts']
     """
     with time_limit(timeout), time_share(Share.MAIN):
-        old, new = _sides(before, after, pods)
+        (old, new), added = _sides(before, after, pods)
         earlier = old.locations()
         new, is_finished = with_fewest_moves(new, earlier)
         is_late = not seconds_left()
@@ -124,7 +124,7 @@ def diff(
         compare(old.snapshot, new.snapshot) for compare in (node_changes, taint_changes, device_changes)
     )
     is_proved = old.is_proved and new.is_proved
-    sentences = [_pods_sentence(changes, old, new)]
+    sentences = [_pods_sentence(changes, old, new), *filter(None, [added])]
     if is_late or not is_finished:
         sentences.insert(0, "The time ran out, so this may be incomplete and some moves needless.")
     elif not is_proved:
@@ -147,13 +147,17 @@ def diff(
     return headlined(answer, new.cluster, timeout, pods=pods, moving=asked, says=["edits"])
 
 
-def _sides(before: Cluster | Answer, after: Cluster | Answer, pods: PodChoice | None) -> list[Side]:
+def _sides(
+    before: Cluster | Answer, after: Cluster | Answer, pods: PodChoice | None
+) -> tuple[list[Side], str]:
+    """Returns both sides, and a sentence on the members of groups that `pods` brings in."""
     clusters = [found and with_evictions(found) for found in map(cluster_in, (before, after))]
-    chosen = _chosen(list(filter(None, clusters)), pods)
+    named = _chosen(list(filter(None, clusters)), pods)
+    chosen = {cluster: with_whole_groups(snapshot_of(cluster), own) for cluster, own in named.items()}
     return [
-        _solved_side(cluster, chosen[cluster]) if cluster else answered_side(subject)  # type: ignore[arg-type]
+        _solved_side(cluster, chosen[cluster][0]) if cluster else answered_side(subject)  # type: ignore[arg-type]
         for subject, cluster in zip((before, after), clusters, strict=True)
-    ]
+    ], next((added for _, added in reversed(chosen.values()) if added), "")
 
 
 def _solved_side(cluster: Cluster, pods: Sequence[Pod]) -> Side:
@@ -175,9 +179,7 @@ def _chosen(clusters: Sequence[Cluster], pods: PodChoice | None) -> Mapping[Clus
         is_known = False
         for cluster in clusters:
             with suppress(InputError):
-                found[cluster].update(
-                    with_mates(snapshot_of(cluster), select_pods(snapshot_of(cluster), choice))
-                )
+                found[cluster].update(select_pods(snapshot_of(cluster), choice))
                 is_known = True
         if not is_known:
             select_pods(snapshot_of(clusters[-1]), choice)
