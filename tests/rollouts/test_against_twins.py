@@ -42,10 +42,14 @@ def contested(seed):
         priority_class("high", 10),
         *[quota({"requests.cpu": str(random.randint(8, 14))})] * (seed % 4 == 0),
     ]
-    objects += [build.pod(f"p{n}", on=random.choice([*names, None])) for n in range(random.randint(0, 2))]
+    for n in range(random.randint(0, 2)):
+        node, priority = random.choice([*names, None, None]), random.choice(["", "", "high"])
+        objects.append(
+            build.pod(f"p{n}", 1 if node else random.randint(1, 5), node, priorityClassName=priority)
+        )
     manifests = []
     for name in ("v", "w")[: random.randint(1, 2)]:
-        kind = random.choice(["Deployment", "Deployment", "StatefulSet"])
+        kind = random.choice(["Deployment", "Deployment", "StatefulSet", "DaemonSet"])
         rule = random.choice(
             [{}, {}, {}, {"topologySpreadConstraints": [build.spread(name)]}]
             + [{"topologySpreadConstraints": [build.spread(name), build.spread(name, build.HOST)]}]
@@ -56,9 +60,9 @@ def contested(seed):
         )
         own = running(name, random.sample(names, random.randint(1, 2)), random.randint(1, 2), kind, **rule)
         objects += own
-        limits = random.choice([(1, 0), (1, 0), (0, 1), (1, 1)]) if kind == "Deployment" else None
+        limits = random.choice([(1, 0), (1, 0), (0, 1), (0, 2)]) if kind != "StatefulSet" else None
         spec = {"priorityClassName": "high"} if random.random() < 0.2 else {}
-        size = random.choice([None, None, 1, 3])
+        size = None if kind == "DaemonSet" else random.choice([None, None, 1, 3])
         manifests.append(changed(own[0], limits, cpu=random.choice([None, None, 1, 3, 5]), size=size, **spec))
     if has_gpus:
         return with_gpus(objects, manifests, random.randint(2, 3))

@@ -16,7 +16,7 @@ def test_the_recorded_rollouts(shared):
 
 
 def test_a_few_seeds_under_the_live_controllers(control_plane):
-    results = live.compare(control_plane, range(8), quiet=2)
+    results = live.compare(control_plane, range(16, 24), quiet=2)
     assert live.disagreements(results) == []
     assert {"finishes", "stalls"} <= {outcome for _, outcome, _ in results}
 

@@ -234,7 +234,7 @@ def test_running_out_of_time_is_unknown():
     [
         ("Deployment", {}, 1, 1, "finishes, finishes"),
         ("Deployment", {}, 1, 0, "stalls, stalls"),
-        ("Deployment", {}, 2, 62, "finishes, finishes"),
+        ("Deployment", {}, 2, 92, "finishes, finishes"),
         ("Deployment", {}, 4, 3, "stalls"),
         ("Deployment", {"topologySpreadConstraints": [build.spread("w")]}, 1, 3, "finishes"),
         (
@@ -264,3 +264,34 @@ def test_a_small_rollout_is_searched_whole_among_many_unlike_nodes():
     others = [build.pod(f"p{n}", f"{100 + 19 * n}m", on=f"n{n}") for n in range(200)]
     own = running("w", ["n0", "n1", "n2"], affinity={"podAntiAffinity": build.pod_term("w", build.ZONE)})
     assert outcomes([*pool, *others, *own], changed(own[0])) == "finishes"
+
+
+def test_counting_is_not_put_off_by_a_pod_that_can_preempt_nowhere(monkeypatch):
+    monkeypatch.setattr(outlook, "Exploration", None)
+    own = running("w", "abc", kind="DaemonSet", containers=PORT)
+    urgent = [priority_class("high", 10), build.pod("huge", 64, priorityClassName="high")]
+    assert outcomes([*nodes(4, 4, 4), *urgent, *own], changed(own[0])) == "finishes"
+
+
+def test_a_spread_by_revision_can_stall_where_one_zone_is_emptied_first(monkeypatch):
+    monkeypatch.setattr(outlook, "_WORK_PER_SECOND", 0)
+    spread = {"topologySpreadConstraints": [build.spread("w", matchLabelKeys=["pod-template-hash"])]}
+    pool = [build.node(f"n{n}", 1, zone=f"z{n % 3}") for n in range(72)]
+    own = running("w", [f"n{n}" for n in range(60)], **spread)
+    answer = pf.rollout(pf.from_objects([*pool, *own]), changed(own[0]))
+    assert answer.workloads["outcome"].item() == "may stall"
+    assert "would exceed a skew of 1" in answer.workloads["cause"].item()
+
+
+def test_a_pod_that_waits_for_good_can_take_the_quota_of_another_rollout():
+    one, other = running("v", "a", kind="StatefulSet"), running("w", "b")
+    objects = [*nodes(4, 4), quota({"requests.cpu": "8"}), *one, *other]
+    assert outcomes(objects, changed(one[0], cpu=3), changed(other[0], cpu=5)) == "stalls, may stall"
+
+
+def test_the_old_pod_of_a_stalled_rollout_keeps_its_room_from_another():
+    one, other = running("v", "b", 2), running("w", "a", 2)
+    assert (
+        outcomes([*nodes(4, 4), *one, *other], changed(one[0], cpu=3), changed(other[0], cpu=5))
+        == "stalls, stalls"
+    )

@@ -58,6 +58,8 @@ class Demand(NamedTuple):
     """The controller goes on without a waiting pod for as long as more of these pods than this have a node."""
     is_strict: bool = False
     """Whether it deletes an old pod only then."""
+    surge: int = 0
+    """How many more pods than the new ones can exist at once, counting those that wait."""
 
 
 class Controller(ABC):

@@ -45,6 +45,12 @@ class Bounds:
             first += len(demands or ())
             loose += [*controller.new, *controller.old] if demands is None else []
         self._reach = max(map(world.reach, (p for p in world.movers if not p.node)), default=-inf)
+        self._old = {pod: index for index, demand in enumerate(self._demands) for pod in demand.old}
+        self._stuck: set[int] = set()
+        self._most_on, self._reach_on = cache(self._count_most_on), cache(self._find_reach_on)
+        self._preemptors = world.samples(
+            [p for p in world.movers if not p.node or p.profile.priority < self._reach]
+        )
         self._rivals = [_Rivals(pods) for pods in self._by_class(loose)]
         for index, demand in enumerate(self._demands):
             unplaced = [*(pod for pod in demand.new if not pod.node), *self._wandering(demand)]
@@ -53,9 +59,6 @@ class Bounds:
         for index, rivals in enumerate(self._rivals):
             for node in world.eligible(rivals.pods[0]):
                 self._rivals_on[node].append(index)
-        self._old = {pod: index for index, demand in enumerate(self._demands) for pod in demand.old}
-        self._most_on = cache(self._count_most_on)
-        self._stuck: set[int] = set()
 
     def _by_class(self, pods: Iterable[Pod]) -> list[tuple[Pod, ...]]:
         classes = defaultdict(list)
@@ -65,14 +68,34 @@ class Bounds:
 
     def _wandering(self, demand: Demand) -> list[Pod]:
         """Returns the old pods that may yet be placed: those with no node, and those that may be preempted."""
-        return [pod for pod in demand.old if not pod.node or pod.profile.priority < self._reach]
+        return [pod for pod in demand.old if not pod.node or self._may_be_preempted(pod)]
+
+    def _may_be_preempted(self, pod: Pod) -> bool:
+        node, priority = self._world.snapshot.node_by_name.get(pod.node or ""), pod.profile.priority
+        return bool(node and priority < self._reach and priority < self._reach_on(node))
+
+    def _find_reach_on(self, node: Node) -> float:
+        """Returns the priority below which a pod on the node can be preempted."""
+        world = self._world
+        for pod in sorted(self._preemptors, key=world.reach, reverse=True):
+            if node.index in world.eligible(pod) and (
+                pod.node or not world.is_local(pod) or self._node_row([pod], (), node, None)[0]
+            ):
+                return world.reach(pod)
+        return -inf
+
+    def _twins(self, demand: Demand, pod: Pod) -> list[Pod]:
+        """Returns the wandering old pods that no rule can tell from this new one."""
+        return [
+            p for p in self._wandering(demand) if self._filters.class_of(p) == self._filters.class_of(pod)
+        ]
 
     # It always finishes.
 
     def always_finishes(self, controller: int) -> bool:
         world, indexes = self._world, self._indexes[controller]
         kept = (pod for pod, owner in world.owner.items() if owner == controller and pod not in self._old)
-        if indexes is None or any(pod.node and pod.profile.priority < self._reach for pod in kept):
+        if indexes is None or any(map(self._may_be_preempted, kept)):
             return False
         return all(self._has_room(n, vacating=False) or self._has_room(n, vacating=True) for n in indexes)
 
@@ -86,9 +109,7 @@ class Bounds:
             return False
         pod, nodes = new[0], world.eligible(new[0])
         held = demand.most_held - len(demand.new) + len(new)
-        twins = [
-            p for p in self._wandering(demand) if self._filters.class_of(p) == self._filters.class_of(pod)
-        ]
+        twins = self._twins(demand, pod)
         old = [p for p in demand.old if p.node and held > 0]
         needed = held - np.arange(len(old) + 1) + 1
         needed = needed if twins else np.minimum(needed, len(new))
@@ -96,18 +117,24 @@ class Bounds:
         has_quota = world.quotas.covers(pod.profile)
         near = range(len(self._rivals)) if has_quota else {n for node in nodes for n in self._rivals_on[node]}
         counts = {n: len(rivals.pods) for n in near if (rivals := self._rivals[n]).pods[0] is not pod}
+        # Where no pod of its own may hold a node, its old pods are all gone.
+        counts = {n: count for n, count in counts.items() if held > 0 or self._rivals[n].demand != index}
         with world.trying():
             for gone in (p for p in demand.old if p in world.existing and (held <= 0 or not p.node)):
                 world.delete(gone)
+            charged = dict(counts)
             for n in counts if vacating else ():
-                counts[n] = self._vacate(self._rivals[n], but=index)
+                if other := self._vacate(n, but=index):
+                    counts[n] = max(len(other.new), other.most_held) - sum(bool(p.node) for p in other.new)
+                    # A pod that waits holds no room, but it uses quota.
+                    charged[n] = counts[n] + other.surge
             fill = [*new, *(p for p in twins if not p.node)]
-            if has_quota and not np.all(self._quota_row(fill, old, counts) >= needed):
+            if has_quota and not np.all(self._quota_row(fill, old, charged) >= needed):
                 return False
+            # It preempts the rivals of lower priority, but that frees no device.
+            reach = -inf if self._filters.allocates(pod) else world.reach(pod)
             counts = {
-                n: count
-                for n, count in counts.items()
-                if self._rivals[n].pods[0].profile.priority >= world.reach(pod)
+                n: count for n, count in counts.items() if self._rivals[n].pods[0].profile.priority >= reach
             }
             return self._nodes_have_room(fill, old, counts, needed, held)
 
@@ -115,10 +142,8 @@ class Bounds:
         world = self._world
         users = (p for key in pod.volumes for p in world.snapshot.derive(Census).volume_users[key])
         is_alone = not demand.most_held and all(p is pod or p in demand.old for p in users)
-        owner = world.owner[pod]
-        strangers = (
-            p for p in world.movers if world.owner.get(p) != owner or not (p.node or p in demand.new)
-        )
+        owner, own = world.owner[pod], {*demand.new, *self._twins(demand, pod)}
+        strangers = (p for p in world.movers if world.owner.get(p) != owner or not (p.node or p in own))
         if pod.profile.spread and any(self._is_peer(s, p) for p in strangers for s in pod.profile.spread):
             return False
         if pod.held_by and world.refusal(pod):
@@ -149,33 +174,26 @@ class Bounds:
     def _is_peer(self, spread: Spread, pod: Pod) -> bool:
         return self._world.snapshot.query_matches(spread.pods, pod.profile)
 
-    def _vacate(self, rivals: _Rivals, *, but: int) -> int:
-        """Deletes the old pods that these rivals can stand for, and returns how many rivals there then are."""
-        world, pod = self._world, rivals.pods[0]
-        if rivals.demand in (None, but):
-            return len(rivals.pods)
-        demand = self._demands[rivals.demand or 0]
-        nodes = {world.snapshot.nodes[node].name for node in world.eligible(pod)}
-        if pod not in demand.new or not all(
-            self._is_no_larger(old, pod) and (not old.node or old.node in nodes) for old in demand.old
-        ):
-            return len(rivals.pods)
-        for old in filter(world.existing.__contains__, demand.old):
-            world.delete(old)
-        return max(len(demand.new), demand.most_held) - sum(bool(each.node) for each in demand.new)
+    def _vacate(self, index: int, *, but: int) -> Demand | None:
+        """Deletes the old pods that these rivals can stand for, if they can, and returns their demand."""
+        world, (pods, own) = self._world, self._rivals[index]
+        if own is None or own == but or pods[0] not in (demand := self._demands[own]).new:
+            return None
+        if any(self._shape(old) != self._shape(pods[0]) for old in demand.old):
+            return None
+        for name, old in _by_node(demand.old).items():
+            if (node := world.snapshot.node_by_name.get(name or "")) and (
+                index not in self._rivals_on[node.index] or self._most_on(index, node) < len(old)
+            ):
+                return None
+        for pod in filter(world.existing.__contains__, demand.old):
+            world.delete(pod)
+        return demand
 
-    def _is_no_larger(self, old: Pod, new: Pod) -> bool:
-        def shape(pod: Pod) -> object:
-            profile = pod.profile
-            return (
-                profile.host_ports,
-                profile.anti_affinity,
-                profile.priority,
-                self._filters.device_needs(pod),
-            )
-
-        asked = new.profile.requests
-        return shape(old) == shape(new) and all(n <= asked.get(r, 0) for r, n in old.profile.requests.items())
+    def _shape(self, pod: Pod) -> object:
+        """Returns all that a pod keeps from others by being on a node."""
+        profile, devices = pod.profile, self._filters.device_needs(pod)
+        return profile.requests, profile.host_ports, profile.anti_affinity, profile.priority, devices
 
     def _quota_row(self, new: Sequence[Pod], old: Sequence[Pod], rivals: dict[int, int] | None) -> Ints:
         """Without `rivals`, the row is the most that there can be room for."""
@@ -247,7 +265,7 @@ class Bounds:
         for each in old:
             if node := snapshot.node_by_name.get(each.node or ""):
                 others[node.index] -= peers.weigh(each)
-        if any(p.profile.priority < self._reach and peers.weigh(p) for pods in world.occupants for p in pods):
+        if any(peers.weigh(p) and self._may_be_preempted(p) for pods in world.occupants for p in pods):
             return False
         fullest, fixed = [], 0
         for members in topology.members:
@@ -257,7 +275,9 @@ class Bounds:
                 fullest.append(int((least(nodes, len(here)) + credit).min() + others[nodes].sum()))
                 fixed += int(others[nodes].sum())
         floor = min(fullest) if len(fullest) >= spread.min_domains else 0
-        most = fixed + max(len(new) - 1, held if any(map(peers.weigh, old)) else 0)
+        most = fixed + max(
+            len(new) - 1, held if any(peers.weigh(p) for p in world.owner if p in self._old) else 0
+        )
         return sum(min(count, floor + spread.max_skew) for count in fullest) > most
 
     def _harm(self, rival: Pod, pod: Pod) -> float:

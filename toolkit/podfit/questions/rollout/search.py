@@ -11,6 +11,7 @@ from podfit.questions.rollout.symmetry import node_classes
 from podfit.questions.rollout.world import Event, World
 from podfit.workloads.rolling import Choice, Move
 
+_FAIR_RUNS = 4
 _EVENTS_PER_POD = 50
 """A run with more events than this is caught in a loop of preemptions."""
 
@@ -31,6 +32,11 @@ class Run:
         self._order = {pod: self._random.random() for pod in world.movers}
         self._rank = [self._random.random() for _ in world.snapshot.nodes]
         self._nodes: dict[int, list[int]] = {}
+        topologies = [
+            each for pod in world.samples(list(world.owner)) for each in world.filters.topologies(pod)
+        ]
+        self._emptied = topologies[0] if topologies and seed >= _FAIR_RUNS else None
+        """The later runs delete old pods domain by domain, which is the worst for a spread."""
         self._scatters = seed % 2
         """Half of the runs scatter pods, and the others pack them onto the same nodes."""
 
@@ -55,7 +61,13 @@ class Run:
         return self._take(next((each for each in tried if _has_effect(world, each)), None))
 
     def _pick(self, choice: Choice) -> list[Pod]:
-        return [*choice.sure, *self._random.sample(choice.ties, choice.count)]
+        if not (self._emptied and choice.count):
+            return [*choice.sure, *self._random.sample(choice.ties, choice.count)]
+        nodes, domains = self._world.snapshot.node_by_name, self._emptied.domain_of
+        ties = sorted(
+            choice.ties, key=lambda pod: domains[nodes[pod.node].index] if pod.node in nodes else -1
+        )
+        return [*choice.sure, *ties[: choice.count]]
 
     def _schedule(self, pods: Sequence[Pod]) -> bool:
         world, failed, before = self._world, set[int](), len(self._events)

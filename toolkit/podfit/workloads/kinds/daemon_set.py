@@ -166,7 +166,7 @@ class _Rollout(Controller):
         found = [Demand((), self._abandoned, 0)]
         for old, new in self._nodes:
             surges = bool(self._surge and old and start.is_ready(old))
-            found.append(Demand([new], [old] if old else [], int(surges), surges))
+            found.append(Demand([new], [old] if old else [], int(surges), surges, int(surges)))
         return found
 
     def arithmetic(self, now: Progress) -> str:

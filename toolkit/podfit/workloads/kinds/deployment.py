@@ -242,7 +242,7 @@ class _Rollout(Controller):
             return None
         if self._recreates or self._own.paused:
             return [Demand(self.new, self.old, 0)]
-        return [Demand(self.new, self.old, self._size - self._unavailable, self._is_steady)]
+        return [Demand(self.new, self.old, self._size - self._unavailable, self._is_steady, self._surge)]
 
     def arithmetic(self, now: Progress) -> str:
         old = sum(pod in now.existing for pod in self.old)
