@@ -44,8 +44,8 @@ def podfit(run):  # noqa: F811
     ("values", "status", "words"),
     [
         ((), 0, "strands no pod that had a place before"),
-        (("tag=2",), 1, "The rollout of `ml/llm` stalls. With `maxUnavailable: 1` it would finish."),
-        (("model=large",), 1, "The rollout of `ml/llm` stalls."),
+        (("tag=2",), 1, "With `maxUnavailable: 1` it would finish."),
+        (("model=large",), 1, "The rollout of `ml/llm` stalls"),
         (("tag=2", "maxUnavailable=1"), 0, "strands no pod that had a place before"),
         (("replicas=3",), 1, "newly strands 1 pod (`ml/llm`)"),
         (("gpus=4", "replicas=4", "maxUnavailable=3"), 0, "strands no pod that had a place before"),

@@ -65,7 +65,7 @@ class Run:
             return [*choice.sure, *self._random.sample(choice.ties, choice.count)]
         nodes, domains = self._world.snapshot.node_by_name, self._emptied.domain_of
         ties = sorted(
-            choice.ties, key=lambda pod: domains[nodes[pod.node].index] if pod.node in nodes else -1
+            choice.ties, key=lambda pod: domains[n.index] if (n := nodes.get(pod.node or "")) else -1
         )
         return [*choice.sure, *ties[: choice.count]]
 
