@@ -14,6 +14,7 @@ FAMILIES = {
     "Whole nodes, in racks of 8 to 24": _LARGE,
     "The same, with three priorities": _LARGE | {"priorities": 3},
     "The same, each with a rack to itself": _LARGE | {"by": "exclusive"},
+    "The same, each able to start with half its pods": _LARGE | {"share": 0.5},
     "Pods of 2, 4 or 8 GPUs": _LARGE | {"gpus": (8, 8, 4, 2), "job_sizes": (8, 12, 16, 24, 32)},
     "Nine sizes, in racks of 30 to 64": _LARGE
     | {"rack_sizes": (30, 64), "job_sizes": (2, 3, 4, 6, 8, 12, 16, 24, 32)},
@@ -40,13 +41,16 @@ def racks(seed, nodes, jobs, *, rack_sizes=(8, 24), job_sizes=(4, 8, 8, 12, 16, 
     return objects
 
 
-def job(name, size, random, *, by="group", gpus=(8,), priorities=1):
-    """`by` is "group" for a topology key, "affinity" for a Deployment, or "exclusive" for a rack to itself."""
+def job(name, size, random, *, by="group", gpus=(8,), priorities=1, share=1):
+    """`by` is "group" for a topology key, "affinity" for a Deployment, or "exclusive" for a rack to itself.
+
+    A group starts with that `share` of its pods.
+    """
     count = random.choice(gpus)
     spec = {"extra": {GPUS: str(count)}, "priority": random.randrange(priorities)}
     cpu, affinity = random.randint(5, 11) * count, {"podAffinity": build.pod_term(name, RACK)}
     if by == "group":
-        return groups.gang(name, size, cpu, key=RACK, **spec)
+        return groups.gang(name, size, cpu, int(size * share), key=RACK, **spec)
     if by == "affinity":
         return [build.workload(name, size, cpu, affinity=affinity, **spec)]
     others = [{"key": "app", "operator": "Exists"}, {"key": "app", "operator": "NotIn", "values": [name]}]
@@ -57,9 +61,10 @@ def job(name, size, random, *, by="group", gpus=(8,), priorities=1):
 
 
 def place(objects, seconds):
-    """Places the jobs, and raises unless each placed one is whole, in one rack, and within its nodes' GPUs."""
+    """Places the jobs. It raises unless each that starts has its minimum in one rack, and no node is overfull."""
     cluster = pf.from_objects(objects)
     together = [f"default/{each['metadata']['name']}" for each in objects if each["kind"] == "Deployment"]
+    spare = Counter({g.spec.title: len(g.pods) - g.spec.minimum for g in cluster._snapshot.groups.values()})
     started = process_time()
     answer = pf.place(cluster, together=together, timeout=seconds)
     spent, homes, used = process_time() - started, defaultdict(set), Counter()
@@ -67,7 +72,8 @@ def place(objects, seconds):
         homes[pod.split("-")[0]].add(node.split("-")[0])
         used[node] += cluster._snapshot.pods[pod].profile.requests[GPUS]
     assert all(len(own) == 1 for own in homes.values()), "a job spans racks"
-    assert homes.keys().isdisjoint(pod.split("-")[0] for pod in answer.unplaced), "a job is placed in part"
+    left = Counter(pod.split("-")[0] for pod in answer.unplaced)
+    assert all(left[name] <= spare[name] for name in homes), "a job starts with too few pods"
     assert max(used.values(), default=0) <= 8, "a node is overfull"
     return {
         "placed": len(answer.placements),

@@ -36,6 +36,8 @@ def tiny_racks(seed):
     for each in objects:
         if each["kind"] == "PodGroup" and each["metadata"]["name"] == group:
             each["spec"]["schedulingPolicy"]["gang"]["minCount"] += random.choice([0, 1, 1])
+        elif each["kind"] == "PodGroup":
+            each["spec"]["schedulingPolicy"]["gang"]["minCount"] -= random.random() < 0.4
     return [*objects, other, groups.pod_group("l")]
 
 
@@ -83,6 +85,12 @@ def test_whole_node_jobs_in_racks_are_settled_in_one_round(seed, by):
     most = most_in_racks(tuple(sorted(rooms)), tuple(sizes), is_exclusive=by == "exclusive")
     best = best_placement(State(snapshot), snapshot.pending, rounds=1)
     assert (len(best.plan.placed), best.upper_bound, best.optimal) == (most, most, True)
+
+
+def test_jobs_that_may_start_with_fewer_pods_fill_the_racks():
+    snapshot = pf.from_objects(racks(1, 60, 7, share=0.5))._snapshot
+    best = best_placement(State(snapshot), snapshot.pending, rounds=1)
+    assert (len(best.plan.placed), best.optimal) == (60, True)
 
 
 def test_racks_with_too_many_patterns_to_list(monkeypatch):

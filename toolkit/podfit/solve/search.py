@@ -126,7 +126,7 @@ class Search(Incumbent):
         return [grouping for grouping in found if 0 < len(grouping.most) <= _MOST_DOMAIN_CELLS]
 
     def _choose_domains(self, tier: int, level: int) -> None:
-        """Where whole gangs need one domain each, bounds and packs from the ways to fill a domain."""
+        """Where gangs need one domain each, bounds and packs from the ways to fill a domain."""
         score = self.scores[tier]
         if self.is_settled(tier) or score.cost is not None or level > len(_TABLE_ENTRIES):
             return

@@ -1,4 +1,4 @@
-"""Chooses a domain for each whole gang, by solving the domain relaxation in whole numbers."""
+"""Chooses a domain for each gang, by solving the domain relaxation in whole numbers."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -48,17 +48,17 @@ def domain_advice(
         for domain, filling in zip(grouping.groups.members[group], table, strict=False):
             for item_type in np.repeat(grouping.type[cells], filling).tolist():
                 slots[item_type].append(domain)
-    return _guide(grouping, values[model.totals], slots)
+    return _guide(grouping, values[model.totals], values[model.items], slots)
 
 
-def _guide(grouping: DomainGrouping, totals: Ints, slots: dict[int, list[int]]) -> Guide:
-    """Gives each placed bundle a domain that has a slot for its type. Other pods may go anywhere."""
-    problem = grouping.problem
+def _guide(grouping: DomainGrouping, totals: Ints, items: Ints, slots: dict[int, list[int]]) -> Guide:
+    """Gives each chosen item a domain that has a slot for its type. Pods in no bundle may go anywhere."""
     pods = np.repeat(totals[:, None], len(grouping.domains.names), axis=1)
+    pods[[pod_class for item in grouping.items for pod_class in item.classes]] = 0
     turns: Floats = np.zeros(len(totals))
-    for item, classes in enumerate(grouping.bundles):
-        free, pods[classes] = slots[grouping.types.domain_of[item]], 0
+    for number in np.flatnonzero(items).tolist():
+        classes, free = grouping.items[number].classes, slots[grouping.types.domain_of[number]]
         if totals[classes].all() and free:
-            pods[classes, free.pop()] = problem.sizes[classes]
-            turns[classes] = -1 - problem.limits.bulk[classes]
+            pods[classes, free.pop()] = totals[classes]
+            turns[classes] = -1 - grouping.problem.limits.bulk[classes]
     return Guide(grouping.domains, pods, turns)

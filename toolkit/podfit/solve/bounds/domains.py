@@ -1,12 +1,14 @@
-"""The problem seen from further off: whole gangs are the items, and the domains of a topology are the bins.
+"""The problem seen from further off: gangs are the items, and the domains of a topology are the bins.
 
-A bundle is classes that go to one domain, with all their pods or none. Every other pod is an item by itself.
-Items that no row tells apart are of one type, and a cell is the number of items of one type on one group of domains.
+A bundle is classes that go to one domain. It has one item for each number of pods with which it may start, and at most
+one of those is placed. Every other pod is an item by itself. Items that no row tells apart are of one type, and a cell
+is the number of items of one type on one group of domains.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,25 +18,49 @@ from podfit.solve.backends.linear import Program
 from podfit.solve.bounds.column_generation import Patterns, patterns
 from podfit.solve.bounds.domain_rows import DomainRow, essential, summed_rows
 from podfit.solve.bounds.grouping import Row
+from podfit.solve.core.gangs import Gang
 from podfit.solve.core.problem import Problem
 
+_MOST_SIZES = 32
 
-def bundles_by_topology(problem: Problem) -> dict[Topology, list[list[int]]]:
+
+class Item(NamedTuple):
+    classes: list[int]
+    pods: Ints
+    """By class."""
+
+
+Bundle = list[Item]
+
+
+def bundles_by_topology(problem: Problem) -> dict[Topology, list[Bundle]]:
     """Returns the bundles of each topology that has any. Those of one topology share no class."""
-    wholes: dict[int, list[set[int]]] = defaultdict(list)
-    for classes in (set(gang.classes) for gang in problem.gangs if gang.is_whole):
-        for pod_class in classes:
-            wholes[pod_class].append(classes)
-    found: dict[Topology, list[list[int]]] = defaultdict(list)
+    gangs: dict[int, list[Gang]] = defaultdict(list)
+    for gang in problem.gangs:
+        for pod_class in gang.classes:
+            gangs[pod_class].append(gang)
+    found: dict[Topology, list[Bundle]] = defaultdict(list)
     taken: dict[Topology, set[int]] = defaultdict(set)
-    for topology, gathered in sorted(
-        problem.gatherings if wholes else (), key=lambda each: -len(each.classes)
-    ):
-        is_whole = any(whole.issuperset(gathered) for whole in wholes[gathered[0]])
-        if is_whole and taken[topology].isdisjoint(gathered) and problem.ceilings[gathered].all():
-            taken[topology].update(gathered)
-            found[topology].append(gathered)
+    for topology, classes in sorted(problem.gatherings if gangs else (), key=lambda each: -len(each.classes)):
+        if taken[topology].isdisjoint(classes) and (bundle := _bundle(problem, classes, gangs[classes[0]])):
+            taken[topology].update(classes)
+            found[topology].append(bundle)
     return found
+
+
+def _bundle(problem: Problem, classes: list[int], gangs: Sequence[Gang]) -> Bundle:
+    """Returns no items where the classes could start in too many ways."""
+    if not (gangs and problem.ceilings[classes].all()):
+        return []
+    if any(gang.is_whole and set(gang.classes).issuperset(classes) for gang in gangs):
+        return [Item(classes, problem.sizes[classes])]
+    least = max([1, *(gang.need for gang in gangs if gang.classes == classes)])
+    sizes = range(least, problem.ceilings.item(classes[0]) + 1)
+    return (
+        [Item(classes, np.array([size])) for size in sizes]
+        if len(classes) == 1 and len(sizes) <= _MOST_SIZES
+        else []
+    )
 
 
 class DomainGrouping:
@@ -42,31 +68,34 @@ class DomainGrouping:
 
     rises: Sequence[int] = ()
 
-    def __init__(self, problem: Problem, topology: Topology, bundles: list[list[int]]) -> None:
-        self.problem, self.bundles = problem, bundles
+    def __init__(self, problem: Problem, topology: Topology, bundles: Sequence[Bundle]) -> None:
+        self.problem, self.items = problem, list(chain(*bundles))
+        """The bundles' items. The other pods' come after them in every array."""
         self.domains = Topology(topology.domain_of)
         """The topology, with one more domain for the nodes that it leaves out."""
-        loose = np.setdiff1d(np.arange(len(problem.classes)), list(chain(*bundles)))
-        self.item_of: Ints = np.zeros_like(problem.sizes)
-        """Each class's item. The bundles come first."""
-        for item, classes in enumerate([*bundles, *loose]):
-            self.item_of[classes] = item
-        self._pods = np.where(self.item_of < len(bundles), problem.sizes, 1)
-        """How many pods of each class its item has."""
-        self._counts = np.append(np.ones(len(bundles), dtype=np.int64), problem.ceilings[loose])
-        fits = np.ones((len(self._counts), len(self.domains.names)), dtype=np.bool_)
+        self._bundles = [bundle[0].classes for bundle in bundles]
+        self._bundle_of = np.repeat(np.arange(len(bundles)), list(map(len, bundles)))
+        loose = np.setdiff1d(np.arange(len(problem.classes)), list(chain(*self._bundles)))
+        items = [*self.items, *(Item([pod_class], np.array([1])) for pod_class in loose)]
+        self._entries = np.array(
+            [(n, *each) for n, item in enumerate(items) for each in zip(*item, strict=True)]
+        ).T
+        """Each column has an item, one of its classes, and its number of pods of that class."""
+        self._counts = np.append(np.ones(len(self.items), dtype=np.int64), problem.ceilings[loose])
+        fits = np.ones((len(items), len(self.domains.names)), dtype=np.bool_)
+        item, pod_class, pods = self._entries
         np.logical_and.at(
-            fits, self.item_of, np.array([*map(self.domains.sums, problem.most)]) >= self._pods[:, None]
+            fits, item, np.array([*map(self.domains.sums, problem.most)])[pod_class] >= pods[:, None]
         )
 
         summed = (
-            DomainRow(self._by_item(d), room) for d, room in summed_rows(problem, self.domains, bundles)
+            DomainRow(self._by_item(d), room) for d, room in summed_rows(problem, self.domains, self._bundles)
         )
         rows = essential(chain(self._exclusion_rows(topology), summed), self._counts)
         demand = np.reshape([row.demand for row in rows], (len(rows), len(fits))).T.astype(np.int64)
         self._room = np.reshape([row.room for row in rows], (len(rows), fits.shape[1])).T.astype(np.int64)
         self.types = Topology(
-            (item < len(bundles), demand[item].tobytes(), fits[item].tobytes()) for item in range(len(fits))
+            (n < len(self.items), demand[n].tobytes(), fits[n].tobytes()) for n in range(len(fits))
         )
         firsts = [members[0] for members in self.types.members]
         self._demand, fits, self._supply = demand[firsts], fits[firsts], self.types.sums(self._counts)
@@ -74,24 +103,31 @@ class DomainGrouping:
         self.group, self.type = np.nonzero(fits[:, [members[0] for members in self.groups.members]].T)
         self.most: Ints = self._supply[self.type]
         """Each cell's upper bound. `group`, `type` and `is_bundled` are by cell too."""
-        self.is_bundled = np.array(firsts)[self.type] < len(bundles)
+        self.is_bundled = np.array(firsts)[self.type] < len(self.items)
         self.rows = [row for row in self._rows() if len(row.cells)]
 
     def _by_item(self, demand: Ints) -> Ints:
         sums = np.zeros_like(self._counts)
-        np.add.at(sums, self.item_of, demand * self._pods)
+        item, pod_class, pods = self._entries
+        np.add.at(sums, item, demand[pod_class] * pods)
         return sums
 
     def _exclusion_rows(self, topology: Topology) -> Iterator[DomainRow]:
         """Yields a row for each clique of bundles of which no two can share a domain."""
-        problem, item_of, count = self.problem, self.item_of.tolist(), len(self.bundles)
-        rivals: dict[int, set[int]] = {item: set() for item in range(count)}
+        problem = self.problem
+        bundle_of = {
+            pod_class: bundle for bundle, classes in enumerate(self._bundles) for pod_class in classes
+        }
+        rivals: dict[int, set[int]] = {bundle: set() for bundle in range(len(self._bundles))}
         for exclusion in (each for rule in problem.filters.rules for each in rule.exclusions(problem.batch)):
-            for pod_class, others in exclusion.rivals.items() if exclusion.topology is topology else ():
-                if (item := item_of[pod_class]) < count:
-                    rivals[item] |= {item_of[other] for other in others if item != item_of[other] < count}
-        for clique, room in clique_rows(rivals, [1] * count):
-            demand = np.isin(np.arange(len(self._counts)), list(clique)).astype(np.int64)
+            for pod_class in (
+                exclusion.rivals.keys() & bundle_of.keys() if exclusion.topology is topology else ()
+            ):
+                others = {bundle_of[other] for other in exclusion.rivals[pod_class] if other in bundle_of}
+                rivals[bundle_of[pod_class]] |= others - {bundle_of[pod_class]}
+        for clique, room in clique_rows(rivals, [1] * len(rivals)):
+            demand = np.zeros_like(self._counts)
+            demand[: len(self.items)] = np.isin(self._bundle_of, list(clique))
             yield DomainRow(demand, np.full(len(self.domains.names), room))
 
     def _rows(self) -> Iterator[Row]:
@@ -102,13 +138,17 @@ class DomainGrouping:
             ):
                 yield Row(cells[demand > 0], demand[demand > 0], room * len(members))
 
-    def link(self, program: Program, links: Ints, cells: Ints) -> Ints:
-        """Ties each class's total to the cells, through a column for each item. Returns the rows that it adds."""
-        items, supplies = program.columns(self._counts), program.rows(np.zeros(len(self._supply)))
-        program.put(links, items[self.item_of], -self._pods)
+    def link(self, program: Program, links: Ints, cells: Ints, *, whole: bool) -> tuple[Ints, Ints]:
+        """Ties each class's total to the cells. Returns the rows that it adds, and the columns of `items`."""
+        bundled = program.columns(self._counts[: len(self.items)], whole=whole)
+        items = np.append(bundled, program.columns(self._counts[len(self.items) :]))
+        supplies, once = program.rows(np.zeros(len(self._supply))), program.rows(np.ones(len(self._bundles)))
+        item, pod_class, pods = self._entries
+        program.put(links[pod_class], items[item], -pods)
+        program.put(once[self._bundle_of], bundled, 1)
         program.put(supplies[self.types.domains], items, 1)
         program.put(supplies[self.type], cells, -1)
-        return supplies
+        return np.append(supplies, once), bundled
 
     def add_domains(self, program: Program, group: int, own: Ints, cells: Ints) -> Ints:
         """Shares out some of a group's cells among its domains in whole numbers. Returns columns by domain and cell."""

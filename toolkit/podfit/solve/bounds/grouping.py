@@ -107,10 +107,10 @@ class Grouping:
         domains = gathering.topology.domains[self._firsts][self.group[cells]]
         return [cells[domains == domain] for domain in np.unique(domains)]
 
-    def link(self, program: Program, links: Ints, cells: Ints) -> Ints:
-        """Ties each class's total to the cells. Returns the rows that it adds, which are none."""
+    def link(self, program: Program, links: Ints, cells: Ints, *, whole: bool) -> tuple[Ints, Ints]:
+        """Ties each class's total to the cells. Returns the rows and the columns that it adds, which are none."""
         program.put(links[self.pod_class], cells, -1)
-        return links[:0]
+        return links[:0], cells[:0]
 
     def patterns(self, entries: int) -> dict[int, Patterns]:
         """Returns the ways to fill one node, for each group that has few enough of them."""

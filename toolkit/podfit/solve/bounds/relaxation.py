@@ -37,6 +37,8 @@ class Model(NamedTuple):
     """For each row, a typical pod's demand."""
     scale: float
     """The objective is the score divided by this."""
+    items: Ints
+    """In a grouping of domains, the columns of the bundles' items."""
 
 
 def relaxed_bound(
@@ -53,7 +55,7 @@ def advice(grouping: Grouping, score: Score, floors: Sequence[Floor] = ()) -> Gu
 
     Room that fractions fill to the brim cannot be packed, so leaving some of it free gains a little.
     """
-    program, _, _, cells, rows, units, _ = model_of(grouping, score, floors, whole=True)
+    program, _, _, cells, rows, units, *_ = model_of(grouping, score, floors, whole=True)
     room = np.array([row.room * (row.level is None) for row in grouping.rows], dtype=float) / units
     for share, gain in _SPARE:
         program.put(rows, program.columns(room * share, gain), units)
@@ -99,14 +101,14 @@ def model_of(grouping: AnyGrouping, score: Score, floors: Sequence[Floor], *, wh
     totals, links, scale = add_totals(program, grouping.problem, score, floors, whole=whole)
     cells = program.columns(grouping.most, -_least_costs(grouping, score) / scale)
     rises = [program.columns(most, whole=whole) for most in grouping.rises]
-    links = np.append(links, grouping.link(program, links, cells))
+    ties, items = grouping.link(program, links, cells, whole=whole)
     units = np.array([abs(row.demand.mean()) for row in grouping.rows], dtype=float)
     rows = program.rows([row.room for row in grouping.rows], units)
     for number, row in zip(rows, grouping.rows, strict=True):
         program.put(number, cells[row.cells], row.demand)
         if row.level:
             program.put(number, rises[row.level[0]], row.level[1])
-    return Model(program, totals, links, cells, rows, units, scale)
+    return Model(program, totals, np.append(links, ties), cells, rows, units, scale, items)
 
 
 def _least_costs(grouping: AnyGrouping, score: Score) -> Ints:
