@@ -4,6 +4,7 @@ import pytest
 
 import podfit as pf
 from tests.support import build
+from tests.support.workloads import deployed
 
 
 def marks(app):
@@ -140,3 +141,11 @@ def test_a_pod_that_shares_its_name_with_a_workload_is_explained(explore):
         pf.from_objects([build.node("n"), build.pod("web", 9), build.workload("web", 1)]), "Placement"
     )
     assert "default/web fits on no node" in app.text("details")
+
+
+def test_the_verdict_is_no_all_clear_where_running_pods_lose_their_place(explore):
+    objects = [build.node("n"), build.node("m", cpu=0), *deployed("web", ["n"])]
+    app = explore(pf.from_objects(objects).taint("n", "broken:NoExecute"))
+    assert (app.verdict, "The edit evicts 1 running pod" in app.text("summary")) == ("infeasible", True)
+    app = explore(pf.from_objects([build.node("n"), build.pod("bare", on="n")]).drain("n"))
+    assert 'data-verdict="disruptive">' in app.markup("summary")

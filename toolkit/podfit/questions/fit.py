@@ -119,7 +119,10 @@ def fit(cluster: Cluster, pod: str, *, timeout: float = DEFAULT_TIMEOUT) -> Fit:
         _sentence=_sentence(asked, feasible, len(snapshot.nodes), len(unknown), is_grouped),
         _explanation=explanation,
     )
-    return headlined(answer, cluster, timeout, moving=[subject], all_fit=bool(feasible))
+    answer = answer.without_caveats("autoscaler") if feasible else answer
+    return headlined(
+        answer, cluster, timeout, moving=[subject], all_fit=0 < len(feasible) == len(snapshot.nodes)
+    )
 
 
 def _narrow_to_group(
