@@ -93,8 +93,12 @@ def test_evictions_restart_groups_and_place_the_most_again():
     restarted = 0
     for seed in SEEDS:
         cluster = grouped_cluster(seed)
-        node = Random(seed).choice(cluster._snapshot.nodes)
-        cluster = cluster.taint(node.name, f"{LOST}-too:NoExecute")
+        homes = [
+            node.name
+            for node, pods in zip(cluster._snapshot.nodes, cluster._snapshot.residents, strict=True)
+            if any(pod.groups for pod in pods)
+        ]
+        cluster = cluster.taint(Random(seed).choice(homes or ["n0"]), f"{LOST}-too:NoExecute")
         before, answer = cluster._snapshot, pf.evictions(cluster, preview=False)
         own = answer.pods.filter(answer.pods["restarted_by"].is_null())["pod"]
         leaving = brute_force.with_restarts(before, [before.pods[name] for name in own])
@@ -108,15 +112,15 @@ def test_evictions_restart_groups_and_place_the_most_again():
         kept = pf.evictions(pf.taints_to_keep(cluster).cluster, preview=False)
         assert kept.pods["pod", "seconds"].equals(answer.pods["pod", "seconds"]), seed
         restarted += len(leaving) > len(own)
-    assert restarted > len(SEEDS) / 20
+    assert restarted > len(SEEDS) / 10
 
 
 def test_reserving_takes_the_fewest_nodes():
     sizes = Counter()
     for seed in SEEDS:
         objects, evict = tainted_groups(seed, keys=""), seed % 2 == 0
-        objects.append(build.workload("mine", 1 + seed % 3 // 2))
-        if seed % 4 < 3 and any(each["metadata"]["name"] == "a" for each in objects):
+        objects.append(build.workload("mine", 1 + seed % 3))
+        if seed % 5 < 2 and any(each["metadata"]["name"] == "a" for each in objects):
             objects[-1]["spec"]["template"]["spec"]["schedulingGroup"] = {"podGroupName": "a"}
         answer = pf.taints_to_reserve(
             pf.from_objects(objects), "default/mine", taint="mine:NoSchedule", evict=evict

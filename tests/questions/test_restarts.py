@@ -81,6 +81,13 @@ def test_consolidation_uses_the_room_that_a_restart_frees_on_other_nodes():
     assert (answer.removable_nodes, len(answer.moves), WORDS in answer.summary) == (["n0"], 3, True)
 
 
+@pytest.mark.parametrize("spare", [1, 4])
+def test_consolidation_restarts_nothing_to_save_what_empty_nodes_save(spare):
+    objects = training("aa" + "a" * spare)
+    answer = pf.consolidate(pf.from_objects(objects), cost="gpus")
+    assert (answer.saving, answer.optimal, len(answer.moves)) == (8 * spare, True, 0)
+
+
 def test_what_keeps_one_member_keeps_the_nodes_of_all():
     objects = training("aaa")
     objects[-1] = with_metadata(objects[-1], annotations={"karpenter.sh/do-not-disrupt": "true"})
@@ -105,6 +112,12 @@ def test_naming_one_member_lifts_taints_for_its_group():
     assert (len(answer.taints), "since a group starts together" in answer.summary) == (2, True)
 
 
+def test_no_toleration_places_part_of_a_gang():
+    cluster = pf.from_objects([build.node("n0", 1, taints=["a:NoSchedule"]), *gang("job", 2)])
+    answer = pf.taints_to_lift(cluster, by="tolerating")
+    assert (answer.verdict, len(answer.tolerations), answer.optimal) == ("infeasible", 0, True)
+
+
 def test_a_reservation_says_what_it_restarts():
     mine = build.workload("mine", 1, 4, nodeSelector={build.HOST: "n0"})
     answer = pf.taints_to_reserve(pf.from_objects([*training("aaa"), mine]), "default/mine", evict=True)
@@ -117,7 +130,7 @@ def test_a_gang_waits_on_its_way_and_a_job_with_no_gang_scheduler_races_pod_by_p
         pf.from_objects([build.node("n0"), *gang("job", 2, restarts=True)]), taint_when="before"
     )
     assert "enough of its group" in " ".join(waiting.trace["what"])
-    assert "Losing it restarts default/job." in waiting.summary
+    assert "Losing `default/job-0` restarts default/job." in waiting.summary
     assert pf.races(pf.from_objects([build.node("n0", 1), *gang("job", 2)])).verdict == "safe"
     job = [owned(build.pod(name), "PyTorchJob", "job") for name in ("job-0", "job-1")]
     for pod in job:

@@ -42,9 +42,11 @@ def running_cluster(seed, nodes=(3, 4), *, grouped=False):
     if random.random() < 0.2:
         objects.append(workloads.budget("web", maxUnavailable=random.choice([0, 1, 1, 2])))
     if grouped:
-        return running(
-            pf.from_objects(with_random_groups(objects, seed, restarting=0.7)), random, waiting=0.15
-        )
+        daemons = [
+            o for o in objects if o["metadata"].get("ownerReferences", [{}])[0].get("kind") == "DaemonSet"
+        ]
+        objects = with_random_groups([o for o in objects if o not in daemons], seed, restarting=0.7)
+        return running(pf.from_objects([*objects, *daemons]), random, waiting=0.15)
     return running(pf.from_objects(objects), random)
 
 

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from podfit.edits.draining import removed
-from podfit.edits.restarts import displaced
+from podfit.edits.restarts import displaced, restarts
 from podfit.questions.consolidate.goal import Goal
 from podfit.questions.consolidate.heuristics import Heuristics, Search
 from podfit.questions.consolidate.master import RemovalMaster
@@ -49,7 +49,10 @@ class KeepingSpace(EditSpace[int, Displacement]):
         return Verified(found.verdict, found)
 
     def tie_break(self, result: Displacement) -> int:
-        return len(result.required)
+        """The GPUs and pods that restart weigh more than any number of moves."""
+        before = self.stand_ins.before
+        found = restarts(before, (before.pods[pod.name] for pod in result.required))
+        return sum(each.gpus + len(each.pods) for each in found) * len(before.pods) + len(result.required)
 
     @cached_property
     def monotone(self) -> Collection[int]:

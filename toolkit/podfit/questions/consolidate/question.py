@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -25,6 +26,7 @@ from podfit.questions.consolidate.baseline import follow_karpenter
 from podfit.questions.consolidate.edit_space import KeepingSpace
 from podfit.questions.consolidate.goal import Allowance, Goal
 from podfit.questions.consolidate.node_costs import Cost, costs_of, whole_unit
+from podfit.questions.consolidate.sparing import Sparing
 from podfit.rules.state import State
 from podfit.solve.core.effort import Share, time_share
 from podfit.solve.core.problem import Plan
@@ -117,12 +119,17 @@ def consolidate(
         named = () if pods is None else with_whole_groups(snapshot, select_pods(snapshot, pods))[0]
         with time_share(Share.MAIN):
             backlog = backlog_of(snapshot, list(dict.fromkeys([*named, *snapshot.pending])))
-            space = KeepingSpace(_stand_ins(snapshot, goal, _awaited(snapshot, named)), goal)
+            space_for = partial(_space, snapshot, _awaited(snapshot, named))
+            space = space_for(goal)
             search = Optimizer(space)
             search.offer(frozenset(space.costs), None)
             baseline = follow_karpenter(search, space)
+            sparing = Sparing(snapshot, goal, search, space_for)
+            sparing.spare_all()
             with suppress(OutOfTimeError):
                 search.solve()
+        with time_share(Share.ATTEMPT):
+            sparing.spare_more()
         with time_share(Share.ASIDE):
             stays |= wording.reasons_to_stay(snapshot, goal, search)
         best = search.result or Displacement("feasible", snapshot, [], Plan())
@@ -188,6 +195,10 @@ def _awaited(snapshot: Snapshot, named: Sequence[Pod]) -> list[Pod]:
     """Returns those that have a place today. A DaemonSet's pod goes with its node, so it has none."""
     pods = [pod for pod in named if not pod.is_daemon]
     return list(backlog_of(snapshot, pods).plan.placed) if pods else []
+
+
+def _space(snapshot: Snapshot, awaited: Sequence[Pod], goal: Goal) -> KeepingSpace:
+    return KeepingSpace(_stand_ins(snapshot, goal, awaited), goal)
 
 
 def _stand_ins(snapshot: Snapshot, goal: Goal, awaited: Sequence[Pod]) -> StandIns:

@@ -319,7 +319,7 @@ def _sentence(
         example = findings.examples[0]
         others = f" {counted(at_risk, 'pod')} {verb(at_risk, 'is', 'are')} at risk." * (at_risk > 1)
         group = next((spec for spec in snapshot.pods[example.pod.name].groups if spec.restarts), None)
-        restart = group and f"Losing it restarts {group.title}."
+        restart = group and f"Losing `{example.pod.name}` restarts {group.title}."
         sentences = (restart, findings.remedies.advice(), _tolerant(findings.tolerant))
         return " ".join(
             [f"{example.outcome}, in {len(example.run)} steps.{others}", *filter(None, sentences)]

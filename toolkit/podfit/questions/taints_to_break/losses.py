@@ -23,6 +23,7 @@ from podfit.model.store import Store
 from podfit.model.taints import NODE_EFFECTS, Taint, taint_from, tolerates
 from podfit.model.words import counted
 from podfit.questions.taints_to_break.targets import Target
+from podfit.solve.core.problem import with_mates
 from podfit.views.nodes.pools import zone_of
 from podfit.workloads.lookup import NodeChoice, select_nodes
 from podfit.workloads.resolve import resolve
@@ -47,7 +48,8 @@ class Losses:
             bare = self._groups(snapshot.nodes if candidates is None else select_nodes(snapshot, candidates))
         self.targets = self._with_evictions(bare)
         self.evicted = list(dict.fromkeys(pod for target in self.targets for pod in target.evicts))
-        if any(each.toleration_seconds is not None for pod in self.evicted for each in self.tolerations(pod)):
+        placeable = with_mates(snapshot, self.evicted)
+        if any(each.toleration_seconds is not None for pod in placeable for each in self.tolerations(pod)):
             # Or a pod that tolerates the taint for a while would be placed back on it, and evicted again.
             self._entries.append(replace(self._entries[0], effect="NoSchedule"))
 

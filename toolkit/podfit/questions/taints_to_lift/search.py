@@ -36,10 +36,19 @@ def find_plain_fix(space: PlainEdits[Option], progress: Progress) -> None:
     if progress.is_impossible:
         goal, everything = space.goal, space.edit(list(space.costs)).cluster
         progress.fix = Fix(goal.cluster, best_plan(goal, goal.cluster))
+        progress.is_optimal = _is_all_or_none(goal)
         placed = goal.pods.intersection(pod.name for pod in best_plan(goal, everything).placed)
         if len(placed) > len(progress.fix.plan.placed):
             fewer = PlainEdits(replace(goal, pods=placed), space.costs, space.monotone, space.edit)
             progress.solve(Optimizer(fewer))
+
+
+def _is_all_or_none(goal: Goal) -> bool:
+    """Says whether the pods are one group that needs them all, so that a fix places all or none."""
+    snapshot = snapshot_of(goal.cluster)
+    pods, groups = goal.pods_in(snapshot), snapshot.derive(Filters).groups
+    shared = (spec for spec in pods[0].groups if all(spec in pod.groups for pod in pods)) if pods else ()
+    return any(spec.minimum >= len(groups.members[spec]) for spec in shared)
 
 
 class Lifts:
