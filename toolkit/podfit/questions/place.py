@@ -13,6 +13,7 @@ from podfit.asking.headline import headlined
 from podfit.asking.scheduler_hints import scheduler_hints
 from podfit.asking.waiting import waiting_sentence
 from podfit.cluster.cluster import Cluster, snapshot_of
+from podfit.devices.gpus import gpus_in
 from podfit.devices.needs import Catalog
 from podfit.model.clock import DEFAULT_TIMEOUT, time_limit
 from podfit.model.errors import InputError, suggestion
@@ -27,6 +28,7 @@ from podfit.solve.deciding import Best, best_placement
 from podfit.solve.search import Method
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block
+from podfit.views.explain.proof import proof_ending
 from podfit.views.explain.stranded import Stranded, explain_stranded
 from podfit.views.frames.placements import (
     picks_frame,
@@ -34,7 +36,6 @@ from podfit.views.frames.placements import (
     placements_frame,
     utilisation_picture,
 )
-from podfit.views.nodes.gpus import gpus_in
 from podfit.workloads.lookup import PodChoice, choices_in, members_of, select_pods
 
 Weight = str | Mapping[str, int]
@@ -158,13 +159,14 @@ def _sentence(pods: Sequence[Pod], best: Best, weight: Weight) -> str:
             placed, f"{every(placed, 'pending pod').capitalize()} are placed."
         )
     sentence = f"{placed:,} of {whole} {'is' if placed == 1 else 'are'} placed"
-    if not best.optimal:
-        return f"{sentence}. The time ran out: no placement holds more than {best.upper_bound:,}."
     if weight != "pods":
-        return f"{sentence}, which is proved the best by {weight if isinstance(weight, str) else 'the given weights'}."
-    if placed == best.upper_bound:
-        return f"{sentence}, which is proved the most."
-    return f"{sentence}, which is proved the best with higher priorities first."
+        aim = f"the best by {weight if isinstance(weight, str) else 'the given weights'}"
+    elif best.optimal:
+        aim = "the most" if placed == best.upper_bound else "the best with higher priorities first"
+    else:
+        aim = "the best"
+    bound = f"No placement holds more than {best.upper_bound:,}."
+    return sentence + proof_ending(aim, is_proved=best.optimal, bound=bound)
 
 
 def _stalled_sentence(snapshot: Snapshot, chosen: Sequence[Pod], unplaced: Sequence[Pod]) -> str:

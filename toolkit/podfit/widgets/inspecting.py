@@ -8,6 +8,7 @@ import polars as pl
 
 from podfit.asking.evicted import with_evictions
 from podfit.cluster.cluster import Cluster, snapshot_of
+from podfit.devices.gpus import gpus_in
 from podfit.devices.inventory import inventory
 from podfit.model.errors import InputError
 from podfit.model.quantity import format_amount
@@ -17,7 +18,6 @@ from podfit.questions.check import Check
 from podfit.questions.fit import Fit, explanation_of, fit
 from podfit.views.blocks import Block, Table, Text
 from podfit.views.frames.cluster import frame_of, model_of, requests_in_words
-from podfit.views.nodes.gpus import gpus_in
 from podfit.views.nodes.pools import pool_of, zone_of
 from podfit.views.nodes.usage import usage_of
 

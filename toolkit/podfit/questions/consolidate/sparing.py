@@ -41,7 +41,8 @@ class Sparing:
 
     def _spare(self, groups: Iterable[Restart], at_least: int = 1) -> None:
         free, nodes = self._goal.free.copy(), self._snapshot.node_by_name
-        free[[nodes[pod.node].index for each in groups for pod in each.pods if pod.node in nodes]] = False
+        homes = (nodes.get(pod.node or "") for each in groups for pod in each.pods)
+        free[[node.index for node in homes if node]] = False
         if free.tobytes() in self._tried or self._goal.value(free) < at_least:
             return
         self._tried.add(free.tobytes())

@@ -11,6 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from podfit.devices.gpus import gpus_in
 from podfit.devices.needs import Catalog
 from podfit.edits.displace import evict, own_claims
 from podfit.edits.lifecycle import staged
@@ -22,7 +23,6 @@ from podfit.rules.state import State
 from podfit.scheduler.cycle import Cycle, Options
 from podfit.scheduler.filtering import NodeFilter
 from podfit.scheduler.scoring.plugin import Scoring
-from podfit.views.nodes.gpus import gpus_in
 from podfit.views.nodes.usage import usage_of
 from podfit.workloads.autoscalers import do_not_disrupt
 from podfit.workloads.lookup import PodChoice, select_pods

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
+from podfit.devices.gpus import gpus_in, physical_gpus
 from podfit.devices.inventory import inventory
 from podfit.model.quantity import format_amount
 from podfit.model.snapshot import Node, Pod, Snapshot
@@ -14,7 +15,6 @@ from podfit.views.charts import theme
 from podfit.views.charts.groups import Groups, Row, lay_out, scope, taint_note
 from podfit.views.charts.lanes import NOTHING, WIDTH, Lanes
 from podfit.views.charts.offline import Figure, chart_of
-from podfit.views.nodes.gpus import gpus_in, physical_gpus
 from podfit.views.nodes.usage import Usage, usage_of
 
 _COLOURS = {

@@ -7,13 +7,13 @@ from typing import Any
 
 import polars as pl
 
+from podfit.devices.gpus import gpus_in
 from podfit.devices.inventory import Device, inventory
 from podfit.model import api
 from podfit.model.groups import Group
 from podfit.model.quantity import format_amount
 from podfit.model.snapshot import Node, Snapshot
 from podfit.model.taints import Taint, taint_from
-from podfit.views.nodes.gpus import gpus_in
 from podfit.views.nodes.pools import pool_of, zone_of
 from podfit.views.nodes.usage import usage_of
 

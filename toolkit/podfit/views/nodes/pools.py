@@ -1,9 +1,9 @@
 """The zone and the pool by which operators know a node."""
 
+from podfit.devices.gpus import gpus_in
 from podfit.model.quantity import format_millis
 from podfit.model.snapshot import Node
 from podfit.model.words import counted
-from podfit.views.nodes.gpus import gpus_in
 
 ZONE_LABELS = ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone")
 POOL_LABELS = (

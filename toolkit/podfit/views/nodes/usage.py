@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from podfit.devices.gpus import gpus_in, physical_gpus
 from podfit.devices.inventory import inventory
 from podfit.model import api
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import barring
-from podfit.views.nodes.gpus import gpus_in, physical_gpus
 
 
 class Usage(NamedTuple):

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import ipywidgets
 
 from podfit.cluster.cluster import Cluster, snapshot_of
+from podfit.devices.gpus import gpus_in
 from podfit.devices.inventory import inventory
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Node
-from podfit.views.nodes.gpus import gpus_in
 from podfit.views.nodes.pools import ZONE_LABELS, pool_of
 from podfit.widgets import choices, switches
 from podfit.widgets.controls import Action, Picker, Row, Rows, box, html, labelled, on_change, set_shown
