@@ -233,6 +233,30 @@ def test_what_kueues_own_way_may_miss(spec, ahead, flavors, expected):
     assert ("Kueue's own order" in answer.summary) == bool(expected)
 
 
+def test_a_bound_job_takes_its_flavor_and_its_quota():
+    flavors = [
+        k.flavor("a", {"pool": "a"}, tolerations=[{"key": "gpu", "operator": "Exists"}]),
+        k.flavor("b"),
+    ]
+    cluster = cluster_of(k.queue("q", k.cpus(a=3, b=2)), k.job("j", 2), k.serving("d", 3), flavors=flavors)
+    cluster = cluster.cordon(["b1", "b2"])
+    bound = cluster.bind(pf.check(cluster, pods=["default/j", "default/d"]))
+    assert (used(bound), set(bound.pods["state"])) == ([3, 2], {"running"})
+    assert len(pf.evictions(bound.taint("pool=a", "gpu:NoExecute")).pods) == 2
+
+
+def test_a_resource_quota_that_would_refuse_an_admitted_jobs_pods_blocks_it():
+    quota = build.manifest("ResourceQuota", "few", namespace="default", spec={"hard": {"pods": "2"}})
+    cluster = cluster_of(k.queue("q", k.cpus(a=8)), quota, k.job("j", 3), k.job("k", 2))
+    assert [pf.check(cluster, pods=name).alert for name in ("default/j", "default/k")] == ["blocked", None]
+
+
+def test_a_rollout_under_kueue_is_no_all_clear():
+    cluster = cluster_of(k.queue("q", k.cpus(a=0)), OLD)
+    answer = pf.rollout(cluster, k.serving("d", 1))
+    assert (answer.alert, "queued-rollout" in codes(answer)) == ("incomplete", True)
+
+
 def test_the_formula_has_the_quota():
     cluster = cluster_of(k.queue("q", k.cpus(a=3)), k.job("j", 2), k.job("k", 2))
     verdicts = [

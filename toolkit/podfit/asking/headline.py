@@ -129,6 +129,10 @@ def _queueing(
     codes = {caveat.code for caveat in caveats}
     if codes & {"missing-queue", "partial-queues"}:
         yield Remark("the input lacks some of Kueue's objects", "incomplete")
+    if "queued-rollout" in codes:
+        yield Remark("Kueue's quota is not counted in the rollout", "incomplete")
+    if "queued-pods-refused" in codes:
+        yield Remark("the API server would refuse a queued job's pods", "blocked")
     if codes & {"first-flavor", "head-of-line", "queue-order"}:
         yield Remark("Kueue's own order or choice of flavor may keep a job from starting")
     before, placing = baseline_of(cluster).pods, set(everyone or ())

@@ -12,9 +12,11 @@ from podfit.model.quantity import parse_quantity
 from podfit.model.selectors import only_node, selects_node
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.store import Store
+from podfit.rules.queue_quota.rule import QueueQuota, ticket_of
 from podfit.rules.state import Step
 from podfit.rules.volume_claims import Bindings, class_name
 from podfit.workloads.claims import POD_CLAIM_NAME
+from podfit.workloads.kueue.flavors import admitted
 
 _ZONE = "topology.kubernetes.io/zone"
 
@@ -23,7 +25,7 @@ def bound(snapshot: Snapshot, steps: Sequence[Step]) -> Store:
     """Returns the objects with each step's pod running on its node. The steps are not tested."""
     claims: dict[str, api.ResourceClaim] = {}
     disks: dict[str, tuple[api.PersistentVolumeClaim, api.PersistentVolume]] = {}
-    pods = []
+    pods, options = [], snapshot.derive(QueueQuota).options_taken(steps)
     for pod, node, picks in steps:
         if node is None:
             continue
@@ -33,7 +35,8 @@ def bound(snapshot: Snapshot, steps: Sequence[Step]) -> Store:
         for key in pod.volumes:
             if key not in disks and not snapshot.volume_claims[key].spec.volume_name:
                 disks[key] = _with_volume(snapshot, key, node, {volume.key for _, volume in disks.values()})
-        pods.append(_running(snapshot, pod, node, backing))
+        running = _running(snapshot, pod, node, backing)
+        pods.append(admitted(running, ticket_of(pod), options[pod]) if pod in options else running)
     return snapshot.store.put([*pods, *claims.values(), *(obj for pair in disks.values() for obj in pair)])
 
 

@@ -15,6 +15,7 @@ from podfit.questions.rollout.world import World
 from podfit.views.blocks import Text
 from podfit.views.explain.obstacles import needs_sentence, obstacles_of, why_not
 from podfit.views.explain.stranded import workloads_in_words
+from podfit.workloads.kueue.jobs import is_queued
 
 _MOST_EXPLAINED = 8
 
@@ -175,6 +176,11 @@ def caveats(outlook: Outlook) -> Iterator[Caveat]:
             "strategy-kept",
             f"The manifest of {listed(names)} names no strategy, so the cluster's stays. If an earlier manifest set "
             "that one, it returns to the default instead.",
+        )
+    if names := [name_of(each) for each in outlook.stage.rolling if is_queued(each.update.workload)]:
+        yield Caveat(
+            "queued-rollout",
+            f"Kueue must admit each new pod of {listed(names)}. Its quotas and flavors are not followed in a rollout.",
         )
     for each in rolling:
         yield from each.controller.caveats()

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations, takewhile
+from math import gcd
 from typing import cast
 
 import numpy as np
@@ -16,7 +17,7 @@ from podfit.model.quotas import Account, Queue
 from podfit.model.selectors import format_requirement, selects
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint, barring, tolerated
-from podfit.model.tickets import Book, Reach, Ticket
+from podfit.model.tickets import Book, Option, Reach, Ticket
 from podfit.model.words import listed
 from podfit.rules import smt
 from podfit.rules.census import Ints, Mask, Measure, Topology
@@ -25,7 +26,7 @@ from podfit.rules.queue_quota.formula import QuotaFormula
 from podfit.rules.queue_quota.promises import Promises
 from podfit.rules.queue_quota.wording import in_words
 from podfit.rules.rule import Batch, Column, Elsewhere, Gathering, Joint, Limit, Obstacle, Rule, Turn
-from podfit.rules.state import State
+from podfit.rules.state import State, Step
 from podfit.workloads.kueue.objects import Workload
 
 
@@ -110,6 +111,20 @@ class QueueQuota(Rule):
 
     def bookings(self, state: State) -> Bookings:
         return state.follower(Bookings, lambda: Bookings(partial(self._choices, state.lifted)))
+
+    def options_taken(self, steps: Sequence[Step]) -> dict[Pod, Option]:
+        """Returns the option that each queued pod among the steps is admitted to."""
+        queued, taken = [step for step in steps if step.pod.profile.ticket], {}
+        state, unused = State(self.snapshot).after(queued), dict[Hashable, list[Option]]()
+        for demand, split in self.bookings(state).outcome():
+            key = (demand.ask, demand.choices) if demand.job.copies else demand.ask
+            unused[key] = [option for option, times in split for _ in range(times)]
+        for pod, node, _ in queued:
+            ticket = ticket_of(pod)
+            key = (ticket.ask, self._choices(state.lifted, ticket, node.index) if node else 0)
+            if options := unused.get(key if ticket.job.copies else ticket.ask):
+                taken[pod] = options.pop() if ticket.job.copies else options[0]
+        return taken
 
     def barriers(self, ticket: Ticket, node: Node) -> list[tuple[Taint, ...] | None]:
         """For each option, returns the node's taints that only other options tolerate, or None if it is outside."""
@@ -229,6 +244,11 @@ class QueueQuota(Rule):
             + sum(usage.unused_kept(each, account) for each in inner)
             for flavor in reach
         }
+        # A pod set is charged whole, so a flavor's last few units may be of no use.
+        unit = (
+            gcd(*(each.get(resource, 0) for t in tickets.values() for each in (t.ask.amounts, t.extra))) or 1
+        )
+        rooms = {flavor: room - room % unit for flavor, room in rooms.items()}
         flavors_at = np.sum(list(reach.values()), axis=0)
         parts = [(mask & (flavors_at == 1), rooms[flavor]) for flavor, mask in reach.items()]
         parts += [(flavors_at > 0, sum(rooms.values()))] if (flavors_at > 1).any() else []

@@ -4,12 +4,15 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from podfit.model import api
 from podfit.model.profile import Profile
 from podfit.model.selectors import equalities, selects
+from podfit.model.snapshot import Pod
 from podfit.model.store import Store
 from podfit.model.taints import barring, taint_from
-from podfit.model.tickets import Option
+from podfit.model.tickets import Option, Ticket
 from podfit.workloads.kueue.objects import (
     PREFIX,
     ClusterQueue,
@@ -20,6 +23,8 @@ from podfit.workloads.kueue.objects import (
 )
 
 _LEVELS = ("required-topology", "preferred-topology", "slice-required-topology")
+_FLAVORS_MARK = "podfit/flavors"
+"""The annotation that names the flavors of a pod which an edit has admitted."""
 
 
 class Member(NamedTuple):
@@ -36,6 +41,15 @@ def topology_request(annotations: Mapping[str, str]) -> TopologyRequest:
     return TopologyRequest(
         required, preferred, asks, annotations.get(f"{PREFIX}podset-group-name", ""), slices
     )
+
+
+def admitted(pod: api.Pod, ticket: Ticket, option: Option) -> api.Pod:
+    """Returns the pod with the labels and the tolerations that Kueue gives it in these flavors."""
+    reach = ticket.reaches[ticket.ask.options.index(option)]
+    labels = pod.spec.node_selector | {each.key: each.values[0] for each in reach.selector if each.values}
+    annotations = pod.metadata.annotations | {_FLAVORS_MARK: ",".join(dict.fromkeys(option.flavors.values()))}
+    spec = replace(pod.spec, node_selector=labels, tolerations=reach.tolerations)
+    return replace(pod, metadata=replace(pod.metadata, annotations=annotations), spec=spec)
 
 
 class Flavors:
@@ -111,13 +125,21 @@ class Flavors:
         labels = (each for spec in specs for each in equalities(spec.node_labels))
         return (*labels, *(api.Requirement(level, "Exists") for level in levels))
 
-    def guess(self, profile: Profile, node_labels: Mapping[str, str]) -> dict[str, str]:
+    def guess(self, pod: Pod, node_labels: Mapping[str, str]) -> dict[str, str]:
         """Returns the flavor of each resource of an admitted pod, by its node selector and by its node."""
+        profile, marked = pod.profile, pod.source.metadata.annotations.get(_FLAVORS_MARK, "").split(",")
 
-        def likelihood(name: str) -> tuple[bool, bool, int]:
+        def likelihood(name: str) -> tuple[int, ...]:
             labels = self.specs[name].node_labels
-            injected = len(labels) if labels.items() <= profile.spec.node_selector.items() else 0
-            return labels.items() <= node_labels.items(), _may_select(profile, labels), injected
+            is_injected = labels.items() <= profile.spec.node_selector.items()
+            is_there = labels.items() <= node_labels.items()
+            return (
+                name in marked,
+                is_injected,
+                is_there,
+                _may_select(profile, labels),
+                len(labels) * is_injected,
+            )
 
         return {
             resource: max(names, key=likelihood)

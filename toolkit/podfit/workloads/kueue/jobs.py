@@ -123,6 +123,11 @@ def find_jobs(store: Store, pods: Iterable[Pod], owners: Owners) -> dict[str, Jo
     return jobs
 
 
+def is_queued(workload: adapter.Workload) -> bool:
+    labels = (each.metadata.labels for each in workload.templates().values())
+    return any(QUEUE_LABEL in each for each in (workload.metadata.labels, *labels))
+
+
 def owners_of(workload: Workload) -> Iterator[str]:
     """Yields the names of the job, or of the pods, that the Workload stands for."""
     metadata = workload.metadata

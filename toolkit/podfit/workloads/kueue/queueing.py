@@ -16,11 +16,13 @@ from podfit.model.quotas import Queue
 from podfit.model.snapshot import Pod
 from podfit.model.tickets import NOT_YET, Ask, Option, Policy, QueuedJob, Reach, Ticket, short_name
 from podfit.model.words import listed
+from podfit.workloads.admission import Admission
 from podfit.workloads.kueue.flavors import Flavors, Member, topology_request
 from podfit.workloads.kueue.jobs import Job
 from podfit.workloads.kueue.objects import KUEUE_KINDS, PREFIX, ClusterQueue, Workload
 from podfit.workloads.kueue.queues import Standing, policy_of
 from podfit.workloads.kueue.usage import Survey, counts_of, reported, title_of
+from podfit.workloads.quota import Quotas
 
 _WAITS = "it waits in Kueue's queue"
 
@@ -111,6 +113,11 @@ class Queueing:
         standing = self._standing(job.namespace, job.local_queue)
         if job.workload and not job.workload.spec.active and not standing.refusal:
             standing = standing._replace(refusal="its Workload is deactivated", is_stopped=True)
+        if job.is_suspended and (reason := self._refused([pod for pods in waiting.values() for pod in pods])):
+            text = (
+                f"Once `{short_name(job.name)}` is admitted, the API server would refuse its pods: {reason}."
+            )
+            standing = standing._replace(caveats=(*standing.caveats, Caveat("queued-pods-refused", text)))
         name = (copies and job.pods[0].workload) or job.name
         queued, asks = self._queued(name, job.local_queue, standing, sets, job)
         queued = dataclasses.replace(queued, priority=job.priority, created=job.created, copies=copies)
@@ -123,6 +130,22 @@ class Queueing:
             self.groups.append(
                 Group(GroupSpec(job.name, "Kueue", len(job.pods)), tuple(p.name for p in job.pods))
             )
+
+    def _refused(self, pods: Sequence[Pod]) -> str:
+        """A suspended job has made no pods, so no admission plugin or ResourceQuota has seen them yet."""
+        (admission, quotas), charged = self._policies, []
+        reason = next(filter(None, map(admission.refusal, {p.profile: p.source for p in pods}.values())), "")
+        for pod in pods if quotas.covers(pods[0].profile) else ():
+            if reason := reason or quotas.charge(pod.profile, []):
+                break
+            charged.append(pod)
+        for pod in charged:
+            quotas.book(pod.profile, [], -1)
+        return reason.rstrip(".")
+
+    @cached_property
+    def _policies(self) -> tuple[Admission, Quotas]:
+        return Admission(self._store), Quotas(self._store, self._survey.pods)
 
     def _add_unmatched(self, workload: Workload) -> None:
         """A waiting Workload whose job is not in the input still has its place in the line."""

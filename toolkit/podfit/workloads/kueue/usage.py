@@ -1,7 +1,7 @@
 """The quota and the room that admitted jobs hold."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import filterfalse
 
@@ -64,9 +64,9 @@ class Survey:
     """
 
     def __init__(
-        self, store: Store, pods: Iterable[Pod], owners: Owners, present: Container[str] | None = None
+        self, store: Store, pods: Collection[Pod], owners: Owners, present: Container[str] | None = None
     ) -> None:
-        self.store, self._present = store, present
+        self.store, self.pods, self._present = store, pods, present
         self.jobs = find_jobs(store, pods, owners)
         self._flavors: dict[str, Flavors] = {}
 
@@ -133,7 +133,7 @@ class Survey:
         for pod in pods:
             # A pod with no node is in the flavor of its siblings.
             node = self.store.of(api.Node).get(pod.node or pods[0].node or "")
-            flavors = self.flavors(queue).guess(pod.profile, node.metadata.labels if node else {})
+            flavors = self.flavors(queue).guess(pod, node.metadata.labels if node else {})
             alike[tuple((earlier.flavors if earlier else flavors).items())].append(pod)
         for pairs, own in alike.items() if pods else [((), [])]:
             usage = {r: quantity_of(r, sum(pod.profile.requests.get(r, 0) for pod in own)) for r, _ in pairs}
