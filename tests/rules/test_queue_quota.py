@@ -167,7 +167,8 @@ def test_each_job_gets_the_status_that_brute_force_gives(seed):
     answer = pf.check(cluster, pods=f"default/{name}")
     assert answer.queued["status"].to_list() == [next(status for status, holds in tests.items() if holds)]
     assert (answer.verdict == "feasible") == tests["admissible"]
-    assert pf.fit(cluster, f"default/{name}").verdict == answer.verdict
+    one = pf.fit(cluster, f"default/{name}")
+    assert (one.verdict, one.queued["status"][0]) == (answer.verdict, answer.queued["status"][0])
     if tests["room"] and not tests["admissible"]:
         lifted = pf.taints_to_lift(cluster, pods=f"default/{name}")
         assert (lifted.verdict == "feasible") == twin.fits(sets, lifted=True)

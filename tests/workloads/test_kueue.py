@@ -29,7 +29,7 @@ def standing(cluster, name="default/j"):
 
 
 def codes(answer):
-    return {each.code for each in answer.caveats} - {"missing-pods"}
+    return {each.code for each in answer.caveats} - {"missing-pods", "workloads-without-pods"}
 
 
 def used(cluster):
@@ -113,6 +113,10 @@ def test_each_replica_of_a_leader_worker_set_is_admitted_by_itself():
     serving["metadata"]["labels"] = {k.LABEL: "q"}
     answer = pf.place(cluster_of(k.queue("q", k.cpus(a=5)), serving), pods="default/x")
     assert (len(answer.placements), sorted(answer.queued["status"])) == (3, ["admissible", "quota"])
+    room = pf.headroom(cluster_of(k.queue("q", k.cpus(a=11)), serving), "default/x")
+    assert (room.count, room.optimal) == (0, True)
+    room = pf.headroom(cluster_of(k.queue("q", k.cpus(a=6, b=5)), serving), "default/x")
+    assert (room.count, room.limit.startswith("Kueue would not admit it: the job needs 3 cpu")) == (1, True)
 
 
 def test_gated_pods_wait_as_their_group():
@@ -231,6 +235,7 @@ def test_what_kueues_own_way_may_miss(spec, ahead, flavors, expected):
     answer = pf.check(cluster, pods="default/j")
     assert (answer.queued["flavors"].to_list(), codes(answer)) == ([["b"]], expected)
     assert ("Kueue's own order" in answer.summary) == bool(expected)
+    assert codes(pf.fit(cluster, "default/j")) == expected
 
 
 def test_a_bound_job_takes_its_flavor_and_its_quota():
@@ -255,6 +260,11 @@ def test_a_rollout_under_kueue_is_no_all_clear():
     cluster = cluster_of(k.queue("q", k.cpus(a=0)), OLD)
     answer = pf.rollout(cluster, k.serving("d", 1))
     assert (answer.alert, "queued-rollout" in codes(answer)) == ("incomplete", True)
+
+
+def test_headroom_says_where_kueue_would_fill_a_flavor_beyond_its_room():
+    answer = pf.headroom(cluster_of(k.queue("q", k.cpus(a=20, b=3)), k.serving("d", 0)), "default/d")
+    assert (answer.count, codes(answer)) == (11, {"first-flavor"})
 
 
 def test_the_formula_has_the_quota():

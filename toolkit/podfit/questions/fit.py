@@ -22,15 +22,19 @@ from podfit.rules.pod_groups import PodGroups
 from podfit.rules.rule import Obstacle
 from podfit.rules.state import State, Step
 from podfit.solve.backends.prover import Verdict
+from podfit.solve.core.problem import Plan
+from podfit.solve.deciding import best_placement, decide
 from podfit.solve.members import nodes_with_group
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Table, Text
 from podfit.views.explain.groups import waits_for_its_group
 from podfit.views.explain.obstacles import needs_sentence, why_not
+from podfit.views.explain.queues import QueueReport, lacks_quota, queue_report
 from podfit.views.explain.stranded import why_left
 from podfit.views.explain.way_out import way_out
 from podfit.views.frames.cluster import frame_of
 from podfit.views.frames.placements import picks_frame, reasons_frame, reasons_picture
+from podfit.workloads.kueue.queueing import waits_for_kueue
 from podfit.workloads.lookup import find_pod
 from podfit.workloads.resolve import resolve
 
@@ -46,6 +50,9 @@ class Fit(Answer):
     """Every reason on every other node: `pod`, `node`, `rule`, `reason`."""
     devices: pl.DataFrame
     """What kube-scheduler would allocate on each feasible node."""
+    queued: pl.DataFrame
+    """Where its job stands with Kueue, as in `Check.queued`. It is empty for a pod that does not wait there."""
+    _queues: QueueReport
     _cluster: Cluster
     _snapshot: Snapshot
     _sentence: str
@@ -64,7 +71,10 @@ class Fit(Answer):
         return self._sentence
 
     def _blocks(self) -> Sequence[Block]:
-        blocks: list[Block] = [Text(self._explanation)] if self._explanation else []
+        blocks: list[Block] = [
+            *self._queues.blocks(),
+            *([Text(self._explanation)] if self._explanation else []),
+        ]
         if len(self.devices):
             served = self.devices.group_by("node", "request", "rank", maintain_order=True).agg("device")
             blocks.append(Table("Devices that it would get", served))
@@ -92,7 +102,7 @@ def fit(cluster: Cluster, pod: str, *, timeout: float = DEFAULT_TIMEOUT) -> Fit:
     steps: list[Step] = []
     explanation, mates = "", filters.groups.mates([subject])
     is_grouped = bool(mates or filters.groups.unstarted([Step(subject, node) for node in snapshot.nodes[:1]]))
-    obstacles = {} if is_grouped else alone
+    obstacles, queues = {} if is_grouped else alone, QueueReport()
     with time_limit(timeout), suppress(OutOfTimeError):
         for node in snapshot.nodes:
             tick()
@@ -102,27 +112,40 @@ def fit(cluster: Cluster, pod: str, *, timeout: float = DEFAULT_TIMEOUT) -> Fit:
             alone[node] = found
         if is_grouped:
             _narrow_to_group(subject, state, alone, obstacles)
-        explanation = _explanation(subject, mates, state, obstacles)
+        if subject.profile.ticket:
+            queues = _queue_report([subject, *mates], state, fits=not all(obstacles.values()))
+        explanation = "" if lacks_quota(subject, state) else _explanation(subject, mates, state, obstacles)
     feasible = [node for node, found in obstacles.items() if not found]
     unknown = [node.name for node in snapshot.nodes if node not in obstacles]
+    sentence = _sentence(asked, feasible, len(snapshot.nodes), len(unknown), is_grouped)
     answer = Fit(
         question=call_text("fit", pod),
-        caveats=caveats_for(snapshot, [subject]),
+        caveats=(*caveats_for(snapshot, [subject]), *queues.caveats),
         pod=subject.name,
         verdict="feasible" if feasible else "unknown" if unknown else "infeasible",
         feasible_nodes=[node.name for node in feasible],
         unknown_nodes=unknown,
         reasons=reasons_frame({subject: obstacles}),
         devices=picks_frame(step for step in steps if step.node and obstacles.get(step.node) == []),
+        queued=queues.frame,
+        _queues=queues,
         _cluster=cluster,
         _snapshot=snapshot,
-        _sentence=_sentence(asked, feasible, len(snapshot.nodes), len(unknown), is_grouped),
+        _sentence=f"{sentence} {queues.sentence}".rstrip(),
         _explanation=explanation,
     )
     answer = answer.without_caveats("autoscaler") if feasible else answer
     return headlined(
         answer, cluster, timeout, moving=[subject], all_fit=0 < len(feasible) == len(snapshot.nodes)
     )
+
+
+def _queue_report(pods: Sequence[Pod], state: State, *, fits: bool) -> QueueReport:
+    """Reports on the first pod's job, in the best flavors that a short search finds for it."""
+    plan = best_placement(state, pods, rounds=2).plan if fits else Plan()
+    if fits and pods[0] not in plan.placed:
+        plan = decide(state, pods[:1]).plan or plan
+    return queue_report(state.after(plan.steps), pods, () if fits else pods[:1])
 
 
 def _narrow_to_group(
@@ -171,7 +194,7 @@ def _sentence(pod: Pod, feasible: Sequence[Node], nodes: int, unknown: int, is_g
         sentence = f"With its group `{pod.groups[0].title}`, {sentence}"
     if pod.state == "running":
         sentence = f"{sentence[:-1]}; it runs on `{pod.node}`, and is asked about as if it had left."
-    if pod.state == "held":
+    if pod.state == "held" and not waits_for_kueue(pod):
         sentence = f"{sentence[:-1]}; it is held, and will not be scheduled yet: {pod.held_by.rstrip('.')}."
     if unknown:
         sentence += f" The time ran out with {counted(unknown, 'node')} untried."

@@ -16,7 +16,7 @@ from podfit.asking.headline import headlined
 from podfit.asking.replicas import Replicas
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.devices.needs import MAX_PODS_PER_CLAIM
-from podfit.model.caveats import arranged
+from podfit.model.caveats import Caveat, arranged
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Pod, Snapshot
@@ -36,6 +36,7 @@ from podfit.views.answer import Answer
 from podfit.views.blocks import AnyChart, Block, Commands, Picture, Table, Text
 from podfit.views.explain.groups import waits_for_its_group
 from podfit.views.explain.obstacles import Obstacles, needs_sentence, obstacles_of, why_not
+from podfit.views.explain.queues import lacks_quota, missed_by_kueue
 from podfit.views.explain.stranded import why_left
 from podfit.views.explain.way_out import way_out
 from podfit.views.frames.cluster import frame_of
@@ -114,11 +115,14 @@ def headroom(
             with suppress(OutOfTimeError):
                 room.search(is_patient=timeout > DEFAULT_TIMEOUT)
         limit, reasons = _explained(room)
+        missed: tuple[Caveat, ...] = ()
+        with suppress(OutOfTimeError):
+            missed = missed_by_kueue(room.best.state, waiting) if room.best.total else ()
     own = room.grown.derive(Filters).caveats(room.samples[-1:]) if replicas.workload else []
     notes = replicas.notes(room.samples[-1], room.best.total)
     answer = Headroom(
         question=call_text("headroom", workload, pods=pods),
-        caveats=arranged([*caveats_for(snapshot, waiting), *own, *notes]),
+        caveats=arranged([*caveats_for(snapshot, waiting), *own, *missed, *notes]),
         count=room.best.total,
         upper_bound=room.bound,
         optimal=room.best.total == room.bound,
@@ -260,6 +264,9 @@ def _explained(room: _HeadroomSearch | UnitSearch) -> tuple[str, pl.DataFrame]:
         sentences.append(f"The API server would refuse it: {room.refusal}.")
     with suppress(OutOfTimeError):
         for pod in room.next_pods[:1]:
+            if cause := lacks_quota(pod, state):
+                sentences.append(f"Kueue would not admit it: {cause}.")
+                return " ".join(sentences), reasons_frame({pod: obstacles_of(pod, state)})
             if waits_for_its_group(pod, state):
                 reasons: dict[Pod, Obstacles] = {}
                 sentences.append(why_left(room.next_pods, state, reasons, several=True))

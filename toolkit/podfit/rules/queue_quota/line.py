@@ -1,47 +1,52 @@
 """Kueue's own way: it goes down the line, takes each job's first flavor with quota, and may preempt."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from podfit.model.clock import tick
 from podfit.model.quotas import Queue, Usage
 from podfit.model.tickets import Amounts, Ask, Book, Holding, Option, QueuedJob
-from podfit.rules.queue_quota.bookings import demands_of, settle
+from podfit.rules.queue_quota.bookings import Demand, demands_of, settle
 
 
 class Fate(NamedTuple):
     taken: Sequence[tuple[Ask, Option, int]] = ()
     """The options that the job is admitted to, each with a number of pods if they are admitted one by one."""
+    is_short: bool = True
     behind: QueuedJob | None = None
     """The job that holds it back in a StrictFIFO queue."""
 
 
-def greedy_fates(book: Book, wanted: dict[QueuedJob, int]) -> dict[QueuedJob, Fate]:
-    """Returns what Kueue does with each waiting job, by quota alone. `wanted` overrides numbers of copies."""
+def greedy_fates(book: Book, placed: Mapping[QueuedJob, Sequence[Demand]]) -> dict[QueuedJob, Fate]:
+    """Returns what Kueue does with each waiting job, by quota alone. A `placed` job has the size that is given."""
     usage, fates, blocked = book.usage.copy(), {}, dict[Queue, QueuedJob]()
     for job in book.line:
         tick()
-        if job.queue in blocked and any(any(ask.amounts.values()) for ask in job.asks):
+        demands = placed.get(job) or [each._replace(times=job.copies or 1) for each in demands_of(job)]
+        if job.queue in blocked and any(any(each.amounts.values()) for each in demands):
             fates[job] = Fate(behind=blocked[job.queue])
             continue
-        trial, taken = usage.copy(), list[tuple[Ask, Option, int]]()
-        for ask in () if job.refusal else job.asks:
-            taken += [(ask, *each) for each in _first_fit(job, ask, wanted.get(job, job.copies) or 1, trial)]
-        is_whole = len({ask for ask, _, _ in taken}) == len(job.asks)
-        fates[job], usage = (Fate(taken), trial) if is_whole else (Fate(), usage)
-        if job.policy.is_strict and not is_whole and not job.is_stopped:
+        trial = usage.copy()
+        taken = [each for demand in demands if not job.refusal for each in _first_fit(demand, trial)]
+        is_short = sum(times for *_, times in taken) < sum(each.times for each in demands)
+        if is_short and not job.copies:
+            fates[job] = Fate()
+        else:
+            fates[job], usage = Fate(taken, is_short), trial
+        if job.policy.is_strict and is_short and not job.is_stopped:
             blocked[job.queue] = job
     return fates
 
 
-def _first_fit(job: QueuedJob, ask: Ask, left: int, usage: Usage) -> Iterator[tuple[Option, int]]:
+def _first_fit(demand: Demand, usage: Usage) -> Iterator[tuple[Ask, Option, int]]:
+    job, ask, amounts, left, _ = demand
     avoids = job.policy.avoids_borrowing
-    for option in sorted(ask.options, key=lambda each: avoids and _borrows(job, each, ask.amounts, usage)):
-        if times := usage.times_within(job.queue, option.charges(ask.amounts), left):
-            usage.charge(job.queue, option.charges(ask.amounts), times)
+    for option in sorted(ask.options, key=lambda each: avoids and _borrows(job, each, amounts, usage)):
+        if times := usage.times_within(job.queue, option.charges(amounts), left):
+            usage.charge(job.queue, option.charges(amounts), times)
             left -= times
-            yield option, times
+            yield ask, option, times
 
 
 def _borrows(job: QueuedJob, option: Option, amounts: Amounts, usage: Usage) -> bool:

@@ -16,7 +16,7 @@ from podfit.rules.filters import Filters
 from podfit.rules.queue_quota.bookings import demands_of, settle
 from podfit.rules.queue_quota.line import Fate, greedy_fates, victims
 from podfit.rules.queue_quota.rule import QueueQuota
-from podfit.rules.queue_quota.wording import Shortfall, shortfalls
+from podfit.rules.queue_quota.wording import Shortfall, in_words, shortfalls
 from podfit.rules.state import State
 from podfit.views.blocks import Block, Table, Text
 from podfit.views.frames.cluster import frame_of
@@ -84,11 +84,16 @@ class QueueReport(NamedTuple):
         return [*words, table] if len(self.standings) > 3 else words
 
 
-def lacks_quota(pod: Pod, state: State) -> bool:
-    """Says whether the pod's queue would not admit it in any flavor, so that nodes have nothing to add."""
-    ticket = pod.profile.ticket
-    bookings = ticket and state.snapshot.derive(QueueQuota).bookings(state)
-    return bool(ticket and bookings and not bookings.allows(ticket, (1 << len(ticket.reaches)) - 1))
+def lacks_quota(pod: Pod, state: State) -> str:
+    """Returns why the pod's queue would admit it in no flavor, whatever the nodes, or an empty string."""
+    if (ticket := pod.profile.ticket) is None:
+        return ""
+    bookings, anywhere = state.snapshot.derive(QueueQuota).bookings(state), (1 << len(ticket.reaches)) - 1
+    if bookings.allows(ticket, anywhere):
+        return ""
+    return ticket.job.refusal or in_words(
+        bookings.with_pod(ticket, anywhere), bookings.usage_without(ticket.job)
+    )
 
 
 def queue_report(
@@ -99,26 +104,40 @@ def queue_report(
     if not jobs:
         return QueueReport()
     left = {pod.profile.ticket.job: pod for pod in unplaced if pod.profile.ticket}
-    book, taken = next(iter(jobs)).book, defaultdict[QueuedJob, list[tuple[Ask, Option, int]]](list)
-    usage = book.usage.copy()
-    for demand, split in state.snapshot.derive(QueueQuota).bookings(state).outcome():
-        for option, times in split:
-            taken[demand.job].append((demand.ask, option, times))
-            usage.charge(demand.job.queue, option.charges(demand.amounts), times)
+    book = next(iter(jobs)).book
+    taken, usage = _taken(state), book.usage.copy()
+    for job, own in taken.items():
+        for ask, option, times in own:
+            usage.charge(job.queue, option.charges(ask.amounts), times)
     standings = [
-        _unplaced(job, usage, taken, lacks_quota(left[job], state), is_proved)
+        _unplaced(job, usage, taken, bool(lacks_quota(left[job], state)), is_proved)
         if job in left
         else Standing(job, "admissible", _borrowing(job, taken[job], usage), _names(taken[job]))
         for job in book.line
         if job in jobs
     ]
-    placed = {job: own for job, own in taken.items() if own and job in jobs and job.queue.name}
-    fates = greedy_fates(book, {job: sum(n for *_, n in own) for job, own in placed.items() if job.copies})
+    return QueueReport(standings, missed_by_kueue(state, pods))
+
+
+def _taken(state: State) -> Mapping[QueuedJob, Taken]:
+    taken = defaultdict[QueuedJob, list[tuple[Ask, Option, int]]](list)
+    for demand, split in state.snapshot.derive(QueueQuota).bookings(state).outcome():
+        taken[demand.job] += [(demand.ask, *each) for each in split]
+    return taken
+
+
+def missed_by_kueue(state: State, asked: Iterable[Pod]) -> tuple[Caveat, ...]:
+    """Returns the ways in which Kueue could fail to start the queued jobs that the state has placed."""
+    placed = {job: own for job, own in _taken(state).items() if job.queue.name}
+    if not placed:
+        return ()
+    bookings = state.snapshot.derive(QueueQuota).bookings(state)
+    fates = greedy_fates(next(iter(placed)).book, {job: bookings.demands(job) for job in placed})
     caveats = (caveat for job, own in placed.items() for caveat in _missed(job, own, fates))
-    return QueueReport(standings, (*caveats, *(_rivals(state, set(pods), placed) if placed else ())))
+    return (*caveats, *_rivals(state, {pod.name for pod in asked}, placed))
 
 
-def _rivals(state: State, asked: Container[Pod], placed: Mapping[QueuedJob, Taken]) -> Iterator[Caveat]:
+def _rivals(state: State, asked: Container[str], placed: Mapping[QueuedJob, Taken]) -> Iterator[Caveat]:
     """Without a topology Kueue reserves no room, so an admitted job's pending pods may want the same nodes."""
     snapshot, book, rivals = state.snapshot, next(iter(placed)).book, []
     used, promised = (
@@ -126,7 +145,7 @@ def _rivals(state: State, asked: Container[Pod], placed: Mapping[QueuedJob, Take
         {each.job for each in book.promises},
     )
     for job, names in book.starting.items():
-        pod = next((pod for pod in map(snapshot.pods.get, names) if pod and pod not in asked), None)
+        pod = next((pod for pod in map(snapshot.pods.get, names) if pod and pod.name not in asked), None)
         if pod and job not in promised and snapshot.derive(Filters).eligible(pod, state)[used].any():
             rivals.append(f"`{job}`")
     if rivals:
@@ -259,7 +278,7 @@ def _missed(job: QueuedJob, taken: Taken, fates: Mapping[QueuedJob, Fate]) -> It
         yield Caveat(
             "head-of-line", f"{name} is behind `{fate.behind.title}`, which blocks their StrictFIFO queue."
         )
-    elif sum(n for *_, n in fate.taken) < sum(n for *_, n in taken):
+    elif fate.is_short:
         line = job.book.line
         ahead = [
             f"`{x.title}`"
@@ -272,9 +291,17 @@ def _missed(job: QueuedJob, taken: Taken, fates: Mapping[QueuedJob, Fate]) -> It
             else "takes each pod set's first flavor with quota"
         )
         yield Caveat("queue-order", f"Kueue {cause}, and may then have too little for {name}.")
-    elif blind := [each for each in fate.taken if each not in taken and not each[1].sees_room]:
+    elif blind := [
+        each
+        for each in fate.taken
+        if _times(taken, each) < _times(fate.taken, each) and not each[1].sees_room
+    ]:
         text = (
             f"Kueue would admit {name} to {listed(f'`{each}`' for each in _names(blind))}, the first flavor with "
             f"quota, without looking for room there. This answer uses {listed(f'`{each}`' for each in _names(taken))}."
         )
         yield Caveat("first-flavor", text)
+
+
+def _times(taken: Taken, like: tuple[Ask, Option, int]) -> int:
+    return sum(times for *choice, times in taken if choice == [*like[:2]])
