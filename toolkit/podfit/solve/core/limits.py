@@ -32,6 +32,7 @@ class LimitTable:
             elif (binds := reach >= limit.room + 1).any():
                 own.append((limit, binds))
 
+        self.names = [limit.name for limit, _ in own]
         self.demand: Ints = np.zeros((classes, len(own) + 1), dtype=np.int64)
         """One pod's demand, by class and limit. The last limit, -1, stands for none."""
         rows = _rows_for([limit for limit, _ in own], nodes)

@@ -1,6 +1,6 @@
 """An upper bound on the evicted pods that each node can take, whichever other nodes go."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -19,11 +19,12 @@ class Capacity:
 
     A group that restarts frees room on nodes that stay. So its members hold no room here, and need a place whichever
     nodes go. Without `restarts` they stay put like other pods, which guides a heuristic better but bounds nothing.
+    The pods in `moving` are treated like those members, for a question in which they may have moved before.
     """
 
-    def __init__(self, stand_ins: StandIns, *, restarts: bool = True) -> None:
+    def __init__(self, stand_ins: StandIns, *, restarts: bool = True, moving: Collection[Pod] = ()) -> None:
         self.stand_ins, self.nodes = stand_ins, stand_ins.before.nodes
-        gone = stand_ins.restartable if restarts else ()
+        gone = dict.fromkeys([*(stand_ins.restartable if restarts else ()), *moving])
         state, loose = stand_ins.relaxed(gone)
         class_of = stand_ins.emptied.derive(Filters).class_of
         tags = {each: class_of(stand_ins.successors[pod]) for pod, each in loose.items()}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from podfit.edits.restarts import displaced
 from podfit.model.clock import OutOfTimeError, tick
 from podfit.model.snapshot import Pod, Snapshot
+from podfit.rules.census import Mask
 from podfit.rules.state import State, Step
 from podfit.solve.backends.prover import Verdict
 from podfit.solve.core.problem import Plan, Problem, with_mates
@@ -54,21 +55,24 @@ def place_again(
     optional: Sequence[Pod] = (),
     hint: Mapping[str, str] | None = None,
     rounds: int | None = None,
+    nodes: Mask | None = None,
 ) -> Displacement:
     """Decides whether all the required pods can be placed. Running out of time raises.
 
     Pods are matched by name, so they may be those from before the edit. The `optional` ones are placed only
     where that helps. `hint` names a node to try first for each pod, and 0 `rounds` runs only the greedy packing.
-    A successor counts as placed only if its groups keep their minimum and their domain.
+    A successor counts as placed only if its groups keep their minimum and their domain. Beyond the hint, pods
+    go only to `nodes`.
     """
     needed = namesakes(after, required)
-    by_name, nodes = {pod.name: pod for pod in needed}, after.node_by_name
-    steps = (Step(by_name[pod], nodes.get(node)) for pod, node in (hint or {}).items() if pod in by_name)
+    by_name, named = {pod.name: pod for pod in needed}, after.node_by_name
+    steps = (Step(by_name[pod], named.get(node)) for pod, node in (hint or {}).items() if pod in by_name)
     hinted = Displacement("feasible", after, needed, salvaged(State(after), steps))
     if not hinted.stranded:
         return hinted
     is_needed = set(needed).__contains__
-    problem = Problem(State(after), with_mates(after, [*needed, *namesakes(after, optional)]), tag=is_needed)
+    pods = with_mates(after, [*needed, *namesakes(after, optional)])
+    problem = Problem(State(after), pods, nodes=nodes, tag=is_needed)
     search = Search(problem, [weighed(problem, is_needed)])
     search.offer(pack(problem, search.scores, after=hinted.plan))
     tick()
