@@ -47,9 +47,14 @@ def add_nodes(snapshot: Snapshot, like: NodeChoice, number: int, labels: Mapping
 
 def with_copies(snapshot: Snapshot, model: Node, names: Sequence[str], labels: Mapping[str, str]) -> Store:
     """Returns the objects with a new node of each name, which has its slices, volume limits and per-node pods."""
-    store = snapshot.store
+    nodes = [copied_node(model, name, labels) for name in names]
+    return snapshot.store.put([*nodes, *fittings(snapshot, model, names)])
+
+
+def fittings(snapshot: Snapshot, model: Node, names: Sequence[str]) -> list[api.Object]:
+    """Returns copies of the model's slices, volume limits and per-node pods, for a new node of each name."""
     pools = _own_pools(snapshot, model)
-    drivers = store.of(api.CSINode).get(model.name)
+    drivers = snapshot.store.of(api.CSINode).get(model.name)
     # A DaemonSet that is in the input makes its own pods.
     fixtures = [
         pod
@@ -58,19 +63,18 @@ def with_copies(snapshot: Snapshot, model: Node, names: Sequence[str], labels: M
     ]
     objects: list[api.Object] = []
     for name in names:
-        objects.append(_node(model, name, labels))
         for index, pieces in enumerate(pools):
             objects += _slices(pieces, model, name, index)
         objects += [replace(drivers, metadata=api.Metadata(name))] if drivers else []
         objects += [_pod(pod, name) for pod in fixtures]
-    return store.put(objects)
+    return objects
 
 
 def _lasting(taints: Sequence[api.Taint]) -> tuple[api.Taint, ...]:
     return tuple(each for each in taints if not any(fnmatchcase(each.key, key) for key in LIFECYCLE_KEYS))
 
 
-def _node(model: Node, name: str, labels: Mapping[str, str]) -> api.Node:
+def copied_node(model: Node, name: str, labels: Mapping[str, str]) -> api.Node:
     # A pool's label may happen to equal the node's name, so only keys that name a machine are rewritten.
     identity = {model.name, model.labels.get(_HOSTNAME)}
     copied = {
@@ -113,7 +117,7 @@ def _attached(holder: api.ResourceSliceSpec | api.Device, model: Node) -> bool:
     selector = holder.node_selector
     if selector is None:
         return holder.node_name == model.name
-    stranger = _node(model, "", {})
+    stranger = copied_node(model, "", {})
     return selects_node(selector, model.name, model.labels) and not selects_node(
         selector, "", stranger.metadata.labels
     )

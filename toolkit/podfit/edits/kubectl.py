@@ -48,10 +48,10 @@ def patch(obj: api.Object, body: Mapping[str, Any] | JsonPatch, *flags: str) -> 
     return about("patch", obj, *flags, f"--type={style}", "-p", compact(body), versioned=True)
 
 
-def apply_inline(manifests: Sequence[Mapping[str, Any]]) -> str:
+def apply_inline(manifests: Sequence[Mapping[str, Any]], verb: str = "apply") -> str:
     """Returns a command that carries its manifests in a here-document."""
     # Text inside a manifest is indented, so no line of it can end the here-document.
-    return f"kubectl apply -f - <<'EOF'\n{yaml.dump_all(manifests, Dumper=_Dumper, sort_keys=False)}EOF"
+    return f"kubectl {verb} -f - <<'EOF'\n{yaml.dump_all(manifests, Dumper=_Dumper, sort_keys=False)}EOF"
 
 
 def expect(path: str, value: object) -> dict[str, Any]:

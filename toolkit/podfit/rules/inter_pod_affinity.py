@@ -100,6 +100,7 @@ class _Repulsion(NamedTuple):
 class PodAntiAffinity(Rule):
     name = "InterPodAffinity"
     ignores_names = True
+    ignores_empty_nodes = True
     masks_suffice = True
 
     def __init__(self, snapshot: Snapshot) -> None:
@@ -282,6 +283,7 @@ class PodAffinity(Rule):
 
     name = "InterPodAffinity"
     ignores_names = True
+    ignores_empty_nodes = True
     masks_suffice = True
 
     def __init__(self, snapshot: Snapshot) -> None:

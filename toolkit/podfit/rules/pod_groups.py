@@ -30,6 +30,7 @@ class _Confinement(NamedTuple):
 class PodGroups(Rule):
     name = "GangScheduling"
     ignores_names = True
+    ignores_empty_nodes = True
     masks_suffice = True
 
     def __init__(self, snapshot: Snapshot) -> None:

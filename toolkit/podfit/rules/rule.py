@@ -185,6 +185,8 @@ class Rule(ABC):
     """Whether `eligible` and `open_now` say all that `obstacles` does, nominations aside."""
     ignores_names: ClassVar[bool] = False
     """Whether the rule reads a name or a node label only where some object refers to it. `sweep` relies on that."""
+    ignores_empty_nodes: ClassVar[bool] = False
+    """Whether adding a node with no pods leaves the verdicts on all other nodes as they are."""
     allocates: ClassVar[bool] = False
     """Whether the rule also gives a pod its `Step.picks`. `Filters.allocation_formula` has the variables for that."""
 
@@ -353,6 +355,8 @@ class ClaimRule(Rule):
     It needs no relaxation, because a search that evicts a pod gives the successor its own copy of each claim.
     """
 
+    ignores_empty_nodes = True
+
     def depends_on(self, pod: Pod) -> Elsewhere:
         return Elsewhere.DEPARTURES
 
@@ -371,6 +375,8 @@ class ClaimRule(Rule):
 
 class LocalRule(Rule):
     """A rule that reads only the node and its pods. A further pod, taint or label never opens the node."""
+
+    ignores_empty_nodes = True
 
     def depends_on(self, pod: Pod) -> Elsewhere:
         return Elsewhere.NOTHING

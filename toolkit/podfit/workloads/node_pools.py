@@ -1,11 +1,15 @@
 """Karpenter's NodePools, which say what new nodes may be like."""
 
+from collections.abc import Mapping
 from typing import ClassVar
 
 from podfit.model import api
 from podfit.model.quantity import Quantity
+from podfit.model.selectors import compares, meets
 from podfit.workloads.adapter import Section
 from podfit.workloads.add_ons import AddOn
+
+POOL_LABEL = "karpenter.sh/nodepool"
 
 
 class NodeRequirement(Section, frozen=True):
@@ -17,12 +21,30 @@ class NodeRequirement(Section, frozen=True):
 
     allowed = {"operator": ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte")}
 
+    def admits(self, labels: Mapping[str, str]) -> bool:
+        value, strict = labels.get(self.key), self.operator.removesuffix("e")
+        if strict == self.operator:
+            return meets(api.Requirement(self.key, self.operator, self.values), value)
+        return value is not None and any(value == n or compares(value, strict, n) for n in self.values)
+
+
+class NodeClass(Section, frozen=True):
+    group: str = ""
+    kind: str = ""
+    name: str = ""
+
+    unread = "apiVersion"
+
 
 class NewNode(Section, frozen=True):
     requirements: tuple[NodeRequirement, ...] = ()
     taints: tuple[api.Taint, ...] = ()
+    startup_taints: tuple[api.Taint, ...] = ()
+    """They are gone once the node is ready. Like the fields below, they serve only to write a NodeClaim."""
+    node_class_ref: NodeClass | None = None
+    expire_after: str | None = None
 
-    unread = "expireAfter nodeClassRef startupTaints terminationGracePeriod"
+    unread = "terminationGracePeriod"
     opaque = "kubelet resources"
 
 

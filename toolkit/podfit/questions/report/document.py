@@ -24,6 +24,7 @@ _ASKS = {
     "evictions": "Whom do NoExecute taints evict, and when?",
     "fit": "Where could this pod go now?",
     "headroom": "How many more replicas fit?",
+    "nodes_to_add": "Which cheapest new nodes make all fit?",
     "place": "What is the best that can be done?",
     "races": "Can a node be removed under a pod that is on its way?",
     "simulate": "What would kube-scheduler do?",

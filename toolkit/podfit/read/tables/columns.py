@@ -17,7 +17,7 @@ class Layout:
     """Knows which column holds what. A column that is named like a field or a resource needs no mapping."""
 
     def __init__(self, header: Sequence[str], given: Columns, fields: Sequence[str]) -> None:
-        self._header = header
+        self.header = header
         self._named = ", ".join(header)[:200]
         self.columns: dict[str, int] = {}
         self.units: dict[str, str] = {}
@@ -60,12 +60,12 @@ class Layout:
 
     def _index(self, column: object) -> int:
         wanted = str(column).strip()
-        found = [i for i, name in enumerate(self._header) if name == wanted]
-        found = found or [i for i, name in enumerate(self._header) if name.lower() == wanted.lower()]
+        found = [i for i, name in enumerate(self.header) if name == wanted]
+        found = found or [i for i, name in enumerate(self.header) if name.lower() == wanted.lower()]
         if len(found) > 1:
             raise InputError(f"has {len(found)} columns named {column!r}.")
         if not found:
-            hint = suggestion(wanted, self._header)
+            hint = suggestion(wanted, self.header)
             hint = hint if hint.endswith("?") else f" That row must name the columns, and has: {self._named}."
             raise InputError(f"has no column {column!r} in its first row.{hint}")
         return found[0]
@@ -81,4 +81,4 @@ class Layout:
                 yield name, near[0]
 
     def title(self, field: str) -> str:
-        return f"column {self._header[self.columns[field]]}"
+        return f"column {self.header[self.columns[field]]}"

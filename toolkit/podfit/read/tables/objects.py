@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import polars as pl
@@ -21,7 +21,7 @@ from podfit.read.text import blaming, label
 
 _Value = TypeVar("_Value")
 
-_NODE_FIELDS = ("name", "cpu", "memory", "ephemeral-storage", "pods", "labels", "taints")
+NODE_FIELDS = ("name", "cpu", "memory", "ephemeral-storage", "pods", "labels", "taints")
 _POD_FIELDS = (
     *("name", "namespace", "node", "cpu", "memory", "ephemeral-storage"),
     *("priority", "labels", "affinity", "tolerations"),
@@ -39,20 +39,29 @@ def read_tables(
     pod_columns: Columns | None = None,
 ) -> Store:
     """Reads the two tables that `from_tables` describes."""
-    objects, gaps = _objects(nodes, "nodes", node_columns, _NODE_FIELDS, _node)
+    objects, gaps = _objects(nodes, "nodes", node_columns, NODE_FIELDS, node_of)
     if pods is not None:
         more_objects, more_gaps = _objects(pods, "pods", pod_columns, _POD_FIELDS, _pod)
         objects, gaps = objects + more_objects, gaps + more_gaps
     sources = (
-        _source(table, what) for table, what in ((nodes, "nodes"), (pods, "pods")) if table is not None
+        source_of(table, what) for table, what in ((nodes, "nodes"), (pods, "pods")) if table is not None
     )
     return Store(gaps=tuple(gaps), sources=tuple(sources)).put(objects)
 
 
-class _Row:
-    def __init__(self, layout: Layout, cells: Sequence[str]) -> None:
-        self._layout = layout
-        self._cells = cells
+class Row:
+    def __init__(self, layout: Layout, place: str, cells: Sequence[str]) -> None:
+        self._layout, self.place, self._cells = layout, place, cells
+        width = len(layout.header)
+        if len(cells) < width or any(cells[width:]):
+            raise InputError(f"has {len(cells)} cells, and the first row has {width}.", obj=place)
+
+    def built(self, build: Callable[["Row"], _Value]) -> _Value:
+        try:
+            return build(self)
+        except InputError as error:
+            error.obj = self.place
+            raise
 
     def text(self, field: str) -> str:
         return self._cells[self._layout.columns[field]] if field in self._layout.columns else ""
@@ -77,8 +86,20 @@ class _Row:
         return self.parsed(field, _pairs) | own
 
 
-def _source(table: Table, what: str) -> str:
+def source_of(table: Table, what: str, columns: Columns | None = None) -> str:
+    """Returns the table's name for messages, and refuses a table or a mapping of the wrong type."""
+    if not isinstance(table, str | os.PathLike | pl.DataFrame | pl.LazyFrame):
+        raise InputError(
+            f"Give the {what} as a polars frame or a CSV file's path, not a {type(table).__name__}."
+        )
+    if not isinstance(columns, Mapping | None):
+        raise InputError(f"Give the columns of the {what} as a dictionary, not {columns!r}.")
     return label(table) if isinstance(table, str | os.PathLike) else f"the frame of {what}"
+
+
+def filled_rows(table: Table) -> Iterator[tuple[str, list[str]]]:
+    given = rows_of(table)
+    return ((place, [cell.strip() for cell in cells]) for place, cells in given if "".join(cells).strip())
 
 
 def _objects(
@@ -86,42 +107,33 @@ def _objects(
     what: str,
     columns: Columns | None,
     fields: Sequence[str],
-    build: Callable[[_Row], api.Object],
+    build: Callable[[Row], api.Object],
 ) -> tuple[list[api.Object], list[Caveat]]:
     """Returns one object for each row, and the caveats about columns that were not read."""
-    if not isinstance(table, str | os.PathLike | pl.DataFrame | pl.LazyFrame):
-        raise InputError(
-            f"Give the {what} as a polars frame or a CSV file's path, not a {type(table).__name__}."
-        )
-    if not isinstance(columns, Mapping | None):
-        raise InputError(f"Give the columns of the {what} as a dictionary, not {columns!r}.")
-    with blaming(_source(table, what)):
-        given = rows_of(table)
-        rows = ((place, [cell.strip() for cell in cells]) for place, cells in given if "".join(cells).strip())
+    with blaming(source_of(table, what, columns)):
+        rows = filled_rows(table)
         _, header = next(rows, ("", []))
         if not header:
             raise InputError("is empty.")
         layout = Layout(header, columns or {}, fields)
         found: dict[str, tuple[str, api.Object]] = {}
         for place, cells in rows:
-            try:
-                if len(cells) < len(header) or any(cells[len(header) :]):
-                    raise InputError(f"has {len(cells)} cells, and the first row has {len(header)}.")
-                obj = build(_Row(layout, cells))
-                if obj.key in found:
-                    raise InputError(f"{obj.key} is also in {found[obj.key][0]}.", field=layout.title("name"))
-            except InputError as error:
-                error.obj = place
-                raise
+            obj = Row(layout, place, cells).built(build)
+            if obj.key in found:
+                also = f"{obj.key} is also in {found[obj.key][0]}."
+                raise InputError(also, obj=place, field=layout.title("name"))
             found[obj.key] = (place, obj)
-    gaps = [
+    return [obj for _, obj in found.values()], unread_columns(layout, what)
+
+
+def unread_columns(layout: Layout, what: str) -> list[Caveat]:
+    return [
         Caveat(
             "unread-column",
             f"The column {column!r} of the {what} is not read. If it holds {field}, map it: {{{field!r}: {column!r}}}.",
         )
         for column, field in layout.near_misses()
     ]
-    return [obj for _, obj in found.values()], gaps
 
 
 def _amount(resource: str, text: str, unit: str | None) -> str:
@@ -180,7 +192,7 @@ def _tolerations(text: str) -> tuple[api.Toleration, ...]:
     )
 
 
-def _node(row: _Row) -> api.Node:
+def node_of(row: Row) -> api.Node:
     name = row.parsed("name", _name)
     taints = row.parsed(
         "taints", lambda text: tuple(parse_taint(each, NODE_EFFECTS) for each in _entries(text))
@@ -193,7 +205,7 @@ def _node(row: _Row) -> api.Node:
     )
 
 
-def _pod(row: _Row) -> api.Pod:
+def _pod(row: Row) -> api.Pod:
     requests = _without_zeros(row.amounts())
     limits = {name: amount for name, amount in requests.items() if "/" in name}
     wanted = tuple(

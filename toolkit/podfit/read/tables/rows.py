@@ -12,6 +12,8 @@ from podfit.read.text import read_utf8
 
 Table = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame
 
+_SEPARATORS = ",;\t|"
+
 
 def rows_of(table: Table) -> Iterator[tuple[str, Sequence[str]]]:
     """Yields the header and then each row, each with its place as an error would name it."""
@@ -20,8 +22,10 @@ def rows_of(table: Table) -> Iterator[tuple[str, Sequence[str]]]:
 
 def _csv_rows(path: str | os.PathLike[str]) -> Iterator[tuple[str, Sequence[str]]]:
     text = str(read_utf8(path), "utf-8")
-    header = text.lstrip()[:4096].partition("\n")[0]
-    separator = max(",;\t|", key=header.count)
+    # A title above the header may have no separator.
+    lines = text.lstrip()[:4096].splitlines()[:6] or [""]
+    header = next((line for line in lines if any(map(line.count, _SEPARATORS))), lines[0])
+    separator = max(_SEPARATORS, key=header.count)
     rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for cells in rows:

@@ -223,6 +223,8 @@ class Optimizer(Generic[Option, Result]):
 
         Its monotone part is a minimal correction set, as in implicit hitting sets (Moreno-Centeno and Karp, 2013).
         """
+        if own := self.space.no_good(choice):
+            return own
         options, monotone = self.space.costs, self.space.monotone
         helpful = [option for option in reversed([*options]) if option in monotone and option not in choice]
         most = choice.union(helpful)

@@ -70,6 +70,10 @@ class EditSpace(ABC, Generic[Option, Result]):
         """Returns whether the master is small enough to be worth trying in this round."""
         return True
 
+    def no_good(self, choice: frozenset[Option]) -> Cut | None:
+        """Returns a cut against an infeasible choice, where the space knows better than `monotone` can say."""
+        return None
+
     has_cuts = False
     """Whether the space gives the cuts below. Each round then starts by solving the covering problem."""
 

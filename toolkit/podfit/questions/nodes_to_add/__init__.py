@@ -1,0 +1,1 @@
+"""Which cheapest new nodes make all pods fit?"""

@@ -1,0 +1,121 @@
+"""The states of the cluster in which all must fit: as it is, and after the loss of each zone."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import count, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from podfit.edits.displace import movable
+from podfit.edits.draining import removed
+from podfit.model import api
+from podfit.model.clock import tick
+from podfit.model.snapshot import Pod, Snapshot, nodes_of
+from podfit.questions.nodes_to_add.offers import Offer
+from podfit.rules.filters import Filters
+from podfit.rules.state import State
+from podfit.solve.core.replay import namesakes
+from podfit.solve.displacement.oracle import needing_places
+from podfit.views.nodes.pools import zone_of
+from podfit.workloads.kinds import workloads_of
+from podfit.workloads.resolve import resolve
+
+
+class Scenario(NamedTuple):
+    lost: str | None
+    """The zone that is gone."""
+    snapshot: Snapshot
+    pods: list[Pod]
+    """The pods that need a place."""
+
+
+def scenarios_of(snapshot: Snapshot, pods: Sequence[Pod], zones: Sequence[str]) -> list[Scenario]:
+    found = [Scenario(None, snapshot, list(pods))]
+    for zone in zones:
+        tick()
+        nodes = [node for node in snapshot.nodes if zone_of(node) == zone]
+        after = resolve(removed(snapshot, nodes), snapshot)
+        displaced = needing_places(snapshot, movable(snapshot, nodes))
+        found.append(Scenario(zone, after, namesakes(after, [*pods, *displaced])))
+    return found
+
+
+class Shop:
+    """Adds nodes of the offers to a scenario. An offer's nodes have the same names in every scenario."""
+
+    def __init__(self, snapshot: Snapshot, offers: Sequence[Offer]) -> None:
+        self.snapshot, self.offers = snapshot, offers
+        self._taken = {*snapshot.node_by_name, *(pod.node for pod in snapshot.pods.values())}
+        self._names: dict[int, list[str]] = defaultdict(list)
+        self._stems: list[str] = []
+        uses: dict[str, Iterator[int]] = defaultdict(count)
+        for offer in offers:
+            stem = re.sub(r"[^a-z0-9]+", "-", f"new {offer.type[:25]} {offer.zone[-20:]}".lower()).strip("-")
+            self._stems.append(f"{stem}-v{number + 1}" if (number := next(uses[stem])) else stem)
+
+    def names(self, offer: int, number: int) -> list[str]:
+        if len(self._names[offer]) < number:
+            names = (name for n in count(1) if (name := f"{self._stems[offer]}.{n}") not in self._taken)
+            self._names[offer] = list(islice(names, 2 * number))
+        return self._names[offer][:number]
+
+    def objects(self, offer: int, number: int) -> list[api.Object]:
+        return self.offers[offer].objects(self.snapshot, self.names(offer, number))
+
+    def grown(self, scenario: Scenario, counts: Mapping[int, int]) -> tuple[Snapshot, list[Pod]]:
+        """Returns the scenario with so many nodes of each offer, and the DaemonSet pods that wait for those."""
+        before = scenario.snapshot
+        bought = [(offer, n) for offer, n in counts.items() if n and self.offers[offer].zone != scenario.lost]
+        if not bought:
+            return before, []
+        after = resolve(before.store.put(obj for each in bought for obj in self.objects(*each)), before)
+        return after, [pod for pod in after.pending if pod.is_daemon and pod.name not in before.pods]
+
+
+def are_watched(filters: Filters, daemons: Sequence[Pod], pods: Sequence[Pod]) -> bool:
+    """Says whether the DaemonSet pods of one node can change the verdict for any of the pods on another."""
+    samples = {pod.workload: pod for pod in daemons}.values()
+    measures = {measure for pod in (*pods, *samples) for measure in filters.counts_elsewhere(pod)}
+    return any(measure.weigh(pod) for measure in measures for pod in samples)
+
+
+def shortlist(scenarios: Sequence[Scenario], offers: Sequence[Offer]) -> list[Offer]:
+    """Drops each offer that no pod may use, or that an earlier one can replace, being as cheap and as large."""
+    snapshot, names = scenarios[0].snapshot, [f"~{number:07}" for number in range(len(offers))]
+    nodes = nodes_of(snapshot.store.put(map(Offer.node, offers, names)))
+    place = {node.name: node.index for node in nodes}
+    at = [place[name] for name in names]
+    columns: list[list[Hashable]] = []
+    resources: set[str] = set()
+    is_wanted = np.zeros(len(offers), dtype=np.bool_)
+    for _, before, pods in scenarios:
+        filters = replace(before, nodes=nodes).derive(Filters)
+        state, residents = State(filters.snapshot), [pod for each in before.residents for pod in each]
+        samples = list({filters.class_of(pod): pod for pod in pods}.values())
+        is_wanted |= are_watched(filters, [pod for pod in residents if pod.is_daemon], samples)
+        for pod in samples:
+            tick()
+            is_wanted |= (mask := filters.eligible(pod, state)[at])
+            columns.append(mask.tolist())
+        others = {pod.profile: pod for pod in (*residents, *samples)}.values()
+        topologies = {each for pod in others for rule in filters.rules for each in rule.topologies(pod)}
+        columns += [(each.covers if each.is_per_node else each.domains)[at].tolist() for each in topologies]
+        resources.update(resource for pod in others for resource in pod.profile.requests)
+    daemons = [each for each in workloads_of(snapshot.store) if each.per_node]
+    rivals: dict[Hashable, list[list[int]]] = defaultdict(list)
+    kept = []
+    for number in np.flatnonzero(is_wanted).tolist():
+        tick()
+        offer, node = offers[number], nodes[at[number]]
+        runs = [each.template_on(node) is not None for each in daemons]
+        key = offer.zone, offer.pool and offer.pool.key, offer.model, offer.taints, *runs
+        sizes = [node.allocatable.get(resource, 0) for resource in resources]
+        sizes += [-offer.use(resource) for resource in (offer.pool.spec.limits if offer.pool else ())]
+        earlier = rivals[*key, *(column[number] for column in columns)]
+        if not any(all(map(int.__ge__, other, sizes)) for other in reversed(earlier)):
+            earlier.append(sizes)
+            kept.append(offer)
+    return kept
