@@ -19,7 +19,7 @@ from podfit.cluster.cluster import Cluster, snapshot_of, with_changes
 from podfit.model.caveats import arranged
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.errors import InputError
-from podfit.model.snapshot import Snapshot
+from podfit.model.snapshot import Node, Snapshot
 from podfit.questions.nodes_to_add import wording
 from podfit.questions.nodes_to_add.edit_space import BuyingSpace, Search
 from podfit.questions.nodes_to_add.offers import Offer, offers_of, room_in_pools
@@ -115,7 +115,7 @@ def nodes_to_add(
         listings, unread = (None, []) if catalog is None else read_catalog(catalog, columns)
         chosen, mates = with_whole_groups(snapshot, select_pods(snapshot, pods))
         offers = offers_of(snapshot, listings)
-        zones, search, space = _zones(snapshot, offers) if survive else [], None, None
+        zones, search, space = _zones(snapshot, offers) if survive else {}, None, None
         with suppress(OutOfTimeError), time_share(Share.MAIN):
             scenarios = scenarios_of(snapshot, chosen, zones)
             space = BuyingSpace(
@@ -161,12 +161,12 @@ def nodes_to_add(
     return headlined(answer, given, timeout, pods=pods, placing=chosen, moving=moving)
 
 
-def _zones(snapshot: Snapshot, offers: Sequence[Offer]) -> list[str]:
+def _zones(snapshot: Snapshot, offers: Sequence[Offer]) -> dict[str, list[Node]]:
     if not (zones := sorted({*map(zone_of, snapshot.nodes), *(offer.zone for offer in offers)} - {""})):
         raise InputError(
             "survive='zone' needs zones, but no node has the label topology.kubernetes.io/zone and no type has a zone."
         )
-    return zones
+    return {zone: [node for node in snapshot.nodes if zone_of(node) == zone] for zone in zones}
 
 
 class _Finding:

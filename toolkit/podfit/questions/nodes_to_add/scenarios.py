@@ -13,13 +13,12 @@ from podfit.edits.displace import movable
 from podfit.edits.draining import removed
 from podfit.model import api
 from podfit.model.clock import tick
-from podfit.model.snapshot import Pod, Snapshot, nodes_of
+from podfit.model.snapshot import Node, Pod, Snapshot, nodes_of
 from podfit.questions.nodes_to_add.offers import Offer
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
 from podfit.solve.core.replay import namesakes
 from podfit.solve.displacement.oracle import needing_places
-from podfit.views.nodes.pools import zone_of
 from podfit.workloads.kinds import workloads_of
 from podfit.workloads.resolve import resolve
 
@@ -32,11 +31,12 @@ class Scenario(NamedTuple):
     """The pods that need a place."""
 
 
-def scenarios_of(snapshot: Snapshot, pods: Sequence[Pod], zones: Sequence[str]) -> list[Scenario]:
+def scenarios_of(
+    snapshot: Snapshot, pods: Sequence[Pod], zones: Mapping[str, Sequence[Node]]
+) -> list[Scenario]:
     found = [Scenario(None, snapshot, list(pods))]
-    for zone in zones:
+    for zone, nodes in zones.items():
         tick()
-        nodes = [node for node in snapshot.nodes if zone_of(node) == zone]
         after = resolve(removed(snapshot, nodes), snapshot)
         displaced = needing_places(snapshot, movable(snapshot, nodes))
         found.append(Scenario(zone, after, namesakes(after, [*pods, *displaced])))
