@@ -116,7 +116,7 @@ def test_each_replica_of_a_leader_worker_set_is_admitted_by_itself():
     room = pf.headroom(cluster_of(k.queue("q", k.cpus(a=11)), serving), "default/x")
     assert (room.count, room.optimal) == (0, True)
     room = pf.headroom(cluster_of(k.queue("q", k.cpus(a=6, b=5)), serving), "default/x")
-    assert (room.count, room.limit.startswith("Kueue would not admit it: the job needs 3 cpu")) == (1, True)
+    assert (room.count, room.limit.endswith("3 cpu of `b`, with 2 available.")) == (1, True)
 
 
 def test_gated_pods_wait_as_their_group():
