@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 
 import pytest
 
@@ -28,3 +29,15 @@ def test_the_examples_run(name, tmp_path, monkeypatch):
     )
     assert attempted > 0
     assert failed == 0
+
+
+def public_calls():
+    functions = {name: getattr(pf, name) for name in pf.__all__}
+    methods = {f"Cluster.{name}": each for name, each in vars(pf.Cluster).items() if not name.startswith("_")}
+    return {name: each for name, each in (functions | methods).items() if inspect.isfunction(each)}
+
+
+def test_every_public_function_and_cluster_method_has_an_example():
+    calls = public_calls()
+    assert {"check", "Cluster.drain"} <= calls.keys()
+    assert [name for name, call in calls.items() if ">>> " not in (call.__doc__ or "")] == []
