@@ -7,7 +7,7 @@ import podfit as pf
 from podfit.asking.eviction_times import Timetable
 from podfit.asking.taint_subjects import every_taint
 from podfit.cluster.cluster import without_taints
-from podfit.devices.needs import Catalog
+from podfit.devices.needs import DeviceMatcher
 from podfit.model import api
 from podfit.model.moments import newest_moment
 from podfit.model.taints import is_lifecycle, tolerated, tolerates
@@ -51,11 +51,11 @@ def templates_meet(snapshot, kept):
                     yield (
                         fate([t for t in taints if t.origin == "node"], spec.tolerations, on_node) == "barred"
                     )
-    catalog = snapshot.derive(Catalog)
+    matcher = snapshot.derive(DeviceMatcher)
     for template in snapshot.store.of(api.ResourceClaimTemplate).values():
-        for request in catalog.need(template.spec.spec).alternatives:
-            for device in catalog.inventory.devices:
-                if catalog.verdict(request.selection, device):
+        for request in matcher.need(template.spec.spec).alternatives:
+            for device in matcher.inventory.devices:
+                if matcher.verdict(request.selection, device):
                     yield fate([t for t in device.taints if t in kept], request.tolerations, on_device)
 
 

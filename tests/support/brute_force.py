@@ -99,7 +99,7 @@ def steps_onto(filters, pod, node, state):
 def _ways(filters, claim, request, node):
     ways = []
     for alternative in request:
-        devices = filters.devices.catalog.selected(alternative.selection, node.index)
+        devices = filters.devices.matcher.selected(alternative.selection, node.index)
         sets = combinations(devices, alternative.amount) if alternative.amount else subsets(devices)
         ways += [[Pick(claim, alternative, device) for device in chosen] for chosen in sets if chosen]
     return ways

@@ -63,7 +63,7 @@ def running(cluster, random, waiting=0):
     for pod in snapshot.pending:
         if (
             pod.nominated
-            or filters.devices.catalog.backed_requests(pod)
+            or filters.devices.matcher.backed_requests(pod)
             or (waiting and random.random() < waiting)
         ):
             continue

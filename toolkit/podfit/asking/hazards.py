@@ -7,7 +7,7 @@ import numpy as np
 
 from podfit.asking.evicted import doomed
 from podfit.asking.eviction_times import lasts
-from podfit.devices.needs import Catalog
+from podfit.devices.needs import DeviceMatcher
 from podfit.model import api
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.snapshot import Node, Pod, Snapshot
@@ -36,12 +36,12 @@ def _doomed(snapshot: Snapshot) -> Iterator[Caveat]:
 
 def _overfull(snapshot: Snapshot) -> Iterator[Caveat]:
     rule = snapshot.derive(NodeResourcesFit)
-    catalog, nodes = snapshot.derive(Catalog), snapshot.nodes
+    matcher, nodes = snapshot.derive(DeviceMatcher), snapshot.nodes
     lacks: dict[str, list[str]] = defaultdict(list)
     for resource in sorted({name for profile in rule.census.nodes_of for name in profile.requests}):
         whole = np.array([node.allocatable.get(resource, 0) for node in nodes], dtype=np.int64)
         for index in np.flatnonzero(rule.measure(resource).resident > whole).tolist():
-            if not catalog.backs(resource, nodes[index]):
+            if not matcher.backs(resource, nodes[index]):
                 lacks[nodes[index].name].append(resource)
     if lacks:
         where = listed((f"`{name}` ({', '.join(lacks[name])})" for name in sorted(lacks)), most=3)
@@ -75,19 +75,22 @@ def short_stays(snapshot: Snapshot, pods: Iterable[Pod]) -> Iterator[Caveat]:
 
 
 def _short_stays_on_devices(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[Caveat]:
-    catalog, users = snapshot.derive(Catalog), {pod.workload or pod.name: pod for pod in pods if pod.claims}
+    matcher, users = (
+        snapshot.derive(DeviceMatcher),
+        {pod.workload or pod.name: pod for pod in pods if pod.claims},
+    )
     tainted = [
-        d for d in catalog.inventory.devices if users and any(t.effect == "NoExecute" for t in d.taints)
+        d for d in matcher.inventory.devices if users and any(t.effect == "NoExecute" for t in d.taints)
     ]
     names, devices = [], set()
     for name, pod in users.items() if tainted else ():
         specs = (snapshot.claims[key].spec for key in pod.claims if key in snapshot.claims)
         found = {
             device.id
-            for alternative in (each for spec in specs for each in catalog.need(spec).alternatives)
+            for alternative in (each for spec in specs for each in matcher.need(spec).alternatives)
             for device in (tainted if alternative.tolerations else ())
             if _evicts_later(device.taints, alternative.tolerations)
-            and catalog.verdict(alternative.selection, device) is True
+            and matcher.verdict(alternative.selection, device) is True
         }
         names += [f"`{name}`"] * bool(found)
         devices |= found

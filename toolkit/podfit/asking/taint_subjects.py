@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from podfit.devices.inventory import inventory
-from podfit.devices.needs import Alternative, Catalog
+from podfit.devices.needs import Alternative, DeviceMatcher
 from podfit.model import api
 from podfit.model.naming import full_name
 from podfit.model.profile import Profiles
@@ -89,17 +89,17 @@ def _templates(snapshot: Snapshot) -> Iterator[tuple[str, Pod]]:
 
 def requests(snapshot: Snapshot) -> dict[Alternative, list[str]]:
     """Lists every way in which a claim, a claim template or an extended resource asks for devices, and who does."""
-    catalog, found = snapshot.derive(Catalog), defaultdict(list)
+    matcher, found = snapshot.derive(DeviceMatcher), defaultdict(list)
     users = {key: pod.workload or pod.name for pod in snapshot.pods.values() for key in pod.claims}
     specs = [(users.get(key) or full_name(claim), claim.spec) for key, claim in snapshot.claims.items()]
     templates = snapshot.store.of(api.ResourceClaimTemplate)
     specs += [(full_name(each), each.spec.spec) for each in templates.values()]
     specs += [(name, spec) for name, pod in _templates(snapshot) for spec in claim_specs(snapshot, pod)]
-    needs = [(name, catalog.need(spec)) for name, spec in specs]
-    if catalog.classes:
+    needs = [(name, matcher.need(spec)) for name, spec in specs]
+    if matcher.classes:
         pods = [(pod.workload or pod.name, pod) for pod in snapshot.pods.values() if pod.state != "ended"]
-        backed = ((name, catalog.backed_requests(pod)) for name, pod in (*pods, *_templates(snapshot)))
-        needs += [(name, catalog.backed_need(amounts)) for name, amounts in backed if amounts]
+        backed = ((name, matcher.backed_requests(pod)) for name, pod in (*pods, *_templates(snapshot)))
+        needs += [(name, matcher.backed_need(amounts)) for name, amounts in backed if amounts]
     for name, need in dict.fromkeys(needs):
         for alternative in need.alternatives:
             found[alternative._replace(name="", rank=0, amount=1)].append(name)

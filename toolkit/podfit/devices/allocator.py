@@ -8,10 +8,10 @@ from podfit.devices.ledger import Ledger, Pick
 from podfit.devices.needs import (
     MAX_DEVICES_PER_CLAIM,
     Alternative,
-    Catalog,
     Constraint,
+    DeviceMatcher,
+    PendingClaim,
     SelectorFailure,
-    Want,
 )
 from podfit.model.clock import tick
 from podfit.model.taints import Taint, barring
@@ -34,13 +34,18 @@ class Allocator:
     """One search for a pod's devices on one node. It leaves the ledger as it found it."""
 
     def __init__(
-        self, catalog: Catalog, ledger: Ledger, wants: Sequence[Want], node: int, lifted: frozenset[Taint]
+        self,
+        matcher: DeviceMatcher,
+        ledger: Ledger,
+        wants: Sequence[PendingClaim],
+        node: int,
+        lifted: frozenset[Taint],
     ) -> None:
-        self._catalog, self._ledger, self._node, self._lifted = catalog, ledger, node, lifted
+        self._matcher, self._ledger, self._node, self._lifted = matcher, ledger, node, lifted
         self._wants = wants
         self._requests = [(want, request) for want in wants for request in want.need.requests]
         self._picks: list[Pick] = []
-        self._is_stalled = any(catalog.stalled_by(want.need, node) for want in wants)
+        self._is_stalled = any(matcher.stalled_by(want.need, node) for want in wants)
         self._usable = {a: self._find_usable(a) for _, request in self._requests for a in request}
         self._classes: dict[Device, Hashable] = {}
 
@@ -57,13 +62,13 @@ class Allocator:
 
         It runs selectors on every device for `All`, and else on free devices in order until it succeeds.
         """
-        verdicts = (self._catalog.verdict(a.selection, d) for a, devices in self._scanned() for d in devices)
+        verdicts = (self._matcher.verdict(a.selection, d) for a, devices in self._scanned() for d in devices)
         return next((verdict for verdict in verdicts if isinstance(verdict, SelectorFailure)), None)
 
     def _scanned(self) -> Iterator[tuple[Alternative, Sequence[Device]]]:
         if self._is_stalled:
             return
-        devices = self._catalog.inventory.on_node[self._node]
+        devices = self._matcher.inventory.on_node[self._node]
         yield from ((a, devices) for a in self._usable if a.amount is None)
         last = {pick[:2]: devices.index(pick.device) for pick in self.first_fit() or ()}
         for want, request in self._requests:
@@ -101,7 +106,7 @@ class Allocator:
         )
 
     def _find_usable(self, alternative: Alternative) -> list[Device]:
-        selected = () if self._is_stalled else self._catalog.selected(alternative.selection, self._node)
+        selected = () if self._is_stalled else self._matcher.selected(alternative.selection, self._node)
         usable = [
             device
             for device in selected
@@ -163,7 +168,7 @@ class Allocator:
             )
         return self._classes[device]
 
-    def _take(self, want: Want, alternative: Alternative, device: Device) -> bool:
+    def _take(self, want: PendingClaim, alternative: Alternative, device: Device) -> bool:
         own = [pick for pick in self._picks if pick.claim == want.claim]
         if len(own) >= MAX_DEVICES_PER_CLAIM or not self._ledger.is_available(alternative, device):
             return False

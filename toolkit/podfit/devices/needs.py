@@ -79,7 +79,7 @@ class Need:
         return sum(most) > MAX_DEVICES_PER_CLAIM
 
 
-class Want(NamedTuple):
+class PendingClaim(NamedTuple):
     """A claim that is still to be allocated."""
 
     claim: str
@@ -95,8 +95,8 @@ class SelectorFailure(NamedTuple):
         return f"the selector `{self.expression}` fails on the device `{self.device}`: {self.message}"
 
 
-class Catalog:
-    """Matches requests with devices, and caches the results. Get it with `snapshot.derive(Catalog)`."""
+class DeviceMatcher:
+    """Matches requests with devices, and caches the results. Get it with `snapshot.derive(DeviceMatcher)`."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
@@ -104,7 +104,7 @@ class Catalog:
         self.classes = snapshot.store.of(api.DeviceClass)
         self.class_of_resource = _classes_by_resource(self.classes)
         self._needs: dict[bytes, Need] = {}
-        self._wants: dict[Pod, tuple[Want, ...]] = {}
+        self._wants: dict[Pod, tuple[PendingClaim, ...]] = {}
         self._backed: dict[tuple[tuple[str, int], ...], Need] = {}
         self._selected: dict[tuple[Selection, int], tuple[Device, ...]] = {}
         self._failures: dict[Selection, SelectorFailure | None] = {}
@@ -118,23 +118,26 @@ class Catalog:
             self._needs[key] = Need(requests, tuple(_constraint(c, names) for c in spec.devices.constraints))
         return self._needs[key]
 
-    def own_wants(self, pod: Pod) -> tuple[Want, ...]:
+    def own_wants(self, pod: Pod) -> tuple[PendingClaim, ...]:
         """Returns the pod's claims that exist and have no allocation in the snapshot."""
         if pod not in self._wants:
             claims = {key: self.snapshot.claims.get(key) for key in pod.claims}
             self._wants[pod] = tuple(
-                Want(key, self.need(claim.spec))
+                PendingClaim(key, self.need(claim.spec))
                 for key, claim in claims.items()
                 if claim and not claim.status.allocation
             )
         return self._wants[pod]
 
-    def wants(self, pod: Pod, node: Node) -> tuple[Want, ...]:
+    def wants(self, pod: Pod, node: Node) -> tuple[PendingClaim, ...]:
         """Returns the pod's unallocated claims, plus the scheduler's claim for extended resources backed by DRA."""
         backed = tuple(item for item in self.backed_requests(pod) if self.backs(item[0], node))
         if not backed:
             return self.own_wants(pod)
-        return (*self.own_wants(pod), Want(f"{pod.name}-extended-resources", self.backed_need(backed)))
+        return (
+            *self.own_wants(pod),
+            PendingClaim(f"{pod.name}-extended-resources", self.backed_need(backed)),
+        )
 
     def backed_requests(self, pod: Pod) -> tuple[tuple[str, int], ...]:
         """Returns the pod's requests for extended resources that some DeviceClass can provide."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from podfit.devices.ledger import Pick
-from podfit.devices.needs import Catalog, capacity_drawn
+from podfit.devices.needs import DeviceMatcher, capacity_drawn
 from podfit.edits.displace import stored
 from podfit.model import api
 from podfit.model.quantity import parse_quantity
@@ -60,8 +60,8 @@ def _claim_statuses(snapshot: Snapshot, pod: Pod) -> Iterator[api.PodClaim]:
 
 def _backing_claim(snapshot: Snapshot, pod: Pod, node: Node) -> api.ResourceClaim | None:
     """Returns the claim that the scheduler makes where devices serve the pod's extended resources."""
-    catalog = snapshot.derive(Catalog)
-    want = next((want for want in catalog.wants(pod, node) if want.claim not in pod.claims), None)
+    matcher = snapshot.derive(DeviceMatcher)
+    want = next((want for want in matcher.wants(pod, node) if want.claim not in pod.claims), None)
     if want is None:
         return None
     requests = tuple(

@@ -85,12 +85,12 @@ class Formula:
 
     def _name_choices(self) -> dict[str, dict[str, str]]:
         script, devices = self._encoding.script, self._encoding.problem.filters.devices
-        wants = (want for pod in self._units for want in devices.catalog.own_wants(pod))
+        wants = (want for pod in self._units for want in devices.matcher.own_wants(pod))
         uses: dict[str, dict[str, list[smt.Int]]] = defaultdict(dict)
         for want in wants:
             uses[want.claim] = {alternative.name: [] for alternative in want.need.alternatives}
         for (unit, _, place), counts in self._encoding.devices.uses.items():
-            for want in devices.catalog.own_wants(unit.pods[0])[place : place + 1]:
+            for want in devices.matcher.own_wants(unit.pods[0])[place : place + 1]:
                 for alternative, count in counts.items():
                     uses[want.claim][alternative.name].append(count)
         script.comment("Which alternative each claim uses.")

@@ -14,7 +14,7 @@ from podfit.asking.scheduler_hints import scheduler_hints
 from podfit.asking.waiting import waiting_sentence
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.devices.gpus import gpus_in
-from podfit.devices.needs import Catalog
+from podfit.devices.needs import DeviceMatcher
 from podfit.model.clock import DEFAULT_TIMEOUT, time_limit
 from podfit.model.errors import InputError, suggestion
 from podfit.model.quantity import CEILING
@@ -224,7 +224,7 @@ def _weigher(snapshot: Snapshot, weight: Weight) -> Callable[[Pod], int] | None:
 
 def _claimed_gpus(snapshot: Snapshot, pod: Pod) -> int:
     """Counts each request's first choice, so that a pod weighs the same wherever it goes. "All" counts as one."""
-    catalog = snapshot.derive(Catalog)
+    matcher = snapshot.derive(DeviceMatcher)
     claims = (snapshot.claims[key] for key in set(pod.claims) if key in snapshot.claims)
-    firsts = (request[0] for claim in claims for request in catalog.need(claim.spec).requests)
+    firsts = (request[0] for claim in claims for request in matcher.need(claim.spec).requests)
     return sum(first.amount or 1 for first in firsts if noun(first.device_class) == "GPU" and not first.admin)

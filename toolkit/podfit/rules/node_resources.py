@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from podfit.devices.needs import Catalog
+from podfit.devices.needs import DeviceMatcher
 from podfit.model.errors import InputError
 from podfit.model.profile import Profile
 from podfit.model.quantity import CEILING, format_amount
@@ -33,7 +33,7 @@ class NodeResourcesFit(LocalRule):
 
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
-        self._catalog = snapshot.derive(Catalog)
+        self._matcher = snapshot.derive(DeviceMatcher)
         self._measures: dict[str, Measure] = {}
         ignoring = [profile for profile in self.census.profiles if profile.scheduler.ignores_resources]
         self._ignored = {r for profile in ignoring for r in profile.requests if profile.scheduler.ignores(r)}
@@ -81,7 +81,7 @@ class NodeResourcesFit(LocalRule):
 
     def limits(self, batch: Batch) -> Iterable[Limit]:
         for resource in sorted({resource for pod in batch.pods for resource in pod.profile.tested_requests}):
-            nodes = [node for node in self.snapshot.nodes if not self._catalog.backs(resource, node)]
+            nodes = [node for node in self.snapshot.nodes if not self._matcher.backs(resource, node)]
             indexes = np.array([node.index for node in nodes], dtype=np.int64)
             whole = np.array([node.allocatable.get(resource, 0) for node in nodes], dtype=np.int64)
             used = batch.start.tally(self.measure(resource), self.census.each_node).counts[indexes]
@@ -116,10 +116,10 @@ class NodeResourcesFit(LocalRule):
 
     def _asked(self, pod: Pod, node: Node) -> Iterable[tuple[str, int]]:
         """Returns the pod's requests, less those that this node serves with devices, which DynamicResources tests."""
-        if not self._catalog.class_of_resource:
+        if not self._matcher.class_of_resource:
             return pod.profile.tested_requests.items()
         return [
-            item for item in pod.profile.tested_requests.items() if not self._catalog.backs(item[0], node)
+            item for item in pod.profile.tested_requests.items() if not self._matcher.backs(item[0], node)
         ]
 
     def _plenty(self, resource: str, amount: int, node: Node) -> tuple[bool, float, bool]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple, Protocol, TypeVar, cast
 
 from podfit.devices.ledger import Ledger, Pick
-from podfit.devices.needs import Catalog
+from podfit.devices.needs import DeviceMatcher
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint
 from podfit.rules.census import Ints, Measure, Topology
@@ -62,7 +62,7 @@ class State:
         self.lifted = lifted
         """Taints to treat as gone."""
         self.steps: list[Step] = []
-        self.ledger = Ledger(snapshot.derive(Catalog).inventory)
+        self.ledger = Ledger(snapshot.derive(DeviceMatcher).inventory)
         self.nominees: dict[int, list[Pod]] = {}
         """For each node, the pods whose nominations hold room on it."""
         self._changes: list[tuple[Pod, int, int, bool]] = []
@@ -90,19 +90,19 @@ class State:
                     tally.add(node, sign * weight)
         return tally
 
-    def follower(self, kind: type[AnyFollower], make: Callable[[], AnyFollower]) -> AnyFollower:
-        if kind not in self._followers:
-            self._followers[kind] = follower = make()
+    def follower(self, follower_type: type[AnyFollower], make: Callable[[], AnyFollower]) -> AnyFollower:
+        if follower_type not in self._followers:
+            self._followers[follower_type] = follower = make()
             for pod, node, sign, _ in self._changes:
                 follower.add(pod, node, sign)
-        return cast("AnyFollower", self._followers[kind])
+        return cast("AnyFollower", self._followers[follower_type])
 
     def take(self, step: Step) -> None:
         pod, node = step.pod, step.node
         claims = []
         if node is not None:
             self.shift(pod, node.index, +1)
-            wants = self.snapshot.derive(Catalog).wants(pod, node)
+            wants = self.snapshot.derive(DeviceMatcher).wants(pod, node)
             claims = [want.claim for want in wants if want.claim not in self.ledger.allocations]
             self.ledger.allocate(claims, step.picks, node.index)
         self._undo.append((claims, bool(pod.nominated) and self.withdraw(pod)))

@@ -68,7 +68,7 @@ class NodeFilter:
         for step in self._state.steps[self._steps_seen :]:
             self._forget(step)
         self._steps_seen = len(self._state.steps)
-        key = (devices.signature(pod), devices.catalog.backed_requests(pod))
+        key = (devices.signature(pod), devices.matcher.backed_requests(pod))
         rank_scores = self._rank_scores.get(key)
         if rank_scores is None:
             rank_scores = np.full(len(self._nodes), _UNTRIED, dtype=np.int64)
@@ -92,6 +92,6 @@ class NodeFilter:
     def _reach(self) -> dict[tuple[str, str], set[int]]:
         """The nodes that can reach each pool. The unit is a pool, since its devices may share counters."""
         reach: dict[tuple[str, str], set[int]] = defaultdict(set)
-        for device in self._filters.devices.catalog.inventory.devices:
+        for device in self._filters.devices.matcher.inventory.devices:
             reach[device.driver, device.pool] |= device.nodes
         return reach

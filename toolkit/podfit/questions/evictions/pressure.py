@@ -32,13 +32,13 @@ def pressure_on(snapshot: Snapshot, pods: Sequence[Pod]) -> Pressure:
     """Words the risk to some exposed pods. Which of them go depends on their usage, which no dump has."""
     nodes = list(dict.fromkeys(snapshot.node_by_name[pod.node or ""] for pod in pods))
     names = listed((f"`{node.name}`" for node in nodes), most=3)
-    kinds = listed(sorted({kind for node in nodes for kind in _shortages(node)}), joiner="or")
+    resources = listed(sorted({resource for node in nodes for resource in _shortages(node)}), joiner="or")
     sentence = (
-        f"{names} {verb(len(nodes), 'is', 'are')} under {kinds} pressure, so the kubelet may evict "
+        f"{names} {verb(len(nodes), 'is', 'are')} under {resources} pressure, so the kubelet may evict "
         f"{workloads_in_words(pods)}."
     )
     text = (
-        f"Under {kinds} pressure the kubelet evicts pods from {names} until it ends, whatever their tolerations "
+        f"Under {resources} pressure the kubelet evicts pods from {names} until it ends, whatever their tolerations "
         "and disruption budgets. Which pods go depends on their usage and priority, so they are not listed."
     )
     return Pressure(sentence, Caveat("node-pressure", text, Weight.DISRUPTION))
@@ -48,7 +48,7 @@ def _shortages(node: Node) -> list[str]:
     conditions = {each.type for each in node.source.status.conditions if each.status == "True"}
     taints = {taint.key for taint in node.taints}
     return [
-        kind
-        for condition, kind in _CONDITIONS.items()
-        if condition in conditions or f"node.kubernetes.io/{kind.lower()}-pressure" in taints
+        resource
+        for condition, resource in _CONDITIONS.items()
+        if condition in conditions or f"node.kubernetes.io/{resource.lower()}-pressure" in taints
     ]

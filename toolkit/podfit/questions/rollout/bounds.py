@@ -211,11 +211,11 @@ class Bounds:
                 pods = self._rivals[index].pods
                 for _ in range(count - sum(world.existing.get(pod, "") is None for pod in pods)):
                     world.book(pods[0], +1)
-            kinds = {
+            classes = {
                 (p.profile.spec.priority_class_name, repr(p.profile.spec.containers), len(p.claims))
                 for p in old
             }
-            return np.array(self._row(new, old, add, are_alike=len(kinds) < 2, at_best=rivals is None))
+            return np.array(self._row(new, old, add, are_alike=len(classes) < 2, at_best=rivals is None))
 
     def _nodes_have_room(
         self, new: Sequence[Pod], old: Sequence[Pod], rivals: dict[int, int], needed: Ints, held: int
@@ -377,7 +377,7 @@ class Bounds:
                 world.place(step._replace(pod=each))
             return bool(step)
 
-        def kind(each: Pod) -> Hashable:
+        def class_of(each: Pod) -> Hashable:
             devices = (pick.device for pick in world.picks_of(each, node)) if takes_devices else ()
             usable = sorted(
                 (any(d in s for s in self._selections(pod, node)), bool(d.taints)) for d in devices
@@ -395,7 +395,7 @@ class Bounds:
                 pods = self._rivals[index].pods
                 for n in range(count):
                     world.count(pods[n % len(pods)], node.index, +1)
-            row = self._row(new, old, add, are_alike=len(set(map(kind, old))) < 2, at_best=at_best)
+            row = self._row(new, old, add, are_alike=len(set(map(class_of, old))) < 2, at_best=at_best)
         return row if at_best else self._within_skew(pod, row, old, node)
 
     def _row(
@@ -423,13 +423,13 @@ class Bounds:
 
     def _selections(self, pod: Pod, node: Node) -> list[frozenset[object]]:
         needs = self._filters.device_needs(pod)
-        selected = self._world.catalog.selected
+        selected = self._world.matcher.selected
         return [frozenset(selected(a.selection, node.index)) for need in needs for a in need.alternatives]
 
     def _has_plain_devices(self, pod: Pod, node: Node) -> bool:
         """Says whether the number of pods that the node's devices serve is the same in whichever order they come."""
         needs, selections = self._filters.device_needs(pod), self._selections(pod, node)
-        devices = self._world.catalog.inventory.on_node[node.index]
+        devices = self._world.matcher.inventory.on_node[node.index]
         return (
             not any(need.constraints or need.takes_all for need in needs)
             and not any(device.counters or device.shareable for device in devices)

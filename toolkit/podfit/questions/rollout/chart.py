@@ -22,7 +22,9 @@ def progress_chart(workloads: pl.DataFrame) -> AnyChart:
         for row in workloads.fill_null(0).iter_rows(named=True):
             counts = (row["updated"], row["replicas"] - row["updated"], row["old"])
             lanes.lane(row["workload"], note=row["outcome"], about=f"{row['workload']}: {row['strategy']}")
-            parts = [(n, kind, f"{n:,} {kind}", f"{n:,}") for n, kind in zip(counts, _COLOURS, strict=True)]
+            parts = [
+                (n, state, f"{n:,} {state}", f"{n:,}") for n, state in zip(counts, _COLOURS, strict=True)
+            ]
             lanes.stack(0, WIDTH / max(1, sum(counts)), parts, NOTHING)
         return lanes.figure("Pods when the rollouts come to rest")
 

@@ -212,7 +212,7 @@ class Exploration:
 
     def _positions(self, pod: Pod, node: int) -> tuple[str, ...]:
         world = self._world
-        if not (devices := world.catalog.inventory.on_node[node]):
+        if not (devices := world.matcher.inventory.on_node[node]):
             return ()
         held = (pick.device for pick in world.picks_of(pod, world.snapshot.nodes[node]))
         return tuple(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from podfit.devices.ledger import Pick
-from podfit.devices.needs import Catalog
+from podfit.devices.needs import DeviceMatcher
 from podfit.model import api
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.questions.rollout.changes import Update
@@ -104,12 +104,12 @@ def _resolver(snapshot: Snapshot, updates: Sequence[Update]) -> PodResolver:
 def _allocations(
     before: Snapshot, snapshot: Snapshot, users: dict[str, Pod]
 ) -> Iterator[tuple[str, tuple[int, list[Pick]]]]:
-    catalog = snapshot.derive(Catalog)
-    devices = {device.id: device for device in catalog.inventory.devices}
+    matcher = snapshot.derive(DeviceMatcher)
+    devices = {device.id: device for device in matcher.inventory.devices}
     for key, pod in users.items():
         claim, node = before.claims.get(key), snapshot.node_by_name.get(pod.node or "")
         if claim and claim.status.allocation and node:
-            alternatives = catalog.need(claim.spec).alternatives
+            alternatives = matcher.need(claim.spec).alternatives
             picks = [
                 Pick(key, next((a for a in alternatives if a.name == held.request), alternatives[0]), device)
                 for held in claim.status.allocation.devices.results

@@ -34,14 +34,14 @@ class _Descriptions:
 
     def node(self, node: Node) -> Hashable:
         tick()
-        world, inventory = self._world, self._world.catalog.inventory
+        world, inventory = self._world, self._world.matcher.inventory
         others = [pod for pod in world.occupants[node.index] if pod not in self._movers]
         free = {
             name: min(
                 most, node.allocatable.get(name, 0) - sum(p.profile.requests.get(name, 0) for p in others)
             )
             for name, most in self._total.items()
-            if not world.catalog.backs(name, node)
+            if not world.matcher.backs(name, node)
         }
         is_ample = all(amount == self._total[name] for name, amount in free.items())
         if not is_ample and any(pod.profile.priority < self._reach for pod in others):

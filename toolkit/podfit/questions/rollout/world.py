@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from podfit.devices.ledger import Pick
-from podfit.devices.needs import Catalog
+from podfit.devices.needs import DeviceMatcher
 from podfit.model import api
 from podfit.model.clock import tick
 from podfit.model.snapshot import Node, Pod
@@ -39,7 +39,7 @@ class World:
 
     def __init__(self, stage: Stage) -> None:
         self.snapshot = snapshot = stage.snapshot
-        self.filters, self.catalog = snapshot.derive(Filters), snapshot.derive(Catalog)
+        self.filters, self.matcher = snapshot.derive(Filters), snapshot.derive(DeviceMatcher)
         self.state = State(snapshot)
         self.state.nominees.clear()
         for key, (node, picks) in stage.allocations.items():
@@ -151,7 +151,7 @@ class World:
             return False
         return not self.filters.allocates(pod) or (
             all(len(self._claim_users[key]) == 1 for key in pod.claims)
-            and all(len(device.nodes) < 2 for device in self.catalog.inventory.devices)
+            and all(len(device.nodes) < 2 for device in self.matcher.inventory.devices)
         )
 
     def placements(self, pod: Pod, nodes: Sequence[int]) -> Iterator[Event]:
@@ -223,7 +223,7 @@ class World:
         self.existing[pod] = node.name
         self._occupy(pod, node.index, +1)
         ledger = self.state.ledger
-        for want in self.catalog.wants(pod, node) if picks else ():
+        for want in self.matcher.wants(pod, node) if picks else ():
             if want.claim not in ledger.allocations:
                 ledger.allocate(
                     [want.claim], [pick for pick in picks if pick.claim == want.claim], node.index
@@ -241,14 +241,14 @@ class World:
         if node := self.snapshot.node_by_name.get(name or ""):
             self._occupy(pod, node.index, -1)
             ledger = self.state.ledger
-            for key in {*pod.claims, *(want.claim for want in self.catalog.wants(pod, node))}:
+            for key in {*pod.claims, *(want.claim for want in self.matcher.wants(pod, node))}:
                 if key in ledger.allocations and not any(map(self.node_of, self._claim_users.get(key, ()))):
                     index, picks = ledger.allocations[key]
                     self._journal.append(partial(ledger.allocate, [key], picks, index))
                     ledger.release(key)
 
     def picks_of(self, pod: Pod, node: Node) -> list[Pick]:
-        keys = dict.fromkeys([*pod.claims, *(want.claim for want in self.catalog.wants(pod, node))])
+        keys = dict.fromkeys([*pod.claims, *(want.claim for want in self.matcher.wants(pod, node))])
         return [pick for key in keys for pick in self.state.ledger.allocations.get(key, (0, ()))[1]]
 
     def book(self, pod: Pod, sign: int) -> None:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from podfit.devices.gpus import gpus_in
-from podfit.devices.needs import Catalog
+from podfit.devices.needs import DeviceMatcher
 from podfit.edits.displace import evict, own_claims
 from podfit.edits.lifecycle import staged
 from podfit.model import api
@@ -167,7 +167,7 @@ def _used(
 
 def _demand(snapshot: Snapshot, pod: Pod) -> list[float]:
     """Estimates a pod's requests. An estimate will do, since it only decides how many copies are made."""
-    needs = (snapshot.derive(Catalog).need(snapshot.claims[key].spec) for key in pod.claims)
+    needs = (snapshot.derive(DeviceMatcher).need(snapshot.claims[key].spec) for key in pod.claims)
     firsts = (request[0] for need in needs for request in need.requests)
     claimed = sum(first.amount or 1 for first in firsts if "gpu" in first.device_class.split("."))
     amounts = {**pod.profile.requests, "gpus": gpus_in(pod.profile.requests) + claimed}

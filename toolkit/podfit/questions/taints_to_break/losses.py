@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from podfit.asking.eviction_times import Timetable
 from podfit.cluster.cluster import Cluster, with_changes
-from podfit.devices.needs import Catalog
+from podfit.devices.needs import DeviceMatcher
 from podfit.edits import tainting
 from podfit.edits.changes import Call, Change
 from podfit.edits.device_taints import _as_data, _chosen, rules_for, supposed_taint
@@ -58,7 +58,7 @@ class Losses:
         found: Sequence[api.Toleration] = pod.profile.spec.tolerations
         if self.by == "device":
             claims = filter(None, map(self._snapshot.claims.get, pod.claims))
-            needs = (self._snapshot.derive(Catalog).need(claim.spec) for claim in claims)
+            needs = (self._snapshot.derive(DeviceMatcher).need(claim.spec) for claim in claims)
             found = [each for need in needs for choice in need.alternatives for each in choice.tolerations]
         return [each for each in found if tolerates(each, self.taint)]
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from podfit.asking.eviction_times import Cause, Timetable
 from podfit.asking.taint_subjects import requests, visitors
-from podfit.devices.needs import Catalog
+from podfit.devices.needs import DeviceMatcher
 from podfit.model import api
 from podfit.model.clock import tick
 from podfit.model.moments import newest_moment
@@ -49,12 +49,12 @@ def _on_nodes(snapshot: Snapshot) -> Iterator[Clause]:
 
 
 def _on_devices(snapshot: Snapshot) -> Iterator[Clause]:
-    catalog = snapshot.derive(Catalog)
-    devices = [device for device in catalog.inventory.devices if device.taints]
+    matcher = snapshot.derive(DeviceMatcher)
+    devices = [device for device in matcher.inventory.devices if device.taints]
     for request in snapshot.derive(requests) if devices else ():
         tick()
         for device in devices:
-            if catalog.verdict(request.selection, device) is True:
+            if matcher.verdict(request.selection, device) is True:
                 stays = {
                     t: _stay_on_device(t, request.tolerations)
                     for t in device.taints

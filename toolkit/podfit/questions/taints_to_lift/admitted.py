@@ -7,7 +7,7 @@ from functools import cache
 import polars as pl
 
 from podfit.asking.taint_subjects import claim_specs, requests, subjects
-from podfit.devices.needs import Alternative, Catalog, Need
+from podfit.devices.needs import Alternative, DeviceMatcher, Need
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint, barring
 from podfit.rules.node_affinity import NodeAffinity
@@ -21,13 +21,13 @@ class _Hosts:
     """Says which nodes could run a pod if they were empty, once the taints are lifted."""
 
     def __init__(self, snapshot: Snapshot, gone: set[Taint]) -> None:
-        self._snapshot, self._gone, self._catalog = snapshot, gone, snapshot.derive(Catalog)
+        self._snapshot, self._gone, self._matcher = snapshot, gone, snapshot.derive(DeviceMatcher)
         self._affinity = snapshot.derive(NodeAffinity)
         self._needs: dict[Pod, list[Need]] = {}
         self.kept_from = cache(self._kept_from)
         found: dict[Hashable, tuple[Pod, list[str]]] = {}
         for name, pod in snapshot.derive(subjects) if gone else ():
-            self._needs[pod] = needs = [self._catalog.need(spec) for spec in claim_specs(snapshot, pod)]
+            self._needs[pod] = needs = [self._matcher.need(spec) for spec in claim_specs(snapshot, pod)]
             sizes = *pod.profile.tested_requests.items(), *needs
             key = (
                 pod.profile.spec.tolerations,
@@ -45,9 +45,9 @@ class _Hosts:
         short = tuple(
             each for each in pod.profile.tested_requests.items() if each[1] > node.allocatable.get(each[0], 0)
         )
-        if not all(self._catalog.backs(resource, node) for resource, _ in short):
+        if not all(self._matcher.backs(resource, node) for resource, _ in short):
             return False
-        needs = [*self._needs[pod], *([self._catalog.backed_need(short)] if short else [])]
+        needs = [*self._needs[pod], *([self._matcher.backed_need(short)] if short else [])]
         return self._gone.issuperset(pod.profile.barred_by(node.taints)) and all(
             any(self._has(alternative, node) for alternative in request)
             for need in needs
@@ -55,7 +55,7 @@ class _Hosts:
         )
 
     def _has(self, alternative: Alternative, node: Node) -> bool:
-        selected = self._catalog.selected(alternative.selection, node.index)
+        selected = self._matcher.selected(alternative.selection, node.index)
         usable = [d for d in selected if self._gone.issuperset(barring(d.taints, alternative.tolerations))]
         return len(usable) >= (alternative.amount or len(selected) or 1)
 
@@ -71,8 +71,8 @@ def admitted_frame(
 ) -> pl.DataFrame:
     """Returns, for each taint, the workloads that it alone kept from a node or a device that suits them."""
     gone, own = set(lifted), {pod.workload or pod.name for pod in asked}
-    catalog = snapshot.derive(Catalog)
-    devices = [device for device in catalog.inventory.devices if not gone.isdisjoint(device.taints)]
+    matcher = snapshot.derive(DeviceMatcher)
+    devices = [device for device in matcher.inventory.devices if not gone.isdisjoint(device.taints)]
     nodes = [node for node in snapshot.nodes if not gone.isdisjoint(node.taints)]
     audience: list[list[str]] = []
     admitted: dict[Taint, set[int]] = defaultdict(set)
@@ -88,7 +88,7 @@ def admitted_frame(
     for device in devices:
         elsewhere = hosts.kept_from(device.node_name)
         for alternative, names in snapshot.derive(requests).items():
-            if catalog.verdict(alternative.selection, device) is True:
+            if matcher.verdict(alternative.selection, device) is True:
                 users = [
                     name for name in names if name not in elsewhere and "/resourceclaimtemplate/" not in name
                 ]

@@ -23,7 +23,7 @@ def equivalent_options(lifting: LiftingProblem) -> list[list[TaintClass]]:
     """Returns classes of options. Swapping two, with their nodes or devices, turns every placement into another."""
     problem = lifting.problem
     alike = node_classes(problem, edited=True).domain_of
-    on_node = problem.filters.devices.catalog.inventory.on_node
+    on_node = problem.filters.devices.matcher.inventory.on_node
     classes: dict[Hashable, list[TaintClass]] = defaultdict(list)
     for option in lifting.options:
         tick()
@@ -41,13 +41,13 @@ def equivalent_options(lifting: LiftingProblem) -> list[list[TaintClass]]:
 
 
 def _device_symmetry(lifting: LiftingProblem, option: TaintClass, node: int) -> Hashable:
-    device, start, catalog = option.device, lifting.problem.start, lifting.problem.filters.devices.catalog
+    device, start, matcher = option.device, lifting.problem.start, lifting.problem.filters.devices.matcher
     if device is None or device.shareable or device.counters or len(device.nodes) > 1:
         return option
     needs = dict.fromkeys(want.need for _, wants in lifting.wants_on(node) for want in wants)
     uses = tuple(
         (
-            catalog.verdict(a.selection, device),
+            matcher.verdict(a.selection, device),
             start.ledger.is_available(a, device),
             is_barred(a, device, start.lifted),
             frozenset(

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from podfit.devices.inventory import Device
-from podfit.devices.needs import Alternative, Want
+from podfit.devices.needs import Alternative, PendingClaim
 from podfit.model.clock import tick
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint, tolerated
@@ -114,12 +114,12 @@ class LiftingProblem:
                 yield taint, self.snapshot.node_by_name[taint.target].index, problem.class_of[pod]
 
     def _device_bars(self) -> Iterator[tuple[Taint, int, tuple[Device, Alternative]]]:
-        catalog, ledger = self.problem.filters.devices.catalog, self.problem.start.ledger
-        for node, devices in enumerate(catalog.inventory.on_node):
+        matcher, ledger = self.problem.filters.devices.matcher, self.problem.start.ledger
+        for node, devices in enumerate(matcher.inventory.on_node):
             if any(taint in self.costs for device in devices for taint in device.taints):
                 tick()
                 for alternative in self.alternatives_on(node):
-                    for device in catalog.selected(alternative.selection, node):
+                    for device in matcher.selected(alternative.selection, node):
                         for taint in filter(self.costs.__contains__, device.taints):
                             is_free = ledger.is_available(alternative, device)
                             if is_free and not tolerated(alternative.tolerations, taint):
@@ -131,15 +131,15 @@ class LiftingProblem:
         rule, groups = self.problem.filters.devices, defaultdict(list)
         for pod_class, pod in enumerate(self.problem.batch.pods):
             if rule.concerns(pod):
-                groups[rule.signature(pod), rule.catalog.backed_requests(pod)].append(pod_class)
+                groups[rule.signature(pod), rule.matcher.backed_requests(pod)].append(pod_class)
         return list(groups.values())
 
-    def wants_on(self, node: int) -> list[tuple[list[int], Sequence[Want]]]:
+    def wants_on(self, node: int) -> list[tuple[list[int], Sequence[PendingClaim]]]:
         """Returns the groups of `device_users` that might go to the node, each with its claims there."""
-        problem, catalog = self.problem, self.problem.filters.devices.catalog
+        problem, matcher = self.problem, self.problem.filters.devices.matcher
         most = problem.most[:, node].tolist()
         return [
-            (same, catalog.wants(problem.classes[same[0]][0], self.snapshot.nodes[node]))
+            (same, matcher.wants(problem.classes[same[0]][0], self.snapshot.nodes[node]))
             for same in self.device_users
             if any(most[pod_class] for pod_class in same)
         ]

@@ -80,7 +80,7 @@ class _NodeCapacity:
             lifting.wants_on(node) if any(option.devices for option in self._options) else ()
         ):
             private = [want for want in wants if not rule.is_shared(want.claim)]
-            usable = Allocator(rule.catalog, problem.start.ledger, private, node, problem.start.lifted).usable
+            usable = Allocator(rule.matcher, problem.start.ledger, private, node, problem.start.lifted).usable
             asked = tuple(
                 tuple((a, tuple(usable(a))) for a in request if usable(a))
                 for want in private

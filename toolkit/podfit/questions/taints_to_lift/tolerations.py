@@ -6,7 +6,7 @@ from functools import cache, partial
 
 from podfit.cluster.cluster import snapshot_of
 from podfit.devices.inventory import inventory
-from podfit.devices.needs import Catalog
+from podfit.devices.needs import DeviceMatcher
 from podfit.edits.tolerating import accepts_tolerations
 from podfit.model.clock import tick
 from podfit.model.naming import full_name
@@ -64,15 +64,15 @@ def _holder(snapshot: Snapshot, pod: Pod) -> str:
 
 
 def _in_the_way(snapshot: Snapshot, pod: Pod) -> Iterator[Taint]:
-    catalog, counts_all = snapshot.derive(Catalog), _reads_far_taints(snapshot, pod)
+    matcher, counts_all = snapshot.derive(DeviceMatcher), _reads_far_taints(snapshot, pod)
     for node, matches in zip(
         snapshot.nodes, snapshot.derive(NodeAffinity).matching(pod).tolist(), strict=True
     ):
         yield from (pod.profile.barred_by(node.taints) if node.taints and (matches or counts_all) else ())
-    alternatives = [each for want in catalog.own_wants(pod) for each in want.need.alternatives]
+    alternatives = [each for want in matcher.own_wants(pod) for each in want.need.alternatives]
     for device in inventory(snapshot).devices if alternatives else ():
         for alternative in alternatives if device.taints else ():
-            if catalog.verdict(alternative.selection, device) is True:
+            if matcher.verdict(alternative.selection, device) is True:
                 yield from barring(device.taints, alternative.tolerations)
 
 

@@ -13,7 +13,7 @@ from podfit.asking.backlog import Backlog
 from podfit.cluster.cluster import snapshot_of
 from podfit.devices.allocator import Allocator
 from podfit.devices.inventory import inventory
-from podfit.devices.needs import Alternative, Want
+from podfit.devices.needs import Alternative, PendingClaim
 from podfit.model import api
 from podfit.model.clock import tick
 from podfit.model.snapshot import Pod, Snapshot
@@ -144,10 +144,10 @@ class DeviceSpace(ReservingSpace[str]):
 
     def _bounds(self, problem: Problem) -> Iterator[int]:
         """Yields the least that each request takes: its smallest alternative while that lasts, then the next."""
-        catalog = problem.filters.devices.catalog
-        alike: dict[object, dict[Want, int]] = defaultdict(dict)
+        matcher = problem.filters.devices.matcher
+        alike: dict[object, dict[PendingClaim, int]] = defaultdict(dict)
         for pod in (problem.snapshot.pods[pod.name] for pod in self.required):
-            for want in catalog.own_wants(pod):
+            for want in matcher.own_wants(pod):
                 if want.claim in self.claims:
                     alike[want.need][want] = problem.class_of[pod]
         for wants in alike.values():
@@ -157,7 +157,7 @@ class DeviceSpace(ReservingSpace[str]):
             free: set[Alternative] = set()
             for node in nodes:
                 tick()
-                allocator = Allocator(catalog, problem.start.ledger, [want], node, frozenset())
+                allocator = Allocator(matcher, problem.start.ledger, [want], node, frozenset())
                 for choice in want.need.alternatives:
                     usable = allocator.usable(choice)
                     supply[choice] += len(usable) // (choice.amount or 1)

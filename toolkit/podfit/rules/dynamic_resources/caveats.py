@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 
-from podfit.devices.needs import Catalog, Need
+from podfit.devices.needs import DeviceMatcher, Need
 from podfit.model import api
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.requests import container_requests
@@ -23,12 +23,12 @@ class Caveats:
     """What podfit cannot be sure of about devices. Get it with `snapshot.derive(Caveats)`."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot, self._catalog = snapshot, snapshot.derive(Catalog)
+        self._snapshot, self._matcher = snapshot, snapshot.derive(DeviceMatcher)
         self._census = snapshot.derive(Census)
 
     def of_need(self, pod: Pod, need: Need) -> Iterator[Caveat]:
         who = f"`{pod.workload or pod.name}`"
-        if failure := self._catalog.failure_of(need):
+        if failure := self._matcher.failure_of(need):
             yield (
                 Caveat(
                     "selector-error",
@@ -44,7 +44,7 @@ class Caveats:
                     "gives up on every node; podfit rules out that node only.",
                 )
             )
-        if need.takes_all and self._catalog.inventory.broken_pools:
+        if need.takes_all and self._matcher.inventory.broken_pools:
             yield (
                 Caveat(
                     "all-devices",
@@ -61,8 +61,8 @@ class Caveats:
         if any(constraint.distinct for constraint in need.constraints):
             yield "may give devices that break `distinctAttribute`"
         selections = [alternative.selection for alternative in need.alternatives if not alternative.amount]
-        shareable = (device for device in self._catalog.inventory.devices if device.shareable)
-        if selections and any(self._catalog.verdict(s, d) is True for d in shareable for s in selections):
+        shareable = (device for device in self._matcher.inventory.devices if device.shareable)
+        if selections and any(self._matcher.verdict(s, d) is True for d in shareable for s in selections):
             yield "leaves shared devices with too little capacity out of `All`"
 
     def of_backed(self, pod: Pod) -> Iterator[Caveat]:
@@ -71,7 +71,7 @@ class Caveats:
         starters = (
             container_requests(c) for c in pod.profile.spec.init_containers if c.restart_policy != "Always"
         )
-        if any(name in self._catalog.class_of_resource for requests in starters for name in requests):
+        if any(name in self._matcher.class_of_resource for requests in starters for name in requests):
             who = f"`{pod.workload or pod.name}`"
             yield older_release(
                 self._release, f"gives an init container of {who} devices of its own, and does not reuse them"
@@ -98,7 +98,7 @@ class Caveats:
     @cached_property
     def of_devices(self) -> list[Caveat]:
         """The caveats for any answer about a pod that claims devices."""
-        inventory = self._catalog.inventory
+        inventory = self._matcher.inventory
         found = sorted(
             {
                 Caveat("unusable-devices", f"Not used: {problem}.", Weight.REFUSAL)
@@ -119,15 +119,15 @@ class Caveats:
         return [*found, *self._stale_slices(), *self._unclaimed()]
 
     def _unclaimed(self) -> Iterator[Caveat]:
-        catalog, snapshot = self._catalog, self._snapshot
-        names = catalog.class_of_resource.keys()
+        matcher, snapshot = self._matcher, self._snapshot
+        names = matcher.class_of_resource.keys()
         users = {profile for profile in self._census.nodes_of if not names.isdisjoint(profile.requests)}
         pods = [
             pod
             for node, residents in zip(snapshot.nodes, snapshot.residents, strict=True)
-            for pod in (residents if users and catalog.inventory.on_node[node.index] else ())
+            for pod in (residents if users and matcher.inventory.on_node[node.index] else ())
             if pod.profile in users and not pod.source.status.extended_resource_claim_status
-            if any(catalog.backs(name, node) for name in pod.profile.requests)
+            if any(matcher.backs(name, node) for name in pod.profile.requests)
         ]
         if pods:
             yield (

@@ -9,7 +9,7 @@ from typing import Protocol
 from podfit.devices.allocator import is_barred
 from podfit.devices.inventory import Device, Stock
 from podfit.devices.ledger import Pick
-from podfit.devices.needs import MAX_DEVICES_PER_CLAIM, Alternative, Constraint, Want, capacity_drawn
+from podfit.devices.needs import MAX_DEVICES_PER_CLAIM, Alternative, Constraint, PendingClaim, capacity_drawn
 from podfit.model.clock import tick
 from podfit.model.snapshot import Node, Pod
 from podfit.model.taints import Taint, barring
@@ -52,7 +52,7 @@ class _Take:
 class DeviceFormula:
     def __init__(self, rule: DynamicResources, variables: Variables, units: Sequence[Unit]) -> None:
         self._rule, self._variables, self._script = rule, variables, variables.script
-        self._catalog, self._start = rule.catalog, variables.batch.start
+        self._matcher, self._start = rule.matcher, variables.batch.start
         self._units = units
         needs = dict.fromkeys(want.need for unit in self._units for want in rule.every_want(unit.pods[0]))
         self._alternatives = list(
@@ -66,7 +66,7 @@ class DeviceFormula:
         """For a unit, a node and the place of a claim: how many of the pods use each alternative."""
         self._sharers: dict[str, list[Unit]] = defaultdict(list)
         for unit in self._units:
-            for want in self._catalog.own_wants(unit.pods[0]):
+            for want in self._matcher.own_wants(unit.pods[0]):
                 if rule.is_shared(want.claim) and want.claim not in self._start.ledger.allocations:
                     self._sharers[want.claim].append(unit)
         for unit in self._units:
@@ -75,8 +75,8 @@ class DeviceFormula:
         self._limit_stocks()
         self._reach_shared_claims()
 
-    def _wants(self, pod: Pod, node: int) -> list[Want]:
-        return self._rule.open_wants(pod, self._catalog.snapshot.nodes[node], self._start)
+    def _wants(self, pod: Pod, node: int) -> list[PendingClaim]:
+        return self._rule.open_wants(pod, self._matcher.snapshot.nodes[node], self._start)
 
     def _allocate(self, unit: Unit) -> None:
         is_first = {
@@ -96,10 +96,10 @@ class DeviceFormula:
                     self._allocate_claim(unit, node, place, want, active)
             self._keep_admin_apart(self._takes[unit, node])
 
-    def _allocate_claim(self, unit: Unit, node: int, place: int, want: Want, active: smt.Int) -> None:
-        where, takes = f"{unit.name} on {self._catalog.snapshot.nodes[node].name}", []
+    def _allocate_claim(self, unit: Unit, node: int, place: int, want: PendingClaim, active: smt.Int) -> None:
+        where, takes = f"{unit.name} on {self._matcher.snapshot.nodes[node].name}", []
         most = min(len(unit.pods), self._variables.batch.most.item(unit.pod_class, node))
-        is_open = not self._catalog.stalled_by(want.need, node)
+        is_open = not self._matcher.stalled_by(want.need, node)
         for position, request in enumerate(want.need.requests):
             options = {a: groups for a in request if is_open and (groups := self._groups_for(a, node))}
             uses = dict.fromkeys(options, active)
@@ -144,11 +144,11 @@ class DeviceFormula:
 
     def _groups_for(self, alternative: Alternative, node: int) -> list[_Group]:
         """Returns the groups that the alternative can take from, or none if the node has too few devices."""
-        for device in self._catalog.inventory.on_node[node]:
+        for device in self._matcher.inventory.on_node[node]:
             if device not in self._group_of:
                 self._group_of[device] = self.groups.setdefault(self._signature(device), _Group())
                 self._group_of[device].devices.append(device)
-        selected = self._catalog.selected(alternative.selection, node)
+        selected = self._matcher.selected(alternative.selection, node)
         usable = [device for device in selected if self._may_take(alternative, device)]
         enough = len(usable) >= (alternative.amount or len(selected))
         return list(dict.fromkeys(self._group_of[device] for device in usable)) if enough else []
@@ -159,7 +159,7 @@ class DeviceFormula:
         )
 
     def _signature(self, device: Device) -> Hashable:
-        selecting = [a for a in self._alternatives if self._catalog.verdict(a.selection, device) is True]
+        selecting = [a for a in self._alternatives if self._matcher.verdict(a.selection, device) is True]
         if device.shareable or device.counters or any(alternative.admin for alternative in selecting):
             return device
         return (
@@ -214,7 +214,7 @@ class DeviceFormula:
         lasting = self._drawn(lambda take: not take.alternative.admin)
         for stock, amount in lasting.items():
             self._script.require(smt.at_most(amount, max(self._start.ledger.room(stock), 0)))
-        for unit in self._units if self._catalog.inventory.room else ():
+        for unit in self._units if self._matcher.inventory.room else ():
             own = [take for node in unit.on for take in self._takes[unit, node]]
             if any(take.alternative.admin for take in own):
                 self._limit_stocks_at_turn(unit, own)
@@ -247,7 +247,7 @@ class DeviceFormula:
         return {stock: smt.total(parts) for stock, parts in terms.items()}
 
     def _reach_shared_claims(self) -> None:
-        nodes = self._catalog.snapshot.nodes
+        nodes = self._matcher.snapshot.nodes
         for claim, users in self._sharers.items():
             used_on: dict[int, list[smt.Int]] = defaultdict(list)
             for unit in users:
@@ -278,7 +278,7 @@ class DeviceFormula:
 
     def around(self, pod: Pod, node: Node) -> tuple[list[tuple[Unit, smt.Int]], list[Taint]]:
         """Returns the counts, each with its unit, and the taints that the pod's search on this node depends on."""
-        pools = {(device.driver, device.pool) for device in self._catalog.inventory.on_node[node.index]}
+        pools = {(device.driver, device.pool) for device in self._matcher.inventory.on_node[node.index]}
         groups = [
             group
             for group in self.groups.values()
@@ -288,7 +288,7 @@ class DeviceFormula:
         for claim in filter(self._sharers.__contains__, pod.claims):
             counts += [(take.unit, take.count) for take in self._takes_of(claim, self._sharers[claim])]
         return counts, [
-            taint for device in self._catalog.inventory.on_node[node.index] for taint in device.taints
+            taint for device in self._matcher.inventory.on_node[node.index] for taint in device.taints
         ]
 
     def picks(

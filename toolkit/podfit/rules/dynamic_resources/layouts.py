@@ -8,7 +8,7 @@ import numpy as np
 
 from podfit.devices.allocator import Allocator
 from podfit.devices.inventory import Device, Stock
-from podfit.devices.needs import Alternative, Catalog, Need, Want
+from podfit.devices.needs import Alternative, DeviceMatcher, Need, PendingClaim
 from podfit.model.clock import tick
 from podfit.model.snapshot import Node, Pod
 from podfit.rules.census import Ints, Topology
@@ -20,13 +20,13 @@ _Cost = Callable[[Alternative, Device], int]
 
 
 class Layouts:
-    def __init__(self, catalog: Catalog, batch: Batch, is_shared: Callable[[str], bool]) -> None:
-        self._catalog, self._is_shared = catalog, is_shared
+    def __init__(self, matcher: DeviceMatcher, batch: Batch, is_shared: Callable[[str], bool]) -> None:
+        self._matcher, self._is_shared = matcher, is_shared
         self._start, self._switchable = batch.start, batch.switchable
-        self._nodes = catalog.snapshot.nodes
-        needs = dict.fromkeys(want.need for pod in batch.pods for want in catalog.own_wants(pod))
-        backed = dict.fromkeys(item for pod in batch.pods for item in catalog.backed_requests(pod))
-        needs |= dict.fromkeys(catalog.backed_need((item,)) for item in backed)
+        self._nodes = matcher.snapshot.nodes
+        needs = dict.fromkeys(want.need for pod in batch.pods for want in matcher.own_wants(pod))
+        backed = dict.fromkeys(item for pod in batch.pods for item in matcher.backed_requests(pod))
+        needs |= dict.fromkeys(matcher.backed_need((item,)) for item in backed)
         self._backed = list(dict.fromkeys(resource for resource, _ in backed))
         self._selections = list(dict.fromkeys(a.selection for need in needs for a in need.alternatives))
         self._constraints = list({c.attribute: c for need in needs for c in need.constraints}.values())
@@ -36,7 +36,7 @@ class Layouts:
 
     def _layout(self, node: Node) -> Hashable:
         tick()
-        devices, ledger = self._catalog.inventory.on_node[node.index], self._start.ledger
+        devices, ledger = self._matcher.inventory.on_node[node.index], self._start.ledger
         names: dict[Hashable, int] = {}
 
         def local(thing: Hashable) -> int:
@@ -61,13 +61,13 @@ class Layouts:
 
         position = {device: index for index, device in enumerate(devices)}
         selected = (
-            tuple(map(position.get, self._catalog.selected(s, node.index)))
+            tuple(map(position.get, self._matcher.selected(s, node.index)))
             for s in self._selections
             if devices
         )
         return (
-            tuple(self._catalog.backs(r, node) for r in self._backed),
-            node.index in self._catalog.inventory.broken_pools,
+            tuple(self._matcher.backs(r, node) for r in self._backed),
+            node.index in self._matcher.inventory.broken_pools,
             tuple(map(describe, devices)),
             *selected,
         )
@@ -83,18 +83,18 @@ class Layouts:
                     if len(d.nodes) > 1 or not self._switchable.isdisjoint(d.taints)
                 ),
             )
-            for group, devices in zip(self._groups.domain_of, self._catalog.inventory.on_node, strict=True)
+            for group, devices in zip(self._groups.domain_of, self._matcher.inventory.on_node, strict=True)
         ]
 
-    def _private(self, pod: Pod, node: Node) -> list[Want]:
+    def _private(self, pod: Pod, node: Node) -> list[PendingClaim]:
         """A shared claim can come from another node, so it bounds nothing here."""
-        return [want for want in self._catalog.wants(pod, node) if not self._is_shared(want.claim)]
+        return [want for want in self._matcher.wants(pod, node) if not self._is_shared(want.claim)]
 
     def _key(self, pod: Pod) -> Hashable:
-        wants = self._catalog.own_wants(pod)
+        wants = self._matcher.own_wants(pod)
         return tuple(
             (self._is_shared(w.claim) and w.claim, w.need) for w in wants
-        ), self._catalog.backed_requests(pod)
+        ), self._matcher.backed_requests(pod)
 
     def best_ranks(self, pod: Pod) -> Ints:
         """Returns a lower bound on the pod's sum of ranks on each node, or -1 where it gets no devices."""
@@ -109,20 +109,20 @@ class Layouts:
         # Devices that serve a shared claim's first user would have served this one too, unless it takes them all.
         counted = [
             want
-            for want in self._catalog.own_wants(pod)
+            for want in self._matcher.own_wants(pod)
             if self._is_shared(want.claim)
             and want.claim not in ledger.allocations
             and not want.need.takes_all
         ]
         for group in (wants, *([want] for want in counted)):
-            if Allocator(self._catalog, ledger, group, node.index, self._start.lifted).first_fit() is None:
+            if Allocator(self._matcher, ledger, group, node.index, self._start.lifted).first_fit() is None:
                 return -1
         return sum(request[0][0].rank for want in wants for request in self._requests(want, node))
 
-    def _requests(self, want: Want, node: Node) -> list[_Request]:
+    def _requests(self, want: PendingClaim, node: Node) -> list[_Request]:
         key = (want.need, node.index)
         if key not in self._options:
-            allocator = Allocator(self._catalog, self._start.ledger, [want], node.index, self._start.lifted)
+            allocator = Allocator(self._matcher, self._start.ledger, [want], node.index, self._start.lifted)
             self._options[key] = [
                 [
                     (alternative, usable)
@@ -136,7 +136,7 @@ class Layouts:
     def limits(self, pods: Sequence[Pod]) -> Iterator[Limit]:
         classes: dict[Hashable, list[int]] = defaultdict(list)
         for pod_class, pod in enumerate(pods):
-            if self._catalog.own_wants(pod) or self._catalog.backed_requests(pod):
+            if self._matcher.own_wants(pod) or self._matcher.backed_requests(pod):
                 classes[self._key(pod)].append(pod_class)
         for members in self._groups.members:
             tick()
@@ -151,7 +151,7 @@ class Layouts:
                 yield Limit(
                     name, demand, np.array(members), np.full(len(members), room), is_resource=position == 0
                 )
-        if any(len(device.nodes) > 1 for device in self._catalog.inventory.devices):
+        if any(len(device.nodes) > 1 for device in self._matcher.inventory.devices):
             yield from self._spanning_limits(pods, list(classes.values()))
 
     def _stocks(self, requests: Sequence[_Request]) -> Iterator[tuple[str, _Cost, int]]:
@@ -188,7 +188,7 @@ class Layouts:
         """A device that many nodes reach is counted above on each of them, and here once."""
         asked = []
         for same in classes:
-            for want in self._catalog.own_wants(pods[same[0]]):
+            for want in self._matcher.own_wants(pods[same[0]]):
                 if not self._is_shared(want.claim):
                     asked += [(same, self._anywhere(request)) for request in want.need.requests]
         pools = dict.fromkeys(frozenset(d for _, usable in request for d in usable) for _, request in asked)
@@ -204,7 +204,7 @@ class Layouts:
     def _anywhere(self, request: Sequence[Alternative]) -> _Request:
         options = []
         for alternative in request:
-            selected = (self._catalog.selected(alternative.selection, node.index) for node in self._nodes)
+            selected = (self._matcher.selected(alternative.selection, node.index) for node in self._nodes)
             free = [d for d in set().union(*selected) if self._start.ledger.is_available(alternative, d)]
             options.append((alternative._replace(amount=alternative.amount or 1), free))
         return options

@@ -12,8 +12,8 @@ from podfit.devices.ledger import Pick
 from podfit.devices.needs import (
     MAX_DEVICES_PER_CLAIM,
     MAX_PODS_PER_CLAIM,
-    Catalog,
-    Want,
+    DeviceMatcher,
+    PendingClaim,
 )
 from podfit.model import api
 from podfit.model.caveats import Caveat
@@ -46,30 +46,30 @@ class DynamicResources(ClaimRule):
 
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
-        self.catalog = snapshot.derive(Catalog)
-        self._wording = Wording(self.name, self.catalog)
+        self.matcher = snapshot.derive(DeviceMatcher)
+        self._wording = Wording(self.name, self.matcher)
         self._users = Counter(key for pod in snapshot.waiting for key in set(pod.claims))
         self._layouts: WeakKeyDictionary[Batch, Layouts] = WeakKeyDictionary()
         self._user_measures: dict[str, Measure] = {}
 
     def concerns(self, pod: Pod) -> bool:
-        return bool(pod.claims or self.catalog.backed_requests(pod))
+        return bool(pod.claims or self.matcher.backed_requests(pod))
 
     def signature(self, pod: Pod) -> Hashable:
         private = {
-            want.claim: want.need for want in self.catalog.own_wants(pod) if not self.is_shared(want.claim)
+            want.claim: want.need for want in self.matcher.own_wants(pod) if not self.is_shared(want.claim)
         }
         return tuple(private.get(key, key) for key in dict.fromkeys(pod.claims)), bool(self._faults(pod))
 
     def is_shared(self, claim: str) -> bool:
         return self._users[claim] > 1
 
-    def open_wants(self, pod: Pod, node: Node, state: State) -> list[Want]:
-        return [want for want in self.catalog.wants(pod, node) if want.claim not in state.ledger.allocations]
+    def open_wants(self, pod: Pod, node: Node, state: State) -> list[PendingClaim]:
+        return [want for want in self.matcher.wants(pod, node) if want.claim not in state.ledger.allocations]
 
     def allocator(self, pod: Pod, node: Node, state: State) -> Allocator:
         return Allocator(
-            self.catalog, state.ledger, self.open_wants(pod, node, state), node.index, state.lifted
+            self.matcher, state.ledger, self.open_wants(pod, node, state), node.index, state.lifted
         )
 
     def allocate(self, pod: Pod, node: Node, state: State) -> tuple[Pick, ...] | None:
@@ -118,8 +118,8 @@ class DynamicResources(ClaimRule):
                 faults.append(missing_claim(self.snapshot, pod, key))
             elif claim.metadata.deletion_timestamp:
                 faults.append(f"the claim `{key}` is being deleted")
-        for want in self.catalog.own_wants(pod):
-            missing = {a.device_class for a in want.need.alternatives} - self.catalog.classes.keys()
+        for want in self.matcher.own_wants(pod):
+            missing = {a.device_class for a in want.need.alternatives} - self.matcher.classes.keys()
             faults += [
                 f"the DeviceClass `{name}` {absence(self.snapshot, api.DeviceClass)}"
                 for name in sorted(missing)
@@ -155,15 +155,15 @@ class DynamicResources(ClaimRule):
 
     def layouts(self, batch: Batch) -> Layouts:
         if batch not in self._layouts:
-            self._layouts[batch] = Layouts(self.catalog, batch, self.is_shared)
+            self._layouts[batch] = Layouts(self.matcher, batch, self.is_shared)
         return self._layouts[batch]
 
     def watches(self, pod: Pod) -> Sequence[Measure]:
         """A shared claim goes to its first user's node. Admin access needs counters to be free at its turn."""
-        wants = self.catalog.own_wants(pod)
+        wants = self.matcher.own_wants(pod)
         shared = [self._users_of(want.claim) for want in wants if self.is_shared(want.claim)]
         admin = any(alternative.admin for want in wants for alternative in want.need.alternatives)
-        return [*shared, self._claimants] if admin and self.catalog.inventory.room else shared
+        return [*shared, self._claimants] if admin and self.matcher.inventory.room else shared
 
     def node_symmetry(self, batch: Batch) -> Iterable[Column]:
         return [self.layouts(batch).symmetry()] if any(map(self.concerns, batch.pods)) else ()
@@ -174,7 +174,7 @@ class DynamicResources(ClaimRule):
         return any(n.constraints or n.may_overflow or any(a.admin for a in n.alternatives) for n in needs)
 
     def has_preference(self, pod: Pod) -> bool:
-        return any(a.rank for want in self.catalog.own_wants(pod) for a in want.need.alternatives)
+        return any(a.rank for want in self.matcher.own_wants(pod) for a in want.need.alternatives)
 
     def preference_costs(self, pod: Pod, batch: Batch) -> Ints:
         return np.maximum(self.layouts(batch).best_ranks(pod), 0)
@@ -183,7 +183,7 @@ class DynamicResources(ClaimRule):
         yield from distinct_columns(self.candidates(pod, batch) for pod in batch.pods if self.concerns(pod))
         yield from self.node_symmetry(batch)
         yield [
-            node.index in self.catalog.inventory.broken_pools and node.name for node in self.snapshot.nodes
+            node.index in self.matcher.inventory.broken_pools and node.name for node in self.snapshot.nodes
         ]
 
     def depends_on(self, pod: Pod) -> Elsewhere:
@@ -192,10 +192,10 @@ class DynamicResources(ClaimRule):
 
     @cached_property
     def _has_spanning_devices(self) -> bool:
-        return any(len(device.nodes) > 1 for device in self.catalog.inventory.devices)
+        return any(len(device.nodes) > 1 for device in self.matcher.inventory.devices)
 
     def may_abort(self, pod: Pod) -> bool:
-        return any(self.catalog.failure_of(w.need) or w.need.may_overflow for w in self.every_want(pod))
+        return any(self.matcher.failure_of(w.need) or w.need.may_overflow for w in self.every_want(pod))
 
     def error(self, pod: Pod, node: Node, state: State) -> Obstacle | None:
         """Returns what kube-scheduler treats as an error on this node, and not as a lack of room."""
@@ -206,11 +206,11 @@ class DynamicResources(ClaimRule):
         failure = self.allocator(pod, node, state).first_failure()
         return Obstacle(self.name, str(failure), lasting=True, aborts=True) if failure else None
 
-    def _request_error(self, want: Want, node: Node) -> str:
-        if self.catalog.stalled_by(want.need, node.index):
+    def _request_error(self, want: PendingClaim, node: Node) -> str:
+        if self.matcher.stalled_by(want.need, node.index):
             return ""
         fewest = sum(
-            min(a.amount or len(self.catalog.selected(a.selection, node.index)) for a in request)
+            min(a.amount or len(self.matcher.selected(a.selection, node.index)) for a in request)
             for request in want.need.requests
         )
         if fewest > MAX_DEVICES_PER_CLAIM:
@@ -218,7 +218,7 @@ class DynamicResources(ClaimRule):
         return ""
 
     def needs(self, pod: Pod) -> str:
-        return self._wording.needs(self.catalog.own_wants(pod))
+        return self._wording.needs(self.matcher.own_wants(pod))
 
     def caveats(self, pods: Sequence[Pod]) -> Iterable[Caveat]:
         caveats = self.snapshot.derive(Caveats)
@@ -230,11 +230,11 @@ class DynamicResources(ClaimRule):
         if pods:
             yield from caveats.of_devices
 
-    def every_want(self, pod: Pod) -> list[Want]:
-        backed = self.catalog.backed_requests(pod)
+    def every_want(self, pod: Pod) -> list[PendingClaim]:
+        backed = self.matcher.backed_requests(pod)
         return [
-            *self.catalog.own_wants(pod),
-            *([Want("", self.catalog.backed_need(backed))] if backed else []),
+            *self.matcher.own_wants(pod),
+            *([PendingClaim("", self.matcher.backed_need(backed))] if backed else []),
         ]
 
     def _crowded(self, pod: Pod) -> list[tuple[str, int]]:

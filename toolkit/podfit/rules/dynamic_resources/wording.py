@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from podfit.devices.allocator import Allocator
 from podfit.devices.inventory import Device
-from podfit.devices.needs import MAX_DEVICES_PER_CLAIM, Alternative, Catalog, Selection, Want
+from podfit.devices.needs import MAX_DEVICES_PER_CLAIM, Alternative, DeviceMatcher, PendingClaim, Selection
 from podfit.model.quantity import format_bytes, format_millis
 from podfit.model.snapshot import Node
 from podfit.model.taints import Taint, barring
@@ -58,18 +58,18 @@ def _request_name(request: Sequence[Alternative]) -> str:
 
 
 class Wording:
-    def __init__(self, rule: str, catalog: Catalog) -> None:
-        self._rule, self._catalog = rule, catalog
+    def __init__(self, rule: str, matcher: DeviceMatcher) -> None:
+        self._rule, self._matcher = rule, matcher
         self._exists: dict[Selection, bool] = {}
 
-    def needs(self, wants: Sequence[Want]) -> str:
+    def needs(self, wants: Sequence[PendingClaim]) -> str:
         requests = [" or ".join(map(self._asks, request)) for want in wants for request in want.need.requests]
         return ", and ".join(requests)
 
     def _asks(self, alternative: Alternative) -> str:
         what = noun(alternative.device_class)
         words = counted(alternative.amount, what) if alternative.amount else f"all {what}s"
-        device_class = self._catalog.classes.get(alternative.device_class)
+        device_class = self._matcher.classes.get(alternative.device_class)
         own = alternative.selection.expressions[len(device_class.spec.selectors) if device_class else 0 :]
         amounts = (f"{_amount(n)} of {what}" for what, n in alternative.selection.capacity)
         if conditions := [*map(_condition, own), *amounts]:
@@ -78,17 +78,17 @@ class Wording:
 
     def _is_in_cluster(self, selection: Selection) -> bool:
         if selection not in self._exists:
-            devices = self._catalog.inventory.devices
+            devices = self._matcher.inventory.devices
             self._exists[selection] = any(
-                self._catalog.verdict(selection, device) is True for device in devices
+                self._matcher.verdict(selection, device) is True for device in devices
             )
         return self._exists[selection]
 
-    def shortages(self, wants: Sequence[Want], node: Node, state: State) -> Iterator[Obstacle]:
-        if fault := next(filter(None, (self._catalog.stalled_by(w.need, node.index) for w in wants)), ""):
+    def shortages(self, wants: Sequence[PendingClaim], node: Node, state: State) -> Iterator[Obstacle]:
+        if fault := next(filter(None, (self._matcher.stalled_by(w.need, node.index) for w in wants)), ""):
             yield Obstacle(self._rule, "it asks for all devices, and not all are known", fault, lasting=True)
             return
-        allocator = Allocator(self._catalog, state.ledger, wants, node.index, state.lifted)
+        allocator = Allocator(self._matcher, state.ledger, wants, node.index, state.lifted)
         short = [(w.claim, r) for w in wants for r in w.need.requests if not any(map(allocator.usable, r))]
         for claim, request in short:
             name = f"{claim} {request[0].name}"
@@ -98,9 +98,9 @@ class Wording:
 
     def _shortage(self, alternative: Alternative, node: Node, state: State) -> Obstacle:
         what, name = noun(alternative.device_class), f"`{alternative.name}`"
-        devices = self._catalog.selected(alternative.selection, node.index)
+        devices = self._matcher.selected(alternative.selection, node.index)
         if not devices:
-            detail = "; ".join(self._catalog.inventory.broken_pools.get(node.index, ()))
+            detail = "; ".join(self._matcher.inventory.broken_pools.get(node.index, ()))
             return Obstacle(self._rule, f"no {what} matches {name}", detail, lasting=True)
         needed = alternative.amount or len(devices)
         losses, taints = self._losses(alternative, devices, state)
@@ -136,12 +136,12 @@ class Wording:
                 taints |= dict.fromkeys(bars)
         return Counter(dict(sorted(losses.items()))), taints
 
-    def _clash(self, wants: Sequence[Want], node: Node, state: State) -> Obstacle:
+    def _clash(self, wants: Sequence[PendingClaim], node: Node, state: State) -> Obstacle:
         """Each request can be served alone, so it is the combination that fails."""
         for want in wants:
             loose = want._replace(need=type(want.need)(want.need.requests, ()))
             alone, unbound = (
-                Allocator(self._catalog, state.ledger, [w], node.index, state.lifted).first_fit()
+                Allocator(self._matcher, state.ledger, [w], node.index, state.lifted).first_fit()
                 for w in (want, loose)
             )
             if alone is None and unbound is not None:
@@ -156,7 +156,7 @@ class Wording:
             d
             for w in wants
             for a in w.need.alternatives
-            for d in self._catalog.selected(a.selection, node.index)
+            for d in self._matcher.selected(a.selection, node.index)
         }
         free = [device for device in devices if not state.ledger.is_exhausted(device)]
         detail = f"{counted(len(free), 'matching device')} not in use"

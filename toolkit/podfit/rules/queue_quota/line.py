@@ -27,13 +27,13 @@ def greedy_fates(book: Book, placed: Mapping[QueuedJob, Sequence[Demand]]) -> di
         if job.queue in blocked and any(any(each.amounts.values()) for each in demands):
             fates[job] = Fate(behind=blocked[job.queue])
             continue
-        trial = usage.copy()
-        taken = [each for demand in demands if not job.refusal for each in _first_fit(demand, trial)]
+        tentative = usage.copy()
+        taken = [each for demand in demands if not job.refusal for each in _first_fit(demand, tentative)]
         is_short = sum(times for *_, times in taken) < sum(each.times for each in demands)
         if is_short and not job.copies:
             fates[job] = Fate()
         else:
-            fates[job], usage = Fate(taken, is_short), trial
+            fates[job], usage = Fate(taken, is_short), tentative
         if job.policy.is_strict and is_short and not job.is_stopped:
             blocked[job.queue] = job
     return fates

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from podfit.devices.needs import Catalog
+from podfit.devices.needs import DeviceMatcher
 from podfit.model.quantity import CEILING
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.census import Census, Ints, Mask
@@ -17,7 +17,7 @@ class Capacity:
         self._snapshot = snapshot
         self._each_node = snapshot.derive(Census).each_node
         self._rule = snapshot.derive(NodeResourcesFit)
-        self._catalog = snapshot.derive(Catalog)
+        self._matcher = snapshot.derive(DeviceMatcher)
         self._allocatable: dict[str, Ints] = {}
 
     def allocatable(self, resource: str) -> Ints:
@@ -33,4 +33,4 @@ class Capacity:
         """Returns the nodes with room. A node that offers the resource as DRA devices passes: another rule tests it."""
         allocatable = self.allocatable(resource)
         room = used <= allocatable - min(pod.profile.requests[resource], CEILING)
-        return room | (allocatable == 0) if resource in self._catalog.class_of_resource else room
+        return room | (allocatable == 0) if resource in self._matcher.class_of_resource else room

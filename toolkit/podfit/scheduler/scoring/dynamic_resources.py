@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from podfit.devices.ledger import Pick
-from podfit.devices.needs import Catalog
+from podfit.devices.needs import DeviceMatcher
 from podfit.model.snapshot import Pod
 from podfit.rules.census import Ints
 from podfit.rules.state import State
@@ -31,7 +31,7 @@ class DynamicResourcesScore(Scorer):
         claim = self.snapshot.claims[key]
         allocation = claim.status.allocation
         taken = {result.request for result in allocation.devices.results} if allocation else set()
-        alternatives = self.snapshot.derive(Catalog).need(claim.spec).alternatives if taken else []
+        alternatives = self.snapshot.derive(DeviceMatcher).need(claim.spec).alternatives if taken else []
         return sum(_MOST_ALTERNATIVES - a.rank for a in alternatives if "/" in a.name and a.name in taken)
 
 

@@ -49,8 +49,8 @@ def summed_rows(problem: Problem, domains: Topology, bundles: Sequence[Sequence[
 
 
 def _distinct(masks: Mask) -> tuple[Mask, Ints]:
-    kinds = Topology(mask.tobytes() for mask in masks)
-    return masks[[members[0] for members in kinds.members]], kinds.domains
+    classes = Topology(mask.tobytes() for mask in masks)
+    return masks[[members[0] for members in classes.members]], classes.domains
 
 
 def _yardsticks(demand: Ints, bundles: Sequence[Sequence[int]]) -> Iterator[Ints]:

@@ -6,7 +6,7 @@ Pods, nodes, device requests and devices are matched by their names.
 from collections.abc import Container, Iterable, Sequence
 
 from podfit.devices.ledger import Pick
-from podfit.devices.needs import Catalog
+from podfit.devices.needs import DeviceMatcher
 from podfit.model.clock import tick
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.rules.filters import Filters
@@ -86,9 +86,9 @@ def step_by_names(snapshot: Snapshot, pod: Pod, node: Node | None, names: Sequen
     """Returns an untested step with the named devices, or with no devices if the snapshot lacks any of them."""
     if node is None or not names:
         return Step(pod, node)
-    catalog = snapshot.derive(Catalog)
-    devices = {device.id: device for device in catalog.inventory.on_node[node.index]}
-    requests = {(want.claim, a.name): a for want in catalog.wants(pod, node) for a in want.need.alternatives}
+    matcher = snapshot.derive(DeviceMatcher)
+    devices = {device.id: device for device in matcher.inventory.on_node[node.index]}
+    requests = {(want.claim, a.name): a for want in matcher.wants(pod, node) for a in want.need.alternatives}
     picks = tuple(
         Pick(claim, requests[claim, request], devices[device])
         for claim, request, device in names

@@ -11,7 +11,7 @@ from functools import cached_property
 from msgspec import structs
 
 from podfit.devices.inventory import inventory
-from podfit.devices.needs import Catalog
+from podfit.devices.needs import DeviceMatcher
 from podfit.edits.restarts import restarts
 from podfit.model import api
 from podfit.model.caveats import Caveat
@@ -145,7 +145,7 @@ class StandIns:
         claims = [key for key in successor.claims if self._claim_users[key] <= 1]
         if filters.allocates(successor) and (self._has_split_pools or filters.may_abort(successor)):
             claims = []
-            if backed := dict(self.emptied.derive(Catalog).backed_requests(successor)):
+            if backed := dict(self.emptied.derive(DeviceMatcher).backed_requests(successor)):
                 profile = replace(
                     profile, requests={r: n for r, n in profile.requests.items() if r not in backed}
                 )

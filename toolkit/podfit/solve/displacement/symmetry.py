@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 
 from podfit.devices.inventory import Device, inventory
-from podfit.devices.needs import Catalog
+from podfit.devices.needs import DeviceMatcher
 from podfit.model import api
 from podfit.model.clock import tick
 from podfit.model.snapshot import Node, Pod, Snapshot
@@ -25,7 +25,10 @@ class Symmetry:
 
     def __init__(self, stand_ins: StandIns, role: Callable[[Pod], Hashable]) -> None:
         self._stand_ins, self._role, self._before = stand_ins, role, stand_ins.before
-        self._filters, self._catalog = stand_ins.snapshot.derive(Filters), stand_ins.snapshot.derive(Catalog)
+        self._filters, self._matcher = (
+            stand_ins.snapshot.derive(Filters),
+            stand_ins.snapshot.derive(DeviceMatcher),
+        )
         # A group may need its pending members to start again.
         placeable = with_mates(stand_ins.snapshot, stand_ins.of.values())
         self._classes = list({self._filters.class_of(pod): pod for pod in placeable}.values())
@@ -61,9 +64,9 @@ class Symmetry:
             return None
         if self._is_unknown or device.counters or device.shareable or not self._is_own(device):
             return device.id
-        catalog, needs = self._catalog, self._needs
+        matcher, needs = self._matcher, self._needs
         return (
-            tuple(catalog.verdict(a.selection, device) is True for need in needs for a in need.alternatives),
+            tuple(matcher.verdict(a.selection, device) is True for need in needs for a in need.alternatives),
             tuple(constraint.values(device) for need in needs for constraint in need.constraints),
             tuple(taint.spelling for taint in device.taints),
             self._holder(device),
@@ -86,7 +89,7 @@ class Symmetry:
         return tuple(found)
 
     def _allocation(self, held: api.AllocatedDevice, claim: api.ResourceClaim) -> Hashable:
-        need = self._catalog.need(claim.spec)
+        need = self._matcher.need(claim.spec)
         capacity = tuple(sorted((held.consumed_capacity or {}).items()))
         return (
             held.request,

@@ -43,7 +43,7 @@ def shortage(pods: Sequence[Pod], state: State) -> Iterator[Shortage]:
     """
     depth, members = len(state.steps), [pod for pod in pods if pod.groups[:1] == pods[0].groups[:1]]
     try:
-        yield _Trial(Problem(state, members), state).explained(pods[0])
+        yield _FirstFit(Problem(state, members), state).explained(pods[0])
     finally:
         _undo_to(state, depth)
 
@@ -53,7 +53,7 @@ def _undo_to(state: State, depth: int) -> None:
         state.undo()
 
 
-class _Trial:
+class _FirstFit:
     """Places a group's members first fit and largest first, through the plain tests, to count those that find room."""
 
     def __init__(self, problem: Problem, state: State) -> None:

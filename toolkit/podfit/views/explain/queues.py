@@ -35,7 +35,7 @@ _CLAUSES: Mapping[Status, tuple[str, str]] = {
 _MOST_EXPLAINED = 8
 
 
-class Standing(NamedTuple):
+class JobStatus(NamedTuple):
     job: QueuedJob
     status: Status
     reason: str = ""
@@ -52,7 +52,7 @@ class Standing(NamedTuple):
 
 
 class QueueReport(NamedTuple):
-    standings: Sequence[Standing] = ()
+    statuses: Sequence[JobStatus] = ()
     caveats: tuple[Caveat, ...] = ()
     """What Kueue's own order and choice of flavors may miss."""
 
@@ -60,7 +60,7 @@ class QueueReport(NamedTuple):
     def frame(self) -> pl.DataFrame:
         rows = (
             (job.title, job.queue.name or None, status, [*flavors], [*holders], [*preempted], reason)
-            for job, status, reason, flavors, holders, preempted in self.standings
+            for job, status, reason, flavors, holders, preempted in self.statuses
         )
         names = list[str]
         return frame_of(
@@ -69,19 +69,19 @@ class QueueReport(NamedTuple):
 
     @property
     def sentence(self) -> str:
-        if len(self.standings) <= 3:
-            return " ".join(f"`{each.job.title}` {each.clause}." for each in self.standings)
-        counts = Counter(each.status for each in self.standings)
+        if len(self.statuses) <= 3:
+            return " ".join(f"`{each.job.title}` {each.clause}." for each in self.statuses)
+        counts = Counter(each.status for each in self.statuses)
         parts = (
             f"{counts[key]:,} {verb(counts[key], *words)}" for key, words in _CLAUSES.items() if counts[key]
         )
-        return f"Of {counted(len(self.standings), 'queued job')}, {listed(parts, most=6)}."
+        return f"Of {counted(len(self.statuses), 'queued job')}, {listed(parts, most=6)}."
 
     def blocks(self) -> list[Block]:
-        told = [each for each in self.standings if each.reason][:_MOST_EXPLAINED]
+        told = [each for each in self.statuses if each.reason][:_MOST_EXPLAINED]
         words: list[Block] = [Text(each.reason, f"{each.job.title} {each.clause}.") for each in told]
         table = Table("Queued jobs", self.frame.drop("held_by", "preempts", "reason"))
-        return [*words, table] if len(self.standings) > 3 else words
+        return [*words, table] if len(self.statuses) > 3 else words
 
 
 def lacks_quota(pod: Pod, state: State) -> str:
@@ -109,14 +109,14 @@ def queue_report(
     for job, own in taken.items():
         for ask, option, times in own:
             usage.charge(job.queue, option.charges(ask.amounts), times)
-    standings = [
+    statuses = [
         _unplaced(job, usage, taken, bool(lacks_quota(left[job], state)), is_proved)
         if job in left
-        else Standing(job, "admissible", _borrowing(job, taken[job], usage), _names(taken[job]))
+        else JobStatus(job, "admissible", _borrowing(job, taken[job], usage), _names(taken[job]))
         for job in book.line
         if job in jobs
     ]
-    return QueueReport(standings, missed_by_kueue(state, pods))
+    return QueueReport(statuses, missed_by_kueue(state, pods))
 
 
 def _taken(state: State) -> Mapping[QueuedJob, Taken]:
@@ -175,10 +175,10 @@ def _amount(account: Account, amount: int) -> str:
 
 def _unplaced(
     job: QueuedJob, usage: Usage, taken: Mapping[QueuedJob, Taken], is_short: bool, is_proved: bool
-) -> Standing:
+) -> JobStatus:
     demands, queue = demands_of(job), job.queue
     if job.refusal:
-        return Standing(
+        return JobStatus(
             job, "stopped" if job.is_stopped else "never", f"{job.refusal[0].upper()}{job.refusal[1:]}."
         )
     rejected = [
@@ -190,7 +190,7 @@ def _unplaced(
             f"{format_amount(account.resource, most)}{', with all that it may borrow' * bool(queue.parent)}."
             for account, needed, most in shortfalls(demands, Usage())
         )
-        return Standing(job, "never", " ".join([*sums, *rejected]))
+        return JobStatus(job, "never", " ".join([*sums, *rejected]))
     narrowed = (
         demand._replace(choices=1 << bit) for demand in demands for bit in range(len(demand.ask.options))
     )
@@ -208,12 +208,12 @@ def _unplaced(
             f"`{name}`" for name in dict.fromkeys(o.name for split in paying for o, _ in split if o.name)
         )
         lead = [f"`{queue.name}` has enough quota of {flavors}."] if flavors else []
-        return Standing(
+        return JobStatus(
             job, "room" if is_proved else "unknown", " ".join([*lead, *sentences, *rejected]), (), [*holders]
         )
     preempted = [each.job for each in victims(job)] if settle(demands, job.book.usage) is None else None
     sentences.append(_preempting(job, preempted))
-    return Standing(job, "quota", " ".join([*sentences, *rejected]), (), [*holders], preempted or ())
+    return JobStatus(job, "quota", " ".join([*sentences, *rejected]), (), [*holders], preempted or ())
 
 
 def _arithmetic(job: QueuedJob, short: Shortfall, usage: Usage) -> str:

@@ -129,10 +129,10 @@ def why_left(left: Sequence[Pod], state: State, obstacles: dict[Pod, Obstacles],
     """Explains the first of these pods, or its group, and adds the pod that it speaks of to `obstacles`."""
     is_crowding = any(step.node for step in state.steps)
     # A group's trouble shows only once as many of its pods as can are in place.
-    trial = (
+    partly_placed = (
         shortage(left, state) if waits_for_its_group(left[0], state) else nullcontext(Shortage("", left[0]))
     )
-    with trial as (arithmetic, pod, nearest):
+    with partly_placed as (arithmetic, pod, nearest):
         obstacles[pod] = found = obstacles_of(pod, state)
         found = {node: found[node] for node in nearest} or found
         sentences = [arithmetic, needs_sentence(pod, state, several=several)]

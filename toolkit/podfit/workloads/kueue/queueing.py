@@ -20,7 +20,7 @@ from podfit.workloads.admission import Admission
 from podfit.workloads.kueue.flavors import Flavors, Member, topology_request
 from podfit.workloads.kueue.jobs import Job
 from podfit.workloads.kueue.objects import KUEUE_KINDS, PREFIX, ClusterQueue, Workload
-from podfit.workloads.kueue.queues import Standing, policy_of
+from podfit.workloads.kueue.queues import QueueLookup, policy_of
 from podfit.workloads.kueue.usage import Survey, counts_of, reported, title_of
 from podfit.workloads.quota import Quotas
 
@@ -49,7 +49,7 @@ class Queueing:
         self.groups: list[Group] = []
         self._survey, self._store = survey, survey.store
         self.book = survey.book()
-        self._standings: dict[tuple[str, str], Standing] = {}
+        self._lookups: dict[tuple[str, str], QueueLookup] = {}
         self._paid: set[Pod] = set()
         self._further: set[Pod] = set()
         replicas: dict[Hashable, list[Job]] = defaultdict(list)
@@ -91,10 +91,10 @@ class Queueing:
                     self.book.starting.setdefault(short_name(job.name), []).append(pod.name)
         return waiting
 
-    def _standing(self, namespace: str, local_queue: str) -> Standing:
-        if (namespace, local_queue) not in self._standings:
-            self._standings[namespace, local_queue] = self._survey.queues.standing(namespace, local_queue)
-        return self._standings[namespace, local_queue]
+    def _lookup(self, namespace: str, local_queue: str) -> QueueLookup:
+        if (namespace, local_queue) not in self._lookups:
+            self._lookups[namespace, local_queue] = self._survey.queues.lookup(namespace, local_queue)
+        return self._lookups[namespace, local_queue]
 
     def _add(self, job: Job, waiting: dict[str, list[Pod]], copies: int = 0) -> None:
         alike = defaultdict(list)
@@ -110,19 +110,19 @@ class Queueing:
             )
             for (name, _), pods in alike.items()
         ]
-        standing = self._standing(job.namespace, job.local_queue)
-        if job.workload and not job.workload.spec.active and not standing.refusal:
-            standing = standing._replace(refusal="its Workload is deactivated", is_stopped=True)
+        lookup = self._lookup(job.namespace, job.local_queue)
+        if job.workload and not job.workload.spec.active and not lookup.refusal:
+            lookup = lookup._replace(refusal="its Workload is deactivated", is_stopped=True)
         if job.is_suspended and (reason := self._refused([pod for pods in waiting.values() for pod in pods])):
             text = (
                 f"Once `{short_name(job.name)}` is admitted, the API server would refuse its pods: {reason}."
             )
-            standing = standing._replace(caveats=(*standing.caveats, Caveat("queued-pods-refused", text)))
+            lookup = lookup._replace(caveats=(*lookup.caveats, Caveat("queued-pods-refused", text)))
         name = (copies and job.pods[0].workload) or job.name
-        queued, asks = self._queued(name, job.local_queue, standing, sets, job)
+        queued, asks = self._queued(name, job.local_queue, lookup, sets, job)
         queued = dataclasses.replace(queued, priority=job.priority, created=job.created, copies=copies)
         self.book.line.append(queued)
-        flavors = self._survey.flavors(standing.queue) if standing.queue else None
+        flavors = self._survey.flavors(lookup.queue) if lookup.queue else None
         for ask, members in asks.items():
             for each in members:
                 self._issue(queued, ask, each, flavors)
@@ -157,17 +157,17 @@ class Queueing:
             _PodSet(each.name, Member(profile, each.topology_request), each.count)
             for each, profile in zip(spec.pod_sets, profiles, strict=True)
         ]
-        standing = self._standing(metadata.namespace, spec.queue_name)
-        if spec.active and standing.queue:
+        lookup = self._lookup(metadata.namespace, spec.queue_name)
+        if spec.active and lookup.queue:
             name = title_of(workload).replace("/", "/workload/", 1)
-            queued, _ = self._queued(name, spec.queue_name, standing, sets, None)
+            queued, _ = self._queued(name, spec.queue_name, lookup, sets, None)
             created = metadata.creation_timestamp or NOT_YET
             self.book.line.append(dataclasses.replace(queued, priority=spec.priority or 0, created=created))
 
     def _queued(
-        self, name: str, local_queue: str, standing: Standing, sets: Sequence[_PodSet], job: Job | None
+        self, name: str, local_queue: str, lookup: QueueLookup, sets: Sequence[_PodSet], job: Job | None
     ) -> tuple[QueuedJob, dict[Ask, list[_PodSet]]]:
-        queue, refusal, is_stopped, caveats = standing
+        queue, refusal, is_stopped, caveats = lookup
         sharing = defaultdict(list)
         for index, each in enumerate(sets):
             sharing[each.member.topology.pod_set_group_name or index].append(each)
@@ -212,7 +212,7 @@ class Queueing:
         """For each queue, the resources that its admitted jobs ask for, whether or not it covers them."""
         found = defaultdict[str, set[str]](set)
         for job in self._survey.jobs.values():
-            if job.is_admitted and (queue := self._standing(job.namespace, job.local_queue).queue):
+            if job.is_admitted and (queue := self._lookup(job.namespace, job.local_queue).queue):
                 found[queue.key].update(resource for pod in job.pods for resource in pod.profile.requests)
         return found
 

@@ -15,7 +15,7 @@ from podfit.workloads.kueue import objects
 from podfit.workloads.kueue.objects import ClusterQueue, Cohort, LocalQueue, ResourceFlavor, Topology
 
 
-class Standing(NamedTuple):
+class QueueLookup(NamedTuple):
     """What a LocalQueue leads to."""
 
     queue: ClusterQueue | None = None
@@ -80,7 +80,7 @@ class Queues:
                 child.parent = parent
                 parent.children.append(child)
 
-    def standing(self, namespace: str, name: str) -> Standing:
+    def lookup(self, namespace: str, name: str) -> QueueLookup:
         """Follows a LocalQueue. An object is taken not to exist only if the input has others of its kind."""
         store, key = self._store, f"{namespace}/{name}"
         local = store.of(LocalQueue).get(key)
@@ -91,13 +91,13 @@ class Queues:
             if store.tables.get(kind):
                 text = f"If the input is partial and the {what} does exist, its jobs may be admitted."
                 caveat = Caveat("missing-queue-object", text, Weight.REFUSAL)
-                return Standing(refusal=f"there is no {what}", caveats=(caveat,))
+                return QueueLookup(refusal=f"there is no {what}", caveats=(caveat,))
             text = f"The input lacks the {what}, so the quota and flavors of its jobs are not tested."
-            return Standing(caveats=(Caveat("missing-queue", text),))
+            return QueueLookup(caveats=(Caveat("missing-queue", text),))
         caveats = tuple(self._doubts(queue, namespace))
         if refusal := next(self._faults(queue, namespace), ""):
-            return Standing(queue, refusal, caveats=caveats)
-        return Standing(queue, stop := next(self._stops(local, queue), ""), bool(stop), caveats)
+            return QueueLookup(queue, refusal, caveats=caveats)
+        return QueueLookup(queue, stop := next(self._stops(local, queue), ""), bool(stop), caveats)
 
     def _faults(self, queue: ClusterQueue, namespace: str) -> Iterator[str]:
         known, selector = self._store.of(api.Namespace).get(namespace), queue.spec.namespace_selector
