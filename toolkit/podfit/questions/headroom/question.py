@@ -36,6 +36,7 @@ from podfit.views.answer import Answer
 from podfit.views.blocks import AnyChart, Block, Commands, Picture, Table, Text
 from podfit.views.explain.groups import waits_for_its_group
 from podfit.views.explain.obstacles import Obstacles, needs_sentence, obstacles_of, why_not
+from podfit.views.explain.proof import proof_sentence
 from podfit.views.explain.queues import lacks_quota, missed_by_kueue
 from podfit.views.explain.stranded import why_left
 from podfit.views.explain.way_out import way_out
@@ -167,10 +168,9 @@ def _sentence(replicas: Replicas, room: "_HeadroomSearch | UnitSearch", others: 
         sentence += f", for {replicas.present + count:,} in all"
     if others:
         sentence += f", while {counted(others, 'pending pod')} {verb(others, 'keeps', 'keep')} a place"
-    if count < bound:
-        most = f"no more than {bound:,} {verb(bound, 'does', 'do')}"
-        return f"{sentence}. It is proved that {most}. A longer timeout may close the gap."
-    return f"{sentence}. That is proved the most." if count else f"{sentence}."
+    most = f"No more than {bound:,} {verb(bound, 'fits', 'fit')}. A longer timeout may close the gap."
+    proof = proof_sentence("the most", is_proved=count >= bound, bound=most, is_timed_out=False)
+    return f"{sentence}. {proof}" if count or bound else f"{sentence}."
 
 
 class _HeadroomSearch:
