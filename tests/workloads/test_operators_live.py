@@ -9,7 +9,7 @@ from podfit.cluster.cluster import snapshot_of
 from podfit.read import kinds
 from podfit.workloads.node_pools import NodePool, NodeRequirement
 from tests.read.test_live import MANUAL, by_name, grant, read
-from tests.support import build
+from tests.support import build, queues
 from tests.support.processes import wait_for
 from tests.support.workloads import with_metadata
 from tests.workloads import operators as make
@@ -46,6 +46,8 @@ def definition(kind, version=None):
         served["subresources"] = {
             "scale": {"specReplicasPath": f".{kind.size_field}", "statusReplicasPath": ".status.n"}
         }
+    if group == "kueue.x-k8s.io":
+        served["subresources"] = {"status": {}}
     scope = "Namespaced" if kind.namespaced else "Cluster"
     spec = {
         "group": group,
@@ -80,6 +82,10 @@ def plane(control_plane):
         "scheduling.run.ai/v2alpha2",
     ):
         objects.append(make.manifest("PodGroup", api, minMember=2))
+    admitted = queues.record(queues.job("gone", 3), "a")
+    del admitted["metadata"]["ownerReferences"]
+    objects += [*queues.queue("q", queues.cpus(a=8), cohortName="c"), queues.cohort("c", queues.cpus(a=2))]
+    objects += [queues.flavor("a"), queues.topology("t", "rack"), admitted]
     control_plane.create(objects)
     grant(control_plane, "reader")
     yield control_plane
@@ -111,6 +117,10 @@ def test_the_manuals_role_and_commands_read_them(plane, tmp_path):
     assert (pool.weight, pool.limits, pool.template.metadata.labels) == (5, {"cpu": "1k"}, {"a": "b"})
     assert pool.template.spec.requirements == (NodeRequirement(REQUIREMENT["key"], "Gte", ("4",), 1),)
     assert pool.template.spec.taints[0].key == "gpu"
+
+
+def test_kueues_objects_give_the_queues_usage(plane):
+    assert live(plane).queues.select("queue", "used", "available").rows() == [("q", 3, 7)]
 
 
 def test_the_commands_do_what_the_edits_show(plane, tmp_path):
