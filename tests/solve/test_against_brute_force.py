@@ -13,7 +13,7 @@ from podfit.asking.groups import with_groups
 from podfit.model.taints import tolerated
 from podfit.rules import smt
 from podfit.rules.filters import Filters
-from podfit.rules.state import State
+from podfit.rules.state import State, Step
 from podfit.solve.backends.prover import Prover
 from podfit.solve.bounds.grouping import Grouping
 from podfit.solve.bounds.relaxation import add_pattern_rows, relaxed_bound
@@ -25,7 +25,7 @@ from podfit.solve.exact.encoding import Encoding
 from podfit.solve.exact.lns import Neighbourhood
 from podfit.solve.explain.conflict import blocking_taints
 from podfit.solve.heuristics.greedy import pack
-from tests.support import brute_force
+from tests.support import brute_force, build
 from tests.support.build import ZONE
 from tests.support.groups import with_random_groups
 from tests.support.random_clusters import ALL, DEVICES, TOPOLOGY, random_cluster
@@ -176,6 +176,16 @@ def test_a_neighbourhood_joins_into_a_true_placement(mix):
         encoding = Encoding(part.problem)
         if plan := encoding.solve(*encoding.reaches(part.floors)).plan:
             assert replayed(part.joined(plan).steps, State(snapshot)), seed
+
+
+def test_a_neighbourhood_drops_a_failed_turn_that_it_makes_untrue():
+    pods = [build.pod("first", 4, priority=1), build.pod("second", 4, nominated="small")]
+    snapshot = pf.from_objects([build.node("large"), build.node("small", 1), *pods])._snapshot
+    problem = Problem(State(snapshot), snapshot.pending)
+    scores = [Score(np.ones_like(problem.sizes))]
+    first, second = snapshot.pending
+    plan = replayed([Step(first, snapshot.nodes[0]), Step(second, None)], State(snapshot))
+    assert Neighbourhood(problem, plan, scores, width=2, seed=0).joined(Plan()).steps == ()
 
 
 def fit_with_some_lifted(snapshot, required, switchable):

@@ -87,9 +87,7 @@ class UnitSearch:
             required = [*kept, *made[: wanted * size]]
             verdict, found = decide(start, required, optional=optional, rounds=rounds)
             if found:
-                self._keep(
-                    start, Plan(tuple(s for s in found.steps if unit_of.get(s.pod, 0) < wanted)), units
-                )
+                self._keep(start, found, units)
                 break
             self.bound -= verdict == "infeasible" and wanted == self.bound
         return is_monotone

@@ -73,7 +73,7 @@ class Neighbourhood:
         for step in self._plan.steps:
             if step.node is not None and nodes[step.node.index]:
                 freed.append(step)
-            elif not (freed and whole.class_of[step.pod] in ordered):
+            elif not (freed and (step.node is None or whole.class_of[step.pod] in ordered)):
                 state.take(step)
             elif whole.filters.replay([step], state) and step.node is not None:
                 freed.append(step)
