@@ -66,15 +66,10 @@ class Check(Answer):
     queued: pl.DataFrame
     """The jobs that wait for Kueue: `job`, `queue`, `status`, `flavors`, `held_by`, `preempts`, `reason`."""
     _cluster: Cluster
-    _sentence: str
     _stranded: Stranded
     _conflict: tuple[Block, ...]
     _stalls: Stalls
     _edits_verdict: Verdict
-
-    @property
-    def summary(self) -> str:
-        return self._sentence
 
     def _blocks(self) -> Sequence[Block]:
         snapshot = snapshot_of(self._cluster)

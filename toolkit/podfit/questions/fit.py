@@ -55,7 +55,6 @@ class Fit(Answer):
     _queues: QueueReport
     _cluster: Cluster
     _snapshot: Snapshot
-    _sentence: str
     _explanation: str
 
     def requests(self, node: str) -> list[str]:
@@ -65,10 +64,6 @@ class Fit(Answer):
             raise InputError(f"There is no node {node!r}.{suggestion(str(node), known)}")
         served = self.devices.filter(pl.col("node") == node).unique(["claim", "request"], maintain_order=True)
         return served["request"].to_list()
-
-    @property
-    def summary(self) -> str:
-        return self._sentence
 
     def _blocks(self) -> Sequence[Block]:
         blocks: list[Block] = [

@@ -47,11 +47,6 @@ class Solution(Answer):
     taints: pl.DataFrame
     """The taints that the solution lifts."""
     _cluster: Cluster
-    _sentence: str
-
-    @property
-    def summary(self) -> str:
-        return self._sentence
 
     def _blocks(self) -> Sequence[Block]:
         if self.verdict != "feasible":

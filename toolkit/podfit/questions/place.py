@@ -64,12 +64,7 @@ class Placement(Answer):
     """The jobs that wait for Kueue: `job`, `queue`, `status`, `flavors`, `held_by`, `preempts`, `reason`."""
     _cluster: Cluster
     _by_count: bool
-    _sentence: str
     _stranded: Stranded
-
-    @property
-    def summary(self) -> str:
-        return self._sentence
 
     def _blocks(self) -> Sequence[Block]:
         snapshot = snapshot_of(self._cluster)
@@ -79,6 +74,11 @@ class Placement(Answer):
             *self._stranded.pictures(snapshot),
             *([utilisation_picture(snapshot, self.placements, self.devices)] if snapshot.nodes else []),
         ]
+
+
+def counts_pods(answer: Placement) -> bool:
+    """Returns whether the question valued all pods of one priority the same."""
+    return answer._by_count
 
 
 def place(

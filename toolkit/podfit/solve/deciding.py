@@ -32,7 +32,6 @@ def decide(
     *,
     optional: Iterable[Pod] = (),
     switchable: frozenset[Taint] = frozenset(),
-    nodes: Mask | None = None,
     only_on: Mapping[Pod, Mask] | None = None,
     method: Method = "auto",
     rounds: int | None = None,
@@ -44,9 +43,7 @@ def decide(
     """
     needed = dict.fromkeys(required)
     pods = with_mates(start.snapshot, [*needed, *optional])
-    problem = Problem(
-        start, pods, switchable=switchable, nodes=nodes, only_on=only_on, tag=needed.__contains__
-    )
+    problem = Problem(start, pods, switchable=switchable, only_on=only_on, tag=needed.__contains__)
     search = Search(problem, [weighed(problem, needed.__contains__)], method)
     search.reach(len(needed), rounds)
     if search.values[0] == len(needed):

@@ -26,14 +26,15 @@ class Answer(ABC):
     """The call that was made, such as `check(pods='ml')`."""
     alert: Alert | None = None
     """Why even a good verdict would be no all-clear. The summary then begins with the details."""
+    _sentence: str
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "caveats", arranged(self.caveats))
 
     @property
-    @abstractmethod
     def summary(self) -> str:
         """The answer in a sentence or two."""
+        return self._sentence
 
     @abstractmethod
     def _blocks(self) -> Sequence[Block]:

@@ -45,9 +45,9 @@ def labelled(text: str, widget: Widget, style: str = "") -> Widget:
     return box(f"field {style}", html("label", Markup.escape(text)), widget)
 
 
-def text_box(placeholder: str = "", value: str = "") -> Widget:
+def text_box(placeholder: str) -> Widget:
     # Keystrokes are throttled, and a click on a button would overtake the last of them.
-    return ipywidgets.Text(value, placeholder=placeholder, continuous_update=False)
+    return ipywidgets.Text(placeholder=placeholder, continuous_update=False)
 
 
 def on_change(widget: Widget, action: Callable[[], None]) -> None:

@@ -140,9 +140,9 @@ def find_workload(snapshot: Snapshot, name: str) -> Workload:
     return named.workload
 
 
-def select_pods(snapshot: Snapshot, pods: PodChoice | None, *, held: bool = False) -> tuple[Pod, ...]:
-    """Returns the waiting pods that `pods=` means, in order. A held pod counts only by name, or with `held`."""
-    among = snapshot.waiting if held else snapshot.pending
+def select_pods(snapshot: Snapshot, pods: PodChoice | None) -> tuple[Pod, ...]:
+    """Returns the waiting pods that `pods=` means, in order. A held pod counts only where it is named."""
+    among = snapshot.pending
     if pods is None:
         return among
     chosen = {pod.name for choice in choices_in(pods, "pods") for pod in _pods_meant(snapshot, choice, among)}

@@ -70,12 +70,7 @@ class Consolidation(Answer):
     """The cluster without the nodes, and with their pods pending."""
     commands: list[str]
     _cluster: Cluster
-    _sentence: str
     _words: tuple[Block, ...]
-
-    @property
-    def summary(self) -> str:
-        return self._sentence
 
     def _blocks(self) -> Sequence[Block]:
         blocks = list(self._words)

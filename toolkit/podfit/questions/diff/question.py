@@ -58,7 +58,6 @@ class Diff(Answer):
     """The devices that go with `placements`."""
     _earlier: Cluster
     _cluster: Cluster
-    _sentence: str
 
     @property
     def moved(self) -> pl.DataFrame:
@@ -74,10 +73,6 @@ class Diff(Answer):
     def placed(self) -> pl.DataFrame:
         """The rows of `pods` that have a place now, and had none before or are new."""
         return self.pods.filter(change="placed")
-
-    @property
-    def summary(self) -> str:
-        return self._sentence
 
     def _blocks(self) -> Sequence[Block]:
         def draw() -> AnyChart:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import polars as pl
@@ -13,11 +14,12 @@ from podfit.model.errors import InputError
 from podfit.model.snapshot import Snapshot
 from podfit.questions.check import Check
 from podfit.questions.diff.fewest_moves import fewest_moves_plan
-from podfit.questions.place import Placement
+from podfit.questions.place import Placement, counts_pods
+from podfit.questions.simulate.question import Simulation
 from podfit.rules.state import State, Step
 from podfit.solve.core.problem import Plan
 from podfit.solve.core.replay import PickNames, step_by_names
-from podfit.views.answer import Answer
+from podfit.views.answer import Answer, clusters_of
 from podfit.views.frames.placements import picks_frame, placements_frame
 
 
@@ -76,28 +78,20 @@ def cluster_in(subject: Cluster | Answer) -> Cluster | None:
 def answered_side(answer: Answer) -> Side:
     if not isinstance(answer, Answer):
         raise InputError(f"diff compares clusters or answers, not a {type(answer).__name__}.")
-    fields = vars(answer)
-    if not fields.keys() >= {"placements", "devices", "unplaced", "_cluster"}:
+    if not isinstance(answer, Check | Placement | Simulation):
         raise InputError(
             f"The answer to {answer.question} has no placement to compare. "
             "Give a cluster, or an answer of check, place or simulate."
         )
-    placements = fields["placements"]
-    is_solved = isinstance(answer, Check | Placement)
-    is_proved = (
-        fields.get("optimal") or fields.get("finished") or len(placements) == fields.get("upper_bound")
-    )
-    return Side(
-        cluster=fields["_cluster"],
-        asked=frozenset([*placements["pod"], *fields["unplaced"]]),
-        placements=placements,
-        devices=fields["devices"],
-        caveats=answer.caveats,
-        is_proved=bool(is_proved),
-        is_free=is_solved,
-        by_count=fields.get("_by_count", True),
-        evicted=frozenset(fields.get("preempted", ())),
-    )
+    placements, (cluster,) = answer.placements, clusters_of(answer)
+    asked = frozenset([*placements["pod"], *answer.unplaced])
+    side = partial(Side, cluster, asked, placements, answer.devices, answer.caveats)
+    if isinstance(answer, Simulation):
+        return side(is_proved=answer.finished, is_free=False, evicted=frozenset(answer.preempted))
+    meets_bound = len(placements) == answer.upper_bound
+    if isinstance(answer, Placement):
+        return side(is_proved=answer.optimal or meets_bound, by_count=counts_pods(answer))
+    return side(is_proved=meets_bound)
 
 
 def with_fewest_moves(side: Side, earlier: Mapping[str, Location]) -> tuple[Side, bool]:

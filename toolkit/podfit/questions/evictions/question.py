@@ -78,13 +78,8 @@ class Evictions(Answer):
     cluster: Cluster
     """The cluster after the evictions, with the successors pending under the same names."""
     _cluster: Cluster
-    _sentence: str
     _stranded: Stranded
     _commands: tuple[Commands, ...]
-
-    @property
-    def summary(self) -> str:
-        return self._sentence
 
     def _blocks(self) -> Sequence[Block]:
         words: list[Block] = [Text(warning, "Warning.") for warning in self.warnings]

@@ -72,12 +72,7 @@ class Races(Answer):
     exhaustive: bool
     """Whether no run is longer than `bound`, so that a larger one would change nothing."""
     _cluster: Cluster
-    _sentence: str
     _details: tuple[Block, ...]
-
-    @property
-    def summary(self) -> str:
-        return self._sentence
 
     def _blocks(self) -> Sequence[Block]:
         tables = (Table("Pods at risk", self.at_risk), Table("Nodes that are never picked", self.kept_nodes))

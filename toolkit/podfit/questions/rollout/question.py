@@ -43,12 +43,7 @@ class Rollout(Answer):
     """The cluster with the manifests applied, and with the way out if one was found."""
     commands: list[str]
     _cluster: Cluster
-    _sentence: str
     _words: tuple[Block, ...]
-
-    @property
-    def summary(self) -> str:
-        return self._sentence
 
     def _blocks(self) -> Sequence[Block]:
         if self.workloads.is_empty():

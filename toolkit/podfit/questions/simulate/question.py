@@ -78,17 +78,12 @@ class Simulation(Answer):
     reasons: pl.DataFrame
     """Why each node rejects the pod at the end of the run, for one pod of each explained workload."""
     _cluster: Cluster
-    _sentence: str
     _advice: tuple[Block, ...]
     _stranded: Stranded
     _end: Snapshot
     """The cluster at the end of the run, when the victims have gone."""
     _arrivals: tuple[pl.DataFrame, pl.DataFrame]
     """The frames of placements and devices, including those of the victims' replacements."""
-
-    @property
-    def summary(self) -> str:
-        return self._sentence
 
     def _blocks(self) -> Sequence[Block]:
         tables = {"Preempted": self.preemptions, "Nominations": self.nominations}

@@ -62,13 +62,14 @@ def _type_of(hint: Any) -> Any:
 
 def row_of(answer: object) -> Row:
     if isinstance(answer, Answer):
-        values = {**vars(answer), "summary": answer.summary, "caveat_codes": [c.code for c in answer.caveats]}
+        derived: Row = {"caveat_codes": [caveat.code for caveat in answer.caveats]}
         for field, column in _COUNTED.items():
-            if isinstance(values.get(field), pl.DataFrame):
-                values[column] = len(values[field])
+            if isinstance(table := getattr(answer, field, None), pl.DataFrame):
+                derived[column] = len(table)
         if isinstance(answer, Diff):
-            values["newly_unplaced"] = answer.stranded["pod"]
-        return {column: _cell(values[column]) for column in columns_of(type(answer))}
+            derived["newly_unplaced"] = answer.stranded["pod"]
+        columns = columns_of(type(answer))
+        return {name: _cell(derived[name] if name in derived else getattr(answer, name)) for name in columns}
     if isinstance(answer, Mapping):
         return {str(column): _cell(value) for column, value in answer.items()}
     return {"value": _cell(answer)}

@@ -61,12 +61,7 @@ class TaintStudy(Answer):
     finished: bool
     """False where the time ran out before the last trial."""
     _cluster: Cluster
-    _sentence: str
     _method: str
-
-    @property
-    def summary(self) -> str:
-        return self._sentence
 
     def _blocks(self) -> Sequence[Block]:
         def picture(title: str, column: str, axis: str) -> Picture:

@@ -63,13 +63,8 @@ class Breaking(Answer):
     """With the taints, and with the evicted pods pending."""
     commands: list[str]
     _cluster: Cluster
-    _sentence: str
     _stranded: Stranded
     _words: tuple[Block, ...]
-
-    @property
-    def summary(self) -> str:
-        return self._sentence
 
     def _badge(self) -> str:
         return {"feasible": "breaks", "infeasible": "survives"}.get(self.verdict, self.verdict)

@@ -59,11 +59,6 @@ class Keep(Answer):
     commands: list[str]
     _cluster: Cluster
     _gone: tuple[Taint, ...]
-    _sentence: str
-
-    @property
-    def summary(self) -> str:
-        return self._sentence
 
     def _blocks(self) -> Sequence[Block]:
         changes = self.cluster.changes[len(self._cluster.changes) :]

@@ -69,16 +69,11 @@ class Lift(Answer):
     devices: pl.DataFrame
     unplaced: list[str]
     _cluster: Cluster
-    _sentence: str
     _stranded: Stranded
     _notes: tuple[Block, ...]
     _fix: tuple[Taint, ...]
     _goal: Goal | None
     _weights: Mapping[Taint, float]
-
-    @property
-    def summary(self) -> str:
-        return self._sentence
 
     def minimal_sets(self, *, timeout: float = DEFAULT_TIMEOUT) -> Iterator[TaintSets]:
         """Yields every set of taints that is enough and has no part that is, in groups, the cheapest first.

@@ -68,12 +68,7 @@ class Reserved(Answer):
     cluster: Cluster
     """The cluster with the reservation, if one was found."""
     _cluster: Cluster
-    _sentence: str
     _words: tuple[Block, ...]
-
-    @property
-    def summary(self) -> str:
-        return self._sentence
 
     def _blocks(self) -> Sequence[Block]:
         if self.verdict != "feasible":
