@@ -17,11 +17,12 @@ from podfit.model.words import listed
 from podfit.rules.census import Mask, Measure, Topology
 from podfit.rules.dynamic_resources.formula import DeviceFormula, Variables
 from podfit.rules.dynamic_resources.rule import DynamicResources
-from podfit.rules.inter_pod_affinity import PodAffinity, PodAntiAffinity
 from podfit.rules.node_affinity import NodeAffinity
 from podfit.rules.node_ports import NodePorts
 from podfit.rules.node_resources import NodeResourcesFit
 from podfit.rules.node_volume_limits import NodeVolumeLimits
+from podfit.rules.pod_affinity import PodAffinity
+from podfit.rules.pod_anti_affinity import PodAntiAffinity
 from podfit.rules.pod_groups import PodGroups
 from podfit.rules.pod_topology_spread import PodTopologySpread
 from podfit.rules.queue_quota.rule import QueueQuota

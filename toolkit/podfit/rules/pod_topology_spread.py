@@ -14,8 +14,8 @@ from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint, barring, is_cordon
 from podfit.model.words import counted
 from podfit.rules import smt
+from podfit.rules.affinity_terms import describe, place_name
 from podfit.rules.census import Mask, Measure, Topology
-from podfit.rules.inter_pod_affinity import describe, place_name
 from podfit.rules.node_affinity import NodeAffinity
 from podfit.rules.removal import Removal
 from podfit.rules.rule import (
