@@ -125,7 +125,7 @@ def _holds(snapshot: Snapshot, placing: Sequence[Pod], is_everyone: bool) -> Ite
 def _queueing(
     cluster: Cluster, caveats: Sequence[Caveat], everyone: Sequence[Pod] | None
 ) -> Iterator[Remark]:
-    """`everyone` has the pods that the question places, if nothing narrows it."""
+    """Yields remarks on Kueue. `everyone` has the pods that the question places, if nothing narrows it."""
     codes = {caveat.code for caveat in caveats}
     if codes & {"missing-queue", "partial-queues"}:
         yield Remark("the input lacks some of Kueue's objects", "incomplete")

@@ -142,7 +142,7 @@ def _machines(nodes: int, zones: int, with_gpus: int) -> Iterator[_Machine]:
 
 
 def _pack(machines: list[_Machine], share: float, dice: random.Random) -> list[tuple[_App, _Machine, int]]:
-    """Each running pod, with its node and its first GPU. Every pod passes the filters at its turn."""
+    """Returns each running pod with its node and its first GPU. Every pod passes the filters at its turn."""
     placed = []
     spread = dict.fromkeys((machine.zone for machine in machines), 0)
     cores = math.floor(share * sum(machine.pool.cores for machine in machines))

@@ -86,7 +86,7 @@ class Allocator:
         return self._usable[alternative]
 
     def accepts(self, picks: Sequence[Pick]) -> bool:
-        """Whether these picks are one valid allocation of all the claims."""
+        """Returns whether these picks are one valid allocation of all the claims."""
         try:
             for want, request in self._requests:
                 own = [pick for pick in picks if pick.claim == want.claim and pick.alternative in request]

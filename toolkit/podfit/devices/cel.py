@@ -56,7 +56,7 @@ class Selector:
         return str(self._program.return_type().name())
 
     def run(self, driver: str, device: api.Device) -> bool | str:
-        """Whether the device is selected, or the message of an error at run time."""
+        """Returns whether the device is selected, or the message of an error at run time."""
         key = (driver, self._what_it_reads(driver, device))
         if key not in self._results:
             self._results[key] = self._evaluate(driver, device)

@@ -73,7 +73,7 @@ def _unboxed(value: object) -> object:
 
 
 def _includes(held: object, item: object) -> bool:
-    """Whether the value is the item or a list that has it. Unlike Python, CEL does not take true for 1."""
+    """Returns whether the value is the item or a list that has it. Unlike Python, CEL does not take true for 1."""
     items = held if isinstance(held, list) else [held]
     return any(each == item and isinstance(each, bool) == isinstance(item, bool) for each in items)
 

@@ -123,7 +123,10 @@ class _SliceReader:
         return self._selected[selector]
 
     def _passes_cel(self, selector: api.TaintSelector | None, driver: str, device: api.Device) -> bool:
-        """Whether a rule's class and CEL selectors match. A missing class or a failing expression matches nothing."""
+        """Returns whether a rule's class and CEL selectors match.
+
+        A missing class or a failing expression matches nothing.
+        """
         tests = selector.selectors if selector else ()
         if selector and selector.device_class_name is not None:
             device_class = self._snapshot.store.of(api.DeviceClass).get(selector.device_class_name)

@@ -144,7 +144,10 @@ class DeviceMatcher:
         return tuple(item for item in pod.profile.requests.items() if item[0] in self.class_of_resource)
 
     def backs(self, resource: str, node: Node) -> bool:
-        """Whether DRA provides the resource on this node. A device plugin's resource of that name comes first."""
+        """Returns whether DRA provides the resource on this node.
+
+        A device plugin's resource of that name comes first.
+        """
         return resource in self.class_of_resource and not node.allocatable.get(resource)
 
     def backed_need(self, amounts: tuple[tuple[str, int], ...]) -> Need:

@@ -124,7 +124,7 @@ def _several(given: Manifests) -> list[Manifest]:
 
 
 def _grouped(sources: Iterable[Manifest]) -> Iterator[tuple[bool, Any]]:
-    """Each source and whether it is a path. Dictionaries that follow each other are read together."""
+    """Yields whether each source is a path, and the source. Adjacent dictionaries are read together."""
     for are_dicts, run in groupby(sources, key=lambda each: isinstance(each, Mapping)):
         if are_dicts:
             yield False, list(run)
@@ -273,7 +273,7 @@ def _same_specs(old: Workload, new: Workload) -> bool:
 
 
 def _only_tolerates_more(before: api.PodTemplate, after: api.PodTemplate) -> bool:
-    """Then each running pod's successor fits where it is, and it may as well stay."""
+    """Returns whether the change only adds tolerations, in which case the running pods may stay where they are."""
     kept = set(before.spec.tolerations) <= set(after.spec.tolerations)
     return kept and same_template(
         before, replace(after, spec=replace(after.spec, tolerations=before.spec.tolerations))

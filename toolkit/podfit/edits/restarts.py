@@ -55,7 +55,7 @@ def which_restarts(snapshot: Snapshot, evicted: Iterable[Pod]) -> str:
 
 
 def restart_caveats(snapshot: Snapshot, evicted: Iterable[Pod], doing: str) -> list[Caveat]:
-    """`doing` is the subject of the sentence, such as "Emptying n1"."""
+    """Returns a caveat if the evictions restart groups. `doing` is its subject, such as "Emptying n1"."""
     words = restarts_in_words(restarts(snapshot, evicted))
     text = f"{doing} {words}. All of them leave their nodes, and a group whose controller has no retry left fails."
     return [Caveat("group-restarts", text, Weight.DISRUPTION)] if words else []

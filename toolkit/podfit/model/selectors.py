@@ -20,7 +20,7 @@ def equalities(labels: Mapping[str, str]) -> Selector:
 
 
 def meets(requirement: api.Requirement, value: str | None) -> bool:
-    """Whether a label's value, or None for a label that is absent, meets the requirement."""
+    """Returns whether a label's value, or None for a label that is absent, meets the requirement."""
     operator = requirement.operator
     if operator == "In":
         return value in requirement.values
@@ -54,7 +54,7 @@ def term_selects(term: api.NodeSelectorTerm, name: str, labels: Mapping[str, str
 
 
 def selects_node(selector: api.NodeSelector | None, name: str, labels: Mapping[str, str]) -> bool:
-    """Whether the selector matches the node. None matches every node, and a selector with no terms none."""
+    """Returns whether the selector matches the node. None matches every node, and a selector with no terms none."""
     return selector is None or any(term_selects(term, name, labels) for term in selector.node_selector_terms)
 
 

@@ -58,7 +58,7 @@ class Fit(Answer):
     _explanation: str
 
     def requests(self, node: str) -> list[str]:
-        """The requests that kube-scheduler would serve on a feasible node, such as `gpu/hopper`."""
+        """Return the requests that kube-scheduler would serve on a feasible node, such as `gpu/hopper`."""
         known = self._snapshot.node_by_name
         if node not in known:
             raise InputError(f"There is no node {node!r}.{suggestion(str(node), known)}")

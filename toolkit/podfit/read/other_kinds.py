@@ -53,7 +53,7 @@ class OtherKinds:
             self._rest[own] = None
 
     def gaps(self, *, are_all: bool) -> Iterator[Caveat]:
-        """`are_all` says that the input has no object of a kind that podfit reads."""
+        """Yields caveats on the objects left out. `are_all` says that the input has no kind that podfit reads."""
         yield from self._notes
         custom = [own.kind for own in self._rest if _may_make_pods(own) and _is_custom(own)]
         if custom:

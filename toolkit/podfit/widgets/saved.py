@@ -79,7 +79,7 @@ def _edits(what_if: WhatIf) -> list[_Edit]:
 
 
 def is_saved(path: str | os.PathLike[str]) -> bool:
-    """Whether the file says that it has scenarios. It may still be damaged."""
+    """Returns whether the file says that it has scenarios. It may still be damaged."""
     with suppress(InputError), blaming(None):
         return re.search(rf'"format"\s*:\s*"{FORMAT}"'.encode(), read_utf8(path)) is not None
     return False

@@ -189,7 +189,7 @@ def _pod_usage(profile: Profile) -> dict[str, int]:
 
 
 def _claim_usage(claim: api.ResourceClaim) -> Counter[str]:
-    """Of a request's alternatives, the largest in each class counts."""
+    """Returns the quota that a claim uses. Of a request's alternatives, the largest in each class counts."""
     usage = Counter({"count/resourceclaims.resource.k8s.io": 1})
     for request in claim.spec.devices.requests:
         worst: Counter[str] = Counter()

@@ -72,7 +72,7 @@ def _disruption_cost(pods: Sequence[Pod]) -> float:
 
 
 def search_prefixes(length: int, empty: int, can_go: Callable[[int], bool]) -> None:
-    """The first so many candidates are `empty`. Karpenter deletes those before it searches the rest."""
+    """Bisects for the longest prefix that can go. As in Karpenter, the `empty` first candidates are tried first."""
     least, most = (empty + 1, length) if not empty or can_go(empty) else (1, empty - 1)
     while least <= most:
         middle = (least + most) // 2

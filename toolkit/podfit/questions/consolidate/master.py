@@ -34,7 +34,7 @@ class RemovalMaster(Master[int]):
         super().__init__(Prover(self._script), kept, costs, symmetry)
 
     def check(self, condition: smt.Bool, effort: int) -> tuple[Verdict, dict[str, str] | None]:
-        """The hint has a node for each pod that needs one."""
+        """Returns the verdict and, as a hint, a node for each pod that needs one."""
         if (verdict := self.prover.check(condition, effort=effort)) != "feasible":
             return verdict, None
         capacity, value = self._capacity, self.prover.value
@@ -73,7 +73,11 @@ class RemovalMaster(Master[int]):
         return counts
 
     def _rules(self) -> Iterable[smt.Bool]:
-        """The rules count a pod on its node until that goes, and no pending pod. Members of groups break both."""
+        """Returns the rules' conditions after a removal, or none if a rule counts a member of a group.
+
+        Those conditions assume that a pod stays until its node goes, and that no pending pod arrives. A group that
+        restarts breaks both assumptions.
+        """
         before, examples = self._capacity.stand_ins.before, self._capacity.examples
         filters = self._capacity.stand_ins.emptied.derive(Filters)
         single = [pod_class for pod_class, pod in enumerate(examples) if not pod.groups]

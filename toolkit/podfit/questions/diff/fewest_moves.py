@@ -38,7 +38,7 @@ def fewest_moves_plan(start: State, pods: Sequence[Pod], best: Plan, homes: Home
 
 
 def _is_plain(start: State, pods: Sequence[Pod]) -> bool:
-    """Whether no preference could tell two plans apart."""
+    """Returns whether no preference could tell two plans apart."""
     concerning = start.snapshot.derive(Filters).concerning
     return not any(pod.nominated or any(rule.has_preference(pod) for rule in concerning(pod)) for pod in pods)
 

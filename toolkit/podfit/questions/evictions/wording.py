@@ -58,7 +58,7 @@ def sentence(snapshot: Snapshot, pods: pl.DataFrame, now: datetime | None, *, is
 
 
 def _whom(snapshot: Snapshot, pods: pl.DataFrame) -> str:
-    """`pods=` may leave only pods that go with their groups."""
+    """Says who is evicted and when. `pods=` may have left only pods that restart with their groups."""
     own = pods.filter(pl.col("restarted_by").is_null())
     evicted = _when(own) if len(own) else counted(pods["restarted_by"].n_unique(), "other pod")
     return evicted + which_restarts(snapshot, map(snapshot.pods.__getitem__, pods["pod"]))

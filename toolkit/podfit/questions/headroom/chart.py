@@ -14,7 +14,7 @@ _KIND = "further replicas"
 
 
 def replicas_chart(snapshot: Snapshot, nodes: pl.DataFrame, *, group: str | None = None) -> AnyChart:
-    """A bar for each node or group of nodes. `nodes` has node and replicas."""
+    """Draws a bar for each node or group of nodes. `nodes` has the columns `node` and `replicas`."""
     room, groups = dict(nodes.select("node", "replicas").iter_rows()), Groups(snapshot.nodes)
 
     def draw(group: str | None) -> Figure:

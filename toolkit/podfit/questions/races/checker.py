@@ -277,7 +277,7 @@ class RaceChecker:
 
 
 def _leaves_a_mark(attempt: _Attempt) -> Bool:
-    """Whether the attempt still ties the pod to the node. A restart forgets a choice, but not its writes."""
+    """Returns whether the attempt still ties the pod to the node. A restart forgets a choice, but not its writes."""
     remembered = all_of([attempt.choose.happens, negate(attempt.restart.happens)])
     return any_of([remembered, attempt.publish.happens, attempt.prebind.happens])
 

@@ -50,7 +50,7 @@ class Counterexample(NamedTuple):
         return f"{node} can be deleted while {pod} is on its way to it"
 
     def done(self, action: Action, steps: int) -> bool:
-        """Whether the action happens in the first `steps` steps."""
+        """Returns whether the action happens in the first `steps` steps."""
         return any(move.action == action for move in self.run[:steps])
 
 

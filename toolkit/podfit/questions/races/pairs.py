@@ -176,7 +176,7 @@ class Feasibility:
         return found
 
     def _depends_on_other_nodes(self, pod: Pod) -> bool:
-        """Whether placing another pod on one node can make a different node infeasible for this pod."""
+        """Returns whether placing another pod on one node can make a different node infeasible for this pod."""
         return bool(self._filters.depends_on(pod))
 
     @cached_property
@@ -244,7 +244,7 @@ def _as_scheduled(snapshot: Snapshot) -> Snapshot:
 
 
 def _has_preferences(pod: Pod) -> bool:
-    """Whether the pod has soft affinity or spread, whose scores can outweigh that of a soft taint."""
+    """Returns whether the pod has soft affinity or spread, whose scores can outweigh that of a soft taint."""
     spec = pod.profile.spec
     parts = spec.affinity.node_affinity, spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity
     spreads = (each.when_unsatisfiable == "ScheduleAnyway" for each in spec.topology_spread_constraints)

@@ -100,7 +100,7 @@ class Losses:
         return [Target(name, tuple(groups[name]), None, ()) for name in sorted(groups)]
 
     def _rules(self, targets: Sequence[Target]) -> list[list[api.DeviceTaintRule]]:
-        """For each effect, one for each device."""
+        """Returns a list for each effect, with one rule for each device."""
         devices = (target.device for target in targets if target.device)
         selectors = [api.TaintSelector(device.driver, device.pool, device.name) for device in devices]
         rules: list[list[api.DeviceTaintRule]] = []

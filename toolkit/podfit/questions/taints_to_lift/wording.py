@@ -107,7 +107,7 @@ def notes(
 def taints_picture(
     snapshot: Snapshot, changed: Collection[Taint], placements: pl.DataFrame | None, fate: str
 ) -> list[Block]:
-    """`fate` says what happens to the `changed` taints, such as "lifted"."""
+    """Returns the picture of the taints. `fate` says what happens to the `changed` ones, such as "lifted"."""
 
     def draw() -> AnyChart:
         from podfit.questions.taints_to_lift.chart import taints_chart

@@ -190,7 +190,7 @@ class _Counts(Master[str]):
         return proposal if self._gives_bounds else proposal._replace(bound=0)
 
     def check(self, condition: smt.Bool, effort: int) -> Outcome:
-        """The search has one round, so the effort has no limit."""
+        """Solves with no limit on effort, because the search has only one round."""
         return self._encoding.solve(condition)
 
     def chosen(self, hint: Plan) -> frozenset[str]:

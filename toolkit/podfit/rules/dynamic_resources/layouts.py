@@ -87,7 +87,10 @@ class Layouts:
         ]
 
     def _private(self, pod: Pod, node: Node) -> list[PendingClaim]:
-        """A shared claim can come from another node, so it bounds nothing here."""
+        """Returns the claims that are the pod's alone.
+
+        A shared one can come from another node, so it bounds nothing.
+        """
         return [want for want in self._matcher.wants(pod, node) if not self._is_shared(want.claim)]
 
     def _key(self, pod: Pod) -> Hashable:
@@ -185,7 +188,7 @@ class Layouts:
         return cost
 
     def _spanning_limits(self, pods: Sequence[Pod], classes: Sequence[list[int]]) -> Iterator[Limit]:
-        """A device that many nodes reach is counted above on each of them, and here once."""
+        """Yields limits that count a device once, where many nodes reach it and each node's own limit counts it."""
         asked = []
         for same in classes:
             for want in self._matcher.own_wants(pods[same[0]]):

@@ -85,7 +85,10 @@ class Totals:
         self._value = smt.total([_weighted(score.worth.tolist(), placed), smt.times(-1, cost)])
 
     def proves(self, bound: int) -> bool:
-        """Whether Z3 proves the bound. It is meant for one that also holds in fractions, which needs no search."""
+        """Returns whether Z3 proves the bound.
+
+        It is meant for one that also holds in fractions, which needs no search.
+        """
         return self._prover.check(smt.at_most(bound + 1, self._value), effort=_EFFORT * 300) == "infeasible"
 
     def least_bound(self, found: int, bound: int, level: int) -> int:

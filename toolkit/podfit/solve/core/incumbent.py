@@ -22,7 +22,7 @@ class Incumbent:
         """If this is set, the search asks only whether the first tier can reach it."""
 
     def is_proved(self, tiers: int) -> bool:
-        """Whether `best` is proved optimal on the first `tiers` scores."""
+        """Returns whether `best` is proved optimal on the first `tiers` scores."""
         return all(map(self.is_settled, range(tiers)))
 
     def is_settled(self, tier: int) -> bool:

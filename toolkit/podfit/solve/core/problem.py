@@ -104,7 +104,7 @@ class Problem:
         return [each for rule in self.filters.rules for each in rule.gatherings(self.batch)]
 
     def starts_its_groups(self, plan: Plan) -> bool:
-        """The plain test of the groups' minimums."""
+        """Returns whether each group that the plan places pods of reaches its minimum."""
         return not (self.gangs and self.filters.groups.unstarted((*self.start.steps, *plan.steps)))
 
     @cached_property

@@ -127,7 +127,7 @@ class _Oracle:
         )
 
     def refutes(self, pods: Sequence[Pod], switchable: frozenset[Taint] = frozenset()) -> bool:
-        """Whether it is proved that the pods cannot all be placed."""
+        """Returns whether it is proved that the pods cannot all be placed."""
         verdict = self._verdict(self.whole(pods), switchable) if pods else "feasible"
         if verdict == "unknown":
             # Similar sets are likely to be as hard.

@@ -22,7 +22,7 @@ class Panel(ABC):
         """Updates the widget. It runs after every change while visible, so it must be quick if nothing is new."""
 
     def is_new(self, part: str, *inputs: object) -> bool:
-        """Whether that part of the panel was last drawn from other inputs."""
+        """Returns whether that part of the panel was last drawn from other inputs."""
         last = self._seen.get(part)
         self._seen[part] = inputs
         return last is None or not all(map(_same, last, inputs))

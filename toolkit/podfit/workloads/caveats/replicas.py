@@ -47,7 +47,7 @@ class Doubts:
         self._workloads: dict[Caveat, list[str]] = defaultdict(list)
 
     def examine(self, workload: Workload, family: Family, added: Sequence[Pod]) -> None:
-        """The family has the pods of the input, and `added` the replicas that were lacking."""
+        """Notes why the workload's count is in doubt. `family` has the input's pods, and `added` those it lacked."""
         for cause in _causes(workload, family, added):
             self._workloads[cause].append(workload.key)
 

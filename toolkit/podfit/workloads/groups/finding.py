@@ -33,7 +33,7 @@ _ROLES = (
 
 
 def may_be_grouped(pod: api.Pod, controllers: Sequence[str], owners: Owners) -> bool:
-    """A quick test, so that only the pods that pass it are shown to the sources."""
+    """Returns false only for a pod that is in no group. It is quick, and spares the sources most pods."""
     spec, labels = pod.spec, pod.metadata.labels
     return bool(
         spec.scheduling_group

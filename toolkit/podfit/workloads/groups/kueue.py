@@ -46,7 +46,7 @@ class _Layer(msgspec.Struct):
 def groups(
     given: Candidates, job_of: Callable[[Pod], str | None], pod_set_of: Callable[[Pod], str]
 ) -> Iterator[Group | Doubt]:
-    """`job_of` names what is admitted as one, and `pod_set_of` names a pod's pod set within that."""
+    """Yields Kueue's groups. `job_of` names what is admitted as one, and `pod_set_of` a pod's set within that."""
     for name, pods in split(given.pods, lambda pod: _pod_group(pod) or job_of(pod)).items():
         active = list(filter(is_active, pods))
         total = max(number_in(pod.source.metadata.annotations, _TOTAL) for pod in pods)

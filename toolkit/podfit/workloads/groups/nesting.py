@@ -67,7 +67,7 @@ class Forest:
 
     @staticmethod
     def _uncount(parent: _Placed | None) -> None:
-        """A part that does not end up directly in its group cannot be among those that must start."""
+        """Lowers the group's minimum by one part, for a part that does not end up directly in it."""
         if parent and parent.spec.min_parts:
             parent.spec = parent.spec._replace(min_parts=parent.spec.min_parts - 1)
 

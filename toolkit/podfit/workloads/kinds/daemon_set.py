@@ -61,7 +61,7 @@ class DaemonSet(Workload, frozen=True, kw_only=True):
         return self.spec.update_strategy or UpdateStrategy()
 
     def pod_sets(self, store: Store) -> Sequence[PodSet]:
-        """The count is that for each node."""
+        """Returns the pod set of a single node."""
         return (PodSet(self._template(), 1),)
 
     def _template(self) -> api.PodTemplate:
