@@ -55,19 +55,31 @@ def fittings(snapshot: Snapshot, model: Node, names: Sequence[str]) -> list[api.
     """Returns copies of the model's slices, volume limits and per-node pods, for a new node of each name."""
     pools = _own_pools(snapshot, model)
     drivers = snapshot.store.of(api.CSINode).get(model.name)
-    # A DaemonSet that is in the input makes its own pods.
-    fixtures = [
-        pod
-        for pod in snapshot.residents[model.index]
-        if pod.state == "running" and (pod.is_mirror or (pod.is_daemon and not owner_of(snapshot, pod)))
-    ]
+    pods = fixtures(snapshot, model).values()
     objects: list[api.Object] = []
     for name in names:
         for index, pieces in enumerate(pools):
             objects += _slices(pieces, model, name, index)
         objects += [replace(drivers, metadata=api.Metadata(name))] if drivers else []
-        objects += [_pod(pod, name) for pod in fixtures]
+        objects += [copied_pod(pod, name) for pod in pods]
     return objects
+
+
+def fixtures(snapshot: Snapshot, node: Node) -> dict[str, Pod]:
+    """Returns the node's per-node pods that nothing in the input would make again, by the stem of their names."""
+    return {
+        f"{pod.profile.namespace}/{_stem(pod)}": pod
+        for pod in snapshot.residents[node.index]
+        if pod.state == "running" and (pod.is_mirror or (pod.is_daemon and not owner_of(snapshot, pod)))
+    }
+
+
+def _stem(pod: Pod) -> str:
+    return (
+        pod.source.metadata.name.removesuffix(f"-{pod.node}")
+        if pod.is_mirror
+        else pod.owners[0].split("/", 2)[2]
+    )
 
 
 def _lasting(taints: Sequence[api.Taint]) -> tuple[api.Taint, ...]:
@@ -143,12 +155,9 @@ def _slices(
         yield replace(piece, metadata=api.Metadata(f"{node}-{piece.spec.driver}-{index}-{place}"), spec=spec)
 
 
-def _pod(pod: Pod, node: str) -> api.Pod:
+def copied_pod(pod: Pod, node: str) -> api.Pod:
     """A static pod starts with its kubelet; a DaemonSet's pod has to be scheduled."""
     source = pod.source
-    if pod.is_mirror:
-        stem, spec = source.metadata.name.removesuffix(f"-{pod.node}"), replace(source.spec, node_name=node)
-    else:
-        stem, spec = pod.owners[0].split("/", 2)[2], pinned(source.spec, node)
-    metadata = replace(source.metadata, name=f"{stem}-{node}", uid="", creation_timestamp=None)
+    spec = replace(source.spec, node_name=node) if pod.is_mirror else pinned(source.spec, node)
+    metadata = replace(source.metadata, name=f"{_stem(pod)}-{node}", uid="", creation_timestamp=None)
     return replace(source, metadata=metadata, spec=spec, status=api.PodStatus())

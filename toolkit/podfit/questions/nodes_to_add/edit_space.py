@@ -32,13 +32,13 @@ Outcome = list[Displacement]
 """A placement for each scenario, up to the first that fails."""
 Search = Optimizer[Copy, Outcome]
 
-_WIDTH, _BRANCHES, _COLUMNS, _TRIES = 300, 30, 600, 4
+_WIDTH, _BRANCHES, _COLUMNS, _TRIES = 9_000, 30, 600, 4
 """In the first round: the width of pricing, HiGHS's branches, the master's columns, and the nodes to try without."""
 _LAST_LEVEL = 3
 """None of those grows after this round."""
 _FEW_NODES = 40
 """A no-good is widened by trying clusters with up to so many new nodes."""
-_CLOSE_ENOUGH = Fraction(1, 200)
+_CLOSE_ENOUGH = Fraction(1, 100)
 """Where there are too many patterns for a proof, the search ends this close to the bound."""
 
 
@@ -96,6 +96,8 @@ class BuyingSpace(EditSpace[Copy, Outcome]):
             search.solve(1)
             is_close = search.best is not None and search.cost - search.bound <= search.bound * _CLOSE_ENOUGH
             if not search.is_proved and (not is_close or self.affords_master(1)):
+                search.solve(_LAST_LEVEL + 1)
+            if not search.is_proved and (search.best is None or self._master_budget >= 0):
                 search.solve()
         with suppress(OutOfTimeError):
             self._prefer_smaller(search)
@@ -117,10 +119,8 @@ class BuyingSpace(EditSpace[Copy, Outcome]):
 
     def tie_break(self, result: Outcome) -> int:
         """Of equal costs the smaller nodes win, whose offers come first."""
-        names = result[0].after.node_by_name
-        return sum(
-            offer for offer, k in self.costs if k < len(names) and self.shop.names(offer, k + 1)[k] in names
-        )
+        offer_of = self.shop.offer_of
+        return sum(offer_of.get(node.name, 0) for node in result[0].after.nodes)
 
     def improve(self, search: Search, level: int) -> None:
         if level > self._done and level <= _LAST_LEVEL:
@@ -141,10 +141,15 @@ class BuyingSpace(EditSpace[Copy, Outcome]):
                     self.baseline = search.cost_of(choice)
 
     def _bound(self, search: Search, level: int) -> None:
-        if certificate := self._program.generate(steps_at(level, _WIDTH)):
-            self._certificate = certificate
-            cut = Cut(for_each_copy(certificate.gains, self.market.most), certificate.least)
-            search.raise_bound(cut.least_cost(self.costs))
+        """Generates patterns, and keeps the best certificate. It leaves time to buy by them."""
+        program = self._program
+        with suppress(OutOfTimeError), time_share(Share.ATTEMPT):
+            for certificate in program.generate(steps_at(level, _WIDTH)):
+                if not self._certificate or program.bound(certificate) >= program.bound(self._certificate):
+                    self._certificate = certificate
+                    search.raise_bound(program.bound(certificate))
+                if search.is_proved:
+                    return
 
     def _buy_by_patterns(self, search: Search, level: int) -> None:
         """Solves the program in whole numbers. Where today's nodes then take fewer pods, it does so again."""

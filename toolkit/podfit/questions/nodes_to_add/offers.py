@@ -10,11 +10,12 @@ from itertools import product
 from msgspec import structs
 
 from podfit.devices.gpus import gpus_in
-from podfit.edits.growing import copied_node, fittings
+from podfit.edits.growing import copied_node, copied_pod, fittings, fixtures
 from podfit.model import api
 from podfit.model.quantity import millis, scheduler_units
 from podfit.model.requests import node_allocatable
-from podfit.model.snapshot import Node, Snapshot
+from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.model.taints import barring, node_taints
 from podfit.read.tables.catalog import Listing
 from podfit.views.nodes.pools import POOL_LABELS, ZONE_LABELS, pool_of, zone_of
 from podfit.views.nodes.usage import usage_of
@@ -58,7 +59,16 @@ class Offer:
         )
 
     def objects(self, snapshot: Snapshot, names: Sequence[str]) -> list[api.Object]:
-        return [*map(self.node, names), *(fittings(snapshot, self.model, names) if self.model else ())]
+        nodes = list(map(self.node, names))
+        if self.model:
+            return [*nodes, *fittings(snapshot, self.model, names)]
+        taints = node_taints(self.node(""))
+        pods = [
+            p
+            for p in snapshot.derive(_on_every_node)
+            if p.is_mirror or not barring(taints, p.profile.spec.tolerations)
+        ]
+        return [*nodes, *(copied_pod(pod, name) for name in names for pod in pods)]
 
     def use(self, resource: str) -> int:
         """Returns what one node counts towards a NodePool's limit, which is on capacity where that is known."""
@@ -71,7 +81,7 @@ def offers_of(snapshot: Snapshot, listings: Sequence[Listing] | None) -> list[Of
     """Returns the offers, the cheapest and then the smallest first. With no catalog, each node costs 1."""
     pools = snapshot.store.of(NodePool)
     zones = _zones(snapshot, pools.values())
-    workers = [node for node in snapshot.nodes if node.labels.keys().isdisjoint(_CONTROL_PLANE)]
+    workers = _workers(snapshot)
     if listings is None:
         kinds = {_kind(snapshot, each): each for each in map(_like, reversed(workers))}
         types = [(replace(o, pool=pools.get(o.labels.get(POOL_LABEL, ""))), "") for o in kinds.values()]
@@ -108,6 +118,16 @@ def unchecked_keys(offer: Offer) -> set[str]:
     requirements = offer.pool.spec.template.spec.requirements if offer.pool else ()
     keys = {each.key for each in requirements if _OF_THE_MACHINE.search(each.key)}
     return keys - offer.labels.keys()
+
+
+def _workers(snapshot: Snapshot) -> list[Node]:
+    return [node for node in snapshot.nodes if node.labels.keys().isdisjoint(_CONTROL_PLANE)]
+
+
+def _on_every_node(snapshot: Snapshot) -> list[Pod]:
+    """Returns the static pods, and those of absent DaemonSets, that a node of a new type would run too."""
+    first, *others = [fixtures(snapshot, node) for node in _workers(snapshot)] or [{}]
+    return [pod for stem, pod in first.items() if all(stem in each for each in others)]
 
 
 def _rank(offer: Offer) -> tuple[object, ...]:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -12,13 +12,13 @@ from podfit.questions.nodes_to_add.relaxation import Relaxation
 from podfit.rules.census import Ints
 from podfit.solve.backends.linear import Program, Solution
 from podfit.solve.bounds.duality import certified_cut
-from podfit.solve.bounds.knapsack import WORTH_BITS, Priced, patterns_above
+from podfit.solve.bounds.knapsack import NARROW, WORTH_BITS, Priced, best_patterns, patterns_above
 from podfit.solve.core.limits import Floats
+from podfit.solve.optimize.cuts import least_cost
 
-_NARROW = 8
-"""The width of pricing for as long as that finds new patterns."""
-_MOST_ROUNDS = 60
-_TOLERANCE = 1e-6
+_WIDENING = 15
+_MOST_ROUNDS = 100
+_TOLERANCE, _GAP = 1e-6, 3e-3
 _SHORTAGE = 1_000
 """What a pod without a place costs, in multiples of the dearest node."""
 
@@ -68,6 +68,7 @@ class PatternProgram:
     def __init__(self, market: Market, relaxations: Sequence[Relaxation]) -> None:
         self.market, self.relaxations = market, relaxations
         self._scale = math.isqrt(min(market.prices, default=1) * max(market.prices, default=1))
+        self._width = NARROW
         self.patterns = [self._plain_patterns(each) for each in relaxations]
 
     def _plain_patterns(self, relaxation: Relaxation) -> Patterns:
@@ -80,20 +81,26 @@ class PatternProgram:
             rows += [[offer, *most[offer] * (np.arange(most.shape[1]) == pod_class)] for offer in picked]
         return np.unique(np.array(rows, dtype=np.int64).reshape(len(rows), most.shape[1] + 1), axis=0)
 
-    def generate(self, width: int) -> Certificate | None:
-        """Adds patterns until none would lower the cost. Returns the last certificate, if there is a solution."""
-        certificate, is_wide = None, False
-        for number in range(_MOST_ROUNDS):
+    def generate(self, widest: int) -> Iterator[Certificate]:
+        """Adds patterns until none would lower the cost, and yields each round's certificate.
+
+        Pricing gets wider whenever it finds nothing new.
+        """
+        for _ in range(_MOST_ROUNDS):
             model = self._model(self.patterns, whole=False)
             if (solution := model.program.solve()) is None:
-                break
-            is_wide |= number == _MOST_ROUNDS - 1
-            certificate, found = self._priced(model, solution, width if is_wide else _NARROW)
+                return
+            certificate, found = self._priced(model, solution, self._width)
+            yield certificate
             if not self.add(list(map(_rows, found))):
-                if is_wide or all(each.is_complete for each in found):
-                    break
-                is_wide = True
-        return certificate
+                if self._width >= widest or all(each.is_complete for each in found):
+                    return
+                self._width = min(self._width * _WIDENING, widest)
+
+    def bound(self, certificate: Certificate) -> float:
+        """Returns the least cost of nodes whose gains are enough."""
+        prices, most, _ = self.market
+        return least_cost(zip(prices, certificate.gains, most, strict=True), certificate.least)
 
     def add(self, more: Sequence[Patterns]) -> bool:
         """Takes in patterns for each scenario, and returns whether any was new."""
@@ -127,7 +134,7 @@ class PatternProgram:
             worths.append(worth.reshape(cells.shape)[relaxation.regions])
             rent = solution.duals[rows] + (spare.clip(0) / sharers.clip(1))[relaxation.offers]
             floors = np.minimum(np.ldexp(rent, bits), 2.0**60).astype(np.int64)
-            found.append(patterns_above(relaxation.knapsacks, worths[-1], floors, width))
+            found.append(best_patterns(relaxation.knapsacks, worths[-1], floors, width))
             for offer, ceiling in zip(relaxation.offers, found[-1].ceilings.tolist(), strict=True):
                 gains[offer] += ceiling
         return Certificate(gains, -limit, worths, [each.ceilings for each in found]), found
@@ -179,7 +186,7 @@ class PatternProgram:
             for uses in model.uses:
                 least = _whole_part(split.columns[uses])
                 model.program.put(model.program.rows(-least[least > 0]), uses[least > 0], -1)
-        if (solution := model.program.solve(branches=branches, gap=1e-3 * rounded)) is None:
+        if (solution := model.program.solve(branches=branches, gap=_GAP * rounded)) is None:
             return None
         values = np.round(solution.columns).astype(np.int64)
         return Purchase(

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
-from itertools import chain
 from typing import Literal
 
 import polars as pl
@@ -208,19 +207,18 @@ class _Finding:
         self.words = wording.beside_baseline(cost, baseline, is_priced=self._is_priced)
 
     def _explain(self, space: BuyingSpace, offers: Sequence[Offer]) -> None:
-        snapshot = space.shop.snapshot
+        snapshot, limits = space.shop.snapshot, ""
         if hopeless := next((each for each in space.relaxations if each.hopeless()), None):
             scenario, pods = (
                 hopeless.scenario,
                 [pod for k in hopeless.hopeless() for pod in hopeless.classes[k]],
             )
             words = wording.why_no_offer(Shop(snapshot, offers), scenario, pods)
-        elif failure := space.most_generous_failure():
-            scenario, pods = space.scenarios[len(failure) - 1], failure[-1].stranded
-            words = chain(
-                wording.why_stranded(failure[-1]), wording.tight_limits(snapshot, space.shop.offers)
-            )
         else:
-            return
-        self.sentence, self.unplaced = wording.no_help(scenario, pods), [pod.name for pod in pods]
+            failure = space.most_generous_failure()
+            scenario, pods = space.scenarios[len(failure) - 1], failure[-1].stranded
+            words = wording.why_stranded(failure[-1])
+            limits = wording.spent_limits(snapshot, failure[0].after, space.shop.offers)
+        self.sentence = f"{wording.no_help(scenario, pods)} {limits}".strip()
+        self.unplaced = [pod.name for pod in pods]
         self.words += words

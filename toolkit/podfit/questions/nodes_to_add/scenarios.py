@@ -50,6 +50,8 @@ class Shop:
         self.snapshot, self.offers = snapshot, offers
         self._taken = {*snapshot.node_by_name, *(pod.node for pod in snapshot.pods.values())}
         self._names: dict[int, list[str]] = defaultdict(list)
+        self.offer_of: dict[str, int] = {}
+        """By the name of a new node."""
         self._stems: list[str] = []
         uses: dict[str, Iterator[int]] = defaultdict(count)
         for offer in offers:
@@ -60,6 +62,7 @@ class Shop:
         if len(self._names[offer]) < number:
             names = (name for n in count(1) if (name := f"{self._stems[offer]}.{n}") not in self._taken)
             self._names[offer] = list(islice(names, 2 * number))
+            self.offer_of |= dict.fromkeys(self._names[offer], offer)
         return self._names[offer][:number]
 
     def objects(self, offer: int, number: int) -> list[api.Object]:

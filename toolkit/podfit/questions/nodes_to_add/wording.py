@@ -132,20 +132,21 @@ def why_stranded(failure: Displacement) -> Iterator[Block]:
         yield Text(f"{reason} {group}".strip(), f"`{pod.name}` is left over, even with new nodes.")
 
 
-def tight_limits(snapshot: Snapshot, offers: Sequence[Offer]) -> Iterator[Block]:
-    pools = {offer.pool.key for offer in offers if offer.pool}
-    rooms = [(key, room) for key, room in room_in_pools(snapshot).items() if key[0] in pools]
-    if left := [
-        f"`{pool}` may add {format_amount(resource, room)} {resource}" for (pool, resource), room in rooms
-    ]:
-        yield Text(f"{listed(left, most=6)}.", "The NodePools' limits.")
+def spent_limits(before: Snapshot, after: Snapshot, offers: Sequence[Offer]) -> str:
+    """Returns a sentence on the NodePools' limits that admit no further node `after`, or nothing."""
+    left, spent = room_in_pools(after), []
+    for (pool, resource), room in room_in_pools(before).items():
+        if any(o.pool and o.pool.key == pool and o.use(resource) > left[pool, resource] for o in offers):
+            spent.append(f"`{pool}` room for {format_amount(resource, room)} more {resource}")
+    return f"The NodePools' limits leave {listed(spent)}." if spent else ""
 
 
 def caveats(bought: Mapping[Offer, int], scenarios: Sequence[Scenario]) -> Iterator[Caveat]:
     if bought:
         yield Caveat(
             "new-node-supply",
-            "This supposes that the provider has these nodes to sell, in these zones.",
+            "This supposes that the provider has these nodes to sell, in these zones, and that a copy of a node gets "
+            "its labels, such as its rack.",
             Weight.ALL_CLEAR,
         )
     if keys := sorted({key for offer in bought for key in unchecked_keys(offer)}):

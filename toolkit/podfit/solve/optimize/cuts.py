@@ -19,11 +19,18 @@ class Cut(NamedTuple):
     def least_cost(self, costs: Mapping[Any, int]) -> float:
         """Returns a bound on the cost of meeting this cut (Dantzig, 1957), which is infinite if nothing meets it."""
         alike = Counter((costs[option], gain) for option, gain in self.gains.items() if gain > 0)
-        lacking, total = max(self.least, 0), 0
-        for cost, gain in sorted(alike, key=lambda pair: Fraction(*pair)):
-            used = min(lacking, gain * alike[cost, gain])
-            lacking, total = lacking - used, total - (-used * cost // gain)
-        return math.inf if lacking else total
+        return least_cost(((*pair, count) for pair, count in alike.items()), self.least)
+
+
+def least_cost(options: Iterable[tuple[int, int, int]], least: int) -> float:
+    """Returns the same bound for options that are given by their cost, their gain and their number."""
+    lacking, total = max(least, 0), 0
+    for cost, gain, count in sorted(
+        (each for each in options if each[1] > 0), key=lambda each: Fraction(*each[:2])
+    ):
+        used = min(lacking, gain * count)
+        lacking, total = lacking - used, total - (-used * cost // gain)
+    return math.inf if lacking else total
 
 
 def clause(one_of: Iterable[Hashable], or_not_all_of: Iterable[Hashable] = ()) -> Cut:
