@@ -1,0 +1,204 @@
+"""`nodes_to_add`: catalogs, NodePools, what a new node brings, Karpenter's method, and the answer's views."""
+
+import json
+
+import polars as pl
+import pytest
+import yaml
+
+import podfit as pf
+from tests.support import build
+from tests.support.build import HOST, ZONE
+
+TYPE, POOL, GPU = "node.kubernetes.io/instance-type", "karpenter.sh/nodepool", "nvidia.com/gpu"
+SIZES = pl.DataFrame({"name": ["small", "large"], "cpu": [4, 16], "price": [0.1, 0.7]})
+
+
+def ask(*objects, catalog=SIZES, **options):
+    return pf.nodes_to_add(pf.from_objects(list(objects)), catalog, **options)
+
+
+def bought(answer):
+    return sorted(answer.nodes.select("type", "zone", "count").rows(), key=str)
+
+
+def pool(name="main", requirements=(), taints=(), labels=None, **spec):
+    wanted = [{"key": key, "operator": operator, "values": values} for key, operator, *values in requirements]
+    node_class = {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"}
+    body = {"requirements": wanted, "taints": list(map(build.taint, taints)), "nodeClassRef": node_class}
+    template = {"metadata": {"labels": labels or {}}, "spec": body}
+    return build.manifest("NodePool", name, "karpenter.sh/v1", spec={"template": template, **spec})
+
+
+def test_it_beats_karpenter_whose_claims_grow_to_the_largest_type():
+    answer = ask(build.workload("web", 3, cpu=4))
+    assert bought(answer) == [("small", None, 3)]
+    # Three times the float 0.1 is not 0.3.
+    assert (answer.cost, answer.lower_bound, answer.baseline_cost, answer.optimal) == (0.3, 0.3, 0.7, True)
+    assert answer.summary.startswith("With 3 new nodes at a cost of 0.3, all 3 pending pods fit.")
+    assert pf.check(answer.cluster).verdict == "feasible"
+
+
+def test_karpenter_takes_the_heaviest_pool_whatever_it_costs():
+    pools = pool("dear", [(TYPE, "In", "large")], weight=10), pool("cheap", [(TYPE, "In", "small")])
+    answer = ask(*pools, build.pod("a"))
+    assert (answer.nodes["pool"].to_list(), answer.cost, answer.baseline_cost) == (["cheap"], 0.1, 0.7)
+
+
+def test_karpenter_spreads_claims_over_zones():
+    nodes = [build.node(f"n-{zone}", cpu=0, zone=zone) for zone in "abc"]
+    answer = ask(*nodes, build.workload("web", 6, topologySpreadConstraints=[build.spread("web")]))
+    assert bought(answer) == [("small", zone, 1) for zone in "abc"]
+    assert (answer.baseline_cost, answer.optimal) == (0.3, True)
+
+
+@pytest.mark.parametrize("pods", [[], [build.pod("a")]])
+def test_no_node_is_added_where_all_fits(pods):
+    answer = ask(build.node("n"), *pods)
+    assert (answer.verdict, answer.cost, answer.optimal, answer.commands) == ("feasible", 0, True, [])
+    assert answer.nodes.columns == ["type", "zone", "count", "price", "pool"]
+    assert "No new node is needed" in answer.summary
+
+
+def test_a_new_node_pays_for_its_daemon_sets():
+    answer = ask(build.workload("agent", kind="DaemonSet"), build.workload("web", 1, cpu=4))
+    assert (bought(answer), answer.optimal) == ([("large", None, 1)], True)
+
+
+def test_a_new_type_pays_for_the_static_pods_of_every_node():
+    proxy = build.pod("proxy-n", on="n")
+    proxy["metadata"]["annotations"] = {"kubernetes.io/config.mirror": "x"}
+    assert bought(ask(build.node("n"), proxy, build.pod("a", cpu=4))) == [("large", None, 1)]
+
+
+def test_a_new_node_is_an_empty_domain_of_a_spread():
+    web = build.workload("web", 6, topologySpreadConstraints=[build.spread("web", HOST)])
+    answer = ask(build.node("full", cpu=0), web)
+    assert (bought(answer), answer.optimal) == ([("small", None, 6)], True)
+
+
+def test_devices_are_copied_from_a_node_of_the_type_and_the_edit_can_be_repeated():
+    objects = [build.node("g", zone="a", labels={TYPE: "large"}), build.resource_slice("g", 2)]
+    objects += [build.device_class(), build.claim_template("gpu"), build.workload("ml", 5, templates=["gpu"])]
+    answer = ask(*objects)
+    assert (bought(answer), answer.optimal, len(answer.devices)) == ([("large", "a", 2)], True, 5)
+    names = {"cluster": pf.from_objects(objects)}
+    exec(answer.cluster.changes.python, names)
+    assert names["cluster"].nodes.equals(answer.cluster.nodes)
+    assert names["cluster"].devices.equals(answer.cluster.devices)
+
+
+def test_with_no_catalog_the_smallest_of_the_cluster_s_kinds_is_enough():
+    nodes = build.node("big", cpu=64, labels={"pool": "big"}), build.node("small", labels={"pool": "small"})
+    running = build.pod("a", cpu=64, on="big"), build.pod("b", cpu=4, on="small")
+    answer = ask(*nodes, *running, build.pod("c"), catalog=None)
+    assert (bought(answer), answer.cost) == ([("small", None, 1)], 1)
+
+
+def test_a_copy_in_another_zone_takes_that_zone_s_labels():
+    disk = "topology.ebs.csi.aws.com/zone"
+    gpu = build.node("g", zone="a", labels={disk: "a", "rack": "1", "pool": "g"}, extra={GPU: "1"})
+    pod = build.pod("p", extra={GPU: "1"}, nodeSelector={ZONE: "b"})
+    answer = ask(gpu, build.node("c", zone="b", labels={disk: "b"}), pod, catalog=None)
+    labels = answer.cluster._snapshot.node_by_name["new-g-b.1"].labels
+    assert labels == {HOST: "new-g-b.1", ZONE: "b", disk: "b", "pool": "g"}
+
+
+def test_surviving_a_zone_needs_room_in_two():
+    answer = ask(build.node("n", zone="a"), build.node("m", cpu=0, zone="b"), build.pod("p"), survive="zone")
+    assert (bought(answer), answer.optimal) == ([("small", "b", 1)], True)
+    assert set(pf.sweep(answer.cluster, pf.check, lose="zone")["verdict"]) == {"feasible"}
+
+
+def test_one_zone_cannot_survive_its_loss():
+    answer = ask(build.node("n", zone="a"), build.pod("p"), survive="zone")
+    assert (answer.verdict, answer.cost, answer.unplaced) == ("infeasible", None, ["default/p"])
+    assert "after the loss of `a`" in answer.summary
+
+
+def test_a_node_pool_gives_its_requirements_labels_and_taints():
+    rules = [("size", "Gte", "2"), (ZONE, "In", "z"), ("team", "In", "ml", "web")]
+    catalog = SIZES.with_columns(labels=pl.Series(["size=1", "size=2"]))
+    main = pool(requirements=rules, taints=["own:NoSchedule"], labels={"tier": "x"})
+    pod = build.pod("p", nodeSelector={"team": "web", "tier": "x"}, tolerations=[{"operator": "Exists"}])
+    answer = ask(main, pod, catalog=catalog)
+    assert bought(answer) == [("large", "z", 1)]
+    claim = yaml.safe_load(answer.commands[0].split("\n", 1)[1].rpartition("EOF")[0])
+    assert claim["metadata"] == {"generateName": "main-", "labels": {"tier": "x", POOL: "main"}}
+    wanted = {each["key"]: each["values"] for each in claim["spec"]["requirements"]}
+    assert wanted.items() >= {TYPE: ["large"], ZONE: ["z"], "team": ["web"]}.items()
+    assert "own" in repr(ask(main, build.pod("intolerant"), catalog=catalog))
+
+
+def test_a_requirement_that_the_catalog_cannot_answer_is_a_caveat():
+    answer = ask(pool(requirements=[("kubernetes.io/arch", "In", "amd64")]), build.pod("p"))
+    assert "unchecked-requirement" in [caveat.code for caveat in answer.caveats]
+
+
+@pytest.mark.parametrize(("limits", "nodes"), [({"nodes": 2}, [("large", None, 1)]), ({"cpu": "15"}, [])])
+def test_a_node_pool_s_limits_count_today_s_nodes(limits, nodes):
+    answer = ask(pool(limits=limits), build.node("n", labels={POOL: "main"}), build.workload("web", 4, cpu=4))
+    assert bought(answer) == nodes
+    assert nodes or "leave `main` room for 11 more cpu" in answer.summary
+
+
+def test_it_says_which_pod_no_node_takes_and_why():
+    answer = ask(build.pod("huge", cpu=32), build.pod("fine"))
+    assert (answer.verdict, answer.unplaced, answer.lower_bound) == ("infeasible", ["default/huge"], None)
+    assert "it needs 32, and the whole node has 16" in repr(answer)
+
+
+def test_no_time_gives_unknown():
+    answer = ask(build.pod("a"), timeout=0)
+    assert (answer.verdict, answer.cost, answer.optimal) == ("unknown", None, False)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'name,cpu,price\nsmall,4,$0.10\nlarge,16,"$1,250.50"\n',
+        "\ufeffPrices in July\r\n\r\nType;;CPU;Price;\r\nsmall;;4;0,10 €;\r\nlarge;;16;1.250,50 €;\r\n",
+        "Prices,,,\nname,cpu,price,\nsmall,4,USD 0.1/hr,\nlarge,16,USD 1 250.5/hr,\n,,,\n",
+        "name\tcpu\tprice\nsmall\t4\t1e-1\nlarge\t16\t1'250.5\n",
+    ],
+)
+def test_price_lists_as_people_export_them(text, tmp_path):
+    (tmp_path / "prices.csv").write_bytes(text.encode())
+    answer = ask(build.pod("a", cpu=16), build.pod("b"), catalog=tmp_path / "prices.csv")
+    assert answer.nodes.select("type", "price").rows() == [("large", 1250.5), ("small", 0.1)]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("name;cpu;price\na;4;1,250\n", "ambiguous"),
+        ("name;cpu;price\na;4;0,25\nb;4;0.5\n", "decimal point in line 3, and with a comma in line 2"),
+        ("name,cpu,price\na,4,$1\nb,4,€2\n", "different currencies"),
+        *(
+            (f"name,cpu,price\na,4,{price}\n", "line 2.*not a price")
+            for price in ("", "n/a", "0", "-1", "(1)")
+        ),
+        ("name,cpu,usd\na,4,1\n", "no column for the price"),
+        ("name,cpu,price\na,4,1\na,4,2\n", "also in line 2"),
+        ("name,cpu,price\n", "no node type"),
+    ],
+)
+def test_a_bad_price_list_names_the_cause(text, words, tmp_path):
+    (tmp_path / "prices.csv").write_text(text, encoding="utf-8")
+    with pytest.raises(pf.InputError, match=words):
+        ask(build.pod("a"), catalog=tmp_path / "prices.csv")
+
+
+@pytest.mark.parametrize("options", [{"survive": "rack"}, {"survive": "zone"}, {"catalog": 3}])
+def test_bad_arguments(options):
+    with pytest.raises(pf.InputError):
+        ask(build.pod("a"), **options)
+
+
+def test_it_works_in_sweeps_and_reports():
+    cluster = pf.from_objects([build.node("n", zone="a"), build.workload("web", 1, cpu=4)])
+    frame = pf.sweep(cluster, pf.nodes_to_add, replicas={"default/web": [1, 3]}, catalog=SIZES)
+    assert frame.select("verdict", "cost").rows() == [("feasible", 0), ("feasible", 0.2)]
+    answer = pf.nodes_to_add(cluster.scale("default/web", 3), SIZES)
+    assert "Karpenter's method" in json.dumps(answer.chart().to_dict())
+    assert "Which cheapest new nodes" in pf.report([answer], format="markdown")
