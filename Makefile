@@ -80,6 +80,16 @@ ROLLOUT_SEEDS ?= 200
 conformance-rollouts: .venv/installed control-plane
 	$(BIN)/python -m tests.rollouts.live --first $(FIRST_SEED) --seeds $(ROLLOUT_SEEDS)
 
+.PHONY: room-twins conformance-room
+
+ROOM_SEEDS ?= 30
+
+room-twins: .venv/installed
+	PODFIT_FIRST_SEED=$(FIRST_SEED) PODFIT_SEEDS=$(SEEDS) $(BIN)/pytest tests/questions/test_make_room_against_brute_force.py
+
+conformance-room: .venv/installed control-plane
+	PODFIT_FIRST_SEED=$(FIRST_SEED) PODFIT_SEEDS=$(ROOM_SEEDS) $(BIN)/pytest tests/questions/test_make_room_live.py
+
 .PHONY: bench
 
 bench: .venv/installed control-plane

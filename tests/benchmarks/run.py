@@ -146,7 +146,11 @@ def groups(_):
         row(family, f"{proved} of {RACK_SEEDS}", f"{median(times):.1f} s", f"{max(times):.1f} s")
 
 
-SECTIONS = {section.__name__: section for section in (trace, scheduler, questions, size, hard, groups)}
+def room(shared):
+    import_module("tests.benchmarks.room").section(shared, apart, header, row)
+
+
+SECTIONS = {section.__name__: section for section in (trace, scheduler, questions, size, hard, groups, room)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -15,14 +15,16 @@ def nodes_of(answer):
     return dict(answer.placements.select("pod", "node").rows())
 
 
-@pytest.mark.parametrize("name", ["gpu-cluster", "alternatives", "packed", "nominations", "training"])
+@pytest.mark.parametrize(
+    "name", ["gpu-cluster", "alternatives", "packed", "nominations", "training", "fragmented"]
+)
 def test_no_node_is_overfull(name):
     nodes = pf.example(name).nodes
     assert min(nodes[free].min() for free in ("cpu_free", "memory_free_gib", "gpus_free")) >= 0
 
 
 def test_an_unknown_example_lists_the_known_ones():
-    with pytest.raises(pf.InputError, match="alternatives, gpu-cluster, nominations, packed"):
+    with pytest.raises(pf.InputError, match="alternatives, fragmented, gpu-cluster, nominations"):
         pf.example("../gpu")
 
 

@@ -27,6 +27,7 @@ QUESTIONS = {
     "taints_to_reserve": lambda cluster, **options: pf.taints_to_reserve(cluster, "default/web", **options),
     "taint_study": lambda cluster, **options: pf.taint_study(cluster, levels=[0.5], trials=1, **options),
     "diff": lambda cluster, **options: pf.diff(cluster, cluster, **options),
+    "make_room": pf.make_room,
     "consolidate": pf.consolidate,
     "taints_to_keep": pf.taints_to_keep,
     "fit": lambda cluster: pf.fit(cluster, "default/p"),

@@ -13,6 +13,7 @@ from .questions.evictions.question import evictions as evictions
 from .questions.fit import fit as fit
 from .questions.formula import formula as formula
 from .questions.headroom.question import headroom as headroom
+from .questions.make_room.question import make_room as make_room
 from .questions.nodes_to_add.question import nodes_to_add as nodes_to_add
 from .questions.place import place as place
 from .questions.races.question import races as races

@@ -161,6 +161,14 @@ def undoing(cluster: Cluster, proposed: Cluster) -> Iterator[Remark]:
         yield Remark(f"the change proposed here undoes your own edit ({listed(undone, most=3)})")
 
 
+def taints_of_edits(cluster: Cluster) -> set[Taint]:
+    """Returns the taints and cordons that the user's own edits have added, which no way out should take back."""
+    if not cluster.changes:
+        return set()
+    old = _timeless(baseline_of(cluster))
+    return {taint for taint in every_taint(snapshot_of(cluster)) if taint._replace(time_added="") not in old}
+
+
 def _timeless(snapshot: Snapshot) -> set[Taint]:
     return {taint._replace(time_added="") for taint in every_taint(snapshot)}
 

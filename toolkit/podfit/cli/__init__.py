@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from podfit.cli import lab, questions, report, snapshot
+from podfit.cli import lab, questions, report, room, snapshot
 from podfit.cli.output import BAD_INPUT, CRASHED, tell
 from podfit.model.errors import InputError
 
@@ -28,6 +28,7 @@ for command in (
     questions.rollout,
     questions.fit,
     questions.lift,
+    room.room,
     report.report,
     snapshot.snapshot,
     lab.lab,

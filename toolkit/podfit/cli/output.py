@@ -21,14 +21,14 @@ CRASHED = 70
 
 def finish(answer: "Answer", verdict: str, as_json: bool, *, ignoring: str = "") -> NoReturn:
     """Prints the answer, and exits with the status of its verdict and its alert."""
-    from podfit.views.answer import blocks_of
+    from podfit.views.answer import blocks_of, ending_of
     from podfit.views.render.terminal import show
 
     console = Console()
     if as_json:
         print_result(json.dumps(answer.to_dict(), indent=2) + "\n")
     elif console.is_terminal:
-        show(console, answer.summary, blocks_of(answer), answer.caveats)
+        show(console, answer.summary, [*blocks_of(answer), *ending_of(answer)], answer.caveats)
     else:
         print_result(f"{answer!r}\n")
     alert = None if answer.alert == ignoring else answer.alert

@@ -60,7 +60,8 @@ def example_names() -> list[str]:
 
 
 def example(name: str = "gpu-cluster") -> Cluster:
-    """Returns a bundled synthetic cluster: `gpu-cluster`, `alternatives`, `packed`, `nominations` or `training`.
+    """Returns a bundled synthetic cluster: `gpu-cluster`, `alternatives`, `packed`, `nominations`, `training` or
+    `fragmented`.
 
     >>> import podfit as pf
     >>> "pending" in pf.example("gpu-cluster").pods["state"]

@@ -2,22 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
 from podfit.asking.arguments import call_text, caveats_for, method_of
 from podfit.asking.backlog import before_edits, edit_sentence, newly_stranded, remembered
+from podfit.asking.effects import taints_of_edits
 from podfit.asking.evicted import with_stranding_evictions
 from podfit.asking.groups import with_whole_groups
 from podfit.asking.headline import headlined
 from podfit.asking.scheduler_hints import scheduler_hints
+from podfit.asking.taint_patterns import Protect
 from podfit.asking.waiting import waiting_sentence
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, every, listed, verb
 from podfit.questions.rollout.question import Stalls, stalls_in
+from podfit.questions.ways_out import WaysOut
 from podfit.rules.state import State
 from podfit.solve.backends.prover import Verdict
 from podfit.solve.checking import Checked, check_all
@@ -70,6 +73,7 @@ class Check(Answer):
     _conflict: tuple[Block, ...]
     _stalls: Stalls
     _edits_verdict: Verdict
+    _ways_out: WaysOut | None
 
     def _blocks(self) -> Sequence[Block]:
         snapshot = snapshot_of(self._cluster)
@@ -81,6 +85,9 @@ class Check(Answer):
             *self._stranded.pictures(snapshot),
             *([utilisation_picture(snapshot, self.placements, self.devices)] if snapshot.nodes else []),
         ]
+
+    def _ending(self) -> Sequence[Text]:
+        return self._ways_out.blocks if self._ways_out else ()
 
 
 def check(
@@ -118,7 +125,9 @@ def check(
         unplaced = [pod for pod in chosen if pod not in found.plan.placed]
         newly = newly_stranded(unplaced, backlog) if cluster.changes else []
         is_infeasible = found.verdict == "infeasible"
-        stranded = explain_stranded(start, chosen, found.plan, first=newly, is_proved=is_infeasible)
+        stranded = explain_stranded(
+            start, chosen, found.plan, first=newly, is_proved=is_infeasible, kept=taints_of_edits(cluster)
+        )
         waiting = waiting_sentence(snapshot, chosen, len(found.plan.placed)) if is_infeasible else ""
         hints = tuple(scheduler_hints(snapshot, chosen, found.plan))
         core = _core(snapshot, chosen, found, newly or unplaced, timeout) if is_infeasible else None
@@ -146,6 +155,7 @@ def check(
         _stranded=stranded,
         _conflict=_conflict_blocks(snapshot, core) if core else (),
         _stalls=stalls,
+        _ways_out=WaysOut(cluster, pods, timeout) if is_infeasible else None,
         _edits_verdict=_worst(stranding, stalls.verdict),
     )
     # A stall's own sentence says which pods keep running.
@@ -156,6 +166,11 @@ def check(
 def verdict_on_edits(answer: Check) -> Verdict:
     """Returns the verdict on what the cluster's edits strand or stall, leaving aside what had no place before."""
     return answer._edits_verdict
+
+
+def protecting(answer: Check, protect: Protect) -> Check:
+    """Returns the answer with ways out that lift none of these taints."""
+    return replace(answer, _ways_out=answer._ways_out and replace(answer._ways_out, protect=protect))
 
 
 def has_stall(answer: Check) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, Literal, NoReturn, Self
 
 from podfit.model.caveats import Caveat, arranged
 from podfit.model.errors import InputError, suggestion
-from podfit.views.blocks import AnyChart, Block, Picture
+from podfit.views.blocks import AnyChart, Block, Picture, Text
 from podfit.views.charts.offline import drawn
 from podfit.views.render.plain_data import FORMAT_VERSION, plain
 
@@ -39,6 +39,10 @@ class Answer(ABC):
     @abstractmethod
     def _blocks(self) -> Sequence[Block]:
         """Returns what is shown after the summary and before the caveats."""
+
+    def _ending(self) -> Sequence[Text]:
+        """Returns a heading and paragraphs to show after the blocks. They may take further searches."""
+        return ()
 
     def chart(self, title: str | None = None, *, group: str | None = None) -> AnyChart:
         """Return the answer's first picture, or the one whose title has these words, as an Altair chart.
@@ -102,12 +106,14 @@ class Answer(ABC):
     def __repr__(self) -> str:
         from podfit.views.render.terminal import plain_text
 
-        return plain_text(self.summary, self._blocks(), self.caveats)
+        return plain_text(self.summary, [*self._blocks(), *self._ending()], self.caveats)
 
     def _repr_html_(self) -> str:
         from podfit.views.render.html import fragment
 
-        return fragment(self.summary, self._blocks(), self.caveats, verdict=badge_of(self))
+        return fragment(
+            self.summary, [*self._blocks(), *self._ending()], self.caveats, verdict=badge_of(self)
+        )
 
     def _badge(self) -> str:
         """Returns the verdict in the word that readers see, if there is one."""
@@ -117,6 +123,11 @@ class Answer(ABC):
 def blocks_of(answer: Answer) -> Sequence[Block]:
     """Returns the blocks that an answer shows between its summary and its caveats."""
     return answer._blocks()
+
+
+def ending_of(answer: Answer) -> Sequence[Text]:
+    """Returns the heading and the paragraphs that follow those, which may take a few seconds to work out."""
+    return answer._ending()
 
 
 def badge_of(answer: Answer) -> str:

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from typing import NamedTuple
 
 from podfit.model.caveats import Caveat, arranged
-from podfit.views.answer import Answer, badge_of, blocks_of, verdict_of
+from podfit.views.answer import Answer, badge_of, blocks_of, ending_of, verdict_of
 from podfit.views.blocks import Block, Commands, Picture, Table, Text
 from podfit.views.charts.offline import figures_of
 from podfit.views.render import markdown
@@ -24,6 +24,7 @@ _ASKS = {
     "evictions": "Whom do NoExecute taints evict, and when?",
     "fit": "Where could this pod go now?",
     "headroom": "How many more replicas fit?",
+    "make_room": "What least disruption lets the pods start?",
     "nodes_to_add": "Which cheapest new nodes make all fit?",
     "place": "What is the best that can be done?",
     "races": "Can a node be removed under a pod that is on its way?",
@@ -87,7 +88,9 @@ class Document:
 
     @cached_property
     def sections(self) -> list[_Section]:
-        return list(map(_section, self.answers))
+        endings = filter(None, map(ending_of, self.answers))
+        last = (_Section(head.lead.removesuffix("."), head.body, [*rest], []) for head, *rest in endings)
+        return [*map(_section, self.answers), *last]
 
     def html(self) -> str:
         script = ""

@@ -9,7 +9,7 @@ from podfit.asking.taint_patterns import Protect, patterns_in, protected
 from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
 from podfit.model.clock import DEFAULT_TIMEOUT
 from podfit.model.errors import InputError, suggestion
-from podfit.questions.check import check, has_stall
+from podfit.questions.check import check, has_stall, protecting
 from podfit.questions.report.document import FORMATS, Document, Input
 from podfit.questions.rollout.question import rollout
 from podfit.questions.taints_to_lift.question import taints_to_lift
@@ -116,7 +116,7 @@ def answers_about(
 
 
 def _ask(cluster: Cluster, pods: PodChoice | None, timeout: float, protect: Protect) -> list[Answer]:
-    checked = check(cluster, pods=pods, timeout=timeout)
+    checked = protecting(check(cluster, pods=pods, timeout=timeout), protect)
     answers: list[Answer] = [checked, *([rollout(cluster, timeout=timeout)] if has_stall(checked) else [])]
     if not checked.unplaced:
         return answers

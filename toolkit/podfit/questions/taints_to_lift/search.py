@@ -71,6 +71,16 @@ class Lifts:
             unlifted = carried_whole(progress.fix.plan, lifting.snapshot) or Plan()
             progress.is_optimal = lift_for_most(lifting, unlifted, self._confirm, progress)
 
+    def find_whole(self, progress: Progress) -> None:
+        """Finds the cheapest fix that places every pod, and no other where there is none."""
+        goal = self._goal
+        if self._has_unmodelled_effects():
+            progress.solve(Optimizer(PlainEdits(goal, goal.costs, (), self._edit)))
+        else:
+            progress.solve(
+                Optimizer(LiftingSpace(self._problem(excusing=not goal.is_everyone), self._confirm))
+            )
+
     def groups(self) -> Iterator[list[AnyOf]]:
         """Yields all minimal sets, the cheapest first."""
         goal, batch = self._goal, list[list[AnyOf]]()

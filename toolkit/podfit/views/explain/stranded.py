@@ -1,7 +1,7 @@
 """Explains the pods that a placement leaves out, workload by workload."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence, Set
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
@@ -9,6 +9,7 @@ import polars as pl
 
 from podfit.model.clock import OutOfTimeError
 from podfit.model.snapshot import Pod, Snapshot
+from podfit.model.taints import Taint
 from podfit.model.words import counted, listed, verb
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
@@ -62,10 +63,12 @@ def explain_stranded(
     *,
     first: Collection[Pod] = (),
     is_proved: bool = True,
+    kept: Set[Taint] = frozenset(),
 ) -> Stranded:
     """Explains the pods that the plan leaves out, starting with the workloads that have a pod in `first`.
 
-    Unless `is_proved`, the sentences do not claim that the pods cannot be placed.
+    Unless `is_proved`, the sentences do not claim that the pods cannot be placed. None proposes to lift a
+    taint that is `kept`.
     """
     filters, leading, asked = start.snapshot.derive(Filters), set(first), set(pods)
     families: dict[Hashable, list[Pod]] = defaultdict(list)
@@ -87,7 +90,7 @@ def explain_stranded(
                 *left,
                 *(p for p in filters.groups.mates(left[:1]) if p in asked and p not in plan.placed),
             ]
-            body = why_left(list(dict.fromkeys(waiting)), state, obstacles, several=len(left) > 1)
+            body = why_left(list(dict.fromkeys(waiting)), state, obstacles, several=len(left) > 1, kept=kept)
             paragraphs.append(
                 None if lacks_quota(left[0], state) else Text(body, _lead(start.snapshot, left, is_proved))
             )
@@ -125,7 +128,14 @@ def _lead(snapshot: Snapshot, left: Sequence[Pod], is_proved: bool) -> str:
     return f"{workload_name(left[0])} {'cannot place' if is_proved else 'has no place yet for'} {which}."
 
 
-def why_left(left: Sequence[Pod], state: State, obstacles: dict[Pod, Obstacles], *, several: bool) -> str:
+def why_left(
+    left: Sequence[Pod],
+    state: State,
+    obstacles: dict[Pod, Obstacles],
+    *,
+    several: bool,
+    kept: Set[Taint] = frozenset(),
+) -> str:
     """Explains the first of these pods, or its group, and adds the pod that it speaks of to `obstacles`."""
     is_crowding = any(step.node for step in state.steps)
     # A group's trouble shows only once as many of its pods as can are in place.
@@ -142,7 +152,10 @@ def why_left(left: Sequence[Pod], state: State, obstacles: dict[Pod, Obstacles],
             if _is_crowded(found, state):
                 placed = "are placed here" if is_crowding else "would find room"
                 sentences.append(f"The numbers count the pods that {placed}.")
-            sentences += [why_not(found), way_out(pod, state, found, several=several or bool(arithmetic))]
+            sentences += [
+                why_not(found),
+                way_out(pod, state, found, several=several or bool(arithmetic), kept=kept),
+            ]
         return " ".join(filter(None, sentences))
 
 

@@ -1,6 +1,6 @@
 """Finds the taints whose lifting would let a pod in, and what would spoil that."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -21,10 +21,17 @@ from podfit.workloads.templates import pod_from
 _MOST_TRIED = 20
 
 
-def way_out(pod: Pod, state: State, obstacles: Mapping[Node, Sequence[Obstacle]], *, several: bool) -> str:
+def way_out(
+    pod: Pod,
+    state: State,
+    obstacles: Mapping[Node, Sequence[Obstacle]],
+    *,
+    several: bool,
+    kept: Set[Taint] = frozenset(),
+) -> str:
     """Words the fewest taints to lift on one node to let the pod in, preferring those that no controller owns."""
     liftable = {
-        node: sorted({taint for obstacle in found for taint in obstacle.taints})
+        node: sorted({taint for obstacle in found for taint in obstacle.taints} - kept)
         for node, found in obstacles.items()
         if found and all(obstacle.taints or obstacle.request for obstacle in found)
     }

@@ -1,0 +1,185 @@
+"""`make_room`'s answers, commands and words, and the ways out of `check`."""
+
+import json
+from itertools import product
+from random import Random
+
+import pytest
+from typer.testing import CliRunner
+
+import podfit as pf
+from podfit.cli import app
+from podfit.questions import ways_out
+from podfit.questions.make_room.knapsack import Knapsack
+from tests.support import build
+from tests.support.build import ZONE, node, pod
+from tests.support.crowded_clusters import GPUS, mig_slices
+from tests.support.groups import gang, member, pod_group
+from tests.support.workloads import budget, owned
+
+
+@pytest.fixture(scope="module")
+def fragmented():
+    return pf.example("fragmented")
+
+
+def replica(name, cpu, on, **rest):
+    return owned(pod(name, cpu, on, **rest), "ReplicaSet", name)
+
+
+def two_nodes(*others, **spec):
+    return pf.from_objects([node("a"), node("b", 3), pod("big", 4, **spec), *others])
+
+
+def test_the_cheapest_moves_are_found_and_shown_beside_the_schedulers_preemption(fragmented):
+    answer = pf.make_room(fragmented)
+    assert answer.summary == (
+        "Moving 3 pods (4 GPUs) lets both pending pods start, which is proved the least disruption."
+    )
+    assert (answer.cost, answer.lower_bound, answer.baseline_cost, answer.confirmed) == (4, 4, 4, True)
+    assert "(`ml/notebook`) marked do-not-disrupt" in " ".join(repr(answer).split())
+    assert answer.kept.select("pod", "cause").rows() == [("ml/notebook-0", "do-not-disrupt")]
+    assert pf.simulate(answer.cluster, preemption=False).unplaced == []
+    assert answer.commands == answer.cluster.changes.commands
+    verbs = [next(v for v in ("taint", "patch", "--raw", "wait", "sleep") if v in c) for c in answer.commands]
+    assert verbs[:6] == ["taint", "patch", "patch", "--raw", "--raw", "--raw"]
+    assert answer.commands[-1] == "kubectl taint nodes gpu-1 gpu-2 podfit/making-room:NoSchedule-"
+    assert answer.chart().to_dict()
+    assert json.loads(pf.report(answer, format="json"))["answers"][0]["cost"] == 4
+
+
+def test_preempting_spares_higher_priorities_and_heeds_the_policy(fragmented):
+    answer = pf.make_room(fragmented, allow="preempt")
+    assert answer.moves.select("pod", "node").rows() == [("batch/eval-0", None), ("batch/sweep-0", None)]
+    assert "the preempted pods may stay pending" in answer.summary
+    patient = two_nodes(replica("low", 4, "a"), priority=9, preemptionPolicy="Never")
+    assert pf.make_room(patient, allow="preempt").kept["cause"].to_list() == ["preemption policy"]
+
+
+def test_evicting_one_member_costs_the_whole_group():
+    members = [
+        owned(member(f"m{n}", "job", 1, on=on, extra={GPUS: 1}), "Job", "job") for n, on in enumerate("ab")
+    ]
+    nodes = [node("a", 4, extra={GPUS: 2}), node("b", 3, extra={GPUS: 2})]
+    answer = pf.make_room(
+        pf.from_objects([*nodes, pod_group("job", 2, restarts=True), *members, pod("big", 4)])
+    )
+    assert (answer.cost, answer.moves["node"].to_list()) == (2, ["b", "b"])
+    assert "restarts default/job: 2 pods, 2 GPUs" in answer.summary
+
+
+@pytest.mark.parametrize(
+    ("others", "words"),
+    [
+        ([pod("shell", 1, "a")], "No controller would recreate `default/shell`"),
+        ([replica("web", 4, "a")], "Not every successor would have a place"),
+        (
+            [*(replica(name, 1, "a", labels={"app": "web"}) for name in "xy"), budget("web", minAvailable=1)],
+            "more evictions than `default/web` (which allows 1)",
+        ),
+    ],
+)
+def test_where_nothing_helps_it_says_what_is_in_the_way(others, words):
+    answer = pf.make_room(two_nodes(*others))
+    assert answer.summary.startswith("No way of moving pods lets the pending pod start")
+    assert words in " ".join(repr(answer).split())
+
+
+def test_a_successor_that_tolerates_every_taint_may_spoil_it():
+    web = replica("web", 1, "a", tolerations=[{"operator": "Exists"}])
+    answer = pf.make_room(two_nodes(web))
+    assert (answer.verdict, answer.confirmed) == ("feasible", False)
+    assert "kube-scheduler's own choices may spoil it" in answer.summary
+    assert any("leaves 1 pod (`default/big`) pending" in caveat for caveat in answer.caveats)
+
+
+@pytest.mark.parametrize("rule", ["domain", "affinity", "spread", "anti-affinity"])
+def test_rules_that_read_other_nodes_are_settled_among_many_options(rule):
+    """Whichever nodes a rule closes are the cheapest to clear, so no-goods alone would never get there."""
+    zones = "a" * 2 + "b" * 10 + "c" * 10 if rule in ("domain", "affinity") else "a" * 10 + "bbcc"
+    objects = [node(f"n{n:02}", 8, zone=zone) for n, zone in enumerate(zones)]
+    objects += [node(f"spare-{n}", 7, zone="a") for n in range(4)]
+    for n, zone in enumerate(zones):
+        objects += [replica(f"web-{n}-{k}", 1, f"n{n:02}") for k in range(1 if zone == "a" else 2)]
+    spec = {
+        "affinity": {"affinity": {"podAffinity": build.pod_term("job", ZONE)}},
+        "spread": {"topologySpreadConstraints": [build.spread("job", ZONE)]},
+        "anti-affinity": {"affinity": {"podAntiAffinity": build.pod_term("db", ZONE)}},
+    }.get(rule, {})
+    objects += [pod("db", 1, "spare-0", labels={"app": "db"})]
+    objects += gang("job", 3, 8, key=ZONE if rule == "domain" else None, labels={"app": "job"}, **spec)
+    answer = pf.make_room(pf.from_objects(objects), cost="pods", timeout=120)
+    assert (answer.cost, answer.optimal) == (5 if rule == "spread" else 6, True)
+
+
+def test_a_whole_card_is_freed_among_many_partitions():
+    objects = [
+        build.device_class(),
+        *(build.claim_template(f"g{n}", build.exactly("gpu", 1, f"{n}g")) for n in (1, 4)),
+    ]
+    objects += [each for n in range(4) for each in (node(f"n{n}", 64), *mig_slices(f"n{n}", 3))]
+    objects += [replica(f"p{n:02}", 1, None, templates=["g1"]) for n in range(24)]
+    cluster = pf.from_objects(objects)
+    cluster = cluster.bind({f"default/p{n:02}": f"n{n % 4}" for n in range(24)})
+    answer = pf.make_room(cluster.apply(build.workload("big", 2, templates=["g4"])), cost="pods", timeout=120)
+    assert (answer.cost, answer.optimal) == (4, True)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_no_row_of_a_node_cuts_off_a_true_filling(seed):
+    random = Random(seed)
+
+    def amounts(least, most):
+        return [random.randint(least, most) for _ in "xy"]
+
+    sack = Knapsack(amounts(0, 5), {n: amounts(0, 4) for n in range(4)}, {c: amounts(1, 7) for c in "ab"})
+    most, costs = {cell: random.randint(1, 3) for cell in "ab"}, {n: random.randint(1, 9) for n in range(4)}
+    rows = [*sack.rows(most), *(row for cell in "ab" for row in sack.cost_rows(cell, most[cell], costs))]
+    for counts in product(range(most["a"] + 1), range(most["b"] + 1), *[(0, 1)] * 4):
+        values = dict(zip(["a", "b", *range(4)], counts, strict=True))
+        fits = all(
+            sum(values[c] * sack.takes[c][at] for c in "ab")
+            <= sack.free[at] + sum(values[n] * sack.frees[n][at] for n in range(4))
+            for at in (0, 1)
+        )
+        assert fits == all(sum(n * values[c] for c, n in row.factors.items()) <= row.room for row in rows)
+
+
+def test_no_time_no_pods_and_bad_arguments(fragmented):
+    late = pf.make_room(fragmented, timeout=0)
+    assert (late.verdict, late.cost, late.optimal, late.commands) == ("unknown", None, False, [])
+    assert pf.make_room(pf.example("packed")).summary == "There is no pending pod to make room for."
+    for options in ({"allow": "moves"}, {"allow": []}, {"allow": 3}, {"cost": "gpu"}, {"cost": ["pods"]}):
+        with pytest.raises(pf.InputError):
+            pf.make_room(fragmented, **options)
+
+
+def test_it_works_in_a_sweep_and_as_a_command(fragmented):
+    frame = pf.sweep(
+        fragmented, pf.make_room, what_ifs={"today": fragmented, "less": fragmented.cordon("gpu-2")}
+    )
+    assert frame.select("cost", "moves").rows() == [(4, 3), (5, 3)]
+    done = CliRunner().invoke(app, ["room", "--example", "fragmented", "--allow", "move,lift", "--json"])
+    assert (done.exit_code, json.loads(done.stdout)["cost"]) == (0, 2)
+    assert CliRunner().invoke(app, ["room", "--example", "fragmented", "--allow", "lift"]).exit_code == 1
+
+
+def test_the_ways_out_end_a_check_and_a_report_and_are_sought_only_then(fragmented, monkeypatch):
+    monkeypatch.setattr(ways_out, "_MOST_SECONDS", 60)
+    answer = pf.check(fragmented, timeout=600)
+    answer.to_dict(), pf.report(answer, format="json")
+    assert "blocks" not in vars(answer._ways_out)
+    ending = " ".join(repr(answer).partition("Ways out.")[2].split())
+    assert "Lift taints: not enough." in ending
+    assert "Move pods: 3 pods (`serving/chat` and `serving/embed`) with 4 GPUs." in ending
+    assert "Add nodes: 2 nodes" in ending
+    text = pf.report(fragmented, format="markdown")
+    assert text.index("## Which fewest taints") < text.index("## Ways out") < text.index("**Move pods:**")
+
+
+def test_a_way_out_keeps_the_users_own_edits():
+    cluster = pf.from_objects([node("a"), node("b", taints=["team:NoSchedule"]), replica("web", 1, "a")])
+    text = " ".join(repr(pf.check(cluster.drain("a"), timeout=600)).split())
+    assert "Lift taints: 1 taint (`team:NoSchedule` on `b`)" in text
+    assert "ncordon" not in text
+    assert "**Lift taints:** not enough" in pf.report(cluster.drain("a"), format="markdown", protect="team")

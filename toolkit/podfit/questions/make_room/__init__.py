@@ -1,0 +1,1 @@
+"""`make_room`: the least disruption that lets waiting pods start."""

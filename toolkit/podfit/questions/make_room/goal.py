@@ -1,0 +1,149 @@
+"""Who is to start, what may be evicted or lifted for that, and what each option costs."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from podfit.asking.staying import pod_stays
+from podfit.devices.gpus import gpus_held
+from podfit.edits.displace import evict, movable
+from podfit.edits.restarts import displaced
+from podfit.edits.tainting import lift
+from podfit.model.clock import tick
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.model.taints import Taint
+from podfit.solve.optimize.cuts import Cut
+from podfit.workloads.autoscalers import do_not_disrupt
+from podfit.workloads.budgets import budgets, eviction_refusal
+from podfit.workloads.resolve import resolve
+
+Remedy = Literal["move", "preempt", "lift"]
+Measure = Literal["gpus", "pods"]
+
+
+@dataclass(frozen=True, eq=False)
+class Eviction:
+    """One pod, or all the running members of a group that restarts."""
+
+    pods: Sequence[Pod]
+    gpus: int
+    preempts: bool
+    """Whether the successors may stay pending."""
+
+
+Option = Eviction | Taint
+
+
+class Kept(NamedTuple):
+    """Why a running pod may not be evicted."""
+
+    cause: str
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class Goal:
+    snapshot: Snapshot
+    waiting: Sequence[Pod]
+    evictions: Sequence[Eviction]
+    taints: Sequence[Taint]
+    measure: Measure
+    may_move: bool
+
+    @cached_property
+    def costs(self) -> dict[Option, int]:
+        """One GPU outweighs all pods, if GPUs are measured, and one pod outweighs all taints."""
+        per_gpu = self._unit * (self.measure == "gpus")
+        costs: dict[Option, int] = dict.fromkeys(self.taints, 1)
+        return costs | {e: e.gpus * per_gpu + len(e.pods) * (len(self.taints) + 1) for e in self.evictions}
+
+    @cached_property
+    def _unit(self) -> int:
+        pods = sum(len(each.pods) for each in self.evictions) if self.measure == "gpus" else 0
+        return (pods + 1) * (len(self.taints) + 1)
+
+    def measured(self, cost: int) -> int:
+        """Returns the GPUs or the pods in one of the search's costs."""
+        return cost // self._unit
+
+    @cached_property
+    def eviction_of(self) -> dict[str, Eviction]:
+        return {pod.name: each for each in self.evictions for pod in each.pods}
+
+    @cached_property
+    def budgets(self) -> Mapping[str, Cut]:
+        """The disruption budgets that the evictions could exceed. All members of a group count against theirs."""
+        found = {}
+        for budget in budgets(self.snapshot):
+            uses: dict[Option, int] = {}
+            for each in filter(None, map(self.eviction_of.get, sorted(budget.guarded))):
+                uses[each] = uses.get(each, 0) - 1
+            if -sum(uses.values()) > budget.allowed:
+                found[budget.name] = Cut(uses, -budget.allowed)
+        return found
+
+    def evicted(self, choice: Collection[Option]) -> list[Eviction]:
+        return [each for each in self.evictions if each in choice]
+
+    def lifted(self, choice: Collection[Option]) -> list[Taint]:
+        return [each for each in self.taints if each in choice]
+
+    def after(self, choice: Collection[Option]) -> Snapshot:
+        """Returns the snapshot with these options taken, in which the evicted pods' successors are pending."""
+        if not choice:
+            return self.snapshot
+        store = evict(self.snapshot, pods_of(self.evicted(choice)))
+        return resolve(lift(store, self.lifted(choice)), self.snapshot)
+
+    @cached_property
+    def emptied(self) -> Snapshot:
+        """The snapshot with every eviction made, and no taint lifted."""
+        return self.after(set(self.evictions))
+
+
+def pods_of(evictions: Iterable[Eviction]) -> list[Pod]:
+    return [pod for each in evictions for pod in each.pods]
+
+
+def evictions_for(
+    snapshot: Snapshot, waiting: Sequence[Pod], allow: Collection[Remedy]
+) -> tuple[list[Eviction], dict[Pod, Kept]]:
+    """Returns what may be evicted, and why each other pod stays. A victim must rank below every waiting pod."""
+    evictions: list[Eviction] = []
+    kept: dict[Pod, Kept] = {}
+    if not (waiting and {"move", "preempt"}.intersection(allow)):
+        return evictions, kept
+    lowest, seen = min(waiting, key=lambda pod: pod.profile.priority), set[Pod]()
+    patient = next((pod for pod in waiting if pod.profile.spec.preemption_policy == "Never"), None)
+    for first in movable(snapshot, snapshot.nodes):
+        if first.state != "running" or first in seen:
+            continue
+        tick()
+        seen.update(pods := displaced(snapshot, [first]))
+        safe = _safe_from_preemption(pods, lowest, patient) if "preempt" in allow else None
+        if reason := next(_stays(snapshot, pods), None) or (None if "move" in allow else safe):
+            kept |= dict.fromkeys(pods, reason)
+        else:
+            evictions.append(Eviction(pods, gpus_held(snapshot, pods), "preempt" in allow and not safe))
+    return evictions, kept
+
+
+def _stays(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[Kept]:
+    for pod in pods:
+        yield from (Kept(*stay) for stay in pod_stays(snapshot, pod))
+        if refusal := eviction_refusal(snapshot, pod):
+            yield Kept("disruption budget", f"`{pod.name}` cannot be evicted, since {refusal.reason}.")
+        node = snapshot.node_by_name.get(pod.node or "")
+        if node and (mark := do_not_disrupt(node.source, snapshot)):
+            yield Kept("do-not-disrupt", f"The node `{node.name}` has the annotation `{mark}`.")
+
+
+def _safe_from_preemption(pods: Sequence[Pod], lowest: Pod, patient: Pod | None) -> Kept | None:
+    if patient:
+        return Kept("preemption policy", f"`{patient.name}` has `preemptionPolicy: Never`.")
+    top = max(pods, key=lambda pod: pod.profile.priority)
+    if top.profile.priority < lowest.profile.priority:
+        return None
+    own, theirs = top.profile.priority, lowest.profile.priority
+    return Kept("priority", f"`{top.name}` has the priority {own:,}, and `{lowest.name}` only {theirs:,}.")

@@ -1,0 +1,264 @@
+"""The entry point of `make_room`, and its answer."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import get_args
+
+import polars as pl
+
+from podfit.asking.arguments import call_text, caveats_for
+from podfit.asking.evicted import with_stranding_evictions
+from podfit.asking.groups import with_whole_groups
+from podfit.asking.headline import headlined
+from podfit.asking.taint_patterns import Protect, idle_patterns, patterns_in, protected
+from podfit.asking.taint_subjects import every_taint
+from podfit.cluster.binding import bind
+from podfit.cluster.cluster import Cluster, snapshot_of, with_changes, without_taints
+from podfit.edits.arguments import texts
+from podfit.edits.clearing import Clearing
+from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
+from podfit.model.errors import InputError, suggestion
+from podfit.model.snapshot import Pod
+from podfit.model.taints import is_lifecycle
+from podfit.questions.make_room import wording
+from podfit.questions.make_room.edit_space import RoomSpace, Search
+from podfit.questions.make_room.goal import Goal, Kept, Measure, Remedy, evictions_for, pods_of
+from podfit.questions.make_room.scheduling import baseline_of, outcome_of
+from podfit.rules.state import State, Step
+from podfit.solve.backends.prover import Verdict
+from podfit.solve.core.effort import Share, time_share
+from podfit.solve.core.problem import Plan
+from podfit.solve.core.replay import replayed
+from podfit.solve.displacement.oracle import Displacement, place_most
+from podfit.solve.explain.conflict import blocking_taints
+from podfit.solve.optimize.driver import Optimizer
+from podfit.views.answer import Answer
+from podfit.views.blocks import Block, Commands, Table, Text
+from podfit.views.frames.cluster import frame_of, taint_rows
+from podfit.views.frames.moves import moves_pictures
+from podfit.views.frames.placements import picks_frame, placements_frame
+from podfit.workloads.lookup import PodChoice, choices_in, select_pods
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Room(Answer):
+    verdict: Verdict
+    moves: pl.DataFrame
+    """`pod`, `from_node`, `node`, `order`, `workload`, for each evicted pod. A preempted pod has no `node`."""
+    taints: pl.DataFrame
+    """The taints to lift."""
+    placements: pl.DataFrame
+    """Where the waiting pods go. Its `order` and that of `moves` are one sequence."""
+    devices: pl.DataFrame
+    cost: int | None
+    """The GPUs or the pods that restart, or None if no way was found."""
+    lower_bound: int | None
+    """No way costs less. It is None if there is no way."""
+    optimal: bool
+    """Whether it is proved that no way costs less, or costs the same with fewer pods or taints."""
+    confirmed: bool
+    """Whether kube-scheduler, simulated under the commands, places every pod that needs it and preempts no other."""
+    baseline_cost: int | None
+    """What kube-scheduler's own preemption costs, or None if it does not start all the pods."""
+    kept: pl.DataFrame
+    """`pod`, `node`, `cause`, `reason`, for each pod that must stay on a node that could otherwise serve."""
+    cluster: Cluster
+    """The cluster with the taints lifted and the pods evicted or moved. The waiting pods are still pending."""
+    commands: list[str]
+    _cluster: Cluster
+    _words: tuple[Block, ...]
+
+    def _blocks(self) -> Sequence[Block]:
+        before, blocks = snapshot_of(self._cluster), list(self._words)
+        tables = {
+            "Taints to lift": self.taints,
+            "Evictions": self.moves.select("pod", "from_node", "node"),
+            "The waiting pods": self.placements.select("pod", "node"),
+        }
+        blocks += [Table(title, frame) for title, frame in tables.items() if len(frame)]
+        arrivals = self.placements.filter(pl.col("pod").is_in(list(before.pods)))
+        pods = pl.concat([self.moves, arrivals], how="diagonal")
+        blocks += moves_pictures(before, snapshot_of(self.cluster), pods)
+        if self.commands:
+            changes = self.cluster.changes[len(self._cluster.changes) :]
+            notes = dict.fromkeys(note for change in changes for note in change.notes)
+            blocks += [Commands("To make the room", tuple(self.commands)), *map(Text, notes)]
+        return blocks
+
+
+def make_room(
+    cluster: Cluster,
+    *,
+    pods: PodChoice | None = None,
+    allow: Remedy | Iterable[Remedy] = "move",
+    cost: Measure = "gpus",
+    protect: Protect = None,
+    timeout: float = DEFAULT_TIMEOUT,
+) -> Room:
+    """Find the least disruption that lets the pending pods, or those in `pods`, start.
+
+    `allow` lists what may be done: "move" evicts pods whose successors have a place, "preempt" evicts pods of
+    lower priority, which may stay pending, and "lift" lifts taints, but for those in `protect`. `cost` counts the
+    "gpus" or the "pods" that restart. Fewer pods, and then fewer taints, break ties.
+
+    >>> import podfit as pf
+    >>> answer = pf.make_room(pf.example("fragmented"))
+    >>> answer.verdict, answer.cost, answer.optimal
+    ('feasible', 4, True)
+    """
+    given, remedies = cluster, _remedies(allow)
+    if not isinstance(cost, str) or cost not in get_args(Measure):
+        raise InputError(f"cost cannot be {cost!r}.{suggestion(str(cost), get_args(Measure))}")
+    pods = choices_in(pods, "pods") if isinstance(pods, Iterator) else pods
+    protect = None if protect is None else patterns_in(protect)
+    with time_limit(timeout):
+        cluster = with_stranding_evictions(cluster, pods)
+        snapshot = snapshot_of(cluster)
+        waiting, widened = with_whole_groups(snapshot, select_pods(snapshot, pods))
+        goal, search, kept = search_for_room(cluster, waiting, remedies, cost, protect)
+        lifted, evictions = goal.lifted(search.best or ()), goal.evicted(search.best or ())
+        with time_share(Share.ASIDE):
+            best = _with_successors(goal, search)
+        steps, evicted = _successors_first(best, pods_of(evictions))
+        preempted = [pod for pod in evicted if pod.name not in best.nodes]
+        clearing, outcome, words = _clearing(waiting, evicted, best), None, list[Block]()
+        with time_share(Share.ATTEMPT):
+            kept = wording.obstructing(goal, kept) if search.best != frozenset() else {}
+            if search.verdict == "infeasible":
+                words += wording.in_the_way(cluster, goal, kept)
+        if search.result:
+            with time_share(Share.ATTEMPT):
+                needed = [*waiting, *(pod for pod in evicted if pod.name in best.nodes)]
+                outcome = outcome_of(snapshot, best.after, clearing, needed)
+        baseline = baseline_of(snapshot, waiting)
+    after = without_taints(cluster, lifted)
+    if evicted:
+        after = _with_evictions(after, steps, clearing, outcome.early if outcome else _surely_early(clearing))
+    placed, moved = placements_frame(steps), [pod for pod in evicted if pod.name in best.nodes]
+    done = wording.actions(snapshot, len(lifted), moved, preempted)
+    is_baseline_whole = baseline is not None and baseline.started == len(waiting)
+    answer = Room(
+        question=call_text(
+            "make_room",
+            pods=pods,
+            allow=None if remedies == ["move"] else remedies,
+            cost=None if cost == "gpus" else cost,
+            protect=protect,
+        ),
+        caveats=(
+            *caveats_for(snapshot, waiting),
+            *(caveats_for(best.after, list(best.plan.placed)) if search.best else ()),
+            *(wording.caveats(goal, evicted, preempted, outcome) if search.result and waiting else ()),
+            *idle_patterns("protect", protect or (), every_taint(snapshot)),
+        ),
+        verdict=search.verdict,
+        moves=_moves(evicted, placed),
+        taints=taint_rows(snapshot, lifted),
+        placements=placed.filter(~pl.col("pod").is_in([pod.name for pod in evicted])),
+        devices=picks_frame(steps),
+        cost=goal.measured(search.cost) if search.result else None,
+        lower_bound=None if search.verdict == "infeasible" else goal.measured(search.bound),
+        optimal=search.is_proved and search.verdict == "feasible",
+        confirmed=outcome is not None and not (outcome.stranded or outcome.victims),
+        baseline_cost=(baseline.gpus if cost == "gpus" else len(baseline.victims))
+        if baseline and is_baseline_whole
+        else None,
+        kept=frame_of(
+            ((p.name, p.node, *why) for p, why in kept.items()), pod=str, node=str, cause=str, reason=str
+        ),
+        cluster=after,
+        commands=after.changes[len(cluster.changes) :].commands,
+        _cluster=cluster,
+        _sentence=f"{wording.sentence(goal, search, remedies, done, len(preempted), outcome)} {widened}".rstrip(),
+        _words=(*words, *(wording.beside_the_scheduler(goal, outcome, baseline) if done or words else ())),
+    )
+    return headlined(
+        answer, given, timeout, pods=pods, placing=waiting, moving=evicted, all_fit=search.best == frozenset()
+    )
+
+
+def search_for_room(
+    cluster: Cluster, waiting: Sequence[Pod], allow: Sequence[Remedy], measure: Measure, protect: Protect
+) -> tuple[Goal, Search, dict[Pod, Kept]]:
+    """Searches for most of the time that is left. It also returns why the pods that are no option stay."""
+    snapshot, stays = snapshot_of(cluster), protected(protect)
+    liftable = [taint for taint in blocking_taints(snapshot) if "lift" in allow and not stays(taint)]
+    # Where it makes no difference, a taint that will be put back is the last to be named.
+    liftable.sort(key=lambda taint: is_lifecycle(taint) or taint.origin == "device")
+    goal, kept = Goal(snapshot, waiting, (), liftable, measure, "move" in allow), dict[Pod, Kept]()
+    search = Optimizer(RoomSpace(cluster, goal))
+    if not waiting:
+        search.offer(frozenset(), Displacement("feasible", snapshot, [], Plan()))
+    with time_share(Share.MAIN), suppress(OutOfTimeError):
+        evictions, kept = evictions_for(snapshot, waiting, allow)
+        if waiting:
+            goal = replace(goal, evictions=evictions)
+            search = Optimizer(RoomSpace(cluster, goal))
+            search.solve()
+    return goal, search, kept
+
+
+def _remedies(allow: Remedy | Iterable[Remedy]) -> list[Remedy]:
+    given = texts(allow, "of 'move', 'preempt' and 'lift' in allow=")
+    for word in given:
+        if word not in get_args(Remedy):
+            raise InputError(f"allow cannot have {word!r}.{suggestion(word, get_args(Remedy))}")
+    return [remedy for remedy in get_args(Remedy) if remedy in given]
+
+
+def _with_successors(goal: Goal, search: Search) -> Displacement:
+    """Returns the incumbent. Where moves are allowed too, a preempted pod that has a place counts as moved."""
+    best = search.result or Displacement("unknown", goal.snapshot, [], Plan())
+    victims = pods_of(each for each in goal.evicted(search.best or ()) if each.preempts and goal.may_move)
+    if all(pod.name in best.nodes for pod in victims):
+        return best
+    more = place_most(best.after, victims, ahead=best.required, start=best.plan, rounds=1)
+    return best._replace(plan=more.plan) if more.plan.placed.keys() >= set(best.required) else best
+
+
+def _successors_first(best: Displacement, evicted: Sequence[Pod]) -> tuple[Sequence[Step], list[Pod]]:
+    """Returns the steps, with the successors' first if they can be, and the evicted pods in the order of theirs."""
+    names = {pod.name for pod in evicted}
+    plan = replayed(sorted(best.plan.steps, key=lambda step: step.pod.name not in names), State(best.after))
+    steps = (plan or best.plan).steps
+    order = {step.pod.name: number for number, step in enumerate(steps)}
+    return steps, sorted(evicted, key=lambda pod: order.get(pod.name, len(steps)))
+
+
+def _clearing(waiting: Sequence[Pod], evicted: Sequence[Pod], best: Displacement) -> Clearing:
+    nodes = best.nodes
+    kept = {nodes[pod.name] for pod in waiting if pod.name in nodes}
+    left = {pod.node or "" for pod in evicted if nodes.get(pod.name) != pod.node}
+    return Clearing(waiting, sorted(kept), sorted(best.after.node_by_name.keys() & left - kept), evicted)
+
+
+def _surely_early(clearing: Clearing) -> list[Pod]:
+    return [pod for pod in clearing.waiting if pod.state == "pending"]
+
+
+def _with_evictions(
+    cluster: Cluster, steps: Sequence[Step], clearing: Clearing, early: Sequence[Pod]
+) -> Cluster:
+    """A successor whose turn comes after that of a waiting pod stays pending."""
+    nodes: dict[str, str | None] = {pod.name: None for pod in clearing.evicted}
+    devices = {}
+    for pod, node, picks in steps:
+        if node and pod.name not in nodes:
+            break
+        if node:
+            nodes[pod.name] = node.name
+            devices[pod.name] = [(claim, request.name, device.id) for claim, request, device in picks]
+    store, change = bind(snapshot_of(cluster), nodes, {name: own for name, own in devices.items() if own})
+    notes = [wording.HOW_TO_GO_ON]
+    if any(pod.planned for pod in (*clearing.waiting, *clearing.evicted)):
+        notes.append("The commands leave out pods that do not exist yet. Create the waiting ones afterwards.")
+    return with_changes(
+        cluster, store, replace(change, commands=tuple(clearing.commands(early)), notes=tuple(notes))
+    )
+
+
+def _moves(evicted: Sequence[Pod], placed: pl.DataFrame) -> pl.DataFrame:
+    places = {pod: (node, order) for pod, node, order, _ in placed.iter_rows()}
+    rows = ((pod.name, pod.node, *places.get(pod.name, (None, None)), pod.workload) for pod in evicted)
+    return frame_of(rows, pod=str, from_node=str, node=str, order=int, workload=str)
