@@ -6,10 +6,15 @@ from itertools import combinations
 from random import Random
 
 import numpy as np
+import polars as pl
 import pytest
 
 import podfit as pf
 from podfit.questions.races.pairs import Feasibility
+from podfit.questions.rollout.bounds import Bounds
+from podfit.questions.rollout.changes import updates_in
+from podfit.questions.rollout.stage import stage_for
+from podfit.questions.rollout.world import World
 from podfit.rules import filters
 from podfit.rules.state import State
 from podfit.scheduler.filtering import NodeFilter
@@ -17,9 +22,11 @@ from podfit.scheduler.scoring.plugin import FeasibleNodes
 from podfit.solve.explain.conflict import blocking_taints
 from tests.questions.test_consolidate_against_brute_force import can_go
 from tests.questions.test_headroom_against_brute_force import most_replicas
+from tests.questions.test_nodes_to_add_against_brute_force import compare
 from tests.questions.test_taints_to_break_against_brute_force import breaks
 from tests.questions.test_taints_to_lift_twins import everyone_fits, minimal_sets, named
 from tests.questions.test_taints_to_reserve_against_brute_force import TAINT, reserving, split
+from tests.rollouts.builders import running
 from tests.support import brute_force, build
 from tests.support.toy_rules import CIRCUIT, HUNGRY, OddNeighbour, PowerBudget
 from tests.support.workloads import owned
@@ -240,3 +247,47 @@ def test_a_sweep_shares_no_row_between_nodes_that_the_rule_tells_apart():
         assert [verdict == "feasible" for verdict in rows["verdict"]] == expected, seed
         told_apart += any(a != b for a, b in combinations(expected, 2))
     assert told_apart
+
+
+def ways_to_end(snapshot):
+    """Whether all pending pods have a node, for each point at which a scheduler can place no more."""
+    rules, state, seen, found = snapshot.derive(filters.Filters), State(snapshot), set(), set()
+
+    def explore(left):
+        if (taken := frozenset(state.steps)) in seen:
+            return
+        seen.add(taken)
+        steps = [step for pod in left for node in snapshot.nodes if (step := rules.admit(pod, node, state))]
+        found.update([] if steps else [not left])
+        for step in steps:
+            state.take(step)
+            explore([pod for pod in left if pod is not step.pod])
+            state.undo()
+
+    explore(snapshot.pending)
+    return found
+
+
+def test_rolling_out_a_deployment_that_is_recreated():
+    outcomes = {"finishes": {True}, "stalls": {False}, "may stall": {True, False}}
+    seen = set()
+    for seed in SEEDS:
+        *others, new = objects_of(seed, replicas=2 + seed % 2)
+        others = [each for each in others if each["metadata"]["name"] != "p"]
+        new["spec"]["strategy"] = {"type": "Recreate"}
+        objects = [build.node("old", 1, labels={CIRCUIT: "z"}), *others]
+        cluster = pf.from_objects([*objects, *running("w", ["old"])]).apply(new)
+        endings = ways_to_end(pf.from_objects([*objects, new])._snapshot)
+        outcome = pf.rollout(cluster).workloads["outcome"].item()
+        assert outcomes[outcome] == endings, seed
+        bounds = Bounds(World(stage_for(*updates_in(cluster))))
+        assert not (bounds.never_finishes(0) and True in endings), seed
+        assert not (bounds.always_finishes(0) and False in endings), seed
+        seen.add(outcome)
+    assert len(seen) > 1
+
+
+def test_adding_nodes():
+    catalog = pl.DataFrame({"name": ["small", "large"], "cpu": [1, 3], "price": [2, 5]})
+    for seed in SEEDS[: len(SEEDS) // 3]:
+        compare(pf.from_objects(objects_of(seed, replicas=3, taints=0.5)), catalog, None)

@@ -19,6 +19,7 @@ from podfit.model.snapshot import Node, Pod
 from podfit.questions.rollout.world import World
 from podfit.rules.census import Census, Ints
 from podfit.rules.node_affinity import NodeAffinity
+from podfit.rules.rule import Elsewhere
 from podfit.workloads.rolling import Demand
 
 Row = list[int]
@@ -324,7 +325,10 @@ class Bounds:
     def _lacks_room(self, index: int, *, at_start: bool = False) -> bool:
         world, demand = self._world, self._demands[index]
         new = [pod for pod in demand.new if not pod.node]
-        if len(self._by_class(new)) != 1 or new[0].profile.affinity:
+        if len(self._by_class(new)) != 1:
+            return False
+        # Nodes are counted one by one, which misses the room that a pod on another node opens.
+        if Elsewhere.ARRIVALS in self._filters.depends_on(world.loosened(new[0])):
             return False
         is_strict = demand.is_strict and not self._wandering(demand)
         old = list(demand.old) if is_strict else []
