@@ -122,7 +122,7 @@ class Timetable:
                         yield cause._replace(doubt=_EXTENDED) if is_extended else cause
 
     def _by_device(self, pod: Pod, claim: api.ResourceClaim, held: api.AllocatedDevice) -> Iterator[Cause]:
-        device = f"{held.driver}/{held.pool}/{held.device}"
+        device = held.id
         for taint in _evicting(self._taints_of(device, held)):
             matching = [
                 each for each in held.tolerations or _requested(claim, held) if tolerates(each, taint)

@@ -45,13 +45,11 @@ def _overfull(snapshot: Snapshot) -> Iterator[Caveat]:
                 lacks[nodes[index].name].append(resource)
     if lacks:
         where = listed((f"`{name}` ({', '.join(lacks[name])})" for name in sorted(lacks)), most=3)
-        yield (
-            Caveat(
-                "overfull-node",
-                f"The pods on {where} ask for more than is allocatable there. They count as running, but a kubelet "
-                "rejects a pod that is bound to it without room.",
-                Weight.DETAIL,
-            )
+        yield Caveat(
+            "overfull-node",
+            f"The pods on {where} ask for more than is allocatable there. They count as running, but a kubelet "
+            "rejects a pod that is bound to it without room.",
+            Weight.DETAIL,
         )
 
 

@@ -32,11 +32,7 @@ def gpus_held(snapshot: Snapshot, pods: Iterable[Pod]) -> int:
                 backing and backing.resource_claim_name == claim.metadata.name
             ):
                 results = claim.status.allocation.devices.results
-                held |= {
-                    f"{each.driver}/{each.pool}/{each.device}"
-                    for each in results
-                    if _drives_gpus(each.driver) and not each.admin_access
-                }
+                held |= {each.id for each in results if _drives_gpus(each.driver) and not each.admin_access}
     known = snapshot.derive(_by_id) if held else {}
     return requested + len(
         physical_gpus(known[each] for each in held if each in known) | held.difference(known)

@@ -225,7 +225,7 @@ def _subtract_allocations(result: Inventory, claims: Mapping[str, api.ResourceCl
     by_id = {device.id: device for device in reversed(result.devices)}
     for key, claim in claims.items():
         for held in claim.status.allocation.devices.results if claim.status.allocation else ():
-            device = by_id.get(f"{held.driver}/{held.pool}/{held.device}")
+            device = by_id.get(held.id)
             if device is None or held.admin_access:
                 continue
             drawn = [] if device.id in result.holders else list(device.counters)

@@ -1,11 +1,12 @@
 """A caveat is a sentence about what could change an answer and is not modelled."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from copy import copy
 from enum import IntEnum
 from typing import Any, Self
 
+from podfit.model.keys import by_key
 from podfit.model.words import listed, sentences_in
 
 UNCODED = "uncoded"
@@ -92,9 +93,7 @@ def applying(caveats: Iterable[Caveat], pods: set[str], unread: set[str]) -> Ite
 
 def arranged(caveats: Iterable[Caveat]) -> tuple[Caveat, ...]:
     """Returns one line for each code, the weightiest first."""
-    by_code: dict[str, list[Caveat]] = defaultdict(list)
-    for caveat in dict.fromkeys(_cases_in(caveats)):
-        by_code[str(caveat) if caveat.code == UNCODED else caveat.code].append(caveat)
+    by_code = by_key(dict.fromkeys(_cases_in(caveats)), lambda c: str(c) if c.code == UNCODED else c.code)
     return tuple(sorted(map(_in_one_line, by_code.values()), key=weight_of))
 
 

@@ -19,7 +19,7 @@ _OPERATORS = {"=": "In", "==": "In", "!=": "NotIn", ">": "Gt", "<": "Lt", "in": 
 
 
 def looks_like_selector(text: str) -> bool:
-    """Whether the text has a selector's operator, which the name of a node, a pod or a namespace cannot have."""
+    """Returns whether the text has a selector's operator, which no node, pod or namespace has in its name."""
     return any(mark in text for mark in "=!(<>")
 
 

@@ -63,12 +63,10 @@ class OtherKinds:
             text = f"Scheduling does not read {listed(own.kind for own in self._rest)}, so applying it changes nothing."
             yield Caveat("nothing-applied", text, Weight.DETAIL)
         for kind, names in self._with_templates.items():
-            yield (
-                Caveat(
-                    "unknown-kind",
-                    f"{kind} {listed(names)} {verb(len(names), 'has', 'have')} a pod template, but podfit does "
-                    "not know what that kind makes. Only pods that are in the input count.",
-                )
+            yield Caveat(
+                "unknown-kind",
+                f"{kind} {listed(names)} {verb(len(names), 'has', 'have')} a pod template, but podfit does "
+                "not know what that kind makes. Only pods that are in the input count.",
             )
 
 

@@ -31,12 +31,10 @@ def namespace_caveats(census: Census, terms: Iterable[AffinityTerm]) -> Iterator
     if any(requirement.key != _NAMESPACE_NAME for selector in selectors for requirement in selector):
         lacking = {profile.namespace for profile in census.profiles} - snapshot.store.of(api.Namespace).keys()
         if lacking:
-            yield (
-                Caveat(
-                    "missing-namespaces",
-                    "Pod affinity selects namespaces by label, but the input has no Namespace "
-                    f"{listed(sorted(lacking))}. Add the output of `kubectl get namespaces -o json`.",
-                )
+            yield Caveat(
+                "missing-namespaces",
+                "Pod affinity selects namespaces by label, but the input has no Namespace "
+                f"{listed(sorted(lacking))}. Add the output of `kubectl get namespaces -o json`.",
             )
     release = minor_release(snapshot) if any(selects(selector, {}) for selector in selectors) else None
     if release is not None and release <= _LAST_RELEASE_WITH_NEGATION_FAULT:

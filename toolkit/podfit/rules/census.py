@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from podfit.model import api
+from podfit.model.keys import by_key
 from podfit.model.profile import PodQuery, Profile
 from podfit.model.selectors import meets
 from podfit.model.snapshot import Node, Pod, Snapshot
@@ -175,9 +176,7 @@ class Census:
         if listing is None:
             return None
         if listing.key not in self._by_label:
-            self._by_label[listing.key] = defaultdict(list)
-            for profile in self.nodes_of:
-                self._by_label[listing.key][profile.labels.get(listing.key)].append(profile)
+            self._by_label[listing.key] = by_key(self.nodes_of, lambda each: each.labels.get(listing.key))
         return [profile for value in set(listing.values) for profile in self._by_label[listing.key][value]]
 
     @cached_property

@@ -1,13 +1,14 @@
 """kube-scheduler's queue: every pod has its turn, and those that fail try again until nothing changes."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from random import Random
 
 from podfit.model.clock import OutOfTimeError, tick
 from podfit.model.groups import GroupSpec
+from podfit.model.keys import by_key
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.filters import Filters
 from podfit.rules.state import State, Step
@@ -72,9 +73,7 @@ class Run:
         cycle, before = self.cycle, (len(self.placed), len(self.cycle.events))
         waiting = [pod for pod in cycle.snapshot.waiting if pod.name in self._waiting]
         queue = sorted(queue_order(waiting), key=lambda pod: self._first.get(pod.name, math.inf))
-        gangs: dict[GroupSpec | None, list[Pod]] = defaultdict(list)
-        for pod in queue:
-            gangs[gang_of(pod)].append(pod)
+        gangs = by_key(queue, gang_of)
         for pod in queue:
             if gang := gang_of(pod):
                 # The members all have their turns when the first has, and preempt nothing.

@@ -158,6 +158,10 @@ class AllocatedDevice(Part, frozen=True):
     tolerations: tuple[Toleration, ...] = ()
     consumed_capacity: dict[str, Quantity] | None = None
 
+    @property
+    def id(self) -> str:
+        return f"{self.driver}/{self.pool}/{self.device}"
+
 
 class AllocatedDevices(Part, frozen=True):
     results: tuple[AllocatedDevice, ...] = ()

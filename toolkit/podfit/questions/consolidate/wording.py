@@ -72,12 +72,10 @@ def caveats(
     )
     yield from short_stays(snapshot, moved)
     if crowded_out:
-        yield (
-            Caveat(
-                "crowded-out",
-                f"Of the pods that are pending and have a place today, {workloads_in_words(crowded_out)} found none "
-                "after these moves. Name them in `pods=` to keep room for them.",
-            )
+        yield Caveat(
+            "crowded-out",
+            f"Of the pods that are pending and have a place today, {workloads_in_words(crowded_out)} found none "
+            "after these moves. Name them in `pods=` to keep room for them.",
         )
     if scratch := [
         pod for pod in moved if any(v.empty_dir is not None or v.ephemeral for v in pod.source.spec.volumes)

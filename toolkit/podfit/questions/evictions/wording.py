@@ -78,13 +78,11 @@ def warnings(snapshot: Snapshot) -> Iterator[Caveat]:
     reach = Counter(taint.target for device in devices for taint in device.taints if taint.origin == "rule")
     for name, rule in sorted(snapshot.store.of(api.DeviceTaintRule).items()):
         if rule.spec.device_selector == api.TaintSelector():
-            yield (
-                Caveat(
-                    "rule-matches-all",
-                    f"The DeviceTaintRule `{name}` has an empty selector, which matches every device of every driver "
-                    f"({len(devices):,} today). Give it a driver, a pool or a device.",
-                    Weight.DISRUPTION,
-                )
+            yield Caveat(
+                "rule-matches-all",
+                f"The DeviceTaintRule `{name}` has an empty selector, which matches every device of every driver "
+                f"({len(devices):,} today). Give it a driver, a pool or a device.",
+                Weight.DISRUPTION,
             )
         elif reach[name] == len(devices) > 1:
             yield Caveat(
@@ -106,23 +104,19 @@ def doubts(
         text.format(workloads_in_words(pods)) for text, pods in pods_by_doubt.items() if text and pods
     )
     if overdue := [pod for pod, own in causes.items() if own[0].due < -60]:
-        yield (
-            Caveat(
-                "eviction-time",
-                f"The time of {workloads_in_words(overdue)} passed over a minute before now. If the input is that "
-                "recent, see that the eviction controller runs: a restart starts its timers for nodes afresh.",
-                Weight.DETAIL,
-            )
+        yield Caveat(
+            "eviction-time",
+            f"The time of {workloads_in_words(overdue)} passed over a minute before now. If the input is that "
+            "recent, see that the eviction controller runs: a restart starts its timers for nodes afresh.",
+            Weight.DETAIL,
         )
     yield from successor_doubts(snapshot, causes)
     for budget, count in exceeded(snapshot, evicted_by_taints(causes)):
-        yield (
-            Caveat(
-                "budget-ignored",
-                f"Taints ignore the disruption budget {budget.name}: they evict {counted(count, 'pod')}, "
-                f"and it allows {budget.allowed}.",
-                Weight.DISRUPTION,
-            )
+        yield Caveat(
+            "budget-ignored",
+            f"Taints ignore the disruption budget {budget.name}: they evict {counted(count, 'pod')}, "
+            f"and it allows {budget.allowed}.",
+            Weight.DISRUPTION,
         )
     if len({is_preview(snapshot, own[0]) for own in causes.values()}) > 1:
         yield Caveat(

@@ -66,12 +66,7 @@ class Headroom(Answer):
     """The pending pods that had no place already."""
     _cluster: Cluster
     _workload: str
-    _sentence: str
     _aside: tuple[Block, ...]
-
-    @property
-    def summary(self) -> str:
-        return self._sentence
 
     @cached_property
     def cluster(self) -> Cluster:

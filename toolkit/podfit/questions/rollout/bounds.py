@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from podfit.model.clock import tick
+from podfit.model.keys import by_key
 from podfit.model.profile import Spread
 from podfit.model.snapshot import Node, Pod
 from podfit.questions.rollout.world import World
@@ -62,10 +63,7 @@ class Bounds:
                 self._rivals_on[node].append(index)
 
     def _by_class(self, pods: Iterable[Pod]) -> list[tuple[Pod, ...]]:
-        classes = defaultdict(list)
-        for pod in pods:
-            classes[self._filters.class_of(pod)].append(pod)
-        return list(map(tuple, classes.values()))
+        return list(map(tuple, by_key(pods, self._filters.class_of).values()))
 
     def _wandering(self, demand: Demand) -> list[Pod]:
         """Returns the old pods that may yet be placed: those with no node, and those that may be preempted."""
@@ -442,10 +440,7 @@ class Bounds:
 
 
 def _by_node(pods: Iterable[Pod]) -> dict[str | None, list[Pod]]:
-    found = defaultdict(list)
-    for pod in pods:
-        found[pod.node].append(pod)
-    return found
+    return by_key(pods, lambda pod: pod.node)
 
 
 def _combined(rows: Sequence[Row], old: int, extreme: np.ufunc) -> Ints:

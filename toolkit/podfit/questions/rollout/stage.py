@@ -113,6 +113,6 @@ def _allocations(
             picks = [
                 Pick(key, next((a for a in alternatives if a.name == held.request), alternatives[0]), device)
                 for held in claim.status.allocation.devices.results
-                if alternatives and (device := devices.get(f"{held.driver}/{held.pool}/{held.device}"))
+                if alternatives and (device := devices.get(held.id))
             ]
             yield key, (node.index, picks)

@@ -200,13 +200,11 @@ def caveats(snapshot: Snapshot, run: Run, options: Options) -> Iterator[Caveat]:
     if contested:
         yield from scoring_caveats(snapshot, options.scoring, [each.step.pod for each in contested])
     if ties := sum(each.ties > 1 for each in contested) + sum(each.ties > 1 for each in run.preemptions):
-        yield (
-            Caveat(
-                "random-choice",
-                f"{counted(ties, 'choice')} of node {verb(ties, 'was a tie', 'were ties')}, which kube-scheduler "
-                "breaks at random. Another `seed` shows another outcome.",
-                Weight.DETAIL,
-            )
+        yield Caveat(
+            "random-choice",
+            f"{counted(ties, 'choice')} of node {verb(ties, 'was a tie', 'were ties')}, which kube-scheduler "
+            "breaks at random. Another `seed` shows another outcome.",
+            Weight.DETAIL,
         )
     if run.preemptions and len(snapshot.nodes) > MIN_CANDIDATE_NODES:
         yield Caveat(
@@ -215,22 +213,18 @@ def caveats(snapshot: Snapshot, run: Run, options: Options) -> Iterator[Caveat]:
             Weight.DETAIL,
         )
     if run.gave_up:
-        yield (
-            Caveat(
-                "preemption-limit",
-                f"{listed(f'`{name}`' for name in run.gave_up)} preempted {MOST_PREEMPTIONS} times and still found no "
-                "place. The simulation stops there, and kube-scheduler would go on.",
-                Weight.REFUSAL,
-            )
+        yield Caveat(
+            "preemption-limit",
+            f"{listed(f'`{name}`' for name in run.gave_up)} preempted {MOST_PREEMPTIONS} times and still found no "
+            "place. The simulation stops there, and kube-scheduler would go on.",
+            Weight.REFUSAL,
         )
     if options.preemption and (outranking := _outranking_device_holders(snapshot, run)):
-        yield (
-            Caveat(
-                "no-device-preemption",
-                f"Pods of lower priority than {listed(outranking, most=3)} hold DRA devices. "
-                "kube-scheduler does not preempt to free those.",
-                Weight.DETAIL,
-            )
+        yield Caveat(
+            "no-device-preemption",
+            f"Pods of lower priority than {listed(outranking, most=3)} hold DRA devices. "
+            "kube-scheduler does not preempt to free those.",
+            Weight.DETAIL,
         )
 
 
@@ -239,34 +233,28 @@ def scoring_caveats(snapshot: Snapshot, scoring: Scoring, pods: Sequence[Pod]) -
     names = sorted(f"the profile `{each.name}`" for each in schedulers if each.configuration)
     names += ["the default profile"] * (not names or len(names) < len(schedulers))
     whose = listed(names)
-    yield (
-        Caveat(
-            "default-scores",
-            f"The scores are those of {whose}, without the points for images that a node already has "
-            "and for its storage capacity.",
-            Weight.DETAIL,
-        )
+    yield Caveat(
+        "default-scores",
+        f"The scores are those of {whose}, without the points for images that a node already has "
+        "and for its storage capacity.",
+        Weight.DETAIL,
     )
     yield from score_caveats(pods)
     if len(snapshot.nodes) > _ALWAYS_SCORED and not all(each.scores_every_node for each in schedulers):
-        yield (
-            Caveat(
-                "default-scores",
-                f"Every node is scored, as with `percentageOfNodesToScore: 100`. By default, beyond {_ALWAYS_SCORED} "
-                "nodes kube-scheduler takes the best of a part of them.",
-                Weight.DETAIL,
-            )
+        yield Caveat(
+            "default-scores",
+            f"Every node is scored, as with `percentageOfNodesToScore: 100`. By default, beyond {_ALWAYS_SCORED} "
+            "nodes kube-scheduler takes the best of a part of them.",
+            Weight.DETAIL,
         )
     minor = minor_release(snapshot)
     if scoring.release is None and minor is not None and (1, minor) < SCORES_THE_CHANGE:
         ranks = " and ignores the rank of device alternatives" * ((1, minor) < SCORES_RANKS)
-        yield (
-            Caveat(
-                "older-scores",
-                f"The nodes run Kubernetes 1.{minor}, which scores the balance of cpu and memory differently{ranks}. "
-                f"podfit follows the newest release unless you pass `release='1.{minor}'`.",
-                Weight.DETAIL,
-            )
+        yield Caveat(
+            "older-scores",
+            f"The nodes run Kubernetes 1.{minor}, which scores the balance of cpu and memory differently{ranks}. "
+            f"podfit follows the newest release unless you pass `release='1.{minor}'`.",
+            Weight.DETAIL,
         )
 
 

@@ -216,25 +216,21 @@ def _unbroken(losses: Losses, search: LossSearch, most: int, counting: Collectio
 def _caveats(snapshot: Snapshot, losses: Losses, named: Sequence[Pod]) -> Iterator[Caveat]:
     running = [pod for pod in named if pod.state == "running"]
     if ownerless := [pod for pod in running if not pod.owners]:
-        yield (
-            Caveat(
-                "ownerless-pods",
-                f"{workloads_in_words(ownerless)} {verb(len(ownerless), 'has', 'have')} no controller. "
-                "An evicted one is "
-                "gone for good, needs no new place, and is not counted.",
-                Weight.DISRUPTION,
-            )
+        yield Caveat(
+            "ownerless-pods",
+            f"{workloads_in_words(ownerless)} {verb(len(ownerless), 'has', 'have')} no controller. "
+            "An evicted one is "
+            "gone for good, needs no new place, and is not counted.",
+            Weight.DISRUPTION,
         )
     if circling := [
         p for p in running if has_successor(p) and any(not each.effect for each in losses.tolerations(p))
     ]:
-        yield (
-            Caveat(
-                "toleration-without-effect",
-                f"{workloads_in_words(circling)} may be evicted and then given what is tainted again, through a "
-                "toleration with no effect. That counts as placed here.",
-                Weight.DISRUPTION,
-            )
+        yield Caveat(
+            "toleration-without-effect",
+            f"{workloads_in_words(circling)} may be evicted and then given what is tainted again, through a "
+            "toleration with no effect. That counts as placed here.",
+            Weight.DISRUPTION,
         )
     if found := restarts(snapshot, running):
         yield Caveat(

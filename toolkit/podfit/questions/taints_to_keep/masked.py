@@ -56,11 +56,9 @@ def passing_caveats(covered: Covers, protect: Sequence[str]) -> Iterator[Caveat]
             for (spelling, covers), names in targets.items()
         )
         patterns = list(dict.fromkeys([*protect, *(taint.spelling for taint in covered)]))
-        yield (
-            Caveat(
-                "needless-for-now",
-                f"Needless only until a cordon or a lifecycle taint passes: {cases}. After that, today's own "
-                f"workloads are no longer kept out. `protect={patterns!r}` keeps what is named here.",
-                Weight.DISRUPTION,
-            )
+        yield Caveat(
+            "needless-for-now",
+            f"Needless only until a cordon or a lifecycle taint passes: {cases}. After that, today's own "
+            f"workloads are no longer kept out. `protect={patterns!r}` keeps what is named here.",
+            Weight.DISRUPTION,
         )

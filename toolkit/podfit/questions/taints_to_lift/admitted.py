@@ -8,6 +8,7 @@ import polars as pl
 
 from podfit.asking.taint_subjects import claim_specs, requests, subjects
 from podfit.devices.needs import Alternative, DeviceMatcher, Need
+from podfit.model.keys import by_key
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint, barring
 from podfit.rules.node_affinity import NodeAffinity
@@ -101,9 +102,7 @@ def admitted_frame(
             f"{name.partition('/')[0]}/{name.rpartition('/')[2]}" for name in names[:_MOST_NAMES]
         ]
 
-    started = defaultdict(list)
-    for pod in created:
-        started[target_node(pod.source.spec)].append(pod)
+    started = by_key(created, lambda pod: target_node(pod.source.spec))
     rows = (
         (
             taint.target,

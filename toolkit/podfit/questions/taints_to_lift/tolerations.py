@@ -9,6 +9,7 @@ from podfit.devices.inventory import inventory
 from podfit.devices.needs import DeviceMatcher
 from podfit.edits.tolerating import accepts_tolerations
 from podfit.model.clock import tick
+from podfit.model.keys import by_key
 from podfit.model.naming import full_name
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint, barring
@@ -26,9 +27,7 @@ from podfit.workloads.family import owners_in
 def find_tolerations(goal: Goal, progress: Progress) -> None:
     """Finds the fewest, each for one workload and one exact taint, and of those the ones that open the least."""
     snapshot = snapshot_of(goal.cluster)
-    matched: dict[tuple[bool, str, str, str], list[Taint]] = defaultdict(list)
-    for taint in blocking_taints(snapshot):
-        matched[_spelling(taint)].append(taint)
+    matched = by_key(blocking_taints(snapshot), _spelling)
     opened: dict[Toleration, list[Taint]] = {}
     non_monotone: set[Toleration] = set()
     accepts = cache(partial(accepts_tolerations, snapshot))

@@ -45,7 +45,7 @@ class DeviceSpace(ReservingSpace[str]):
         self.claims = {key for pod in self.own for key in pod.claims}
         allocations = (snapshot.claims[key].status.allocation for key in self.claims & snapshot.claims.keys())
         results = (d for each in allocations if each for d in each.devices.results if not d.admin_access)
-        self.held = frozenset(costs.keys() & (f"{d.driver}/{d.pool}/{d.device}" for d in results))
+        self.held = frozenset(costs.keys() & (d.id for d in results))
         """The devices that the workload has already, which are in every choice."""
         self.limits = [Cut(dict.fromkeys(self.held, 1), len(self.held))]
 

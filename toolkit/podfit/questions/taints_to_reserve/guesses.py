@@ -1,12 +1,13 @@
 """Sets of nodes that are worth verifying before the master is asked."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, zip_longest
 
 import numpy as np
 
+from podfit.model.keys import by_key
 from podfit.model.snapshot import Pod
 from podfit.questions.taints_to_reserve.edit_space import Found, ReservingSpace
 from podfit.questions.taints_to_reserve.relaxed import Relaxed
@@ -75,9 +76,7 @@ class Guesses:
                 [*sorted(advised, key=place), *np.setdiff1d(ranked, advised, assume_unique=True)]
             )
         for topology in self._topologies:
-            domains: dict[int, list[int]] = defaultdict(list)
-            for node in ranked[topology.covers[ranked]].tolist():
-                domains[topology.domain_of[node]].append(node)
+            domains = by_key(ranked[topology.covers[ranked]].tolist(), topology.domain_of.__getitem__)
             yield from sorted(filter(None, map(self._enough, domains.values())), key=len)[:_MOST_DOMAINS]
             yield from self._ever_more([n for n in chain(*zip_longest(*domains.values())) if n is not None])
         yield from self._ever_more(ranked)

@@ -267,11 +267,9 @@ class Reservation:
             every = {node.labels[key] for node in snapshot.nodes if key in node.labels}
             kept = {snapshot.node_by_name[name].labels.get(key) for name in nodes} & every
             if len(kept) < len(every):
-                yield (
-                    Caveat(
-                        "narrowed-spread",
-                        f"The spread of `{self.name}` over `{key}` counts the reserved nodes alone, which are in "
-                        f"{len(kept):,} of {counted(len(every), 'domain')}. Set `minDomains` to insist on more.",
-                        Weight.DETAIL,
-                    )
+                yield Caveat(
+                    "narrowed-spread",
+                    f"The spread of `{self.name}` over `{key}` counts the reserved nodes alone, which are in "
+                    f"{len(kept):,} of {counted(len(every), 'domain')}. Set `minDomains` to insist on more.",
+                    Weight.DETAIL,
                 )

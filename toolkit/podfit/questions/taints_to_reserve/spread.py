@@ -1,12 +1,12 @@
 """What a workload's own spread requires of the nodes that are reserved for it, which alone make its domains."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from podfit.model.clock import tick
+from podfit.model.keys import by_key
 from podfit.model.profile import Spread
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.census import Census, Ints
@@ -37,9 +37,8 @@ def balanced(
             and is_plain
             and not (peers.resident.any() or any(map(peers.weigh, others)))
         ):
-            topology, domains = snapshot.derive(Census).topology(spread.topology_key), defaultdict(list)
-            for node in ranked[topology.covers[ranked]].tolist():
-                domains[topology.domain_of[node]].append(node)
+            topology = snapshot.derive(Census).topology(spread.topology_key)
+            domains = by_key(ranked[topology.covers[ranked]].tolist(), topology.domain_of.__getitem__)
             if len(domains) <= _MOST_DOMAINS:
                 ways = _ways(spread, len(own), list(domains.values()), holds)
                 yield sorted(ways, key=lambda way: (way.bound, len(way.nodes)))

@@ -131,21 +131,17 @@ def node_caveats(space: NodeSpace, found: Found, *, may_stall: bool) -> Iterator
         )
     daemons = (p for p in others if p.is_daemon and p.node in found.reserved and not is_tolerant[p.profile])
     if names := sorted({f"`{pod.workload}`" for pod in daemons}):
-        yield (
-            Caveat(
-                "daemons-not-replaced",
-                f"The pods of {listed(names)} on the reserved nodes do not tolerate the taint. They keep running, "
-                "but are not replaced once they stop: give them the toleration too.",
-                Weight.DISRUPTION,
-            )
+        yield Caveat(
+            "daemons-not-replaced",
+            f"The pods of {listed(names)} on the reserved nodes do not tolerate the taint. They keep running, "
+            "but are not replaced once they stop: give them the toleration too.",
+            Weight.DISRUPTION,
         )
     if returning := [pod for pod in found.deleted if not space.is_barred(pod)]:
-        yield (
-            Caveat(
-                "reservation-leaks",
-                f"The successors of {workloads_in_words(returning)} tolerate the taint, and may take back the room "
-                "that the workload needs. If they do, delete them again once its pods are pending.",
-            )
+        yield Caveat(
+            "reservation-leaks",
+            f"The successors of {workloads_in_words(returning)} tolerate the taint, and may take back the room "
+            "that the workload needs. If they do, delete them again once its pods are pending.",
         )
     yield from deletion_caveats(
         space.reservation.before, [*found.deleted, *space.reservation.stopped()], found.moved
@@ -168,12 +164,10 @@ def device_consequences(space: DeviceSpace, found: Found) -> Iterator[Block]:
 def device_caveats(space: DeviceSpace, found: Found) -> Iterator[Caveat]:
     if not found.reserved:
         return
-    yield (
-        Caveat(
-            "device-reservation",
-            "A claim cannot ask for tainted devices, so the scheduler may give the workload other free ones. "
-            "Reserving a device does not reserve its node's CPU and memory.",
-        )
+    yield Caveat(
+        "device-reservation",
+        "A claim cannot ask for tainted devices, so the scheduler may give the workload other free ones. "
+        "Reserving a device does not reserve its node's CPU and memory.",
     )
     reserved = set(found.reserved)
     if any(device.counters for device in inventory(space.snapshot).devices if device.id in reserved):

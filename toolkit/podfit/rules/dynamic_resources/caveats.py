@@ -29,28 +29,22 @@ class Caveats:
     def of_need(self, pod: Pod, need: Need) -> Iterator[Caveat]:
         who = f"`{pod.workload or pod.name}`"
         if failure := self._matcher.failure_of(need):
-            yield (
-                Caveat(
-                    "selector-error",
-                    f"For {who}, {failure}. kube-scheduler gives up on every node whenever its search reaches "
-                    "that device.",
-                )
+            yield Caveat(
+                "selector-error",
+                f"For {who}, {failure}. kube-scheduler gives up on every node whenever its search reaches "
+                "that device.",
             )
         if need.takes_all and need.constraints:
-            yield (
-                Caveat(
-                    "all-devices",
-                    f"{who} asks for all devices under a constraint. If they break it on one node, kube-scheduler "
-                    "gives up on every node; podfit rules out that node only.",
-                )
+            yield Caveat(
+                "all-devices",
+                f"{who} asks for all devices under a constraint. If they break it on one node, kube-scheduler "
+                "gives up on every node; podfit rules out that node only.",
             )
         if need.takes_all and self._matcher.inventory.broken_pools:
-            yield (
-                Caveat(
-                    "all-devices",
-                    f"{who} asks for all devices while a pool is unusable. podfit rules out that pool's nodes, as "
-                    "the newest kube-scheduler does. Older ones, 1.34 among them, give up on every node.",
-                )
+            yield Caveat(
+                "all-devices",
+                f"{who} asks for all devices while a pool is unusable. podfit rules out that pool's nodes, as "
+                "the newest kube-scheduler does. Older ones, 1.34 among them, give up on every node.",
             )
         for difference in self._differences(need):
             yield older_release(self._release, f"{difference} for {who}")
@@ -85,14 +79,12 @@ class Caveats:
                     "unknown-node", f"The allocation of the claim `{key}` names {stale}.", Weight.DETAIL
                 )
             if status.allocation and not status.reserved_for:
-                yield (
-                    Caveat(
-                        "unreserved-claim",
-                        f"The claim `{key}` is allocated and reserved for no pod. "
-                        f"If `{pod.name}` fits nowhere with it, "
-                        "kube-scheduler frees its devices and tries again.",
-                        Weight.REFUSAL,
-                    )
+                yield Caveat(
+                    "unreserved-claim",
+                    f"The claim `{key}` is allocated and reserved for no pod. "
+                    f"If `{pod.name}` fits nowhere with it, "
+                    "kube-scheduler frees its devices and tries again.",
+                    Weight.REFUSAL,
                 )
 
     @cached_property
@@ -130,13 +122,11 @@ class Caveats:
             if any(matcher.backs(name, node) for name in pod.profile.requests)
         ]
         if pods:
-            yield (
-                Caveat(
-                    "unknown-allocations",
-                    f"The input does not say which devices serve the extended resources of "
-                    f"{some(pods, 'running pod')}, "
-                    "so those devices count as free.",
-                )
+            yield Caveat(
+                "unknown-allocations",
+                f"The input does not say which devices serve the extended resources of "
+                f"{some(pods, 'running pod')}, "
+                "so those devices count as free.",
             )
 
     def _stale_slices(self) -> Iterator[Caveat]:

@@ -92,7 +92,7 @@ class StandIns:
             return None
         claims = zip(map(self.before.claims.get, pod.claims), self.successors[pod].claims, strict=False)
         names = [
-            (key + _NEW, held.request, f"{held.driver}/{held.pool}/{held.device}")
+            (key + _NEW, held.request, held.id)
             for claim, key in claims
             if claim and claim.status.allocation and key + _NEW in stand_in.claims
             for held in claim.status.allocation.devices.results

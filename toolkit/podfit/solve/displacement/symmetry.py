@@ -157,5 +157,5 @@ def _holds(snapshot: Snapshot) -> dict[str, list[tuple[str, api.AllocatedDevice]
     found: dict[str, list[tuple[str, api.AllocatedDevice]]] = {}
     for key, claim in snapshot.claims.items():
         for held in claim.status.allocation.devices.results if claim.status.allocation else ():
-            found.setdefault(f"{held.driver}/{held.pool}/{held.device}", []).append((key, held))
+            found.setdefault(held.id, []).append((key, held))
     return found

@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 
 from podfit.devices.inventory import Device, inventory
+from podfit.model.keys import by_key
 from podfit.model.snapshot import Snapshot
 from podfit.model.words import counted, listed
 from podfit.views.blocks import AnyChart
@@ -97,9 +98,7 @@ def _cells(snapshot: Snapshot, devices: pl.DataFrame) -> list[_Cell]:
     users = {
         claim: pod.name for pod in snapshot.pods.values() if pod.state != "ended" for claim in pod.claims
     }
-    chosen: dict[str, list[dict[str, Any]]] = defaultdict(list)
-    for row in devices.iter_rows(named=True):
-        chosen[f"{row['driver']}/{row['pool']}/{row['device']}"].append(row)
+    chosen = by_key(devices.iter_rows(named=True), "{driver}/{pool}/{device}".format_map)
 
     def cell(device: Device) -> _Cell:
         new, claims = chosen.get(device.id, []), stock.holders.get(device.id, [])

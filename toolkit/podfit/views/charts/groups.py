@@ -1,11 +1,12 @@
 """Groups nodes, so that a chart of any cluster has a few dozen lanes."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from podfit.model.errors import InputError, suggestion
+from podfit.model.keys import by_key
 from podfit.model.snapshot import Node
 from podfit.model.taints import Taint
 from podfit.model.words import counted, listed
@@ -44,7 +45,7 @@ class Groups:
         self._nodes = sorted(self._pool, key=lambda n: (self._zone[n], ranks[self._pool[n]], natural(n.name)))
         self._named: dict[str, list[Node]] = {}
         for key in (lambda node: node.name, self._zone.__getitem__, self._pool.__getitem__, self._zone_pool):
-            self._named |= _split(self._nodes, key)
+            self._named |= by_key(self._nodes, key)
 
     def members(self, group: str | None) -> list[Node]:
         if group is None:
@@ -61,7 +62,7 @@ class Groups:
         """Returns the rows for a group's nodes, or for those of them that are named in `only`."""
         members = self.members(group)
         nodes = [node for node in members if only is None or node.name in only]
-        zone_pools = _split(nodes, self._zone_pool)
+        zone_pools = by_key(nodes, self._zone_pool)
         if len(nodes) <= MOST_NODES:
             if len(zone_pools) > max(1, len(nodes) / 3):
                 # A heading for every node or two would bury the nodes.
@@ -72,7 +73,7 @@ class Groups:
                 Row(self._zone[own[0]], self._pool[own[0]], own, name) for name, own in zone_pools.items()
             ]
         for key in (self._pool, self._zone):
-            if 1 < len(parts := _split(nodes, key.__getitem__)) <= _MOST_GROUPS:
+            if 1 < len(parts := by_key(nodes, key.__getitem__)) <= _MOST_GROUPS:
                 return [Row("", name, own, name) for name, own in parts.items()]
         if len(zone_pools) == 1 and len(zone_pool := self.members(*zone_pools)) < len(members):
             members = zone_pool
@@ -144,10 +145,3 @@ def scope(group: str | None, rows: Sequence[Row]) -> str:
 
 def _spelling(taint: Taint) -> str:
     return "cordoned" if taint.origin == "cordon" else taint.spelling
-
-
-def _split(nodes: Iterable[Node], key: Callable[[Node], str]) -> Mapping[str, list[Node]]:
-    parts: dict[str, list[Node]] = defaultdict(list)
-    for node in nodes:
-        parts[key(node)].append(node)
-    return parts

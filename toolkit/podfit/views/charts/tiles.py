@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from podfit.model.keys import by_key
 from podfit.model.snapshot import Pod
 from podfit.model.words import counted, listed
 from podfit.views.charts.lanes import WIDTH, Lanes, Target
@@ -69,9 +70,7 @@ def draw_unplaced(lanes: Lanes, tiles: Sequence[Tile], group: str, *, opened: bo
         return
     category = tiles[0].category
     lanes.heading(category.capitalize(), Target(group=group))
-    by_workload: dict[str, list[Tile]] = defaultdict(list)
-    for tile in tiles:
-        by_workload[_workload_label(tile.pod)].append(tile)
+    by_workload = by_key(tiles, lambda tile: _workload_label(tile.pod))
     if opened:
         _list_out(lanes, by_workload)
     elif len(by_workload) <= _MOST_WORKLOADS and len(tiles) <= _MOST_TILES:

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from podfit.model.errors import InputError, suggestion
+from podfit.model.keys import by_key
 from podfit.model.words import counted, listed
 from podfit.views.blocks import AnyChart
 from podfit.views.charts import theme
@@ -29,11 +30,8 @@ def timeline_chart(
     `unit` is the axis's title. Columns `pod` and `node`, if there are any, go into the marks' data.
     `palette` fixes the colours of some values of `kind`.
     """
-    by_lane: dict[str, list[_Event]] = defaultdict(list)
-    for event in (
-        events.drop_nulls("start").cast({"lane": pl.String, "kind": pl.String}).iter_rows(named=True)
-    ):
-        by_lane[event["lane"]].append(event)
+    dated = events.drop_nulls("start").cast({"lane": pl.String, "kind": pl.String})
+    by_lane = by_key(dated.iter_rows(named=True), lambda event: event["lane"])
     every = [event for own in by_lane.values() for event in own]
     colours = dict(zip(dict.fromkeys(event["kind"] for event in every), itertools.cycle(theme.CATEGORIES)))
     colours |= palette or {}

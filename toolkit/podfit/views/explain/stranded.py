@@ -1,13 +1,14 @@
 """Explains the pods that a placement leaves out, workload by workload."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Sequence, Set
+from collections import Counter
+from collections.abc import Collection, Sequence, Set
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
 import polars as pl
 
 from podfit.model.clock import OutOfTimeError
+from podfit.model.keys import by_key
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint
 from podfit.model.words import counted, listed, verb
@@ -71,9 +72,7 @@ def explain_stranded(
     taint that is `kept`.
     """
     filters, leading, asked = start.snapshot.derive(Filters), set(first), set(pods)
-    families: dict[Hashable, list[Pod]] = defaultdict(list)
-    for pod in pods:
-        families[pod.workload or pod.groups[:1] or filters.class_of(pod)].append(pod)
+    families = by_key(pods, lambda pod: pod.workload or pod.groups[:1] or filters.class_of(pod))
     cases = [(f, left) for f in families.values() if (left := [pod for pod in f if pod not in plan.placed])]
     cases.sort(key=lambda case: (leading.isdisjoint(case[1]), -case[1][0].profile.priority, -len(case[1])))
     most = min(max(_NODES_TO_EXPLAIN // (len(start.snapshot.nodes) + 1), _FEWEST_EXPLAINED), _MOST_EXPLAINED)

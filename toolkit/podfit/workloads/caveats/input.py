@@ -43,22 +43,18 @@ def _stale_nodes(snapshot: Snapshot) -> Iterator[Caveat]:
     known = snapshot.node_by_name
     if not known:
         if snapshot.pods:
-            yield (
-                Caveat(
-                    "missing-nodes",
-                    "The input has pods but no nodes. Add the output of `kubectl get nodes -o json`.",
-                    Weight.REFUSAL,
-                )
+            yield Caveat(
+                "missing-nodes",
+                "The input has pods but no nodes. Add the output of `kubectl get nodes -o json`.",
+                Weight.REFUSAL,
             )
         return
     if bound := [pod for pod in snapshot.pods.values() if pod.node not in known and pod.holds_room]:
         nodes = listed(sorted({pod.node or "" for pod in bound}))
-        yield (
-            Caveat(
-                "unknown-node",
-                f"The nodeName of {some(bound)} names a node that does not exist: {nodes}. No room is held there.",
-                Weight.DETAIL,
-            )
+        yield Caveat(
+            "unknown-node",
+            f"The nodeName of {some(bound)} names a node that does not exist: {nodes}. No room is held there.",
+            Weight.DETAIL,
         )
     if nominated := [pod for pod in snapshot.waiting if pod.nominated and pod.nominated not in known]:
         nodes = listed(sorted({pod.nominated or "" for pod in nominated}))
@@ -182,13 +178,11 @@ def _autoscalers(snapshot: Snapshot) -> Iterator[Caveat]:
     keys.update(each.metadata.name for each in snapshot.store.of(Deployment).values())
     for name, marks in _AUTOSCALERS.items():
         if signs := [key for key in keys if any(mark in key for mark in marks)]:
-            yield (
-                Caveat(
-                    "autoscaler",
-                    f"The cluster seems to run {name} (it has {min(signs)}). An autoscaler may add nodes "
-                    "for pods that do not fit; podfit counts only the nodes in the input.",
-                    Weight.REFUSAL,
-                )
+            yield Caveat(
+                "autoscaler",
+                f"The cluster seems to run {name} (it has {min(signs)}). An autoscaler may add nodes "
+                "for pods that do not fit; podfit counts only the nodes in the input.",
+                Weight.REFUSAL,
             )
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 from podfit.model import api
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.groups import Group, GroupSpec
+from podfit.model.keys import by_key
 from podfit.model.snapshot import Pod
 from podfit.model.store import Store
 from podfit.model.words import listed
@@ -47,11 +48,7 @@ class Candidates(NamedTuple):
 
 def split(pods: Iterable[Pod], key: Callable[[Pod], Key | None]) -> dict[Key, list[Pod]]:
     """Returns the pods by their key. Those with none, or with an empty one, are left out."""
-    found = defaultdict(list)
-    for pod in pods:
-        if own := key(pod):
-            found[own].append(pod)
-    return dict(found)
+    return {own: members for own, members in by_key(pods, key).items() if own}
 
 
 def group_of(spec: GroupSpec, pods: Iterable[Pod], parts: Iterable[Group] = ()) -> Group:

@@ -1,6 +1,5 @@
 """A StatefulSet numbers its pods, and gives each its own volumes."""
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Self
 
@@ -8,6 +7,7 @@ from msgspec.structs import replace
 
 from podfit.model import api
 from podfit.model.caveats import Caveat
+from podfit.model.keys import by_key
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.workloads.adapter import Family, PodSet, Section, Workload
 from podfit.workloads.kinds.replica_set import ReplicasSpec, Replicated
@@ -228,9 +228,7 @@ class _Rollout(Controller):
             self._surplus and not all(old and old.node for old, _ in self._members)
         ):
             return None
-        classes = defaultdict(list)
-        for pod in self.new:
-            classes[class_of(pod)].append(pod)
+        classes = by_key(self.new, class_of)
         found = [
             Demand(pods, list(filter(None, map(self._replaced.get, pods))), len(pods) - 1)
             for pods in classes.values()
