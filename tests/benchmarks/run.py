@@ -150,7 +150,13 @@ def room(shared):
     import_module("tests.benchmarks.room").section(shared, apart, header, row)
 
 
-SECTIONS = {section.__name__: section for section in (trace, scheduler, questions, size, hard, groups, room)}
+def remedies(shared):
+    import_module("tests.benchmarks.remedies").section(shared, apart, header, row)
+
+
+SECTIONS = {
+    section.__name__: section for section in (trace, scheduler, questions, size, hard, groups, room, remedies)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -56,13 +56,34 @@ def test_karpenter_spreads_claims_over_zones():
 def test_no_node_is_added_where_all_fits(pods):
     answer = ask(build.node("n"), *pods)
     assert (answer.verdict, answer.cost, answer.optimal, answer.commands) == ("feasible", 0, True, [])
-    assert answer.nodes.columns == ["type", "zone", "count", "price", "pool"]
+    assert answer.nodes.columns == ["type", "zone", "count", "price", "pool", "like"]
     assert "No new node is needed" in answer.summary
 
 
 def test_a_new_node_pays_for_its_daemon_sets():
     answer = ask(build.workload("agent", kind="DaemonSet"), build.workload("web", 1, cpu=4))
     assert (bought(answer), answer.optimal) == ([("large", None, 1)], True)
+
+
+def test_a_type_is_not_dropped_for_one_that_lacks_what_only_a_daemon_set_needs():
+    catalog = pl.DataFrame(
+        {"name": ["lean", "fat"], "cpu": [4, 4], "memory": ["1Gi", "8Gi"], "price": [1, 2]}
+    )
+    answer = ask(build.workload("agent", kind="DaemonSet", memory="2Gi"), build.pod("p"), catalog=catalog)
+    assert bought(answer) == [("fat", None, 1)]
+
+
+def test_a_type_is_not_dropped_for_one_that_cannot_reach_a_shared_device():
+    only_large = {
+        "nodeSelectorTerms": [{"matchExpressions": [{"key": TYPE, "operator": "In", "values": ["b"]}]}]
+    }
+    objects = (
+        build.resource_slice("fabric", 1, nodeSelector=only_large),
+        build.device_class(),
+        build.claim("c"),
+    )
+    catalog = pl.DataFrame({"name": ["a", "b"], "cpu": [4, 4], "price": [1, 2]})
+    assert bought(ask(*objects, build.pod("p", claims=["c"]), catalog=catalog)) == [("b", None, 1)]
 
 
 def test_a_new_type_pays_for_the_static_pods_of_every_node():
@@ -133,6 +154,7 @@ def test_a_node_pool_gives_its_requirements_labels_and_taints():
 def test_a_requirement_that_the_catalog_cannot_answer_is_a_caveat():
     answer = ask(pool(requirements=[("kubernetes.io/arch", "In", "amd64")]), build.pod("p"))
     assert "unchecked-requirement" in [caveat.code for caveat in answer.caveats]
+    assert "amd64" in answer.commands[0]
 
 
 @pytest.mark.parametrize(("limits", "nodes"), [({"nodes": 2}, [("large", None, 1)]), ({"cpu": "15"}, [])])

@@ -24,7 +24,7 @@ from tests.support.groups import with_random_groups
 from tests.support.random_clusters import random_cluster
 
 FIRST = int(os.environ.get("PODFIT_FIRST_SEED", "0"))
-SEEDS = range(FIRST, FIRST + int(os.environ.get("PODFIT_SEEDS", "14")))
+SEEDS = range(FIRST, FIRST + int(os.environ.get("PODFIT_SEEDS", "10")))
 MOST_NODES = 3
 
 

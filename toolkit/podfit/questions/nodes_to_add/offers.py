@@ -13,7 +13,6 @@ from podfit.devices.gpus import gpus_in
 from podfit.edits.growing import copied_node, copied_pod, fittings, fixtures
 from podfit.model import api
 from podfit.model.quantity import millis, scheduler_units
-from podfit.model.requests import node_allocatable
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import barring, node_taints
 from podfit.read.tables.catalog import Listing
@@ -131,7 +130,7 @@ def _on_every_node(snapshot: Snapshot) -> list[Pod]:
 
 
 def _rank(offer: Offer) -> tuple[object, ...]:
-    room = node_allocatable(offer.node(""))
+    room = {resource: millis(amount) for resource, amount in offer.allocatable.items()}
     is_tried = offer.model is not None and zone_of(offer.model) == offer.zone
     size = gpus_in(room), room.get("cpu", 0), room.get("memory", 0)
     return offer.price, size, not is_tried, offer.type, offer.zone

@@ -42,7 +42,7 @@ from podfit.workloads.lookup import PodChoice, select_pods
 class NewNodes(Answer):
     verdict: Verdict
     nodes: pl.DataFrame
-    """`type`, `zone`, `count`, the `price` of one node, and its NodePool as `pool`."""
+    """`type`, `zone`, `count`, the `price` of one node, its NodePool as `pool`, and the node that it is `like`."""
     cost: float | None
     """The sum of the prices, or with no catalog the number of nodes. It is None unless the verdict is feasible."""
     lower_bound: float | None
@@ -129,7 +129,8 @@ def nodes_to_add(
     steps = found.steps
     about_pods = (c for each in found.scenarios for c in caveats_for(each.snapshot, each.pods))
     rows = (
-        (o.type, o.zone or None, n, float(o.price), o.pool and o.pool.key) for o, n in found.bought.items()
+        (o.type, o.zone or None, n, float(o.price), o.pool and o.pool.key, o.model and o.model.name)
+        for o, n in found.bought.items()
     )
     answer = NewNodes(
         question=call_text("nodes_to_add", pods=pods, survive=survive),
@@ -142,7 +143,7 @@ def nodes_to_add(
             ]
         ),
         verdict=search.verdict if search else "unknown",
-        nodes=frame_of(rows, type=str, zone=str, count=int, price=float, pool=str),
+        nodes=frame_of(rows, type=str, zone=str, count=int, price=float, pool=str, like=str),
         cost=found.cost,
         lower_bound=found.bound,
         baseline_cost=found.baseline,

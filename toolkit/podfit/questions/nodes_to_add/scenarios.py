@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from podfit.devices.inventory import inventory
 from podfit.edits.displace import movable
 from podfit.edits.draining import removed
 from podfit.model import api
@@ -80,7 +81,7 @@ class Shop:
 
 def are_watched(filters: Filters, daemons: Sequence[Pod], pods: Sequence[Pod]) -> bool:
     """Says whether the DaemonSet pods of one node can change the verdict for any of the pods on another."""
-    samples = {pod.workload: pod for pod in daemons}.values()
+    samples = {pod.workload or pod.name: pod for pod in daemons}.values()
     measures = {measure for pod in (*pods, *samples) for measure in filters.counts_elsewhere(pod)}
     return any(measure.weigh(pod) for measure in measures for pod in samples)
 
@@ -92,7 +93,6 @@ def shortlist(scenarios: Sequence[Scenario], offers: Sequence[Offer]) -> list[Of
     place = {node.name: node.index for node in nodes}
     at = [place[name] for name in names]
     columns: list[list[Hashable]] = []
-    resources: set[str] = set()
     is_wanted = np.zeros(len(offers), dtype=np.bool_)
     for _, before, pods in scenarios:
         filters = replace(before, nodes=nodes).derive(Filters)
@@ -106,7 +106,10 @@ def shortlist(scenarios: Sequence[Scenario], offers: Sequence[Offer]) -> list[Of
         others = {pod.profile: pod for pod in (*residents, *samples)}.values()
         topologies = {each for pod in others for rule in filters.rules for each in rule.topologies(pod)}
         columns += [(each.covers if each.is_per_node else each.domains)[at].tolist() for each in topologies]
-        resources.update(resource for pod in others for resource in pod.profile.requests)
+        if any(pod.claims for pod in samples):
+            reachable = inventory(filters.snapshot).on_node
+            columns.append([tuple(device.id for device in reachable[node]) for node in at])
+    resources = {resource for node in at for resource in nodes[node].allocatable}
     daemons = [each for each in workloads_of(snapshot.store) if each.per_node]
     rivals: dict[Hashable, list[list[int]]] = defaultdict(list)
     kept = []

@@ -1,6 +1,6 @@
 """The words, the commands and the picture of `nodes_to_add`."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
@@ -36,7 +36,7 @@ from podfit.views.nodes.pools import ZONE_LABELS, zone_of
 from podfit.workloads.node_pools import POOL_LABEL
 from podfit.workloads.templates import target_node
 
-_MOST_EXPLAINED, _MOST_SHOWN = 3, 12
+_MOST_NAMED, _MOST_EXPLAINED, _MOST_SHOWN = 3, 3, 12
 
 
 def amount(cost: Fraction | float) -> str:
@@ -59,9 +59,11 @@ def purchase_sentence(bought: Mapping[Offer, int], aim: str, bound: Fraction, *,
     number, cost = sum(bought.values()), sum((offer.price * n for offer, n in bought.items()), Fraction())
     if not number:
         return f"No new node is needed: {aim}."
-    kinds = listed(
-        (f"{n:,} `{o.type}`" + f" in `{o.zone}`" * bool(o.zone) for o, n in bought.items()), most=3
-    )
+    totals = Counter[str]()
+    for offer, count in bought.items():
+        totals[f"`{offer.type}`" + f" in `{offer.zone}`" * bool(offer.zone)] += count
+    named = [f"{count:,} {kind}" for kind, count in totals.items()]
+    kinds = listed([*named[:2], f"{len(named) - 2:,} other kinds"] if len(named) > _MOST_NAMED else named)
     nodes = f"{counted(number, 'new node')}{f' at a cost of {amount(cost)}' * is_priced}"
     if cost == bound:
         proof = "Nothing cheaper is enough." if is_priced else "No fewer are enough."
@@ -206,6 +208,7 @@ def _node_claim(offer: Offer) -> dict[str, Any]:
         for key in dict.fromkeys(keys)
         if key in offer.labels
     ]
+    fixed += kubectl.plain([each for each in template.spec.requirements if each.key not in offer.labels])
     labels = {**template.metadata.labels, POOL_LABEL: pool.key}
     return {
         "apiVersion": "karpenter.sh/v1",

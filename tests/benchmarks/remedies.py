@@ -1,0 +1,165 @@
+"""`nodes_to_add` beside CP-SAT and Karpenter's method. Each solver is imported only in the process that runs it."""
+
+import csv
+import gzip
+import json
+import time
+from collections import Counter
+from decimal import Decimal
+
+GPU, POOL, ZONE = "nvidia.com/gpu", "karpenter.sh/nodepool", "topology.kubernetes.io/zone"
+COLUMNS = {"price": "usd_per_hour", "cpu": "alloc_cpu", "memory": "alloc_memory", GPU: "nvidia_gpus"}
+CATALOG, TRACE = "catalog/aws-us-east-1.csv", "traces/openb_pod_list_gpuspec33.csv"
+PODS, SLOTS, MICRO = 1_000, 250, 10**6
+
+
+def section(shared, apart, header, row):
+    header("Work", "Solver", "Result", "Time", "CPU time")
+    for work, name, seconds, *options in (
+        ("`research/llama`, within its NodePool's limit", "llama", 5, True),
+        ("`research/llama`, without that limit", "llama", 5, False),
+        ("1,000 pods of the trace", "trace", 15),
+    ):
+        ours = apart(f"remedies.{name}", shared, seconds, *options)
+        peer = apart("remedies.cp_sat", seconds, **ours["problem"])
+        for solver, result in (("podfit", ours), ("CP-SAT", peer)):
+            row(work, solver, in_words(result), f"{result['seconds']:.1f} s", f"{result['cpu']:.1f} s")
+        assert "infeasible" not in {ours["verdict"], peer["verdict"]} or not (ours["cost"] or peer["cost"])
+        if ours["cost"] and peer["cost"]:
+            assert peer["cost"] >= ours["bound"] - 1e-6
+        if baseline := ours["baseline"]:
+            row(
+                work,
+                "Karpenter's method",
+                f"{baseline:,.2f}; podfit saves {1 - ours['cost'] / baseline:.1%}",
+                "",
+                "",
+            )
+
+
+def in_words(result):
+    cost, bound = result["cost"], result["bound"]
+    return f"{cost:,.2f}, bound {bound:,.2f}, gap {1 - bound / cost:.2%}" if cost else result["verdict"]
+
+
+def _asked(cluster, shared, seconds, **options):
+    from podfit import nodes_to_add
+
+    started, cpu = time.monotonic(), time.process_time()
+    answer = nodes_to_add(cluster, shared / CATALOG, columns=COLUMNS, timeout=seconds, **options)
+    times = {"seconds": time.monotonic() - started, "cpu": time.process_time() - cpu}
+    costs = {"cost": answer.cost, "bound": answer.lower_bound, "baseline": answer.baseline_cost}
+    return answer, times | costs | {"verdict": answer.verdict}
+
+
+def _rows(path):
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def _types(shared):
+    """By name: the price in millionths, and the room in millicores, Mi, GPUs and pods."""
+    return {
+        each["name"]: (
+            int(Decimal(each["usd_per_hour"]) * MICRO),
+            (
+                int(each["alloc_cpu"][:-1]),
+                int(each["alloc_memory"][:-2]),
+                int(each["nvidia_gpus"]),
+                int(each["pods"]),
+            ),
+        )
+        for each in _rows(shared / CATALOG)
+    }
+
+
+def trace(shared, seconds):
+    import polars as pl
+
+    import podfit as pf
+
+    sizes = {"cpu": ("cpu_milli", "m"), "memory": ("memory_mib", "Mi"), GPU: "num_gpu"}
+    nodes, pods = pl.DataFrame(schema={"name": str, "cpu": int}), pl.read_csv(shared / TRACE).head(PODS)
+    answer, result = _asked(pf.from_tables(nodes, pods, pod_columns=sizes), shared, seconds)
+    needs = {
+        f"default/{each['name']}": (int(each["cpu_milli"]), int(each["memory_mib"]), int(each["num_gpu"]), 1)
+        for each in _rows(shared / TRACE)[:PODS]
+    }
+    types, paid = _types(shared), 0
+    assert set(answer.placements["pod"]) == set(needs)
+    for (name,), here in answer.placements.group_by("node"):
+        price, room = types[
+            answer.cluster._snapshot.node_by_name[name].labels["node.kubernetes.io/instance-type"]
+        ]
+        assert all(sum(needs[pod][r] for pod in here["pod"]) <= room[r] for r in range(len(room)))
+        paid += price
+    assert paid <= round(answer.cost * MICRO)
+    kept = []
+    for price, room in sorted(types.values()):
+        kept += [] if any(all(map(int.__ge__, other, room)) for _, other in kept) else [(price, room)]
+    return result | {"problem": {"pods": Counter(needs.values()), "types": kept, "slots": SLOTS}}
+
+
+def llama(shared, seconds, is_limited):
+    """The peer is given only the pool that the job selects, and the one type that has its network devices."""
+    import podfit as pf
+
+    objects = json.loads(gzip.decompress((shared / "hard/training-cluster.json.gz").read_bytes()))["items"]
+    [pool] = [
+        each for each in objects if each["kind"] == "NodePool" and each["metadata"]["name"] == "train-h100"
+    ]
+    limit = int(pool["spec"]["limits"][GPU] if is_limited else pool["spec"].pop("limits")[GPU])
+    cluster = pf.from_objects(objects)
+    _, result = _asked(cluster, shared, seconds, pods="research/llama")
+    snapshot, resources = cluster._snapshot, ("cpu", "memory", GPU, "pods")
+    members = [node for node in snapshot.nodes if node.labels.get(POOL) == "train-h100"]
+
+    def free(node, daemons_only=False):
+        pods = [pod for pod in snapshot.residents[node.index] if pod.is_daemon or not daemons_only]
+        return tuple(
+            node.allocatable[r] - sum(pod.profile.requests.get(r, 0) for pod in pods) for r in resources
+        )
+
+    problem = {
+        "pods": Counter(tuple(pod.profile.requests[r] for r in resources) for pod in snapshot.pending),
+        "types": [(_types(shared)["p5.48xlarge"][0], free(members[0], daemons_only=True))],
+        "slots": (limit - sum(node.allocatable[GPU] for node in members)) // 8 if is_limited else 16,
+        "nodes": [(free(node), node.labels[ZONE]) for node in members if not node.source.spec.unschedulable],
+    }
+    return result | {"problem": problem}
+
+
+def cp_sat(seconds, pods, types, slots, nodes=()):
+    """Each slot chooses a type or none, in order of price. Of today's `nodes`, those of only one zone take pods."""
+    from ortools.sat.python import cp_model
+
+    started, cpu, model = time.monotonic(), time.process_time(), cp_model.CpModel()
+    table = [(0, 0, 0, 0, 0), *((price, *room) for price, room in types)]
+    zones = {zone: model.new_bool_var("") for _, zone in nodes}
+    model.add_at_most_one(zones.values())
+    rooms, prices = [[amount * zones[zone] for amount in room] for room, zone in nodes], []
+    for _ in range(slots):
+        price, *room = (model.new_int_var(0, max(column), "") for column in zip(*table, strict=True))
+        model.add_allowed_assignments([price, *room], table)
+        model.add(not prices or price <= prices[-1])
+        rooms.append(room)
+        prices.append(price)
+    seats = [{needs: model.new_int_var(0, count, "") for needs, count in pods.items()} for _ in rooms]
+    for room, here in zip(rooms, seats, strict=True):
+        for resource, amount in enumerate(room):
+            model.add(sum(needs[resource] * count for needs, count in here.items()) <= amount)
+    for needs, count in pods.items():
+        model.add(sum(here[needs] for here in seats) == count)
+    model.minimize(sum(prices))
+    solver = cp_model.CpSolver()
+    solver.parameters.max_time_in_seconds = max(seconds - (time.monotonic() - started), 0.01)
+    solver.parameters.num_workers = 8
+    status = solver.solve(model)
+    is_found = status in (cp_model.OPTIMAL, cp_model.FEASIBLE)
+    return {
+        "verdict": "feasible" if is_found else "infeasible" if status == cp_model.INFEASIBLE else "unknown",
+        "cost": solver.objective_value / MICRO if is_found else None,
+        "bound": solver.best_objective_bound / MICRO,
+        "seconds": time.monotonic() - started,
+        "cpu": time.process_time() - cpu,
+    }
