@@ -134,11 +134,10 @@ class BuyingSpace(EditSpace[Copy, Outcome]):
         self._budget = search.cost - 1
 
     def _follow_karpenter(self, search: Search) -> None:
-        with suppress(OutOfTimeError), time_share(Share.ATTEMPT):
-            if found := follow_karpenter(self.shop, self.market, self.relaxations):
-                choice = choice_of(found[0])
-                if choice <= self.costs.keys() and search.verify(choice, 2, found[1]).verdict == "feasible":
-                    self.baseline = search.cost_of(choice)
+        if found := follow_karpenter(self.shop, self.market, self.relaxations):
+            choice = choice_of(found[0])
+            if choice <= self.costs.keys() and search.verify(choice, 2, found[1]).verdict == "feasible":
+                self.baseline = search.cost_of(choice)
 
     def _bound(self, search: Search, level: int) -> None:
         """Generates patterns, and keeps the best certificate. It leaves time to buy by them."""
