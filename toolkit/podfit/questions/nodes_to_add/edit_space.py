@@ -143,7 +143,7 @@ class BuyingSpace(EditSpace[Copy, Outcome]):
         """Generates patterns, and keeps the best certificate. It leaves time to buy by them."""
         program = self._program
         with suppress(OutOfTimeError), time_share(Share.ATTEMPT):
-            for certificate in program.generate(steps_at(level, _WIDTH)):
+            for certificate in program.generate(steps_at(level, _WIDTH), roughly=not level):
                 if not self._certificate or program.bound(certificate) >= program.bound(self._certificate):
                     self._certificate = certificate
                     search.raise_bound(program.bound(certificate))

@@ -81,10 +81,10 @@ class PatternProgram:
             rows += [[offer, *most[offer] * (np.arange(most.shape[1]) == pod_class)] for offer in picked]
         return np.unique(np.array(rows, dtype=np.int64).reshape(len(rows), most.shape[1] + 1), axis=0)
 
-    def generate(self, widest: int) -> Iterator[Certificate]:
+    def generate(self, widest: int, *, roughly: bool) -> Iterator[Certificate]:
         """Adds patterns until none would lower the cost, and yields each round's certificate.
 
-        Pricing gets wider whenever it finds nothing new.
+        Pricing gets wider whenever it finds nothing new. Once it is wide, `roughly` ends it near the bound.
         """
         for _ in range(_MOST_ROUNDS):
             model = self._model(self.patterns, whole=False)
@@ -92,6 +92,9 @@ class PatternProgram:
                 return
             certificate, found = self._priced(model, solution, self._width)
             yield certificate
+            is_near = self.bound(certificate) >= -solution.objective * self._scale * (1 - _GAP)
+            if roughly and is_near and self._width > NARROW:
+                return
             if not self.add(list(map(_rows, found))):
                 if self._width >= widest or all(each.is_complete for each in found):
                     return
