@@ -90,6 +90,11 @@ room-twins: .venv/installed
 conformance-room: .venv/installed control-plane
 	PODFIT_FIRST_SEED=$(FIRST_SEED) PODFIT_SEEDS=$(ROOM_SEEDS) $(BIN)/pytest tests/questions/test_make_room_live.py
 
+.PHONY: drain-plan-twins
+
+drain-plan-twins: .venv/installed
+	PODFIT_FIRST_SEED=$(FIRST_SEED) PODFIT_SEEDS=$(SEEDS) $(BIN)/pytest tests/drain_plans/test_against_twin.py
+
 .PHONY: bench
 
 bench: .venv/installed control-plane

@@ -120,6 +120,12 @@ def queued_job(cluster, now, line, later, together, **_):
     assert "queue-order" in {caveat.code for caveat in together.caveats}
 
 
+def rolling_upgrade(plan, surged, **_):
+    assert (plan.verdict, len(plan.blocked), plan.wave_count, plan.optimal) == ("infeasible", 4, 3, True)
+    assert plan.at_risk.is_empty()
+    assert (surged.wave_count, surged.optimal) == (2, True)
+
+
 # By the notebook's number: its facts, and what its finding must say.
 FINDINGS = {
     "01": (tour, ["Neither of the 2", "Lifting 2 taints", "h2kxp` is newly stranded"]),
@@ -141,6 +147,7 @@ FINDINGS = {
     ),
     "08": (own_constraints, ["lift is 2.", "lift is 3.", "`h100-b1`. No other node can"]),
     "09": (queued_job, ["has quota and no room", "`product/distill`: never", "has quota and room in `h100`"]),
+    "11": (rolling_upgrade, ["4 of 14 nodes can never", "strands:** 0.", "spare node:** 2, against 3."]),
 }
 
 
@@ -206,6 +213,7 @@ OWN_NAMES = {
     "07": {"pod": "ml/train"},
     "08": {"pod": "ml/train", "alternative": "hopper", "risky": "repair-gpu-node-1-gpu-6"},
     "09": {"job": "ml/train", "others": [], "finishing": "default/web"},
+    "11": {},
 }
 
 

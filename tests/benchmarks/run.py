@@ -154,8 +154,13 @@ def remedies(shared):
     import_module("tests.benchmarks.remedies").section(shared, apart, header, row)
 
 
+def waves(shared):
+    import_module("tests.benchmarks.waves").section(shared, apart, header, row)
+
+
 SECTIONS = {
-    section.__name__: section for section in (trace, scheduler, questions, size, hard, groups, room, remedies)
+    section.__name__: section
+    for section in (trace, scheduler, questions, size, hard, groups, room, remedies, waves)
 }
 
 if __name__ == "__main__":

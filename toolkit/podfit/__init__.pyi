@@ -9,6 +9,7 @@ from .model.errors import InputError as InputError
 from .questions.check import check as check
 from .questions.consolidate.question import consolidate as consolidate
 from .questions.diff.question import diff as diff
+from .questions.drain_plan.question import drain_plan as drain_plan
 from .questions.evictions.question import evictions as evictions
 from .questions.fit import fit as fit
 from .questions.formula import formula as formula

@@ -21,6 +21,7 @@ _ASKS = {
     "check": "Can all pending pods be placed together?",
     "consolidate": "Which nodes can go?",
     "diff": "What changes?",
+    "drain_plan": "In which fewest waves can these nodes be serviced?",
     "evictions": "Whom do NoExecute taints evict, and when?",
     "fit": "Where could this pod go now?",
     "headroom": "How many more replicas fit?",

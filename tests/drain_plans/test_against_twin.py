@@ -1,0 +1,34 @@
+"""`drain_plan` against brute force. `make drain-plan-twins` runs more seeds."""
+
+import os
+
+import pytest
+
+import podfit as pf
+from podfit.questions.drain_plan.bounds import Bounds
+from tests.drain_plans import twin
+
+FIRST, COUNT = int(os.environ.get("PODFIT_FIRST_SEED", "0")), int(os.environ.get("PODFIT_SEEDS", "18"))
+SEEDS = range(FIRST, FIRST + COUNT)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_plan_holds_and_has_the_fewest_waves(seed):
+    cluster, nodes, options = twin.case_for(seed)
+    answer = pf.drain_plan(cluster, nodes, **options, timeout=300)
+    left, waves = twin.best_cost(cluster, nodes, **options)
+
+    assert (len(answer.blocked), answer.wave_count, answer.lower_bound) == (left, waves, waves)
+    assert (answer.verdict, answer.optimal) == ("infeasible" if left else "feasible", True)
+    assert sorted([*answer.waves["node"], *answer.blocked["node"]]) == sorted(nodes)
+    assert twin.replayed(cluster, answer).pods.equals(answer.cluster.pods)
+    due = frozenset(cluster._snapshot.node_by_name[name].index for name in answer.waves["node"])
+    assert Bounds(cluster._snapshot, due, options["max_nodes"]).waves(due) <= waves
+
+
+@pytest.mark.parametrize("seed", SEEDS[: COUNT // 6])
+def test_ties_go_to_the_fewest_restarts_and_then_the_fewest_second_moves(seed):
+    cluster = twin.crowded_cluster(seed, nodes=3)
+    answer = pf.drain_plan(cluster, timeout=300)
+    cost = (len(answer.blocked), answer.wave_count, len(answer.restarts), len(answer.moved_twice))
+    assert cost == twin.best_cost(cluster, cluster.nodes["node"].to_list(), ties=True)

@@ -1,0 +1,200 @@
+"""What `drain_plan` says of clusters whose answers can be worked out by hand."""
+
+import json
+
+import polars as pl
+import pytest
+from typer.testing import CliRunner
+
+import podfit as pf
+from podfit.cli import app
+from podfit.cluster.cluster import replay_edit
+from podfit.questions.drain_plan.bounds import Cut
+from podfit.views.answer import badge_of
+from tests.drain_plans import twin
+from tests.support import build, groups, workloads
+
+
+def owned(name, cpu, on, app="web", **spec):
+    return workloads.owned(build.pod(name, cpu, on=on, labels={"app": app}, **spec), "ReplicaSet", app)
+
+
+def pool(full, empty, *more, **spec):
+    """Nodes of 4 CPUs, of which the first have two pods of 2."""
+    nodes = [build.node(f"n{n}") for n in range(full + empty)]
+    pods = [owned(f"web-{n}", 2, f"n{n // 2}", **spec) for n in range(2 * full)]
+    return pf.from_objects([*nodes, *pods, *more])
+
+
+def test_the_spare_room_sets_the_waves_and_a_budget_their_rounds():
+    answer = pf.drain_plan(pool(4, 2, workloads.budget("web", maxUnavailable=2)))
+    assert (
+        answer.summary
+        == "All 6 nodes can be serviced in 3 waves, moving 8 pods. That is proved the fewest waves."
+    )
+    assert answer.waves.group_by("wave", maintain_order=True).agg(pl.len(), pl.max("rounds")).rows() == [
+        (1, 2, 1),
+        (2, 2, 2),
+        (3, 2, 2),
+    ]
+    assert answer.moved_twice == []
+    assert "These nodes offer 12, and 4 are spare" in " ".join(repr(answer).split())
+    assert answer.spares.select("spare_nodes", "waves").rows() == [(0, 3), (1, 2), (2, 2), (3, 2)]
+    assert answer.cluster.taints.is_empty()
+
+
+def test_max_nodes_limits_a_wave():
+    answer = pf.drain_plan(pool(1, 4), max_nodes=2)
+    assert (answer.wave_count, answer.lower_bound, answer.waves["wave"].unique_counts().max()) == (3, 3, 2)
+    assert "`max_nodes` allows 2 nodes" in repr(answer)
+
+
+def test_a_full_pool_is_blocked_until_it_gets_a_spare_node_which_goes_again():
+    cluster = pool(3, 0, build.workload("agent", kind="DaemonSet", cpu=0))
+    answer = pf.drain_plan(cluster)
+    assert (answer.verdict, answer.summary) == ("infeasible", "3 of 3 nodes can never be drained.")
+    assert set(answer.blocked.select("cause", "remedy").rows()) == {
+        ("no place for pods", "With `surge=1` it can be drained.")
+    }
+    assert (answer.commands, answer.cluster, answer.moves.columns[:2]) == ([], cluster, ["wave", "pod"])
+
+    answer = pf.drain_plan(cluster, surge=1)
+    assert (answer.verdict, answer.wave_count, answer.optimal) == ("feasible", 3, True)
+    assert answer.moves.filter(wave=4)["from_node"].to_list() == ["n0-new-1"] * 2
+    assert answer.cluster.nodes["node"].equals(cluster.nodes["node"])
+    again = cluster
+    for call in (change.call for change in answer.cluster.changes):
+        again = replay_edit(again, call.method, call.args, call.options)
+    assert again.pods.equals(answer.cluster.pods)
+    assert cluster.bind(answer).pods.equals(answer.cluster.pods)
+
+
+def test_a_node_that_cannot_be_drained_today_is_planned_once_others_have_made_room():
+    nodes = [build.node(name) for name in "abc"]
+    cluster = pf.from_objects([*nodes, owned("big", 4, "a"), owned("x", 2, "b"), owned("y", 2, "c")])
+    assert pf.drain_plan(cluster, "a").verdict == "infeasible"
+    answer = pf.drain_plan(cluster)
+    assert (answer.verdict, answer.wave_count) == ("feasible", 3)
+    assert answer.waves.filter(node="a")["wave"].item() > 1
+
+
+def test_blocked_nodes_come_first_with_their_causes_and_the_rest_are_planned():
+    answer = pf.drain_plan(pf.example("packed"))
+    assert dict(answer.blocked.select("node", "cause").rows()) == {
+        "medium-4": "local volume",
+        "medium-5": "do-not-disrupt",
+        "small-5": "ownerless pod",
+        "small-6": "do-not-disrupt",
+    }
+    assert answer.summary.startswith(
+        "4 of 14 nodes can never be drained; the other 10 nodes can be serviced in 3"
+    )
+    assert repr(answer).index("Blocked nodes") < repr(answer).index("Waves")
+    assert "medium-4" not in "".join(answer.commands)
+
+
+def test_a_budget_that_never_allows_an_eviction_blocks_its_nodes():
+    answer = pf.drain_plan(pool(1, 2, workloads.budget("web", minAvailable=2)))
+    assert answer.blocked.select("node", "cause").rows() == [("n0", "disruption budget")]
+    assert (answer.verdict, answer.waves["node"].to_list()) == ("infeasible", ["n1", "n2"])
+
+
+def test_a_groups_nodes_share_a_wave():
+    members = [
+        workloads.owned(groups.member(f"{group}-{n}", group, 4, on=f"n{first + 2 * n}"), "ReplicaSet", group)
+        for first, group in enumerate("ab")
+        for n in range(2)
+    ]
+    declared = [groups.pod_group(group, 2, restarts=True) for group in "ab"]
+    answer = pf.drain_plan(pool(0, 6, *members, *declared))
+    assert (answer.wave_count, sorted(answer.restarts["group"])) == (3, ["default/a", "default/b"])
+    assert "restarts default/a and default/b: 4 pods." in answer.summary
+
+
+def test_the_headline_says_where_the_scheduler_may_strand_a_pod():
+    """The scheduler gives the small pod the large node, where the large pod had its only place."""
+    nodes = [build.node("a", 6), build.node("large", 4), build.node("small", 2)]
+    answer = pf.drain_plan(pf.from_objects([*nodes, owned("p", 2, "a"), owned("q", 4, "a")]), "a")
+    assert (answer.verdict, badge_of(answer)) == ("feasible", "disruptive")
+    assert answer.at_risk.rows() == [(1, "default/q")]
+    assert "may strand pods in wave 1." in answer.summary
+
+
+def test_pending_pods_take_the_room_first():
+    answer = pf.drain_plan(pool(1, 1, owned("late", 4, None, "batch")), "n0")
+    assert answer.at_risk["pod"].to_list() == ["default/web-0", "default/web-1"]
+    assert "pending today" in repr(answer)
+
+
+def test_a_pod_that_tolerates_the_cordon_must_still_leave():
+    assert pf.drain_plan(pool(1, 0, tolerations=[{"operator": "Exists"}])).verdict == "infeasible"
+
+
+def test_a_successor_that_waits_for_a_pod_which_its_budget_holds_back_is_at_risk():
+    """Each zone may have one pod. The first successor's only zone is free once the second pod has gone."""
+    apart = {"affinity": {"podAntiAffinity": build.pod_term("web", build.ZONE)}}
+    nodes = [build.node(f"{zone}{n}", zone=zone) for zone in "ab" for n in range(2)]
+    pods = [owned(f"web-{x}", 1, f"{x}0", nodeSelector={build.ZONE: y}, **apart) for x, y in ("ab", "ba")]
+    cluster = pf.from_objects([*nodes, *pods, workloads.budget("web", minAvailable=1)])
+    assert pf.drain_plan(cluster, ["a0", "b0"]).at_risk.rows() == [(1, "default/web-a")]
+
+
+def test_a_node_that_was_cordoned_stays_so():
+    cluster = pool(1, 2).cordon("n1")
+    answer = pf.drain_plan(cluster)
+    assert answer.cluster.taints.equals(cluster.taints)
+    assert twin.replayed(cluster, answer).pods.equals(answer.cluster.pods)
+
+
+def test_with_no_time_the_verdict_is_unknown():
+    answer = pf.drain_plan(pool(2, 1), timeout=0)
+    assert (answer.verdict, answer.optimal, set(answer.blocked["cause"])) == (
+        "unknown",
+        False,
+        {"no place found"},
+    )
+    assert answer.summary.startswith("The time ran out")
+
+
+@pytest.mark.parametrize(
+    "options", [{"surge": -1}, {"max_nodes": 0}, {"max_nodes": 1.5}, {"nodes": "nowhere"}]
+)
+def test_bad_arguments_are_refused(options):
+    with pytest.raises(pf.InputError):
+        pf.drain_plan(pool(1, 1), **options)
+
+
+@pytest.mark.parametrize(
+    ("rooms", "spare", "waves"),
+    [([4, 4, 4], 7, 3), ([4, 4, 4, 1, 1], 7, 3), ([3, 3, 1, 1], 4, 2), ([0, 0], 0, 0)],
+)
+def test_a_cut_bounds_the_waves_by_sum_and_by_count(rooms, spare, waves):
+    assert Cut(rooms, spare).waves(range(len(rooms))) == waves
+
+
+def test_it_works_in_a_sweep_and_in_a_report_with_both_charts():
+    cluster = pool(2, 2)
+    rows = pf.sweep(cluster, pf.drain_plan, lose="node", nodes=None, workers=0, progress=False)
+    assert rows.select("wave_count", "alert").rows() == [(2, "disruptive")] * 2 + [(3, None)] * 2
+    answer = pf.drain_plan(cluster)
+    assert "In which fewest waves" in pf.report(answer, format="markdown")
+    assert json.loads(json.dumps(answer.to_dict()))["lower_bound"] == 2
+    for title, subtitle in {"timeline": "4 nodes in 2 waves", "spare": "Waves by the number"}.items():
+        assert subtitle in json.dumps(answer.chart(title).to_dict(validate=False))
+    assert "n0" not in json.dumps(answer.chart("timeline", group="wave 1").to_dict(validate=False))
+
+
+def test_the_command_exits_with_the_verdict():
+    def run(*options):
+        return CliRunner().invoke(app, ["drain-plan", "--example", "packed", "--json", *options])
+
+    done = run("--nodes", "small-1", "--nodes", "small-2", "--max-nodes", "1")
+    assert (done.exit_code, json.loads(done.stdout)["wave_count"]) == (0, 2)
+    assert run("--nodes", "small-5").exit_code == 1
+
+
+def test_a_pool_of_the_training_cluster_is_planned_and_proved(shared):
+    cluster = pf.load(shared / "hard/training-cluster.json.gz")
+    answer = pf.drain_plan(cluster, "karpenter.sh/nodepool=serve-l40s", timeout=300)
+    assert (answer.verdict, len(answer.waves), answer.wave_count, answer.optimal) == ("feasible", 24, 3, True)
+    assert "`nvidia.com/gpu` for 48 pods" in repr(answer)

@@ -1,0 +1,126 @@
+"""Cuts that every wave meets, wherever earlier waves have left the pods, and the bound that they give.
+
+While a wave is out, every pod that the plan moves at some time is on one of the other nodes. Each cut says so for
+one measure of room. All sums are in exact integers.
+"""
+
+from bisect import bisect_left
+from collections.abc import Collection, Iterator
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from podfit.model.clock import tick
+from podfit.model.snapshot import Snapshot
+from podfit.questions.drain_plan.stages import Nodes, pods_on, stand_ins_for
+from podfit.rules.census import Ints, Mask
+from podfit.solve.core.problem import Problem
+from podfit.solve.core.scores import weighed
+from podfit.solve.displacement.capacity import Capacity
+from podfit.solve.search import Search
+
+_MOST_SUBSETS = 12
+"""For one limit, how many sets of nodes are tried, and how many sizes of pod."""
+_ENDLESS = 2**62
+
+
+class Cut(NamedTuple):
+    """The nodes of one wave have no more `room` than is `spare`."""
+
+    room: list[int]
+    spare: int
+    classes: Mask | None = None
+    """The classes of pod that need the room. With None, this is the user's limit on nodes."""
+    resource: str = ""
+    """What the room is measured in. With none, it is in places for those pods."""
+
+    def admits(self, wave: Collection[int]) -> bool:
+        return sum(map(self.room.__getitem__, wave)) <= self.spare
+
+    def waves(self, nodes: Collection[int]) -> int:
+        """Returns a bound for packing the nodes into waves: by their sum, and by how many large ones share a wave."""
+        sums = [0, *accumulate(sorted(filter(None, map(self.room.__getitem__, nodes)), reverse=True))]
+        together = (n - bisect_left(sums, sums[n] - self.spare) for n in range(1, len(sums)))
+        by_count = (-(-n // max(most, 1)) for n, most in enumerate(together, 1))
+        return max([-(-sums[-1] // max(self.spare, 1)), *by_count])
+
+
+class Bounds:
+    """Holds for every plan that drains no nodes but those that are `due`."""
+
+    def __init__(self, snapshot: Snapshot, due: Nodes, max_nodes: int | None) -> None:
+        self.due = due
+        self.capacity = capacity = Capacity(stand_ins_for(snapshot, due), moving=pods_on(snapshot, due))
+        # A pod that may not return to its node needs no place while it is there, so it is left out.
+        self._sizes = np.bincount(capacity.pod_class[capacity.home < 0], minlength=len(capacity.most))
+        limit = [Cut([1] * len(snapshot.nodes), max_nodes)] if max_nodes else []
+        cuts = (cut for cut in (*limit, *self._cuts()) if not cut.admits(due))
+        self.cuts = list({(tuple(cut.room), cut.spare): cut for cut in reversed(list(cuts))}.values())[::-1]
+
+    def admits(self, wave: Collection[int]) -> bool:
+        return all(cut.admits(wave) for cut in self.cuts)
+
+    def waves(self, nodes: Collection[int]) -> int:
+        return max([int(bool(nodes)), *(cut.waves(nodes) for cut in self.cuts)])
+
+    def tightest(self, nodes: Collection[int]) -> Cut | None:
+        return max(self.cuts, key=lambda cut: cut.waves(nodes), default=None)
+
+    def never_drained(self) -> Nodes:
+        """Returns the nodes that break a cut by themselves, or have a pod that no other node could take."""
+        capacity = self.capacity
+        found = {node for cut in self.cuts for node in self.due if cut.room[node] > cut.spare}
+        places = np.count_nonzero(capacity.most, axis=1)
+        for pod, pod_class in zip(capacity.pods, capacity.pod_class.tolist(), strict=True):
+            home = capacity.stand_ins.before.node_by_name.get(pod.node or "")
+            if home and places[pod_class] == bool(capacity.most[pod_class, home.index]):
+                found.add(home.index)
+        return self.due & found
+
+    def refutes(self, node: int, rounds: int) -> bool:
+        """Says whether it is proved that the pods cannot all be placed without this node, however they are arranged."""
+        capacity, whole = self.capacity, self.capacity.problem
+        counts = self._sizes + np.bincount(
+            capacity.pod_class[capacity.home == node], minlength=len(self._sizes)
+        )
+        pods = [pod for members, n in zip(whole.classes, counts.tolist(), strict=True) for pod in members[:n]]
+        problem = Problem(whole.start, pods, nodes=np.arange(len(capacity.nodes)) != node)
+        search = Search(problem, [weighed(problem, lambda _: True)])
+        search.reach(len(pods), rounds)
+        return search.bounds[0] < len(pods)
+
+    def _cuts(self) -> Iterator[Cut]:
+        limits, present = self.capacity.limits, self._sizes > 0
+        for number, name in enumerate(limits.names):
+            demand, under = limits.demand[:, number] * present, limits.limit_at == number
+            if not demand.any():
+                continue
+            room = np.where(under.any(axis=0), (limits.room * under).sum(axis=0), _ENDLESS)
+            resource = name if limits.unit[under].any() else ""
+            for classes in self._confined(demand > 0):
+                yield self._cut(demand * classes, room, resource)
+            for size in np.unique(demand[demand > 0])[::-1][:_MOST_SUBSETS].tolist():
+                yield self._cut(demand // size, room // size)
+        for pod_class in np.flatnonzero(present).tolist():
+            yield self._cut(np.eye(1, len(present), pod_class, np.int64)[0], self.capacity.most[pod_class])
+
+    def _confined(self, classes: Mask) -> Iterator[Mask]:
+        """Yields these classes, and then those of them that only some set of nodes can take."""
+        yield classes
+        places = self.capacity.most[classes] > 0
+        sets = {row.tobytes(): row for row in places}.values()
+        for nodes in sorted(sets, key=np.count_nonzero)[:_MOST_SUBSETS]:
+            within = classes.copy()
+            within[classes] = ~places[:, ~nodes].any(axis=1)
+            yield within
+
+    def _cut(self, demand: Ints, room: Ints, resource: str = "") -> Cut:
+        tick()
+        classes = demand > 0
+        unit, most = int(np.gcd.reduce(demand)), self.capacity.most[classes]
+        is_small = (demand[classes].astype(float) @ most).max(initial=0) < _ENDLESS
+        wanted = demand[classes].astype(np.int64 if is_small else object) @ most
+        usable = np.minimum(wanted, np.where(room < _ENDLESS, room.clip(0) // unit * unit, wanted)).tolist()
+        needed = sum(map(int.__mul__, demand.tolist(), self._sizes.tolist()))
+        return Cut(usable, sum(usable) - needed, classes, resource)

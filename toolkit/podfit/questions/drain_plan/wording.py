@@ -1,0 +1,242 @@
+"""A drain plan in words: its sentence, its caveats, what blocks a node, and what limits a wave."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from podfit.asking.arguments import caveats_for
+from podfit.asking.staying import Cause, node_stays
+from podfit.edits.draining import has_empty_dir
+from podfit.edits.restarts import restarts_in_words
+from podfit.edits.runbook import MARK, SERVICE
+from podfit.edits.succession import is_unreachable, successor_doubts
+from podfit.model.caveats import Caveat, Weight
+from podfit.model.clock import OutOfTimeError
+from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.model.words import counted, every, listed, verb
+from podfit.questions.drain_plan.bounds import Bounds, Cut
+from podfit.questions.drain_plan.search import Planner
+from podfit.questions.drain_plan.simulating import Outcome
+from podfit.questions.drain_plan.spares import Saving, Setting
+from podfit.questions.drain_plan.stages import Drain, Wave
+from podfit.rules.state import State
+from podfit.solve.core.replay import namesakes
+from podfit.views.blocks import Block, Text
+from podfit.views.explain.obstacles import obstacles_of, why_not
+from podfit.views.explain.proof import at_least, proof_sentence, undecided
+from podfit.views.explain.stranded import workloads_in_words
+from podfit.workloads.budgets import budget_doubts, budgets, eviction_refusal
+
+_WORK_TO_EXPLAIN = 20_000
+"""The blocked nodes that are drained just to explain them, times the cluster's nodes and pods."""
+_REMEDIES: dict[Cause, str] = {
+    "do-not-disrupt": "Remove the annotation, or wait until the pod ends.",
+    "ownerless pod": "Delete the pod, give it a controller, or wait until it ends.",
+    "disruption budget": "Add replicas or loosen the budget, so that one budget covers the pod and allows an eviction.",
+    "successor refused": "Change the quota or the policy that refuses the successor.",
+}
+"""The causes that keep a node from being drained. The others keep it only from being removed."""
+
+HOW_TO_RUN = (
+    f"Set `{SERVICE}` to your command, which is given the nodes of each wave. Without it the runbook asks you to press "
+    f"Enter. If it stops, run all of it again: the taint `{MARK.key}` records which waves are finished."
+)
+
+
+class Blocked(NamedTuple):
+    node: str
+    cause: Cause
+    reason: str
+    remedy: str
+
+
+def pinned(snapshot: Snapshot, nodes: Sequence[Node]) -> dict[str, Blocked]:
+    """Returns the nodes that no room elsewhere would free, each with its first cause."""
+    found: dict[str, Blocked] = {}
+    names = {node.name for node in nodes}
+    for name, (cause, reason) in node_stays(snapshot):
+        if name in names and cause in _REMEDIES:
+            found.setdefault(name, Blocked(name, cause, reason, _REMEDIES[cause]))
+    return found
+
+
+def without_room(planner: Planner, savings: Sequence[Saving]) -> Iterator[Blocked]:
+    """Explains each node that the plan leaves out for want of a place for its pods."""
+    start = planner.best.start
+    disks = {name: stay.reason for name, stay in node_stays(start) if stay.cause == "local volume"}
+    remedy = "Add a node that could take them, loosen what they require, or scale their workloads down."
+    if enough := next((row for row in savings if not row.blocked), None):
+        remedy = f"With `surge={enough.spare_nodes}` it can be drained."
+    tries = _WORK_TO_EXPLAIN // (len(start.nodes) + len(start.pods))
+    for number, index in enumerate(sorted({*planner.never, *planner.best.due})):
+        name, drain = start.nodes[index].name, Drain(start, frozenset([index]))
+        is_proved = index in planner.never or planner.is_exhausted
+        reason = (
+            f"It runs {workloads_in_words(drain.leaving)}." if drain.leaving else "It runs no pod to move."
+        )
+        stranded: list[Pod] = []
+        with suppress(OutOfTimeError):
+            if number < tries and (stranded := (found := drain.placed(1)).stranded):
+                why = why_not(obstacles_of(stranded[0], State(found.after).after(found.plan.steps)))
+                reason = f"Drained today, it leaves {workloads_in_words(stranded)} with no place. {why}"
+        if is_proved and name in disks and any(pod.volumes for pod in stranded):
+            yield Blocked(
+                name, "local volume", disks[name], "Move the data, or let the pod wait for its node."
+            )
+        else:
+            yield Blocked(name, "no place for pods" if is_proved else "no place found", reason, remedy)
+
+
+def sentence(
+    planner: Planner, total: int, blocked: Sequence[Blocked], setting: Setting, remarks: Sequence[str]
+) -> str:
+    waves, count = planner.best.waves, len(planner.planned)
+    never = sum(each.cause != "no place found" for each in blocked)
+    if not waves and not never:
+        return undecided("a first wave", is_timed_out=planner.is_timed_out)
+    parts = []
+    if never:
+        can = (
+            "cannot be drained along with the others"
+            if _is_jointly_blocked(planner)
+            else "can never be drained"
+        )
+        parts.append(f"{never:,} of {counted(total, 'node')} {can}")
+    if unsure := len(blocked) - never:
+        parts.append(
+            f"no wave was found{' in the time' * planner.is_timed_out} for {unsure:,} of {counted(total, 'node')}"
+        )
+    if waves:
+        which = f"the other {counted(count, 'node')}".replace(" 1 ", " ") if blocked else every(total, "node")
+        spares = f" with {counted(len(setting.spares), 'spare node')}" * bool(setting.spares)
+        moves = counted(len(planner.best.moves), "pod")
+        parts.append(f"{which} can be serviced in {counted(len(waves), 'wave')}{spares}, moving {moves}")
+    words = "; ".join([*parts, *remarks])
+    bound = at_least(counted(planner.lower_bound, "wave")) if planner.lower_bound else ""
+    is_proved = planner.lower_bound == len(waves)
+    proof = proof_sentence(
+        "the fewest waves", is_proved=is_proved, bound=bound, is_timed_out=planner.is_timed_out
+    )
+    return f"{words[0].upper()}{words[1:]}." + f" {proof}" * bool(waves)
+
+
+def _is_jointly_blocked(planner: Planner) -> bool:
+    """Says whether the search proved only that no plan drains more nodes, and one might drain others."""
+    return planner.is_exhausted and bool(planner.best.due) and bool(planner.best.waves)
+
+
+def remarks(waves: Sequence[Wave], outcomes: Sequence[Outcome], keeps_spares: bool) -> Iterator[str]:
+    """Yields what the headline must say of the plan's harms."""
+    restarts = [each for wave in waves for each in wave.drain.restarts]
+    if restarts:
+        once = list({each.group: each for each in restarts}.values())
+        again = f" ({counted(len(restarts), 'restart')} in all)" * (len(restarts) > len(once))
+        yield f"this {restarts_in_words(once)}{again}"
+    if any(has_empty_dir(pod) for wave in waves for pod in wave.drain.leaving):
+        yield "data in emptyDir volumes is lost"
+    if unreachable(waves):
+        yield "a drain would wait for an unreachable node"
+    if failing := [str(number) for number, outcome in enumerate(outcomes, 1) if outcome.stranded]:
+        yield f"kube-scheduler's own choices may strand pods in {verb(len(failing), 'wave', 'waves')} {listed(failing)}"
+    if len(outcomes) < len(waves):
+        yield f"the time ran out before wave {len(outcomes) + 1} was simulated"
+    if keeps_spares:
+        yield "no place was found for the spare nodes' pods afterwards"
+
+
+def unreachable(waves: Sequence[Wave]) -> list[str]:
+    drains = (wave.drain for wave in waves)
+    return [
+        n.name
+        for d in drains
+        for n in d.members
+        if is_unreachable(n) and any(p.node == n.name for p in d.evicted)
+    ]
+
+
+def caveats(start: Snapshot, waves: Sequence[Wave], outcomes: Sequence[Outcome]) -> Iterator[Caveat]:
+    moved = list(filter(None, map(start.pods.get, {p.name: 0 for wave in waves for p in wave.drain.leaving})))
+    yield from caveats_for(start, [])
+    for wave in waves:
+        yield from caveats_for(wave.drain.after, namesakes(wave.drain.after, wave.drain.leaving))
+    yield from (*budget_doubts(start, moved), *successor_doubts(start, moved))
+    if scratch := [p for p in moved if has_empty_dir(p) or any(v.ephemeral for v in p.source.spec.volumes)]:
+        words = f"{workloads_in_words(scratch)} will lose what is in emptyDir and ephemeral volumes."
+        yield Caveat("emptydir-data", words, Weight.DISRUPTION)
+    if spent := next(filter(None, (eviction_refusal(start, pod) for pod in moved)), None):
+        yield Caveat("drain-waits", f"A drain waits until pods become ready, since {spent.reason}.")
+    if names := unreachable(waves):
+        words = f"No kubelet ends the pods of {listed(names)}, so the drain waits until the node is back or deleted."
+        yield Caveat("drain-unreachable", words, Weight.DISRUPTION)
+    if moved and not any(outcome.stranded for outcome in outcomes):
+        words = "kube-scheduler chooses its own nodes, and breaks ties at random. It may strand a pod all the same."
+        yield Caveat("scheduler-order", words)
+
+
+def rounds_of(drain: Drain) -> tuple[int, str]:
+    """Returns the rounds that budgets force on a wave, and the budget that forces the most."""
+    counts = ((budget.rounds(drain.evicted) or 0, budget.name) for budget in budgets(drain.before))
+    rounds, name = max(counts, default=(0, ""))
+    return max(rounds, 1), name if rounds > 1 else ""
+
+
+def outline(
+    planner: Planner, outcomes: Sequence[Outcome], gentler: tuple[int, int] | None, setting: Setting
+) -> Iterator[Block]:
+    waves = planner.best.waves
+    if len(waves) > 1 and planner.bounds:
+        yield Text(_limit(planner, planner.bounds), "What limits a wave:")
+    slow = [(*rounds_of(wave.drain), number) for number, wave in enumerate(waves, 1)]
+    rounds, budget, number = max(slow, key=lambda each: each[0], default=(1, "", 0))
+    if budget:
+        yield Text(
+            f"`{budget}` makes wave {number} take {rounds:,} rounds of evictions.", "The slowest budget:"
+        )
+    if failing := {number: each for number, each in enumerate(outcomes, 1) if each.stranded}:
+        yield Text(_strandings(failing, gentler), "kube-scheduler may strand")
+    if setting.changes and waves:
+        adding = " ".join(change.sentence for change in setting.changes)
+        yield Text(f"{adding} Do that first, and drain and remove them after the last wave.", "Spare nodes.")
+
+
+def causes(blocked: Sequence[Blocked]) -> Text:
+    counts = "; ".join(
+        f"{cause} ({n:,})" for cause, n in Counter(each.cause for each in blocked).most_common()
+    )
+    return Text(f"{counts}.", f"{counted(len(blocked), 'node')} {verb(len(blocked), 'is', 'are')} left out:")
+
+
+def _strandings(failing: Mapping[int, Outcome], gentler: tuple[int, int] | None) -> str:
+    cases = listed(
+        (f"{workloads_in_words(each.stranded)} in wave {n}" for n, each in failing.items()), most=3
+    )
+    rivals = " Pods that are pending today take some of the room." * any(
+        each.rivals for each in failing.values()
+    )
+    advice = "A larger `surge`, or a smaller `max_nodes`, leaves more slack."
+    if gentler:
+        advice = f"With `max_nodes={gentler[0]}` it takes {counted(gentler[1], 'wave')}, and strands none."
+    return f"{cases}.{rivals} The runbook would stop there. {advice}"
+
+
+def _limit(planner: Planner, bounds: Bounds) -> str:
+    cut, count = bounds.tightest(planner.planned), len(planner.best.waves)
+    if cut is None or cut.waves(planner.planned) == 1:
+        return "not the room in all, but where the pods may go: their spread, affinity, volumes, devices or groups."
+    least = cut.waves(planner.planned)
+    rest = " The pods' shapes and rules account for the rest." * (least < count and planner.is_optimal)
+    return f"{_cut_in_words(cut, bounds, planner)} That alone takes {counted(least, 'wave')}.{rest}"
+
+
+def _cut_in_words(cut: Cut, bounds: Bounds, planner: Planner) -> str:
+    if cut.classes is None:
+        return f"`max_nodes` allows {counted(cut.spare, 'node')}."
+    capacity, total = bounds.capacity, sum(cut.room[node] for node in planner.planned)
+    pods = workloads_in_words([capacity.pods[n] for n in np.flatnonzero(cut.classes[capacity.pod_class])])
+    if cut.resource:
+        return f"`{cut.resource}` for {pods}. What is spare equals {cut.spare / total:.1%} of what these nodes offer."
+    spare = f"{cut.spare:,} {verb(cut.spare, 'is', 'are')} spare"
+    return f"places for {pods}. These nodes offer {total:,}, and {spare} in the cluster."
