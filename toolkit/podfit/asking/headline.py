@@ -20,6 +20,12 @@ AnyAnswer = TypeVar("AnyAnswer", bound=Answer)
 
 _OVERTIME = 0.3
 """The share of `timeout` within which the successors of evicted pods are placed, if there are any."""
+_LOOSE_GROUPS = {
+    "network-tiers": "Volcano's network topology is not tested",
+    "crossing-groups": "a group that overlaps another is not held together",
+    "incomplete-group": "the input lacks some pods of a group",
+}
+"""What the headline says where a group is held to less than it declares."""
 
 
 def headlined(
@@ -51,6 +57,7 @@ def headlined(
             *_narrowing(snapshot, pods, nodes, placing, stopped),
             *(() if "holds" in says or placing is None else _holds(snapshot, placing, pods is None)),
             *_queueing(cluster, answer.caveats, placing if pods is None else None),
+            *_loose_groups(answer.caveats, [*(placing or ()), *moving]),
             *_aside(fields.get("set_aside", ())),
         ]
     concerned = [*(placing or ()), *moving]
@@ -142,6 +149,11 @@ def _queueing(
         yield Remark(
             f"name {listed(new, most=3)} in `pods=` to ask whether Kueue admits what is new", "incomplete"
         )
+
+
+def _loose_groups(caveats: Sequence[Caveat], pods: Sequence[Pod]) -> Iterator[Remark]:
+    codes = {caveat.code for caveat in caveats} if any(pod.groups for pod in pods) else set()
+    yield from (Remark(words, "incomplete") for code, words in _LOOSE_GROUPS.items() if code in codes)
 
 
 def _aside(names: Collection[str]) -> Iterator[Remark]:

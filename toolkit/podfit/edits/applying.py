@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from podfit.edits import kubectl
 from podfit.edits.changes import Call, Change, Edit
 from podfit.edits.displace import evict
+from podfit.edits.restarts import displaced
 from podfit.edits.scaling import settled
 from podfit.model import api
 from podfit.model.api.scheduler import KubeSchedulerConfiguration
@@ -174,7 +175,8 @@ def _reconciled(snapshot: Snapshot, objects: Sequence[api.Object]) -> tuple[Stor
             refused.append(title(new))
         surplus, resized, outdated = _rolled_out(snapshot, store, old, new)
         rolled += [title(new)] if any(pod.node for pod in outdated) else []
-        doomed += [*surplus, *outdated]
+        # An operator replaces a group whole, though only one of its templates has changed.
+        doomed += [*surplus, *(displaced(snapshot, outdated) if new.forms_groups else outdated)]
         children += resized
     if doomed:
         store = applied(evict(snapshot, (), delete=doomed), objects)

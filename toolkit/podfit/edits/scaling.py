@@ -37,7 +37,10 @@ def scale(snapshot: Snapshot, name: str, replicas: int) -> Edit:
         notes=(*new.scaling_notes(family), *notes),
     )
     doomed, children = settled(snapshot, new)
-    return evict(snapshot, (), delete=doomed).put([new, *children]), change
+    is_recreated = workload.is_stored(family) and new.immutable_field(workload) and commands
+    restarting = [pod for pod in family.pods if pod.state == "running"] if is_recreated else []
+    store = evict(snapshot, restarting + doomed * workload.forms_groups, delete=doomed)
+    return store.put([new, *children]), change
 
 
 def scaling_commands(
@@ -52,7 +55,7 @@ def scaling_commands(
     immutable = f"The size of {title(workload)} is immutable"
     if not workload.is_stored(family):
         return (), (f"{immutable}: change its manifest before you create it.",)
-    note = f"{immutable}, so the command deletes it and starts it from the beginning. Here its pods stay."
+    note = f"{immutable}, so the command deletes it and starts it from the beginning."
     return (replacing.recreate(workload, replacing.Revision(patch)),), (note,)
 
 

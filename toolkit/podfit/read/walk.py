@@ -149,7 +149,8 @@ class Walk:
         where, read = joined(path, name), fields.read_fields(part)
         _refuse_placeholder(name, path)
         homes = fields.homes(self._kind)
-        reported = self._stored and path.startswith("status")
+        # A controller's status repeats words of the spec, such as `replicas`, and people copy it into examples.
+        reported = (self._stored or getattr(part, "quiet", False)) and path.startswith("status")
         if name in homes and not reported and f"{name}s" not in read:
             self._refuse_as_misplaced(name, path)
         near = _nearest(name, (*read, *fields.unread_fields(part)), 0.9 if reported else 0.75)
@@ -159,7 +160,7 @@ class Walk:
             self._refuse_as_misplaced(near, path, spelt=name)
         if parent := _intended_parent(part, name, data):
             raise InputError(f"is not a field. Indent it under {parent}.", field=where)
-        if not self._stored:
+        if not (self._stored or reported):
             self._search_unread(data.get(name), where)
 
     def _refuse_as_misplaced(self, name: str, path: str, spelt: str | None = None) -> NoReturn:

@@ -155,6 +155,11 @@ class Workload(api.Object, frozen=True, kw_only=True):
     remakes_dependents: ClassVar[bool] = False
     """Whether its controller makes the Services, ConfigMaps and Secrets that it owns."""
 
+    @property
+    def run_labels(self) -> Mapping[str, str]:
+        """The labels that a queue reads: its own, or for a kind that `repeats` those of its next run."""
+        return self.metadata.labels
+
     # Its groups.
 
     forms_groups: ClassVar[bool] = False

@@ -124,10 +124,17 @@ def _hint(name: str, known: Sequence[str]) -> str:
 
 def find_pod(snapshot: Snapshot, name: str) -> Pod:
     """Returns the pod of that name. A workload's name gives one of its pods, a pending one if it has any."""
-    named = find(snapshot, name)
-    if not named.pods:
+    if not (pods := _group_members(snapshot, name) or (named := find(snapshot, name)).pods):
         raise InputError(f"{named.name} has no pods. Scale it up first: cluster.scale({name!r}, 1).")
-    return min(named.pods, key=lambda pod: _BEST_EXAMPLE_FIRST.index(pod.state))
+    return min(pods, key=lambda pod: _BEST_EXAMPLE_FIRST.index(pod.state))
+
+
+def _group_members(snapshot: Snapshot, name: str) -> list[Pod]:
+    """Returns the members of the group that has this name, unless a pod or a workload has it too."""
+    if not isinstance(name, str) or _candidates(snapshot, name.strip(), needs_object=False):
+        return []
+    pods = snapshot.pods.values()
+    return [pod for pod in pods if any(name.strip() in (each.name, each.title) for each in pod.groups)]
 
 
 def find_workload(snapshot: Snapshot, name: str) -> Workload:
@@ -189,7 +196,7 @@ def _pods_meant(snapshot: Snapshot, choice: str | Mapping[str, str], among: Sequ
         return [pod for pod in among if selects(selector, pod.profile.labels)]
     namespace = _as_namespace(choice)
     if "/" in namespace:
-        return find(snapshot, choice).pods
+        return _group_members(snapshot, choice) or find(snapshot, choice).pods
     known = {pod.profile.namespace for pod in snapshot.pods.values()} | set(snapshot.store.of(api.Namespace))
     known |= {workload.metadata.namespace for workload in workloads_of(snapshot.store)}
     if namespace not in known:

@@ -83,7 +83,7 @@ class PodGroupSpec(Section, frozen=True):
         yield group_of(spec, pods, needed or optional)
         yield from optional if needed else ()
         limits = (self.network_topology, *(each.network_topology for each in self.sub_group_policy))
-        if any(each and each.mode == "hard" for each in limits):
+        if len(pods) > 1 and any(each and each.mode == "hard" for each in limits):
             yield Doubt("network-tiers", _TIERS, spec.title)
 
 

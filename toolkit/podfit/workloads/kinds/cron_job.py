@@ -1,6 +1,6 @@
 """A CronJob makes a Job at set times. Each of those counts for itself, and a new manifest for one more run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar, Self
 
 from msgspec.structs import replace
@@ -38,6 +38,10 @@ class CronJob(Workload, frozen=True, kw_only=True):
     @property
     def job(self) -> Job:
         return Job(metadata=self.metadata, spec=self.spec.job_template.spec)
+
+    @property
+    def run_labels(self) -> Mapping[str, str]:
+        return self.spec.job_template.metadata.labels
 
     def with_job(self, job: Job) -> Self:
         metadata = replace(self.metadata, annotations=self.metadata.annotations | {_NEXT_RUN: "true"})

@@ -29,6 +29,45 @@ _FAILS = (
     "Evicting {} exceeds a Job's backoffLimit. Unless its podFailurePolicy ignores disruptions, the Job fails, "
     "ends its other pods and replaces none."
 )
+_FAILS_BY_POLICY = (
+    "Evicting {} can match a rule of a Job's podFailurePolicy that fails the Job or the pod's index. "
+    "Then no successor is made."
+)
+_KILLED = {137, 143}
+"""The exit codes of a container that SIGKILL or SIGTERM has ended."""
+
+
+class ExitCodes(Section, frozen=True):
+    operator: str = "In"
+    values: tuple[int, ...] = ()
+
+
+class ConditionPattern(Section, frozen=True):
+    type: str
+    status: str = "True"
+
+
+class FailureRule(Section, frozen=True):
+    action: str
+    on_exit_codes: ExitCodes | None = None
+    on_pod_conditions: tuple[ConditionPattern, ...] = ()
+
+    allowed = {"action": ("FailJob", "FailIndex", "Ignore", "Count")}
+
+
+class FailurePolicy(Section, frozen=True):
+    rules: tuple[FailureRule, ...] = ()
+
+    def actions_on_eviction(self) -> Iterator[str]:
+        """Yields what it may do about an evicted pod. The first rule that matches decides, and the exit code is open."""
+        for rule in self.rules:
+            if ConditionPattern("DisruptionTarget") in rule.on_pod_conditions:
+                yield rule.action
+                return
+            codes = rule.on_exit_codes
+            if codes and any((code in codes.values) == (codes.operator == "In") for code in _KILLED):
+                yield rule.action
+        yield "Count"
 
 
 class JobSpec(Section, frozen=True):
@@ -41,6 +80,7 @@ class JobSpec(Section, frozen=True):
     suspend: bool = False
     backoff_limit: int | None = None
     backoff_limit_per_index: int | None = None
+    pod_failure_policy: FailurePolicy | None = None
     managed_by: str = ""
     scheduling: Scheduling | None = None
 
@@ -149,6 +189,11 @@ class Job(Workload, frozen=True, kw_only=True):
         return self._finished
 
     def eviction_caveat(self, count: int) -> str:
+        actions = set((self.spec.pod_failure_policy or FailurePolicy()).actions_on_eviction())
+        if actions & {"FailJob", "FailIndex"}:
+            return _FAILS_BY_POLICY
+        if "Count" not in actions:
+            return ""
         limit = self.spec.backoff_limit
         if limit is None:
             limit = _DEFAULT_BACKOFF_LIMIT if self.spec.backoff_limit_per_index is None else 2**31 - 1

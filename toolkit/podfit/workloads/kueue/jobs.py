@@ -59,7 +59,7 @@ class Job:
     def priority(self) -> int:
         if self.workload and self.workload.spec.priority is not None:
             return self.workload.spec.priority
-        labels = (self.owner.metadata.labels if self.owner else {}) | self.metadata.labels
+        labels = dict(self.owner.run_labels if self.owner else {}) | self.metadata.labels
         own = self.store.of(WorkloadPriorityClass).get(labels.get(f"{PREFIX}priority-class", ""))
         return own.value if own else self.pods[0].profile.priority
 
@@ -78,7 +78,8 @@ class Job:
             return True
         # Kueue's webhooks suspend each new job, and gate each new pod.
         is_suspendable = self.owner is not None and self.kind != "pod" and _is_suspendable(self.owner)
-        return is_suspendable and bool(self.metadata.uid) and not self.workload
+        is_stored = bool(self.metadata.uid) and not (self.owner and self.owner.repeats)
+        return is_suspendable and is_stored and not self.workload
 
     def holds(self, pod: Pod) -> bool:
         return self.is_suspended or any(gate.name == _GATE for gate in pod.source.spec.scheduling_gates)
@@ -102,8 +103,8 @@ def find_jobs(store: Store, pods: Iterable[Pod], owners: Owners) -> dict[str, Jo
         queue = labels.get(QUEUE_LABEL) or labels.get(_ADMITTED_LABEL)
         if not (queue or (queues and not queues.keys().isdisjoint(pod.owners))) or not is_active(pod):
             continue
-        above = (each for each in reversed(pod.owners) if each in queues and not owners.kind_of(each).repeats)
-        top = next(above, "")
+        runs = [*pod.owners[:1], *(each for each in pod.owners[1:] if not owners.kind_of(each).repeats)]
+        top = next((each for each in reversed(runs) if each in queues), "")
         if not (queue := queues.get(top, queue)):
             continue
         name = f"{pod.profile.namespace}/podgroup/{_group_of(pod)}" if _group_of(pod) else _own_name(pod)
@@ -125,7 +126,7 @@ def find_jobs(store: Store, pods: Iterable[Pod], owners: Owners) -> dict[str, Jo
 
 def is_queued(workload: adapter.Workload) -> bool:
     labels = (each.metadata.labels for each in workload.templates().values())
-    return any(QUEUE_LABEL in each for each in (workload.metadata.labels, *labels))
+    return any(QUEUE_LABEL in each for each in (workload.run_labels, *labels))
 
 
 def owners_of(workload: Workload) -> Iterator[str]:
@@ -141,8 +142,8 @@ def _labelled(store: Store, owners: Owners) -> dict[str, str]:
     found = {}
     for name, workload in owners.workloads.items():
         metadata = workload.metadata
-        if QUEUE_LABEL in metadata.labels:
-            found[name] = metadata.labels[QUEUE_LABEL]
+        if QUEUE_LABEL in workload.run_labels:
+            found[name] = workload.run_labels[QUEUE_LABEL]
         elif f"{metadata.namespace}/default" in store.of(LocalQueue) and not (
             metadata.uid or metadata.controller or not _is_suspendable(workload)
         ):

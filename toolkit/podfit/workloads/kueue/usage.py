@@ -41,6 +41,14 @@ def counts_of(workload: Workload) -> Iterator[tuple[Assignment, int, int]]:
         yield each, count, max(0, min(count, sizes.get(each.name, count) - done.get(each.name, 0)))
 
 
+def _reserved(workload: Workload, assigned: Assignment, count: int, resource: str) -> int:
+    """An assignment that does not say what it uses is charged what its pod set asks for."""
+    if resource in assigned.resource_usage:
+        return amount_of(resource, assigned.resource_usage[resource])
+    templates = (each.template for each in workload.spec.pod_sets if each.name == assigned.name)
+    return count * sum(pod_requests(each.spec).get(resource, 0) for each in templates)
+
+
 def title_of(workload: Workload) -> str:
     """Returns the name of the Workload's job, or its own if it has no one owner."""
     owners = list(owners_of(workload))
@@ -157,7 +165,7 @@ class Survey:
                 charges = Counter[Account]()
                 for each, count, left in counts_of(workload):
                     for resource, flavor in each.flavors.items():
-                        whole = amount_of(resource, each.resource_usage.get(resource, 0))
+                        whole = _reserved(workload, each, count, resource)
                         charges[Account(flavor, resource)] += (
                             whole if left == count else whole // count * left
                         )
