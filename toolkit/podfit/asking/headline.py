@@ -23,6 +23,7 @@ _OVERTIME = 0.3
 _LOOSE_GROUPS = {
     "network-tiers": "Volcano's network topology is not tested",
     "crossing-groups": "a group that overlaps another is not held together",
+    "grouped-rollout": "groups are tested only at the rollout's end",
     "incomplete-group": "the input lacks some pods of a group",
 }
 """What the headline says where a group is held to less than it declares."""
@@ -137,7 +138,7 @@ def _queueing(
     if codes & {"missing-queue", "partial-queues"}:
         yield Remark("the input lacks some of Kueue's objects", "incomplete")
     if "queued-rollout" in codes:
-        yield Remark("Kueue's quota is not counted in the rollout", "incomplete")
+        yield Remark("Kueue's quota is counted only at the rollout's end", "incomplete")
     if "queued-pods-refused" in codes:
         yield Remark("the API server would refuse a queued job's pods", "blocked")
     if codes & {"first-flavor", "head-of-line", "queue-order"}:

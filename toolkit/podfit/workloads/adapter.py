@@ -360,6 +360,14 @@ class Workload(api.Object, frozen=True, kw_only=True):
         """
         return None
 
+    def all_anew(self, store: Store, maker: PodMaker) -> list[Pod]:
+        """Returns the pods that its controller would make if it had none."""
+        pods = []
+        for pod_set in self.pod_sets(store):
+            maker.planner.reserve(self, pod_set.count, self.size_field)
+            pods += maker.pods(self.lacking(pod_set, pod_set.count, Family(store, ()), maker.planner))
+        return pods
+
     def relaxations(self) -> Iterator[tuple[Self, Mapping[str, Any]]]:
         """Yields it with strategies that need ever less spare room, each with its merge patch."""
         yield from ()

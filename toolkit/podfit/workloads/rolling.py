@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from typing import NamedTuple, Protocol
 
 from podfit.model.caveats import Caveat
+from podfit.model.keys import by_key
 from podfit.model.snapshot import Pod
 from podfit.workloads.replicas import Batch, Planner
 
@@ -101,6 +102,31 @@ class Controller(ABC):
 
     def is_done(self, now: Progress) -> bool:
         return all(map(now.is_ready, self.new)) and not any(pod in now.existing for pod in self.old)
+
+
+class SideBySide(Controller):
+    """The controller starts a whole second set of pods, and deletes the first only once all of those are ready."""
+
+    def __init__(self, new: Sequence[Pod], old: Sequence[Pod], strategy: str) -> None:
+        self.new, self.old, self.strategy = new, old, strategy
+        self._new = set(new)
+
+    def moves(self, now: Progress, sizes: tuple[int, ...]) -> Iterator[Move]:
+        if missing := [pod for pod in self.new if pod not in now.existing]:
+            yield Move(create=Choice(missing))
+        elif all(map(now.is_ready, self.new)) and (left := [pod for pod in self.old if pod in now.existing]):
+            yield Move(delete=Choice(left))
+
+    def demands(self, start: Progress, class_of: Callable[[Pod], Hashable]) -> list[Demand]:
+        first, *others = sorted(by_key(self.new, class_of).values(), key=len, reverse=True) or [[]]
+        both = Demand(first, self.old, len(first) + len(self.old), is_strict=True, surge=len(self.old))
+        return [both, *(Demand(each, (), len(each)) for each in others)]
+
+    def arithmetic(self, now: Progress) -> str:
+        return "No old pod stops until all the new ones are ready, so it needs room for both sets."
+
+    def role(self, pod: Pod) -> Hashable:
+        return pod in self._new
 
 
 def deletion_cost(pod: Pod) -> int:

@@ -331,6 +331,7 @@ class Bounds:
         is_strict = demand.is_strict and not self._wandering(demand)
         old = list(demand.old) if is_strict else []
         needed = demand.most_held - len(demand.new) + len(new) - np.arange(len(old) + 1) + 1
+        needed = np.minimum(needed, len(new))
         needed[0] = len(new)
         needed[: -1 if at_start else 0] = 0
         if new[0].held_by and world.refusal(new[0]) == new[0].held_by:

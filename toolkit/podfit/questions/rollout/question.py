@@ -23,6 +23,7 @@ from podfit.questions.rollout.changes import updates_in
 from podfit.questions.rollout.chart import progress_chart
 from podfit.questions.rollout.outlook import Outlook, outlook_of
 from podfit.questions.rollout.stage import stage_for
+from podfit.questions.rollout.starts import Starts, starts_in
 from podfit.questions.rollout.ways_out import Relaxation, settings_in, way_out, with_relaxation
 from podfit.solve.backends.prover import Verdict
 from podfit.solve.core.effort import Share, time_share
@@ -31,6 +32,8 @@ from podfit.views.blocks import Block, Commands, Picture, Table, Text
 from podfit.views.frames.cluster import frame_of
 from podfit.workloads.adapter import Workload
 from podfit.workloads.lookup import PodChoice, members_of
+
+_WORST_FIRST: tuple[Verdict, ...] = ("infeasible", "unknown", "feasible")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -81,25 +84,32 @@ def rollout(
     applied = cluster.apply(*manifests, namespace=namespace) if manifests else cluster
     with time_limit(timeout):
         before, outlook = _followed(applied, timeout)
+        starts = starts_in(applied, outlook)
         relaxations, ends = _explained(before, outlook, timeout)
+    # A strategy is no way out where the pods have no place at the end.
+    relaxations = relaxations if starts.verdict == "feasible" else []
     fixed = reduce(with_relaxation, relaxations, applied)
     new = [pod for each in outlook.stage.rolling for pod in each.controller.new if not pod.node]
-    is_partial = outlook.verdict == "feasible" and outlook.stage.unchecked
+    starting = [pod for each in starts.by_name.values() for pod in each.pods]
+    verdicts = {outlook.verdict, starts.verdict, "unknown" if outlook.stage.unchecked else "feasible"}
+    verdict = next(each for each in _WORST_FIRST if each in verdicts)
+    about_pods = [
+        *caveats_for(outlook.stage.snapshot, new),
+        *(caveats_for(snapshot_of(applied), starting) if starting else ()),
+    ]
     answer = Rollout(
         question=call_text("rollout", namespace=namespace),
-        caveats=(*wording.caveats(outlook), *_inherited(applied, caveats_for(outlook.stage.snapshot, new))),
-        verdict="unknown" if is_partial else outlook.verdict,
-        workloads=_frame(outlook, ends, relaxations),
+        caveats=(*wording.caveats(outlook), *starts.caveats, *_inherited(applied, about_pods)),
+        verdict=verdict,
+        workloads=_frame(outlook, ends, relaxations, starts),
         cluster=fixed,
         commands=fixed.changes[len(cluster.changes) :].commands,
         _cluster=applied,
-        _sentence=f"{wording.headline(outlook)} {_advice(outlook, relaxations)}".rstrip(),
-        _words=tuple(wording.paragraphs(outlook, ends, range(len(ends)))),
+        _sentence=f"{wording.headline(outlook, starts)} {_advice(outlook, relaxations)}".rstrip(),
+        _words=(*wording.paragraphs(outlook, ends, range(len(ends))), *starts.words),
     )
-    moving = [*new, *(pod for each in outlook.stage.rolling for pod in each.existing)]
-    return headlined(
-        answer, applied, timeout, moving=moving, all_fit=outlook.verdict == "feasible", says=["edits"]
-    )
+    moving = [*new, *starting, *(pod for each in outlook.stage.rolling for pod in each.existing)]
+    return headlined(answer, applied, timeout, moving=moving, all_fit=verdict == "feasible", says=["edits"])
 
 
 class Stalls(NamedTuple):
@@ -176,10 +186,13 @@ def _inherited(cluster: Cluster, about_pods: Sequence[Caveat]) -> list[Caveat]:
 
 
 def _frame(
-    outlook: Outlook, ends: Sequence[wording.Standstill | None], relaxations: Sequence[Relaxation]
+    outlook: Outlook,
+    ends: Sequence[wording.Standstill | None],
+    relaxations: Sequence[Relaxation],
+    starts: Starts,
 ) -> pl.DataFrame:
     ways = {(type(each), each.key): settings_in(patch).replace("`", "") for each, patch in relaxations}
-    rows: list[tuple[object, ...]] = []
+    rows: dict[str, tuple[object, ...]] = {}
     for (update, controller, _), outcome, end in zip(
         outlook.stage.rolling, outlook.outcomes, ends, strict=True
     ):
@@ -187,9 +200,24 @@ def _frame(
         shown = "waits" if outcome == "finishes" and controller.withheld else outcome
         updated, old, cause = end or (None, None, "")
         progress = len(controller.new), updated, old, cause or None
-        rows.append((key, kind.__name__, shown, controller.strategy, *progress, ways.get((kind, key))))
-    rows += [
-        (u.workload.key, type(u.workload).__name__, "unchecked", *[None] * 6) for u in outlook.stage.unchecked
-    ]
+        way = ways.get((kind, key))
+        rows[full_name(update.workload)] = (key, kind.__name__, shown, controller.strategy, *progress, way)
+    for workload, *_ in outlook.stage.unchecked:
+        rows[full_name(workload)] = (workload.key, type(workload).__name__, "unchecked", *[None] * 6)
+    for name, (workload, pods, placed, outcome) in starts.by_name.items():
+        if name not in rows or outcome != "finishes":
+            rows[name] = (
+                workload.key,
+                type(workload).__name__,
+                outcome,
+                None,
+                len(pods),
+                placed,
+                0,
+                None,
+                None,
+            )
     counts = dict.fromkeys(("replicas", "updated", "old"), int)
-    return frame_of(rows, workload=str, kind=str, outcome=str, strategy=str, **counts, cause=str, way_out=str)
+    return frame_of(
+        rows.values(), workload=str, kind=str, outcome=str, strategy=str, **counts, cause=str, way_out=str
+    )

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.clock import OutOfTimeError
+from podfit.model.naming import full_name
 from podfit.model.snapshot import Pod
 from podfit.model.words import counted, listed, verb
 from podfit.questions.rollout.outlook import Outlook
 from podfit.questions.rollout.search import Ending
 from podfit.questions.rollout.stage import Rolling
+from podfit.questions.rollout.starts import Starts
 from podfit.questions.rollout.world import World
 from podfit.views.blocks import Text
 from podfit.views.explain.obstacles import needs_sentence, obstacles_of, why_not
@@ -116,11 +118,16 @@ def unchecked_sentence(outlook: Outlook) -> str:
     return text if names else ""
 
 
-def headline(outlook: Outlook) -> str:
+def headline(outlook: Outlook, starts: Starts) -> str:
     rolling = outlook.stage.rolling
     sentences = [*trouble_sentences(outlook, range(len(rolling))), unchecked_sentence(outlook)]
+    at_the_end = list(starts.sentences(outlook))
+    sentences = [*sentences, *at_the_end] if starts.verdict == "feasible" else [*at_the_end, *sentences]
+    stuck = {name for name, each in starts.by_name.items() if each.outcome != "finishes"}
     finishing = [
-        each for each, outcome in zip(rolling, outlook.outcomes, strict=True) if outcome == "finishes"
+        each
+        for each, outcome in zip(rolling, outlook.outcomes, strict=True)
+        if outcome == "finishes" and full_name(each.update.workload) not in stuck
     ]
     sentences += [
         f"{name_of(each)} keeps old pods, since {each.controller.withheld}."
@@ -131,7 +138,7 @@ def headline(outlook: Outlook) -> str:
         sentences.append(f"{_rollouts(whole)} {verb(len(whole), 'finishes', 'finish')}.")
     if victims := _victims(outlook):
         sentences.append(f"On the way, the scheduler can preempt {workloads_in_words(victims)}.")
-    return " ".join(filter(None, sentences)) or "Nothing rolls out: no workload's template or size changes."
+    return " ".join(filter(None, sentences)) or "Nothing rolls out: no pod is added or replaced."
 
 
 def _rollouts(names: Sequence[str]) -> str:
@@ -180,7 +187,14 @@ def caveats(outlook: Outlook) -> Iterator[Caveat]:
     if names := [name_of(each) for each in outlook.stage.rolling if is_queued(each.update.workload)]:
         yield Caveat(
             "queued-rollout",
-            f"Kueue must admit each new pod of {listed(names)}. Its quotas and flavors are not followed in a rollout.",
+            f"Kueue must admit each new pod of {listed(names)}. Its quotas and flavors count only at the end.",
+        )
+    if names := [
+        name_of(each) for each in rolling if any(g.enforced for pod in each.existing for g in pod.groups)
+    ]:
+        yield Caveat(
+            "grouped-rollout",
+            f"A scheduler holds the pods of {listed(names)} together. Their groups count only at the end.",
         )
     for each in rolling:
         yield from each.controller.caveats()

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
+
+from msgspec.structs import replace
 
 from podfit.model import api
 from podfit.model.errors import InputError
@@ -11,10 +13,12 @@ from podfit.model.snapshot import Pod
 from podfit.model.store import Store
 from podfit.workloads.adapter import Family, PodSet, RolloutLimits, Section, Workload
 from podfit.workloads.groups.source import Doubt
+from podfit.workloads.kinds import deployment
 from podfit.workloads.kinds.deployment import Deployment
 from podfit.workloads.kinds.replica_set import ReplicaSet, Replicated
 from podfit.workloads.operated import COUNT
 from podfit.workloads.replicas import Batch, Planner, check_share, is_active, share_of
+from podfit.workloads.rolling import Controller, PodMaker, SideBySide
 from podfit.workloads.templates import labelled, template_hash
 
 _HASH = "rollouts-pod-template-hash"
@@ -23,23 +27,39 @@ _NO_TEMPLATE = (
 )
 
 
+class TrafficRouting(Section, frozen=True):
+    """Only its presence matters: the stable pods then stay until the end."""
+
+    opaque = "alb ambassador apisix appMesh istio managedRoutes maxTrafficWeight nginx plugins smi traefik"
+
+
+class BlueGreen(Section, frozen=True):
+    unread = (
+        "abortScaleDownDelaySeconds activeService autoPromotionEnabled autoPromotionSeconds maxUnavailable "
+        "previewReplicaCount previewService scaleDownDelayRevisionLimit scaleDownDelaySeconds"
+    )
+    opaque = "activeMetadata postPromotionAnalysis prePromotionAnalysis previewMetadata"
+    unmodelled = "antiAffinity"
+
+
 class Canary(Section, frozen=True):
     max_surge: int | str = "25%"
     max_unavailable: int | str = "25%"
+    traffic_routing: TrafficRouting | None = None
+    dynamic_stable_scale: bool = False
 
     allowed = {"maxSurge": check_share, "maxUnavailable": check_share}
     unread = (
-        "abortScaleDownDelaySeconds canaryService dynamicStableScale minPodsPerReplicaSet pingPong "
+        "abortScaleDownDelaySeconds canaryService minPodsPerReplicaSet pingPong "
         "replicaProgressThreshold scaleDownDelayRevisionLimit scaleDownDelaySeconds stableService"
     )
-    opaque = "analysis canaryMetadata stableMetadata steps trafficRouting"
+    opaque = "analysis canaryMetadata stableMetadata steps"
     unmodelled = "antiAffinity"
 
 
 class Strategy(Section, frozen=True):
     canary: Canary | None = None
-
-    opaque = "blueGreen"
+    blue_green: BlueGreen | None = None
 
 
 class Reference(Section, frozen=True):
@@ -131,6 +151,36 @@ class Rollout(Replicated, frozen=True, kw_only=True):
         surplus = max(0, len(ranked) - self.size)
         sizes = Counter(pod.owners[0] for pod in ranked[surplus:])
         return list(ranked[:surplus]), [each.resized(sizes[full_name(each)]) for each in family.children]
+
+    def controller(self, before: Self, family: Family, maker: PodMaker, is_new: bool) -> Controller | None:
+        """Pauses and analyses are taken to pass. A canary that routes no traffic keeps to a Deployment's limits."""
+        canary, blue_green = self.spec.strategy.canary, self.spec.strategy.blue_green
+        if not (is_new and family.pods) or (canary and canary.dynamic_stable_scale):
+            return None
+        if blue_green or (canary and canary.traffic_routing):
+            strategy = "blueGreen" if blue_green else "canary with trafficRouting"
+            return SideBySide(self.all_anew(family.store, maker), family.pods, strategy)
+        now, then = self._as_deployment(), before._as_deployment()
+        own = maker._replace(make=lambda batch: maker.make(batch._replace(owner=self)))
+        return now.controller(then, family, own, is_new) if canary and now and then else None
+
+    def _as_deployment(self) -> Deployment | None:
+        canary, template = self.spec.strategy.canary or Canary(), self.spec.template
+        limits = deployment.RollingUpdate(canary.max_surge, canary.max_unavailable)
+        strategy = deployment.Strategy(rolling_update=limits)
+        spec = template and deployment.DeploymentSpec(template, self.selector, self.size, strategy=strategy)
+        return Deployment(metadata=self.metadata, spec=spec) if spec else None
+
+    def relaxations(self) -> Iterator[tuple[Self, Mapping[str, Any]]]:
+        canary, like = self.spec.strategy.canary, self._as_deployment()
+        if not (canary and like) or canary.traffic_routing:
+            return
+        for relaxed, patch in like.relaxations():
+            if changes := patch["spec"]["strategy"]["rollingUpdate"]:
+                limits = relaxed.strategy.rolling_update
+                own = replace(canary, max_surge=limits.max_surge, max_unavailable=limits.max_unavailable)
+                spec = replace(self.spec, strategy=Strategy(own))
+                yield replace(self, spec=spec), {"spec": {"strategy": {"canary": changes}}}
 
     def rollout_limits(self) -> RolloutLimits | None:
         if (canary := self.spec.strategy.canary) is None:

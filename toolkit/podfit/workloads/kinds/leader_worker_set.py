@@ -1,12 +1,14 @@
 """A LeaderWorkerSet runs replicas of several pods each: a leader and its workers, through StatefulSets."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import ClassVar, Self
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 from msgspec.structs import replace
 
 from podfit.model import api
 from podfit.model.groups import Group
+from podfit.model.keys import by_key
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.store import Store
 from podfit.workloads.adapter import Family, PodSet, Section, Workload
@@ -23,7 +25,8 @@ from podfit.workloads.operated import (
     unpinned,
     with_labels,
 )
-from podfit.workloads.replicas import Batch, Planner, is_active
+from podfit.workloads.replicas import Batch, Planner, check_share, is_active, share_of
+from podfit.workloads.rolling import Choice, Controller, Demand, Move, PodMaker, Progress
 from podfit.workloads.templates import labelled
 
 _PREFIX = "leaderworkerset.sigs.k8s.io/"
@@ -55,12 +58,27 @@ class Replica(Section, frozen=True):
     unread = "persistentVolumeClaimRetentionPolicy"
 
 
+class RollingUpdate(Section, frozen=True):
+    max_unavailable: int | str = 1
+    max_surge: int | str = 0
+    partition: int = 0
+
+    allowed = {"maxSurge": check_share, "maxUnavailable": check_share, "partition": COUNT}
+
+
+class RolloutStrategy(Section, frozen=True):
+    rolling_update_configuration: RollingUpdate = RollingUpdate()
+
+    unread = "type"
+
+
 class LeaderWorkerSetSpec(Section, frozen=True):
     leader_worker_template: Replica
     replicas: int | None = None
+    rollout_strategy: RolloutStrategy = RolloutStrategy()
 
     allowed = {"replicas": COUNT}
-    unread = "networkConfig rolloutStrategy startupPolicy"
+    unread = "networkConfig startupPolicy"
 
 
 class LeaderWorkerSet(Operated, frozen=True, kw_only=True):
@@ -212,6 +230,109 @@ class LeaderWorkerSet(Operated, frozen=True, kw_only=True):
         names = (claim.metadata.name.rpartition("-") for claim in snapshot.volume_claims.values())
         return max(
             [0, *(int(end) + 1 - self.size for stem, _, end in names if stem in stems and end.isdecimal())]
+        )
+
+    @property
+    def limits(self) -> RollingUpdate:
+        return self.spec.rollout_strategy.rolling_update_configuration
+
+    def replaces(self, pod: Pod) -> bool:
+        return _index(pod) >= self.limits.partition
+
+    def controller(self, before: Self, family: Family, maker: PodMaker, is_new: bool) -> Controller | None:
+        is_new |= self.spec.leader_worker_template.size != before.spec.leader_worker_template.size
+        if not (is_new and family.pods) or (self.limits.partition and share_of(self.limits.max_surge, 1)):
+            return None
+        return _Rollout(self, before, family, maker)
+
+    def relaxations(self) -> Iterator[tuple[Self, Mapping[str, Any]]]:
+        for amount in sorted({min(2**power, self.size) for power in range(self.size.bit_length() + 1)}):
+            strategy = RolloutStrategy(RollingUpdate(amount, 0, self.limits.partition))
+            patch = {"rollingUpdateConfiguration": {"maxUnavailable": amount, "maxSurge": 0}}
+            relaxed = replace(self, spec=replace(self.spec, rollout_strategy=strategy))
+            yield relaxed, {"spec": {"rolloutStrategy": patch}}
+
+
+class _Rollout(Controller):
+    """The controller replaces whole replicas from the highest down, and surge replicas come after the last.
+
+    Its sizes are those of the leaders' StatefulSet: the number of replicas, and the partition.
+    """
+
+    def __init__(
+        self, own: LeaderWorkerSet, before: LeaderWorkerSet, family: Family, maker: PodMaker
+    ) -> None:
+        self._size, self._floor, amount = own.size, own.limits.partition, own.limits.max_unavailable
+        self._surge = min(share_of(own.limits.max_surge, own.size), own.size)
+        unavailable = amount if isinstance(amount, int) else int(amount[:-1]) * own.size // 100
+        self._unavailable = unavailable or int(not self._surge)
+        self.strategy = f"maxSurge {self._surge}, maxUnavailable {self._unavailable}"
+        self.sizes = (own.size, max(min(own.size, before.size), self._floor))
+        self._old = defaultdict(list, by_key(family.pods, _index))
+        made = own.resized(own.size + self._surge).all_anew(family.store, maker)
+        self._new = defaultdict(list, by_key(made, _index))
+        spared = [n for n in range(min(self._floor, own.size)) if self._old[n]]
+        self.withheld = f"its partition is {self._floor}" if spared else ""
+        self.new = [pod for n in range(own.size) if n not in spared for pod in self._new[n]]
+        self.old = [pod for n, pods in self._old.items() if n not in spared for pod in pods]
+        self.old += [pod for n in range(own.size, own.size + self._surge) for pod in self._new[n]]
+
+    def _is_stale(self, replica: int, now: Progress) -> bool:
+        return any(pod in now.existing for pod in self._old[replica])
+
+    def _is_ready(self, replica: int, now: Progress) -> bool:
+        return all(map(now.is_ready, (self._old if self._is_stale(replica, now) else self._new)[replica]))
+
+    def moves(self, now: Progress, sizes: tuple[int, ...]) -> Iterator[Move]:
+        count, partition = sizes
+        doomed = [pod for n, pods in self._old.items() if n >= min(count, partition) for pod in pods]
+        doomed += [pod for n, pods in self._new.items() if n >= count for pod in pods]
+        if doomed := [pod for pod in doomed if pod in now.existing]:
+            yield Move(delete=Choice(doomed))
+            return
+        wanted = (pod for n in range(count) if not self._is_stale(n, now) for pod in self._new[n])
+        if missing := [pod for pod in wanted if pod not in now.existing]:
+            yield Move(create=Choice(missing))
+        if (resized := self._resized(now, count, partition)) != sizes:
+            yield Move(sizes=resized)
+
+    def _resized(self, now: Progress, count: int, partition: int) -> tuple[int, int]:
+        ready = [self._is_ready(n, now) for n in range(count)]
+        stale = [self._is_stale(n, now) for n in range(count)]
+        done = [is_ready and not is_stale for is_ready, is_stale in zip(ready, stale, strict=True)]
+        step = self._unavailable + count - self._size
+        lowest = max(0, max((n + 1 for n in range(count) if not done[n]), default=0) - step)
+        # Each replica below that is not ready holds one more back, unless the one held back serves nobody.
+        held = lowest + ready[:lowest].count(False)
+        for n in range(min(held, count - 1), lowest - 1, -1):
+            if ready[n] and stale[n]:
+                break
+            held = n
+        left = done[: self._size].count(False)
+        surge = self._surge if left > self._surge else max(0, left - self._unavailable)
+        is_over = not partition and count == self._size
+        return count if is_over else self._size + surge, max(min(held, partition), self._floor)
+
+    def demands(self, start: Progress, class_of: Callable[[Pod], Hashable]) -> list[Demand] | None:
+        if self._surge or not all(start.is_ready(pod) for pods in self._old.values() for pod in pods):
+            return None
+        old = {pod.name: pod for pod in self.old}
+        found = [
+            Demand(pods, [old.pop(pod.name) for pod in pods if pod.name in old], len(pods) - 1)
+            for pods in by_key(self.new, class_of).values()
+        ]
+        return [*found, Demand((), list(old.values()), 0)]
+
+    def blocker(self, now: Progress) -> Pod | None:
+        waiting = (pod for pods in self._new.values() for pod in pods if pod in now.existing)
+        return next((pod for pod in waiting if not now.is_ready(pod)), None) or super().blocker(now)
+
+    def arithmetic(self, now: Progress) -> str:
+        if not any(self._is_stale(n, now) for n in range(self._floor, self._size)):
+            return "No old replica is left to make room."
+        return (
+            f"Its maxUnavailable is {self._unavailable:,}, so no further replica stops until all the pods of a "
+            "new one are ready."
         )
 
 

@@ -1,20 +1,29 @@
 """A RayService keeps a RayCluster, and starts a second one beside it for an upgrade."""
 
 from collections.abc import Iterator
+from typing import Self
 
-from podfit.workloads.adapter import Section, Workload
+from podfit.workloads.adapter import Family, Section, Workload
 from podfit.workloads.kinds.ray_cluster import RayCluster, RayClusterSpec, RayOwner
 from podfit.workloads.operated import Status
+from podfit.workloads.rolling import Controller, PodMaker, SideBySide
+
+
+class UpgradeStrategy(Section, frozen=True):
+    type: str = "NewCluster"
+
+    unread = "clusterUpgradeOptions"
 
 
 class RayServiceSpec(Section, frozen=True):
     ray_cluster_config: RayClusterSpec
     suspend: bool = False
     managed_by: str = ""
+    upgrade_strategy: UpgradeStrategy = UpgradeStrategy()
 
     unread = (
         "deploymentUnhealthySecondThreshold excludeHeadPodFromServeSvc rayClusterDeletionDelaySeconds "
-        "serveConfigV2 serviceUnhealthySecondThreshold upgradeStrategy"
+        "serveConfigV2 serviceUnhealthySecondThreshold"
     )
     opaque = "serveService"
 
@@ -43,6 +52,11 @@ class RayService(RayOwner, frozen=True, kw_only=True):
         for each in (self.status.pending_service_status, self.status.active_service_status):
             if each.ray_cluster_name:
                 yield RayCluster, each.ray_cluster_name
+
+    def controller(self, before: Self, family: Family, maker: PodMaker, is_new: bool) -> Controller | None:
+        if not (is_new and family.pods) or self.suspended or self.spec.upgrade_strategy.type != "NewCluster":
+            return None
+        return SideBySide(self.all_anew(family.store, maker), family.pods, "NewCluster")
 
     @property
     def cluster_name(self) -> str:
