@@ -25,10 +25,12 @@ from podfit.questions.rollout.outlook import Outlook, outlook_of
 from podfit.questions.rollout.stage import stage_for
 from podfit.questions.rollout.starts import Starts, starts_in
 from podfit.questions.rollout.ways_out import Relaxation, settings_in, way_out, with_relaxation
+from podfit.rules.state import State
 from podfit.solve.backends.prover import Verdict
 from podfit.solve.core.effort import Share, time_share
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Commands, Picture, Table, Text
+from podfit.views.explain.stranded import explain_stranded
 from podfit.views.frames.cluster import frame_of
 from podfit.workloads.adapter import Workload
 from podfit.workloads.lookup import PodChoice, members_of
@@ -85,6 +87,9 @@ def rollout(
     with time_limit(timeout):
         before, outlook = _followed(applied, timeout)
         starts = starts_in(applied, outlook)
+        stranded = starts.plan and explain_stranded(
+            State(snapshot_of(applied)), starts.pods, starts.plan, is_proved=starts.verdict == "infeasible"
+        )
         relaxations, ends = _explained(before, outlook, timeout)
     # A strategy is no way out where the pods have no place at the end.
     relaxations = relaxations if starts.verdict == "feasible" else []
@@ -99,14 +104,22 @@ def rollout(
     ]
     answer = Rollout(
         question=call_text("rollout", namespace=namespace),
-        caveats=(*wording.caveats(outlook), *starts.caveats, *_inherited(applied, about_pods)),
+        caveats=(
+            *wording.caveats(outlook),
+            *starts.caveats,
+            *(stranded.queues.caveats if stranded else ()),
+            *_inherited(applied, about_pods),
+        ),
         verdict=verdict,
         workloads=_frame(outlook, ends, relaxations, starts),
         cluster=fixed,
         commands=fixed.changes[len(cluster.changes) :].commands,
         _cluster=applied,
         _sentence=f"{wording.headline(outlook, starts)} {_advice(outlook, relaxations)}".rstrip(),
-        _words=(*wording.paragraphs(outlook, ends, range(len(ends))), *starts.words),
+        _words=(
+            *wording.paragraphs(outlook, ends, range(len(ends))),
+            *(stranded.words() if stranded else ()),
+        ),
     )
     moving = [*new, *starting, *(pod for each in outlook.stage.rolling for pod in each.existing)]
     return headlined(answer, applied, timeout, moving=moving, all_fit=verdict == "feasible", says=["edits"])

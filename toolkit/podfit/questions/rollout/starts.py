@@ -4,7 +4,7 @@ Those are the kinds that have no steps, such as a job, and the pods that are in 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from podfit.asking.groups import with_whole_groups
@@ -14,22 +14,14 @@ from podfit.edits.changes import applied_by
 from podfit.model.caveats import Caveat
 from podfit.model.naming import full_name
 from podfit.model.snapshot import Pod
-from podfit.model.words import listed, verb
 from podfit.questions.rollout.outlook import Outcome, Outlook
 from podfit.rules.state import State
 from podfit.solve.backends.prover import Verdict
 from podfit.solve.checking import check_all
-from podfit.views.blocks import Block
-from podfit.views.explain.stranded import explain_stranded
+from podfit.solve.core.problem import Plan
 from podfit.workloads.adapter import Workload
 from podfit.workloads.hooks import hook_events
 from podfit.workloads.kueue.queueing import waits_for_kueue
-
-_CLAUSES: Mapping[Outcome, tuple[str, str]] = {
-    "stalls": ("cannot start all its pods", "cannot start all their pods"),
-    "may stall": ("might not start all its pods", "might not start all their pods"),
-    "finishes": ("can start its pods", "can start their pods"),
-}
 
 
 class Start(NamedTuple):
@@ -43,21 +35,9 @@ class Start(NamedTuple):
 class Starts(NamedTuple):
     by_name: Mapping[str, Start] = {}
     verdict: Verdict = "feasible"
-    words: Sequence[Block] = ()
     caveats: Sequence[Caveat] = ()
-
-    def sentences(self, outlook: Outlook) -> Iterator[str]:
-        """Leaves out those that start and that the outlook speaks of."""
-        told = {full_name(each) for each in _workloads_in(outlook)}
-        if self.verdict == "infeasible" and all(each.outcome != "stalls" for each in self.by_name.values()):
-            yield "The pods of the change do not all fit together."
-        for outcome, clause in _CLAUSES.items():
-            own = [
-                f"`{each.workload.key}`"
-                for name, each in self.by_name.items()
-                if each.outcome == outcome and not (outcome == "finishes" and name in told)
-            ]
-            yield from [f"{listed(own)} {verb(len(own), *clause)}."] if own else ()
+    pods: Sequence[Pod] = ()
+    plan: Plan | None = None
 
 
 def starts_in(cluster: Cluster, outlook: Outlook) -> Starts:
@@ -82,7 +62,6 @@ def starts_in(cluster: Cluster, outlook: Outlook) -> Starts:
     pods, _ = with_whole_groups(snapshot, tuple(pod for own in waiting.values() for pod in own))
     start = State(snapshot)
     found = check_all(start, pods, backlog={pod for own in open_.values() for pod in own})
-    stranded = explain_stranded(start, pods, found.plan, is_proved=found.verdict == "infeasible")
     hints = tuple(scheduler_hints(snapshot, pods, found.plan))
     is_sure = found.verdict == "infeasible" and all(each.code != "preemption" for each in hints)
 
@@ -95,10 +74,9 @@ def starts_in(cluster: Cluster, outlook: Outlook) -> Starts:
         return Start(changed[name], own, placed, "stalls" if stalls else "may stall")
 
     by_name = {name: start_of(name, own) for name, own in open_.items()}
-    if all(each.outcome == "finishes" for each in by_name.values()):
-        return Starts(by_name, caveats=(*stranded.queues.caveats, *hints))
-    verdict: Verdict = "infeasible" if is_sure else "unknown"
-    return Starts(by_name, verdict, stranded.words(), (*stranded.queues.caveats, *hints))
+    all_start = all(each.outcome == "finishes" for each in by_name.values())
+    verdict: Verdict = "feasible" if all_start else "infeasible" if is_sure else "unknown"
+    return Starts(by_name, verdict, hints, pods, found.plan)
 
 
 def _changed(cluster: Cluster) -> dict[str, Workload]:
@@ -111,8 +89,3 @@ def _changed(cluster: Cluster) -> dict[str, Workload]:
         if isinstance(each, Workload) and not hook_events(each)
     )
     return {full_name(new): new for old, new in pairs if new and (old is None or old.spec != new.spec)}
-
-
-def _workloads_in(outlook: Outlook) -> list[Workload]:
-    updates = (*(each.update for each in outlook.stage.rolling), *outlook.stage.unchecked)
-    return [each.workload for each in updates]

@@ -1,6 +1,6 @@
 """Words for how rollouts end: the headline, each stall with its arithmetic, and the caveats."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from podfit.model.clock import OutOfTimeError
 from podfit.model.naming import full_name
 from podfit.model.snapshot import Pod
 from podfit.model.words import counted, listed, verb
-from podfit.questions.rollout.outlook import Outlook
+from podfit.questions.rollout.outlook import Outcome, Outlook
 from podfit.questions.rollout.search import Ending
 from podfit.questions.rollout.stage import Rolling
 from podfit.questions.rollout.starts import Starts
@@ -20,6 +20,11 @@ from podfit.views.explain.stranded import workloads_in_words
 from podfit.workloads.kueue.jobs import is_queued
 
 _MOST_EXPLAINED = 8
+_STARTS: Mapping[Outcome, tuple[str, str]] = {
+    "stalls": ("cannot start all its pods", "cannot start all their pods"),
+    "may stall": ("might not start all its pods", "might not start all their pods"),
+    "finishes": ("can start its pods", "can start their pods"),
+}
 
 
 class Standstill(NamedTuple):
@@ -121,7 +126,7 @@ def unchecked_sentence(outlook: Outlook) -> str:
 def headline(outlook: Outlook, starts: Starts) -> str:
     rolling = outlook.stage.rolling
     sentences = [*trouble_sentences(outlook, range(len(rolling))), unchecked_sentence(outlook)]
-    at_the_end = list(starts.sentences(outlook))
+    at_the_end = list(_start_sentences(outlook, starts))
     sentences = [*sentences, *at_the_end] if starts.verdict == "feasible" else [*at_the_end, *sentences]
     stuck = {name for name, each in starts.by_name.items() if each.outcome != "finishes"}
     finishing = [
@@ -139,6 +144,21 @@ def headline(outlook: Outlook, starts: Starts) -> str:
     if victims := _victims(outlook):
         sentences.append(f"On the way, the scheduler can preempt {workloads_in_words(victims)}.")
     return " ".join(filter(None, sentences)) or "Nothing rolls out: no pod is added or replaced."
+
+
+def _start_sentences(outlook: Outlook, starts: Starts) -> Iterator[str]:
+    """Leaves out the workloads that start and that the outlook speaks of."""
+    updates = (*(each.update for each in outlook.stage.rolling), *outlook.stage.unchecked)
+    told = {full_name(each.workload) for each in updates}
+    if starts.verdict == "infeasible" and all(each.outcome != "stalls" for each in starts.by_name.values()):
+        yield "The pods of the change do not all fit together."
+    for outcome, clause in _STARTS.items():
+        own = [
+            f"`{each.workload.key}`"
+            for name, each in starts.by_name.items()
+            if each.outcome == outcome and not (outcome == "finishes" and name in told)
+        ]
+        yield from [f"{listed(own)} {verb(len(own), *clause)}."] if own else ()
 
 
 def _rollouts(names: Sequence[str]) -> str:

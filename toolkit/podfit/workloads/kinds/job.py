@@ -59,7 +59,7 @@ class FailurePolicy(Section, frozen=True):
     rules: tuple[FailureRule, ...] = ()
 
     def actions_on_eviction(self) -> Iterator[str]:
-        """Yields what it may do about an evicted pod. The first rule that matches decides, and the exit code is open."""
+        """Yields what it may do about an evicted pod, whose exit code is open. The first matching rule decides."""
         for rule in self.rules:
             if ConditionPattern("DisruptionTarget") in rule.on_pod_conditions:
                 yield rule.action
