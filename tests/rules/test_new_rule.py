@@ -28,6 +28,7 @@ from tests.questions.test_taints_to_lift_twins import everyone_fits, minimal_set
 from tests.questions.test_taints_to_reserve_against_brute_force import TAINT, reserving, split
 from tests.rollouts.builders import running
 from tests.support import brute_force, build
+from tests.support.crowded_clusters import least_disruption
 from tests.support.toy_rules import CIRCUIT, HUNGRY, OddNeighbour, PowerBudget
 from tests.support.workloads import owned
 
@@ -291,3 +292,15 @@ def test_adding_nodes():
     catalog = pl.DataFrame({"name": ["small", "large"], "cpu": [1, 3], "price": [2, 5]})
     for seed in SEEDS[: len(SEEDS) // 3]:
         compare(pf.from_objects(objects_of(seed, replicas=3, taints=0.5)), catalog, None)
+
+
+def test_making_room():
+    moved = 0
+    for seed in SEEDS[: len(SEEDS) // 2]:
+        cluster = pf.from_objects(objects_of(seed, replicas=1, running=(2, 3)))
+        allow = ["move", "lift"][: 1 + seed % 2]
+        answer, best = pf.make_room(cluster, allow=allow), least_disruption(cluster, allow, "gpus")
+        assert answer.verdict == ("infeasible" if best is None else "feasible"), seed
+        assert best is None or (len(answer.moves), len(answer.taints)) == best[1:], seed
+        moved += len(answer.moves)
+    assert moved
