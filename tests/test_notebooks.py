@@ -120,6 +120,13 @@ def queued_job(cluster, now, line, later, together, **_):
     assert "queue-order" in {caveat.code for caveat in together.caveats}
 
 
+def making_room(today, room, options, after, **_):
+    assert today.verdict == "infeasible"
+    assert (room.cost, room.optimal, room.confirmed) == (4, True, True)
+    assert options["gpus"].to_list() == [4, 7, None, 2]
+    assert after.pods.filter(state="pending").is_empty()
+
+
 def rolling_upgrade(plan, surged, **_):
     assert (plan.verdict, len(plan.blocked), plan.wave_count, plan.optimal) == ("infeasible", 4, 3, True)
     assert plan.at_risk.is_empty()
@@ -147,6 +154,7 @@ FINDINGS = {
     ),
     "08": (own_constraints, ["lift is 2.", "lift is 3.", "`h100-b1`. No other node can"]),
     "09": (queued_job, ["has quota and no room", "`product/distill`: never", "has quota and room in `h100`"]),
+    "10": (making_room, ["Moving 3 pods (4 GPUs)", "preemption restarts 4 GPUs", "remedy:** move and lift"]),
     "11": (rolling_upgrade, ["4 of 14 nodes can never", "strands:** 0.", "spare node:** 2, against 3."]),
 }
 
@@ -213,6 +221,7 @@ OWN_NAMES = {
     "07": {"pod": "ml/train"},
     "08": {"pod": "ml/train", "alternative": "hopper", "risky": "repair-gpu-node-1-gpu-6"},
     "09": {"job": "ml/train", "others": [], "finishing": "default/web"},
+    "10": {"job": "ml/train"},
     "11": {},
 }
 

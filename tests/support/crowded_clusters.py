@@ -20,14 +20,23 @@ GPUS = "nvidia.com/gpu"
 def crowded_cluster(seed):
     """A third mix every rule, a third have plugin GPUs under every kind of guard, and a third have MIG."""
     random = Random(seed)
+    drafts = (_draft(seed, random) for _ in range(6))
+    return next((each for each in drafts if pf.check(each).verdict == "infeasible"), None) or _draft(
+        seed, random
+    )
+
+
+def _draft(seed, random):
     if seed % 3 == 0:
-        return _with_a_twin(running_cluster(seed // 3, (2, 3), grouped=seed % 4 == 0), random)
+        return _with_a_large_pod(
+            running_cluster(random.randrange(10**6), (2, 3), grouped=seed % 4 == 0), random
+        )
     objects, waiting = (_plugin_gpus if seed % 3 == 1 else _partitions)(random)
     return running(pf.from_objects(objects), random).apply(*waiting)
 
 
-def _with_a_twin(cluster, random):
-    """One more pod waits for most of a node's cpu, and at most two of those that waited already."""
+def _with_a_large_pod(cluster, random):
+    """One more pod waits for most of a node's cpu, and at most one of those that waited already."""
     snapshot = cluster._snapshot
     cpu = max(1, random.choice(snapshot.nodes).allocatable["cpu"] - random.choice([0, 500, 1000]))
     surplus = [pod.source for pod in snapshot.pending[random.choice([0, 0, 1]) :]]
