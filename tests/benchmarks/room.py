@@ -76,6 +76,12 @@ def as_numbers(cluster, pods, allow, cost):
 
     def class_of(pod):
         key = tuple(sorted(pod.profile.requests.items())), filters.eligible(pod, state).tobytes()
+        # The only affinity in these clusters keeps a job's pods in one zone.
+        key += (
+            (pod.workload, tuple(filters.topologies(pod)[0].domain_of))
+            if pod.profile.affinity
+            else (None, ())
+        )
         return classes.setdefault(key, len(classes))
 
     rooms = [Counter(node.allocatable) for node in snapshot.nodes]
@@ -104,11 +110,15 @@ def cp_sat(classes, rooms, evictions, budgets, wanted):
             for resource, amount in classes[k][0]:
                 loads[node, resource].append((term, -amount))
                 wholes[node][resource] += amount
-    for k, (requests, eligible) in enumerate(classes):
+    for k, (requests, eligible, _, zones) in enumerate(classes):
+        picked = {zone: model.new_bool_var("") for zone in set(zones)}
+        model.add_at_most_one(picked.values())
         counts, size = [], wanted[k] + len(leaving[k])
         for node, whole in enumerate(wholes):
             if eligible[node] and (most := min(size, *(whole[r] // n for r, n in requests))) > 0:
                 counts.append(model.new_int_var(0, most, ""))
+                if zones:
+                    model.add(counts[-1] <= most * picked[zones[node]])
                 for resource, amount in requests:
                     loads[node, resource].append((counts[-1], amount))
         model.add(cp_model.LinearExpr.sum(counts) == cp_model.LinearExpr.sum(leaving[k]) + wanted[k])

@@ -174,6 +174,6 @@ def _shortage(cluster: Cluster, goal: Goal) -> Iterator[Block]:
         yield from explain_stranded(
             State(after), namesakes(after, evicted), found.plan, is_proved=False
         ).words()
-    elif goal.budgets:
+    elif goal.budgets and search.verdict == "infeasible":
         names = listed(f"`{name}` (which allows {-cut.least:,})" for name, cut in goal.budgets.items())
         yield Text(f"The room would take more evictions than {names}.", "Disruption budgets are in the way.")
