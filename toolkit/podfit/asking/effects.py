@@ -94,7 +94,7 @@ def edits(cluster: Cluster, stopped: list[Pod]) -> Iterator[Remark]:
         yield Remark(
             words + which_restarts(baseline_of(cluster), (p for p in stopped if p.name in snapshot.pods))
         )
-    if calls and (refused := _newly_refused(baseline_of(cluster), snapshot)):
+    if refused := refused_by_edits(cluster):
         words = f"the API server would refuse {workloads_in_words(refused)}: {refused[0].held_by}"
         yield Remark(words, "blocked", True)
     codes = {caveat.code for change in cluster.changes for caveat in change.caveats}
@@ -105,9 +105,9 @@ def _edits(cluster: Cluster, action: str) -> str:
     return f"the edit {action}s" if len(cluster.changes) == 1 else f"the edits {action}"
 
 
-def _newly_refused(before: Snapshot, after: Snapshot) -> list[Pod]:
-    """Replicas of one workload stand for each other."""
-    now = _refused(after)
+def refused_by_edits(cluster: Cluster) -> list[Pod]:
+    """Returns the pods that the API server newly refuses. Replicas of one workload stand for each other."""
+    before, now = baseline_of(cluster), _refused(snapshot_of(cluster)) if cluster.changes else []
     spare, found = Counter(pod.workload or pod.name for pod in (_refused(before) if now else ())), []
     for pod in now:
         spare[pod.workload or pod.name] -= 1

@@ -6,6 +6,7 @@ from typing import Any, TypeVar, get_args
 
 from podfit.asking import effects
 from podfit.asking.effects import Remark
+from podfit.asking.scheduler_hints import MISSES, is_missed
 from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
 from podfit.model.caveats import Caveat, Weight, applying, weight_of
 from podfit.model.clock import time_limit
@@ -28,6 +29,16 @@ _LOOSE_GROUPS = {
 }
 """What the headline says where a group is held to less than it declares."""
 
+_BY_CODE = {
+    "rollout-preempts-ownerless": Remark(
+        "the rollout can preempt a running pod that no controller will recreate", "disruptive", True
+    ),
+    "rollout-assumed": Remark("this supposes a new template, since the snapshot is too old to tell"),
+    "strategy-kept": Remark("this supposes that the cluster's strategy stays, since the manifest names none"),
+    "empty-manifests": Remark("the manifests are empty"),
+}
+"""What the headline says of the answer's caveats."""
+
 
 def headlined(
     answer: AnyAnswer,
@@ -46,17 +57,18 @@ def headlined(
     `cluster`, and the `pods` and `nodes` that narrow the question, are as the user gave them. `placing` has the
     waiting pods that the question is about, if it is about those, and `moving` any others that it places or evicts.
     `all_fit` says that more room could not change the answer. `says` names what the answer's own sentence covers
-    already: "evictions", "edits" or "holds".
+    already: "evictions", "edits", "holds" or "rollouts".
     """
     snapshot, fields, stopped = snapshot_of(cluster), vars(answer), effects.stopped_by_edits(cluster)
     with time_limit(timeout * _OVERTIME):
         remarks = [
             *(() if "evictions" in says else effects.evictions(cluster)),
             *(each for each in effects.edits(cluster, stopped) if each.alert or "edits" not in says),
+            *_doubts(answer.caveats, follows_rollouts="rollouts" in says),
             *effects.gaps(cluster),
             *effects.undoing(cluster, fields.get("cluster", cluster)),
             *_narrowing(snapshot, pods, nodes, placing, stopped),
-            *(() if "holds" in says or placing is None else _holds(snapshot, placing, pods is None)),
+            *(() if "holds" in says or placing is None else _holds(cluster, placing, pods is None)),
             *_queueing(cluster, answer.caveats, placing if pods is None else None),
             *_loose_groups(answer.caveats, [*(placing or ()), *moving]),
             *_aside(fields.get("set_aside", ())),
@@ -69,6 +81,7 @@ def headlined(
     alerts = {answer.alert, *(remark.alert for remark in remarks)}
     changes: dict[str, Any] = {
         "_sentence": _summary(answer.summary, remarks),
+        "_alerts": frozenset(alerts),
         "alert": next((alert for alert in get_args(Alert) if alert in alerts), None),
         "caveats": tuple(each for each in caveats if not (all_fit and weight_of(each) == Weight.REFUSAL)),
     }
@@ -82,8 +95,24 @@ def _summary(own: str, remarks: Sequence[Remark]) -> str:
     for subject, pronoun in {"the edit ": "it ", "the edits ": "they "}.items():
         if clauses and first.lower().startswith(subject) and clauses[0].startswith(subject):
             clauses[0] = clauses[0].replace(subject, pronoun, 1)
-    opening = [f"{words[0].upper()}{words[1:]}." for words in leads]
-    return " ".join([*opening, "; ".join([first.removesuffix("."), *clauses]) + ".", *rest])
+    if leads and len(clauses) + len(rest) > 1:
+        # The first sentence is no all-clear, so the answer need not carry its remarks in one sentence.
+        others = [remark.words for remark in remarks if not remark.leads]
+        return " ".join([*map(_as_sentence, leads), own, *map(_as_sentence, others)])
+    return " ".join([*map(_as_sentence, leads), "; ".join([first.removesuffix("."), *clauses]) + ".", *rest])
+
+
+def _as_sentence(words: str) -> str:
+    return f"{words if words.startswith('kube-') else words[0].upper() + words[1:]}."
+
+
+def _doubts(caveats: Sequence[Caveat], *, follows_rollouts: bool) -> Iterator[Remark]:
+    codes = {caveat.code for caveat in caveats}
+    if is_missed(caveats):
+        yield Remark(MISSES)
+    yield from (remark for code, remark in _BY_CODE.items() if code in codes)
+    if codes & {"rollout-end", "rollout-skipped"} and not follows_rollouts:
+        yield Remark("this supposes that the rollout finishes")
 
 
 def _narrowing(
@@ -118,13 +147,14 @@ def _choice_in_words(choice: PodChoice, noun: str) -> str:
     return f"{listed((f'`{name}`' for name in names), most=3)} {verb(len(names), 'was', 'were')}"
 
 
-def _holds(snapshot: Snapshot, placing: Sequence[Pod], is_everyone: bool) -> Iterator[Remark]:
+def _holds(cluster: Cluster, placing: Sequence[Pod], is_everyone: bool) -> Iterator[Remark]:
     if released := sum(pod.state == "held" and not waits_for_kueue(pod) for pod in placing):
         yield Remark(
             f"this supposes that {counted(released, 'held pod')} {verb(released, 'is', 'are')} released"
         )
-    names = {pod.name for pod in placing}
-    held = [pod for pod in snapshot.waiting if pod.state == "held" and pod.name not in names]
+    # Those that the edits get refused lead the summary.
+    names = {pod.name for pod in (*placing, *effects.refused_by_edits(cluster))}
+    held = [pod for pod in snapshot_of(cluster).waiting if pod.state == "held" and pod.name not in names]
     if held and is_everyone:
         which = f"{'such as ' * (len(held) > 1)}`{held[0].name}`: {held[0].held_by}"
         yield Remark(f"{counted(len(held), 'held pod')} {verb(len(held), 'is', 'are')} left out ({which})")

@@ -14,6 +14,9 @@ MAY_MISS = Caveat(
     "scheduler-order",
     "kube-scheduler takes one pod at a time and may miss this placement. `simulate` says what it does.",
 )
+_SIMULATED = "kube-scheduler takes one pod at a time, and when simulated it leaves"
+MISSES = "kube-scheduler, when simulated, does not place them all"
+"""What the headline says where the simulation leaves a pod pending."""
 _MOST_TURNS, _MOST_TESTS = 200, 20_000
 """The most pods, and pods times nodes, that can be simulated without slowing the answer down."""
 
@@ -23,6 +26,11 @@ def scheduler_hints(snapshot: Snapshot, pods: Sequence[Pod], plan: Plan) -> Iter
         yield from _preemption(snapshot, unplaced)
     elif len(pods) > 1:
         yield from _greed(snapshot, pods)
+
+
+def is_missed(caveats: Sequence[Caveat]) -> bool:
+    """Says whether these hints have found that the scheduler leaves a pod pending."""
+    return any(each.code == MAY_MISS.code and each.startswith(_SIMULATED) for each in caveats)
 
 
 def _preemption(snapshot: Snapshot, unplaced: Sequence[Pod]) -> Iterator[Caveat]:
@@ -61,7 +69,6 @@ def _greed(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[Caveat]:
         yield (
             Caveat(
                 "scheduler-order",
-                f"kube-scheduler takes one pod at a time, and when simulated it leaves {workloads_in_words(stranded)} "
-                "pending. `simulate` says which choice avoids that.",
+                f"{_SIMULATED} {workloads_in_words(stranded)} pending. `simulate` says which choice avoids that.",
             )
         )

@@ -34,7 +34,7 @@ from podfit.workloads.adapter import Workload
 from podfit.workloads.family import family_of, pods_of
 from podfit.workloads.kinds import workloads_of
 from podfit.workloads.resolve import resolve
-from podfit.workloads.templates import digests_of, same_template, with_digests
+from podfit.workloads.templates import digests_of, same_revision, same_template, with_digests
 
 Manifest = str | os.PathLike[str] | Mapping[str, Any]
 Manifests = Manifest | Iterable[Manifest]
@@ -44,6 +44,7 @@ _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _IMMUTABLE = (
     "is immutable, so Kubernetes would refuse the change. Delete the object first, or give a new name."
 )
+_EMPTY = Caveat("empty-manifests", "The manifests have no objects, so applying them changes nothing.")
 
 
 def apply(snapshot: Snapshot, given: Sequence[Manifests], namespace: str | None = None) -> Edit:
@@ -62,11 +63,12 @@ def apply(snapshot: Snapshot, given: Sequence[Manifests], namespace: str | None 
         # Only what podfit read is recorded, so that a report never repeats an environment value.
         arguments.append(os.fspath(source) if is_file else kubectl.plain(list(read)))
         commands.append(_command(source if is_file else _INLINE, namespace))
-    if not (objects or gaps):
-        raise InputError("There is nothing to apply: no object of a kind that podfit reads was given.")
+    if not sources:
+        raise InputError("There is nothing to apply: no manifest was given.")
+    is_empty = not (objects or gaps)
     objects, about_hooks = _at_this_release(snapshot.store, objects)
     store, caveats = _reconciled(_without_earlier_hooks(snapshot, objects), objects)
-    is_inline = _command(_INLINE, namespace) in commands
+    is_inline = _command(_INLINE, namespace) in commands and not is_empty
     notes = [f"Save the manifests that you gave as {_INLINE} first."] if is_inline else []
     if namespace and any(each.metadata.namespace not in ("", namespace) for each in objects):
         notes.append(
@@ -80,10 +82,10 @@ def apply(snapshot: Snapshot, given: Sequence[Manifests], namespace: str | None 
     change = Change(
         sentence=f"Apply {listed(dict.fromkeys(map(title, objects))) or 'nothing that scheduling reads'}.",
         call=Call("apply", tuple(arguments), {"namespace": namespace} if namespace else {}),
-        commands=tuple(dict.fromkeys(commands)),
+        commands=() if is_empty else tuple(dict.fromkeys(commands)),
         manifests=tuple(deepcopy(dict(each)) for each in sources if isinstance(each, Mapping)),
         notes=tuple(notes),
-        caveats=(*caveats, *about_hooks),
+        caveats=(_EMPTY,) if is_empty else (*caveats, *about_hooks),
         _applied=tuple(objects),
     )
     return copy_with(store, gaps=tuple(dict.fromkeys([*snapshot.store.gaps, *gaps]))), change
@@ -140,7 +142,9 @@ def _is_text(source: Manifest) -> bool:
 def _read(source: Any, is_path: bool, namespace: str) -> Store:
     if is_path:
         return read_paths(source, applied_in=namespace)
-    return (read_text if isinstance(source, str) else read_objects)(source, applied_in=namespace)
+    if isinstance(source, str):
+        return read_text(source, applied_in=namespace) if source.strip() else Store()
+    return read_objects(source, applied_in=namespace)
 
 
 def _command(path: str | os.PathLike[str], namespace: str | None) -> str:
@@ -159,8 +163,11 @@ def _reconciled(snapshot: Snapshot, objects: Sequence[api.Object]) -> tuple[Stor
     store = applied(snapshot.store, objects)
     doomed: list[Pod] = []
     children: list[Workload] = []
-    rolled, refused = [], []
+    rolled, kept, refused = [], [], []
     for given in workloads_of(Store().put(objects)):
+        if invalid := given.invalid_field():
+            field, problem = invalid
+            raise InputError(f"{problem}, so Kubernetes would refuse it.", obj=title(given), field=field)
         old, new = snapshot.store.of(type(given)).get(given.key), store.of(type(given))[given.key]
         if old is None or old.spec == new.spec:
             continue
@@ -174,13 +181,24 @@ def _reconciled(snapshot: Snapshot, objects: Sequence[api.Object]) -> tuple[Stor
                 raise InputError(_IMMUTABLE, obj=title(new), field="spec.template")
             refused.append(title(new))
         surplus, resized, outdated = _rolled_out(snapshot, store, old, new)
-        rolled += [title(new)] if any(pod.node for pod in outdated) else []
+        if any(pod.node for pod in outdated):
+            rolled.append(title(new))
+        elif _starts_rollout(old, new) and any(pod.node for pod in family.pods):
+            kept.append(title(new))
         # An operator replaces a group whole, though only one of its templates has changed.
         doomed += [*surplus, *(displaced(snapshot, outdated) if new.forms_groups else outdated)]
         children += resized
     if doomed:
         store = applied(evict(snapshot, (), delete=doomed), objects)
-    return store.put(children), [*_caveats(rolled, refused), *_changed_claims(snapshot.store, objects)]
+    return store.put(children), [*_caveats(rolled, kept, refused), *_changed_claims(snapshot.store, objects)]
+
+
+def _starts_rollout(old: Workload, new: Workload) -> bool:
+    before = old.templates()
+    is_new = any(
+        same_revision(before[at], each) is False for at, each in new.templates().items() if at in before
+    )
+    return is_new and new.template_change == "rolls" and not new.paused
 
 
 def _rolled_out(
@@ -247,7 +265,13 @@ def _changed_claims(store: Store, objects: Sequence[api.Object]) -> Iterator[Cav
         )
 
 
-def _caveats(rolled: Sequence[str], refused: Sequence[str]) -> Iterator[Caveat]:
+def _caveats(rolled: Sequence[str], kept: Sequence[str], refused: Sequence[str]) -> Iterator[Caveat]:
+    if kept:
+        yield Caveat(
+            "rollout-skipped",
+            f"The template of {listed(kept)} changed, and its running pods stand for their successors here. "
+            "`rollout` and `check` say whether the rollout finishes.",
+        )
     if rolled:
         yield Caveat(
             "rollout-end",

@@ -114,7 +114,7 @@ def check(
         cluster = with_stranding_evictions(cluster, pods)
         snapshot = snapshot_of(cluster)
         (chosen, added), start = with_whole_groups(snapshot, select_pods(snapshot, pods)), State(snapshot)
-        caveats = caveats_for(snapshot, chosen)
+        caveats = [each for each in caveats_for(snapshot, chosen) if each.code != "rollout-skipped"]
         with time_share(Share.ATTEMPT):
             stalls = stalls_in(given, pods, timeout)
         with time_share(Share.MAIN):
@@ -131,16 +131,20 @@ def check(
         waiting = waiting_sentence(snapshot, chosen, len(found.plan.placed)) if is_infeasible else ""
         hints = tuple(scheduler_hints(snapshot, chosen, found.plan))
         core = _core(snapshot, chosen, found, newly or unplaced, timeout) if is_infeasible else None
-    sentences = [_sentence(chosen, found), stranded.queues.sentence, added, waiting]
+    own = _sentence(chosen, found) if chosen or not (stalls.sentence or stalls.finishing) else ""
+    sentences = [own, stranded.queues.sentence, added, waiting]
     if cluster.changes and unplaced:
         sentences.insert(0, edit_sentence(cluster, newly, is_proved=found.is_best))
     if stalls.verdict != "feasible":
-        sentences = ["At the rollout's end:", *sentences] if unplaced else []
+        sentences = [f"At the rollout's end, t{sentences[0][1:]}", *sentences[1:]] if unplaced else []
+    elif not newly:
+        sentences.append(stalls.finishing)
     stranding: Verdict = "feasible" if not newly else "infeasible" if found.is_best else "unknown"
     answer = Check(
         question=call_text("check", pods=pods, method=None if method == "auto" else method),
         caveats=(*stalls.caveats, *caveats, *stranded.queues.caveats, *hints),
         verdict=_worst(found.verdict, stalls.verdict),
+        alert=stalls.alert,
         placements=placements_frame(found.plan.steps),
         devices=picks_frame(found.plan.steps),
         unplaced=[pod.name for pod in unplaced],
@@ -159,13 +163,13 @@ def check(
         _edits_verdict=_worst(stranding, stalls.verdict),
     )
     # A stall's own sentence says which pods keep running.
-    all_fit, says = answer.verdict == "feasible", ["edits"] * (stalls.verdict != "feasible")
+    all_fit, says = answer.verdict == "feasible", ["rollouts", *["edits"] * (stalls.verdict != "feasible")]
     return headlined(answer, given, timeout, pods=pods, placing=chosen, all_fit=all_fit, says=says)
 
 
 def verdict_on_edits(answer: Check) -> Verdict:
     """Returns the verdict on what the cluster's edits strand or stall, leaving aside what had no place before."""
-    return answer._edits_verdict
+    return _worst(answer._edits_verdict, "unknown" if "incomplete" in answer._alerts else "feasible")
 
 
 def protecting(answer: Check, protect: Protect) -> Check:

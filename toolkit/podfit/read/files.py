@@ -27,7 +27,9 @@ def read_paths(*paths: str | os.PathLike[str], applied_in: str | None = None) ->
                 add_folder(reader, Path(path).expanduser(), may_skip=not applied_in)
                 of_folders += reader.gaps[gaps:]
             elif is_blank(data := read_dump(path)):
-                raise InputError("is empty. Did the command that wrote it fail?")
+                # Helm renders a chart with no objects as one empty line, and prints nothing if it fails.
+                if not (applied_in and len(data)):
+                    raise InputError("is empty. Did the command that wrote it fail?")
             else:
                 reader.add_text(data)
                 has_dump_of_pods |= any(

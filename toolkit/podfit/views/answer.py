@@ -22,6 +22,8 @@ class Answer(ABC):
 
     caveats: tuple[Caveat, ...]
     """What could change the answer and is not modelled: one string for each `code`, the weightiest first."""
+    _alerts: frozenset[Alert | None] = frozenset()
+    """All that apply, of which `alert` is the gravest."""
     question: str
     """The call that was made, such as `check(pods='ml')`."""
     alert: Alert | None = None

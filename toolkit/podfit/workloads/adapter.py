@@ -10,6 +10,7 @@ from podfit.model.caveats import Caveat
 from podfit.model.errors import InputError
 from podfit.model.groups import Group
 from podfit.model.naming import title
+from podfit.model.selectors import selector_of, selects
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.store import Store
 from podfit.workloads.add_ons import AddOn
@@ -103,6 +104,14 @@ class Workload(api.Object, frozen=True, kw_only=True):
     def immutable_field(self, stored: Self) -> str:
         """Returns a field besides the templates in which it differs from the stored object, and may not."""
         return ""
+
+    def invalid_field(self) -> tuple[str, str] | None:
+        """Returns a field for which the API server would refuse this manifest, and what is wrong with it."""
+        template = self.templates().get("/spec/template")
+        labels = template.metadata.labels if template else {}
+        if labels and self.selector and not selects(selector_of(self.selector), labels):
+            return "spec.selector", "does not match the template's labels"
+        return None
 
     # Its templates.
 

@@ -73,7 +73,10 @@ class Admission:
         for key, item in self._limits.get(pod.metadata.namespace, ()):
             if reason := breach(spec, item):
                 return f"LimitRange {key} {reason}"
-        runtime = self._store.of(api.RuntimeClass).get(spec.runtime_class_name or "")
+        runtimes = self._store.of(api.RuntimeClass)
+        runtime = runtimes.get(spec.runtime_class_name or "")
+        if runtimes and not runtime and spec.runtime_class_name not in self._runtimes_in_use:
+            return f"RuntimeClass {spec.runtime_class_name} does not exist"
         if runtime and not runtime.scheduling.node_selector.items() <= spec.node_selector.items():
             return f"its nodeSelector contradicts that of RuntimeClass {runtime.key}"
         return ""
@@ -127,6 +130,12 @@ class Admission:
         """Admitted pods show the value of a PriorityClass that the input lacks."""
         specs = (pod.spec for pod in self._store.of(api.Pod).values())
         return {spec.priority_class_name: spec for spec in specs if spec.priority is not None}
+
+    @cached_property
+    def _runtimes_in_use(self) -> set[str | None]:
+        """Admitted pods show that a RuntimeClass exists, though the input lacks it."""
+        admitted = (pod for pod in self._store.of(api.Pod).values() if pod.metadata.uid)
+        return {None, "", *(pod.spec.runtime_class_name for pod in admitted)}
 
     def _with_runtime(self, spec: api.PodSpec) -> api.PodSpec:
         runtime = self._store.of(api.RuntimeClass).get(spec.runtime_class_name or "")

@@ -28,8 +28,11 @@ def left_out(hooks: Collection[api.Object]) -> list[Caveat]:
 
 
 def counted_in(hooks: Collection[api.Object]) -> list[Caveat]:
-    text = f"Helm hooks count as if they ran beside the other pods, though they end sooner: {_named(hooks)}."
-    return [Caveat("helm-hook-counted", text, Weight.REFUSAL)] if hooks else []
+    text = (
+        "Helm hooks count as if they ran at the rollout's end. They end sooner, and a `pre-` hook runs before "
+        f"the change frees or takes any room: {_named(hooks)}."
+    )
+    return [Caveat("helm-hook-counted", text)] if hooks else []
 
 
 def _named(hooks: Iterable[api.Object]) -> str:

@@ -29,6 +29,7 @@ _ASKS = {
     "nodes_to_add": "Which cheapest new nodes make all fit?",
     "place": "What is the best that can be done?",
     "races": "Can a node be removed under a pod that is on its way?",
+    "rollout": "Will this change roll out, or stall?",
     "simulate": "What would kube-scheduler do?",
     "sweep": "What changes over many what-ifs?",
     "taint_study": "Do soft taints keep pods off the nodes that are about to go?",
@@ -41,12 +42,13 @@ _MEANINGS = {
     "feasible": "Feasible means that there is an order, a node for each pod and devices for each claim "
     "that pass all of kube-scheduler's filters. kube-scheduler takes one pod at a time, and may not find it.",
     "infeasible": "Infeasible means proved: no order and no choice of nodes or devices places them all while "
-    "the running pods stay where they are.",
-    "unknown": "Unknown means that the time ran out. It is neither a yes nor a no.",
+    "the running pods stay where they are, or a rollout stalls whatever the scheduler chooses.",
+    "unknown": "Unknown means that the time ran out, or that a rollout may stall. It is neither a yes nor a no.",
     "disruptive": "Disruptive means that the pods asked about fit, but the edits cost running pods their place.",
     "blocked": "Blocked means that the pods asked about fit, but Kubernetes would refuse a part of the edits.",
     "unstable": "Unstable means that the pods asked about fit, but taints in the input cost running pods their place.",
-    "incomplete": "Incomplete means that the pods asked about fit, but only because the input may lack others.",
+    "incomplete": "Incomplete means that the pods asked about fit, but the input may lack others, or "
+    "a part of the change is unchecked.",
 }
 _MOST_ROWS = 200
 

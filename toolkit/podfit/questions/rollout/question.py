@@ -28,7 +28,7 @@ from podfit.questions.rollout.ways_out import Relaxation, settings_in, way_out, 
 from podfit.rules.state import State
 from podfit.solve.backends.prover import Verdict
 from podfit.solve.core.effort import Share, time_share
-from podfit.views.answer import Answer
+from podfit.views.answer import Alert, Answer
 from podfit.views.blocks import Block, Commands, Picture, Table, Text
 from podfit.views.explain.stranded import explain_stranded
 from podfit.views.frames.cluster import frame_of
@@ -122,7 +122,9 @@ def rollout(
         ),
     )
     moving = [*new, *starting, *(pod for each in outlook.stage.rolling for pod in each.existing)]
-    return headlined(answer, applied, timeout, moving=moving, all_fit=verdict == "feasible", says=["edits"])
+    return headlined(
+        answer, applied, timeout, moving=moving, all_fit=verdict == "feasible", says=["edits", "rollouts"]
+    )
 
 
 class Stalls(NamedTuple):
@@ -132,6 +134,9 @@ class Stalls(NamedTuple):
     sentence: str = ""
     words: tuple[Text, ...] = ()
     caveats: tuple[Caveat, ...] = ()
+    finishing: str = ""
+    """What is said of the rollouts that finish."""
+    alert: Alert | None = None
 
 
 def stalls_in(cluster: Cluster, pods: PodChoice | None, timeout: float) -> Stalls:
@@ -147,14 +152,23 @@ def stalls_in(cluster: Cluster, pods: PodChoice | None, timeout: float) -> Stall
     asked = [
         index
         for index, (update, controller, _) in enumerate(stage.rolling)
-        if controller.old and update.is_changed and (meant is None or full_name(update.workload) in meant)
+        if (controller.old or controller.withheld) and update.is_changed
+        if meant is None or full_name(update.workload) in meant
     ]
+    stage = stage._replace(
+        unchecked=[each for each in stage.unchecked if meant is None or full_name(each.workload) in meant]
+    )
+    alert: Alert | None = "incomplete" if stage.unchecked else None
     if not asked:
-        return Stalls(sentence=wording.unchecked_sentence(Outlook(stage, [], [], "unknown")))
+        return Stalls(sentence=wording.unchecked_sentence(Outlook(stage, [], [], "unknown")), alert=alert)
     with time_share(Share.MAIN):
         outlook = outlook_of(stage, timeout)
     troubled = [n for n in asked if outlook.outcomes[n] != "finishes"]
     relaxations, ends = _explained(before, outlook, timeout) if troubled else ([], [])
+    # Replicas that had no place before the change either are `check`'s own backlog.
+    troubled = [
+        n for n in troubled if not (outlook.outcomes[n] == "stalls" and (end := ends[n]) and end.is_inherited)
+    ]
     sentences = [
         *wording.trouble_sentences(outlook, troubled),
         _advice(outlook, relaxations) * bool(troubled),
@@ -168,6 +182,8 @@ def stalls_in(cluster: Cluster, pods: PodChoice | None, timeout: float) -> Stall
         " ".join(filter(None, [*sentences, wording.unchecked_sentence(outlook)])),
         tuple(wording.paragraphs(outlook, ends, troubled)),
         tuple(wording.caveats(outlook)),
+        wording.finishing_words(outlook, asked),
+        alert,
     )
 
 
@@ -195,7 +211,7 @@ def _advice(outlook: Outlook, relaxations: Sequence[Relaxation]) -> str:
 def _inherited(cluster: Cluster, about_pods: Sequence[Caveat]) -> list[Caveat]:
     """Returns the caveats of the edited cluster and of the new pods, but for those about skipping the rollout."""
     every = dict.fromkeys([*caveats_for(snapshot_of(cluster), ()), *about_pods])
-    return [each for each in every if each.code != "rollout-end"]
+    return [each for each in every if each.code not in ("rollout-end", "rollout-skipped")]
 
 
 def _frame(
@@ -211,7 +227,7 @@ def _frame(
     ):
         kind, key = type(update.workload), update.workload.key
         shown = "waits" if outcome == "finishes" and controller.withheld else outcome
-        updated, old, cause = end or (None, None, "")
+        updated, old, cause = end[:3] if end else (None, None, "")
         progress = len(controller.new), updated, old, cause or None
         way = ways.get((kind, key))
         rows[full_name(update.workload)] = (key, kind.__name__, shown, controller.strategy, *progress, way)

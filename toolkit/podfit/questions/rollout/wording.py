@@ -18,6 +18,7 @@ from podfit.views.blocks import Text
 from podfit.views.explain.obstacles import needs_sentence, obstacles_of, why_not
 from podfit.views.explain.stranded import workloads_in_words
 from podfit.workloads.kueue.jobs import is_queued
+from podfit.workloads.templates import same_template
 
 _MOST_EXPLAINED = 8
 _STARTS: Mapping[Outcome, tuple[str, str]] = {
@@ -33,6 +34,8 @@ class Standstill(NamedTuple):
     updated: int
     old: int
     cause: str = ""
+    is_inherited: bool = False
+    """Whether all its running pods were replaced, and it lacks only room that it lacked before."""
 
 
 def standstills(outlook: Outlook) -> list[Standstill | None]:
@@ -60,7 +63,16 @@ def _standstill(world: World, rolling: Rolling, *, is_done: bool) -> Standstill:
         if is_done
         else [controller.arithmetic(world), _obstacle(world, controller.blocker(world), controller.old)]
     )
-    return Standstill(sum(map(world.is_ready, new)), old, " ".join(filter(None, sentences)))
+    updated, placed = sum(map(world.is_ready, new)), sum(bool(pod.node) for pod in rolling.existing)
+    # Pods of another shape, or rivals for the room, could make another run end worse than this one.
+    is_inherited = not (old or world.backlog) and _keeps_shape(rolling) and placed <= updated
+    is_inherited &= placed < len(rolling.existing)
+    return Standstill(updated, old, " ".join(filter(None, sentences)), is_inherited)
+
+
+def _keeps_shape(rolling: Rolling) -> bool:
+    old, new = rolling.update.before.templates(), rolling.update.workload.templates()
+    return old.keys() == new.keys() and all(same_template(old[at], new[at]) for at in new)
 
 
 def _obstacle(world: World, pod: Pod | None, old: Sequence[Pod]) -> str:
@@ -129,12 +141,15 @@ def headline(outlook: Outlook, starts: Starts) -> str:
     at_the_end = list(_start_sentences(outlook, starts))
     sentences = [*sentences, *at_the_end] if starts.verdict == "feasible" else [*at_the_end, *sentences]
     stuck = {name for name, each in starts.by_name.items() if each.outcome != "finishes"}
-    finishing = [
-        each
-        for each, outcome in zip(rolling, outlook.outcomes, strict=True)
-        if outcome == "finishes" and full_name(each.update.workload) not in stuck
-    ]
-    sentences += [
+    free = [n for n, each in enumerate(rolling) if full_name(each.update.workload) not in stuck]
+    sentences.append(finishing_words(outlook, free))
+    return " ".join(filter(None, sentences)) or "Nothing rolls out: no pod is added or replaced."
+
+
+def finishing_words(outlook: Outlook, indexes: Sequence[int]) -> str:
+    """Says which of these workloads get as far as they may, and whom they preempt."""
+    finishing = [outlook.stage.rolling[n] for n in indexes if outlook.outcomes[n] == "finishes"]
+    sentences = [
         f"{name_of(each)} keeps old pods, since {each.controller.withheld}."
         for each in finishing
         if each.controller.withheld
@@ -143,7 +158,7 @@ def headline(outlook: Outlook, starts: Starts) -> str:
         sentences.append(f"{_rollouts(whole)} {verb(len(whole), 'finishes', 'finish')}.")
     if victims := _victims(outlook):
         sentences.append(f"On the way, the scheduler can preempt {workloads_in_words(victims)}.")
-    return " ".join(filter(None, sentences)) or "Nothing rolls out: no pod is added or replaced."
+    return " ".join(sentences)
 
 
 def _start_sentences(outlook: Outlook, starts: Starts) -> Iterator[str]:
@@ -221,3 +236,7 @@ def caveats(outlook: Outlook) -> Iterator[Caveat]:
     if victims := _victims(outlook):
         text = f"podfit does not follow the successors of the preempted {workloads_in_words(victims)}."
         yield Caveat("rollout-preempts", text, Weight.DISRUPTION)
+    if any(not pod.owners for pod in victims):
+        lost = workloads_in_words([pod for pod in victims if not pod.owners])
+        text = f"The rollout can preempt {lost}, which no controller will recreate."
+        yield Caveat("rollout-preempts-ownerless", text, Weight.DISRUPTION)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from podfit.asking.scheduler_hints import MAY_MISS
+from podfit.asking.scheduler_hints import MAY_MISS, MISSES
 from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
 from podfit.edits.draining import disruptions
 from podfit.model.caveats import Caveat, arranged, weight_of
@@ -107,6 +107,7 @@ def _unsimulated(row: Row) -> Row:
     """Drops what the scheduler did: it breaks ties by order, so it may differ in an equivalent scenario."""
     if row.get("unplaced") != [] or row.get("placed", 0) < 2:
         return row
+    row = row | {"summary": row["summary"].replace(f"; {MISSES}", "").replace(f" {MISSES}.", "")}
     return with_caveats(row, [*(each for each in row["caveats"] if each.code != MAY_MISS.code), MAY_MISS])
 
 

@@ -13,6 +13,7 @@ from podfit.workloads.adapter import Family, PodSet, Section, Workload
 from podfit.workloads.groups.upstream import Scheduling
 from podfit.workloads.kinds.job import Job, JobTemplate
 from podfit.workloads.replicas import Batch, Planner, is_active
+from podfit.workloads.templates import same_template
 
 _NEXT_RUN = "podfit/next-run"
 """The annotation on a stored CronJob that an edit has changed, so that its next run is asked about."""
@@ -49,8 +50,10 @@ class CronJob(Workload, frozen=True, kw_only=True):
         return replace(self, metadata=metadata, spec=replace(self.spec, job_template=template))
 
     def applied_over(self, stored: Self) -> Self:
-        merged = super().applied_over(stored)
-        return merged if merged.spec == stored.spec else merged.with_job(merged.job)
+        """A change that scheduling does not read, such as a new image, adds no run."""
+        merged, old = super().applied_over(stored), stored.templates()
+        alike = {at: old[at] for at, each in merged.templates().items() if same_template(old[at], each)}
+        return merged if merged.with_templates(alike).spec == stored.spec else merged.with_job(merged.job)
 
     def pod_sets(self, store: Store) -> Sequence[PodSet]:
         return self.job.pod_sets(store)

@@ -60,6 +60,14 @@ class DaemonSet(Workload, frozen=True, kw_only=True):
     def strategy(self) -> UpdateStrategy:
         return self.spec.update_strategy or UpdateStrategy()
 
+    def invalid_field(self) -> tuple[str, str] | None:
+        limits = self.strategy.rolling_update
+        surges, stops = (bool(share_of(each, 1)) for each in (limits.max_surge, limits.max_unavailable))
+        if self.strategy.type == "RollingUpdate" and surges == stops:
+            problem = "must have 0 for exactly one of maxSurge and maxUnavailable (whose default is 1)"
+            return "spec.updateStrategy.rollingUpdate", problem
+        return super().invalid_field()
+
     def pod_sets(self, store: Store) -> Sequence[PodSet]:
         """Returns the pod set of a single node."""
         return (PodSet(self._template(), 1),)

@@ -47,6 +47,12 @@ class Deployment(Replicated, frozen=True, kw_only=True):
     def strategy(self) -> Strategy:
         return self.spec.strategy or Strategy()
 
+    def invalid_field(self) -> tuple[str, str] | None:
+        limits = self.strategy.rolling_update
+        if not (share_of(limits.max_surge, 1) or share_of(limits.max_unavailable, 1)):
+            return "spec.strategy.rollingUpdate", "has 0 for both maxSurge and maxUnavailable"
+        return super().invalid_field()
+
     def adopts(self, kind: type[api.Object], name: str, labels: Mapping[str, str]) -> bool:
         return HASH_LABEL in labels or (kind is ReplicaSet and name.rpartition("-")[0] == self.metadata.name)
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from podfit.model import api
 from podfit.model.caveats import Caveat
 from podfit.model.keys import by_key
+from podfit.model.quantity import millis
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.workloads.adapter import Family, PodSet, Section, Workload
 from podfit.workloads.kinds.replica_set import ReplicasSpec, Replicated
@@ -58,6 +59,17 @@ class StatefulSet(Replicated, frozen=True, kw_only=True):
     @property
     def strategy(self) -> UpdateStrategy:
         return self.spec.update_strategy or UpdateStrategy()
+
+    def immutable_field(self, stored: Self) -> str:
+        if self.spec.pod_management_policy != stored.spec.pod_management_policy:
+            return "spec.podManagementPolicy"
+        return "" if self._claim_sizes() == stored._claim_sizes() else "spec.volumeClaimTemplates"
+
+    def _claim_sizes(self) -> list[tuple[str, int]]:
+        claims = self.spec.volume_claim_templates
+        return [
+            (each.metadata.name, millis(each.spec.resources.requests.get("storage", 0))) for each in claims
+        ]
 
     @property
     def _ordinals(self) -> range:
