@@ -14,6 +14,8 @@ from podfit.solve.core.effort import Share, rounds_to_spare, time_share
 
 PROOF_STEPS = 150_000
 _STEPS_FOR_TIES = 1 / 20
+_FEWEST_EDITS = 20
+"""A search for ties that could not edit the cluster so many times is not begun."""
 _WORK_FOR_A_STYLE = 15_000
 """The most waves, times nodes and pods, with which a cluster does not count as large."""
 _GROWING_STEPS = 1 / 3
@@ -82,8 +84,9 @@ class Planner:
         self._improve(others, bounds, is_large)
         with suppress(OutOfStepsError):
             self._prove(Exhaustive(self._first, bounds, self._offer, self._steps))
-        if self.is_optimal and not self.best.due and any(self.best.cost[2:]):
-            ties = Exhaustive(self._first, bounds, self._offer, int(self._steps * _STEPS_FOR_TIES))
+        steps = int(self._steps * _STEPS_FOR_TIES)
+        if self.is_optimal and not self.best.due and any(self.best.cost[2:]) and steps > _FEWEST_EDITS * self._size:
+            ties = Exhaustive(self._first, bounds, self._offer, steps)
             with suppress(OutOfStepsError, OutOfTimeError), time_share(Share.ASIDE):
                 ties.beat(self.best.cost)
 

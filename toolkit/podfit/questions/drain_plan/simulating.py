@@ -1,7 +1,7 @@
 """Follows a plan's waves with the simulated kube-scheduler, which makes its own choice of nodes."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -24,19 +24,20 @@ from podfit.workloads.resolve import resolve
 class Outcome(NamedTuple):
     stranded: list[Pod]
     """The evicted pods that stay pending, or go back to a node of the wave."""
-    rivals: int
-    """How many pods that were pending before took a place."""
+    rivals: bool
+    """Whether pods that were pending before took some of the room."""
 
 
 def outcomes(waves: Sequence[Wave]) -> Iterator[Outcome]:
     """Yields one for each wave. A wave starts from the scheduler's own choices, or after a failure from the plan's."""
-    before = None
+    before = _with_backlog(waves[0].drain.before) if waves else None
+    rivals = before is not None
     for wave in waves:
         drain = Drain(before, wave.drain.nodes) if before else wave.drain
-        plan, stranded = _scheduled(drain, drain.after, drain.leaving)
+        plan, stranded = _scheduled(drain, drain.after, {})
         stranded = stranded or _stuck_in_rounds(drain)
         leaving = {pod.name for pod in drain.leaving}
-        yield Outcome(stranded, sum(pod.name not in leaving for pod in plan.placed))
+        yield Outcome(stranded, rivals or any(pod.name not in leaving for pod in plan.placed))
         before = None
         if not stranded and wave is not waves[-1]:
             before = resolve(bound(drain.after, plan.steps).put(drain.back), drain.after)
@@ -56,11 +57,18 @@ def gentler(planner: Planner) -> tuple[int, int] | None:
     return None
 
 
-def _scheduled(drain: Drain, after: Snapshot, leaving: Sequence[Pod]) -> tuple[Plan, list[Pod]]:
-    """The pods that were pending before go first, since they take any room as soon as it comes back."""
-    successors = dict.fromkeys(namesakes(after, leaving))
+def _with_backlog(start: Snapshot) -> Snapshot | None:
+    """Returns the cluster once the scheduler has placed what it can of the pending pods, or None if that is none."""
+    plan = _scheduled(Drain(start, frozenset()), start, {})[0] if start.pending else Plan()
+    return resolve(bound(start, plan.steps), start) if plan.steps else None
+
+
+def _scheduled(drain: Drain, after: Snapshot, chosen: Mapping[str, str]) -> tuple[Plan, list[Pod]]:
+    """Repeats the `chosen` placements. Then come the pods that were pending, which take any room as it comes back."""
+    successors = dict.fromkeys(namesakes(after, drain.leaving))
     others = [pod for pod in after.pending if pod not in successors]
-    run = Run(after, [*others, *successors], Options(preemption=False), first=[pod.name for pod in others])
+    first = list(dict.fromkeys([*chosen, *(pod.name for pod in others)]))
+    run = Run(after, [*others, *successors], Options(preemption=False, choices=chosen), first=first)
     if not run.finished:
         raise OutOfTimeError
     plan = Plan(tuple(placed.step for placed in run.placed.values()))
@@ -81,21 +89,19 @@ def _stuck_in_rounds(drain: Drain) -> list[Pod]:
         filters.counts_elsewhere(pod) for pod in namesakes(drain.after, drain.leaving) if pod.name in slowed
     ):
         return []
-    now, names = drain.before, [node.name for node in drain.members]
-    staying, waiting = list(drain.evicted), list[Pod]()
-    while staying:
-        used = Counter(budget for pod in waiting for budget in budgets_of(drain.before, pod))
-        going = []
+    before, names = drain.before, [node.name for node in drain.members]
+    gone, waiting, chosen = dict[Pod, None](), list[Pod](), dict[str, str]()
+    while staying := [pod for pod in drain.evicted if pod not in gone]:
+        used = Counter(budget for pod in waiting for budget in budgets_of(before, pod))
         for pod in staying:
-            own = budgets_of(drain.before, pod) if pod.name in slowed else ()
+            own = budgets_of(before, pod) if pod.name in slowed else ()
             if all(used[budget] < budget.allowed_when_ready for budget in own):
                 used.update(own)
-                going.append(pod)
-        if not going:
-            return waiting
-        staying = [pod for pod in staying if pod not in going]
-        pods = (same for old in going if (same := now.pods.get(old.name)) and same.node == old.node)
-        after = resolve(cordoned(evict(now, pods), names), now)
-        plan, waiting = _scheduled(drain, after, drain.leaving)
-        now = resolve(bound(after, plan.steps), after)
+                gone[pod] = None
+        if gone.keys().isdisjoint(staying):
+            break
+        is_last = len(gone) == len(drain.evicted)
+        after = drain.after if is_last else resolve(cordoned(evict(before, gone), names), before)
+        plan, waiting = _scheduled(drain, after, chosen)
+        chosen = {pod.name: node.name for pod, node, _ in plan.steps if node}
     return waiting

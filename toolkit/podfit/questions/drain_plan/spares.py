@@ -95,11 +95,16 @@ def savings(
         return Saving(spares, len(planner.best.waves), len(nodes) - len(planner.planned), False)
 
     rows, fewest = [saving(surge, found)], -(-len(nodes) // (max_nodes or len(nodes) or 1))
+    estimates = _estimates(nodes, rows[0], found)
     if not found.is_small:
-        return rows + _estimates(nodes, rows[0], found)
+        return rows + estimates
+    is_tight = found.bounds and found.bounds.waves(found.planned) == rows[0].waves and not rows[0].blocked
     for spares in range(surge + 1, surge + 1 + _MORE):
         if not rows[-1].blocked and rows[-1].waves <= fewest:
             break
+        if is_tight and estimates and spares < estimates[0].spare_nodes:
+            rows.append(rows[0]._replace(spare_nodes=spares))
+            continue
         setting = setting_for(snapshot, nodes, spares)
         planner = Planner(setting.start, setting.due, max_nodes, _STEPS)
         if planner.is_timed_out:

@@ -213,7 +213,7 @@ def _strandings(failing: Mapping[int, Outcome], gentler: tuple[int, int] | None)
     cases = listed(
         (f"{workloads_in_words(each.stranded)} in wave {n}" for n, each in failing.items()), most=3
     )
-    rivals = " Pods that are pending today take some of the room." * any(
+    rivals = " Pods that are pending today may take some of the room." * any(
         each.rivals for each in failing.values()
     )
     advice = "A larger `surge`, or a smaller `max_nodes`, leaves more slack."
