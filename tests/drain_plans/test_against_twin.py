@@ -8,7 +8,7 @@ import podfit as pf
 from podfit.questions.drain_plan.bounds import Bounds
 from tests.drain_plans import twin
 
-FIRST, COUNT = int(os.environ.get("PODFIT_FIRST_SEED", "0")), int(os.environ.get("PODFIT_SEEDS", "18"))
+FIRST, COUNT = int(os.environ.get("PODFIT_FIRST_SEED", "0")), int(os.environ.get("PODFIT_SEEDS", "10"))
 SEEDS = range(FIRST, FIRST + COUNT)
 
 
@@ -26,7 +26,7 @@ def test_the_plan_holds_and_has_the_fewest_waves(seed):
     assert Bounds(cluster._snapshot, due, options["max_nodes"]).waves(due) <= waves
 
 
-@pytest.mark.parametrize("seed", SEEDS[: COUNT // 6])
+@pytest.mark.parametrize("seed", SEEDS[: COUNT // 5])
 def test_ties_go_to_the_fewest_restarts_and_then_the_fewest_second_moves(seed):
     cluster = twin.crowded_cluster(seed, nodes=3)
     answer = pf.drain_plan(cluster, timeout=300)

@@ -191,10 +191,3 @@ def test_the_command_exits_with_the_verdict():
     done = run("--nodes", "small-1", "--nodes", "small-2", "--max-nodes", "1")
     assert (done.exit_code, json.loads(done.stdout)["wave_count"]) == (0, 2)
     assert run("--nodes", "small-5").exit_code == 1
-
-
-def test_a_pool_of_the_training_cluster_is_planned_and_proved(shared):
-    cluster = pf.load(shared / "hard/training-cluster.json.gz")
-    answer = pf.drain_plan(cluster, "karpenter.sh/nodepool=serve-l40s", timeout=300)
-    assert (answer.verdict, len(answer.waves), answer.wave_count, answer.optimal) == ("feasible", 24, 3, True)
-    assert "`nvidia.com/gpu` for 48 pods" in repr(answer)

@@ -142,3 +142,19 @@ def test_the_runbook_services_no_node_to_which_a_pod_has_come_back(control_plane
     done = plane.shell([idle, *answer.commands], folder=tmp_path, check=False, PODFIT_SERVICE="echo >> log")
     assert "empty nodes" in done.stderr
     assert not (tmp_path / "log").exists()
+
+
+def test_the_runbook_brings_back_no_node_that_is_not_ready(control_plane, tmp_path):
+    plane = control_plane
+    plane.wipe()
+    nodes = [build.node(f"n{n}") for n in range(2)]
+    for node, status in zip(nodes, ("False", "True"), strict=True):
+        node["status"]["conditions"] = [{"type": "Ready", "status": status}]
+    plane.create(nodes)
+    commands = ["sleep() { [ ! -e log ] || exit 1; }", *pf.drain_plan(dump(plane)).commands]
+    options = {"folder": tmp_path, "PODFIT_SERVICE": "echo >> log"}
+    assert plane.shell(commands, check=False, **options).returncode
+    assert node_specs(plane)["n0"]["unschedulable"]
+    plane.patch(nodes[0], {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}, "/status")
+    plane.shell(commands, **options)
+    assert (node_specs(plane), (tmp_path / "log").read_text()) == ({"n0": {}, "n1": {}}, "n0 n1\n")

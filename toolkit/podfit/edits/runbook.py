@@ -25,6 +25,7 @@ _PENDING = (
     '[{.metadata.namespace}/{.metadata.ownerReferences[?(@.controller==true)].name}]{"\\n"}{end}'
 )
 _READY = 'jsonpath={..conditions[?(@.type=="Ready")].status}'
+_ALL_TRUE = """! printf %s "$found" | tr ' ' '\\n' | grep -qv True"""
 
 
 class Batch(NamedTuple):
@@ -57,23 +58,25 @@ class Runbook:
         """Returns the command that drains and services a wave, and the one that brings its nodes back."""
         batch = self._batches[number]
         names = _names(batch.nodes)
-        drain = f'kubectl drain "$@" --ignore-daemonsets{" --delete-emptydir-data" * batch.loses_data}'
+        drain = f"kubectl drain --ignore-daemonsets{' --delete-emptydir-data' * batch.loses_data}"
         prompt = "{ printf 'Service %s, and then press Enter. ' \"$*\" && read -r _; }"
         servicing = [
-            f"{drain} --timeout={_DRAIN_TIMEOUT}",
+            f'{drain} --timeout={_DRAIN_TIMEOUT} -- "$@"',
             # A pod that tolerates the cordon may have come straight back.
             wait_until(
-                f"found=$({drain} --dry-run=client 2>&1) && {_lacks('evicting pod')}", "empty nodes", 0
+                f'found=$({drain} --dry-run=client -- "$@" 2>&1) && {_lacks("evicting pod")}',
+                "empty nodes",
+                0,
             ),
             "sleep 2",
             wait_until(self._have_started(batch.moving), "the evicted pods to start"),
             f'if [ -n "${{{SERVICE}:-}}" ]; then eval "${SERVICE}" \'"$@"\'; else {prompt}; fi',
             *_marking(names, self._done),
         ]
-        is_ready = f'found=$(kubectl get nodes "$@" -o {shlex.quote(_READY)}) && {_lacks("False", "Unknown")}'
+        is_ready = f'found=$(kubectl get nodes -o {shlex.quote(_READY)} -- "$@") && {_ALL_TRUE}'
         open_before = [node.name for node in batch.nodes if not node.source.spec.unschedulable]
         uncordon = (
-            'kubectl uncordon "$@"' if open_before == names else kubectl.command("uncordon", *open_before)
+            'kubectl uncordon -- "$@"' if open_before == names else kubectl.command("uncordon", *open_before)
         )
         returning = [
             wait_until(is_ready, "the nodes to be ready"),

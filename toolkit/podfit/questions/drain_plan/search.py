@@ -85,7 +85,12 @@ class Planner:
         with suppress(OutOfStepsError):
             self._prove(Exhaustive(self._first, bounds, self._offer, self._steps))
         steps = int(self._steps * _STEPS_FOR_TIES)
-        if self.is_optimal and not self.best.due and any(self.best.cost[2:]) and steps > _FEWEST_EDITS * self._size:
+        if (
+            self.is_optimal
+            and not self.best.due
+            and any(self.best.cost[2:])
+            and steps > _FEWEST_EDITS * self._size
+        ):
             ties = Exhaustive(self._first, bounds, self._offer, steps)
             with suppress(OutOfStepsError, OutOfTimeError), time_share(Share.ASIDE):
                 ties.beat(self.best.cost)
