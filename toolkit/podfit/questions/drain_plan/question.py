@@ -14,7 +14,7 @@ from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import ChosenNodes, whole_number
 from podfit.edits.growing import MOST_NODES
 from podfit.model.caveats import arranged
-from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, seconds_left, time_limit
+from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.errors import InputError
 from podfit.questions.drain_plan import spares, wording
 from podfit.questions.drain_plan.chart import spares_chart, waves_chart
@@ -31,9 +31,6 @@ from podfit.views.frames.cluster import frame_of
 from podfit.views.frames.moves import moves_frame
 from podfit.views.frames.placements import picks_frame
 from podfit.workloads.lookup import NodeChoice
-
-_FOR_THE_SEARCH = 0.7
-"""The share of the time. The rest is for simulating the waves, which takes about half as long as verifying them."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -112,7 +109,7 @@ def drain_plan(
         pinned = wording.pinned(snapshot, chosen)
         free = [node for node in chosen if node.name not in pinned]
         setting = spares.setting_for(snapshot, free, surge)
-        with time_limit(seconds_left() * _FOR_THE_SEARCH):
+        with time_share(Share.MAIN):
             planner = Planner(setting.start, setting.due, max_nodes)
         waves, simulated = planner.best.waves, list[Outcome]()
         needs_release = bool(setting.spares and waves)

@@ -1,7 +1,7 @@
 """The search for a drain plan: rule out nodes, pack waves and verify them, and then try to prove the best."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from podfit.edits.restarts import displaced
 from podfit.model.clock import OutOfTimeError
@@ -75,13 +75,18 @@ class Planner:
         is_large = self._size * bounds.waves(bounds.due) > _WORK_FOR_A_STYLE
         style, *others = _STYLES[is_large:]
         self._follow(style, bounds, 0)
+        # The waves of a large cluster take as long to simulate as to find, so time is left for that.
+        with time_share(Share.ATTEMPT) if is_large else nullcontext():
+            self._refine(others, bounds, is_large)
+
+    def _refine(self, styles: Sequence[Style], bounds: Bounds, is_large: bool) -> None:
         if self.best.due:
             with suppress(OutOfTimeError), time_share(Share.ATTEMPT):
                 for node in sorted(self.best.due):
                     if bounds.refutes(node, rounds_to_spare(bounds.capacity.pods)):
                         self._rule_out({node: None})
             bounds = self._narrowed()
-        self._improve(others, bounds, is_large)
+        self._improve(styles, bounds, is_large)
         with suppress(OutOfStepsError):
             self._prove(Exhaustive(self._first, bounds, self._offer, self._steps))
         steps = int(self._steps * _STEPS_FOR_TIES)

@@ -228,7 +228,7 @@ def _limit(planner: Planner, bounds: Bounds) -> str:
         return "not the room in all, but where the pods may go: their spread, affinity, volumes, devices or groups."
     least = cut.waves(planner.planned)
     rest = " The pods' shapes and rules account for the rest." * (least < count and planner.is_optimal)
-    return f"{_cut_in_words(cut, bounds, planner)} That alone takes {counted(least, 'wave')}.{rest}"
+    return f"{_cut_in_words(cut, bounds, planner)} In whole nodes, that alone takes {counted(least, 'wave')}.{rest}"
 
 
 def _cut_in_words(cut: Cut, bounds: Bounds, planner: Planner) -> str:
