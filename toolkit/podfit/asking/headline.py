@@ -64,7 +64,8 @@ def headlined(
         remarks = [
             *(() if "evictions" in says else effects.evictions(cluster)),
             *(each for each in effects.edits(cluster, stopped) if each.alert or "edits" not in says),
-            *_doubts(answer.caveats, follows_rollouts="rollouts" in says),
+            *_doubts(answer.caveats),
+            *(() if "rollouts" in says else _rollouts(cluster)),
             *effects.gaps(cluster),
             *effects.undoing(cluster, fields.get("cluster", cluster)),
             *_narrowing(snapshot, pods, nodes, placing, stopped),
@@ -106,12 +107,16 @@ def _as_sentence(words: str) -> str:
     return f"{words if words.startswith('kube-') else words[0].upper() + words[1:]}."
 
 
-def _doubts(caveats: Sequence[Caveat], *, follows_rollouts: bool) -> Iterator[Remark]:
+def _doubts(caveats: Sequence[Caveat]) -> Iterator[Remark]:
     codes = {caveat.code for caveat in caveats}
     if is_missed(caveats):
         yield Remark(MISSES)
     yield from (remark for code, remark in _BY_CODE.items() if code in codes)
-    if codes & {"rollout-end", "rollout-skipped"} and not follows_rollouts:
+
+
+def _rollouts(cluster: Cluster) -> Iterator[Remark]:
+    codes = {caveat.code for change in cluster.changes for caveat in change.caveats}
+    if codes & {"rollout-end", "rollout-skipped"}:
         yield Remark("this supposes that the rollout finishes")
 
 
