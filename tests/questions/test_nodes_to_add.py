@@ -5,8 +5,10 @@ import json
 import polars as pl
 import pytest
 import yaml
+from typer.testing import CliRunner
 
 import podfit as pf
+from podfit.cli import app
 from tests.support import build
 from tests.support.build import HOST, ZONE
 
@@ -224,3 +226,23 @@ def test_it_works_in_sweeps_and_reports():
     answer = pf.nodes_to_add(cluster.scale("default/web", 3), SIZES)
     assert "Karpenter's method" in json.dumps(answer.chart().to_dict())
     assert "Which cheapest new nodes" in pf.report([answer], format="markdown")
+
+
+def test_the_command_maps_columns(tmp_path):
+    (tmp_path / "c.csv").write_text("sku,cpu,ram,usd,disk\na,4,8,1,hdd\nb,4,8,2,ssd\n")
+    (tmp_path / "p.json").write_text(json.dumps(build.pod("p", memory="8Gi", nodeSelector={"disk": "ssd"})))
+    flags = [
+        "--json",
+        "--column",
+        "name=sku",
+        "--column",
+        "price=usd",
+        "--column",
+        "memory=ram:Gi",
+        "--label",
+        "disk=disk",
+    ]
+    result = CliRunner().invoke(
+        app, ["add", str(tmp_path / "p.json"), "--catalog", str(tmp_path / "c.csv"), *flags]
+    )
+    assert (result.exit_code, json.loads(result.stdout)["cost"]) == (0, 2)

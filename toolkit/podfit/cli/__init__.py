@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from podfit.cli import drain_plan, lab, questions, report, room, snapshot
+from podfit.cli import add, drain_plan, lab, questions, report, room, snapshot
 from podfit.cli.output import BAD_INPUT, CRASHED, tell
 from podfit.model.errors import InputError
 
@@ -29,6 +29,7 @@ for command in (
     questions.fit,
     questions.lift,
     room.room,
+    add.add,
     drain_plan.drain_plan,
     report.report,
     snapshot.snapshot,
