@@ -133,6 +133,14 @@ def rolling_upgrade(plan, surged, **_):
     assert (surged.wave_count, surged.optimal) == (2, True)
 
 
+def new_nodes(pf, workload, today, cheapest, fewest, safe, **_):
+    assert today.verdict == "infeasible"
+    assert (cheapest.cost, cheapest.optimal, cheapest.baseline_cost) == (0.51, True, 0.53)
+    assert pf.check(cheapest.cluster, pods=workload).verdict == "feasible"
+    assert (fewest.cost, fewest.optimal) == (2, True)
+    assert (safe.verdict, safe.unplaced) == ("infeasible", ["shop/db-0"])
+
+
 # By the notebook's number: its facts, and what its finding must say.
 FINDINGS = {
     "01": (tour, ["Neither of the 2", "Lifting 2 taints", "h2kxp` is newly stranded"]),
@@ -156,6 +164,7 @@ FINDINGS = {
     "09": (queued_job, ["has quota and no room", "`product/distill`: never", "has quota and room in `h100`"]),
     "10": (making_room, ["Moving 3 pods (4 GPUs)", "preemption restarts 4 GPUs", "remedy:** move and lift"]),
     "11": (rolling_upgrade, ["4 of 14 nodes can never", "strands:** 0.", "spare node:** 2, against 3."]),
+    "12": (new_nodes, ["3 new nodes at a cost of 0.51", "spend 0.53", "after the loss of `zone-a`"]),
 }
 
 
@@ -223,6 +232,7 @@ OWN_NAMES = {
     "09": {"job": "ml/train", "others": [], "finishing": "default/web"},
     "10": {"job": "ml/train"},
     "11": {},
+    "12": {"workload": "default/web", "replicas": 12},
 }
 
 

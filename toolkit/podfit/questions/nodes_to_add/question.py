@@ -127,7 +127,9 @@ def nodes_to_add(
     if not (chosen or survive):
         found.sentence = "No new node is needed: there is no pending pod."
     steps = found.steps
-    about_pods = (c for each in found.scenarios for c in caveats_for(each.snapshot, each.pods))
+    # A node that is lost with its zone is not missing from the input.
+    after_losses = (c for each in found.scenarios[1:] for c in caveats_for(each.snapshot, each.pods))
+    about_pods = (caveat for caveat in after_losses if caveat.code != "unknown-node")
     rows = (
         (o.type, o.zone or None, n, float(o.price), o.pool and o.pool.key, o.model and o.model.name)
         for o, n in found.bought.items()
