@@ -43,7 +43,7 @@ def test_a_higher_priority_outweighs_any_number_of_pods(method):
 
 
 @pytest.mark.parametrize("entries", [1, 2])
-def test_an_unbound_claim_that_one_pod_lists_twice_is_a_caveat(entries):
+def test_an_unbound_claim_that_one_pod_lists_twice_needs_two_volumes(entries):
     spec = {"storageClassName": "local", "accessModes": ["ReadWriteOnce"]}
     local = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"}
     volumes = [{"name": f"v{n}", "persistentVolumeClaim": {"claimName": "data"}} for n in range(entries)]
@@ -54,5 +54,7 @@ def test_an_unbound_claim_that_one_pod_lists_twice_is_a_caveat(entries):
         build.manifest("PersistentVolumeClaim", "data", spec=spec),
         build.pod("p", volumes=volumes),
     ]
-    caveats = pf.check(pf.from_objects(objects)).caveats
-    assert any("more than once" in caveat for caveat in caveats) == (entries == 2)
+    for method in ("auto", "exact"):
+        assert (pf.check(pf.from_objects(objects), method=method).verdict == "feasible") == (entries == 1)
+    shared = pf.check(pf.from_objects([*objects, build.pod("q", volumes=volumes)]))
+    assert any("more than once" in caveat for caveat in shared.caveats) == (entries == 2)

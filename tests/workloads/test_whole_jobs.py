@@ -97,3 +97,41 @@ def test_a_typed_status_may_repeat_words_of_the_spec():
     serving = operators.leader_worker_set() | {"status": {"replicas": 2, "readyReplicas": 2}}
     cluster = k.cluster_of(NODES, k.flavor("a"), queue, local, serving)
     assert (cluster.queues["used"].item(), cluster.groups.height) == (3, 2)
+
+
+def test_a_preempted_member_takes_its_group_with_it():
+    job = operators.pytorch_job(1)
+    members = [
+        operators.running(f"x-{role}-0", job, role, on=on) for role, on in (("master", "a"), ("worker", "b"))
+    ]
+    high = build.manifest("PriorityClass", "high", "scheduling.k8s.io/v1", value=1)
+    urgent = build.pod("p", priorityClassName="high")
+    answer = pf.simulate(
+        pf.from_objects([build.node("a", 1), build.node("b", 1), job, *members, high, urgent])
+    )
+    assert "restarts default/x: 2 pods" in answer.summary
+    assert "starts only part of `default/x`" in answer.summary
+
+
+def test_evicting_a_ray_head_is_no_all_clear():
+    ray = operators.ray_cluster(0)
+    head = operators.running("x-head", ray, "lead", {"ray.io/node-type": "head"}, on="n0")
+    assert pf.check(pf.from_objects([*NODES, ray, head]).drain("n0")).alert == "disruptive"
+
+
+def test_headroom_counts_whole_replicas_of_a_leader_worker_set_from_its_pods_alone():
+    def member(name, owner):
+        above = operators.manifest("StatefulSet", "apps/v1", owner)
+        return operators.running(name, above, "worker", {operators.LWS + "name": "x"}, on="n0")
+
+    pods = [member("x-0", "x"), member("x-0-1", "x-0"), member("x-0-2", "x-0")]
+    assert pf.headroom(pf.from_objects([*NODES, *pods]), "default/x").count == 13 // 3
+
+
+def test_headroom_of_a_job_that_is_not_in_the_input_names_the_worker_that_it_copies():
+    job = operators.mpi_job()
+    pods = [operators.running(name, job, "any", on="n0") for name in ("x-launcher", "x-worker-0")]
+    assert (
+        "14 copies of `default/x-worker-0`"
+        in pf.headroom(pf.from_objects([*NODES, *pods]), "default/x").summary
+    )

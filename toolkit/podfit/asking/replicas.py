@@ -23,6 +23,7 @@ from podfit.workloads.admission import Admission
 from podfit.workloads.family import family_of, owners_in, pods_by_owner, pods_of
 from podfit.workloads.kinds import KINDS, plain_workload, workloads_of
 from podfit.workloads.lookup import find
+from podfit.workloads.operated import main_role
 from podfit.workloads.quota import refused_by_quota
 from podfit.workloads.replicas import MOST_REPLICAS, in_order
 from podfit.workloads.resolve import resolve
@@ -35,7 +36,9 @@ def subject_of(snapshot: Snapshot, name: str) -> tuple[Workload | None, Sequence
     if not (named.workload or named.is_pod):
         chain = chain[: chain.index(named.name)]
         below = {each for pod in named.pods for each in pod.owners[: len(chain)] if each in owners.workloads}
-        chain = chain if below <= set(chain) else ()
+        is_one_role = all(pod.owners == named.pods[0].owners for pod in named.pods)
+        is_whole = below <= set(chain) and (is_one_role or not owners.kind_of(named.name).forms_groups)
+        chain = chain if is_whole else ()
     workload = owners.holder(chain)
     if (workload and workload.per_node) or any(pod.is_daemon or pod.is_mirror for pod in named.pods):
         raise InputError(f"{named.name} belongs to a DaemonSet or a kubelet, whose pods go with their nodes.")
@@ -56,7 +59,13 @@ class Replicas:
             if found := owners.kind_of(top).inferred(f"{namespace}/{own}", Family(snapshot.store, pods)):
                 self.workload, self._pods, self._is_inferred = found, pods, True
         self.name = self.workload.key if self.workload else name.strip()
-        self._maker, self._claim_templates = (self.workload, []) if self.workload else self._stand_in()
+        copied = self._pods
+        if not self.workload and top and owners.kind_of(top).forms_groups:
+            # What a unit of the job is cannot be told, so the answer names the one pod that it copies.
+            roles = [(pod.name, api.PodTemplate(spec=pod.source.spec)) for pod in copied]
+            copied = [copied[main_role(roles)]]
+            self.name = copied[0].name
+        self._maker, self._claim_templates = (self.workload, []) if self.workload else self._stand_in(copied)
         self._family = family_of(snapshot, self.workload) if self.workload else Family(snapshot.store, ())
         if (target := self._maker.scale_target(self._family)) is not self._maker:
             self._maker, self._family = target, family_of(snapshot, target)
@@ -170,9 +179,9 @@ class Replicas:
         )
         return with_changes(cluster, self._snapshot.store.put(objects), change)
 
-    def _stand_in(self) -> tuple[Workload, list[api.Object]]:
+    def _stand_in(self, pods: Sequence[Pod]) -> tuple[Workload, list[api.Object]]:
         """Returns an empty ReplicaSet, and the claim templates that the input lacks, made from the pod's claims."""
-        store, pod = self._snapshot.store, min(self._pods, key=lambda pod: pod.state != "pending")
+        store, pod = self._snapshot.store, min(pods, key=lambda pod: pod.state != "pending")
         namespace, spec = pod.profile.namespace, pod.source.spec
         name = unused(f"{pod.name}-copy", {each.key for each in workloads_of(store)}).partition("/")[2]
         own = {key for kind in KINDS for key in kind.own_labels}

@@ -52,7 +52,7 @@ def successor_doubts(snapshot: Snapshot, evicted: Iterable[Pod]) -> Iterator[Cav
         if owner := owner_of(snapshot, pod):
             owned.setdefault(full_name(owner), (owner, []))[1].append(pod)
     for owner, pods in owned.values():
-        if text := owner.eviction_caveat(len(pods)):
+        if text := owner.eviction_caveat(pods):
             doubts[Caveat("job-fails", text, Weight.DISRUPTION)] += pods
     for reason, pods in list(refused.items())[:3]:
         yield Caveat(

@@ -89,12 +89,23 @@ def new_users(census: Census, name: str, claims: set[str]) -> Measure:
     )
 
 
+def entries_for(pod: Pod, key: str) -> int:
+    """Returns how often the pod lists the claim. kube-scheduler looks for an existing volume for each entry."""
+    sources = (volume.persistent_volume_claim for volume in pod.source.spec.volumes)
+    return max(1, sum(f"{pod.profile.namespace}/{each.claim_name}" == key for each in sources if each))
+
+
 def _shelf(census: Census, storage_class: str, claims: set[str], topology: Topology) -> VolumeSet:
     shared = {key for key in claims if len(census.volume_users[key]) > 1}
     volumes = cast("list[tuple[str, ...]]", topology.names)
+    single = claims - shared
+
+    def wanted(pod: Pod) -> int:
+        return sum(entries_for(pod, key) for key in single.intersection(pod.volumes))
+
     return VolumeSet(
         storage_class,
-        new_users(census, f"volumes of {storage_class}", claims - shared),
+        Measure(f"volumes of {storage_class}", wanted, census.zeros(), counts_nominees=False),
         [new_users(census, f"new users of {key}", {key}) for key in sorted(shared)],
         topology,
         stock=np.array([len(names) for names in volumes], dtype=np.int64),

@@ -1,6 +1,5 @@
 """VolumeBinding and VolumeZone: where a pod's volumes are, or can be made."""
 
-from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
@@ -21,7 +20,7 @@ from podfit.rules.rule import (
     distinct_columns,
     domain_limits,
 )
-from podfit.rules.spare_volumes import VolumeSet, new_users
+from podfit.rules.spare_volumes import VolumeSet, entries_for, new_users
 from podfit.rules.state import State
 from podfit.rules.volume_claims import MAY_RUN_OUT, Binding, Bindings
 
@@ -43,6 +42,7 @@ class VolumeBinding(ClaimRule):
             (
                 binding.nodes.tobytes(),
                 binding.choices,
+                binding.choices and entries_for(pod, key),
                 (binding.follows or binding.choices) and self._bindings.is_shared(key) and key,
             )
             for key, binding in self._of(pod)
@@ -130,12 +130,11 @@ class VolumeBinding(ClaimRule):
             yield from (
                 MAY_RUN_OUT.format(s.storage_class) for s in self._volume_sets_of(pod) if not s.is_exact
             )
-            sources = (volume.persistent_volume_claim for volume in pod.source.spec.volumes)
-            mounts = Counter(f"{pod.profile.namespace}/{each.claim_name}" for each in sources if each)
-            for key in (key for key, binding in self._of(pod) if binding.choices and mounts[key] > 1):
+            shared = (key for key, binding in self._of(pod) if binding.choices and binding.follows)
+            for key in (key for key in shared if entries_for(pod, key) > 1):
                 yield Caveat(
                     "volumes-may-run-out",
-                    f"`{pod.workload or pod.name}` lists the unbound claim `{key}` more than once. "
+                    f"`{pod.workload or pod.name}` lists the shared, unbound claim `{key}` more than once. "
                     "kube-scheduler looks for an existing volume for each entry, and podfit for one in all.",
                 )
 

@@ -35,7 +35,7 @@ class Run:
         depart: Departure | None = None,
     ) -> None:
         """The pods in `first` go before the rest of the queue. Without `depart`, victims never leave."""
-        self.pods = pods
+        self.snapshot, self.pods = snapshot, pods
         self.placed: dict[str, Placed] = {}
         """The placed pods in the order of their placing, including the victims' replacements."""
         self.preemptions: list[Preemption] = []
@@ -105,6 +105,8 @@ class Run:
         snapshot = depart(old.snapshot, [pod for pod in victims if pod.holds_room])
         pending = {pod.name for pod in snapshot.pending}
         self._waiting |= {pod.name for pod in victims if pod.owners and pod.name in pending}
+        # The other members of a group that restarts have left with a victim.
+        self._waiting |= {name for name in pending & old.snapshot.pods.keys() if old.snapshot.pods[name].node}
         # A terminating pod's controller may have waited for it to go.
         self._waiting |= pending - old.snapshot.pods.keys()
         steps = _with_inherited_picks(old.state, old.leaving)

@@ -261,8 +261,8 @@ class Workload(api.Object, frozen=True, kw_only=True):
         """Says whether its controller will replace this terminating pod only once it has gone."""
         return False
 
-    def eviction_caveat(self, count: int) -> str:
-        """Returns what evicting so many of its pods does to the rest, with `{}` for those pods."""
+    def eviction_caveat(self, pods: Sequence[Pod]) -> str:
+        """Returns how evicting these of its pods can fail its work, with `{}` for those pods."""
         return ""
 
     # Scaling.

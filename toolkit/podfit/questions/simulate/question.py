@@ -250,7 +250,7 @@ def _choices(snapshot: Snapshot, chosen: Sequence[Pod], choices: Mapping[str, st
 
 
 def _depart(snapshot: Snapshot, victims: Sequence[Pod]) -> Snapshot:
-    return resolve(evict(snapshot, victims, alone=True), snapshot)
+    return resolve(evict(snapshot, victims), snapshot)
 
 
 def _explained(run: Run, *, is_proved: bool) -> Stranded:

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from podfit.devices.inventory import inventory
+from podfit.edits.restarts import displaced, which_restarts
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, every, listed, verb
@@ -145,9 +146,11 @@ def _preemption_sentences(run: Run) -> Iterator[str]:
         return
     exceeded = sorted({f"`{name}`" for victim in victims.values() for name in victim.budgets})
     beyond = f", beyond the disruption {verb(len(exceeded), 'budget', 'budgets')} {listed(exceeded)}"
-    yield f"it preempts {workloads_in_words([v.pod for v in victims.values()])}{beyond * bool(exceeded)}."
+    own = [victim.pod for victim in victims.values()]
+    ran = [pod for pod in map(run.snapshot.pods.get, victims) if pod and pod.node]
+    yield f"it preempts {workloads_in_words(own)}{beyond * bool(exceeded)}{which_restarts(run.snapshot, ran)}."
     waiting = {pod.name for pod in run.cycle.snapshot.pending if pod.owners} - run.placed.keys()
-    if homeless := len(waiting & victims.keys()):
+    if homeless := len(waiting & {*victims, *(pod.name for pod in displaced(run.snapshot, ran))}):
         yield f"{counted(homeless, 'replacement')} for them {verb(homeless, 'stays', 'stay')} pending."
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from podfit.model import api
 from podfit.model.caveats import Caveat
-from podfit.model.snapshot import Node
+from podfit.model.snapshot import Node, Pod
 from podfit.model.store import Store
 from podfit.model.words import counted
 from podfit.workloads.adapter import Family, PodSet, Section, Workload
@@ -188,7 +188,7 @@ class Job(Workload, frozen=True, kw_only=True):
     def abandons(self, pod: api.Pod, nodes: Mapping[str, Node]) -> bool:
         return self._finished
 
-    def eviction_caveat(self, count: int) -> str:
+    def eviction_caveat(self, pods: Sequence[Pod]) -> str:
         actions = set((self.spec.pod_failure_policy or FailurePolicy()).actions_on_eviction())
         if actions & {"FailJob", "FailIndex"}:
             return _FAILS_BY_POLICY
@@ -197,7 +197,7 @@ class Job(Workload, frozen=True, kw_only=True):
         limit = self.spec.backoff_limit
         if limit is None:
             limit = _DEFAULT_BACKOFF_LIMIT if self.spec.backoff_limit_per_index is None else 2**31 - 1
-        return _FAILS if count > limit - self.status.failed else ""
+        return _FAILS if len(pods) > limit - self.status.failed else ""
 
     @property
     def size(self) -> int:

@@ -187,6 +187,8 @@ class LeaderWorkerSet(Operated, frozen=True, kw_only=True):
             owner = family.store.of(StatefulSet).get(f"{pod.profile.namespace}/{name}")
             if owner and kind == "statefulset":
                 templates[_place(pod.source)[1] == 0] = _without_place(owner.spec.template)
+            elif template := _template_like(pod):
+                templates.setdefault(_place(pod.source)[1] == 0, _without_place(template))
         notes = {k: v for pod in family.pods for k, v in pod.source.metadata.annotations.items()}
         size = number_in(notes, _SIZE) or max(map(len, split(family.pods, cls.replica_of).values()))
         if True not in templates or (size > 1 and False not in templates):
@@ -345,6 +347,34 @@ def _place(pod: api.Pod) -> tuple[str, int]:
 
 def _index(pod: Pod) -> int:
     return number_in({_GROUP: _place(pod.source)[0]}, _GROUP)
+
+
+def _template_like(pod: Pod) -> api.PodTemplate | None:
+    """Returns None for a pod with volume claims or a gang of its own, since a further replica would have others."""
+    if any(key.endswith(pod.source.metadata.name) for key in pod.volumes) or any(
+        g.enforced for g in pod.groups
+    ):
+        return None
+
+    def without_exclusion(side: api.PodAffinity) -> api.PodAffinity:
+        added = {_PREFIX + "group-key", _PREFIX + "subgroup-key"}
+        kept = (
+            term
+            for term in side.required
+            if added.isdisjoint(
+                each.key for each in (term.label_selector or api.LabelSelector()).match_expressions
+            )
+        )
+        return replace(side, required=tuple(kept))
+
+    metadata, spec = pod.source.metadata, pod.source.spec
+    affinity = replace(
+        spec.affinity,
+        pod_affinity=without_exclusion(spec.affinity.pod_affinity),
+        pod_anti_affinity=without_exclusion(spec.affinity.pod_anti_affinity),
+    )
+    own = api.Metadata(labels=metadata.labels, annotations=metadata.annotations)
+    return api.PodTemplate(own, replace(spec, node_name="", affinity=affinity))
 
 
 def _without_place(template: api.PodTemplate) -> api.PodTemplate:

@@ -136,6 +136,10 @@ class Ray(Operated, frozen=True, kw_only=True):
         """KubeRay replaces a pod that has ended, even in success."""
         return pod_set.count
 
+    def eviction_caveat(self, pods: Sequence[Pod]) -> str:
+        text = "Evicting {} stops a Ray head. Without GCS fault tolerance, its workers restart and its jobs fail."
+        return text if any(pod.profile.labels.get(NODE_TYPE) == "head" for pod in pods) else ""
+
     @classmethod
     def groups(cls, name: str, own: Self | None, family: Family) -> Iterator[Group | Doubt]:
         """The hosts of one replica are of use only together, and KubeRay replaces them together."""
