@@ -54,7 +54,9 @@ def test_an_unbound_claim_that_one_pod_lists_twice_needs_two_volumes(entries):
         build.manifest("PersistentVolumeClaim", "data", spec=spec),
         build.pod("p", volumes=volumes),
     ]
-    for method in ("auto", "exact"):
-        assert (pf.check(pf.from_objects(objects), method=method).verdict == "feasible") == (entries == 1)
-    shared = pf.check(pf.from_objects([*objects, build.pod("q", volumes=volumes)]))
-    assert any("more than once" in caveat for caveat in shared.caveats) == (entries == 2)
+    for others in ([], [build.pod("q", volumes=volumes)]):
+        for method in ("auto", "exact"):
+            answer = pf.check(pf.from_objects([*objects, *others]), method=method)
+            assert (answer.verdict == "feasible") == (entries == 1)
+    unlike = pf.check(pf.from_objects([*objects, build.pod("q", volumes=volumes[:1])]))
+    assert any("more than once" in caveat for caveat in unlike.caveats) == (entries == 2)

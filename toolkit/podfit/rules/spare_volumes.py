@@ -24,8 +24,8 @@ class VolumeSet(NamedTuple):
     storage_class: str
     takers: Measure
     """Claims with one user."""
-    shared: list[Measure]
-    """The users of each other claim, which takes one volume however many they are."""
+    shared: dict[Measure, int]
+    """The users of each other claim, with the volumes that it takes however many they are."""
     topology: Topology
     """Nodes share a domain if they reach the same volumes."""
     stock: Ints
@@ -95,6 +95,10 @@ def entries_for(pod: Pod, key: str) -> int:
     return max(1, sum(f"{pod.profile.namespace}/{each.claim_name}" == key for each in sources if each))
 
 
+def most_entries(census: Census, key: str) -> int:
+    return max(entries_for(pod, key) for pod in census.volume_users[key])
+
+
 def _shelf(census: Census, storage_class: str, claims: set[str], topology: Topology) -> VolumeSet:
     shared = {key for key in claims if len(census.volume_users[key]) > 1}
     volumes = cast("list[tuple[str, ...]]", topology.names)
@@ -106,7 +110,10 @@ def _shelf(census: Census, storage_class: str, claims: set[str], topology: Topol
     return VolumeSet(
         storage_class,
         Measure(f"volumes of {storage_class}", wanted, census.zeros(), counts_nominees=False),
-        [new_users(census, f"new users of {key}", {key}) for key in sorted(shared)],
+        {
+            new_users(census, f"new users of {key}", {key}): most_entries(census, key)
+            for key in sorted(shared)
+        },
         topology,
         stock=np.array([len(names) for names in volumes], dtype=np.int64),
         is_exact=sum(map(len, volumes)) == len(set().union(*volumes)),

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from podfit.model.caveats import Caveat
+from podfit.model.caveats import Caveat, Weight
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import counted
 from podfit.rules import smt
@@ -20,7 +20,7 @@ from podfit.rules.rule import (
     distinct_columns,
     domain_limits,
 )
-from podfit.rules.spare_volumes import VolumeSet, entries_for, new_users
+from podfit.rules.spare_volumes import VolumeSet, entries_for, most_entries, new_users
 from podfit.rules.state import State
 from podfit.rules.volume_claims import MAY_RUN_OUT, Binding, Bindings
 
@@ -68,9 +68,12 @@ class VolumeBinding(ClaimRule):
         domain = supply.topology.domain_of[node.index]
         if domain < 0:
             return None
-        untaken = [users for users in supply.shared if not state.tally(users, supply.topology).at(node.index)]
-        wanted = sum(measure.weigh(pod) for measure in (supply.takers, *untaken))
-        taken = state.tally(supply.takers, supply.topology).at(node.index) + len(supply.shared) - len(untaken)
+        wanted, taken = supply.takers.weigh(pod), state.tally(supply.takers, supply.topology).at(node.index)
+        for users, volumes in supply.shared.items():
+            if state.tally(users, supply.topology).at(node.index):
+                taken += volumes
+            else:
+                wanted += volumes * users.weigh(pod)
         left = supply.stock.item(domain) - taken
         if wanted <= left:
             return None
@@ -90,7 +93,8 @@ class VolumeBinding(ClaimRule):
             where = supply.topology, supply.topology.domain_of[node.index]
             taken = [turn.count(supply.takers, *where), supply.takers.weigh(turn.pod)]
             taken += [
-                u.weigh(turn.pod) or smt.choose(smt.positive(turn.count(u, *where)), 1) for u in supply.shared
+                volumes * u.weigh(turn.pod) or smt.choose(smt.positive(turn.count(u, *where)), volumes)
+                for u, volumes in supply.shared.items()
             ]
             conditions.append(smt.at_most(smt.total(taken), supply.stock.item(where[1])))
         return smt.all_of(conditions)
@@ -131,11 +135,12 @@ class VolumeBinding(ClaimRule):
                 MAY_RUN_OUT.format(s.storage_class) for s in self._volume_sets_of(pod) if not s.is_exact
             )
             shared = (key for key, binding in self._of(pod) if binding.choices and binding.follows)
-            for key in (key for key in shared if entries_for(pod, key) > 1):
+            for key in (key for key in shared if entries_for(pod, key) < most_entries(self.census, key)):
                 yield Caveat(
                     "volumes-may-run-out",
-                    f"`{pod.workload or pod.name}` lists the shared, unbound claim `{key}` more than once. "
-                    "kube-scheduler looks for an existing volume for each entry, and podfit for one in all.",
+                    f"Another pod lists the unbound claim `{key}` more than once, so podfit looks for a volume "
+                    f"for each of those entries. `{pod.workload or pod.name}` needs fewer if it comes first.",
+                    Weight.REFUSAL,
                 )
 
     def _of(self, pod: Pod) -> Iterator[tuple[str, Binding]]:
