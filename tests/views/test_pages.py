@@ -42,6 +42,7 @@ def test_a_report_reads_from_the_verdict_down(browser, report):
         assert page.locator("h2").all_text_contents() == [
             "Can all pending pods be placed together?",
             "Which fewest taints must go for all to fit?",
+            "Ways out",
             *("Charts", "Caveats", "What was asked"),
         ]
         expect(page.locator("#answer-1")).to_contain_text("kubectl delete devicetaintrule repair-")
