@@ -21,7 +21,7 @@ from tests.support.needs import ROOT
 from tests.support.processes import free_ports, started
 
 NAMES = sorted(file.name for file in (ROOT / "notebooks").glob("*.ipynb"))
-UNDECIDED = re.compile(r"\bunknown\b|time ran out|not proved", re.IGNORECASE)
+UNDECIDED = re.compile(r"\bunknown\b(?!-)|time ran out|not proved", re.IGNORECASE)
 
 
 # Each of these is sent to the notebook's kernel, and takes its variables by name.

@@ -17,8 +17,8 @@ def test_a_generated_cluster_could_be_real(seed, utilisation):
     nodes, running = cluster.nodes, cluster.pods.filter(state="running")
     assert (len(nodes), len(nodes.filter(pl.col("gpus") > 0)), nodes["zone"].n_unique()) == (40, 16, 3)
     assert len(cluster.pods.filter(state="pending")) == 7
-    for name in ("cpu", "gpus"):
-        assert 1 - nodes[f"{name}_free"].sum() / nodes[name].sum() == pytest.approx(utilisation, abs=0.02)
+    for name, unused in (("cpu", nodes["cpu_free"]), ("gpus", nodes["gpus_free"] + nodes["gpus_tainted"])):
+        assert 1 - unused.sum() / nodes[name].sum() == pytest.approx(utilisation, abs=0.02)
     assert min(nodes["cpu_free"].min(), nodes["memory_free_gib"].min()) >= 0
     assert cluster.devices["claims"].list.len().max() <= 1
     assert running.filter(workload="default/deployment/cache")["node"].is_unique().all()

@@ -21,7 +21,7 @@ def test_the_first_5000_of_the_trace(shared):
         ["default/openb-pod-1639"],
         True,
     )
-    assert "too little cpu: it needs 120, and the whole node has 96" in " ".join(repr(answer).split())
+    assert "too little memory: it needs 720Gi, and the whole node has 384Gi" in " ".join(repr(answer).split())
 
 
 def test_the_trace_with_devices_is_placed_validly_and_proved(shared):

@@ -72,3 +72,5 @@ def test_a_patch_that_replaces_no_pod(objects, spec, words):
 
     assert words in notes(with_spec(objects, **spec))
     assert words not in notes(objects)
+    answer = reserved(node("a"), *with_spec(objects, **spec))
+    assert (answer.taints["target"].to_list(), answer.placements["node"].to_list()) == (["a"], ["a"])

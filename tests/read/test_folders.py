@@ -93,7 +93,8 @@ def test_a_support_bundle_of_any_age(load, listing, below):
     cluster = load(support_bundle(listing), below)
     assert cluster.pods.equals(pf.from_objects([NODE, *PODS]).pods)
     assert pf.check(cluster).verdict == "infeasible"
-    absent, kindless, malformed, *outside = cluster.caveats
+    absent, skipped = cluster.caveats
+    kindless, malformed, *outside = skipped.split("podfit skipped")[1:]
     assert "poddisruptionbudgets" in absent
     assert "custom-resource-definitions.json" in kindless
     assert "widgets.toys.test" in malformed

@@ -72,7 +72,10 @@ def test_a_missing_object_or_a_cycle_is_a_caveat():
         member("a", "g"), member("b", "g"), composite("c", parent="c"), *gang("h", 2, parent="c")
     )
     assert {"default/g": (2, 2, 0, ""), "default/h": (2, 2, 0, "")}.items() <= shapes(cluster).items()
-    assert [each.code for each in cluster.caveats] == ["missing-pod-group"] * 2
+    (caveat,) = cluster.caveats
+    assert caveat.code == "missing-pod-group"
+    assert "default/g" in caveat
+    assert "default/c" in caveat
 
 
 def test_a_basic_group_and_an_ended_pod_bind_nothing():

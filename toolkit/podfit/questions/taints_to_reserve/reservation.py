@@ -100,7 +100,8 @@ class Reservation:
         names = (
             [full_name(workload)] if workload else [full_name(p.source) for p in self.pods if not p.planned]
         )
-        if names and not self._rolls:
+        # A pause or a partition holds pods back from a rollout, and the commands' notes say how to release them.
+        if names and not (workload and self._rolls and all(map(workload.replaces, self.pods))):
             store, change = deleting.delete(snapshot_of(cluster), names)
             cluster = with_changes(
                 cluster, store, Change(sentence=f"Stop {self.name}, to make it anew.", call=change.call)
