@@ -1,10 +1,13 @@
 """Rollouts of the operators' kinds, of jobs, and of pods that are in a group or a queue."""
 
 import json
+import os
+from random import Random
 
 import pytest
 
 import podfit as pf
+from podfit.questions.rollout.bounds import Bounds
 from tests.support import build
 from tests.support import queues as k
 from tests.workloads import operators
@@ -100,3 +103,27 @@ def test_a_deployment_keeps_to_its_group_and_to_its_queue(size, verdict):
     for manifest in (build.workload("d", size, schedulingGroup={"podGroupName": "g"}), k.serving("d", size)):
         answer = pf.rollout(cluster, manifest)
         assert (answer.verdict, "finishes" in answer.summary) == (verdict, verdict == "feasible")
+
+
+def random_change(random):
+    makers = [
+        lambda cpu: with_spec(operators.rollout(2, cpu=cpu), strategy={"blueGreen": {}}),
+        lambda cpu: operators.ray_service(2, cpu=cpu),
+        lambda cpu: operators.leader_worker_set(2, 2, cpu=cpu),
+    ]
+    make, room = random.choice(makers), [build.node(f"n{n}", random.randint(2, 4)) for n in range(3)]
+    cluster = pf.from_objects([*room, make(random.randint(1, 2))])
+    return cluster.bind(pf.place(cluster)), changed(make(random.randint(1, 3)))
+
+
+def test_proofs_by_counting_agree_with_trying_every_order(monkeypatch):
+    changes = [random_change(Random(seed)) for seed in range(int(os.environ.get("PODFIT_SEEDS", "15")))]
+
+    def outcomes():
+        return [pf.rollout(*each).workloads["outcome"].item() for each in changes]
+
+    proved = outcomes()
+    for proof in ("always_finishes", "never_finishes"):
+        monkeypatch.setattr(Bounds, proof, lambda *_: False)
+    assert outcomes() == proved
+    assert {"finishes", "stalls"} <= set(proved)

@@ -135,3 +135,11 @@ def test_headroom_of_a_job_that_is_not_in_the_input_names_the_worker_that_it_cop
         "14 copies of `default/x-worker-0`"
         in pf.headroom(pf.from_objects([*NODES, *pods]), "default/x").summary
     )
+
+
+def test_a_pod_group_that_lacks_pods_is_not_said_to_lack_room():
+    pod = build.pod("p", labels={k.LABEL: "q", "kueue.x-k8s.io/pod-group-name": "g"})
+    pod = with_metadata(pod, annotations={"kueue.x-k8s.io/pod-group-total-count": "2"})
+    cluster = k.cluster_of(NODES, k.flavor("a"), k.queue("q", k.cpus(a=8)), pod)
+    row = pf.check(cluster, pods="default/g").queued.row(0, named=True)
+    assert (row["status"], row["reason"]) == ("stopped", "Only 1 of the 2 pods of its group exist.")

@@ -110,7 +110,8 @@ def queue_report(
         for ask, option, times in own:
             usage.charge(job.queue, option.charges(ask.amounts), times)
     statuses = [
-        _unplaced(job, usage, taken, bool(lacks_quota(left[job], state)), is_proved)
+        _incomplete(job, left[job], state)
+        or _unplaced(job, usage, taken, bool(lacks_quota(left[job], state)), is_proved)
         if job in left
         else JobStatus(job, "admissible", _borrowing(job, taken[job], usage), _names(taken[job]))
         for job in book.line
@@ -171,6 +172,16 @@ def _borrowing(job: QueuedJob, taken: Taken, usage: Usage) -> str:
 
 def _amount(account: Account, amount: int) -> str:
     return f"{format_amount(account.resource, amount)} {account.resource} of `{account.flavor}`"
+
+
+def _incomplete(job: QueuedJob, pod: Pod, state: State) -> JobStatus | None:
+    members = state.snapshot.derive(Filters).groups.members
+    for spec in () if job.refusal else pod.groups:
+        if (count := len(members[spec])) < spec.minimum:
+            return JobStatus(
+                job, "stopped", f"Only {count:,} of the {spec.minimum:,} pods of its group exist."
+            )
+    return None
 
 
 def _unplaced(
