@@ -15,7 +15,7 @@ from tests.support import build
 from tests.support.build import ZONE, node, pod
 from tests.support.crowded_clusters import GPUS, mig_slices
 from tests.support.groups import gang, member, pod_group
-from tests.support.workloads import budget, owned
+from tests.support.workloads import budget, job, owned, terminating
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +25,10 @@ def fragmented():
 
 def replica(name, cpu, on, **rest):
     return owned(pod(name, cpu, on, **rest), "ReplicaSet", name)
+
+
+def ways_of(answer):
+    return answer._ending()[1].frame.rows()
 
 
 def two_nodes(*others, **spec):
@@ -169,17 +173,55 @@ def test_the_ways_out_end_a_check_and_a_report_and_are_sought_only_then(fragment
     answer = pf.check(fragmented, timeout=600)
     answer.to_dict(), pf.report(answer, format="json")
     assert "blocks" not in vars(answer._ways_out)
-    ending = " ".join(repr(answer).partition("Ways out.")[2].split())
-    assert "Lift taints: not enough." in ending
-    assert "Move pods: 3 pods (`serving/chat` and `serving/embed`) with 4 GPUs." in ending
-    assert "Add nodes: 2 nodes" in ending
+    assert ways_of(answer) == [
+        ("lift taints", "cannot make all fit", True, "`taints_to_lift(cluster)`"),
+        (
+            "move pods",
+            "3 pods (`serving/chat` and `serving/embed`) with 4 GPUs",
+            True,
+            "`make_room(cluster)`",
+        ),
+        ("add nodes", "2 nodes of the type `h100`", True, "`nodes_to_add(cluster)`"),
+    ]
+    shown = repr(answer)
+    monkeypatch.setattr(ways_out, "_MOST_SECONDS", 0)
+    assert "Ways out." in shown == repr(answer)
+    assert ways_of(pf.check(fragmented))[1][1:3] == ("a short search found no way", False)
     text = pf.report(fragmented, format="markdown")
-    assert text.index("## Which fewest taints") < text.index("## Ways out") < text.index("**Move pods:**")
+    assert text.index("## Which fewest taints") < text.index("## Ways out") < text.index("| move pods |")
 
 
 def test_a_way_out_keeps_the_users_own_edits():
     cluster = pf.from_objects([node("a"), node("b", taints=["team:NoSchedule"]), replica("web", 1, "a")])
     text = " ".join(repr(pf.check(cluster.drain("a"), timeout=600)).split())
-    assert "Lift taints: 1 taint (`team:NoSchedule` on `b`)" in text
+    assert "lift taints 1 taint (`team:NoSchedule` on `b`)" in text
     assert "ncordon" not in text
-    assert "**Lift taints:** not enough" in pf.report(cluster.drain("a"), format="markdown", protect="team")
+    assert "| lift taints | cannot make all fit |" in pf.report(
+        cluster.drain("a"), format="markdown", protect="team"
+    )
+
+
+def test_a_way_out_may_lift_an_old_taint_beside_the_users_own():
+    new = pod("new", tolerations=[{"key": "mine", "operator": "Exists"}])
+    cluster = pf.from_objects([node("a", taints=["team:NoSchedule"]), new]).taint("a", "mine:NoSchedule")
+    assert ways_of(pf.check(cluster, timeout=600))[0][1:] == (
+        "1 taint (`team:NoSchedule` on `a`)",
+        True,
+        "`taints_to_lift(cluster, protect=['lifecycle', 'mine:NoSchedule'])`",
+    )
+
+
+def test_the_headline_says_what_an_eviction_loses():
+    last_try = owned(pod("j", 1, "a", volumes=[{"name": "tmp", "emptyDir": {}}]), "Job", "j")
+    cluster = two_nodes(last_try, job("j", backoffLimit=0))
+    answer, words = pf.make_room(cluster), "; the evictions may fail a Job; data in emptyDir volumes is lost"
+    assert (answer.verdict, answer.alert) == ("feasible", "disruptive")
+    assert answer.summary.endswith(f"{words}.")
+    assert ways_of(pf.check(cluster, timeout=600))[1][1].endswith(words)
+
+
+@pytest.mark.parametrize("others", [[], [node("c"), replica("web", 1, "c")]])
+def test_the_headline_says_where_waiting_would_be_enough(others):
+    answer = pf.make_room(two_nodes(terminating(replica("old", 4, "a")), *others))
+    assert answer.verdict == ("feasible" if others else "infeasible")
+    assert "; waiting would be enough: all fit once 1 terminating pod (`default/old`)" in answer.summary

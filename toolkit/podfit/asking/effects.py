@@ -1,13 +1,14 @@
 """What a cluster's edits, taints and gaps mean for any answer about it, in words."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from podfit.asking.evicted import doomed, doomed_by_edits, fates_of
 from podfit.asking.taint_subjects import every_taint
 from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
 from podfit.edits.restarts import restarts, restarts_in_words, which_restarts
+from podfit.model.caveats import Caveat
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint
 from podfit.model.words import counted, listed, verb
@@ -97,8 +98,13 @@ def edits(cluster: Cluster, stopped: list[Pod]) -> Iterator[Remark]:
     if refused := refused_by_edits(cluster):
         words = f"the API server would refuse {workloads_in_words(refused)}: {refused[0].held_by}"
         yield Remark(words, "blocked", True)
-    codes = {caveat.code for change in cluster.changes for caveat in change.caveats}
-    yield from (remark for code, remark in _BY_CODE.items() if code in codes)
+    yield from harms_in(caveat for change in cluster.changes for caveat in change.caveats)
+
+
+def harms_in(caveats: Iterable[Caveat]) -> list[Remark]:
+    """Returns what a headline must say of the caveats of a change."""
+    codes = {caveat.code for caveat in caveats}
+    return [remark for code, remark in _BY_CODE.items() if code in codes]
 
 
 def _edits(cluster: Cluster, action: str) -> str:

@@ -86,7 +86,7 @@ class Check(Answer):
             *([utilisation_picture(snapshot, self.placements, self.devices)] if snapshot.nodes else []),
         ]
 
-    def _ending(self) -> Sequence[Text]:
+    def _ending(self) -> Sequence[Block]:
         return self._ways_out.blocks if self._ways_out else ()
 
 

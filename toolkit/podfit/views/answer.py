@@ -7,7 +7,7 @@ from typing import Any, Literal, NoReturn, Self
 
 from podfit.model.caveats import Caveat, arranged
 from podfit.model.errors import InputError, suggestion
-from podfit.views.blocks import AnyChart, Block, Picture, Text
+from podfit.views.blocks import AnyChart, Block, Picture
 from podfit.views.charts.offline import drawn
 from podfit.views.render.plain_data import FORMAT_VERSION, plain
 
@@ -42,8 +42,8 @@ class Answer(ABC):
     def _blocks(self) -> Sequence[Block]:
         """Returns what is shown after the summary and before the caveats."""
 
-    def _ending(self) -> Sequence[Text]:
-        """Returns a heading and paragraphs to show after the blocks. They may take further searches."""
+    def _ending(self) -> Sequence[Block]:
+        """Returns a `Text` that heads a last section, and that section's blocks. They may take further searches."""
         return ()
 
     def chart(self, title: str | None = None, *, group: str | None = None) -> AnyChart:
@@ -127,8 +127,8 @@ def blocks_of(answer: Answer) -> Sequence[Block]:
     return answer._blocks()
 
 
-def ending_of(answer: Answer) -> Sequence[Text]:
-    """Returns the heading and the paragraphs that follow those, which may take a few seconds to work out."""
+def ending_of(answer: Answer) -> Sequence[Block]:
+    """Returns the heading and the blocks that follow those, which may take a few seconds to work out."""
     return answer._ending()
 
 

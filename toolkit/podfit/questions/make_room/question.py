@@ -13,6 +13,7 @@ from podfit.asking.groups import with_whole_groups
 from podfit.asking.headline import headlined
 from podfit.asking.taint_patterns import Protect, idle_patterns, patterns_in, protected
 from podfit.asking.taint_subjects import every_taint
+from podfit.asking.waiting import waiting_sentence
 from podfit.cluster.binding import bind
 from podfit.cluster.cluster import Cluster, snapshot_of, with_changes, without_taints
 from podfit.edits.arguments import texts
@@ -132,11 +133,18 @@ def make_room(
                 needed = [*waiting, *(pod for pod in evicted if pod.name in best.nodes)]
                 outcome = outcome_of(snapshot, best.after, clearing, needed)
         baseline = baseline_of(snapshot, waiting)
+        is_stuck = search.verdict == "infeasible" or bool(search.best)
+        # With all but one pod said to have a place, it speaks only if waiting lets all start.
+        patience = waiting_sentence(snapshot, waiting, len(waiting) - 1) if is_stuck else ""
     after = without_taints(cluster, lifted)
     if evicted:
         after = _with_evictions(after, steps, clearing, outcome.early if outcome else _surely_early(clearing))
     placed, moved = placements_frame(steps), [pod for pod in evicted if pod.name in best.nodes]
     done = wording.actions(snapshot, len(lifted), moved, preempted)
+    harms = wording.harms(snapshot, evicted, preempted)
+    sentence = wording.sentence(goal, search, remedies, done, [each.words for each in harms], outcome)
+    if patience:
+        sentence = f"{sentence.removesuffix('.')}; {patience[0].lower()}{patience[1:]}"
     is_baseline_whole = baseline is not None and baseline.started == len(waiting)
     answer = Room(
         question=call_text(
@@ -153,6 +161,7 @@ def make_room(
             *idle_patterns("protect", protect or (), every_taint(snapshot)),
         ),
         verdict=search.verdict,
+        alert=next((each.alert for each in harms if each.alert), None),
         moves=_moves(evicted, placed),
         taints=taint_rows(snapshot, lifted),
         placements=placed.filter(~pl.col("pod").is_in([pod.name for pod in evicted])),
@@ -170,7 +179,7 @@ def make_room(
         cluster=after,
         commands=after.changes[len(cluster.changes) :].commands,
         _cluster=cluster,
-        _sentence=f"{wording.sentence(goal, search, remedies, done, len(preempted), outcome)} {widened}".rstrip(),
+        _sentence=f"{sentence} {widened}".rstrip(),
         _words=(*words, *(wording.beside_the_scheduler(goal, outcome, baseline) if done or words else ())),
     )
     return headlined(

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from podfit.asking.effects import Remark, harms_in
 from podfit.asking.hazards import short_stays
 from podfit.cluster.cluster import Cluster
 from podfit.devices.gpus import gpus_held
@@ -51,7 +52,12 @@ def actions(snapshot: Snapshot, taints: int, moved: Sequence[Pod], preempted: Se
 
 
 def sentence(
-    goal: Goal, search: Search, allow: Collection[Remedy], done: str, preempted: int, outcome: Outcome | None
+    goal: Goal,
+    search: Search,
+    allow: Collection[Remedy],
+    done: str,
+    harms: Sequence[str],
+    outcome: Outcome | None,
 ) -> str:
     count, least = len(goal.waiting), goal.measured(search.bound)
     who = every(count, "pending pod")
@@ -69,25 +75,35 @@ def sentence(
     clauses = [words[0].upper() + words[1:]]
     if restarting := restarts_in_words(restarts(goal.snapshot, pods_of(goal.evicted(search.best)))):
         clauses.append(f"that {restarting}")
-    if preempted:
-        clauses.append(f"the preempted {verb(preempted, 'pod', 'pods')} may stay pending")
+    clauses += harms
     if outcome and (outcome.stranded or outcome.victims):
         clauses.append("kube-scheduler's own choices may spoil it")
     ending = "." if search.is_proved else proof_ending("the least disruption", is_proved=False, bound=bound)
     return "; ".join(clauses) + ending
 
 
-def caveats(
-    goal: Goal, evicted: Sequence[Pod], preempted: Sequence[Pod], outcome: Outcome | None
-) -> Iterator[Caveat]:
-    snapshot = goal.snapshot
-    yield from (*budget_doubts(snapshot, evicted), *successor_doubts(snapshot, evicted))
-    yield from short_stays(snapshot, [pod for pod in evicted if pod not in preempted])
+def harms(snapshot: Snapshot, evicted: Sequence[Pod], preempted: Sequence[Pod]) -> list[Remark]:
+    """Returns what the first sentence must say of the evictions' outcome."""
+    waits = Remark(f"the preempted {verb(len(preempted), 'pod', 'pods')} may stay pending")
+    return [*[waits] * bool(preempted), *harms_in(losses(snapshot, evicted))]
+
+
+def losses(snapshot: Snapshot, evicted: Sequence[Pod]) -> Iterator[Caveat]:
+    """Yields caveats on what these evictions may cost besides a restart."""
+    yield from successor_doubts(snapshot, evicted)
     if scratch := [
         p for p in evicted if any(v.empty_dir is not None or v.ephemeral for v in p.source.spec.volumes)
     ]:
         text = f"{workloads_in_words(scratch)} will lose what is in emptyDir and ephemeral volumes."
         yield Caveat("emptydir-data", text, Weight.DISRUPTION)
+
+
+def caveats(
+    goal: Goal, evicted: Sequence[Pod], preempted: Sequence[Pod], outcome: Outcome | None
+) -> Iterator[Caveat]:
+    snapshot = goal.snapshot
+    yield from (*budget_doubts(snapshot, evicted), *losses(snapshot, evicted))
+    yield from short_stays(snapshot, [pod for pod in evicted if pod not in preempted])
     members = snapshot.derive(Filters).groups.members
     for spec, gone in Counter(spec for pod in preempted for spec in pod.groups).items():
         if 0 < sum(pod.state == "running" for pod in members[spec]) - gone < spec.minimum:
@@ -117,7 +133,7 @@ def beside_the_scheduler(goal: Goal, outcome: Outcome | None, baseline: Baseline
         starts = f"{started:,} of the {len(goal.waiting):,} pods"
     body = f"It starts {starts}, by {actions(goal.snapshot, 0, (), victims)}" if victims else ""
     if victims and not started:
-        body = f"It starts no pod, although {actions(goal.snapshot, 0, (), victims)}"
+        body = f"It starts no pod, even after {actions(goal.snapshot, 0, (), victims)}"
     body += f", and exceeds the budget of {listed(f'`{name}`' for name in budgets)}" * bool(budgets)
     if marked := [pod for pod in victims if do_not_disrupt(pod.source, goal.snapshot)]:
         body += f". That disrupts {workloads_in_words(marked)} marked do-not-disrupt"
@@ -155,7 +171,10 @@ def _shortage(cluster: Cluster, goal: Goal) -> Iterator[Block]:
     if most.stranded:
         gone = actions(goal.snapshot, len(goal.taints), pods_of(goal.evictions), ())
         if gone:
-            yield Text(f"These numbers are for after {gone.replace('moving', 'evicting')}: all that may go.")
+            yield Text(
+                f"The numbers below are those after {gone.replace('moving', 'evicting')}.",
+                "All that may go is not enough.",
+            )
         start = State(opened)
         yield from explain_stranded(start, most.required, most.plan, is_proved=most.optimal).words()
         return

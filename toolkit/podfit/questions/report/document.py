@@ -92,7 +92,11 @@ class Document:
     @cached_property
     def sections(self) -> list[_Section]:
         endings = filter(None, map(ending_of, self.answers))
-        last = (_Section(head.lead.removesuffix("."), head.body, [*rest], []) for head, *rest in endings)
+        last = (
+            _Section(head.lead.removesuffix("."), head.body, [*rest], [])
+            for head, *rest in endings
+            if isinstance(head, Text)
+        )
         return [*map(_section, self.answers), *last]
 
     def html(self) -> str:
