@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from podfit.model import api
 from podfit.model.caveats import Caveat
@@ -13,9 +16,11 @@ from podfit.read.tables.objects import NODE_FIELDS, Row, filled_rows, node_of, s
 from podfit.read.tables.rows import Table
 from podfit.read.text import blaming
 
-_FIELDS = (*NODE_FIELDS, "price", "zone")
+_FIELDS = (*NODE_FIELDS, "price", "zone", "arch")
+ARCH_LABEL = "kubernetes.io/arch"
+_ARCHITECTURES = {"x86_64": "amd64", "x86-64": "amd64", "x64": "amd64", "x86": "amd64", "aarch64": "arm64"}
 _TITLE_ROWS = 5
-_PRICE = re.compile(r"([^\d.,(\u2212-]*)(\.?\d[\d.,]{0,40})([eE][+-]?\d\d?)?([^\d)%-]*)", re.ASCII)
+_PRICE = re.compile(r"([^\d.,(\u2212-]*)(\.?\d[\d.,]{0,40})([eE][+-]?\d\d?)?(?![kKM]\b)([^\d)%-]*)", re.ASCII)
 _NUMBERS = {
     ".": re.compile(r"(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?"),
     ",": re.compile(r"(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?"),
@@ -39,7 +44,7 @@ def read_catalog(table: Table, columns: Columns | None) -> tuple[list[Listing], 
         if not (body := [Row(layout, place, cells) for place, cells in rows[start + 1 :]]):
             raise InputError("lists no node type.")
         listings = [
-            Listing(row.built(node_of), price, row.text("zone"))
+            Listing(row.built(_node), price, row.text("zone"))
             for row, price in zip(body, _prices(body), strict=True)
         ]
         places: dict[object, str] = {}
@@ -50,13 +55,26 @@ def read_catalog(table: Table, columns: Columns | None) -> tuple[list[Listing], 
     return listings, unread_columns(layout, "catalog")
 
 
+def _node(row: Row) -> api.Node:
+    node, arch = node_of(row), row.text("arch").lower()
+    labels = {ARCH_LABEL: _ARCHITECTURES.get(arch, arch)} if arch else {}
+    return replace(node, metadata=replace(node.metadata, labels=labels | node.metadata.labels))
+
+
 def _header(rows: Sequence[tuple[str, Sequence[str]]], columns: Columns) -> tuple[int, Layout]:
-    """Finds the row that names the columns. The rows of a title above it have fewer cells."""
+    """Finds the row that names the columns, which may be below a title."""
     if not rows:
         raise InputError("is empty.")
-    widths = [sum(map(bool, cells)) for _, cells in rows[: _TITLE_ROWS + 1]]
-    start = next((number for number, width in enumerate(widths) if width >= min(max(widths), 3)), 0)
-    header = rows[start][1]
+    first = [cells for _, cells in rows[: _TITLE_ROWS + 1]]
+    for number, cells in enumerate(first):
+        with suppress(InputError):
+            return number, _layout(cells, columns)
+    # The error is that of the widest row, which is the likeliest to be meant as the header.
+    widest = max(first, key=lambda cells: sum(map(bool, cells)))
+    return first.index(widest), _layout(widest, columns)
+
+
+def _layout(header: Sequence[str], columns: Columns) -> Layout:
     names = {name.lower() for name in header}
     layout = Layout(
         header, {"name": "type", **columns} if names & {"name", "type"} == {"type"} else columns, _FIELDS
@@ -66,7 +84,7 @@ def _header(rows: Sequence[tuple[str, Sequence[str]]], columns: Columns) -> tupl
             f"has no column for the price. Its columns are: {', '.join(filter(None, header))[:200]}. "
             "Map one, as in {'price': 'usd_per_hour'}."
         )
-    return start, layout
+    return layout
 
 
 def _prices(rows: Sequence[Row]) -> list[Fraction]:

@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import polars as pl
@@ -13,6 +14,7 @@ from podfit.read.text import read_utf8
 Table = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame
 
 _SEPARATORS = ",;\t|"
+_SAMPLED_LINES = 12
 
 
 def rows_of(table: Table) -> Iterator[tuple[str, Sequence[str]]]:
@@ -22,16 +24,20 @@ def rows_of(table: Table) -> Iterator[tuple[str, Sequence[str]]]:
 
 def _csv_rows(path: str | os.PathLike[str]) -> Iterator[tuple[str, Sequence[str]]]:
     text = str(read_utf8(path), "utf-8")
-    # A title above the header may have no separator.
-    lines = text.lstrip()[:4096].splitlines()[:6] or [""]
-    header = next((line for line in lines if any(map(line.count, _SEPARATORS))), lines[0])
-    separator = max(_SEPARATORS, key=header.count)
+    lines = text.lstrip()[:4096].splitlines()[:_SAMPLED_LINES]
+    separator = max(_SEPARATORS, key=lambda each: _agreement(lines, each))
     rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for cells in rows:
             yield f"line {rows.line_num}", cells
     except csv.Error as error:
         raise InputError(f"line {rows.line_num} is not valid CSV: {error}.") from None
+
+
+def _agreement(lines: Sequence[str], separator: str) -> tuple[int, int]:
+    """Returns how many lines the separator splits into equally many cells, and how many cells. A title differs."""
+    widths = Counter(map(len, csv.reader(lines, delimiter=separator, skipinitialspace=True)))
+    return max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))
 
 
 def _frame_rows(table: pl.DataFrame | pl.LazyFrame) -> Iterator[tuple[str, Sequence[str]]]:
