@@ -9,10 +9,11 @@ from typer.testing import CliRunner
 
 import podfit as pf
 from podfit.cli import app
-from tests.support import build
+from tests.support import build, queues
 from tests.support.build import HOST, ZONE
 
 TYPE, POOL, GPU = "node.kubernetes.io/instance-type", "karpenter.sh/nodepool", "nvidia.com/gpu"
+ARCH, CAPACITY = "kubernetes.io/arch", "karpenter.sh/capacity-type"
 SIZES = pl.DataFrame({"name": ["small", "large"], "cpu": [4, 16], "price": [0.1, 0.7]})
 
 
@@ -156,6 +157,7 @@ def test_a_node_pool_gives_its_requirements_labels_and_taints():
 def test_a_requirement_that_the_catalog_cannot_answer_is_a_caveat():
     answer = ask(pool(requirements=[("kubernetes.io/arch", "In", "amd64")]), build.pod("p"))
     assert "unchecked-requirement" in [caveat.code for caveat in answer.caveats]
+    assert f"fits, if these types meet their NodePool's requirement on `{ARCH}`." in answer.summary
     assert "amd64" in answer.commands[0]
 
 
@@ -163,13 +165,111 @@ def test_a_requirement_that_the_catalog_cannot_answer_is_a_caveat():
 def test_a_node_pool_s_limits_count_today_s_nodes(limits, nodes):
     answer = ask(pool(limits=limits), build.node("n", labels={POOL: "main"}), build.workload("web", 4, cpu=4))
     assert bought(answer) == nodes
-    assert nodes or "leave `main` room for 11 more cpu" in answer.summary
+    assert (
+        nodes
+        or "`main` has room for 11 more cpu. Raise that limit from 15 to 16, and 3 new" in answer.summary
+    )
 
 
 def test_it_says_which_pod_no_node_takes_and_why():
     answer = ask(build.pod("huge", cpu=32), build.pod("fine"))
     assert (answer.verdict, answer.unplaced, answer.lower_bound) == ("infeasible", ["default/huge"], None)
     assert "it needs 32, and the whole node has 16" in repr(answer)
+
+
+def test_the_column_arch_is_the_label():
+    catalog = SIZES.with_columns(arch=pl.Series(["arm64", "x86_64"]))
+    answer = ask(pool(requirements=[(ARCH, "In", "amd64")]), build.pod("p"), catalog=catalog)
+    assert bought(answer) == [("large", None, 1)]
+
+
+def test_an_architecture_that_the_cluster_lacks_is_a_caveat():
+    for arch, is_new in (("amd64", True), ("arm64", False)):
+        node = build.node("n", cpu=0, labels={ARCH: arch})
+        answer = ask(node, build.pod("p"), catalog=SIZES.with_columns(arch=pl.lit("arm64")))
+        assert ("new-architecture" in [caveat.code for caveat in answer.caveats]) == is_new
+
+
+@pytest.mark.parametrize(
+    ("requirement", "selector"),
+    [
+        ((CAPACITY, "In", "spot", "on-demand"), {CAPACITY: "spot"}),
+        ((CAPACITY, "NotIn", "on-demand"), {}),
+        (("team", "In", "ml", "web"), {"team": "web"}),
+        (("team", "Exists"), {"team": "web"}),
+        (("team", "Exists"), {}),
+        (("team", "NotIn", "hr"), {"team": "web"}),
+        (("team", "DoesNotExist"), {CAPACITY: "on-demand"}),
+    ],
+)
+@pytest.mark.parametrize("has_model", [False, True])
+def test_a_pool_gives_an_open_label_the_value_that_a_pod_selects(requirement, selector, has_model):
+    labels = {
+        TYPE: "small",
+        POOL: "main",
+        CAPACITY: "on-demand" if CAPACITY in requirement and selector else "spot",
+    }
+    labels |= {"team": "ml"} if "DoesNotExist" not in requirement else {}
+    nodes = [build.node("n", cpu=0, labels=labels)] * has_model
+    answer = ask(pool(requirements=[requirement]), *nodes, build.pod("p", nodeSelector=selector))
+    assert bought(answer) == [("small", None, 1)]
+
+
+def test_a_label_that_the_catalog_states_keeps_its_price():
+    catalog = SIZES.with_columns(labels=pl.Series([f"{CAPACITY}=spot", f"{CAPACITY}=on-demand"]))
+    answer = ask(pool(), build.pod("p", nodeSelector={CAPACITY: "on-demand"}), catalog=catalog)
+    assert bought(answer) == [("large", None, 1)]
+
+
+def test_each_node_group_of_a_type_can_grow():
+    nodes = [build.node(name, cpu=0, labels={TYPE: "small", "pool": name}) for name in "ab"]
+    answer = ask(*nodes, *(build.pod(name, nodeSelector={"pool": name}) for name in "ab"))
+    assert (answer.cost, sorted(answer.nodes["like"])) == (0.2, ["a", "b"])
+
+
+def test_a_new_type_is_in_its_zone_s_region():
+    region = {"topology.kubernetes.io/region": "r"}
+    answer = ask(build.node("n", cpu=0, zone="a", labels=region), build.pod("p", nodeSelector=region))
+    assert bought(answer) == [("small", "a", 1)]
+
+
+def test_karpenter_keeps_room_for_a_pending_daemon_set_pod():
+    answer = ask(build.node("n"), build.workload("agent", kind="DaemonSet"), build.pod("p", cpu=4))
+    assert answer.baseline_cost == 0.7
+
+
+@pytest.mark.parametrize(
+    ("spec", "catalog", "words"),
+    [
+        ({"memory": "1Gi"}, SIZES, "no type states `memory`"),
+        ({"nodeSelector": {ZONE: "a"}}, SIZES, f"no type states the label `{ZONE}`"),
+        ({}, None, "no type of node is on offer"),
+    ],
+)
+def test_the_summary_says_what_the_catalog_leaves_out(spec, catalog, words):
+    assert words in ask(build.pod("p", **spec), catalog=catalog).summary
+
+
+def test_a_limit_is_not_blamed_where_raising_it_would_not_help():
+    web = build.workload("web", 2, affinity={"podAntiAffinity": build.pod_term("web", ZONE)})
+    answer = ask(pool(requirements=[(ZONE, "In", "a")], limits={"cpu": "4"}), web)
+    assert (answer.verdict, "limit" in answer.summary) == ("infeasible", False)
+
+
+def test_nothing_pending_takes_no_time():
+    answer = ask(build.node("n"), timeout=0)
+    assert (answer.verdict, answer.cost, answer.optimal) == ("feasible", 0, True)
+
+
+@pytest.mark.parametrize(
+    ("size", "verdict", "words"), [(2, "feasible", "2 `small`"), (3, "infeasible", "needs 12 cpu")]
+)
+def test_a_queued_job_gets_nodes_of_its_flavor_within_its_quota(size, verdict, words):
+    node = build.node("n", cpu=1, labels={TYPE: "small", "tier": "x"})
+    kueue = queues.flavor("f", {"tier": "x"}), *queues.queue("q", queues.cpus(f=8))
+    answer = ask(node, *kueue, queues.job("j", size, 4), pods="default/j")
+    assert answer.verdict == verdict
+    assert words in repr(answer)
 
 
 def test_no_time_gives_unknown():
@@ -183,6 +283,8 @@ def test_no_time_gives_unknown():
         'name,cpu,price\nsmall,4,$0.10\nlarge,16,"$1,250.50"\n',
         "\ufeffPrices in July\r\n\r\nType;;CPU;Price;\r\nsmall;;4;0,10 €;\r\nlarge;;16;1.250,50 €;\r\n",
         "Prices,,,\nname,cpu,price,\nsmall,4,USD 0.1/hr,\nlarge,16,USD 1 250.5/hr,\n,,,\n",
+        "Prices,exported on,2026-07-01\nname,cpu,price\nsmall,4,0.1\nlarge,16,1250.5\n",
+        "Prices, July\nname;cpu;price\nsmall;4;0,10\nlarge;16;1250,50\n",
         "name\tcpu\tprice\nsmall\t4\t1e-1\nlarge\t16\t1'250.5\n",
     ],
 )
@@ -200,7 +302,7 @@ def test_price_lists_as_people_export_them(text, tmp_path):
         ("name,cpu,price\na,4,$1\nb,4,€2\n", "different currencies"),
         *(
             (f"name,cpu,price\na,4,{price}\n", "line 2.*not a price")
-            for price in ("", "n/a", "0", "-1", "(1)")
+            for price in ("", "n/a", "0", "-1", "(1)", "1.5k")
         ),
         ("name,cpu,usd\na,4,1\n", "no column for the price"),
         ("name,cpu,price\na,4,1\na,4,2\n", "also in line 2"),

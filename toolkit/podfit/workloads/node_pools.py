@@ -70,3 +70,7 @@ class NodePool(AddOn, frozen=True, kw_only=True):
 
     default_api_version: ClassVar[str] = "karpenter.sh/v1"
     namespaced, plural, older_versions = False, "nodepools", ("v1beta1",)
+
+    @property
+    def node_template(self) -> NodeTemplate:
+        return self.spec.template

@@ -74,6 +74,8 @@ class _Scheduler:
         """A pod that fails goes to the back of the queue, for as long as others make progress."""
         queue = [(pod, number) for number, members in enumerate(self._relaxation.classes) for pod in members]
         queue.sort(key=lambda each: [-each[0].profile.requests.get(r, 0) for r in ("cpu", "memory")])
+        # Karpenter keeps room on each node for the DaemonSet pods that it still lacks.
+        queue.sort(key=lambda each: not each[0].is_daemon)
         while queue:
             if len(left := [each for each in queue if not self._add(*each)]) == len(queue):
                 return False

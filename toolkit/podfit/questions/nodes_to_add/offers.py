@@ -2,23 +2,24 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from itertools import product
+from itertools import chain, filterfalse, product
 
 from msgspec import structs
 
 from podfit.devices.gpus import gpus_in
 from podfit.edits.growing import copied_node, copied_pod, fittings, fixtures
 from podfit.model import api
+from podfit.model.keys import by_key
 from podfit.model.quantity import millis, scheduler_units
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import barring, node_taints
 from podfit.read.tables.catalog import Listing
 from podfit.views.nodes.pools import POOL_LABELS, ZONE_LABELS, pool_of, zone_of
 from podfit.views.nodes.usage import usage_of
-from podfit.workloads.node_pools import POOL_LABEL, NodePool
+from podfit.workloads.node_pools import POOL_LABEL, NodePool, NodeRequirement
 
 TYPE_LABEL, HOSTNAME = "node.kubernetes.io/instance-type", "kubernetes.io/hostname"
 CAPACITY_TYPE = "karpenter.sh/capacity-type"
@@ -42,6 +43,8 @@ class Offer:
     model: Node | None = None
     """The node whose devices, volume limits and static pods a new one copies."""
     pool: NodePool | None = None
+    stated: Collection[str] = ()
+    """The labels that the catalog gives. The price holds only for those."""
 
     @property
     def zone(self) -> str:
@@ -82,41 +85,61 @@ def offers_of(snapshot: Snapshot, listings: Sequence[Listing] | None) -> list[Of
     zones = _zones(snapshot, pools.values())
     workers = _workers(snapshot)
     if listings is None:
-        kinds = {_kind(snapshot, each): each for each in map(_like, reversed(workers))}
-        types = [(replace(o, pool=pools.get(o.labels.get(POOL_LABEL, ""))), "") for o in kinds.values()]
+        kinds = _kinds(snapshot, workers)
+        types = [(replace(o, pool=pools.get(o.labels.get(POOL_LABEL, ""))), "") for o in kinds]
     else:
-        models = defaultdict(list)
-        for node in workers:
-            models[_type_of(node)].append(node)
+        names = {each.node.key for each in listings}
+        models = by_key(_kinds(snapshot, [n for n in workers if _type_of(n) in names]), lambda o: o.type)
         types = [
-            (_listed(snapshot, each, pool, models[each.node.key]), each.zone or _zone_label(each))
+            (_listed(snapshot, each, pool, like), each.zone or _zone_label(each))
             for each in listings
             for pool in pools.values() or [None]
+            for like in _models_for(pool, models.get(each.node.key, []))
         ]
     placed = (
         _in_zone(offer, zone, zones.get(zone, {}))
         for offer, only in types
         for zone in ([only] if only else [*zones] if listings or offer.zone else []) or [""]
     )
-    return sorted((offer for each in placed for offer in _in_pool(each)), key=_rank)
+    selected = selected_labels(pod for pod in snapshot.pods.values() if not pod.is_daemon) if pools else {}
+    return sorted((offer for each in placed for offer in _in_pool(each, selected)), key=_rank)
 
 
-def room_in_pools(snapshot: Snapshot) -> dict[tuple[str, str], int]:
-    """Returns what the limits leave, by NodePool and resource."""
-    room = {}
+def used_of_limits(snapshot: Snapshot) -> dict[tuple[str, str], tuple[int, int]]:
+    """Returns what today's nodes use and the limit, by NodePool and resource."""
+    found = {}
     for name, pool in snapshot.store.of(NodePool).items():
         members = [_like(node) for node in snapshot.nodes if node.labels.get(POOL_LABEL) == name]
         for resource, limit in pool.spec.limits.items():
             used = sum(each.use(resource) for each in members)
-            room[name, resource] = max(scheduler_units(resource, millis(limit)) - used, 0)
-    return room
+            found[name, resource] = used, scheduler_units(resource, millis(limit))
+    return found
+
+
+def room_in_pools(snapshot: Snapshot) -> dict[tuple[str, str], int]:
+    return {key: max(limit - used, 0) for key, (used, limit) in used_of_limits(snapshot).items()}
 
 
 def unchecked_keys(offer: Offer) -> set[str]:
     """Returns the labels by which the offer's NodePool selects machines, and which the offer does not have."""
-    requirements = offer.pool.spec.template.spec.requirements if offer.pool else ()
+    requirements = offer.pool.node_template.spec.requirements if offer.pool else ()
     keys = {each.key for each in requirements if _OF_THE_MACHINE.search(each.key)}
     return keys - offer.labels.keys()
+
+
+def selected_labels(pods: Iterable[Pod]) -> dict[str, set[str]]:
+    """Returns the node labels by which these pods select or spread, each with the values that they name."""
+    found: dict[str, set[str]] = defaultdict(set)
+    for profile in {pod.profile for pod in pods}:
+        spec = profile.spec
+        required = spec.affinity.node_affinity.required
+        terms = required.node_selector_terms if required else ()
+        for each in chain(profile.node_selector, *(term.match_expressions for term in terms)):
+            found[each.key].update(each.values)
+        for spread in spec.topology_spread_constraints:
+            if spread.when_unsatisfiable == "DoNotSchedule":
+                found.setdefault(spread.topology_key, set())
+    return dict(found)
 
 
 def _workers(snapshot: Snapshot) -> list[Node]:
@@ -150,6 +173,16 @@ def _like(node: Node) -> Offer:
     return Offer(_type_of(node), Fraction(1), copy.metadata.labels, room, copy.spec.taints, node)
 
 
+def _kinds(snapshot: Snapshot, nodes: Sequence[Node]) -> list[Offer]:
+    return list({_kind(snapshot, each): each for each in map(_like, reversed(nodes))}.values())
+
+
+def _models_for(pool: NodePool | None, kinds: Sequence[Offer]) -> Sequence[Offer | None]:
+    """Returns which of a type's kinds of node a new one may copy: each of its own pool, or else any one."""
+    own = [each for each in kinds if pool is None or each.labels.get(POOL_LABEL) == pool.key]
+    return own or kinds[-1:] or [None]
+
+
 def _kind(snapshot: Snapshot, offer: Offer) -> Hashable:
     """Returns a value that two nodes share if their copies differ in nothing but names and serial numbers."""
     parts: list[object] = [sorted(offer.labels.items()), sorted(offer.allocatable.items()), offer.taints]
@@ -163,14 +196,13 @@ def _kind(snapshot: Snapshot, offer: Offer) -> Hashable:
     return repr(parts)
 
 
-def _listed(snapshot: Snapshot, listing: Listing, pool: NodePool | None, models: Sequence[Node]) -> Offer:
+def _listed(snapshot: Snapshot, listing: Listing, pool: NodePool | None, like: Offer | None) -> Offer:
     """A node of the type, if the cluster has one, supplies what the catalog does not say."""
-    node, name = listing.node, pool and pool.key
+    node, model = listing.node, like.model if like else None
     labels = {"kubernetes.io/os": "linux", TYPE_LABEL: node.key}
     room, taints = node.status.allocatable, node.spec.taints
-    model = min(models, key=lambda each: each.labels.get(POOL_LABEL) != name, default=None)
-    if model:
-        like, home = _like(model), snapshot.store.of(NodePool).get(model.labels.get(POOL_LABEL, ""))
+    if like and model:
+        home = snapshot.store.of(NodePool).get(model.labels.get(POOL_LABEL, ""))
         if pool is None or home is pool:
             labels, taints = labels | dict(like.labels), tuple(dict.fromkeys(taints + like.taints))
         else:
@@ -180,21 +212,23 @@ def _listed(snapshot: Snapshot, listing: Listing, pool: NodePool | None, models:
         has_gpus = usage_of(snapshot, model).gpus
         room = dict(like.allocatable) | {r: n for r, n in room.items() if not (has_gpus and gpus_in({r: 1}))}
     labels |= node.metadata.labels | {HOSTNAME: _OWN_NAME}
-    return Offer(node.key, listing.price, labels, room, taints, model, pool)
+    return Offer(node.key, listing.price, labels, room, taints, model, pool, node.metadata.labels)
 
 
 def _set_by(pool: NodePool) -> list[str]:
-    template = pool.spec.template
-    required = (each.key for each in template.spec.requirements if not _OF_THE_MACHINE.search(each.key))
-    return [*template.metadata.labels, *required]
+    template = pool.node_template
+    required = (each.key for each in template.spec.requirements if each.operator != "DoesNotExist")
+    return [*template.metadata.labels, *filterfalse(_OF_THE_MACHINE.search, required)]
 
 
 def _zones(snapshot: Snapshot, pools: Iterable[NodePool]) -> dict[str, dict[str, str]]:
-    """Returns the zones that nodes or NodePools name, each with the labels by which its nodes name it."""
+    """Returns the zones that nodes or NodePools name, each with its nodes' labels for the zone and the region."""
     zones: dict[str, dict[str, str]] = defaultdict(dict)
     for node in filter(zone_of, snapshot.nodes):
-        zones[zone_of(node)] |= {key: value for key, value in node.labels.items() if _ZONAL.search(key)}
-    for each in (requirement for pool in pools for requirement in pool.spec.template.spec.requirements):
+        zones[zone_of(node)] |= {
+            key: value for key, value in node.labels.items() if _ZONAL.search(key) or key.endswith("/region")
+        }
+    for each in (requirement for pool in pools for requirement in pool.node_template.spec.requirements):
         for zone in each.values if (each.key, each.operator) == (ZONE_LABELS[0], "In") else ():
             zones.setdefault(zone, {})
     return dict(sorted(zones.items()))
@@ -213,20 +247,34 @@ def _in_zone(offer: Offer, zone: str, zonal: Mapping[str, str]) -> Offer:
     return replace(offer, labels=labels | dict(zonal) | {ZONE_LABELS[0]: zone})
 
 
-def _in_pool(offer: Offer) -> Iterator[Offer]:
+def _in_pool(offer: Offer, selected: Mapping[str, set[str]]) -> Iterator[Offer]:
     """Yields the offer with each set of labels that its NodePool may give it. A static pool adds no node."""
     if offer.pool is None:
         yield offer
         return
-    template = offer.pool.spec.template
+    template = offer.pool.node_template
     labels = {**offer.labels, **template.metadata.labels, POOL_LABEL: offer.pool.key}
     unchecked = unchecked_keys(replace(offer, labels=labels))
     requirements = [each for each in template.spec.requirements if each.key not in unchecked]
-    open_keys = {r.key: r.values for r in requirements if r.operator == "In" and r.key not in labels}
-    if CAPACITY_TYPE not in labels and "on-demand" in open_keys.get(CAPACITY_TYPE, ["on-demand"]):
-        open_keys[CAPACITY_TYPE] = ("on-demand",)
+    fixed = {*template.metadata.labels, *offer.stated, POOL_LABEL}
+    open_keys = {
+        key: _values(key, labels.get(key), requirements, selected.get(key))
+        for key in (*_set_by(offer.pool), CAPACITY_TYPE)
+        if key not in fixed and (key not in labels or key in selected)
+    }
     taints = tuple({(each.key, each.effect): each for each in offer.taints + template.spec.taints}.values())
     for values in product(*open_keys.values()) if offer.pool.spec.replicas is None else ():
         chosen = labels | dict(zip(open_keys, values, strict=True))
         if all(each.admits(chosen) for each in requirements):
             yield replace(offer, labels=chosen, taints=taints)
+
+
+def _values(
+    key: str, copied: str | None, requirements: Sequence[NodeRequirement], selected: set[str] | None
+) -> list[str]:
+    """Returns the values that a NodePool may give a label. Where it lists none, it takes what a pod asks for."""
+    own = [each for each in requirements if each.key == key]
+    usual = ("on-demand", "spot") if key == CAPACITY_TYPE else ()
+    named = [copied, *usual, *(value for each in own for value in each.values), *sorted(selected or ())]
+    values = [v for v in dict.fromkeys(named) if v and all(each.admits({key: v}) for each in own)]
+    return (values[:1] if usual and selected is None else values) or ["any"]

@@ -19,7 +19,8 @@ from podfit.model.caveats import arranged
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Node, Snapshot
-from podfit.questions.nodes_to_add import wording
+from podfit.model.words import sentences_in
+from podfit.questions.nodes_to_add import refusals, wording
 from podfit.questions.nodes_to_add.edit_space import BuyingSpace, Search
 from podfit.questions.nodes_to_add.offers import Offer, offers_of, room_in_pools
 from podfit.questions.nodes_to_add.scenarios import Scenario, Shop, scenarios_of, shortlist
@@ -60,12 +61,7 @@ class NewNodes(Answer):
     commands: list[str]
     """They create NodeClaims, for the nodes that belong to a NodePool."""
     _cluster: Cluster
-    _sentence: str
     _words: tuple[Block, ...]
-
-    @property
-    def summary(self) -> str:
-        return self._sentence
 
     def _blocks(self) -> Sequence[Block]:
         if self.nodes.is_empty():
@@ -95,8 +91,8 @@ def nodes_to_add(
     """Find the cheapest new nodes with which every pending pod fits, or those that `pods` names.
 
     `catalog` is a frame or a CSV file of node types, with the node fields of `from_tables`, a `price` and perhaps a
-    `zone`. `columns` maps its columns as there. With no catalog, the types are the cluster's own and each node costs
-    1. `survive="zone"` asks that all pods still fit after the loss of any one zone.
+    `zone` and an `arch`. `columns` maps its columns as there. With no catalog, the types are the cluster's own and
+    each node costs 1. `survive="zone"` asks that all pods still fit after the loss of any one zone.
 
     >>> import podfit as pf
     >>> answer = pf.nodes_to_add(pf.example("gpu-cluster"), pods="ml/train")
@@ -125,8 +121,8 @@ def nodes_to_add(
         if space and search:
             found.take(space, search, offers)
     if not (chosen or survive):
-        found.sentence = "No new node is needed: there is no pending pod."
-    steps = found.steps
+        found.buy_nothing()
+    steps, (first, *rest) = found.steps, sentences_in(found.sentence)
     # A node that is lost with its zone is not missing from the input.
     after_losses = (c for each in found.scenarios[1:] for c in caveats_for(each.snapshot, each.pods))
     about_pods = (caveat for caveat in after_losses if caveat.code != "unknown-node")
@@ -141,22 +137,22 @@ def nodes_to_add(
                 *unread,
                 *caveats_for(snapshot, chosen),
                 *about_pods,
-                *wording.caveats(found.bought, found.scenarios),
+                *wording.caveats(snapshot, found.bought, found.scenarios),
             ]
         ),
-        verdict=search.verdict if search else "unknown",
+        verdict=found.verdict,
         nodes=frame_of(rows, type=str, zone=str, count=int, price=float, pool=str, like=str),
         cost=found.cost,
         lower_bound=found.bound,
         baseline_cost=found.baseline,
-        optimal=bool(search and search.best is not None and search.is_proved),
+        optimal=found.cost is not None and found.is_proved,
         placements=placements_frame(steps),
         devices=picks_frame(steps),
         unplaced=found.unplaced,
         cluster=found.cluster,
         commands=found.cluster.changes[len(cluster.changes) :].commands,
         _cluster=cluster,
-        _sentence=f"{found.sentence} {mates}".strip(),
+        _sentence=" ".join(filter(None, [first, mates, *rest])),
         _words=tuple(found.words),
     ).without_caveats("autoscaler")
     moving = [snapshot.pods[pod.name] for each in found.scenarios[1:] for pod in each.pods]
@@ -177,6 +173,8 @@ class _Finding:
     def __init__(self, cluster: Cluster, goal: str, *, is_priced: bool) -> None:
         self.cluster, self._goal, self._is_priced = cluster, goal, is_priced
         self.sentence = "The time ran out before any new nodes were found to be enough, or ruled out."
+        self.verdict: Verdict = "unknown"
+        self.is_proved = False
         self.scenarios: Sequence[Scenario] = ()
         self.bought: dict[Offer, int] = {}
         self.steps: Sequence[Step] = ()
@@ -186,13 +184,18 @@ class _Finding:
         self.baseline: float | None = None
         self.bound: float | None = 0.0
 
+    def buy_nothing(self) -> None:
+        self.verdict, self.is_proved, self.cost, self.baseline = "feasible", True, 0.0, 0.0
+        self.sentence = "No new node is needed: there is no pending pod."
+
     def take(self, space: BuyingSpace, search: Search, offers: Sequence[Offer]) -> None:
         self.scenarios, self.bound = space.scenarios, float(search.bound * space.unit)
+        self.verdict, self.is_proved = search.verdict, search.is_proved
         if search.best is not None and search.result:
             self.steps = search.result[0].plan.steps
             self._buy(space, counts_in(search.best), search.bound * space.unit)
         elif search.is_proved:
-            self.bound, self.sentence = None, wording.no_help(None, [])
+            self.bound, self.sentence = None, refusals.no_help(None, [])
             with suppress(OutOfTimeError):
                 self._explain(space, offers)
 
@@ -210,18 +213,21 @@ class _Finding:
         self.words = wording.beside_baseline(cost, baseline, is_priced=self._is_priced)
 
     def _explain(self, space: BuyingSpace, offers: Sequence[Offer]) -> None:
-        snapshot, limits = space.shop.snapshot, ""
+        snapshot = space.shop.snapshot
         if hopeless := next((each for each in space.relaxations if each.hopeless()), None):
-            scenario, pods = (
-                hopeless.scenario,
-                [pod for k in hopeless.hopeless() for pod in hopeless.classes[k]],
-            )
-            words = wording.why_no_offer(Shop(snapshot, offers), scenario, pods)
+            scenario = hopeless.scenario
+            pods = [pod for number in hopeless.hopeless() for pod in hopeless.classes[number]]
+            words = refusals.why_no_offer(Shop(snapshot, offers), scenario, pods)
         else:
-            failure = space.most_generous_failure()
-            scenario, pods = space.scenarios[len(failure) - 1], failure[-1].stranded
-            words = wording.why_stranded(failure[-1])
-            limits = wording.spent_limits(snapshot, failure[0].after, space.shop.offers)
-        self.sentence = f"{wording.no_help(scenario, pods)} {limits}".strip()
+            *passed, last = space.most_generous_failure()
+            scenario, pods = space.scenarios[len(passed)], last.stranded
+            words = refusals.why_stranded(scenario, last.after, last.required, last.plan)
         self.unplaced = [pod.name for pod in pods]
+        self.sentence = refusals.no_help(scenario, pods, refusals.what_offers_lack(offers, pods))
         self.words += words
+        if space.market.limits and not hopeless:
+            with time_share(Share.MAIN):
+                unlimited = BuyingSpace(space.shop, space.scenarios, {}).search()
+            if unlimited.verdict != "infeasible":
+                needed = {space.shop.offers[o]: n for o, n in counts_in(unlimited.best or ()).items()}
+                self.sentence = refusals.over_limits(snapshot, scenario, pods, needed)

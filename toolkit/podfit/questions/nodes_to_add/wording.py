@@ -12,31 +12,26 @@ from podfit.edits.changes import Call, Change
 from podfit.edits.displace import movable
 from podfit.model import api
 from podfit.model.caveats import Caveat, Weight
-from podfit.model.quantity import format_amount
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, every, listed, verb
 from podfit.questions.nodes_to_add.offers import (
     CAPACITY_TYPE,
     TYPE_LABEL,
     Offer,
-    room_in_pools,
     unchecked_keys,
 )
-from podfit.questions.nodes_to_add.scenarios import Scenario, Shop
+from podfit.questions.nodes_to_add.scenarios import Scenario
+from podfit.read.tables.catalog import ARCH_LABEL
 from podfit.rules.filters import Filters
-from podfit.rules.state import State
-from podfit.solve.displacement.oracle import Displacement
 from podfit.views.blocks import AnyChart, Block, Text
 from podfit.views.charts import theme
 from podfit.views.charts.lanes import NOTHING, WIDTH, Lanes
 from podfit.views.charts.offline import chart_of
-from podfit.views.explain.obstacles import needs_sentence, obstacles_of, why_not
 from podfit.views.explain.stranded import workloads_in_words
 from podfit.views.nodes.pools import ZONE_LABELS, zone_of
 from podfit.workloads.node_pools import POOL_LABEL
-from podfit.workloads.templates import target_node
 
-_MOST_NAMED, _MOST_EXPLAINED, _MOST_SHOWN = 3, 3, 12
+_MOST_NAMED = 3
 
 
 def amount(cost: Fraction | float) -> str:
@@ -68,98 +63,52 @@ def purchase_sentence(bought: Mapping[Offer, int], aim: str, bound: Fraction, *,
     if cost == bound:
         proof = "Nothing cheaper is enough." if is_priced else "No fewer are enough."
     else:
-        best = "cheapest" if is_priced else "fewest"
-        proof = f"That is not proved the {best}, but it takes at least {amount(bound)}."
+        best = "cheapest: the lowest cost" if is_priced else "fewest: the least number"
+        proof = f"That is not proved the {best} is at least {amount(bound)}."
+    if keys := _unchecked(bought):
+        aim += f", if these types meet their NodePool's requirement on {keys}"
     return f"With {nodes}, {aim}. Add {kinds}. {proof}"
+
+
+def _unchecked(bought: Mapping[Offer, int]) -> str:
+    return listed(sorted({f"`{key}`" for offer in bought for key in unchecked_keys(offer)}))
 
 
 def beside_baseline(cost: Fraction, baseline: Fraction | None, *, is_priced: bool) -> list[Block]:
     if not cost:
         return []
     if baseline is None:
-        return [Text("Its method was not seen to find a place for every pod.", "Karpenter.")]
+        return [Text("Its method did not lead to a place for every pod.", "Karpenter.")]
     launch = f"nodes that cost {amount(baseline)}" if is_priced else counted(int(baseline), "node")
-    saving = f"so this saves {float(1 - cost / baseline):.1%}" if cost < baseline else "which is no more"
+    saving = f"so this saves {float(1 - cost / baseline):.1%}" if cost < baseline else "which is the same"
     return [Text(f"Its method would launch {launch}, {saving}.", "Karpenter.")]
 
 
-def no_help(scenario: Scenario | None, pods: Sequence[Pod]) -> str:
-    when = f" after the loss of `{scenario.lost}`" if scenario and scenario.lost else ""
-    who = f"{workloads_in_words(pods)} would still lack a place{when}" if pods else "not all pods would fit"
-    return f"No new nodes are enough: {who}."
-
-
-def why_no_offer(shop: Shop, scenario: Scenario, pods: Sequence[Pod]) -> Iterator[Block]:
-    """Says what keeps these pods off an empty node of the largest offers."""
-    sizes = {
-        number: offer.node("") for number, offer in enumerate(shop.offers) if offer.zone != scenario.lost
-    }
-    if not sizes:
-        yield Text("No type of node is on offer. Give a catalog, or widen the NodePools' requirements.")
-        return
-    largest = sorted(sizes, key=lambda number: -number)[:_MOST_SHOWN]
-    for pod in list({pod.workload or pod.name: pod for pod in pods}.values())[:_MOST_EXPLAINED]:
-        roomiest = (
-            max(sizes, key=lambda n: shop.offers[n].use(resource)) for resource in pod.profile.requests
-        )
-        after, daemons = shop.grown(scenario, dict.fromkeys([*largest, *roomiest], 1))
-        filters, state, waiting, misfits = after.derive(Filters), State(after), after.pods[pod.name], {}
-        for daemon in daemons:
-            node = after.node_by_name[target_node(daemon.source.spec) or ""]
-            if step := filters.admit(daemon, node, state):
-                state.take(step)
-            else:
-                found = filters.obstacles(daemon, node, state)[0]
-                misfits[node] = [
-                    found._replace(cause=f"the DaemonSet `{daemon.workload}` cannot run, as {found.cause}")
-                ]
-        obstacles = obstacles_of(waiting, state).items()
-        new = {
-            node: found or misfits.get(node, [])
-            for node, found in obstacles
-            if node.name not in scenario.snapshot.node_by_name
-        }
-        reasons = (
-            f"{needs_sentence(waiting, state, several=False)} {why_not(new) if any(new.values()) else ''}"
-        )
-        yield Text(reasons.strip(), f"No new node takes `{pod.name}`.")
-
-
-def why_stranded(failure: Displacement) -> Iterator[Block]:
-    state = State(failure.after).after(failure.plan.steps)
-    for pod in list({pod.workload or pod.name: pod for pod in failure.stranded}.values())[:_MOST_EXPLAINED]:
-        obstacles = obstacles_of(pod, state)
-        reason = why_not(obstacles) if any(obstacles.values()) else ""
-        group = "Its group starts whole or not at all." if pod.groups else ""
-        yield Text(f"{reason} {group}".strip(), f"`{pod.name}` is left over, even with new nodes.")
-
-
-def spent_limits(before: Snapshot, after: Snapshot, offers: Sequence[Offer]) -> str:
-    """Returns a sentence on the NodePools' limits that admit no further node `after`, or nothing."""
-    left, spent = room_in_pools(after), []
-    for (pool, resource), room in room_in_pools(before).items():
-        if any(o.pool and o.pool.key == pool and o.use(resource) > left[pool, resource] for o in offers):
-            spent.append(f"`{pool}` room for {format_amount(resource, room)} more {resource}")
-    return f"The NodePools' limits leave {listed(spent)}." if spent else ""
-
-
-def caveats(bought: Mapping[Offer, int], scenarios: Sequence[Scenario]) -> Iterator[Caveat]:
+def caveats(before: Snapshot, bought: Mapping[Offer, int], scenarios: Sequence[Scenario]) -> Iterator[Caveat]:
     if bought:
+        copies = ", and that a copy of a node gets its labels, such as its rack" * any(
+            o.model for o in bought
+        )
         yield Caveat(
             "new-node-supply",
-            "This supposes that the provider has these nodes to sell, in these zones, and that a copy of a node gets "
-            "its labels, such as its rack.",
+            f"This supposes that the provider has these nodes to sell{copies}.",
             Weight.ALL_CLEAR,
         )
-    if keys := sorted({key for offer in bought for key in unchecked_keys(offer)}):
+    known = {node.labels.get(ARCH_LABEL) for node in before.nodes}
+    if new := {offer.labels.get(ARCH_LABEL, "") for offer in bought} - (known - {None} or {"amd64"}) - {""}:
+        yield Caveat(
+            "new-architecture",
+            f"This supposes that the pods' images run on {listed(sorted(new))}, which no node of the cluster has.",
+            Weight.ALL_CLEAR,
+        )
+    if keys := _unchecked(bought):
         yield Caveat(
             "unchecked-requirement",
-            f"A NodePool selects machines by {listed(keys)}, which these types do not state. "
+            f"A NodePool selects machines by {keys}, which these types do not state. "
             "Map it under the catalog's labels.",
         )
     if len(scenarios) < 2:
         return
-    before = scenarios[0].snapshot
     zones = {each.lost for each in scenarios}
     gone = movable(before, (node for node in before.nodes if zone_of(node) in zones))
     if ownerless := [pod for pod in gone if pod.state == "running" and not pod.owners]:
@@ -199,9 +148,9 @@ def change(offer: Offer, number: int, objects: Sequence[api.Object]) -> Change:
 def _node_claim(offer: Offer) -> dict[str, Any]:
     """Returns a NodeClaim for one node of the offer, or nothing if no NodePool says how to launch it."""
     pool = offer.pool
-    if not (pool and pool.spec.template.spec.node_class_ref and TYPE_LABEL in offer.labels):
+    if not (pool and pool.node_template.spec.node_class_ref and TYPE_LABEL in offer.labels):
         return {}
-    template = pool.spec.template
+    template = pool.node_template
     keys = [TYPE_LABEL, ZONE_LABELS[0], CAPACITY_TYPE, *(each.key for each in template.spec.requirements)]
     fixed = [
         {"key": key, "operator": "In", "values": [offer.labels[key]]}
