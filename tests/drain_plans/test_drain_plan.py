@@ -9,7 +9,9 @@ from typer.testing import CliRunner
 import podfit as pf
 from podfit.cli import app
 from podfit.cluster.cluster import replay_edit
+from podfit.questions.drain_plan import wording
 from podfit.questions.drain_plan.bounds import Cut
+from podfit.questions.drain_plan.search import Planner
 from podfit.views.answer import badge_of
 from tests.drain_plans import twin
 from tests.support import build, groups, workloads
@@ -93,6 +95,31 @@ def test_blocked_nodes_come_first_with_their_causes_and_the_rest_are_planned():
     assert "medium-4" not in "".join(answer.commands)
 
 
+@pytest.mark.parametrize(
+    ("rules", "homes", "stuck"),
+    [
+        ({"topologySpreadConstraints": [build.spread("web")]}, "a0 a1 b0 c0", "c0"),
+        ({"topologySpreadConstraints": [build.spread("web", skew=2)]}, "a0 a1 b0 b1 c0 c0", "c0"),
+        ({"affinity": {"podAntiAffinity": build.pod_term("web", build.ZONE)}}, "a0 b0 c0", "c0"),
+        ({"affinity": {"podAffinity": build.pod_term("gone", build.ZONE)}}, "a0 b0", "a0 b0"),
+    ],
+)
+def test_a_node_that_spread_or_affinity_holds_is_proved_blocked_among_many(rules, homes, stuck):
+    names = ["c0", *(f"{zone}{n}" for zone in "ab" for n in range(21))]
+    pods = [owned(f"web-{n}", 1, home, **rules) for n, home in enumerate(homes.split())]
+    cluster = pf.from_objects([*(build.node(name, zone=name[0]) for name in names), *pods])
+    planner = Planner(cluster._snapshot, frozenset(range(len(names))), None, steps=0)
+    assert sorted(cluster._snapshot.nodes[node].name for node in planner.never) == stuck.split()
+    assert not planner.best.due
+
+
+def test_a_local_volume_is_named_where_the_cluster_is_too_large_to_try_each_drain(monkeypatch):
+    monkeypatch.setattr(wording, "_WORK_TO_EXPLAIN", 0)
+    assert pf.drain_plan(pf.example("packed"), "medium-4").blocked["cause"].item() == "local volume"
+    reason = pf.drain_plan(pool(1, 1, nodeSelector={build.HOST: "n0"})).blocked["reason"].item()
+    assert reason == "No earlier wave can make a place elsewhere for 2 pods (`default/web`)."
+
+
 def test_a_budget_that_never_allows_an_eviction_blocks_its_nodes():
     answer = pf.drain_plan(pool(1, 2, workloads.budget("web", minAvailable=2)))
     assert answer.blocked.select("node", "cause").rows() == [("n0", "disruption budget")]
@@ -154,6 +181,7 @@ def test_with_no_time_the_verdict_is_unknown():
         {"no place found"},
     )
     assert answer.summary.startswith("The time ran out")
+    assert set(answer.blocked["remedy"]) == {"Raise `timeout`."}
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,50 @@ def crowded_cluster(seed, nodes=4):
     return running(pf.from_objects(objects), random)
 
 
+def entangled_cluster(seed, nodes=4):
+    """Pods that count each other, put anywhere, so that some break their own rules to begin with."""
+    random = Random(seed)
+    objects = [
+        build.node(f"n{n}", 3, zone=random.choice("abc"), unschedulable=random.random() < 0.1)
+        for n in range(nodes)
+    ]
+    key, apps = random.choice([build.ZONE, build.ZONE, build.HOST]), ["web", "web", "web", "db"]
+    policy = random.choice(["Ignore", "Ignore", "Ignore", "Honor"])
+    spread = build.spread("web", key, random.choice([1, 1, 2]), nodeTaintsPolicy=policy)
+    rules = [
+        {"topologySpreadConstraints": [spread]},
+        {"topologySpreadConstraints": [spread]},
+        {"affinity": {"podAntiAffinity": build.pod_term("web", key)}},
+        {"affinity": {"podAffinity": build.pod_term(random.choice(apps[2:]), key)}},
+    ][seed % 4]
+    db = random.choice([{}, {}, {"affinity": {"podAffinity": build.pod_term("web", key)}}])
+    for number, app in enumerate(random.sample(apps, 3)):
+        own = (rules if random.random() < 0.9 else {}) if app == "web" else db
+        pod = build.pod(f"{app}-{number}", on=f"n{random.randrange(nodes)}", labels={"app": app}, **own)
+        objects.append(workloads.owned(pod, "ReplicaSet", app))
+    return pf.from_objects(objects)
+
+
+def ever_drained(cluster):
+    """The nodes that are in a wave of some plan."""
+    found, seen = set(), set()
+
+    def explore(snapshot, due):
+        for wave in map(frozenset, brute_force.subsets(sorted(due))):
+            for store, *_ in outcomes(snapshot, wave) if wave else ():
+                found.update(wave)
+                key = (
+                    due - wave,
+                    frozenset((key, pod.spec.node_name) for key, pod in store.of(api.Pod).items()),
+                )
+                if key not in seen and not found.issuperset(due):
+                    seen.add(key)
+                    explore(resolve(store, snapshot), due - wave)
+
+    explore(cluster._snapshot, frozenset(cluster.nodes["node"]))
+    return found
+
+
 def best_cost(cluster, nodes, max_nodes=None, *, ties=False):
     """The nodes that are left out and the waves of the best plan, and with `ties` its restarts and second moves."""
     start = cluster._snapshot

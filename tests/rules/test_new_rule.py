@@ -20,6 +20,7 @@ from podfit.rules.state import State
 from podfit.scheduler.filtering import NodeFilter
 from podfit.scheduler.scoring.plugin import FeasibleNodes
 from podfit.solve.explain.conflict import blocking_taints
+from tests.drain_plans import twin
 from tests.questions.test_consolidate_against_brute_force import can_go
 from tests.questions.test_headroom_against_brute_force import most_replicas
 from tests.questions.test_nodes_to_add_against_brute_force import compare
@@ -195,6 +196,13 @@ def test_consolidating():
         assert can_go(cluster, answer.removable_nodes), seed
         savings.add(best)
     assert len(savings) > 1
+
+
+def test_planning_drains():
+    for seed, cluster in list(clusters(replicas=0, taints=0.1, running=(2, 2)))[: len(SEEDS) // 3]:
+        answer, best = pf.drain_plan(cluster, timeout=300), twin.best_cost(cluster, names_of(cluster))
+        assert (len(answer.blocked), answer.wave_count, answer.optimal) == (*best, True), seed
+        assert twin.replayed(cluster, answer).pods.equals(answer.cluster.pods), seed
 
 
 def test_simulate_and_taint_study(monkeypatch):

@@ -124,6 +124,11 @@ def _awaited(snapshot: Snapshot) -> Iterator[tuple[str, Stay]]:
 
 def _disks(snapshot: Snapshot) -> Iterator[tuple[str, Stay]]:
     """A claim's data would go with the node, whether or not a pod is using it now."""
+    return ((name, stay) for _, name, stay in local_volumes(snapshot))
+
+
+def local_volumes(snapshot: Snapshot) -> Iterator[tuple[str, str, Stay]]:
+    """Yields the key of each claim whose volume is on one node, with that node's name."""
     hosts = {node.labels.get("kubernetes.io/hostname", node.name): node.name for node in snapshot.nodes}
     hosts |= {node.name: node.name for node in snapshot.nodes}
     pods = [pod for pod in snapshot.pods.values() if pod.volumes]
@@ -139,6 +144,7 @@ def _disks(snapshot: Snapshot) -> Iterator[tuple[str, Stay]]:
                 places = _reaching(snapshot, required)
             if len(places) == 1:
                 yield (
+                    key,
                     min(places),
                     Stay("local volume", f"The local volume `{volume.key}` of `{key}` is on it."),
                 )

@@ -12,13 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from podfit.model.clock import tick
-from podfit.model.snapshot import Snapshot
+from podfit.model.snapshot import Pod, Snapshot
 from podfit.questions.drain_plan.stages import Nodes, pods_on, stand_ins_for
 from podfit.rules.census import Ints, Mask
-from podfit.solve.core.problem import Problem
-from podfit.solve.core.scores import weighed
 from podfit.solve.displacement.capacity import Capacity
-from podfit.solve.search import Search
 
 _MOST_SUBSETS = 12
 """For one limit, how many sets of nodes are tried, and how many sizes of pod."""
@@ -67,28 +64,16 @@ class Bounds:
     def tightest(self, nodes: Collection[int]) -> Cut | None:
         return max(self.cuts, key=lambda cut: cut.waves(nodes), default=None)
 
-    def never_drained(self) -> Nodes:
-        """Returns the nodes that break a cut by themselves, or have a pod that no other node could take."""
+    def never_drained(self) -> dict[int, list[Pod]]:
+        """Returns the nodes that break a cut by themselves or have pods that no other node could take, with those."""
         capacity = self.capacity
-        found = {node for cut in self.cuts for node in self.due if cut.room[node] > cut.spare}
+        found = {node: list[Pod]() for cut in self.cuts for node in self.due if cut.room[node] > cut.spare}
         places = np.count_nonzero(capacity.most, axis=1)
         for pod, pod_class in zip(capacity.pods, capacity.pod_class.tolist(), strict=True):
             home = capacity.stand_ins.before.node_by_name.get(pod.node or "")
             if home and places[pod_class] == bool(capacity.most[pod_class, home.index]):
-                found.add(home.index)
-        return self.due & found
-
-    def refutes(self, node: int, rounds: int) -> bool:
-        """Says whether it is proved that the pods cannot all be placed without this node, however they are arranged."""
-        capacity, whole = self.capacity, self.capacity.problem
-        counts = self._sizes + np.bincount(
-            capacity.pod_class[capacity.home == node], minlength=len(self._sizes)
-        )
-        pods = [pod for members, n in zip(whole.classes, counts.tolist(), strict=True) for pod in members[:n]]
-        problem = Problem(whole.start, pods, nodes=np.arange(len(capacity.nodes)) != node)
-        search = Search(problem, [weighed(problem, lambda _: True)])
-        search.reach(len(pods), rounds)
-        return search.bounds[0] < len(pods)
+                found.setdefault(home.index, []).append(pod)
+        return {node: pods for node, pods in found.items() if node in self.due}
 
     def _cuts(self) -> Iterator[Cut]:
         limits, present = self.capacity.limits, self._sizes > 0

@@ -5,12 +5,13 @@ from contextlib import nullcontext, suppress
 
 from podfit.edits.restarts import displaced
 from podfit.model.clock import OutOfTimeError
-from podfit.model.snapshot import Snapshot
-from podfit.questions.drain_plan.bounds import Bounds, Cut
+from podfit.model.snapshot import Pod, Snapshot
+from podfit.questions.drain_plan.bounds import Bounds
 from podfit.questions.drain_plan.exhaustive import Exhaustive, OutOfStepsError
 from podfit.questions.drain_plan.packing import Packer, Style
+from podfit.questions.drain_plan.refuting import refuted
 from podfit.questions.drain_plan.stages import Drain, Nodes, Stage
-from podfit.solve.core.effort import Share, rounds_to_spare, time_share
+from podfit.solve.core.effort import Share, time_share
 
 PROOF_STEPS = 150_000
 _STEPS_FOR_TIES = 1 / 20
@@ -34,8 +35,8 @@ class Planner:
     def __init__(self, start: Snapshot, due: Nodes, max_nodes: int | None, steps: int = PROOF_STEPS) -> None:
         self.best = self._first = Stage(start, due)
         self.bounds: Bounds | None = None
-        self.never: dict[int, Cut | None] = {}
-        """The nodes that no plan drains, each with a cut that shows it, if one does."""
+        self.never: dict[int, list[Pod]] = {}
+        """The nodes that no plan drains, each with the pods that cannot leave it, where the proof names any."""
         self.is_exhausted = False
         """Whether it is proved that no plan drains more nodes, or as many in fewer waves."""
         self.is_timed_out = False
@@ -82,9 +83,8 @@ class Planner:
     def _refine(self, styles: Sequence[Style], bounds: Bounds, is_large: bool) -> None:
         if self.best.due:
             with suppress(OutOfTimeError), time_share(Share.ATTEMPT):
-                for node in sorted(self.best.due):
-                    if bounds.refutes(node, rounds_to_spare(bounds.capacity.pods)):
-                        self._rule_out({node: None})
+                for node, pods in refuted(bounds, self.best.due):
+                    self._rule_out({node: pods})
             bounds = self._narrowed()
         self._improve(styles, bounds, is_large)
         with suppress(OutOfStepsError):
@@ -103,16 +103,11 @@ class Planner:
     def _narrowed(self) -> Bounds:
         """Rules out nodes until the bounds refute no more. The pods of each then stay, which may rule out others."""
         while self.bounds is None or self.bounds.due != self._first.due:
-            self.bounds = bounds = Bounds(self._first.start, self._first.due, self._max_nodes)
-            self._rule_out(
-                {
-                    node: next((cut for cut in bounds.cuts if not cut.admits([node])), None)
-                    for node in bounds.never_drained()
-                }
-            )
+            self.bounds = Bounds(self._first.start, self._first.due, self._max_nodes)
+            self._rule_out(self.bounds.never_drained())
         return self.bounds
 
-    def _rule_out(self, nodes: Mapping[int, Cut | None]) -> None:
+    def _rule_out(self, nodes: Mapping[int, list[Pod]]) -> None:
         if nodes:
             self.never |= nodes
             self._first = Stage(self._first.start, self._first.due.difference(nodes))

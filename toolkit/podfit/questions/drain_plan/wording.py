@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from podfit.asking.arguments import caveats_for
-from podfit.asking.staying import Cause, node_stays
+from podfit.asking.staying import Cause, local_volumes, node_stays
 from podfit.edits.draining import has_empty_dir
 from podfit.edits.restarts import restarts_in_words
 from podfit.edits.runbook import MARK, SERVICE
 from podfit.edits.succession import is_unreachable, successor_doubts
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.clock import OutOfTimeError
-from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.model.snapshot import Node, Snapshot
 from podfit.model.words import counted, every, listed, verb
 from podfit.questions.drain_plan.bounds import Bounds, Cut
 from podfit.questions.drain_plan.search import Planner
@@ -66,28 +66,40 @@ def pinned(snapshot: Snapshot, nodes: Sequence[Node]) -> dict[str, Blocked]:
 def without_room(planner: Planner, savings: Sequence[Saving]) -> Iterator[Blocked]:
     """Explains each node that the plan leaves out for want of a place for its pods."""
     start = planner.best.start
-    disks = {name: stay.reason for name, stay in node_stays(start) if stay.cause == "local volume"}
-    remedy = "Add a node that could take them, loosen what they require, or scale their workloads down."
+    disks = {key: (name, stay.reason) for key, name, stay in local_volumes(start)}
+    remedy = "Add a node that could take its pods, loosen what they require, or scale their workloads down."
     if enough := next((row for row in savings if not row.blocked), None):
         remedy = f"With `surge={enough.spare_nodes}` it can be drained."
     tries = _WORK_TO_EXPLAIN // (len(start.nodes) + len(start.pods))
-    for number, index in enumerate(sorted({*planner.never, *planner.best.due})):
+    for index in sorted({*planner.never, *planner.best.due}):
         name, drain = start.nodes[index].name, Drain(start, frozenset([index]))
         is_proved = index in planner.never or planner.is_exhausted
+        used = (disks[key] for pod in drain.evicted for key in pod.volumes if key in disks)
+        if is_proved and (disk := next((reason for home, reason in used if home == name), "")):
+            yield Blocked(name, "local volume", disk, "Move the data, or let the pod wait for its node.")
+            continue
+        tries -= 1
+        reason = _stranded_today(drain) if tries >= 0 else ""
+        if not reason and (stuck := planner.never.get(index)):
+            reason = f"No earlier wave can make a place elsewhere for {workloads_in_words(stuck)}."
         reason = (
-            f"It runs {workloads_in_words(drain.leaving)}." if drain.leaving else "It runs no pod to move."
+            reason or f"It runs {workloads_in_words(drain.leaving) if drain.leaving else 'no pod to move'}."
         )
-        stranded: list[Pod] = []
-        with suppress(OutOfTimeError):
-            if number < tries and (stranded := (found := drain.placed(1)).stranded):
-                why = why_not(obstacles_of(stranded[0], State(found.after).after(found.plan.steps)))
-                reason = f"Drained today, it leaves {workloads_in_words(stranded)} with no place. {why}"
-        if is_proved and name in disks and any(pod.volumes for pod in stranded):
-            yield Blocked(
-                name, "local volume", disks[name], "Move the data, or let the pod wait for its node."
-            )
+        if is_proved:
+            yield Blocked(name, "no place for pods", reason, remedy)
         else:
-            yield Blocked(name, "no place for pods" if is_proved else "no place found", reason, remedy)
+            yield Blocked(
+                name, "no place found", reason, "Raise `timeout`." if planner.is_timed_out else remedy
+            )
+
+
+def _stranded_today(drain: Drain) -> str:
+    """Says which pods a drain would leave with no place today, and why. It is empty if the time runs out."""
+    with suppress(OutOfTimeError):
+        if stranded := (found := drain.placed(1)).stranded:
+            why = why_not(obstacles_of(stranded[0], State(found.after).after(found.plan.steps)))
+            return f"Drained today, it leaves {workloads_in_words(stranded)} with no place. {why}"
+    return ""
 
 
 def sentence(

@@ -9,6 +9,7 @@ from podfit.model.clock import tick
 from podfit.model.snapshot import Pod
 from podfit.rules.census import Ints
 from podfit.rules.filters import Filters
+from podfit.rules.rule import Elsewhere
 from podfit.rules.state import State
 from podfit.solve.core.problem import Problem
 from podfit.solve.displacement.stand_ins import StandIns
@@ -20,12 +21,20 @@ class Capacity:
     A group that restarts frees room on nodes that stay. So its members hold no room here, and need a place whichever
     nodes go. Without `restarts` they stay put like other pods, which guides a heuristic better but bounds nothing.
     The pods in `moving` are treated like those members, for a question in which they may have moved before.
+    The constraints that the `changes` could loosen are left out.
     """
 
-    def __init__(self, stand_ins: StandIns, *, restarts: bool = True, moving: Collection[Pod] = ()) -> None:
+    def __init__(
+        self,
+        stand_ins: StandIns,
+        *,
+        restarts: bool = True,
+        moving: Collection[Pod] = (),
+        changes: Elsewhere = Elsewhere.ANYTHING,
+    ) -> None:
         self.stand_ins, self.nodes = stand_ins, stand_ins.before.nodes
         gone = dict.fromkeys([*(stand_ins.restartable if restarts else ()), *moving])
-        state, loose = stand_ins.relaxed(gone)
+        state, loose = stand_ins.relaxed(gone, lambda _: changes)
         class_of = stand_ins.emptied.derive(Filters).class_of
         tags = {each: class_of(stand_ins.successors[pod]) for pod, each in loose.items()}
         self.problem = Problem(state, loose.values(), tag=tags.__getitem__)

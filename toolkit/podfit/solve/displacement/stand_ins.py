@@ -4,7 +4,7 @@ One such snapshot serves for every set of nodes that might go, where the real ed
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -65,18 +65,21 @@ class StandIns:
         spanning = (each.pods for each in found if len({pod.node for pod in each.pods}) > 1)
         return dict.fromkeys(pod for members in spanning for pod in members)
 
-    def relaxed(self, gone: Collection[Pod]) -> tuple[State, dict[Pod, Pod]]:
+    def relaxed(
+        self, gone: Collection[Pod], changes: Callable[[Pod], Elsewhere] = lambda _: Elsewhere.ANYTHING
+    ) -> tuple[State, dict[Pod, Pod]]:
         """Returns a state, with each pod's stand-in there, that has only the constraints which no edit can loosen.
 
         The running pods that are `gone` hold no room. If they include the `restartable` ones, whatever fits on a
-        node after any of the edits fits on that node here.
+        node after any of the edits fits on that node here. A caller that knows that only some `changes` can help a
+        pod keeps more constraints.
         """
         staying = [pod for pods in self.before.residents for pod in pods if pod not in gone]
         pods = {pod.name: pod for pod in (*staying, *self._lasting_nominees())}
         pods |= {pod.name + _NEW: pod for pod in self.of.values()}
         claims = {**dict(self._lasting_claims(staying)), **self._claims}
         strict = Snapshot(self.snapshot.store, self.before.nodes, pods, claims, self._volume_claims)
-        snapshot = self.emptied.derive(Filters).relaxed(strict, lambda _: Elsewhere.ANYTHING)
+        snapshot = self.emptied.derive(Filters).relaxed(strict, changes)
         state = State(snapshot)
         for node, nominees in state.nominees.items():
             while nominees:
