@@ -225,3 +225,29 @@ def test_the_headline_says_where_waiting_would_be_enough(others):
     answer = pf.make_room(two_nodes(terminating(replica("old", 4, "a")), *others))
     assert answer.verdict == ("feasible" if others else "infeasible")
     assert "; waiting would be enough: all fit once 1 terminating pod (`default/old`)" in answer.summary
+
+
+@pytest.mark.parametrize("allow", [["preempt"], ["move", "preempt"]])
+@pytest.mark.parametrize(
+    ("others", "victims"),
+    [
+        ([node("b", 1), pod("other", 1)], ["default/mid"]),
+        ([node("b", 1), pod("other", 1, priority=9, preemptionPolicy="Never")], ["default/mid"]),
+        ([node("b", 3), replica("low", 3, "b"), pod("other", 3, priority=3)], ["default/low", "default/mid"]),
+        ([node("b"), replica("low", 4, "b"), pod("other", 4, priority=3)], []),
+        ([node("b", 3), replica("mid-2", 3, "b", priority=5), pod("other", 3, priority=3)], []),
+    ],
+)
+def test_a_pod_is_preempted_only_for_those_that_outrank_it(others, victims, allow):
+    objects = [node("a"), replica("mid", 4, "a", priority=5), pod("top", 4, priority=9), *others]
+    answer = pf.make_room(pf.from_objects(objects), allow=allow, timeout=120)
+    assert answer.verdict == ("feasible" if victims else "infeasible")
+    assert (sorted(answer.moves["pod"]), answer.optimal) == (victims, bool(victims))
+
+
+def test_the_schedulers_preemption_gains_the_room_of_a_group_that_restarts():
+    members = [owned(member(f"m{n}", "job", 4, on=on), "Job", "job") for n, on in enumerate("ab")]
+    waiting = [pod("top", 4, priority=9), pod("patient", 4, priority=9, preemptionPolicy="Never")]
+    objects = [node("a"), node("b"), pod_group("job", 2, restarts=True), *members, *waiting]
+    answer = pf.make_room(pf.from_objects(objects), allow="preempt", cost="pods", timeout=120)
+    assert (answer.cost, answer.baseline_cost) == (2, 2)

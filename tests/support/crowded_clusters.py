@@ -1,5 +1,6 @@
 """Seeded small clusters in which waiting pods need room, and the naive twin of `make_room`."""
 
+from functools import cache
 from random import Random
 
 import podfit as pf
@@ -123,38 +124,63 @@ def mig_slices(node, cards):
 
 def least_disruption(cluster, allow, cost):
     """Tries every set of pods and taints, the cheapest first. Gives the best's (GPUs, pods, taints), or None."""
+    waiting = cluster._snapshot.pending
+    return _cheapest(cluster, allow, cost, waiting) or _cheapest(
+        cluster, allow, cost, waiting, last_resort=True
+    )
+
+
+def _cheapest(cluster, allow, cost, waiting, last_resort=False):
     snapshot = cluster._snapshot
-    waiting = snapshot.pending
     pods = [p for p in snapshot.pods.values() if p.state == "running" and p.owners and not p.is_daemon]
     pods = [p for p in pods if "karpenter.sh/do-not-disrupt" not in p.source.metadata.annotations]
     taints = [t for t in blocking_taints(snapshot) if "lift" in allow and not is_lifecycle(t)]
 
-    def may_wait(pod):
-        mates = brute_force.with_restarts(snapshot, [pod])
-        return "preempt" in allow and all(
-            mate.profile.priority < each.profile.priority and each.profile.spec.preemption_policy != "Never"
-            for each in waiting
-            for mate in mates
+    def preemptors(pod):
+        top = max(mate.profile.priority for mate in brute_force.with_restarts(snapshot, [pod]))
+        eager = (
+            each for each in waiting if "preempt" in allow and each.profile.spec.preemption_policy != "Never"
         )
+        return tuple(each for each in eager if top < each.profile.priority)
+
+    @cache
+    def may_preempt(some):
+        is_all = len(some) == len(waiting)
+        return is_all or bool(last_resort and some and not search(some, is_below_all))
+
+    def is_below_all(pod):
+        return len(preemptors(pod)) == len(waiting)
+
+    def after(evicted, lifted):
+        opened = without_taints(cluster, lifted)._snapshot
+        return resolve(evict(opened, [opened.pods[pod.name] for pod in evicted]))
+
+    def is_needless(pod, evicted, lifted):
+        if is_below_all(pod):
+            return False
+        spared = after(set(evicted) - set(brute_force.with_restarts(snapshot, [pod])), lifted)
+        return brute_force.all_fit(spared, [spared.pods[each.name] for each in preemptors(pod)])
 
     def price(evicted, lifted):
         units = {frozenset(brute_force.with_restarts(snapshot, [pod])) for pod in evicted}
         return sum(gpus_held(snapshot, unit) for unit in units) * (cost == "gpus"), len(evicted), len(lifted)
 
-    choices = [
-        (evicted, lifted)
-        for evicted in brute_force.subsets([pod for pod in pods if "move" in allow or may_wait(pod)])
-        if len(brute_force.with_restarts(snapshot, evicted)) == len(evicted)
-        if all(sum(pod.name in each.guarded for pod in evicted) <= each.allowed for each in budgets(snapshot))
-        for lifted in brute_force.subsets(taints)
-    ]
-    for evicted, lifted in sorted(choices, key=lambda choice: price(*choice)):
-        opened = without_taints(cluster, lifted)._snapshot
-        after = resolve(evict(opened, [opened.pods[pod.name] for pod in evicted]))
-        required = [
-            after.pods[pod.name] for pod in (*waiting, *evicted) if pod in waiting or not may_wait(pod)
+    def search(starting, is_victim):
+        choices = [
+            (evicted, lifted)
+            for evicted in brute_force.subsets([pod for pod in pods if "move" in allow or is_victim(pod)])
+            if len(brute_force.with_restarts(snapshot, evicted)) == len(evicted)
+            if all(sum(p.name in each.guarded for p in evicted) <= each.allowed for each in budgets(snapshot))
+            for lifted in brute_force.subsets(taints)
         ]
-        optional = [after.pods[pod.name] for pod in evicted if "move" in allow]
-        if brute_force.all_fit(after, required, optional):
-            return price(evicted, lifted)
-    return None
+        for evicted, lifted in sorted(choices, key=lambda choice: price(*choice)):
+            moved = [pod for pod in evicted if not is_victim(pod) or is_needless(pod, evicted, lifted)]
+            end = after(evicted, lifted)
+            required = [end.pods[pod.name] for pod in (*starting, *moved)]
+            optional = [end.pods[pod.name] for pod in evicted if "move" in allow]
+            if ("move" in allow or not moved) and brute_force.all_fit(end, required, optional):
+                return price(evicted, lifted)
+        return None
+
+    is_mixed = any(0 < len(preemptors(pod)) < len(waiting) for pod in pods)
+    return search(waiting, lambda pod: may_preempt(preemptors(pod))) if is_mixed or not last_resort else None

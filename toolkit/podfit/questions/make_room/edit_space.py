@@ -14,7 +14,7 @@ import numpy as np
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.model.clock import OutOfTimeError
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.questions.make_room.goal import Goal, Option, pods_of
+from podfit.questions.make_room.goal import Eviction, Goal, Option, pods_of
 from podfit.questions.make_room.master import ExactMaster, LinearMaster
 from podfit.questions.make_room.model import Cell, Excuse
 from podfit.questions.make_room.relaxation import Relaxation
@@ -23,6 +23,7 @@ from podfit.questions.taints_to_lift.search import Lifts
 from podfit.rules.filters import Filters
 from podfit.rules.rule import Elsewhere
 from podfit.rules.state import State
+from podfit.solve.backends.prover import Verdict
 from podfit.solve.core.effort import Share, steps_at, time_share
 from podfit.solve.core.problem import Plan, Problem, with_mates
 from podfit.solve.core.replay import namesakes
@@ -54,14 +55,22 @@ class RoomSpace(EditSpace[Option, Displacement]):
         self, choice: frozenset[Option], rounds: int, hint: Mapping[str, str] | None
     ) -> Verified[Option, Displacement]:
         goal, after, evicted = self.goal, self.goal.after(choice), self.goal.evicted(choice)
-        moved = pods_of(each for each in evicted if not each.preempts)
+        without = {each: self._verdict_without(each, choice, rounds) for each in evicted if each.only_for}
+        needless = [each for each, verdict in without.items() if verdict == "feasible"]
+        moved = pods_of(each for each in evicted if not each.preempts or each in needless)
         required = namesakes(after, [*goal.waiting, *moved])
-        if any(pod.state == "held" != goal.snapshot.pods[pod.name].state for pod in required):
+        is_refused = any(pod.state == "held" != goal.snapshot.pods[pod.name].state for pod in required)
+        if is_refused or (needless and not goal.may_move):
             return Verified("infeasible", Displacement("infeasible", after, required, Plan()))
         required += self._daemons_started(after) if goal.lifted(choice) else []
         optional = pods_of(each for each in evicted if each.preempts and goal.may_move)
         found = place_again(after, required, optional=optional, hint=hint, rounds=rounds)
-        return Verified(found.verdict, found)
+        is_open = found.verdict == "feasible" and "unknown" in without.values()
+        return Verified("unknown" if is_open else found.verdict, found)
+
+    def _verdict_without(self, victim: Eviction, choice: frozenset[Option], rounds: int) -> Verdict:
+        """Says whether the pods that may preempt the victim would fit if it stayed."""
+        return place_again(self.goal.after(choice - {victim}), victim.only_for, rounds=max(rounds, 1)).verdict
 
     def _daemons_started(self, after: Snapshot) -> list[Pod]:
         """Returns the DaemonSet pods that lifting makes, but for those that their node could never hold."""
@@ -76,9 +85,9 @@ class RoomSpace(EditSpace[Option, Displacement]):
 
     @cached_property
     def monotone(self) -> Collection[Option]:
-        """Lifting can start a DaemonSet's pod, open a spread's domain, or keep a nomination from being given up."""
+        """Lifting can start a DaemonSet's pod, open a spread's domain, keep a nomination, or spare a victim."""
         goal = self.goal
-        if not goal.taints or daemons_of(goal.snapshot.store):
+        if not goal.taints or daemons_of(goal.snapshot.store) or any(e.only_for for e in goal.evictions):
             return ()
         filters = goal.emptied.derive(Filters)
         reacts = (

@@ -1,6 +1,6 @@
 """Who is to start, what may be evicted or lifted for that, and what each option costs."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -30,6 +30,8 @@ class Eviction:
     gpus: int
     preempts: bool
     """Whether the successors may stay pending."""
+    only_for: Sequence[Pod] = ()
+    """The waiting pods that may preempt it, if not all may. It is preempted only where they need its room."""
 
 
 Option = Eviction | Taint
@@ -107,9 +109,15 @@ def pods_of(evictions: Iterable[Eviction]) -> list[Pod]:
 
 
 def evictions_for(
-    snapshot: Snapshot, waiting: Sequence[Pod], allow: Collection[Remedy]
+    snapshot: Snapshot,
+    waiting: Sequence[Pod],
+    allow: Collection[Remedy],
+    preemptors: Callable[[int], Sequence[Pod]] = lambda _: (),
 ) -> tuple[list[Eviction], dict[Pod, Kept]]:
-    """Returns what may be evicted, and why each other pod stays. A victim must rank below every waiting pod."""
+    """Returns what may be evicted, and why each other pod stays.
+
+    A victim must rank below every waiting pod, unless `preemptors` names some for its priority.
+    """
     evictions: list[Eviction] = []
     kept: dict[Pod, Kept] = {}
     if not (waiting and {"move", "preempt"}.intersection(allow)):
@@ -122,11 +130,19 @@ def evictions_for(
         tick()
         seen.update(pods := displaced(snapshot, [first]))
         safe = _safe_from_preemption(pods, lowest, patient) if "preempt" in allow else None
-        if reason := next(_stays(snapshot, pods), None) or (None if "move" in allow else safe):
+        only_for = preemptors(max(pod.profile.priority for pod in pods)) if safe else ()
+        if reason := next(_stays(snapshot, pods), None) or (None if "move" in allow or only_for else safe):
             kept |= dict.fromkeys(pods, reason)
         else:
-            evictions.append(Eviction(pods, gpus_held(snapshot, pods), "preempt" in allow and not safe))
+            preempts = "preempt" in allow and (bool(only_for) or not safe)
+            evictions.append(Eviction(pods, gpus_held(snapshot, pods), preempts, only_for))
     return evictions, kept
+
+
+def outranking(waiting: Sequence[Pod], priority: int) -> tuple[Pod, ...]:
+    """Returns the waiting pods that may preempt a pod of this priority."""
+    eager = (pod for pod in waiting if pod.profile.spec.preemption_policy != "Never")
+    return tuple(pod for pod in eager if pod.profile.priority > priority)
 
 
 def _stays(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[Kept]:

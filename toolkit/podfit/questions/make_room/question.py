@@ -1,8 +1,9 @@
 """The entry point of `make_room`, and its answer."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import get_args
 
 import polars as pl
@@ -24,7 +25,7 @@ from podfit.model.snapshot import Pod
 from podfit.model.taints import is_lifecycle
 from podfit.questions.make_room import wording
 from podfit.questions.make_room.edit_space import RoomSpace, Search
-from podfit.questions.make_room.goal import Goal, Kept, Measure, Remedy, evictions_for, pods_of
+from podfit.questions.make_room.goal import Goal, Kept, Measure, Remedy, evictions_for, outranking, pods_of
 from podfit.questions.make_room.scheduling import baseline_of, outcome_of
 from podfit.rules.state import State, Step
 from podfit.solve.backends.prover import Verdict
@@ -205,7 +206,34 @@ def search_for_room(
             goal = replace(goal, evictions=evictions)
             search = Optimizer(RoomSpace(cluster, goal))
             search.solve()
+        if search.verdict == "infeasible" and "preempt" in allow and _ranks_differ(waiting):
+            # Until the wider search has ended, it is unknown whether there is a way.
+            refuted, search = (goal, search), Optimizer(RoomSpace(cluster, goal))
+            wider, still_kept = evictions_for(snapshot, waiting, allow, _needy_preemptors(cluster, goal))
+            if is_wider := any(each.only_for for each in wider):
+                goal = replace(goal, evictions=wider)
+                search = Optimizer(RoomSpace(cluster, goal))
+                search.solve()
+            if is_wider and search.best is not None:
+                return goal, search, still_kept
+            goal, search = refuted
     return goal, search, kept
+
+
+def _ranks_differ(waiting: Sequence[Pod]) -> bool:
+    return len({(pod.profile.priority, pod.profile.spec.preemption_policy == "Never") for pod in waiting}) > 1
+
+
+def _needy_preemptors(cluster: Cluster, goal: Goal) -> Callable[[int], Sequence[Pod]]:
+    """Maps a priority to the waiting pods that may preempt it, or to none if the goal's own options start those."""
+
+    @cache
+    def unless_they_start(pods: tuple[Pod, ...]) -> Sequence[Pod]:
+        search = Optimizer(RoomSpace(cluster, replace(goal, waiting=pods)))
+        search.solve(2 if pods else 0)
+        return pods if search.best is None else ()
+
+    return cache(lambda priority: unless_they_start(outranking(goal.waiting, priority)))
 
 
 def _remedies(allow: Remedy | Iterable[Remedy]) -> list[Remedy]:

@@ -93,7 +93,7 @@ def _finished(snapshot: Snapshot, pods: Sequence[Pod], seed: int, first: Sequenc
 
 
 def _depart(snapshot: Snapshot, victims: Sequence[Pod]) -> Snapshot:
-    return resolve(evict(snapshot, victims, alone=True), snapshot)
+    return resolve(evict(snapshot, victims), snapshot)
 
 
 def baseline_of(snapshot: Snapshot, waiting: Sequence[Pod]) -> Baseline | None:
