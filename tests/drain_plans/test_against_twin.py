@@ -30,7 +30,7 @@ def test_the_plan_holds_and_has_the_fewest_waves(seed):
     assert Bounds(cluster._snapshot, due, options["max_nodes"]).waves(due) <= waves
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", range(FIRST, FIRST + 2 * COUNT))
 def test_no_node_is_refuted_that_some_plan_drains(seed):
     cluster = twin.entangled_cluster(seed)
     snapshot = cluster._snapshot

@@ -28,6 +28,10 @@ def pool(full, empty, *more, **spec):
     return pf.from_objects([*nodes, *pods, *more])
 
 
+def text_of(answer):
+    return " ".join(repr(answer).split())
+
+
 def test_the_spare_room_sets_the_waves_and_a_budget_their_rounds():
     answer = pf.drain_plan(pool(4, 2, workloads.budget("web", maxUnavailable=2)))
     assert (
@@ -40,7 +44,7 @@ def test_the_spare_room_sets_the_waves_and_a_budget_their_rounds():
         (3, 2, 2),
     ]
     assert answer.moved_twice == []
-    assert "These nodes offer 12, and 4 are spare" in " ".join(repr(answer).split())
+    assert "These nodes offer 12, and 4 are spare" in text_of(answer)
     assert answer.spares.select("spare_nodes", "waves").rows() == [(0, 3), (1, 2), (2, 2), (3, 2)]
     assert answer.cluster.taints.is_empty()
 
@@ -69,6 +73,13 @@ def test_a_full_pool_is_blocked_until_it_gets_a_spare_node_which_goes_again():
         again = replay_edit(again, call.method, call.args, call.options)
     assert again.pods.equals(answer.cluster.pods)
     assert cluster.bind(answer).pods.equals(answer.cluster.pods)
+
+
+def test_each_pool_gets_a_spare_node_in_turn():
+    large = build.node("large", 8, taints=["own:NoSchedule"])
+    job = owned("job", 8, "large", "job", tolerations=[{"key": "own", "operator": "Exists"}])
+    answer = pf.drain_plan(pool(1, 0, large, job), surge=2)
+    assert (answer.verdict, answer.wave_count, answer.alert) == ("feasible", 1, None)
 
 
 def test_a_node_that_cannot_be_drained_today_is_planned_once_others_have_made_room():
@@ -145,12 +156,44 @@ def test_the_headline_says_where_the_scheduler_may_strand_a_pod():
     assert (answer.verdict, badge_of(answer)) == ("feasible", "disruptive")
     assert answer.at_risk.rows() == [(1, "default/q")]
     assert "may strand pods in wave 1." in answer.summary
+    assert "By then `default/q` fits nowhere. On" in text_of(answer)
+
+
+def test_the_headline_gives_the_limit_that_strands_no_pod_and_blames_no_pod_of_another_pool():
+    nodes = [build.node("a", 2), build.node("b"), build.node("large"), build.node("small", 2)]
+    nodes.append(build.node("other", taints=["own:NoSchedule"]))
+    late = owned("late", 1, None, tolerations=[{"operator": "Exists"}], nodeSelector={build.HOST: "other"})
+    answer = pf.drain_plan(
+        pf.from_objects([*nodes, late, owned("p", 2, "a"), owned("q", 4, "b")]), ["a", "b"]
+    )
+    assert "may strand pods in wave 1, which `max_nodes=1` avoids." in answer.summary
+    assert "pending today" not in text_of(answer)
+
+
+def test_a_budget_that_allows_nothing_until_a_pod_starts_is_no_all_clear():
+    answer = pf.drain_plan(pool(1, 2, owned("huge", 9, None), workloads.budget("web", minAvailable=2)))
+    assert (answer.verdict, answer.alert) == ("feasible", "blocked")
+    assert "a disruption budget refuses an eviction until more of its pods are ready" in answer.summary
+
+
+def test_the_control_plane_goes_one_node_at_a_time():
+    masters = [build.node(f"m{n}", labels={"node-role.kubernetes.io/control-plane": ""}) for n in range(3)]
+    answer = pf.drain_plan(pool(1, 2, *masters))
+    assert (answer.wave_count, answer.optimal) == (3, True)
+    assert sorted(answer.waves.filter(pl.col("node").str.starts_with("m"))["wave"]) == [1, 2, 3]
+    assert "etcd keeps its quorum" in text_of(answer)
+
+
+def test_a_dump_from_halfway_through_a_runbook_warns_of_the_nodes_that_would_stay_cordoned():
+    halfway = build.node("out", taints=["podfit/service=due-1a2b3c:PreferNoSchedule"], unschedulable=True)
+    caveats = {each.code: str(each) for each in pf.drain_plan(pool(1, 1, halfway)).caveats}
+    assert "does not uncordon out" in caveats["runbook-unfinished"]
 
 
 def test_pending_pods_take_the_room_first():
     answer = pf.drain_plan(pool(1, 1, owned("late", 4, None, "batch")), "n0")
     assert answer.at_risk["pod"].to_list() == ["default/web-0", "default/web-1"]
-    assert "pending today" in repr(answer)
+    assert "pending today" in text_of(answer)
 
 
 def test_a_pod_that_tolerates_the_cordon_must_still_leave():
@@ -163,7 +206,9 @@ def test_a_successor_that_waits_for_a_pod_which_its_budget_holds_back_is_at_risk
     nodes = [build.node(f"{zone}{n}", zone=zone) for zone in "ab" for n in range(2)]
     pods = [owned(f"web-{x}", 1, f"{x}0", nodeSelector={build.ZONE: y}, **apart) for x, y in ("ab", "ba")]
     cluster = pf.from_objects([*nodes, *pods, workloads.budget("web", minAvailable=1)])
-    assert pf.drain_plan(cluster, ["a0", "b0"]).at_risk.rows() == [(1, "default/web-a")]
+    answer = pf.drain_plan(cluster, ["a0", "b0"])
+    assert answer.at_risk.rows() == [(1, "default/web-a")]
+    assert "a budget keeps other pods of the wave from going" in text_of(answer)
 
 
 def test_a_node_that_was_cordoned_stays_so():

@@ -85,10 +85,14 @@ def pins(snapshot: Snapshot, candidates: Sequence[Node] | None) -> dict[str, Sta
     return found
 
 
+def runs_control_plane(node: Node) -> bool:
+    return any(label in node.labels for label in _CONTROL_PLANE)
+
+
 def _unwanted(snapshot: Snapshot, candidates: Sequence[Node] | None) -> Iterator[tuple[str, Stay]]:
     named = set(candidates or ())
     for node in snapshot.nodes:
-        if candidates is None and any(label in node.labels for label in _CONTROL_PLANE):
+        if candidates is None and runs_control_plane(node):
             yield (
                 node.name,
                 Stay("control plane", "It runs the control plane, and is not among `candidates`."),

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from podfit.asking.staying import runs_control_plane
 from podfit.model.clock import tick
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.questions.drain_plan.stages import Nodes, pods_on, stand_ins_for
@@ -20,6 +21,7 @@ from podfit.solve.displacement.capacity import Capacity
 _MOST_SUBSETS = 12
 """For one limit, how many sets of nodes are tried, and how many sizes of pod."""
 _ENDLESS = 2**62
+CONTROL_PLANE = "the control plane"
 
 
 class Cut(NamedTuple):
@@ -28,9 +30,9 @@ class Cut(NamedTuple):
     room: list[int]
     spare: int
     classes: Mask | None = None
-    """The classes of pod that need the room. With None, this is the user's limit on nodes."""
+    """The classes of pod that need the room. With None, this is a limit on nodes."""
     resource: str = ""
-    """What the room is measured in. With none, it is in places for those pods."""
+    """What the room is measured in. With none, it is in places for those pods, or else in nodes."""
 
     def admits(self, wave: Collection[int]) -> bool:
         return sum(map(self.room.__getitem__, wave)) <= self.spare
@@ -52,6 +54,8 @@ class Bounds:
         # A pod that may not return to its node needs no place while it is there, so it is left out.
         self._sizes = np.bincount(capacity.pod_class[capacity.home < 0], minlength=len(capacity.most))
         limit = [Cut([1] * len(snapshot.nodes), max_nodes)] if max_nodes else []
+        # etcd loses its quorum if several of its members are out at once.
+        limit.append(Cut([int(runs_control_plane(node)) for node in snapshot.nodes], 1, None, CONTROL_PLANE))
         cuts = (cut for cut in (*limit, *self._cuts()) if not cut.admits(due))
         self.cuts = list({(tuple(cut.room), cut.spare): cut for cut in reversed(list(cuts))}.values())[::-1]
 

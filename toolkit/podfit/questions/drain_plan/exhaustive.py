@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, combinations, product
 
+from podfit.asking.staying import runs_control_plane
 from podfit.devices.inventory import inventory
 from podfit.devices.ledger import Pick
 from podfit.devices.needs import DeviceMatcher
@@ -90,7 +91,9 @@ class Exhaustive:
             symmetry = Symmetry(
                 stand_ins_for(stage.snapshot, stage.due), lambda pod: (pod.profile, stage.moves[pod.name])
             )
-            alike = symmetry.nodes([node.index in stage.due for node in stage.start.nodes])
+            alike = symmetry.nodes(
+                [(node.index in stage.due, runs_control_plane(node)) for node in stage.start.nodes]
+            )
             classes = [list(members) for members in alike.members if members[0] in stage.due]
         for counts in product(*(range(len(members), -1, -1) for members in classes)):
             yield frozenset(node for members, n in zip(classes, counts, strict=True) for node in members[:n])

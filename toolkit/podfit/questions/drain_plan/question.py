@@ -127,7 +127,7 @@ def drain_plan(
     causes, every_wave = {each.cause for each in blocked}, [*waves, *filter(None, [release])]
     answer = DrainPlan(
         question=call_text("drain_plan", nodes=nodes, surge=surge or None, max_nodes=max_nodes),
-        caveats=arranged(wording.caveats(setting.start, waves, simulated)),
+        caveats=arranged([*wording.caveats(setting.start, waves, simulated), *wording.unfinished(snapshot)]),
         alert=_alert(waves, simulated, keeps_spares),
         verdict="infeasible" if causes - {"no place found"} else "unknown" if causes else "feasible",
         wave_count=len(waves),
@@ -149,7 +149,11 @@ def drain_plan(
         commands=after.changes[len(cluster.changes) :].commands,
         _cluster=cluster,
         _sentence=wording.sentence(
-            planner, len(chosen), blocked, setting, list(wording.remarks(waves, simulated, keeps_spares))
+            planner,
+            len(chosen),
+            blocked,
+            setting,
+            list(wording.remarks(waves, simulated, slower, keeps_spares)),
         ),
         _opening=(wording.causes(blocked),) if blocked else (),
         _words=tuple(wording.outline(planner, simulated, slower, setting)),
@@ -164,7 +168,9 @@ def drain_plan(
 def _alert(waves: Sequence[Wave], simulated: Sequence[Outcome], keeps_spares: bool) -> Alert | None:
     if keeps_spares or any(outcome.stranded for outcome in simulated):
         return "disruptive"
-    return "blocked" if wording.unreachable(waves) else "incomplete" if len(simulated) < len(waves) else None
+    if wording.unreachable(waves) or wording.spent_budget(waves):
+        return "blocked"
+    return "incomplete" if len(simulated) < len(waves) else None
 
 
 def _moves(wave: Wave) -> pl.DataFrame:

@@ -1,7 +1,7 @@
 """Follows a plan's waves with the simulated kube-scheduler, which makes its own choice of nodes."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -13,34 +13,57 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.questions.drain_plan.search import Planner
 from podfit.questions.drain_plan.stages import Drain, Wave
 from podfit.rules.filters import Filters
+from podfit.rules.state import State
 from podfit.scheduler.cycle import Options
 from podfit.scheduler.simulation import Run
 from podfit.solve.core.problem import Plan
 from podfit.solve.core.replay import namesakes
+from podfit.views.explain.obstacles import obstacles_of, why_not
 from podfit.workloads.budgets import budgets, budgets_of
 from podfit.workloads.resolve import resolve
+
+_HELD_BACK = "Until it is ready, a budget keeps other pods of the wave from going."
 
 
 class Outcome(NamedTuple):
     stranded: list[Pod]
     """The evicted pods that stay pending, or go back to a node of the wave."""
-    rivals: bool
-    """Whether pods that were pending before took some of the room."""
+    cause: str = ""
+    """Why the first of them does, in sentences."""
 
 
 def outcomes(waves: Sequence[Wave]) -> Iterator[Outcome]:
     """Yields one for each wave. A wave starts from the scheduler's own choices, or after a failure from the plan's."""
     before = _with_backlog(waves[0].drain.before) if waves else None
-    rivals = before is not None
+    backlog = {pod.name for pod in waves[0].drain.before.pending} if waves else set()
     for wave in waves:
         drain = Drain(before, wave.drain.nodes) if before else wave.drain
         plan, stranded = _scheduled(drain, drain.after, {})
-        stranded = stranded or _stuck_in_rounds(drain)
-        leaving = {pod.name for pod in drain.leaving}
-        yield Outcome(stranded, rivals or any(pod.name not in leaving for pod in plan.placed))
+        outcome = _outcome(stranded, drain.after, plan, backlog) if stranded else _in_rounds(drain, backlog)
+        yield outcome
         before = None
-        if not stranded and wave is not waves[-1]:
+        if not outcome.stranded and wave is not waves[-1]:
             before = resolve(bound(drain.after, plan.steps).put(drain.back), drain.after)
+
+
+def _outcome(stranded: list[Pod], after: Snapshot, plan: Plan, backlog: Collection[str]) -> Outcome:
+    return Outcome(stranded, _cause(stranded[0], State(after).after(plan.steps), backlog) if stranded else "")
+
+
+def _cause(pod: Pod, state: State, backlog: Collection[str]) -> str:
+    """Says why the pod is stranded in the state that the scheduler has reached."""
+    snapshot = state.snapshot
+    if any(step.pod is pod and step.node for step in state.steps):
+        return f"`{pod.name}` tolerates the cordon, and goes back to a node of the wave."
+    obstacles = obstacles_of(pod, state)
+    if not all(obstacles.values()):
+        return f"`{pod.name}` fits on a node, but is not started without the rest of its group."
+    homes = {each.name: snapshot.node_by_name.get(each.node or "") for each in snapshot.pods.values()}
+    homes |= {step.pod.name: step.node for step in state.steps}
+    eligible = snapshot.derive(Filters).eligible(pod, state)
+    has_rivals = any(node and eligible[node.index] for node in map(homes.get, backlog))
+    rivals = " Pods that are pending today have taken some of the room." * has_rivals
+    return f"By then `{pod.name}` fits nowhere. {why_not(obstacles)}{rivals}"
 
 
 def gentler(planner: Planner) -> tuple[int, int] | None:
@@ -76,8 +99,8 @@ def _scheduled(drain: Drain, after: Snapshot, chosen: Mapping[str, str]) -> tupl
     return plan, [pod for pod in successors if pod not in gone]
 
 
-def _stuck_in_rounds(drain: Drain) -> list[Pod]:
-    """Returns the successors that wait for pods of the wave to go, while a budget makes those wait for them."""
+def _in_rounds(drain: Drain, backlog: Collection[str]) -> Outcome:
+    """Follows the rounds of evictions. A successor may wait for pods to go, while a budget makes those wait for it."""
     slowed = {
         name
         for each in budgets(drain.before)
@@ -88,9 +111,10 @@ def _stuck_in_rounds(drain: Drain) -> list[Pod]:
     if not any(
         filters.counts_elsewhere(pod) for pod in namesakes(drain.after, drain.leaving) if pod.name in slowed
     ):
-        return []
+        return Outcome([])
     before, names = drain.before, [node.name for node in drain.members]
     gone, waiting, chosen = dict[Pod, None](), list[Pod](), dict[str, str]()
+    after, plan = before, Plan()
     while staying := [pod for pod in drain.evicted if pod not in gone]:
         used = Counter(budget for pod in waiting for budget in budgets_of(before, pod))
         for pod in staying:
@@ -99,9 +123,10 @@ def _stuck_in_rounds(drain: Drain) -> list[Pod]:
                 used.update(own)
                 gone[pod] = None
         if gone.keys().isdisjoint(staying):
-            break
+            stranded, cause = _outcome(waiting, after, plan, backlog)
+            return Outcome(stranded, f"{cause} {_HELD_BACK}")
         is_last = len(gone) == len(drain.evicted)
         after = drain.after if is_last else resolve(cordoned(evict(before, gone), names), before)
         plan, waiting = _scheduled(drain, after, chosen)
         chosen = {pod.name: node.name for pod, node, _ in plan.steps if node}
-    return waiting
+    return _outcome(waiting, after, plan, backlog)

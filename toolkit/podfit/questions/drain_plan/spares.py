@@ -1,18 +1,20 @@
 """Spare nodes: adding them for a plan, taking them away after it, and what more of them would save."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from itertools import cycle, islice
 from typing import NamedTuple
 
 from podfit.edits.binding import bound
 from podfit.edits.changes import Change
+from podfit.edits.displace import movable
 from podfit.edits.growing import add_nodes
 from podfit.edits.runbook import MARK
 from podfit.edits.tainting import with_taints
 from podfit.model.clock import OutOfTimeError
 from podfit.model.snapshot import Node, Snapshot
+from podfit.model.taints import barring
 from podfit.questions.drain_plan.search import PROOF_STEPS, Planner
 from podfit.questions.drain_plan.stages import Drain, Stage, Wave
 from podfit.rules.state import State, Step
@@ -22,6 +24,7 @@ from podfit.workloads.resolve import resolve
 from podfit.workloads.templates import target_node
 
 _ZONE = "topology.kubernetes.io/zone"
+_CONDITION = "node.kubernetes.io/"
 _MORE = 3
 """How many further spare nodes are tried, or how many savings are estimated."""
 _STEPS = PROOF_STEPS // 50
@@ -45,23 +48,33 @@ class Saving(NamedTuple):
     estimated: bool
 
 
-def models_for(nodes: Sequence[Node]) -> Iterator[Node]:
-    """Yields the node that each spare is like, without end: the largest of each zone, in turn."""
+def models_for(snapshot: Snapshot, nodes: Sequence[Node]) -> Iterator[Node]:
+    """Yields the node that each spare is like, without end: the largest of each pool and zone, in turn.
+
+    Nodes are of one pool if they have the same taints and extended resources. A pool with no pod to move gets none.
+    """
 
     def size(node: Node) -> tuple[int, ...]:
         extended = sum(amount for name, amount in node.allocatable.items() if "/" in name)
         return extended, node.allocatable.get("cpu", 0), node.allocatable.get("memory", 0)
 
-    counts = Counter(node.labels.get(_ZONE) for node in nodes)
-    largest = [
-        max((n for n in nodes if n.labels.get(_ZONE) == zone), key=size) for zone, _ in counts.most_common()
-    ]
+    def pool(node: Node) -> Hashable:
+        taints = (t for t in barring(node.taints, ()) if not t.key.startswith(_CONDITION))
+        extended = (name for name, amount in node.allocatable.items() if amount and "/" in name)
+        return frozenset(t.spelling for t in taints), frozenset(extended)
+
+    busy = {pool(node) for node in nodes if movable(snapshot, [node])}
+    members: dict[Hashable, list[Node]] = defaultdict(list)
+    for node in nodes:
+        if not busy or pool(node) in busy:
+            members[pool(node), node.labels.get(_ZONE)].append(node)
+    largest = [max(own, key=size) for own in sorted(members.values(), key=len, reverse=True)]
     return cycle(sorted(largest, key=size, reverse=True))
 
 
 def setting_for(snapshot: Snapshot, nodes: Sequence[Node], surge: int) -> Setting:
     start, changes, daemons = snapshot, [], Plan()
-    for model, count in Counter(islice(models_for(nodes), surge)).items():
+    for model, count in Counter(islice(models_for(snapshot, nodes), surge)).items():
         store, change = add_nodes(start, model.name, count, None)
         start = resolve(store, start)
         changes.append(change)
@@ -95,7 +108,7 @@ def savings(
         return Saving(spares, len(planner.best.waves), len(nodes) - len(planner.planned), False)
 
     rows, fewest = [saving(surge, found)], -(-len(nodes) // (max_nodes or len(nodes) or 1))
-    estimates = _estimates(nodes, rows[0], found)
+    estimates = _estimates(snapshot, nodes, rows[0], found)
     if not found.is_small:
         return rows + estimates
     is_tight = found.bounds and found.bounds.waves(found.planned) == rows[0].waves and not rows[0].blocked
@@ -115,14 +128,14 @@ def savings(
     return rows
 
 
-def _estimates(nodes: Sequence[Node], own: Saving, found: Planner) -> list[Saving]:
+def _estimates(snapshot: Snapshot, nodes: Sequence[Node], own: Saving, found: Planner) -> list[Saving]:
     """Finds the numbers of spare nodes at which the bound falls, and supposes that the plan falls with it."""
     if found.bounds is None:
         return []
     cuts, due, named = found.bounds.cuts, found.planned, found.best.start.node_by_name
     first = last = found.bounds.waves(due)
     cuts, rows = [cut for cut in cuts if cut.waves(due) >= first - _MORE], list[Saving]()
-    models = islice(models_for(nodes), own.spare_nodes, own.spare_nodes + len(nodes) // 2)
+    models = islice(models_for(snapshot, nodes), own.spare_nodes, own.spare_nodes + len(nodes) // 2)
     for spares, model in enumerate(models, own.spare_nodes + 1):
         index = named[model.name].index
         cuts = [cut._replace(spare=cut.spare + cut.room[index] * (cut.classes is not None)) for cut in cuts]

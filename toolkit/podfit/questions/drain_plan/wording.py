@@ -17,7 +17,7 @@ from podfit.model.caveats import Caveat, Weight
 from podfit.model.clock import OutOfTimeError
 from podfit.model.snapshot import Node, Snapshot
 from podfit.model.words import counted, every, listed, verb
-from podfit.questions.drain_plan.bounds import Bounds, Cut
+from podfit.questions.drain_plan.bounds import CONTROL_PLANE, Bounds, Cut
 from podfit.questions.drain_plan.search import Planner
 from podfit.questions.drain_plan.simulating import Outcome
 from podfit.questions.drain_plan.spares import Saving, Setting
@@ -28,7 +28,7 @@ from podfit.views.blocks import Block, Text
 from podfit.views.explain.obstacles import obstacles_of, why_not
 from podfit.views.explain.proof import at_least, proof_sentence, undecided
 from podfit.views.explain.stranded import workloads_in_words
-from podfit.workloads.budgets import budget_doubts, budgets, eviction_refusal
+from podfit.workloads.budgets import Refusal, budget_doubts, budgets, eviction_refusal
 
 _WORK_TO_EXPLAIN = 20_000
 """The blocked nodes that are drained just to explain them, times the cluster's nodes and pods."""
@@ -116,15 +116,15 @@ def sentence(
             if _is_jointly_blocked(planner)
             else "can never be drained"
         )
-        parts.append(f"{never:,} of {counted(total, 'node')} {can}")
+        parts.append(f"{_some_of(never, total)} {can}")
     if unsure := len(blocked) - never:
         parts.append(
-            f"no wave was found{' in the time' * planner.is_timed_out} for {unsure:,} of {counted(total, 'node')}"
+            f"no wave was found{' in the time' * planner.is_timed_out} for {_some_of(unsure, total)}"
         )
     if waves:
         which = f"the other {counted(count, 'node')}".replace(" 1 ", " ") if blocked else every(total, "node")
         spares = f" with {counted(len(setting.spares), 'spare node')}" * bool(setting.spares)
-        moves = counted(len(planner.best.moves), "pod")
+        moves = counted(len(planner.best.moves), "pod") if planner.best.moves else "no pod"
         parts.append(f"{which} can be serviced in {counted(len(waves), 'wave')}{spares}, moving {moves}")
     words = "; ".join([*parts, *remarks])
     bound = at_least(counted(planner.lower_bound, "wave")) if planner.lower_bound else ""
@@ -135,12 +135,18 @@ def sentence(
     return f"{words[0].upper()}{words[1:]}." + f" {proof}" * bool(waves)
 
 
+def _some_of(number: int, total: int) -> str:
+    return f"{number:,} of {total:,} nodes" if total > 1 else "the node"
+
+
 def _is_jointly_blocked(planner: Planner) -> bool:
     """Says whether the search proved only that no plan drains more nodes, and one might drain others."""
     return planner.is_exhausted and bool(planner.best.due) and bool(planner.best.waves)
 
 
-def remarks(waves: Sequence[Wave], outcomes: Sequence[Outcome], keeps_spares: bool) -> Iterator[str]:
+def remarks(
+    waves: Sequence[Wave], outcomes: Sequence[Outcome], gentler: tuple[int, int] | None, keeps_spares: bool
+) -> Iterator[str]:
     """Yields what the headline must say of the plan's harms."""
     restarts = [each for wave in waves for each in wave.drain.restarts]
     if restarts:
@@ -151,12 +157,39 @@ def remarks(waves: Sequence[Wave], outcomes: Sequence[Outcome], keeps_spares: bo
         yield "data in emptyDir volumes is lost"
     if unreachable(waves):
         yield "a drain would wait for an unreachable node"
+    if spent_budget(waves):
+        yield "a disruption budget refuses an eviction until more of its pods are ready"
     if failing := [str(number) for number, outcome in enumerate(outcomes, 1) if outcome.stranded]:
-        yield f"kube-scheduler's own choices may strand pods in {verb(len(failing), 'wave', 'waves')} {listed(failing)}"
+        where = f"{verb(len(failing), 'wave', 'waves')} {listed(failing)}"
+        way_out = f", which `max_nodes={gentler[0]}` avoids" if gentler else ""
+        yield f"kube-scheduler's own choices may strand pods in {where}{way_out}"
     if len(outcomes) < len(waves):
         yield f"the time ran out before wave {len(outcomes) + 1} was simulated"
     if keeps_spares:
         yield "no place was found for the spare nodes' pods afterwards"
+
+
+def spent_budget(waves: Sequence[Wave]) -> Refusal | None:
+    """Returns the refusal of a budget that allows no eviction today. Its pods may never all become ready."""
+    evicted = (waves[0].drain.before.pods.get(pod.name) for wave in waves for pod in wave.drain.evicted)
+    return next(filter(None, (eviction_refusal(waves[0].drain.before, pod) for pod in evicted if pod)), None)
+
+
+def unfinished(snapshot: Snapshot) -> Iterator[Caveat]:
+    """Yields a caveat if the input was dumped halfway through a runbook."""
+    marked = [node for node in snapshot.nodes if any(t.key == MARK.key for t in node.source.spec.taints)]
+    if marked:
+        closed = [node.name for node in marked if node.source.spec.unschedulable]
+        yield Caveat(
+            "runbook-unfinished",
+            f"An earlier runbook has not finished with {listed(node.name for node in marked)}. Run it again, or "
+            "plan for just those nodes, so that no others are serviced twice."
+            + (
+                f" This plan does not uncordon {listed(closed)}: do that before you take the dump."
+                if closed
+                else ""
+            ),
+        )
 
 
 def unreachable(waves: Sequence[Wave]) -> list[str]:
@@ -178,8 +211,9 @@ def caveats(start: Snapshot, waves: Sequence[Wave], outcomes: Sequence[Outcome])
     if scratch := [p for p in moved if has_empty_dir(p) or any(v.ephemeral for v in p.source.spec.volumes)]:
         words = f"{workloads_in_words(scratch)} will lose what is in emptyDir and ephemeral volumes."
         yield Caveat("emptydir-data", words, Weight.DISRUPTION)
-    if spent := next(filter(None, (eviction_refusal(start, pod) for pod in moved)), None):
-        yield Caveat("drain-waits", f"A drain waits until pods become ready, since {spent.reason}.")
+    if spent := spent_budget(waves):
+        words = f"A drain waits until pods become ready, and fails if they do not, since {spent.reason}."
+        yield Caveat("drain-blocked", words, Weight.DISRUPTION)
     if names := unreachable(waves):
         words = f"No kubelet ends the pods of {listed(names)}, so the drain waits until the node is back or deleted."
         yield Caveat("drain-unreachable", words, Weight.DISRUPTION)
@@ -211,7 +245,10 @@ def outline(
         yield Text(_strandings(failing, gentler), "kube-scheduler may strand")
     if setting.changes and waves:
         adding = " ".join(change.sentence for change in setting.changes)
-        yield Text(f"{adding} Do that first, and drain and remove them after the last wave.", "Spare nodes.")
+        yield Text(
+            f"{adding} Add spare nodes before you start the runbook, and drain and remove them after it.",
+            "Spare nodes.",
+        )
 
 
 def causes(blocked: Sequence[Blocked]) -> Text:
@@ -222,33 +259,35 @@ def causes(blocked: Sequence[Blocked]) -> Text:
 
 
 def _strandings(failing: Mapping[int, Outcome], gentler: tuple[int, int] | None) -> str:
-    cases = listed(
-        (f"{workloads_in_words(each.stranded)} in wave {n}" for n, each in failing.items()), most=3
-    )
-    rivals = " Pods that are pending today may take some of the room." * any(
-        each.rivals for each in failing.values()
-    )
+    (first, outcome), *_ = failing.items()
+    later = [str(number) for number in failing if number != first]
+    more = f" It may also strand pods in {verb(len(later), 'wave', 'waves')} {listed(later)}." * bool(later)
     advice = "A larger `surge`, or a smaller `max_nodes`, leaves more slack."
     if gentler:
         advice = f"With `max_nodes={gentler[0]}` it takes {counted(gentler[1], 'wave')}, and strands none."
-    return f"{cases}.{rivals} The runbook would stop there. {advice}"
+    return (
+        f"{workloads_in_words(outcome.stranded)} in wave {first}, although the plan has a place for every pod. "
+        f"{outcome.cause} The runbook would stop there, with the wave's nodes cordoned.{more} {advice}"
+    )
 
 
 def _limit(planner: Planner, bounds: Bounds) -> str:
     cut, count = bounds.tightest(planner.planned), len(planner.best.waves)
     if cut is None or cut.waves(planner.planned) == 1:
-        return "not the room in all, but where the pods may go: their spread, affinity, volumes, devices or groups."
+        return "not the total room, but where the pods may go: cordons, spread, affinity, volumes, devices or groups."
     least = cut.waves(planner.planned)
     rest = " The pods' shapes and rules account for the rest." * (least < count and planner.is_optimal)
-    return f"{_cut_in_words(cut, bounds, planner)} In whole nodes, that alone takes {counted(least, 'wave')}.{rest}"
+    return f"{_cut_in_words(cut, bounds, planner)} That alone forces {counted(least, 'wave')}.{rest}"
 
 
 def _cut_in_words(cut: Cut, bounds: Bounds, planner: Planner) -> str:
+    if cut.resource == CONTROL_PLANE:
+        return "the control plane, whose nodes go one at a time so that etcd keeps its quorum."
     if cut.classes is None:
         return f"`max_nodes` allows {counted(cut.spare, 'node')}."
     capacity, total = bounds.capacity, sum(cut.room[node] for node in planner.planned)
     pods = workloads_in_words([capacity.pods[n] for n in np.flatnonzero(cut.classes[capacity.pod_class])])
     if cut.resource:
-        return f"`{cut.resource}` for {pods}. What is spare equals {cut.spare / total:.1%} of what these nodes offer."
+        return f"`{cut.resource}` for {pods}. At most {cut.spare / total:.1%} of it on these nodes can be out at once."
     spare = f"{cut.spare:,} {verb(cut.spare, 'is', 'are')} spare"
     return f"places for {pods}. These nodes offer {total:,}, and {spare} in the cluster."
