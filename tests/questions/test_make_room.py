@@ -251,3 +251,13 @@ def test_the_schedulers_preemption_gains_the_room_of_a_group_that_restarts():
     objects = [node("a"), node("b"), pod_group("job", 2, restarts=True), *members, *waiting]
     answer = pf.make_room(pf.from_objects(objects), allow="preempt", cost="pods", timeout=120)
     assert (answer.cost, answer.baseline_cost) == (2, 2)
+
+
+def test_a_small_waiting_pod_cannot_take_the_room_of_a_large_one():
+    objects = [node("a"), node("b", 2), replica("x", 4, "a"), replica("y", 2, "b")]
+    objects += [pod("small", 2, priority=9), pod("large", 4, priority=5)]
+    answer = pf.make_room(pf.from_objects(objects), allow="preempt", timeout=120)
+    assert answer.confirmed
+    assert answer.commands[1] == "kubectl taint nodes b podfit/making-room=kept-2:NoSchedule --overwrite"
+    assert '"value":"kept-2"' in next(each for each in answer.commands if "patch pod small" in each)
+    assert answer.commands[-1] == "kubectl taint nodes a b podfit/making-room:NoSchedule-"

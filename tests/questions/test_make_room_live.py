@@ -71,7 +71,7 @@ def seeded(seed):
     rank = {"priorityClassName": "high"} if random.random() < 0.5 else {}
     return (
         [*objects, high, *running],
-        [build.pod(f"job-{n}", 8, **gpus(4), **rank) for n in range(2)],
+        [build.pod(f"job-{n}", 8 + n * (seed % 3 == 0), **gpus(4), **rank) for n in range(2)],
         len(nodes) + 1,
     )
 

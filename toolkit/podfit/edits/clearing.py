@@ -2,7 +2,8 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, starmap
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -15,48 +16,65 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.store import Store
 
 MARK = "podfit/making-room"
-_KEPT, _VACATED = (api.Taint(MARK, "NoSchedule", value) for value in ("kept", "vacated"))
-_PASS = api.Toleration(MARK, value=_KEPT.value, effect=_KEPT.effect)
+_EFFECT = "NoSchedule"
 
 
 class Clearing(NamedTuple):
     waiting: Sequence[Pod]
-    """The pods that the room is for. They tolerate the mark on the nodes that are `kept`."""
-    kept: Sequence[str]
+    """The pods that the room is for."""
+    homes: Mapping[str, str]
+    """Each waiting pod's node, by the pod's name."""
+    are_alike: bool
+    """Whether the waiting pods can change places. If not, each tolerates the mark on its own node alone."""
     vacated: Sequence[str]
     """The other nodes that a pod leaves for good."""
     evicted: Sequence[Pod]
     """In the order of their eviction."""
 
+    def _marks(self) -> dict[str, list[str]]:
+        """Returns the nodes for each value of the mark."""
+        kept = sorted(set(self.homes.values()))
+        own = {f"kept-{number}": [node] for number, node in enumerate(kept, 1)}
+        marks = ({"kept": kept} if self.are_alike else own) | {"vacated": list(self.vacated)}
+        return {value: nodes for value, nodes in marks.items() if nodes}
+
+    def _passes(self) -> Iterator[tuple[Pod, api.Toleration]]:
+        values = {node: value for value, nodes in self._marks().items() for node in nodes}
+        for pod in (pod for pod in self.waiting if not pod.planned):
+            yield pod, api.Toleration(MARK, value=values[self.homes[pod.name]], effect=_EFFECT)
+
     def marked(self, snapshot: Snapshot) -> Store:
         """Returns the objects as they are while the marks are on."""
-        store = with_taints(with_taints(snapshot.store, self.kept, [_KEPT]), self.vacated, [_VACATED])
-        sources = (stored(snapshot, snapshot.pods[pod.name]) for pod in self.waiting if not pod.planned)
+        store = snapshot.store
+        for value, nodes in self._marks().items():
+            store = with_taints(store, nodes, [api.Taint(MARK, _EFFECT, value)])
+        sources = ((stored(snapshot, snapshot.pods[pod.name]), own) for pod, own in self._passes())
         return store.put(
-            replace(pod, spec=replace(pod.spec, tolerations=(*pod.spec.tolerations, _PASS)))
-            for pod in sources
+            replace(pod, spec=replace(pod.spec, tolerations=(*pod.spec.tolerations, own)))
+            for pod, own in sources
         )
 
     def commands(self, early: Sequence[Pod]) -> Iterator[str]:
         """Yields the commands. The marks stay on until the `early` pods, or their successors, have a node."""
-        for nodes, taint in ((self.kept, _KEPT), (self.vacated, _VACATED)):
-            if nodes:
-                spelling = f"{MARK}={taint.value}:{taint.effect}"
-                yield kubectl.command("taint", "nodes", *nodes, spelling, flags=["--overwrite"])
-        yield from (_tolerating(pod) for pod in self.waiting if not pod.planned)
+        marks = self._marks()
+        for value, nodes in marks.items():
+            yield kubectl.command(
+                "taint", "nodes", *nodes, f"{MARK}={value}:{_EFFECT}", flags=["--overwrite"]
+            )
+        yield from starmap(_tolerating, self._passes())
         existing = [pod for pod in self.evicted if not pod.planned]
         yield from map(evicting.evict, existing)
         yield from map(evicting.wait_until_gone, existing)
         yield from (_wait_for_node(pod) for pod in early if not (pod.node or pod.planned))
         yield from _wait_for_successors([pod for pod in early if pod.node])
-        yield kubectl.command("taint", "nodes", *self.kept, *self.vacated, f"{MARK}:{_KEPT.effect}-")
+        yield kubectl.command("taint", "nodes", *chain(*marks.values()), f"{MARK}:{_EFFECT}-")
 
 
-def _tolerating(pod: Pod) -> str:
+def _tolerating(pod: Pod, toleration: api.Toleration) -> str:
     if pod.source.spec.tolerations:
-        return kubectl.patch(pod.source, [{"op": "add", "path": "/spec/tolerations/-", "value": _PASS}])
+        return kubectl.patch(pod.source, [{"op": "add", "path": "/spec/tolerations/-", "value": toleration}])
     # The API server refuses this if it would drop a toleration that the pod has gained.
-    return kubectl.patch(pod.source, {"spec": {"tolerations": [_PASS]}})
+    return kubectl.patch(pod.source, {"spec": {"tolerations": [toleration]}})
 
 
 def _wait_for_node(pod: Pod) -> str:

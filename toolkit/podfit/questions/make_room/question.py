@@ -27,11 +27,12 @@ from podfit.questions.make_room import wording
 from podfit.questions.make_room.edit_space import RoomSpace, Search
 from podfit.questions.make_room.goal import Goal, Kept, Measure, Remedy, evictions_for, outranking, pods_of
 from podfit.questions.make_room.scheduling import baseline_of, outcome_of
+from podfit.rules.filters import Filters
 from podfit.rules.state import State, Step
 from podfit.solve.backends.prover import Verdict
 from podfit.solve.core.effort import Share, time_share
 from podfit.solve.core.problem import Plan
-from podfit.solve.core.replay import replayed
+from podfit.solve.core.replay import namesakes, replayed
 from podfit.solve.displacement.oracle import Displacement, place_most
 from podfit.solve.explain.conflict import blocking_taints
 from podfit.solve.optimize.driver import Optimizer
@@ -265,9 +266,12 @@ def _successors_first(best: Displacement, evicted: Sequence[Pod]) -> tuple[Seque
 
 def _clearing(waiting: Sequence[Pod], evicted: Sequence[Pod], best: Displacement) -> Clearing:
     nodes = best.nodes
-    kept = {nodes[pod.name] for pod in waiting if pod.name in nodes}
+    homes = {pod.name: nodes[pod.name] for pod in waiting if pod.name in nodes}
     left = {pod.node or "" for pod in evicted if nodes.get(pod.name) != pod.node}
-    return Clearing(waiting, sorted(kept), sorted(best.after.node_by_name.keys() & left - kept), evicted)
+    vacated = sorted(best.after.node_by_name.keys() & left.difference(homes.values()))
+    class_of = best.after.derive(Filters).class_of
+    are_alike = not evicted or len({class_of(pod) for pod in namesakes(best.after, waiting)}) == 1
+    return Clearing(waiting, homes, are_alike, vacated, evicted)
 
 
 def _surely_early(clearing: Clearing) -> list[Pod]:
