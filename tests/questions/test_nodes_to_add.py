@@ -272,6 +272,14 @@ def test_a_queued_job_gets_nodes_of_its_flavor_within_its_quota(size, verdict, w
     assert words in repr(answer)
 
 
+def test_a_type_is_not_dropped_for_one_that_another_flavor_pays_for():
+    flavors = [queues.flavor(name, {TYPE: name}) for name in "ab"]
+    jobs = queues.job("j", 1, 4), queues.job("k", 1, 4)
+    catalog = pl.DataFrame({"name": ["a", "b"], "cpu": [4, 4], "price": [1, 2]})
+    queue = queues.queue("q", queues.cpus(a=4, b=4))
+    assert ask(*flavors, *queue, *jobs, catalog=catalog, pods=["default/j", "default/k"]).cost == 3
+
+
 def test_no_time_gives_unknown():
     answer = ask(build.pod("a"), timeout=0)
     assert (answer.verdict, answer.cost, answer.optimal) == ("unknown", None, False)

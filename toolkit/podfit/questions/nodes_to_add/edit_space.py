@@ -16,7 +16,7 @@ from podfit.model.clock import OutOfTimeError
 from podfit.questions.nodes_to_add.baseline import Homes, follow_karpenter
 from podfit.questions.nodes_to_add.patterns import Certificate, Market, PatternProgram, Purchase
 from podfit.questions.nodes_to_add.relaxation import Relaxation
-from podfit.questions.nodes_to_add.scenarios import Scenario, Shop
+from podfit.questions.nodes_to_add.scenarios import Shop
 from podfit.rules.census import Ints
 from podfit.solve.core.effort import Share, steps_at, time_share
 from podfit.solve.core.scores import Score
@@ -46,10 +46,10 @@ class BuyingSpace(EditSpace[Copy, Outcome]):
     """An option is one node of one offer. `rooms` has what the limits leave, by NodePool and resource."""
 
     def __init__(
-        self, shop: Shop, scenarios: Sequence[Scenario], rooms: Mapping[tuple[str, str], int]
+        self, shop: Shop, relaxations: Sequence[Relaxation], rooms: Mapping[tuple[str, str], int]
     ) -> None:
-        self.shop, self.scenarios, offers = shop, scenarios, shop.offers
-        self.relaxations = [Relaxation(shop, each) for each in scenarios]
+        self.shop, self.relaxations, offers = shop, relaxations, shop.offers
+        self.scenarios = [each.scenario for each in relaxations]
         prices = [offer.price for offer in offers]
         self.unit = Fraction(
             math.gcd(*(p.numerator for p in prices)) or 1, math.lcm(*(p.denominator for p in prices))

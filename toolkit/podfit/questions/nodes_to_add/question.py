@@ -23,6 +23,7 @@ from podfit.model.words import sentences_in
 from podfit.questions.nodes_to_add import refusals, wording
 from podfit.questions.nodes_to_add.edit_space import BuyingSpace, Search
 from podfit.questions.nodes_to_add.offers import Offer, offers_of, room_in_pools
+from podfit.questions.nodes_to_add.relaxation import Relaxation
 from podfit.questions.nodes_to_add.scenarios import Scenario, Shop, scenarios_of, shortlist
 from podfit.read.tables.catalog import read_catalog
 from podfit.read.tables.columns import Columns
@@ -113,9 +114,8 @@ def nodes_to_add(
         zones, search, space = _zones(snapshot, offers) if survive else {}, None, None
         with suppress(OutOfTimeError), time_share(Share.MAIN):
             scenarios = scenarios_of(snapshot, chosen, zones)
-            space = BuyingSpace(
-                Shop(snapshot, shortlist(scenarios, offers)), scenarios, room_in_pools(snapshot)
-            )
+            shop = Shop(snapshot, shortlist(scenarios, offers))
+            space = BuyingSpace(shop, [Relaxation(shop, each) for each in scenarios], room_in_pools(snapshot))
             search = space.search()
         found = _Finding(cluster, wording.goal(chosen, survive), is_priced=catalog is not None)
         if space and search:
@@ -227,7 +227,7 @@ class _Finding:
         self.words += words
         if space.market.limits and not hopeless:
             with time_share(Share.MAIN):
-                unlimited = BuyingSpace(space.shop, space.scenarios, {}).search()
+                unlimited = BuyingSpace(space.shop, space.relaxations, {}).search()
             if unlimited.verdict != "infeasible":
                 needed = {space.shop.offers[o]: n for o, n in counts_in(unlimited.best or ()).items()}
                 self.sentence = refusals.over_limits(snapshot, scenario, pods, needed)

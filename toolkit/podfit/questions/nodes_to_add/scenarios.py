@@ -17,6 +17,7 @@ from podfit.model.clock import tick
 from podfit.model.snapshot import Node, Pod, Snapshot, nodes_of
 from podfit.questions.nodes_to_add.offers import Offer
 from podfit.rules.filters import Filters
+from podfit.rules.rule import Batch, Column
 from podfit.rules.state import State
 from podfit.solve.core.replay import namesakes
 from podfit.solve.displacement.oracle import needing_places
@@ -86,6 +87,15 @@ def are_watched(filters: Filters, daemons: Sequence[Pod], pods: Sequence[Pod]) -
     return any(measure.weigh(pod) for measure in measures for pod in samples)
 
 
+def _signatures(filters: Filters, pods: Sequence[Pod], state: State) -> Iterator[Column]:
+    """Yields what else tells apart nodes that are open to the same pods, such as whose quota pays for each."""
+    most = np.ones((len(pods), len(state.snapshot.nodes)), dtype=np.int64)
+    batch = Batch([[pod] for pod in pods], state, frozenset(), most)
+    for rule in filters.rules:
+        if any(rule.concerns(p) and not (rule.has_exact_limits(p) or rule.topologies(p)) for p in pods):
+            yield from rule.node_signatures(batch)
+
+
 def shortlist(scenarios: Sequence[Scenario], offers: Sequence[Offer]) -> list[Offer]:
     """Drops each offer that no pod may use, or that an earlier one can replace, being as cheap and as large."""
     snapshot, names = scenarios[0].snapshot, [f"~{number:07}" for number in range(len(offers))]
@@ -106,6 +116,9 @@ def shortlist(scenarios: Sequence[Scenario], offers: Sequence[Offer]) -> list[Of
         others = {pod.profile: pod for pod in (*residents, *samples)}.values()
         topologies = {each for pod in others for rule in filters.rules for each in rule.topologies(pod)}
         columns += [(each.covers if each.is_per_node else each.domains)[at].tolist() for each in topologies]
+        columns += [[column[node] for node in at] for column in _signatures(filters, samples, state)]
+        if len(scenarios) > 1 or any(pod.volumes or pod.claims for pod in samples):
+            columns.append([offer.zone for offer in offers])
         if any(pod.claims for pod in samples):
             reachable = inventory(filters.snapshot).on_node
             columns.append([tuple(device.id for device in reachable[node]) for node in at])
@@ -117,7 +130,7 @@ def shortlist(scenarios: Sequence[Scenario], offers: Sequence[Offer]) -> list[Of
         tick()
         offer, node = offers[number], nodes[at[number]]
         runs = [each.template_on(node) is not None for each in daemons]
-        key = offer.zone, offer.pool and offer.pool.key, offer.model, offer.taints, *runs
+        key = offer.pool and offer.pool.key, offer.model, offer.taints, *runs
         sizes = [node.allocatable.get(resource, 0) for resource in resources]
         sizes += [-offer.use(resource) for resource in (offer.pool.spec.limits if offer.pool else ())]
         earlier = rivals[*key, *(column[number] for column in columns)]
