@@ -8,7 +8,7 @@ import pytest
 
 import podfit as pf
 from podfit.questions.drain_plan.bounds import Bounds
-from podfit.questions.drain_plan.refuting import refuted
+from podfit.questions.drain_plan.refuting import refuted, unbalanced
 from tests.drain_plans import twin
 from tests.support import build
 
@@ -35,7 +35,8 @@ def test_no_node_is_refuted_that_some_plan_drains(seed):
     cluster = twin.entangled_cluster(seed)
     snapshot = cluster._snapshot
     due = frozenset(range(len(snapshot.nodes)))
-    never = {snapshot.nodes[node].name for node, _ in refuted(Bounds(snapshot, due, None), due)}
+    bounds = Bounds(snapshot, due, None)
+    never = {snapshot.nodes[node].name for node in (*unbalanced(bounds), *refuted(bounds, due))}
     assert not never or never.isdisjoint(twin.ever_drained(cluster))
 
 

@@ -176,6 +176,12 @@ def test_a_budget_that_allows_nothing_until_a_pod_starts_is_no_all_clear():
     assert "a disruption budget refuses an eviction until more of its pods are ready" in answer.summary
 
 
+def test_evictions_that_may_fail_a_job_are_no_all_clear():
+    job = workloads.job("once", backoffLimit=0)
+    answer = pf.drain_plan(pool(0, 2, job, workloads.member(job, "once-1", on="n0")))
+    assert (answer.alert, "the evictions may fail a Job" in answer.summary) == ("disruptive", True)
+
+
 def test_the_control_plane_goes_one_node_at_a_time():
     masters = [build.node(f"m{n}", labels={"node-role.kubernetes.io/control-plane": ""}) for n in range(3)]
     answer = pf.drain_plan(pool(1, 2, *masters))

@@ -125,10 +125,12 @@ def drain_plan(
         blocked = sorted([*pinned.values(), *wording.without_room(planner, savings)])
     after, keeps_spares = after_plan(cluster, setting, planner.best, release), needs_release and not release
     causes, every_wave = {each.cause for each in blocked}, [*waves, *filter(None, [release])]
+    caveats = [*wording.caveats(setting.start, waves, simulated), *wording.unfinished(snapshot)]
+    codes = {caveat.code for caveat in caveats}
     answer = DrainPlan(
         question=call_text("drain_plan", nodes=nodes, surge=surge or None, max_nodes=max_nodes),
-        caveats=arranged([*wording.caveats(setting.start, waves, simulated), *wording.unfinished(snapshot)]),
-        alert=_alert(waves, simulated, keeps_spares),
+        caveats=arranged(caveats),
+        alert=_alert(waves, simulated, codes, keeps_spares),
         verdict="infeasible" if causes - {"no place found"} else "unknown" if causes else "feasible",
         wave_count=len(waves),
         lower_bound=planner.lower_bound,
@@ -153,7 +155,7 @@ def drain_plan(
             len(chosen),
             blocked,
             setting,
-            list(wording.remarks(waves, simulated, slower, keeps_spares)),
+            list(wording.remarks(waves, simulated, slower, codes, keeps_spares)),
         ),
         _opening=(wording.causes(blocked),) if blocked else (),
         _words=tuple(wording.outline(planner, simulated, slower, setting)),
@@ -165,12 +167,13 @@ def drain_plan(
     return headlined(answer, cluster, timeout, moving=moving)
 
 
-def _alert(waves: Sequence[Wave], simulated: Sequence[Outcome], keeps_spares: bool) -> Alert | None:
+def _alert(
+    waves: Sequence[Wave], simulated: Sequence[Outcome], codes: set[str], keeps_spares: bool
+) -> Alert | None:
     if keeps_spares or any(outcome.stranded for outcome in simulated):
         return "disruptive"
-    if wording.unreachable(waves) or wording.spent_budget(waves):
-        return "blocked"
-    return "incomplete" if len(simulated) < len(waves) else None
+    alerts = (alert for code, (_, alert) in wording.HARMS.items() if code in codes)
+    return next(alerts, None) or ("incomplete" if len(simulated) < len(waves) else None)
 
 
 def _moves(wave: Wave) -> pl.DataFrame:

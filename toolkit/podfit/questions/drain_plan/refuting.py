@@ -22,27 +22,22 @@ from podfit.solve.core.scores import weighed
 from podfit.solve.displacement.capacity import Capacity
 from podfit.solve.search import Search
 
-Refuted = Iterator[tuple[int, list[Pod]]]
-"""Nodes, each with those of its pods that cannot all leave it, where the proof names any."""
-
 _ALL_BUT_DEPARTURES = Elsewhere.ARRIVALS | Elsewhere.TAINTS
-"""What is left without these holds on in every later stage, because a pod's going never breaks it."""
+"""A constraint that these changes cannot loosen still holds at every later stage, as no pod's going breaks it."""
 
 
-def refuted(bounds: Bounds, nodes: Collection[int]) -> Refuted:
-    """Yields those of the nodes that are proved never to drain, the quickest proofs first."""
-    left, before = set(nodes), bounds.capacity.stand_ins.before
-    # A relaxed state takes a nominated pod for a resident, which is sound only for the rules of one node.
-    has_nominees = any(pod.nominated for pod in before.pending)
-    for proof in (_unbalanced, _crowded) if has_nominees else (_unbalanced, _unaided, _crowded):
-        for node, pods in proof(bounds, sorted(left)) if left else ():
-            if node in left:
-                left.remove(node)
-                yield node, pods
+def refuted(bounds: Bounds, nodes: Collection[int]) -> Iterator[int]:
+    """Yields those of the nodes that a search proves never to drain. It takes one or two searches for each."""
+    left = sorted(nodes)
+    for node in _unaided(bounds, list(left)):
+        left.remove(node)
+        yield node
+    yield from _crowded(bounds, left) if left else ()
 
 
-def _unbalanced(bounds: Bounds, nodes: Sequence[int]) -> Refuted:
-    """Finds the nodes without which no counts that the waves could reach are within a spread's skew."""
+def unbalanced(bounds: Bounds) -> dict[int, list[Pod]]:
+    """Returns the nodes without which no counts that the waves could reach are within a skew, with their pods."""
+    found: dict[int, list[Pod]] = {}
     capacity = bounds.capacity
     emptied, named = capacity.stand_ins.emptied, capacity.stand_ins.before.node_by_name
     examples = [*capacity.examples, *_newcomers(capacity)]
@@ -64,10 +59,11 @@ def _unbalanced(bounds: Bounds, nodes: Sequence[int]) -> Refuted:
             today = balance.counts + topology.sums(np.bincount(homes[own], minlength=len(named)))
             unable = np.bincount(homes[own[capacity.home[own] >= 0]], minlength=len(named))
             places = capacity.most[classes].sum(axis=0) + unable
-            for node in np.intersect1d(nodes, homes[own]).tolist():
+            for node in np.unique(homes[own]).tolist():
                 pods = _settled(capacity, [capacity.pods[n] for n in own[homes[own] == node]])
-                if pods and not _may_balance(balance, today, places, node):
-                    yield node, pods
+                if pods and node in bounds.due and not _may_balance(balance, today, places, node):
+                    found.setdefault(node, pods)
+    return found
 
 
 def _may_balance(balance: Balance, today: Ints, places: Ints, node: int) -> bool:
@@ -85,7 +81,7 @@ def _may_balance(balance: Balance, today: Ints, places: Ints, node: int) -> bool
     return bool(((as_receiver > balance.counts) & (most.sum() - most + as_receiver >= total)).any())
 
 
-def _unaided(bounds: Bounds, nodes: Sequence[int]) -> Refuted:
+def _unaided(bounds: Bounds, nodes: Sequence[int]) -> Iterator[int]:
     """Finds the nodes whose pods need others that no earlier wave can bring, and have no place without them."""
     capacity = bounds.capacity
     stand_ins = capacity.stand_ins
@@ -107,20 +103,20 @@ def _unaided(bounds: Bounds, nodes: Sequence[int]) -> Refuted:
     def changes(pod: Pod) -> Elsewhere:
         return Elsewhere.TAINTS if pod in strict else _ALL_BUT_DEPARTURES
 
-    for node in nodes:
+    for node in () if _has_nominees(capacity) else nodes:
         pods = _settled(capacity, [pod for pod in pods_on(stand_ins.before, [node]) if pod in stand_ins.of])
         if strict := {stand_ins.of[pod]: pod for pod in pods if is_unaided(pod)}:
             state, loose = stand_ins.relaxed(gone, changes)
             if _has_no_place(state, [loose[pod] for pod in pods], node):
-                yield node, []
+                yield node
 
 
-def _crowded(bounds: Bounds, nodes: Sequence[int]) -> Refuted:
+def _crowded(bounds: Bounds, nodes: Sequence[int]) -> Iterator[int]:
     """Finds the nodes without which the pods that the plan moves cannot all be placed, however they are arranged."""
     capacity = bounds.capacity
     stand_ins = capacity.stand_ins
     reads_others = any(map(stand_ins.emptied.derive(Filters).counts_elsewhere, capacity.examples))
-    if reads_others and not any(pod.nominated for pod in stand_ins.before.pending):
+    if reads_others and not _has_nominees(capacity):
         moving = pods_on(stand_ins.before, bounds.due)
         capacity = Capacity(stand_ins, moving=moving, changes=_ALL_BUT_DEPARTURES)
     whole = capacity.problem
@@ -129,7 +125,7 @@ def _crowded(bounds: Bounds, nodes: Sequence[int]) -> Refuted:
         counts = np.bincount(needy, minlength=len(whole.classes)).tolist()
         pods = [pod for members, n in zip(whole.classes, counts, strict=True) for pod in members[:n]]
         if _has_no_place(whole.start, pods, node):
-            yield node, []
+            yield node
 
 
 def _has_no_place(start: State, pods: Sequence[Pod], node: int) -> bool:
@@ -138,6 +134,11 @@ def _has_no_place(start: State, pods: Sequence[Pod], node: int) -> bool:
     search = Search(problem, [weighed(problem, lambda _: True)])
     search.reach(len(pods), rounds_to_spare(pods))
     return search.bounds[0] < len(pods)
+
+
+def _has_nominees(capacity: Capacity) -> bool:
+    """A relaxed state takes a nominated pod for a resident, which is sound only for the rules of one node."""
+    return any(pod.nominated for pod in capacity.stand_ins.before.pending)
 
 
 def _settled(capacity: Capacity, pods: Sequence[Pod]) -> list[Pod]:

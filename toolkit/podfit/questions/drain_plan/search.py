@@ -9,7 +9,7 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.questions.drain_plan.bounds import Bounds
 from podfit.questions.drain_plan.exhaustive import Exhaustive, OutOfStepsError
 from podfit.questions.drain_plan.packing import Packer, Style
-from podfit.questions.drain_plan.refuting import refuted
+from podfit.questions.drain_plan.refuting import refuted, unbalanced
 from podfit.questions.drain_plan.stages import Drain, Nodes, Stage
 from podfit.solve.core.effort import Share, time_share
 
@@ -83,8 +83,8 @@ class Planner:
     def _refine(self, styles: Sequence[Style], bounds: Bounds, is_large: bool) -> None:
         if self.best.due:
             with suppress(OutOfTimeError), time_share(Share.ATTEMPT):
-                for node, pods in refuted(bounds, self.best.due):
-                    self._rule_out({node: pods})
+                for node in refuted(bounds, self.best.due):
+                    self._rule_out({node: []})
             bounds = self._narrowed()
         self._improve(styles, bounds, is_large)
         with suppress(OutOfStepsError):
@@ -104,7 +104,7 @@ class Planner:
         """Rules out nodes until the bounds refute no more. The pods of each then stay, which may rule out others."""
         while self.bounds is None or self.bounds.due != self._first.due:
             self.bounds = Bounds(self._first.start, self._first.due, self._max_nodes)
-            self._rule_out(self.bounds.never_drained())
+            self._rule_out(self.bounds.never_drained() | unbalanced(self.bounds))
         return self.bounds
 
     def _rule_out(self, nodes: Mapping[int, list[Pod]]) -> None:

@@ -1,7 +1,7 @@
 """A drain plan in words: its sentence, its caveats, what blocks a node, and what limits a wave."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -21,14 +21,15 @@ from podfit.questions.drain_plan.bounds import CONTROL_PLANE, Bounds, Cut
 from podfit.questions.drain_plan.search import Planner
 from podfit.questions.drain_plan.simulating import Outcome
 from podfit.questions.drain_plan.spares import Saving, Setting
-from podfit.questions.drain_plan.stages import Drain, Wave
+from podfit.questions.drain_plan.stages import Drain, Wave, pods_on
 from podfit.rules.state import State
 from podfit.solve.core.replay import namesakes
+from podfit.views.answer import Alert
 from podfit.views.blocks import Block, Text
 from podfit.views.explain.obstacles import obstacles_of, why_not
 from podfit.views.explain.proof import at_least, proof_sentence, undecided
 from podfit.views.explain.stranded import workloads_in_words
-from podfit.workloads.budgets import Refusal, budget_doubts, budgets, eviction_refusal
+from podfit.workloads.budgets import budget_doubts, budgets, eviction_refusal
 
 _WORK_TO_EXPLAIN = 20_000
 """The blocked nodes that are drained just to explain them, times the cluster's nodes and pods."""
@@ -39,6 +40,13 @@ _REMEDIES: dict[Cause, str] = {
     "successor refused": "Change the quota or the policy that refuses the successor.",
 }
 """The causes that keep a node from being drained. The others keep it only from being removed."""
+
+HARMS: dict[str, tuple[str, Alert]] = {
+    "job-fails": ("the evictions may fail a Job", "disruptive"),
+    "drain-unreachable": ("a drain would wait for an unreachable node", "blocked"),
+    "drain-blocked": ("a disruption budget refuses an eviction until more of its pods are ready", "blocked"),
+}
+"""The caveats that the headline repeats, each with its alert. The gravest is first."""
 
 HOW_TO_RUN = (
     f"Set `{SERVICE}` to your command, which is given the nodes of each wave. Without it the runbook asks you to press "
@@ -66,18 +74,16 @@ def pinned(snapshot: Snapshot, nodes: Sequence[Node]) -> dict[str, Blocked]:
 def without_room(planner: Planner, savings: Sequence[Saving]) -> Iterator[Blocked]:
     """Explains each node that the plan leaves out for want of a place for its pods."""
     start = planner.best.start
-    disks = {key: (name, stay.reason) for key, name, stay in local_volumes(start)}
+    left_out = sorted({*planner.never, *planner.best.due})
+    proved = left_out if planner.is_exhausted else planner.never
+    disks = _held_by_disks(start, proved)
+    yield from disks.values()
     remedy = "Add a node that could take its pods, loosen what they require, or scale their workloads down."
-    if enough := next((row for row in savings if not row.blocked), None):
+    if enough := next((row for row in savings if row.blocked <= len(disks)), None):
         remedy = f"With `surge={enough.spare_nodes}` it can be drained."
     tries = _WORK_TO_EXPLAIN // (len(start.nodes) + len(start.pods))
-    for index in sorted({*planner.never, *planner.best.due}):
+    for index in (index for index in left_out if index not in disks):
         name, drain = start.nodes[index].name, Drain(start, frozenset([index]))
-        is_proved = index in planner.never or planner.is_exhausted
-        used = (disks[key] for pod in drain.evicted for key in pod.volumes if key in disks)
-        if is_proved and (disk := next((reason for home, reason in used if home == name), "")):
-            yield Blocked(name, "local volume", disk, "Move the data, or let the pod wait for its node.")
-            continue
         tries -= 1
         reason = _stranded_today(drain) if tries >= 0 else ""
         if not reason and (stuck := planner.never.get(index)):
@@ -85,12 +91,23 @@ def without_room(planner: Planner, savings: Sequence[Saving]) -> Iterator[Blocke
         reason = (
             reason or f"It runs {workloads_in_words(drain.leaving) if drain.leaving else 'no pod to move'}."
         )
-        if is_proved:
+        if index in proved:
             yield Blocked(name, "no place for pods", reason, remedy)
         else:
             yield Blocked(
                 name, "no place found", reason, "Raise `timeout`." if planner.is_timed_out else remedy
             )
+
+
+def _held_by_disks(start: Snapshot, nodes: Collection[int]) -> dict[int, Blocked]:
+    """Returns those of the nodes that have a local volume which one of their pods uses."""
+    used = {(key, pod.node) for pod in pods_on(start, nodes) for key in pod.volumes}
+    remedy = "Move the data, or let the pod wait for its node."
+    return {
+        start.node_by_name[name].index: Blocked(name, *stay, remedy)
+        for key, name, stay in local_volumes(start)
+        if (key, name) in used
+    }
 
 
 def _stranded_today(drain: Drain) -> str:
@@ -145,9 +162,13 @@ def _is_jointly_blocked(planner: Planner) -> bool:
 
 
 def remarks(
-    waves: Sequence[Wave], outcomes: Sequence[Outcome], gentler: tuple[int, int] | None, keeps_spares: bool
+    waves: Sequence[Wave],
+    outcomes: Sequence[Outcome],
+    gentler: tuple[int, int] | None,
+    codes: Collection[str],
+    keeps_spares: bool,
 ) -> Iterator[str]:
-    """Yields what the headline must say of the plan's harms."""
+    """Yields what the headline must say of the plan's harms. The `codes` are those of its caveats."""
     restarts = [each for wave in waves for each in wave.drain.restarts]
     if restarts:
         once = list({each.group: each for each in restarts}.values())
@@ -155,10 +176,7 @@ def remarks(
         yield f"this {restarts_in_words(once)}{again}"
     if any(has_empty_dir(pod) for wave in waves for pod in wave.drain.leaving):
         yield "data in emptyDir volumes is lost"
-    if unreachable(waves):
-        yield "a drain would wait for an unreachable node"
-    if spent_budget(waves):
-        yield "a disruption budget refuses an eviction until more of its pods are ready"
+    yield from (words for code, (words, _) in HARMS.items() if code in codes)
     if failing := [str(number) for number, outcome in enumerate(outcomes, 1) if outcome.stranded]:
         where = f"{verb(len(failing), 'wave', 'waves')} {listed(failing)}"
         way_out = f", which `max_nodes={gentler[0]}` avoids" if gentler else ""
@@ -167,12 +185,6 @@ def remarks(
         yield f"the time ran out before wave {len(outcomes) + 1} was simulated"
     if keeps_spares:
         yield "no place was found for the spare nodes' pods afterwards"
-
-
-def spent_budget(waves: Sequence[Wave]) -> Refusal | None:
-    """Returns the refusal of a budget that allows no eviction today. Its pods may never all become ready."""
-    evicted = (waves[0].drain.before.pods.get(pod.name) for wave in waves for pod in wave.drain.evicted)
-    return next(filter(None, (eviction_refusal(waves[0].drain.before, pod) for pod in evicted if pod)), None)
 
 
 def unfinished(snapshot: Snapshot) -> Iterator[Caveat]:
@@ -192,7 +204,7 @@ def unfinished(snapshot: Snapshot) -> Iterator[Caveat]:
         )
 
 
-def unreachable(waves: Sequence[Wave]) -> list[str]:
+def _unreachable(waves: Sequence[Wave]) -> list[str]:
     drains = (wave.drain for wave in waves)
     return [
         n.name
@@ -204,6 +216,8 @@ def unreachable(waves: Sequence[Wave]) -> list[str]:
 
 def caveats(start: Snapshot, waves: Sequence[Wave], outcomes: Sequence[Outcome]) -> Iterator[Caveat]:
     moved = list(filter(None, map(start.pods.get, {p.name: 0 for wave in waves for p in wave.drain.leaving})))
+    names = {pod.name for wave in waves for pod in wave.drain.evicted}
+    evicted = [pod for pod in moved if pod.name in names]
     yield from caveats_for(start, [])
     for wave in waves:
         yield from caveats_for(wave.drain.after, namesakes(wave.drain.after, wave.drain.leaving))
@@ -211,11 +225,11 @@ def caveats(start: Snapshot, waves: Sequence[Wave], outcomes: Sequence[Outcome])
     if scratch := [p for p in moved if has_empty_dir(p) or any(v.ephemeral for v in p.source.spec.volumes)]:
         words = f"{workloads_in_words(scratch)} will lose what is in emptyDir and ephemeral volumes."
         yield Caveat("emptydir-data", words, Weight.DISRUPTION)
-    if spent := spent_budget(waves):
+    if spent := next(filter(None, (eviction_refusal(start, pod) for pod in evicted)), None):
         words = f"A drain waits until pods become ready, and fails if they do not, since {spent.reason}."
         yield Caveat("drain-blocked", words, Weight.DISRUPTION)
-    if names := unreachable(waves):
-        words = f"No kubelet ends the pods of {listed(names)}, so the drain waits until the node is back or deleted."
+    if dead := _unreachable(waves):
+        words = f"No kubelet ends the pods of {listed(dead)}, so the drain waits until the node is back or deleted."
         yield Caveat("drain-unreachable", words, Weight.DISRUPTION)
     if moved and not any(outcome.stranded for outcome in outcomes):
         words = "kube-scheduler chooses its own nodes, and breaks ties at random. It may strand a pod all the same."
