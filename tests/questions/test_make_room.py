@@ -261,3 +261,17 @@ def test_a_small_waiting_pod_cannot_take_the_room_of_a_large_one():
     assert answer.commands[1] == "kubectl taint nodes b podfit/making-room=kept-2:NoSchedule --overwrite"
     assert '"value":"kept-2"' in next(each for each in answer.commands if "patch pod small" in each)
     assert answer.commands[-1] == "kubectl taint nodes a b podfit/making-room:NoSchedule-"
+
+
+def test_daemonset_pods_that_are_in_the_way_are_named():
+    agent = build.workload("agent", kind="DaemonSet")
+    tainted = pf.from_objects([node("a", taints=["team:NoSchedule"]), agent, pod("big", 4, priority=9)])
+    assert "Lifting starts 1 DaemonSet pod" in repr(pf.make_room(tainted, allow="lift"))
+    running = two_nodes(owned(pod("agent-a", 1, "a"), "DaemonSet", "agent"), priority=9)
+    assert "That evicts 1 DaemonSet pod" in repr(pf.make_room(running, allow="preempt"))
+
+
+def test_binding_an_answer_again_restarts_nothing(fragmented):
+    answer = pf.make_room(fragmented)
+    bound = fragmented.bind(answer)
+    assert bound.bind(answer).changes == bound.changes

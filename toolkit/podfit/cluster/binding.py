@@ -39,10 +39,10 @@ def placement_in(answer: Answer, snapshot: Snapshot, *, is_proposed: bool) -> tu
     for row in sorted(rows, key=lambda row: (row.get("wave") or 0, row.get("order") or 0)):
         nodes.pop(row["pod"], None)
         nodes[row["pod"]] = row["node"]
-    for name, node in list(nodes.items()):
-        pod = snapshot.pods.get(name)
-        if (pod.node if pod else None) == node and (is_proposed or node is None):
-            del nodes[name]
+    now = {name: pod.node if (pod := snapshot.pods.get(name)) else None for name in nodes}
+    # A pod that is on its node already is evicted and put back, unless that has been done.
+    is_done = is_proposed or now == nodes
+    nodes = {name: node for name, node in nodes.items() if now[name] != node or not (is_done or node is None)}
     devices = defaultdict(list)
     for row in picks.iter_rows(named=True) if isinstance(picks, pl.DataFrame) else ():
         if row["pod"] in nodes:

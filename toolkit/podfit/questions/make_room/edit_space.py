@@ -13,7 +13,7 @@ import numpy as np
 
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.model.clock import OutOfTimeError
-from podfit.model.snapshot import Pod, Snapshot
+from podfit.model.snapshot import Pod
 from podfit.questions.make_room.goal import Eviction, Goal, Option, pods_of
 from podfit.questions.make_room.master import ExactMaster, LinearMaster
 from podfit.questions.make_room.model import Cell, Excuse
@@ -25,7 +25,7 @@ from podfit.rules.rule import Elsewhere
 from podfit.rules.state import State
 from podfit.solve.backends.prover import Verdict
 from podfit.solve.core.effort import Share, steps_at, time_share
-from podfit.solve.core.problem import Plan, Problem, with_mates
+from podfit.solve.core.problem import Plan, with_mates
 from podfit.solve.core.replay import namesakes
 from podfit.solve.deciding import decide
 from podfit.solve.displacement.oracle import Displacement, place_again
@@ -62,7 +62,7 @@ class RoomSpace(EditSpace[Option, Displacement]):
         is_refused = any(pod.state == "held" != goal.snapshot.pods[pod.name].state for pod in required)
         if is_refused or (needless and not goal.may_move):
             return Verified("infeasible", Displacement("infeasible", after, required, Plan()))
-        required += self._daemons_started(after) if goal.lifted(choice) else []
+        required += goal.daemons_started(after) if goal.lifted(choice) else []
         optional = pods_of(each for each in evicted if each.preempts and goal.may_move)
         found = place_again(after, required, optional=optional, hint=hint, rounds=rounds)
         is_open = found.verdict == "feasible" and "unknown" in without.values()
@@ -71,17 +71,6 @@ class RoomSpace(EditSpace[Option, Displacement]):
     def _verdict_without(self, victim: Eviction, choice: frozenset[Option], rounds: int) -> Verdict:
         """Says whether the pods that may preempt the victim would fit if it stayed."""
         return place_again(self.goal.after(choice - {victim}), victim.only_for, rounds=max(rounds, 1)).verdict
-
-    def _daemons_started(self, after: Snapshot) -> list[Pod]:
-        """Returns the DaemonSet pods that lifting makes, but for those that their node could never hold."""
-        before = self.goal.snapshot.pods
-        new = [
-            p
-            for p in after.pending
-            if p.is_daemon and (p.name not in before or before[p.name].state == "ended")
-        ]
-        problem = Problem(State(after), new)
-        return [pod for pod in new if problem.ceilings[problem.class_of[pod]]]
 
     @cached_property
     def monotone(self) -> Collection[Option]:

@@ -13,6 +13,8 @@ from podfit.edits.tainting import lift
 from podfit.model.clock import tick
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint
+from podfit.rules.state import State
+from podfit.solve.core.problem import Problem
 from podfit.solve.optimize.cuts import Cut
 from podfit.workloads.autoscalers import do_not_disrupt
 from podfit.workloads.budgets import budgets, eviction_refusal
@@ -97,6 +99,17 @@ class Goal:
             return self.snapshot
         store = evict(self.snapshot, pods_of(self.evicted(choice)))
         return resolve(lift(store, self.lifted(choice)), self.snapshot)
+
+    def daemons_started(self, after: Snapshot) -> list[Pod]:
+        """Returns the DaemonSet pods that lifting makes, but for those that their node could never hold."""
+        before = self.snapshot.pods
+        new = [
+            p
+            for p in after.pending
+            if p.is_daemon and (p.name not in before or before[p.name].state == "ended")
+        ]
+        problem = Problem(State(after), new)
+        return [pod for pod in new if problem.ceilings[problem.class_of[pod]]]
 
     @cached_property
     def emptied(self) -> Snapshot:

@@ -137,6 +137,8 @@ def beside_the_scheduler(goal: Goal, outcome: Outcome | None, baseline: Baseline
     body += f", and exceeds the budget of {listed(f'`{name}`' for name in budgets)}" * bool(budgets)
     if marked := [pod for pod in victims if do_not_disrupt(pod.source, goal.snapshot)]:
         body += f". That disrupts {workloads_in_words(marked)} marked do-not-disrupt"
+    if daemons := [pod for pod in victims if pod.is_daemon]:
+        body += f". That evicts {workloads_in_words(daemons, 'DaemonSet pod')}, which podfit never does"
     yield Text(f"{body or f'It preempts no pod, and starts {starts}'}.", "kube-scheduler's own preemption.")
 
 
@@ -167,7 +169,8 @@ def in_the_way(cluster: Cluster, goal: Goal, kept: Mapping[Pod, Kept]) -> list[B
 
 def _shortage(cluster: Cluster, goal: Goal) -> Iterator[Block]:
     opened = goal.after(goal.costs)
-    most = place_most(opened, goal.waiting, rounds=1)
+    daemons = goal.daemons_started(opened) if goal.taints else []
+    most = place_most(opened, goal.waiting, ahead=daemons, rounds=1)
     if most.stranded:
         gone = actions(goal.snapshot, len(goal.taints), pods_of(goal.evictions), ())
         if gone:
@@ -175,6 +178,8 @@ def _shortage(cluster: Cluster, goal: Goal) -> Iterator[Block]:
                 f"The numbers below are those after {gone.replace('moving', 'evicting')}.",
                 "All that may go is not enough.",
             )
+        if daemons:
+            yield Text(f"Lifting starts {workloads_in_words(daemons, 'DaemonSet pod')}, which must fit too.")
         start = State(opened)
         yield from explain_stranded(start, most.required, most.plan, is_proved=most.optimal).words()
         return
