@@ -47,7 +47,8 @@ def room(
 ) -> None:
     """What least disruption lets the pending pods start?
 
-    It prints the kubectl commands and runs none. The exit status is 0 if there is a way or none is needed.
+    It prints the kubectl commands and runs none. The exit status is 0 if no change is needed, or if there is a way
+    that fails no Job.
     """
     cluster = cluster_from(files, example, apply, drain, namespace)
     remedies: Any = patterns_from(allow) or "move"
