@@ -280,6 +280,13 @@ def test_a_type_is_not_dropped_for_one_that_another_flavor_pays_for():
     assert ask(*flavors, *queue, *jobs, catalog=catalog, pods=["default/j", "default/k"]).cost == 3
 
 
+def test_a_new_type_pays_for_a_daemon_set_that_selects_the_cluster_s_architecture():
+    agent = build.workload("agent", kind="DaemonSet", nodeSelector={ARCH: "amd64"})
+    answer = ask(build.node("n", labels={ARCH: "amd64"}), agent, build.pod("p", cpu=4))
+    assert bought(answer) == [("large", None, 1)]
+    assert "assumed-architecture" in [caveat.code for caveat in answer.caveats]
+
+
 def test_no_time_gives_unknown():
     answer = ask(build.pod("a"), timeout=0)
     assert (answer.verdict, answer.cost, answer.optimal) == ("unknown", None, False)

@@ -16,7 +16,7 @@ from podfit.model.keys import by_key
 from podfit.model.quantity import millis, scheduler_units
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import barring, node_taints
-from podfit.read.tables.catalog import Listing
+from podfit.read.tables.catalog import ARCH_LABEL, Listing
 from podfit.views.nodes.pools import POOL_LABELS, ZONE_LABELS, pool_of, zone_of
 from podfit.views.nodes.usage import usage_of
 from podfit.workloads.node_pools import POOL_LABEL, NodePool, NodeRequirement
@@ -146,6 +146,12 @@ def _workers(snapshot: Snapshot) -> list[Node]:
     return [node for node in snapshot.nodes if node.labels.keys().isdisjoint(_CONTROL_PLANE)]
 
 
+def _only_architecture(snapshot: Snapshot) -> dict[str, str]:
+    """Returns the label if all workers share it. DaemonSets select by it, so a node without it would seem emptier."""
+    found = {node.labels.get(ARCH_LABEL, "") for node in _workers(snapshot)} - {""}
+    return {ARCH_LABEL: found.pop()} if len(found) == 1 else {}
+
+
 def _on_every_node(snapshot: Snapshot) -> list[Pod]:
     """Returns the static pods, and those of absent DaemonSets, that a node of a new type would run too."""
     first, *others = [fixtures(snapshot, node) for node in _workers(snapshot)] or [{}]
@@ -199,7 +205,7 @@ def _kind(snapshot: Snapshot, offer: Offer) -> Hashable:
 def _listed(snapshot: Snapshot, listing: Listing, pool: NodePool | None, like: Offer | None) -> Offer:
     """A node of the type, if the cluster has one, supplies what the catalog does not say."""
     node, model = listing.node, like.model if like else None
-    labels = {"kubernetes.io/os": "linux", TYPE_LABEL: node.key}
+    labels = {"kubernetes.io/os": "linux", TYPE_LABEL: node.key} | snapshot.derive(_only_architecture)
     room, taints = node.status.allocatable, node.spec.taints
     if like and model:
         home = snapshot.store.of(NodePool).get(model.labels.get(POOL_LABEL, ""))

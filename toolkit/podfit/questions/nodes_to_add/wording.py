@@ -101,6 +101,12 @@ def caveats(before: Snapshot, bought: Mapping[Offer, int], scenarios: Sequence[S
             f"This supposes that the pods' images run on {listed(sorted(new))}, which no node of the cluster has.",
             Weight.ALL_CLEAR,
         )
+    if guessed := [o for o in bought if ARCH_LABEL in o.labels and not (o.model or ARCH_LABEL in o.stated)]:
+        yield Caveat(
+            "assumed-architecture",
+            f"This supposes that the new types are {guessed[0].labels[ARCH_LABEL]}, since they state no `arch`.",
+            Weight.ALL_CLEAR,
+        )
     if keys := _unchecked(bought):
         yield Caveat(
             "unchecked-requirement",
