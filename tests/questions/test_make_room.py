@@ -275,3 +275,13 @@ def test_binding_an_answer_again_restarts_nothing(fragmented):
     answer = pf.make_room(fragmented)
     bound = fragmented.bind(answer)
     assert bound.bind(answer).changes == bound.changes
+
+
+@pytest.mark.parametrize(("key", "place"), [("team", 2), ("podfit/making-room", 0)])
+def test_a_node_is_marked_before_its_taint_is_lifted_unless_that_is_an_old_mark(key, place):
+    nodes = [node("a", taints=[f"{key}:NoSchedule"]), node("b", 3)]
+    cluster = pf.from_objects([*nodes, replica("web", 1, "a"), pod("big", 4)])
+    answer = pf.make_room(cluster, allow=["move", "lift"], timeout=120)
+    assert answer.commands[place] == f"kubectl taint nodes a {key}:NoSchedule-"
+    assert sum("=kept:NoSchedule" in each for each in answer.commands[:3]) == 1
+    assert answer.commands == answer.cluster.changes.commands

@@ -54,20 +54,22 @@ class Clearing(NamedTuple):
             for pod, own in sources
         )
 
-    def commands(self, early: Sequence[Pod]) -> Iterator[str]:
-        """Yields the commands. The marks stay on until the `early` pods, or their successors, have a node."""
-        marks = self._marks()
-        for value, nodes in marks.items():
+    def marking(self) -> Iterator[str]:
+        """Yields the first commands, which put the marks on."""
+        for value, nodes in self._marks().items():
             yield kubectl.command(
                 "taint", "nodes", *nodes, f"{MARK}={value}:{_EFFECT}", flags=["--overwrite"]
             )
         yield from starmap(_tolerating, self._passes())
+
+    def commands(self, early: Sequence[Pod]) -> Iterator[str]:
+        """Yields the other commands. The marks stay on until the `early` pods, or their successors, have a node."""
         existing = [pod for pod in self.evicted if not pod.planned]
         yield from map(evicting.evict, existing)
         yield from map(evicting.wait_until_gone, existing)
         yield from (_wait_for_node(pod) for pod in early if not (pod.node or pod.planned))
         yield from _wait_for_successors([pod for pod in early if pod.node])
-        yield kubectl.command("taint", "nodes", *chain(*marks.values()), f"{MARK}:{_EFFECT}-")
+        yield kubectl.command("taint", "nodes", *chain(*self._marks().values()), f"{MARK}:{_EFFECT}-")
 
 
 def _tolerating(pod: Pod, toleration: api.Toleration) -> str:

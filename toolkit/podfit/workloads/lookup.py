@@ -115,7 +115,7 @@ def find(snapshot: Snapshot, name: str, *, pods: bool = True) -> Named:
 
 def _hint(name: str, known: Sequence[str]) -> str:
     ending = "/" + name.rpartition("/")[2]
-    if same := [each for each in known if each.endswith(ending) and each != name]:
+    if same := [each for each in dict.fromkeys(known) if each.endswith(ending) and each != name]:
         return f" Did you mean {listed(map(repr, same), joiner='or')}?"
     # Comparing spellings is slow, so a large cluster offers only the names that start alike.
     near = known if len(known) <= 2000 else [each for each in known if each[:4] == name[:4]][:2000]

@@ -17,8 +17,11 @@ from podfit.asking.taint_subjects import every_taint
 from podfit.asking.waiting import waiting_sentence
 from podfit.cluster.binding import bind
 from podfit.cluster.cluster import Cluster, snapshot_of, with_changes, without_taints
+from podfit.cluster.cluster import baseline_of as unedited
 from podfit.edits.arguments import texts
-from podfit.edits.clearing import Clearing
+from podfit.edits.changes import Changes
+from podfit.edits.clearing import MARK, Clearing
+from podfit.edits.scripts import runnable
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Pod
@@ -140,7 +143,12 @@ def make_room(
         patience = waiting_sentence(snapshot, waiting, len(waiting) - 1) if is_stuck else ""
     after = without_taints(cluster, lifted)
     if evicted:
-        after = _with_evictions(after, steps, clearing, outcome.early if outcome else _surely_early(clearing))
+        marking = [*clearing.marking()]
+        # The marks go on first, or other pods would take the lifted nodes. Lifting an old mark would remove them.
+        if lifted and all(taint.key != MARK for taint in lifted):
+            after, marking = _preceded(after, len(cluster.changes), marking), []
+        commands = [*marking, *clearing.commands(outcome.early if outcome else _surely_early(clearing))]
+        after = _with_evictions(after, steps, clearing, commands)
     placed, moved = placements_frame(steps), [pod for pod in evicted if pod.name in best.nodes]
     done = wording.actions(snapshot, len(lifted), moved, preempted)
     harms = wording.harms(snapshot, evicted, preempted)
@@ -278,8 +286,15 @@ def _surely_early(clearing: Clearing) -> list[Pod]:
     return [pod for pod in clearing.waiting if pod.state == "pending"]
 
 
+def _preceded(cluster: Cluster, at: int, commands: Sequence[str]) -> Cluster:
+    """Returns the cluster with these commands before those of one of its changes."""
+    snapshot, changes = snapshot_of(cluster), [*cluster.changes]
+    changes[at] = replace(changes[at], commands=(*runnable(snapshot.store, commands), *changes[at].commands))
+    return Cluster(snapshot, unedited(cluster), Changes(changes))
+
+
 def _with_evictions(
-    cluster: Cluster, steps: Sequence[Step], clearing: Clearing, early: Sequence[Pod]
+    cluster: Cluster, steps: Sequence[Step], clearing: Clearing, commands: Sequence[str]
 ) -> Cluster:
     """A successor whose turn comes after that of a waiting pod stays pending."""
     nodes: dict[str, str | None] = {pod.name: None for pod in clearing.evicted}
@@ -294,9 +309,7 @@ def _with_evictions(
     notes = [wording.HOW_TO_GO_ON]
     if any(pod.planned for pod in (*clearing.waiting, *clearing.evicted)):
         notes.append("The commands leave out pods that do not exist yet. Create the waiting ones afterwards.")
-    return with_changes(
-        cluster, store, replace(change, commands=tuple(clearing.commands(early)), notes=tuple(notes))
-    )
+    return with_changes(cluster, store, replace(change, commands=tuple(commands), notes=tuple(notes)))
 
 
 def _moves(evicted: Sequence[Pod], placed: pl.DataFrame) -> pl.DataFrame:
