@@ -46,6 +46,12 @@ conformance: .venv/installed control-plane
 	$(BIN)/python -m tests.conformance.run table
 	$(BIN)/python -m tests.conformance.run compare --seeds $(SEEDS) --first $(FIRST_SEED)
 
+.PHONY: twins
+
+twins: .venv/installed
+	PODFIT_SEEDS=1000 $(BIN)/pytest -n 2 $(foreach question,consolidate evictions headroom \
+		taints_to_break taints_to_reserve,tests/questions/test_$(question)_against_brute_force.py)
+
 .PHONY: conformance-profiles profiles-twins
 
 profiles-twins: .venv/installed

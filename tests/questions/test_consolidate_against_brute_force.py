@@ -25,7 +25,7 @@ from podfit.workloads.budgets import exceeded
 from tests.support import brute_force
 from tests.support.running_clusters import grouped_cluster, running_cluster
 
-FIRST, COUNT = int(os.environ.get("PODFIT_FIRST_SEED", "0")), int(os.environ.get("PODFIT_SEEDS", "500"))
+FIRST, COUNT = int(os.environ.get("PODFIT_FIRST_SEED", "0")), int(os.environ.get("PODFIT_SEEDS", "250"))
 GROUPED = range(FIRST, FIRST + COUNT // 10)
 
 

@@ -22,7 +22,7 @@ from tests.support import brute_force
 from tests.support.build import ZONE
 from tests.support.running_clusters import LOST, grouped_cluster, running_cluster
 
-FIRST, COUNT = int(os.environ.get("PODFIT_FIRST_SEED", "0")), int(os.environ.get("PODFIT_SEEDS", "500"))
+FIRST, COUNT = int(os.environ.get("PODFIT_FIRST_SEED", "0")), int(os.environ.get("PODFIT_SEEDS", "250"))
 TAINT = Taint("node", "", LOST, "", "NoExecute")
 MOST = {"node": 4, "zone": 3, "device": 2}
 

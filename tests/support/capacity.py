@@ -6,7 +6,7 @@ from random import Random
 from tests.support import build
 from tests.support.random_clusters import ALL, DEVICES, random_cluster
 
-FIRST, COUNT = int(os.environ.get("PODFIT_FIRST_SEED", "0")), int(os.environ.get("PODFIT_SEEDS", "500"))
+FIRST, COUNT = int(os.environ.get("PODFIT_FIRST_SEED", "0")), int(os.environ.get("PODFIT_SEEDS", "250"))
 SEEDS = range(FIRST, FIRST + COUNT)
 MIXES = (
     {"alternatives", "spread"},

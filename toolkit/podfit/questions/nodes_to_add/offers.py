@@ -9,6 +9,7 @@ from itertools import chain, filterfalse, product
 
 from msgspec import structs
 
+from podfit.asking.staying import runs_control_plane
 from podfit.devices.gpus import gpus_in
 from podfit.edits.growing import copied_node, copied_pod, fittings, fixtures
 from podfit.model import api
@@ -25,7 +26,6 @@ TYPE_LABEL, HOSTNAME = "node.kubernetes.io/instance-type", "kubernetes.io/hostna
 CAPACITY_TYPE = "karpenter.sh/capacity-type"
 _OWN_NAME = "\0"
 """Stands for the node's name in the labels of an offer."""
-_CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 _GROUP_LABELS = POOL_LABELS[: POOL_LABELS.index(TYPE_LABEL)]
 _ZONAL = re.compile(r"zone(-id)?$")
 _WITHIN_ZONE = re.compile(r"topology(?!.*region)|rack|clique")
@@ -143,7 +143,7 @@ def selected_labels(pods: Iterable[Pod]) -> dict[str, set[str]]:
 
 
 def _workers(snapshot: Snapshot) -> list[Node]:
-    return [node for node in snapshot.nodes if node.labels.keys().isdisjoint(_CONTROL_PLANE)]
+    return [node for node in snapshot.nodes if not runs_control_plane(node)]
 
 
 def _only_architecture(snapshot: Snapshot) -> dict[str, str]:
