@@ -7,13 +7,15 @@ import time
 from collections import Counter
 from decimal import Decimal
 
+from tests.benchmarks.harness import apart, header, row, with_peers
+
 GPU, POOL, ZONE = "nvidia.com/gpu", "karpenter.sh/nodepool", "topology.kubernetes.io/zone"
 COLUMNS = {"price": "usd_per_hour", "cpu": "alloc_cpu", "memory": "alloc_memory", GPU: "nvidia_gpus"}
 CATALOG, TRACE = "catalog/aws-us-east-1.csv", "traces/openb_pod_list_gpuspec33.csv"
 PODS, SLOTS, MICRO = 1_000, 250, 10**6
 
 
-def section(shared, apart, header, row):
+def section(shared):
     header("Work", "Solver", "Result", "Time", "CPU time")
     for work, name, seconds, *options in (
         ("`research/llama`, within its NodePool's limit", "llama", 5, True),
@@ -21,12 +23,17 @@ def section(shared, apart, header, row):
         ("1,000 pods of the trace", "trace", 15),
     ):
         ours = apart(f"remedies.{name}", shared, seconds, *options)
-        peer = apart("remedies.cp_sat", seconds, **ours["problem"])
-        for solver, result in (("podfit", ours), ("CP-SAT", peer)):
+        results = {"podfit": ours}
+        if with_peers():
+            results["CP-SAT"] = apart("remedies.cp_sat", seconds, **ours["problem"])
+        for solver, result in results.items():
             row(work, solver, in_words(result), f"{result['seconds']:.1f} s", f"{result['cpu']:.1f} s")
-        assert "infeasible" not in {ours["verdict"], peer["verdict"]} or not (ours["cost"] or peer["cost"])
-        if ours["cost"] and peer["cost"]:
-            assert peer["cost"] >= ours["bound"] - 1e-6
+        if peer := results.get("CP-SAT"):
+            assert "infeasible" not in {ours["verdict"], peer["verdict"]} or not (
+                ours["cost"] or peer["cost"]
+            )
+            if ours["cost"] and peer["cost"]:
+                assert peer["cost"] >= ours["bound"] - 1e-6
         if baseline := ours["baseline"]:
             row(
                 work,

@@ -3,6 +3,8 @@
 import time
 from collections import Counter, defaultdict
 
+from tests.benchmarks.harness import apart, header, row, with_peers
+
 GPUS = "nvidia.com/gpu"
 SECONDS = 10
 
@@ -133,7 +135,7 @@ def cp_sat(classes, rooms, evictions, budgets, wanted):
     return {"status": status, "cost": round(solver.objective_value)}
 
 
-def section(shared, apart, header, row):
+def section(shared):
     header("Work", "podfit", "CPU time", "CP-SAT", "Time", "kube-scheduler's preemption")
     training, trace = training_cluster(shared), filled_trace(shared)
     for work, (cluster, pods), allow, cost in (
@@ -152,7 +154,7 @@ def section(shared, apart, header, row):
             if answer.verdict == "feasible"
             else answer.verdict
         )
-        if allow != "lift":
+        if allow != "lift" and with_peers():
             goal, numbers = as_numbers(cluster, pods, allow, cost)
             found = apart("room.cp_sat", *numbers)
             price = f"{goal.measured(found['cost'])} {unit}, " * (found["status"] in ("OPTIMAL", "FEASIBLE"))

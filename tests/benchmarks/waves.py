@@ -1,6 +1,7 @@
 """The section `waves` of `make bench`: `drain_plan` on the hard clusters."""
 
 import podfit as pf
+from tests.benchmarks.harness import apart, header, row
 from tests.benchmarks.measures import timed
 from tests.drain_plans.twin import replayed
 
@@ -24,7 +25,7 @@ def planned(file, nodes, seconds):
     return {"text": text + ", not all simulated" * ("simulated" in answer.summary), "seconds": taken}
 
 
-def section(shared, apart, header, row):
+def section(shared):
     header("Work", "Result", "Time")
     for work, name, nodes, seconds in CASES:
         result = apart("waves.planned", shared / f"hard/{name}.json.gz", nodes, seconds)
