@@ -10,11 +10,13 @@ from podfit.questions.rollout.changes import updates_in
 from podfit.questions.rollout.search import Exploration
 from podfit.questions.rollout.stage import stage_for
 from podfit.questions.rollout.world import World
+from podfit.rules import filters
 from podfit.rules.census import Topology
 from tests.rollouts import twin
 from tests.rollouts.builders import changed, priority_class, running, with_gpus
 from tests.rollouts.cases import case_for
 from tests.support import build
+from tests.support.toy_rules import HUNGRY, OwnCompany
 from tests.support.workloads import quota
 
 FIRST = int(os.environ.get("PODFIT_FIRST_SEED", "0"))
@@ -81,6 +83,22 @@ def test_counting_proves_nothing_that_the_exhaustive_search_refutes():
             assert {n: ending.done[n] for n in proved} == proved, seed
         proofs.update(proved.values())
     assert min(proofs[True], proofs[False]) >= 3
+
+
+def test_counting_allows_for_a_rival_that_takes_room_by_a_new_rule(monkeypatch):
+    """By its CPUs the small pod takes the room of one replica, and by the rule that of four."""
+    objects = [build.node("a", 4), build.node("b", 4), build.pod("small", 1)]
+    workload = build.workload("w", 6, 1)
+    workload["spec"]["template"]["metadata"]["labels"] = {"app": "w", HUNGRY: "yes"}
+
+    def is_proved():
+        world = World(stage_for(*updates_in(pf.from_objects(objects).apply(workload))))
+        return Bounds(world).always_finishes(0)
+
+    assert is_proved()
+    monkeypatch.setattr(filters, "RULES", (*filters.RULES, OwnCompany))
+    assert not is_proved()
+    assert pf.rollout(pf.from_objects(objects), workload).verdict == "infeasible"
 
 
 def test_symmetry_loses_no_ending(monkeypatch):

@@ -1,10 +1,10 @@
-"""Two rules that Kubernetes does not have. Each implements the least that `Rule` asks, and declares nothing."""
+"""Rules that Kubernetes does not have. Each implements the least that `Rule` asks, and declares no more."""
 
 from functools import cached_property
 
 from podfit.model.taints import barring
 from podfit.rules import smt
-from podfit.rules.rule import Obstacle, Rule
+from podfit.rules.rule import LocalRule, Obstacle, Rule
 
 HUNGRY, CIRCUIT = "example.com/hungry", "example.com/circuit"
 
@@ -55,3 +55,23 @@ class OddNeighbour(_ForHungryPods):
     def _neighbour(self, pod, node):
         neighbour = self.snapshot.nodes[(node.index + 1) % len(self.snapshot.nodes)]
         return neighbour.index, barring(neighbour.taints, pod.profile.spec.tolerations)
+
+
+class OwnCompany(_ForHungryPods, LocalRule):
+    """A hungry pod needs a node with no other pod but hungry ones, so one small pod can close a large node."""
+
+    name = "OwnCompany"
+
+    @cached_property
+    def _others(self):
+        return self.census.by_profile("other pods", lambda profile: int(HUNGRY not in profile.labels))
+
+    def obstacles(self, pod, node, state):
+        if state.tally(self._others, self.census.each_node).at(node.index):
+            yield Obstacle(self.name, "another kind of pod is there")
+
+    def formula(self, turn, node):
+        return smt.at_most(turn.count(self._others, self.census.each_node, node.index), 0)
+
+    def watches(self, pod):
+        return [self._others]

@@ -123,6 +123,12 @@ class Filters:
     def counts_elsewhere(self, pod: Pod) -> list[Measure]:
         return [measure for rule in self.concerning(pod) for measure in rule.counts_elsewhere(pod)]
 
+    def displaces(self, rival: Pod, pod: Pod) -> float:
+        """Returns the most pods like `pod` whose room on a node one `rival` can take."""
+        if self.class_of(rival) == self.class_of(pod):
+            return 1
+        return max((rule.displaces(rival, pod) for rule in self.concerning(pod)), default=0)
+
     def taints_read(self, pod: Pod) -> Iterator[Sequence[Taint]]:
         """Yields what `Rule.taints_read` does for every rule. The pod need not be one of the snapshot's."""
         return (taints for rule in self.rules if rule.concerns(pod) for taints in rule.taints_read(pod))

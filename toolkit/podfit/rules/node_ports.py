@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from math import inf
 
 import numpy as np
 
@@ -67,6 +68,9 @@ class NodePorts(LocalRule):
             for pod_class in classes:
                 rivals[pod_class].update(users)
         return exclusion_limits("host ports", rivals, self.census.each_node, batch)
+
+    def displaces(self, rival: Pod, pod: Pod) -> float:
+        return inf if rival.profile.host_ports else 0
 
     def watches(self, pod: Pod) -> Sequence[Measure]:
         return self.order_among_profiles

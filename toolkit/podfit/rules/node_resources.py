@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from math import ceil
 
 import numpy as np
 
@@ -89,6 +90,10 @@ class NodeResourcesFit(LocalRule):
             weights = batch.weights(self.measure(resource)).items()
             demand = {k: n for k, n in weights if not batch.classes[k][0].profile.scheduler.ignores(resource)}
             yield Limit(resource, demand, indexes, room, is_resource=True)
+
+    def displaces(self, rival: Pod, pod: Pod) -> float:
+        taken, asked = rival.profile.requests, pod.profile.requests.items()
+        return max((ceil(taken.get(name, 0) / amount) for name, amount in asked if amount), default=0)
 
     def watches(self, pod: Pod) -> Sequence[Measure]:
         return [self.census.every_pod] if self._meets_ignorers(pod.profile) else ()

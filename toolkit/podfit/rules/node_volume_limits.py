@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -93,6 +94,9 @@ class NodeVolumeLimits(LocalRule):
                 attached += batch.start.tally(users, self.census.each_node).counts > 0
             room = np.maximum(np.array(list(driver.most.values())) - attached[nodes], 0)
             yield Limit(driver.private.name, self.demand(batch, driver.private), nodes, room)
+
+    def displaces(self, rival: Pod, pod: Pod) -> float:
+        return inf if rival.volumes or self._of(rival) else 0
 
     def watches(self, pod: Pod) -> Sequence[Measure]:
         """Whoever attaches a shared volume first is the one that must pass the limit."""

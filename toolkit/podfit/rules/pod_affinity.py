@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from math import inf
 
 import numpy as np
 
@@ -146,6 +147,9 @@ class PodAffinity(Rule):
             )
             if alike and self._is_first(pod, batch.start):
                 yield from (Gathering(topology, classes) for topology in self.topologies(pod))
+
+    def displaces(self, rival: Pod, pod: Pod) -> float:
+        return inf if any(measure.weigh(rival) for measure in self.watches(pod)) else 0
 
     def watches(self, pod: Pod) -> Sequence[Measure]:
         return [self._attractors(pod)]

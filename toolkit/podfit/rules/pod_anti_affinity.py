@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -120,6 +121,9 @@ class PodAntiAffinity(Rule):
     @cached_property
     def _nominees_repel(self) -> bool:
         return any(pod.nominated and pod.profile.anti_affinity for pod in self.snapshot.pending)
+
+    def displaces(self, rival: Pod, pod: Pod) -> float:
+        return inf if any(each.rivals.weigh(rival) for each in self._against(pod)) else 0
 
     def watches(self, pod: Pod) -> Sequence[Measure]:
         return self.order_among_profiles

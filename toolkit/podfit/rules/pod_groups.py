@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -173,6 +174,9 @@ class PodGroups(Rule):
 
     def counts_elsewhere(self, pod: Pod) -> Sequence[Measure]:
         return list(map(self._measure, pod.groups))
+
+    def displaces(self, rival: Pod, pod: Pod) -> float:
+        return inf if rival.groups else 0
 
     def watches(self, pod: Pod) -> Sequence[Measure]:
         return ()

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
+from math import inf
 from operator import or_
 from typing import NamedTuple
 
@@ -197,6 +198,9 @@ class PodTopologySpread(Rule):
                 if bound.topology.names and not (bound.may_stray or self._switches(bound, batch)):
                     classes_of[bound].append(pod_class)
         return classes_of
+
+    def displaces(self, rival: Pod, pod: Pod) -> float:
+        return inf if any(measure.weigh(rival) for measure in self.watches(pod)) else 0
 
     def watches(self, pod: Pod) -> Sequence[Measure]:
         return [self.peers(spread.pods) for spread in pod.profile.spread]

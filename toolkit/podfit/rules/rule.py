@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from dataclasses import dataclass
 from enum import Flag, auto
 from functools import cached_property
+from math import inf
 from typing import ClassVar, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -253,6 +254,10 @@ class Rule(ABC):
         """
         return [self.census.every_pod]
 
+    def displaces(self, rival: Pod, pod: Pod) -> float:
+        """Returns the most pods like `pod` that the rule can keep off a node because one `rival` is there."""
+        return inf
+
     def taints_read(self, pod: Pod) -> Iterable[Sequence[Taint]]:
         """Yields one list for each node whose taints `depends_on` means. The verdict reads whether any is left."""
         nodes = self.snapshot.nodes if Elsewhere.TAINTS in self.depends_on(pod) else ()
@@ -360,6 +365,9 @@ class ClaimRule(Rule):
     def depends_on(self, pod: Pod) -> Elsewhere:
         return Elsewhere.DEPARTURES
 
+    def displaces(self, rival: Pod, pod: Pod) -> float:
+        return inf if rival.volumes or self.concerns(rival) else 0
+
     def counts_elsewhere(self, pod: Pod) -> Sequence[Measure]:
         return ()
 
@@ -401,6 +409,9 @@ class StaticRule(LocalRule):
 
     def has_exact_limits(self, pod: Pod) -> bool:
         return True
+
+    def displaces(self, rival: Pod, pod: Pod) -> float:
+        return 0
 
     def node_signatures(self, batch: Batch) -> Iterable[Column]:
         return distinct_columns(self.candidates(pod, batch) for pod in batch.pods if self.concerns(pod))

@@ -63,16 +63,16 @@ class _Descriptions:
         return tuple(amount // self._units[name] for name, amount in free.items())
 
     def _is_noticed(self, resident: Pod) -> bool:
-        """Says whether the resident could matter to a rolling pod otherwise than by its requests."""
-        key, own = (resident.profile, bool(resident.volumes)), resident.profile
+        """Says whether the resident could matter to a rolling pod otherwise than by its requests and devices."""
+        key, filters = (resident.profile, bool(resident.volumes), resident.groups), self._world.filters
         if key not in self._noticed:
-            matches, filters = self._world.snapshot.query_matches, self._world.filters
             self._noticed[key] = any(
-                (own.host_ports and pod.profile.host_ports)
-                or (resident.volumes and pod.volumes)
-                or any(matches(term.pods, pod.profile) for term in own.anti_affinity)
-                or any(matches(term.pods, own) for term in pod.profile.anti_affinity)
-                or any(m.weigh(resident) for rule in filters.concerning(pod) for m in rule.watches(pod))
+                any(measure.weigh(resident) for measure in rule.watches(pod))
+                or (
+                    not (rule.allocates or isinstance(rule, NodeResourcesFit))
+                    and rule.displaces(resident, pod)
+                )
                 for pod in self._samples
+                for rule in filters.concerning(pod)
             )
         return self._noticed[key]

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
+from math import inf
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -157,6 +158,10 @@ class DynamicResources(ClaimRule):
         if batch not in self._layouts:
             self._layouts[batch] = Layouts(self.matcher, batch, self.is_shared)
         return self._layouts[batch]
+
+    def displaces(self, rival: Pod, pod: Pod) -> float:
+        theirs, own = ([want.need for want in self.every_want(each)] for each in (rival, pod))
+        return 0 if not theirs else 1 if theirs == own else inf
 
     def watches(self, pod: Pod) -> Sequence[Measure]:
         """A shared claim goes to its first user's node. Admin access needs counters to be free at its turn."""

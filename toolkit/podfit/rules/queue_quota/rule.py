@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations, takewhile
-from math import gcd
+from math import gcd, inf
 from typing import cast
 
 import numpy as np
@@ -188,6 +188,9 @@ class QueueQuota(Rule):
 
     def counts_elsewhere(self, pod: Pod) -> Sequence[Measure]:
         return [self.census.every_pod]
+
+    def displaces(self, rival: Pod, pod: Pod) -> float:
+        return inf if rival.profile.ticket else 0
 
     def watches(self, pod: Pod) -> Sequence[Measure]:
         return ()
