@@ -20,7 +20,7 @@ def moment(given: str | datetime, what: str = "A timestamp in the input") -> dat
 
 
 def newest_moment(snapshot: Snapshot) -> datetime | None:
-    """A `deletionTimestamp` is left out, since it lies in the future."""
+    """Returns the input's latest timestamp, apart from a `deletionTimestamp`, which lies in the future."""
     return max(map(moment, filter(None, set(_timestamps(snapshot)))), default=None)
 
 

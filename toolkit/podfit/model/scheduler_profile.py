@@ -121,7 +121,7 @@ def profiles_in(configuration: config.KubeSchedulerConfiguration) -> Iterator[Sc
 
 
 def _overridden(inherited: Mapping[str, int], changes: config.PluginSet) -> dict[str, int]:
-    """A plugin that is enabled again loses its inherited weight."""
+    """Returns the plugins' weights after the changes. A plugin that is enabled again loses its inherited weight."""
     disabled = {each.name for each in changes.disabled}
     kept = {name: weight for name, weight in inherited.items() if disabled.isdisjoint((name, "*"))}
     return kept | {each.name: each.weight or 1 for each in changes.enabled}

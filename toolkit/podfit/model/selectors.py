@@ -45,7 +45,7 @@ def selects(selector: Selector, labels: Mapping[str, str]) -> bool:
 
 
 def term_selects(term: api.NodeSelectorTerm, name: str, labels: Mapping[str, str]) -> bool:
-    """An empty term selects no node."""
+    """Says whether the term selects this node. An empty term selects no node."""
     return (
         bool(term.match_expressions or term.match_fields)
         and selects(term.match_expressions, labels)

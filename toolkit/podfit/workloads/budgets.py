@@ -100,18 +100,18 @@ def budget_doubts(snapshot: Snapshot, evicted: Iterable[Pod]) -> Iterator[Caveat
 
 
 def is_ready(pod: Pod) -> bool:
-    """A started pod with no Ready condition counts as ready, as in a manifest that someone typed."""
+    """Says whether the pod is ready. A started pod with no Ready condition is, as in a manifest that someone typed."""
     conditions = pod.source.status.conditions
     return _has_started(pod) and all(c.status == "True" for c in conditions if c.type == "Ready")
 
 
 def _has_started(pod: Pod) -> bool:
-    """The Eviction API asks no budget about a pod that is in phase Pending, is terminating or has ended."""
+    """Says whether the Eviction API asks a budget about the pod: it is not Pending, terminating or ended."""
     return pod.state == "running" and pod.source.status.phase != "Pending"
 
 
 def _lasts(pod: Pod) -> bool:
-    """A terminating pod with a stable name stands for its successor, which cannot be planned until it has gone."""
+    """Says whether the pod is active, or is terminating and stands for a successor that will take its name."""
     return is_active(pod) or (pod.state == "terminating" and controller_kind(pod).stable_names)
 
 

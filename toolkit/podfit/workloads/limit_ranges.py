@@ -80,7 +80,7 @@ def _out_of_range(item: api.LimitRangeItem, requests: _Millis, limits: _Millis) 
 
 
 def _pod_level_requests(spec: api.PodSpec) -> dict[str, Quantity]:
-    """Where a pod has limits of its own, a missing request is that of its containers, or else the limit."""
+    """Returns the pod's own requests. Where it has limits, a missing one is its containers', or else the limit."""
     if not (spec.resources and spec.resources.limits):
         return spec.resources.requests if spec.resources else {}
     together = aggregate(spec, container_requests)

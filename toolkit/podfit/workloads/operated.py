@@ -104,7 +104,7 @@ class Operated(Workload, frozen=True, kw_only=True):
         return self.status.finished
 
     def settled(self, family: Family, ranked: Sequence[Pod]) -> tuple[list[Pod], list[Workload]]:
-        """The pods with the highest numbers go."""
+        """Returns what its size leaves. The pods with the highest numbers go."""
         members = self.members(family._replace(pods=in_order(ranked)))
         return [pod for each, own in members for pod in own[each.count :]], list(family.children)
 
@@ -121,7 +121,7 @@ class Operated(Workload, frozen=True, kw_only=True):
 
 
 def _pod_set_among(pod_sets: Sequence[PodSet], labels: Mapping[str, str], name: str = "") -> PodSet | None:
-    """Older operators set fewer labels. Then a pod is in a set that its labels allow, by its name if need be."""
+    """Returns a pod's set. Older operators set fewer labels, and then the pod's name chooses among those they allow."""
     if exact := next((each for each in pod_sets if each.labels.items() <= labels.items()), None):
         return exact
     allowed = [each for each in pod_sets if all(labels.get(k, v) == v for k, v in each.labels.items())]
@@ -178,7 +178,7 @@ def exclusive(
 
 
 def unpinned(pod: api.Pod, topology_key: str) -> api.Pod:
-    """An operator pins a follower to its leader's domain. A successor follows the leader to wherever that goes."""
+    """Frees a successor from the domain to which its operator pinned it, since it follows its leader anywhere."""
     if not is_successor(pod):
         return pod
     selector = {key: value for key, value in pod.spec.node_selector.items() if key != topology_key}

@@ -17,10 +17,10 @@ from podfit.workloads.schedulers import configured_pods
 def resolve(
     store: Store, previous: Snapshot | None = None, *, present: Container[str] | None = None
 ) -> Snapshot:
-    """Admit the pods, give each its state, and make the replicas and the claims that are lacking.
+    """Admits the pods, gives each its state, and makes the replicas and the claims that are lacking.
 
-    `previous` only saves time: its nodes, pods and profiles are reused where their sources are the same.
-    If the `present` pods are given, a queued job may start without any of its others, which pay one by one.
+    `previous` only saves time: its nodes, pods and profiles are reused where their sources are the same. If the
+    `present` pods are given, a queued job may start without any of its others, which pay one by one.
     """
     nodes = _nodes(store, previous) if previous else nodes_of(store)
     same_policies = previous and all(previous.store.of(kind) is store.of(kind) for kind in ADMISSION_KINDS)

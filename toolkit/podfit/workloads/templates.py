@@ -124,7 +124,7 @@ def pod_from(owner: api.Object, template: api.PodTemplate, name: str) -> api.Pod
 
 
 def unbound(spec: api.PodSpec) -> api.PodSpec:
-    """A template's `nodeName` skips the scheduler: its pod needs room there but ignores NoSchedule."""
+    """Turns a `nodeName` into affinity. Such a pod skips the scheduler, so it needs room but ignores NoSchedule."""
     if not spec.node_name:
         return spec
     tolerations = (*spec.tolerations, api.Toleration(operator="Exists", effect="NoSchedule"))

@@ -267,7 +267,7 @@ class RaceChecker:
         return implies(write.happens, at_most(look.time, _after(write, self._lag)))
 
     def _is_tied(self, attempts: Sequence[_Attempt]) -> Bool:
-        """A nomination, a volume or devices bring the scheduler back to the node without any scoring."""
+        """Returns whether a nomination, a volume or devices bring the scheduler back to the node without scoring."""
         marks = (event.happens for attempt in attempts for event in (attempt.publish, attempt.prebind))
         return any_of([self._facts.is_nominated, *marks])
 

@@ -58,7 +58,10 @@ class Bounds:
         return all(self._has_room(n, vacating=False) or self._has_room(n, vacating=True) for n in indexes)
 
     def _has_room(self, index: int, *, vacating: bool) -> bool:
-        """With `vacating`, the old pods of other demands count as new ones, which may be anywhere."""
+        """Says whether the demand's next pod always has room.
+
+        With `vacating`, the old pods of other demands count as new ones, which may be anywhere.
+        """
         world, demand = self._world, self._room.demands[index]
         new = [pod for pod in demand.new if not pod.node]
         if not new:

@@ -33,7 +33,7 @@ class Outlook(NamedTuple):
 
 
 def outlook_of(stage: Stage, timeout: float) -> Outlook:
-    """A time-out does not raise. It leaves unknown what was not settled by then."""
+    """Returns how the rollouts end. A time-out does not raise, and leaves unknown what was not settled."""
     evidence = _Evidence(len(stage.rolling))
     with suppress(OutOfTimeError):
         if stage.rolling:

@@ -176,7 +176,7 @@ class Exploration:
         yield from placements
 
     def _placements(self, pods: Sequence[Pod], keys: dict[int, int]) -> list[Event]:
-        """The pods of the highest priority that has any placement may go in any order, to any distinct node."""
+        """Returns each distinct way to place one pod, among those of the highest priority that has any."""
         world = self._world
         distinct = {self._roles[pod]: pod for pod in _pending(world, pods)}.values()
         for _, tier in groupby(

@@ -42,7 +42,10 @@ class SpreadRoom:
     def has_room(
         self, new: Sequence[Pod], old: Sequence[Pod], held: int, least: Callable[[Iterable[int], int], Ints]
     ) -> bool:
-        """A pod waits only if every domain is full, or is a whole skew above the lowest, which is then full."""
+        """Says whether the constraint over domains always leaves a place for the next pod.
+
+        A pod waits only if every domain is full, or is a whole skew above the lowest, which is then full.
+        """
         world, pod = self._world, new[0]
         snapshot, (spread,) = world.snapshot, self.over_domains
         census = snapshot.derive(Census)

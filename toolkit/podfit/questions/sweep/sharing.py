@@ -148,7 +148,7 @@ class _Renaming:
         return self._text(value)
 
     def _text(self, text: str) -> str:
-        """Only a name in backticks or with its namespace is surely a name: a node may be called `3`."""
+        """Renames what is in backticks or has a namespace. Nothing else is surely a name: a node may be called `3`."""
         rest = _NAME_IN_TEXT.sub(lambda found: " " if found[0].strip("`") in self._names else found[0], text)
         if not self.moved.isdisjoint(words_in([rest])):
             raise _UnclearError

@@ -315,7 +315,7 @@ class _Writer:
         )
 
     def _where(self, selector: api.NodeSelector | None) -> Any:
-        """A selector of one node by name, as DaemonSet pods and allocations have, becomes that name."""
+        """Returns the selector, or the node's name if it selects one by name, as DaemonSet pods and allocations do."""
         terms = selector.node_selector_terms if selector else ()
         names = [name for term in terms for field in term.match_fields for name in field.values]
         return self._name("node", "", names[0]) if names and selector == only_node(names[0]) else selector

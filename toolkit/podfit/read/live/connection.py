@@ -104,7 +104,7 @@ class Connection:
         )
 
     def _body(self, url: str) -> bytearray:
-        """The body is read in pieces, so that a server that trickles cannot outlast the time limit."""
+        """Reads a response in pieces, so that a server that trickles cannot outlast the time limit."""
         tick()
         left = min(max(seconds_left(), 0.001), 86400.0)
         timeout = urllib3.Timeout(connect=min(left, _CONNECT_SECONDS), read=left)

@@ -77,7 +77,7 @@ def _with_secrets(target: Target) -> Entry:
 
 
 def _run_plugin(target: Target) -> Entry:
-    """The client would only log a plugin's failure, and go on as an anonymous user."""
+    """Runs the credential plugin. The client would only log its failure, and go on as an anonymous user."""
     plugin = target.user["exec"]
     try:
         status = ExecProvider(ConfigNode("exec", plugin), None, ConfigNode("cluster", target.cluster)).run()
@@ -99,7 +99,7 @@ def _run_plugin(target: Target) -> Entry:
 
 
 def _client_settings(target: Target, user: Entry) -> Any:
-    """The official client decodes the certificates, and renews an OIDC token."""
+    """Returns the official client's settings, for which it decodes the certificates and renews an OIDC token."""
     settings = client.Configuration()
     only = {
         "clusters": [{"name": "only", "cluster": target.cluster | {"server": target.server}}],

@@ -70,7 +70,7 @@ def find_target(kubeconfig: str | os.PathLike[str] | None, context: str | None) 
 
 
 def _existing(paths: str) -> list[Path]:
-    """kubectl does not expand `~`, so a path with one counts only where kubectl would find no file."""
+    """Returns the files that exist. kubectl does not expand `~`, so that is tried only where it would find none."""
     given = [Path(path) for path in paths.split(os.pathsep) if path]
     return list(filter(Path.exists, given)) or list(filter(Path.exists, map(Path.expanduser, given)))
 

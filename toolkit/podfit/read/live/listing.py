@@ -144,7 +144,7 @@ class _Lister:
         return self._discovered[api_version]
 
     def _add_custom(self, items: list[msgspec.Raw], own: TypeMeta) -> None:
-        """A server may accept a custom object whose template no pod could have. That must not stop the reading."""
+        """Adds custom objects. A server may accept one with an invalid template, which must not stop the reading."""
         for item in items:
             try:
                 self._reader.add_items([item], own)

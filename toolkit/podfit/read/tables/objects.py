@@ -227,5 +227,5 @@ def _pod(row: Row) -> api.Pod:
 
 
 def _without_zeros(amounts: Mapping[str, str]) -> dict[str, Any]:
-    """A node with 0 in its GPU column does not offer that resource, as a real one would not."""
+    """Drops the amounts of 0, since a real node with no GPU does not offer that resource."""
     return {name: amount for name, amount in amounts.items() if "/" not in name or parse_quantity(amount)}

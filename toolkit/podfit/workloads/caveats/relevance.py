@@ -24,7 +24,7 @@ def unread_kinds(snapshot: Snapshot, pods: Collection[Pod], *, evicts: bool, sco
 
 
 def _may_need_devices(snapshot: Snapshot, pods: Collection[Pod]) -> bool:
-    """Devices can also serve an extended resource, on nodes that do not offer it themselves."""
+    """Says whether a pod has a claim, or an extended resource that devices might serve."""
     extended = {name for profile in {pod.profile for pod in pods} for name in profile.requests if "/" in name}
     if extended and not snapshot.store.of(api.ResourceSlice):
         extended.difference_update(*(node.allocatable for node in snapshot.nodes))

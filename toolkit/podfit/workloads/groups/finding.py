@@ -48,7 +48,7 @@ def may_be_grouped(pod: api.Pod, controllers: Sequence[str], owners: Owners) -> 
 def find_groups(
     store: Store, pods: Sequence[Pod], owners: Owners, queued: Sequence[Group] = ()
 ) -> tuple[Forest, list[Doubt]]:
-    """The workloads come first, so that a group which several sources declare has its workload's name."""
+    """Returns the groups of all sources. Workloads come first, so that a group takes its workload's name."""
     jobs = Jobs(store, owners)
     given = Candidates(store, pods, owners.workloads)
     # A PodGroup that the input's workload has written says no more than that workload, and may be out of date.

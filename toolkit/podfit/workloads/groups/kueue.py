@@ -79,7 +79,10 @@ def _group_name(pod: Pod) -> str:
 
 
 def _pod_group(pod: Pod) -> str:
-    """Kueue names the pod groups of a StatefulSet or a LeaderWorkerSet itself, and planned pods lack that name."""
+    """Returns the name of the pod's group.
+
+    Kueue names the pod groups of a StatefulSet or a LeaderWorkerSet itself, and planned pods lack that name.
+    """
     name = _group_name(pod)
     if not name or (pod.owners and _note(pod, _PREFIX + "pod-group-serving") == "true"):
         return ""

@@ -168,7 +168,7 @@ def _composites(store: Store, below: dict[str, list[Group]]) -> Iterator[Group |
 
 
 def _inline(store: Store, pods: Sequence[Pod]) -> Iterator[Group | Doubt]:
-    """In 1.35 a pod names a group in a Workload, and each replica key of that group is a gang."""
+    """Yields the gangs of 1.35, where a pod names a group in a Workload and each replica key is one gang."""
     named = split(
         pods, lambda pod: (pod.profile.namespace, to) if (to := pod.source.spec.workload_ref) else None
     )

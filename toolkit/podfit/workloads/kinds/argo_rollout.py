@@ -92,7 +92,7 @@ class Rollout(Replicated, frozen=True, kw_only=True):
 
     @classmethod
     def normalized(cls, manifest: Mapping[str, Any]) -> Mapping[str, Any]:
-        """One that refers to another workload's template may be stored with an empty one of its own."""
+        """Drops the empty template that is stored with a Rollout which refers to another workload's."""
         match manifest:
             case {"spec": {"workloadRef": {}, **spec}}:
                 return {
@@ -122,7 +122,7 @@ class Rollout(Replicated, frozen=True, kw_only=True):
         return stem if labels.get(_HASH) == suffix else None
 
     def wanted(self, pod_set: PodSet, family: Family) -> int:
-        """During an update its ReplicaSets together may have more pods than its size."""
+        """Returns its size, or during an update what its ReplicaSets want together, which may be more."""
         sizes = [each.size for each in family.children if each.size]
         return max(self.size, sum(sizes)) if len(sizes) > 1 else self.size
 
@@ -147,7 +147,7 @@ class Rollout(Replicated, frozen=True, kw_only=True):
         return max(self.wanted(pod_sets[0], family), sum(map(is_active, family.pods)))
 
     def settled(self, family: Family, ranked: Sequence[Pod]) -> tuple[list[Pod], list[Workload]]:
-        """An update that is under way keeps no extra pods."""
+        """Returns what its size leaves, without the extra pods of an update that is under way."""
         surplus = max(0, len(ranked) - self.size)
         sizes = Counter(pod.owners[0] for pod in ranked[surplus:])
         return list(ranked[:surplus]), [each.resized(sizes[full_name(each)]) for each in family.children]

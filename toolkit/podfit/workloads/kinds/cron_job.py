@@ -50,7 +50,7 @@ class CronJob(Workload, frozen=True, kw_only=True):
         return replace(self, metadata=metadata, spec=replace(self.spec, job_template=template))
 
     def applied_over(self, stored: Self) -> Self:
-        """A change that scheduling does not read, such as a new image, adds no run."""
+        """Merges the manifest so that a change which scheduling does not read, such as a new image, adds no run."""
         merged, old = super().applied_over(stored), stored.templates()
         alike = {at: old[at] for at, each in merged.templates().items() if same_template(old[at], each)}
         return merged if merged.with_templates(alike).spec == stored.spec else merged.with_job(merged.job)

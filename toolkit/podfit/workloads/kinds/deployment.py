@@ -58,7 +58,7 @@ class Deployment(Replicated, frozen=True, kw_only=True):
 
     @classmethod
     def name_above(cls, kind: type[api.Object], name: str, labels: Mapping[str, str]) -> str | None:
-        """A Deployment names its ReplicaSets after itself and the template's hash."""
+        """Returns the Deployment's name from its ReplicaSet's, which adds the template's hash."""
         stem, _, suffix = name.rpartition("-")
         return stem if labels.get(HASH_LABEL) == suffix else None
 
@@ -89,7 +89,7 @@ class Deployment(Replicated, frozen=True, kw_only=True):
         yield Batch(current or self, labelled(template, labels), planner.names(self, missing))
 
     def settled(self, family: Family, ranked: Sequence[Pod]) -> tuple[list[Pod], list[Workload]]:
-        """A rollout that is under way keeps no extra pods."""
+        """Returns what its size leaves, without the extra pods of a rollout that is under way."""
         surplus = max(0, len(ranked) - self.size)
         sizes = Counter(pod.owners[0] for pod in ranked[surplus:])
         if current := self._current_set(family):
@@ -125,7 +125,7 @@ class Deployment(Replicated, frozen=True, kw_only=True):
         return replace(self, spec=replace(self.spec, strategy=strategy))
 
     def rollout_limits(self) -> RolloutLimits:
-        """A percentage rounds up for the surge, and down for the unavailable pods."""
+        """Returns its limits. A percentage rounds up for the surge, and down for the unavailable pods."""
         limits, size = self.strategy.rolling_update, self.size
         surge = share_of(limits.max_surge, size) if size and self.strategy.type != "Recreate" else 0
         amount = limits.max_unavailable
@@ -186,7 +186,7 @@ class _Rollout(Controller):
             self.new, self.old = [pod for pod in self._set_of if not pod.node], []
 
     def _scaled(self, sizes: list[int], before: Deployment) -> list[int]:
-        """A change of size comes first, and goes to the sets that have pods, in proportion. Old ones can grow."""
+        """Shares a change of size among the sets that have pods, in proportion. Old ones can grow."""
         active = sorted((n for n, size in enumerate(sizes) if size), key=lambda n: -sizes[n])
         if len(active) == 1 and (self._own.paused or before.size != self._size):
             sizes[active[0]] = self._size
@@ -290,7 +290,7 @@ def _revisions(
 
 
 def _first_to_go(pods: Sequence[Pod], count: int, family: Sequence[Sequence[Pod]], now: Progress) -> Choice:
-    """A ReplicaSet deletes first the pods that are unplaced, not ready, cheap, or on a node with more of the family."""
+    """Returns the pods that a ReplicaSet deletes first: unplaced, not ready, cheap, or on a crowded node."""
     crowd = Counter(now.node_of(pod) for each in family for pod in each)
     ranks = {
         pod: (bool(node := now.node_of(pod)), now.is_ready(pod), deletion_cost(pod), -crowd[node])

@@ -125,7 +125,7 @@ class Job(Workload, frozen=True, kw_only=True):
     template_change = "refused"
 
     def applied_over(self, stored: Self) -> Self:
-        """The API server adds labels to a Job's template, which its manifest lacks."""
+        """Keeps the labels that the API server added to the stored template, which the manifest lacks."""
         labels = stored.spec.template.metadata.labels | self.spec.template.metadata.labels
         merged = super().applied_over(stored)
         return replace(merged, spec=replace(merged.spec, template=labelled(self.spec.template, labels)))
@@ -163,7 +163,7 @@ class Job(Workload, frozen=True, kw_only=True):
         return max(0, min(self.size, self.spec.completions - done - sum(map(len, self._failed_indexes()))))
 
     def _failed_indexes(self) -> list[range]:
-        """The status writes them like `1,3-5`. They have used up their retries, and get no more pods."""
+        """Returns the indexes that have used up their retries, which the status writes like `1,3-5`."""
         spans = re.findall(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", self.status.failed_indexes)
         return [range(int(first), int(last or first) + 1) for first, last in spans]
 

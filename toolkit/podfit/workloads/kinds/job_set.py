@@ -173,7 +173,7 @@ class JobSet(Operated, frozen=True, kw_only=True):
 
     @classmethod
     def mutated(cls, pod: api.Pod) -> api.Pod:
-        """Each Job that asks for it gets a domain to itself, among the Jobs of its priority."""
+        """Gives each Job that asks for it a domain to itself, among the Jobs of its priority."""
         if _BY_NODE_SELECTOR in pod.metadata.annotations:
             return pod
         priority = str(pod.spec.priority or 0)

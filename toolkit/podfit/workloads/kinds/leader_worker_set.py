@@ -117,7 +117,7 @@ class LeaderWorkerSet(Operated, frozen=True, kw_only=True):
                 yield Slot(f"{group}-{worker}" if worker else group, {_GROUP: group, _WORKER: str(worker)})
 
     def work_left(self, pod_set: PodSet, family: Family) -> int:
-        """The replicas that a rollout adds for a time stand in for none."""
+        """Counts the pods that it wants. The replicas that a rollout adds for a time stand in for none."""
         pods = filter(is_active, self.pods_in(pod_set, family))
         return pod_set.count + sum(_index(pod) >= self.size for pod in pods)
 
@@ -149,7 +149,7 @@ class LeaderWorkerSet(Operated, frozen=True, kw_only=True):
 
     @classmethod
     def mutated(cls, pod: api.Pod) -> api.Pod:
-        """Each pod gets its place as labels, and each replica or subgroup that asks for it a domain to itself."""
+        """Labels the pod with its place, and gives each replica or subgroup that asks for it a domain to itself."""
         notes, (group, worker) = pod.metadata.annotations, _place(pod)
         leader = f"{pod.metadata.labels.get(_NAME)}-{group}"
         key = pod.metadata.labels.get(_PREFIX + "group-key") or key_for(f"{pod.metadata.namespace}/{leader}")
@@ -180,7 +180,7 @@ class LeaderWorkerSet(Operated, frozen=True, kw_only=True):
 
     @classmethod
     def inferred(cls, key: str, family: Family) -> Self | None:
-        """Its StatefulSets and its pods show all of it that bears on a further replica."""
+        """Rebuilds it from its StatefulSets and pods, which show all that bears on a further replica."""
         templates: dict[bool, api.PodTemplate] = {}
         for pod in family.pods:
             _, kind, name = pod.owners[0].split("/", 2)
@@ -227,7 +227,7 @@ class LeaderWorkerSet(Operated, frozen=True, kw_only=True):
         return [pod for pod in ranked if _index(pod) >= self.size or _place(pod.source)[1] >= size], []
 
     def unlike_replicas(self, snapshot: Snapshot) -> int:
-        """A new leader finds the volumes that an earlier one of its name has left."""
+        """Counts the new leaders that may find volumes which an earlier one of their name has left."""
         stems = {f"{each.metadata.name}-{self.metadata.name}" for each in self.volume_claim_templates()}
         names = (claim.metadata.name.rpartition("-") for claim in snapshot.volume_claims.values())
         return max(
@@ -378,7 +378,7 @@ def _template_like(pod: Pod) -> api.PodTemplate | None:
 
 
 def _without_place(template: api.PodTemplate) -> api.PodTemplate:
-    """The controller labels a StatefulSet's template with its replica, and pins it to its leader's domain."""
+    """Undoes what the controller adds to a StatefulSet's template: its replica's labels and its leader's domain."""
     metadata, spec = template.metadata, template.spec
     labels = {key: value for key, value in metadata.labels.items() if not key.startswith(_PREFIX)}
     selector = {k: v for k, v in spec.node_selector.items() if k != metadata.annotations.get(_EXCLUSIVE)}

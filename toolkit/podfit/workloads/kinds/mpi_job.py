@@ -29,7 +29,7 @@ class MPIJob(KubeflowJob, frozen=True, kw_only=True):
     manages = (Job,)
 
     def role_labels(self, role: str) -> tuple[Mapping[str, str], Mapping[str, str]]:
-        """The training operator serves v1, and the MPI operator the newer version."""
+        """Returns the labels of the training operator for v1, and those of the MPI operator for the newer version."""
         if self.api_version.endswith("/v1"):
             return {PREFIX + "replica-type": role}, {PREFIX + "operator-name": "mpijob-controller"}
         return {PREFIX + "job-role": role}, {PREFIX + "operator-name": "mpi-operator"}

@@ -133,7 +133,7 @@ class Ray(Operated, frozen=True, kw_only=True):
             )
 
     def work_left(self, pod_set: PodSet, family: Family) -> int:
-        """KubeRay replaces a pod that has ended, even in success."""
+        """Counts all its pods, since KubeRay replaces one that has ended, even in success."""
         return pod_set.count
 
     def eviction_caveat(self, pods: Sequence[Pod]) -> str:
@@ -142,7 +142,7 @@ class Ray(Operated, frozen=True, kw_only=True):
 
     @classmethod
     def groups(cls, name: str, own: Self | None, family: Family) -> Iterator[Group | Doubt]:
-        """The hosts of one replica are of use only together, and KubeRay replaces them together."""
+        """Yields its groups. The hosts of one replica are of use only together, and KubeRay replaces them together."""
         for replica, pods in split(family.pods, _replica_name).items():
             yield group_of(as_one(cls, f"{name}/{replica}", pods), pods)
 
@@ -168,7 +168,7 @@ class Ray(Operated, frozen=True, kw_only=True):
         return replace(self, spec=replace(self.spec, **{attribute: cluster}) if attribute else cluster)
 
     def size_patch(self, size: int) -> list[dict[str, Any]]:
-        """The limits would clamp the new size, so they move with it."""
+        """Returns a patch that also moves the limits, which would otherwise clamp the new size."""
         at = f"/spec{self.cluster_field[1]}/workerGroupSpecs/{self._scaled}"
         old, new = self._workers[self._scaled], self._at(size)
         fields = zip(Workers.__struct_fields__, Workers.__struct_encode_fields__, strict=True)

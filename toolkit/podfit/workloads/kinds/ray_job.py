@@ -77,7 +77,7 @@ class RayJob(RayOwner, frozen=True, kw_only=True):
 
     @classmethod
     def groups(cls, name: str, own: Self | None, family: Family) -> Iterator[Group | Doubt]:
-        """Once it runs, Ray goes on without a worker, and may ask for more."""
+        """Yields its groups. Once it runs, Ray goes on without a worker, and may ask for more."""
         minimum = 0 if own and own.status.job_deployment_status == "Running" else None
         parts = (each for each in super().groups(name, own, family) if isinstance(each, Group))
         yield group_of(as_one(cls, name, family.pods, minimum)._replace(restarts=False), family.pods, parts)

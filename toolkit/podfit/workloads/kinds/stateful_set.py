@@ -83,7 +83,7 @@ class StatefulSet(Replicated, frozen=True, kw_only=True):
         return self.ordinal(name) is not None
 
     def lacking(self, pod_set: PodSet, missing: int, family: Family, planner: Planner) -> Iterator[Batch]:
-        """A member that is terminating keeps its name, and is replaced only once it has gone."""
+        """Yields the missing members. One that is terminating keeps its name, and is replaced only once it has gone."""
         present = {pod.source.metadata.name for pod in family.pods if pod.state != "ended"}
         template = pod_set.template
         claims = [each.metadata.name for each in self.spec.volume_claim_templates]
@@ -118,7 +118,7 @@ class StatefulSet(Replicated, frozen=True, kw_only=True):
         return self.resized(self.size + count + sum(each >= self._ordinals.stop for each in ordinals))
 
     def unlike_replicas(self, snapshot: Snapshot) -> int:
-        """A new member finds the volumes that an earlier one of its name has left."""
+        """Counts the new members that may find volumes which an earlier one of their name has left."""
         stems = {f"{each.metadata.name}-{self.metadata.name}" for each in self.spec.volume_claim_templates}
         names = (claim.metadata.name.rpartition("-") for claim in snapshot.volume_claims.values())
         last = max((int(end) for stem, _, end in names if stem in stems and end.isdecimal()), default=-1)
@@ -133,7 +133,7 @@ class StatefulSet(Replicated, frozen=True, kw_only=True):
             )
 
     def rolls(self, pod: Pod) -> bool:
-        """A rollout waits for a pending member, and does not replace it."""
+        """Says whether a rollout replaces the pod. It waits for a pending member, and does not replace it."""
         return bool(pod.node)
 
     def replaces(self, pod: Pod) -> bool:

@@ -82,7 +82,7 @@ class TemplatePatch(Section, frozen=True):
     spec: PodPatch = PodPatch()
 
     def applied_to(self, template: api.PodTemplate) -> api.PodTemplate:
-        """As in a strategic merge, mappings and volumes are merged, and the other fields are replaced."""
+        """Patches the template. As in a strategic merge, mappings and volumes merge, and the rest is replaced."""
         old, patch = template.spec, self.spec
         spec = replace(
             old,
@@ -222,7 +222,10 @@ class TrainJob(Operated, frozen=True, kw_only=True):
         )
 
     def _role(self, role: ReplicatedJob, nodes: int | None) -> ReplicatedJob:
-        """`nodes` is the number of pods that train, apart from a launcher. None leaves it as it is."""
+        """Returns the role as this job changes it.
+
+        `nodes` is the number of pods that train, apart from a launcher. None leaves it as it is.
+        """
         job, resources = role.template.spec, self.spec.trainer.resources_per_node
         template, trains = job.template, role.name == _NODE or _is_trainer(role)
         for patch in self._patches(role.name):
@@ -299,7 +302,7 @@ class TrainJob(Operated, frozen=True, kw_only=True):
         return replace(self, spec=replace(self.spec, trainer=replace(self.spec.trainer, num_nodes=size)))
 
     def current_size(self, family: Family) -> int:
-        """Without `numNodes`, the runtime says how many nodes there are."""
+        """Returns `numNodes`, or without it the runtime's number of nodes."""
         counts = {each.name: each.count for each in self.pod_sets(family.store)}
         return counts.get(_NODE, self.size) + self._launcher_is_node(family.store)
 

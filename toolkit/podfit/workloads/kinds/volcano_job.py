@@ -177,7 +177,7 @@ class Job(Operated, frozen=True, kw_only=True):
         return self.spec.tasks[self._scaled].replicas if self.spec.tasks else None
 
     def resized(self, size: int) -> Self:
-        """A minimum that was all the pods stays so, and none may exceed them."""
+        """Returns the job at this size. A minimum that was all the pods stays so, and none may exceed them."""
         if not (tasks := list(self.spec.tasks)):
             return super().resized(size)
         old, total = tasks[self._scaled], sum(task.replicas for task in tasks)
@@ -192,7 +192,7 @@ class Job(Operated, frozen=True, kw_only=True):
         return replace(self, spec=replace(self.spec, tasks=tuple(tasks), min_available=minimum))
 
     def size_patch(self, size: int) -> list[dict[str, Any]]:
-        """The server has filled in both minimums, and refuses one above the number of pods."""
+        """Returns a patch that also sets both minimums, since the server refuses one above the number of pods."""
         new, at = self.resized(size), f"/spec/tasks/{self._scaled}"
         values = {
             f"{at}/replicas": size,

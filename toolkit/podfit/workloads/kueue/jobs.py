@@ -152,7 +152,7 @@ def _labelled(store: Store, owners: Owners) -> dict[str, str]:
 
 
 def _is_suspendable(workload: adapter.Workload) -> bool:
-    """Kueue suspends a job. It cannot suspend a serving kind, and gates its pods instead."""
+    """Says whether Kueue suspends the workload, as it does a job. For a serving kind it gates the pods instead."""
     return type(workload).suspended is not adapter.Workload.suspended
 
 

@@ -132,7 +132,7 @@ class Queueing:
             )
 
     def _refused(self, pods: Sequence[Pod]) -> str:
-        """A suspended job has made no pods, so no admission plugin or ResourceQuota has seen them yet."""
+        """Returns why the API server would refuse the pods of a suspended job, which it has not seen yet."""
         (admission, quotas), charged = self._policies, []
         reason = next(filter(None, map(admission.refusal, {p.profile: p.source for p in pods}.values())), "")
         for pod in pods if quotas.covers(pods[0].profile) else ():
@@ -148,7 +148,7 @@ class Queueing:
         return Admission(self._store), Quotas(self._store, self._survey.pods)
 
     def _add_unmatched(self, workload: Workload) -> None:
-        """A waiting Workload whose job is not in the input still has its place in the line."""
+        """Gives a waiting Workload its place in the line, although its job is not in the input."""
         metadata, spec = workload.metadata, workload.spec
         profiles = (
             Profiles().of(api.Pod(metadata=metadata, spec=each.template.spec)) for each in spec.pod_sets
@@ -298,7 +298,7 @@ class Queueing:
             self.pods[pod.name] = dataclasses.replace(self._held(pod, job), profile=profiles[old, role])
 
     def _held(self, pod: Pod, job: QueuedJob) -> Pod:
-        """Another hold stays as it is. In an input with nothing of Kueue's, nothing new is held."""
+        """Returns the pod as held by Kueue, unless it has another hold or the input has nothing of Kueue's."""
         gates = [gate.name for gate in pod.source.spec.scheduling_gates]
         is_kueues = all(name.startswith(PREFIX) for name in gates) and (
             gates or pod.held_by.endswith("suspended")

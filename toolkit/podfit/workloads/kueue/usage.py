@@ -42,7 +42,7 @@ def counts_of(workload: Workload) -> Iterator[tuple[Assignment, int, int]]:
 
 
 def _reserved(workload: Workload, assigned: Assignment, count: int, resource: str) -> int:
-    """An assignment that does not say what it uses is charged what its pod set asks for."""
+    """Returns the quota that an assignment uses. One that does not say is charged what its pod set asks for."""
     if resource in assigned.resource_usage:
         return amount_of(resource, assigned.resource_usage[resource])
     templates = (each.template for each in workload.spec.pod_sets if each.name == assigned.name)
