@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from difflib import get_close_matches
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from podfit.devices.cel import check_expression
@@ -28,13 +28,18 @@ def check_amount(quantity: Quantity) -> None:
 _known_amount = lru_cache(maxsize=65536)(check_amount)
 
 
+def _inside(field: str, check: Check, value: object) -> None:
+    """Checks a value, and puts `field` before the path in any error."""
+    try:
+        check(value)
+    except InputError as error:
+        error.field = joined(field, error.field)
+        raise
+
+
 def _amounts(amounts: Mapping[str, Quantity]) -> None:
     for name, amount in amounts.items():
-        try:
-            _known_amount(amount)
-        except InputError as error:
-            error.field = name
-            raise
+        _inside(name, _known_amount, amount)
 
 
 def is_resource_name(name: str) -> bool:
@@ -62,14 +67,11 @@ def check_whole(name: str, quantity: Quantity) -> None:
 def _extended(resources: api.Resources) -> None:
     for side, amounts in (("requests", resources.requests), ("limits", resources.limits)):
         for name in filter(is_extended, amounts):
-            try:
-                check_whole(name, amounts[name])
-                limit = resources.limits.get(name, amounts[name])
-                if parse_quantity(limit) != parse_quantity(amounts[name]):
-                    raise InputError(f"must equal its limit of {limit}, as for any extended resource.")
-            except InputError as error:
-                error.field = f"{side}.{name}"
-                raise
+            _inside(side, partial(check_whole, name), amounts[name])
+            limit = resources.limits.get(name, amounts[name])
+            if parse_quantity(limit) != parse_quantity(amounts[name]):
+                problem = f"must equal its limit of {limit}, as for any extended resource."
+                raise InputError(problem, field=f"{side}.{name}")
 
 
 def _claims_used(spec: api.PodSpec) -> None:
@@ -136,12 +138,8 @@ def _time(text: str) -> None:
 
 def _conditions(conditions: Iterable[api.Condition]) -> None:
     for index, condition in enumerate(conditions):
-        try:
-            if condition.last_transition_time is not None:
-                _time(condition.last_transition_time)
-        except InputError as error:
-            error.field = f"[{index}].lastTransitionTime"
-            raise
+        if condition.last_transition_time is not None:
+            _inside(f"[{index}].lastTransitionTime", _time, condition.last_transition_time)
 
 
 @lru_cache(maxsize=4096)
@@ -157,11 +155,7 @@ def _in_entries(field: str, check: Check) -> Check:
 
     def check_entries(entries: Iterable[Any]) -> None:
         for index, entry in enumerate(entries):
-            try:
-                check(getattr(entry, field))
-            except InputError as error:
-                error.field = f"[{index}].{field}"
-                raise
+            _inside(f"[{index}].{field}", check, getattr(entry, field))
 
     return check_entries
 

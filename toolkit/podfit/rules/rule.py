@@ -184,7 +184,7 @@ class Rule(ABC):
     """Whether `candidates` and `limits` say all that `formula` does, nominations aside."""
     masks_suffice: ClassVar[bool] = False
     """Whether `eligible` and `open_now` say all that `obstacles` does, nominations aside."""
-    ignores_names: ClassVar[bool] = False
+    ignores_names: bool = False
     """Whether the rule reads a name or a node label only where some object refers to it. `sweep` relies on that."""
     ignores_empty_nodes: ClassVar[bool] = False
     """Whether adding a node with no pods leaves the verdicts on all other nodes as they are."""

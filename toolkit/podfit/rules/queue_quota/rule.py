@@ -56,7 +56,7 @@ class QueueQuota(Rule):
         )
         if any(each.topology_assignment and each.topology_assignment.slices for each in assignments):
             # A packed assignment spells the names of its nodes in pieces.
-            vars(self)["ignores_names"] = False
+            self.ignores_names = False
 
     def concerns(self, pod: Pod) -> bool:
         return pod.profile.ticket is not None
