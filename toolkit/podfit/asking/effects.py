@@ -7,6 +7,7 @@ from typing import NamedTuple
 from podfit.asking.evicted import doomed, doomed_by_edits, fates_of
 from podfit.asking.taint_subjects import every_taint
 from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
+from podfit.edits.changes import taints_asked_by
 from podfit.edits.restarts import restarts, restarts_in_words, which_restarts
 from podfit.model.caveats import Caveat
 from podfit.model.snapshot import Pod, Snapshot
@@ -168,11 +169,21 @@ def undoing(cluster: Cluster, proposed: Cluster) -> Iterator[Remark]:
 
 
 def taints_of_edits(cluster: Cluster) -> set[Taint]:
-    """Returns the taints and cordons that the user's own edits have added, which no way out should take back."""
+    """Returns the taints and cordons that the user's own edits ask for, which no way out should take back."""
     if not cluster.changes:
         return set()
-    old = _timeless(baseline_of(cluster))
-    return {taint for taint in every_taint(snapshot_of(cluster)) if taint._replace(time_added="") not in old}
+    before = baseline_of(cluster)
+    old, asked = _timeless(before), {taint for each in cluster.changes for taint in taints_asked_by(each)}
+    # A new node copies its model's taints, and lifting a rule from some devices leaves narrower rules.
+    lifts = (each for each in cluster.changes if each.call.method == "untaint_devices")
+    inherited = {("rule", rule["metadata"]["name"]) for each in lifts for rule in each.manifests}
+    inherited |= {("node", name) for name in snapshot_of(cluster).node_by_name.keys() - before.node_by_name}
+    return {
+        taint
+        for taint in every_taint(snapshot_of(cluster))
+        if (bare := taint._replace(time_added="")) in asked
+        or not (bare in old or (taint.origin, taint.target) in inherited)
+    }
 
 
 def _timeless(snapshot: Snapshot) -> set[Taint]:

@@ -17,7 +17,7 @@ from podfit.model.errors import InputError
 from podfit.model.groups import GroupSpec
 from podfit.model.naming import full_name, title, unused
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.model.words import counted
+from podfit.model.words import are, counted
 from podfit.workloads.adapter import Family, Workload
 from podfit.workloads.admission import Admission
 from podfit.workloads.family import family_of, owners_in, pods_by_owner, pods_of
@@ -166,6 +166,7 @@ class Replicas:
             change = Change(
                 sentence=f"Scale {title(larger)} to {counted(self.present + count, self.unit)}.",
                 call=Call("apply", (kubectl.plain([larger]),)),
+                _supposed=f"{title(larger)} is scaled to {counted(self.present + count, self.unit)}",
                 commands=scaling_commands(larger, self.present + count, self._family)[0],
             )
             return with_changes(cluster, self._snapshot.store.put([larger]), change)
@@ -175,6 +176,7 @@ class Replicas:
         change = Change(
             sentence=f"Add {counted(count, 'copy', 'copies')} of {self.name}.",
             call=Call("apply", (kubectl.plain(objects),)),
+            _supposed=are(f"{counted(count, 'copy', 'copies')} of {self.name}", count, "added"),
             notes=("Make the real copies from the pod's own manifest, of which podfit holds only a part.",),
         )
         return with_changes(cluster, self._snapshot.store.put(objects), change)

@@ -1,6 +1,6 @@
 """The edit `bind`: from an answer, or a dictionary of pods and nodes, to running pods."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 import msgspec
@@ -12,7 +12,7 @@ from podfit.edits.displace import evict
 from podfit.edits.restarts import restarts, restarts_in_words
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Node, Pod, Snapshot
-from podfit.model.words import counted, listed
+from podfit.model.words import are, counted, listed
 from podfit.rules.filters import Filters
 from podfit.rules.state import State, Step
 from podfit.solve.core.replay import PickNames, step_by_names
@@ -75,6 +75,7 @@ def bind(snapshot: Snapshot, nodes: object, devices: object) -> Edit:
             "bind", ({pod.name: node for pod, node in pods.items()},), {"devices": picks} if picks else {}
         ),
         notes=(_NO_COMMAND,),
+        _supposed=_supposed(pods, leaving),
     )
     return bound(after, state.steps), change
 
@@ -96,6 +97,15 @@ def _step(state: State, name: str, where: str, names: Sequence[PickNames]) -> St
 def _why_not(pod: Pod, node: Node, state: State) -> str:
     obstacles = state.snapshot.derive(Filters).obstacles(pod, node, state)
     return str(obstacles[0]) if obstacles else "it cannot have those devices"
+
+
+def _supposed(pods: Mapping[Pod, str | None], leaving: Sequence[Pod]) -> str:
+    fates = {pod: "bound" for pod, node in pods.items() if node}
+    fates |= {pod: "moved" if pods[pod] else "evicted" for pod in leaving}
+    if len(fates) == 1:
+        ((pod, fate),) = fates.items()
+        return f"{pod.name} is {fate}" + f" to {pods[pod]}" * bool(pods[pod])
+    return listed(are(counted(n, "pod"), n, fate) for fate, n in Counter(fates.values()).items())
 
 
 def _sentence(snapshot: Snapshot, pods: Mapping[Pod, str | None], leaving: Sequence[Pod]) -> str:

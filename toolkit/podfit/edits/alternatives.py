@@ -43,6 +43,7 @@ def set_alternatives(snapshot: Snapshot, name: str, order: str | Iterable[str], 
     return targets.finish(
         f"Let the request {chosen} of {where} try {tries}.",
         Call("set_alternatives", (name, given), {"request": request} if request else {}),
+        f"the request {chosen} of {where} tries {tries}",
     )
 
 

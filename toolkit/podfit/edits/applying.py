@@ -24,7 +24,7 @@ from podfit.model.errors import InputError
 from podfit.model.naming import title
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.store import Store
-from podfit.model.words import listed
+from podfit.model.words import are, listed
 from podfit.read.files import read_paths
 from podfit.read.merge import applied
 from podfit.read.objects import read_objects, read_text
@@ -79,14 +79,16 @@ def apply(snapshot: Snapshot, given: Sequence[Manifests], namespace: str | None 
             "kubectl applies a scheduler's configuration only inside a ConfigMap. "
             "kube-scheduler reads it when it starts, so restart it."
         )
+    titles = dict.fromkeys(map(title, objects)) or {"nothing that scheduling reads": None}
     change = Change(
-        sentence=f"Apply {listed(dict.fromkeys(map(title, objects))) or 'nothing that scheduling reads'}.",
+        sentence=f"Apply {listed(titles)}.",
         call=Call("apply", tuple(arguments), {"namespace": namespace} if namespace else {}),
         commands=() if is_empty else tuple(dict.fromkeys(commands)),
         manifests=tuple(deepcopy(dict(each)) for each in sources if isinstance(each, Mapping)),
         notes=tuple(notes),
         caveats=(_EMPTY,) if is_empty else (*caveats, *about_hooks),
         _applied=tuple(objects),
+        _supposed=are(listed(titles), len(titles), "applied"),
     )
     return copy_with(store, gaps=tuple(dict.fromkeys([*snapshot.store.gaps, *gaps]))), change
 

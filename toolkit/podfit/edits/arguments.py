@@ -6,7 +6,7 @@ from typing import Any
 
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Node, Snapshot
-from podfit.model.words import counted, listed
+from podfit.model.words import are, counted, listed
 from podfit.workloads.lookup import NodeChoice, select_nodes
 
 
@@ -45,6 +45,19 @@ class ChosenNodes:
         self.argument: object = choice if isinstance(choice, str) else self.names
         if isinstance(choice, Mapping):
             self.argument = dict(choice)
+
+    def are(self, done: str) -> str:
+        """Says that this is done to the nodes. Several that a selector chose are named by it."""
+        chosen = self.argument
+        if isinstance(chosen, dict):
+            chosen = ",".join(f"{key}={value}" for key, value in chosen.items())
+        if isinstance(chosen, str) and len(self.names) > 1:
+            return f"the {counted(len(self.names), 'node')} with {chosen} are {done}"
+        return nodes_are(self.names, done)
+
+
+def nodes_are(names: Sequence[str], done: str) -> str:
+    return are(nodes_in_words(names), len(names), done)
 
 
 def nodes_in_words(names: Sequence[str]) -> str:

@@ -11,6 +11,8 @@ from podfit.edits.scripts import advice, chained, indivisible, script
 from podfit.model import api
 from podfit.model.caveats import Caveat
 from podfit.model.store import Store
+from podfit.model.taints import Taint
+from podfit.model.words import are, counted
 
 _HTML = Markup('<div class="podfit-changes"><ol>{}</ol></div>')
 
@@ -50,6 +52,10 @@ class Change:
     """These sentences are repeated by every answer about the edited cluster."""
     _applied: tuple[api.Object, ...] = field(default=(), compare=False)
     """The objects of an `apply`, from which its rollouts are followed step by step."""
+    _supposed: str = field(default="", compare=False)
+    """The edit as words that follow "If". It is empty for a mere step or consequence of another edit."""
+    _taints: tuple[Taint, ...] = field(default=(), compare=False)
+    """The node taints and cordons that the edit asks for, even if they were there before."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "commands", indivisible(self.commands))
@@ -69,6 +75,26 @@ Edit = tuple[Store, Change]
 
 def applied_by(change: Change) -> tuple[api.Object, ...]:
     return change._applied
+
+
+def taints_asked_by(change: Change) -> tuple[Taint, ...]:
+    return change._taints
+
+
+def supposition(changes: Sequence[Change], *, most: int = 3) -> str:
+    """Words what the edits suppose, as in "If cpu-node-2 is drained", with no full stop. No edit gives "".
+
+    Past `most` edits, the first are named and the rest are counted.
+    """
+    clauses = list(dict.fromkeys(change._supposed for change in changes if change._supposed))
+    if len(clauses) > most:
+        named = max(most - 1, 1)
+        rest = len(clauses) - named
+        clauses[named:] = [are(counted(rest, "more edit"), rest, "made")]
+    if not clauses:
+        return "If the edits are made" * bool(changes)
+    # A clause may have an "and" of its own, so the last one is set off by a comma.
+    return f"If {', '.join(clauses[:-1])}, and {clauses[-1]}" if clauses[1:] else f"If {clauses[0]}"
 
 
 class Changes(Sequence[Change]):

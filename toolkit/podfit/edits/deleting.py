@@ -13,7 +13,7 @@ from podfit.model.errors import InputError, suggestion
 from podfit.model.naming import full_name
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.store import Store
-from podfit.model.words import listed
+from podfit.model.words import are, listed
 from podfit.workloads.adapter import Workload
 from podfit.workloads.caveats.input import some
 from podfit.workloads.lookup import find, kind_spellings
@@ -49,6 +49,7 @@ def delete(snapshot: Snapshot, given: Iterable[str | Iterable[str]]) -> Edit:
         commands=(_command(targets, lost),),
         notes=tuple(_notes(targets, pods)),
         caveats=caveats,
+        _supposed=are(listed(targets), len(targets), "deleted"),
     )
     return _without(snapshot, targets, pods), change
 

@@ -17,7 +17,7 @@ from podfit.model.naming import unused
 from podfit.model.snapshot import Snapshot
 from podfit.model.spelling import looks_like_selector, parse_taint
 from podfit.model.taints import DEVICE_EFFECTS, Taint, taint_from
-from podfit.model.words import counted, listed
+from podfit.model.words import are, counted, listed
 from podfit.workloads.caveats.input import minor_release
 from podfit.workloads.lookup import NodeChoice, select_nodes
 
@@ -50,6 +50,7 @@ def taint_devices(
         commands=(kubectl.apply_inline(manifests),),
         manifests=manifests,
         notes=(STAYS_RUNNING,) if entry.effect == "NoExecute" else (),
+        _supposed=_are_tainted(chosen, entry),
     )
     return snapshot.store.put(rules), change
 
@@ -57,11 +58,19 @@ def taint_devices(
 def supposed_taint(snapshot: Snapshot, ids: Sequence[str], rules: Sequence[api.DeviceTaintRule]) -> Change:
     """Returns the record of rules that stand for a failure. It has no command where they cannot be created."""
     entry, manifests = rules[0].spec.taint, tuple(map(kubectl.plain, rules))
+    chosen = _chosen(snapshot, ids, _EVERYTHING)
     return Change(
-        sentence=_tainting_in_words(_chosen(snapshot, ids, _EVERYTHING), entry),
+        sentence=_tainting_in_words(chosen, entry),
         call=_call("taint_devices", one_or_list(ids), taint_from("rule", "", entry).spelling, {}),
         commands=(kubectl.apply_inline(manifests),) if serves_taint_rules(snapshot.store) else (),
         manifests=manifests,
+        _supposed=_are_tainted(chosen, entry),
+    )
+
+
+def _are_tainted(devices: Sequence[Device], entry: api.Taint) -> str:
+    return are(
+        _in_words(devices), len(devices) or 1, f"tainted with {taint_from('rule', '', entry).spelling}"
     )
 
 
@@ -105,12 +114,15 @@ def untaint_devices(
     narrower = _remainders(snapshot, lifted, chosen)
     manifests = tuple(map(kubectl.plain, narrower))
     options = {**_options(narrow), "rule": rule, "keep_rules": bool(keep_rules) or None}
+    gone, spellings = set(lifted), dict.fromkeys(each.spelling for each in lifted)
+    freed = _in_words([device for device in chosen if not gone.isdisjoint(device.taints)])
     change = Change(
-        sentence=_lifting_in_words(lifted, chosen),
+        sentence=f"Lift {listed(spellings)} from {freed}.",
         call=_call("untaint_devices", devices, taint, options),
         commands=(*([kubectl.apply_inline(manifests)] if manifests else []), *lift_commands(store, lifted)),
         manifests=manifests,
         notes=tuple(_lifting_notes(lifted, narrower)),
+        _supposed=are(listed(spellings), len(spellings), f"lifted from {freed}"),
     )
     return lift(store, lifted).put(narrower), change
 
@@ -137,12 +149,6 @@ def _remainders(
             entry = snapshot.store.of(api.DeviceTaintRule)[each.target].spec.taint
             rules += rules_for(snapshot, entry, list(_covering(snapshot, others[each])), besides=rules)
     return rules
-
-
-def _lifting_in_words(lifted: Sequence[Taint], chosen: Sequence[Device]) -> str:
-    gone = set(lifted)
-    freed = [device for device in chosen if not gone.isdisjoint(device.taints)]
-    return f"Lift {listed(dict.fromkeys(each.spelling for each in lifted))} from {_in_words(freed)}."
 
 
 def _lifting_notes(lifted: Sequence[Taint], narrower: Sequence[api.DeviceTaintRule]) -> Iterator[str]:

@@ -13,6 +13,7 @@ from podfit.model import api
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.store import Store
+from podfit.model.taints import cordon_of
 from podfit.model.words import counted, listed, verb
 from podfit.workloads.autoscalers import do_not_disrupt
 from podfit.workloads.budgets import Budget, budget_doubts, eviction_refusal, exceeded
@@ -64,6 +65,8 @@ def _change(
         commands=(_drain_command(snapshot, chosen), *then),
         notes=("Shut the machines down too, or their kubelets may register them again.",) if then else (),
         caveats=disruptions(snapshot, chosen.nodes),
+        _supposed=chosen.are("removed" if then else "drained"),
+        _taints=tuple(map(cordon_of, chosen.names)),
     )
 
 

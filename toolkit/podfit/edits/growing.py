@@ -16,6 +16,7 @@ from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.spelling import check_key_and_value
 from podfit.model.store import Store
 from podfit.model.taints import LIFECYCLE_KEYS
+from podfit.model.words import are, counted, listed
 from podfit.workloads.family import owner_of
 from podfit.workloads.lookup import NodeChoice
 from podfit.workloads.templates import pinned
@@ -37,10 +38,12 @@ def add_nodes(snapshot: Snapshot, like: NodeChoice, number: int, labels: Mapping
     used = {*snapshot.node_by_name, *(pod.node for pod in snapshot.pods.values())}
     names = list(islice((name for n in count(1) if (name := f"{model.name}-new-{n}") not in used), number))
     options = {"like": chosen.argument, "count": number} | ({"labels": dict(labels)} if labels else {})
+    marks = f" with {listed(f'{key}={value}' for key, value in labels.items())}" * bool(labels)
     change = Change(
         sentence=f"Add {nodes_in_words(names) or 'no node'}, like {model.name}.",
         call=Call("add_nodes", (), options),
         notes=("kubectl cannot add machines: grow the node pool with your provider.",),
+        _supposed=are(f"{counted(number, 'node')} like {model.name}", number, f"added{marks}"),
     )
     return with_copies(snapshot, model, names, labels), change
 

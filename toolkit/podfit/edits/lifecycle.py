@@ -67,6 +67,8 @@ def disrupt(snapshot: Snapshot, nodes: NodeChoice, stage: Stage | None, effect: 
         commands=commands,
         notes=tuple(notes) if commands else ("No taint comes or goes, so nothing changes.",),
         caveats=caveats,
+        _supposed=chosen.are(f"marked as {stage}" if stage else "no longer disrupted"),
+        _taints=tuple(taint._replace(target=name) for name in chosen.names) if taint else (),
     )
     return staged(store, chosen.nodes, stage, applied), change
 

@@ -29,6 +29,7 @@ def nominate(snapshot: Snapshot, name: str, node: str | None) -> Edit:
     change = Change(
         sentence=f"Nominate {pod.name} to {node}." if node else f"Clear the nomination of {pod.name}.",
         call=Call("nominate", (pod.name, node)),
+        _supposed=f"{pod.name} is nominated to {node}" if node else f"{pod.name} loses its nomination",
         commands=() if pod.planned else (command,),
         notes=(NOT_YET if pod.planned else "The scheduler owns this field, and may overwrite it.",),
     )

@@ -33,6 +33,7 @@ def scale(snapshot: Snapshot, name: str, replicas: int) -> Edit:
     change = Change(
         sentence=f"Scale {title(workload)} to {counted(replicas, workload.unit)}.",
         call=Call("scale", (name, replicas)),
+        _supposed=f"{title(workload)} is scaled to {counted(replicas, workload.unit)}",
         commands=commands,
         notes=(*new.scaling_notes(family), *notes),
     )

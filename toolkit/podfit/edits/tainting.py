@@ -14,8 +14,8 @@ from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Snapshot
 from podfit.model.spelling import parse_taint, parse_taint_pattern
 from podfit.model.store import Store
-from podfit.model.taints import NODE_EFFECTS, Taint, is_cordon, taint_from
-from podfit.model.words import listed
+from podfit.model.taints import NODE_EFFECTS, Taint, cordon_of, is_cordon, taint_from
+from podfit.model.words import are, listed
 from podfit.workloads.lookup import NodeChoice
 
 STAYS_RUNNING = "Running pods stay where they are here; `evictions` shows whom NoExecute would evict."
@@ -145,7 +145,12 @@ def lift_one(store: Store, lifted: Taint) -> Edit:
         ),
     }[lifted.origin]
     notes = (DRIVER_OWNS,) if lifted.origin == "device" else ()
-    change = Change(sentence=sentence, call=call, commands=lift_commands(store, [lifted]), notes=notes)
+    supposed = {
+        "cordon": f"{target} is uncordoned",
+        "rule": f"the DeviceTaintRule {target} is deleted",
+    }.get(lifted.origin, f"{spelling} is lifted from {target}")
+    commands = lift_commands(store, [lifted])
+    change = Change(sentence=sentence, call=call, commands=commands, notes=notes, _supposed=supposed)
     return lift(store, [lifted]), change
 
 
@@ -163,6 +168,8 @@ def taint(snapshot: Snapshot, nodes: NodeChoice, taints: str | Iterable[str]) ->
         call=Call("taint", (chosen.argument, one_or_list(given))),
         commands=(kubectl.command("taint", "nodes", *chosen.names, *spellings, flags=flags),),
         notes=(STAYS_RUNNING,) if any(each.effect == "NoExecute" for each in entries) else (),
+        _supposed=chosen.are(f"tainted with {listed(spellings)}"),
+        _taints=tuple(taint_from("node", name, each) for name in chosen.names for each in entries),
     )
     return with_taints(snapshot.store, chosen.names, entries), change
 
@@ -191,6 +198,7 @@ def untaint(snapshot: Snapshot, nodes: NodeChoice, taints: str | Iterable[str]) 
         sentence=f"Lift {listed(spellings)} from {nodes_in_words(names)}.",
         call=Call("untaint", (chosen.argument, one_or_list(given))),
         commands=lift_commands(snapshot.store, lifted),
+        _supposed=are(listed(spellings), len(spellings), f"lifted from {nodes_in_words(names)}"),
     )
     return lift(snapshot.store, lifted), change
 
@@ -201,6 +209,8 @@ def cordon(snapshot: Snapshot, nodes: NodeChoice) -> Edit:
         sentence=f"Cordon {nodes_in_words(chosen.names)}.",
         call=Call("cordon", (chosen.argument,)),
         commands=(kubectl.command("cordon", *chosen.names),),
+        _supposed=chosen.are("cordoned"),
+        _taints=tuple(map(cordon_of, chosen.names)),
     )
     return cordoned(snapshot.store, chosen.names), change
 
@@ -213,5 +223,6 @@ def uncordon(snapshot: Snapshot, nodes: NodeChoice) -> Edit:
         call=Call("uncordon", (chosen.argument,)),
         commands=lift_commands(snapshot.store, lifted),
         notes=() if lifted else ("There was no cordon, so nothing changes.",),
+        _supposed=chosen.are("uncordoned"),
     )
     return lift(snapshot.store, lifted), change

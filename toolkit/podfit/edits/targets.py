@@ -74,13 +74,14 @@ class Targets:
     def in_words(self) -> str:
         return listed(self.words)
 
-    def finish(self, sentence: str, call: Call) -> Edit:
+    def finish(self, sentence: str, call: Call, supposed: str) -> Edit:
         stuck = [pod.source for pod in self.replaced.values() if not self._rolls(pod)]
         change = Change(
             sentence=sentence,
             call=call,
             commands=backups.then_delete(self.commands, stuck),
             notes=tuple(dict.fromkeys(self.notes)) if self.changed else ("Nothing changes.", *self.notes),
+            _supposed=supposed,
         )
         return self.snapshot.store.drop(self.dropped).put(self.changed.values()), change
 

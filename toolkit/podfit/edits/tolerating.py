@@ -19,7 +19,7 @@ from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Snapshot
 from podfit.model.spelling import check_key_and_value, parse_taint_pattern
 from podfit.model.taints import CANONICAL_INTEGER, NODE_EFFECTS, tolerates
-from podfit.model.words import listed
+from podfit.model.words import are, listed
 from podfit.workloads.lookup import PodChoice, choices_in
 
 Tolerations = str | Mapping[str, Any] | Iterable[str | Mapping[str, Any]]
@@ -53,9 +53,11 @@ def tolerate(
     _add_tolerations(targets, for_nodes, for_devices)
     places = [name for name, found in (("nodes", for_nodes), ("devices", for_devices)) if found]
     options = {key: value for key, value in (("devices", devices), ("seconds", seconds)) if value is not None}
+    taints = listed(map(_in_words, wanted))
     return targets.finish(
-        f"Let {targets.in_words} tolerate {listed(map(_in_words, wanted))} on {listed(places)}.",
+        f"Let {targets.in_words} tolerate {taints} on {listed(places)}.",
         Call("tolerate", (one_or_list(targets.argument), one_or_list(given)), options),
+        are(taints, len(wanted), f"tolerated by {targets.in_words}"),
     )
 
 

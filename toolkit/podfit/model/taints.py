@@ -54,6 +54,10 @@ def is_cordon(entry: api.Taint) -> bool:
     return entry.key == CORDON_KEY and entry.effect == "NoSchedule"
 
 
+def cordon_of(node: str, time_added: str = "") -> Taint:
+    return Taint("cordon", node, CORDON_KEY, "", "NoSchedule", time_added)
+
+
 def node_taints(node: api.Node) -> tuple[Taint, ...]:
     """Returns a node's taints. `spec.unschedulable` and the taint that mirrors it count as one cordon."""
     name, entries = node.metadata.name, node.spec.taints
@@ -61,10 +65,7 @@ def node_taints(node: api.Node) -> tuple[Taint, ...]:
     listed = next(filter(is_cordon, entries), None)
     if not (listed or node.spec.unschedulable):
         return taints
-    return (
-        *taints,
-        Taint("cordon", name, CORDON_KEY, "", "NoSchedule", (listed and listed.time_added) or ""),
-    )
+    return (*taints, cordon_of(name, (listed and listed.time_added) or ""))
 
 
 def tolerates(toleration: api.Toleration, taint: Taint) -> bool:

@@ -21,6 +21,11 @@ def verb(number: int, singular: str, plural: str) -> str:
     return singular if number == 1 else plural
 
 
+def are(subject: str, number: int, done: str) -> str:
+    """Writes `a is drained` or `a and b are drained`, for a subject that names so many things."""
+    return f"{subject} {verb(number, 'is', 'are')} {done}"
+
+
 def sentences_in(text: str) -> list[str]:
     """Splits a paragraph into its sentences. A full stop between backticks ends none."""
     ends = [found.end() for found in _NAME_OR_STOP.finditer(text) if found["stop"]]

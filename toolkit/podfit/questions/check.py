@@ -139,6 +139,7 @@ def check(
         sentences = [f"At the rollout's end, t{sentences[0][1:]}", *sentences[1:]] if unplaced else []
     elif not newly:
         sentences.append(stalls.finishing)
+    had_places = [pod.name for pod in (*found.plan.placed, *newly)] if newly and found.is_best else []
     stranding: Verdict = "feasible" if not newly else "infeasible" if found.is_best else "unknown"
     answer = Check(
         question=call_text("check", pods=pods, method=None if method == "auto" else method),
@@ -159,7 +160,7 @@ def check(
         _stranded=stranded,
         _conflict=_conflict_blocks(snapshot, core) if core else (),
         _stalls=stalls,
-        _ways_out=WaysOut(cluster, pods, timeout) if is_infeasible else None,
+        _ways_out=WaysOut(cluster, pods, timeout, had_places=had_places) if is_infeasible else None,
         _edits_verdict=_worst(stranding, stalls.verdict),
     )
     # A stall's own sentence says which pods keep running.
@@ -175,6 +176,11 @@ def verdict_on_edits(answer: Check) -> Verdict:
 def protecting(answer: Check, protect: Protect) -> Check:
     """Returns the answer with ways out that lift none of these taints."""
     return replace(answer, _ways_out=answer._ways_out and replace(answer._ways_out, protect=protect))
+
+
+def ways_out_of(answer: Check) -> WaysOut | None:
+    """Returns the ways out of the answer, if it is proved that its pods do not all fit."""
+    return answer._ways_out
 
 
 def has_stall(answer: Check) -> bool:

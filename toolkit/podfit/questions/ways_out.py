@@ -1,104 +1,178 @@
 """The ways out of an infeasible `check`, side by side: lift taints, move pods or add nodes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache, cached_property
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, Literal, NamedTuple, get_args
 
 import polars as pl
 
 from podfit.asking.arguments import call_text
-from podfit.asking.effects import harms_in, taint_in_words, taints_of_edits
+from podfit.asking.effects import harms_in, taint_in_words
 from podfit.asking.groups import with_whole_groups
-from podfit.asking.taint_patterns import Protect, matcher, patterns_in
-from podfit.asking.taint_subjects import every_taint
+from podfit.asking.taint_patterns import Protect, patterns_in, protected
 from podfit.cluster.cluster import Cluster, snapshot_of
+from podfit.edits.displace import movable
 from podfit.edits.restarts import which_restarts
 from podfit.model.clock import time_limit
-from podfit.model.words import counted, listed
-from podfit.questions.make_room.goal import Remedy, pods_of
-from podfit.questions.make_room.question import search_for_room
+from podfit.model.snapshot import Pod
+from podfit.model.taints import Taint
+from podfit.model.words import counted, listed, verb
+from podfit.questions.keeping import keeping_edits, options_that_keep
+from podfit.questions.make_room.goal import pods_of
+from podfit.questions.make_room.question import Room, make_room, search_for_room
 from podfit.questions.make_room.wording import losses
-from podfit.questions.nodes_to_add.question import nodes_to_add
+from podfit.questions.nodes_to_add.question import NewNodes, nodes_to_add
+from podfit.questions.taints_to_lift.question import Lift, taints_to_lift
 from podfit.solve.backends.prover import Verdict
+from podfit.solve.explain.conflict import blocking_taints
 from podfit.views.blocks import Block, Table, Text
 from podfit.views.explain.stranded import workloads_in_words
 from podfit.views.frames.cluster import frame_of
-from podfit.workloads.lookup import PodChoice, select_pods
+from podfit.workloads.lookup import PodChoice, members_of, select_pods
 
+Remedy = Literal["lift taints", "move pods", "add nodes"]
+Fix = Lift | Room | NewNodes
+
+_QUESTIONS: dict[Remedy, Callable[..., Fix]] = {
+    "lift taints": taints_to_lift,
+    "move pods": make_room,
+    "add nodes": nodes_to_add,
+}
 _SHARE, _MOST_SECONDS = 0.1, 3
 """Each way gets this share of the question's `timeout`, up to so many seconds."""
+_MOST_NAMES = 6
 
 
-class _Way(NamedTuple):
+class Way(NamedTuple):
+    remedy: Remedy
     verdict: Verdict
-    optimal: bool
+    is_proved: bool
+    """Whether nothing cheaper works, or the remedy cannot work."""
     cost: str
+    """What the remedy takes, or why there is nothing to take, in words."""
+    call: str
+    answer: Callable[[], Fix]
+    """Returns the whole answer, with the fixed `cluster` and the `commands`. It may search again."""
 
 
 @dataclass(frozen=True, eq=False)
 class WaysOut:
-    """Nothing is searched until the blocks are asked for, and then only once."""
+    """The ways out for pods that are proved not to fit together. Each keeps the edits, and is sought only once."""
 
     cluster: Cluster
     pods: PodChoice | None
     timeout: float
     protect: Protect = None
+    had_places: Sequence[str] = ()
+    """The waiting pods that had a place before the edits, if it is proved that the edits strand some of them."""
+    _known: dict[Remedy, Way] = field(default_factory=dict, init=False)
 
-    @cached_property
-    def blocks(self) -> Sequence[Block]:
-        protect = _with_own_taints(self.cluster, self.protect)
-        rows = [
-            self._row("lift taints", self._room("lift", protect), "taints_to_lift", protect),
-            self._row("move pods", self._room("move", None), "make_room"),
-            self._row("add nodes", self._nodes(), "nodes_to_add"),
-        ]
-        return (
-            Text("Each remedy is tried alone, for all the pods that were asked about.", "Ways out."),
-            Table("What each costs", frame_of(rows, remedy=str, cost=str, proved=bool, call=str)),
-        )
+    def way(self, remedy: Remedy) -> Way:
+        if remedy not in self._known:
+            self._known[remedy] = self._sought(remedy)
+        return self._known[remedy]
 
     @property
-    def _seconds(self) -> float:
-        return min(self.timeout * _SHARE, _MOST_SECONDS)
+    def ways(self) -> list[Way]:
+        return [self.way(remedy) for remedy in get_args(Remedy)]
 
-    def _row(
-        self, remedy: str, way: _Way, question: str, protect: Protect = None
-    ) -> tuple[str, str, bool, str]:
-        call = call_text(question, pods=self.pods, protect=protect)
-        call = call.replace("(", "(cluster" if call.endswith("()") else "(cluster, ", 1)
-        cost = {"infeasible": "cannot make all fit", "unknown": "a short search found no way"}
-        is_proved = way.optimal or way.verdict == "infeasible"
-        return remedy, cost.get(way.verdict, way.cost), is_proved, f"`{call}`"
+    @cached_property
+    def useful(self) -> "WaysOut":
+        """These ways out or, where pods that never had a place rule them all out, those for the other pods."""
+        if self.are_closed and 0 < len(self.had_places) < len(self._waiting):
+            return replace(self, pods=[name.replace("/", "/pod/", 1) for name in self.had_places])
+        return self
 
-    def _room(self, remedy: Remedy, protect: Protect) -> _Way:
+    @property
+    def sentence(self) -> str:
+        """Says for which pods the useful ways are or, if there is none, what is left to do."""
+        useful, count = self.useful, len(self.cluster.changes)
+        edits = verb(count, "the edit", "the edits")
+        if useful.are_closed and self.had_places:
+            return (
+                f"No fix keeps {edits}: lifting other taints, moving pods and adding nodes are each not enough. "
+                f"What is left is to take {edits} back, or to change what the stranded pods ask for."
+            )
+        if useful.are_closed:
+            return "None of these remedies is enough alone."
+        whom = "all the pods that were asked about"
+        if useful is not self:
+            whom = f"the pods that had a place before {edits}, since none is enough for all"
+        return f"Each remedy is tried alone, for {whom}." + f" Each keeps {edits}." * bool(count)
+
+    @property
+    def blocks(self) -> Sequence[Block]:
+        rows = ((way.remedy, way.cost, way.is_proved, f"`{way.call}`") for way in self.useful.ways)
+        table = frame_of(rows, remedy=str, cost=str, proved=bool, call=str)
+        return Text(self.sentence, "Ways out."), Table("What each costs", table)
+
+    @property
+    def are_closed(self) -> bool:
+        return all(way.verdict == "infeasible" for way in self.ways)
+
+    @cached_property
+    def _waiting(self) -> Sequence[Pod]:
         snapshot = snapshot_of(self.cluster)
-        waiting = with_whole_groups(snapshot, select_pods(snapshot, self.pods))[0]
-        with time_limit(self._seconds):
-            goal, search, _ = search_for_room(self.cluster, waiting, [remedy], "gpus", protect)
-        taints, moved = goal.lifted(search.best or ()), pods_of(goal.evicted(search.best or ()))
-        cost = f"{counted(len(taints), 'taint')} ({listed(map(taint_in_words, taints), most=3)})"
-        if moved:
-            gpus = goal.measured(search.cost)
-            cost = workloads_in_words(moved) + f" with {counted(gpus, 'GPU')}" * bool(gpus)
-            cost += which_restarts(snapshot, moved)
-            cost += "".join(f"; {each.words}" for each in harms_in(losses(snapshot, moved)))
-        return _Way(search.verdict, search.is_proved, cost)
+        return with_whole_groups(snapshot, select_pods(snapshot, self.pods))[0]
 
-    def _nodes(self) -> _Way:
-        answer = nodes_to_add(self.cluster, pods=self.pods, timeout=self._seconds)
-        kinds = answer.nodes.group_by("type", maintain_order=True).agg(pl.sum("count"))
-        cost = listed(f"{counted(count, 'node')} of the type `{name}`" for name, count in kinds.rows())
-        return _Way(answer.verdict, answer.optimal, cost)
+    def _sought(self, remedy: Remedy) -> Way:
+        question, seconds = _QUESTIONS[remedy], min(self.timeout * _SHARE, _MOST_SECONDS)
+        options: dict[str, Any] = {"pods": self.pods}
+        if remedy == "lift taints" and self.protect is not None:
+            options["protect"] = patterns_in(self.protect)
+        answer = partial(keeping_edits, question, self.cluster, **options, timeout=self.timeout)
+        options |= options_that_keep(question.__name__, self.cluster, **options)
+        if remedy == "add nodes":
+            found = nodes_to_add(self.cluster, **options, timeout=seconds)
+            verdict, is_best, cost = found.verdict, found.optimal, _nodes_in_words(found)
+            answer = partial(replace, found)
+        else:
+            with time_limit(seconds):
+                verdict, is_best, cost = self._room(remedy, options.get("protect"), options.get("keep"))
+        cost = {"infeasible": "cannot make all fit", "unknown": "a short search found no way"}.get(
+            verdict, cost
+        )
+        return Way(
+            remedy, verdict, is_best or verdict == "infeasible", cost, _call(question, options), answer
+        )
+
+    def _room(self, remedy: Remedy, protect: Protect, keep: PodChoice | None) -> tuple[Verdict, bool, str]:
+        snapshot, lifts = snapshot_of(self.cluster), remedy == "lift taints"
+        if all(map(protected(protect), blocking_taints(snapshot))) if lifts else not self._may_move():
+            return "infeasible", True, ""
+        staying = frozenset(members_of(snapshot, keep or ()))
+        goal, search, _ = search_for_room(
+            self.cluster, self._waiting, ["lift" if lifts else "move"], "gpus", protect, staying
+        )
+        choice = search.best or ()
+        if not (moved := pods_of(goal.evicted(choice))):
+            return search.verdict, search.is_proved, _taints_in_words(goal.lifted(choice))
+        gpus = goal.measured(search.cost)
+        cost = workloads_in_words(moved) + f" with {counted(gpus, 'GPU')}" * bool(gpus)
+        cost += which_restarts(snapshot, moved)
+        cost += "".join(f"; {each.words}" for each in harms_in(losses(snapshot, moved)))
+        return search.verdict, search.is_proved, cost
+
+    def _may_move(self) -> bool:
+        snapshot = snapshot_of(self.cluster)
+        return any(pod.owners for pod in movable(snapshot, snapshot.nodes))
 
 
-def _with_own_taints(cluster: Cluster, protect: Protect) -> Protect:
-    """Adds patterns for the taints of the user's own edits. Where it can, a pattern covers no other taint."""
-    given = None if protect is None else patterns_in(protect)
-    if not (own := taints_of_edits(cluster)):
-        return given
-    others = [taint for taint in every_taint(snapshot_of(cluster)) if taint not in own]
-    is_shared = cache(lambda pattern: any(map(matcher(pattern), others)))
-    kinds = {taint: "cordon" if taint.origin == "cordon" else taint.spelling for taint in own}
-    patterns = {taint.target if is_shared(kind) else kind for taint, kind in kinds.items()}
-    return [*(["lifecycle"] if given is None else given), *sorted(patterns)]
+def _taints_in_words(taints: Sequence[Taint]) -> str:
+    return f"{counted(len(taints), 'taint')} ({listed(map(taint_in_words, taints), most=3)})"
+
+
+def _nodes_in_words(answer: NewNodes) -> str:
+    kinds = answer.nodes.group_by("type", maintain_order=True).agg(pl.sum("count"))
+    return listed(f"{counted(count, 'node')} of the type `{name}`" for name, count in kinds.rows())
+
+
+def _call(question: Callable[..., Fix], options: dict[str, Any]) -> str:
+    """Spells the call that gives the whole answer. A long list is cut short."""
+    short = {
+        name: [*value[:_MOST_NAMES], "…"] if isinstance(value, list) and value[_MOST_NAMES:] else value
+        for name, value in options.items()
+    }
+    call = call_text(question.__name__, **short)
+    return call.replace("(", "(cluster" if call.endswith("()") else "(cluster, ", 1)

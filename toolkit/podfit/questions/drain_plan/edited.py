@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from podfit.cluster.cluster import Cluster, snapshot_of, with_changes
-from podfit.edits.arguments import nodes_in_words
+from podfit.edits.arguments import nodes_are, nodes_in_words
 from podfit.edits.changes import Call, Change
 from podfit.edits.draining import has_empty_dir, removed
 from podfit.edits.runbook import Batch, Runbook
@@ -53,7 +53,10 @@ def _batches(waves: Sequence[Wave]) -> Iterator[Batch]:
 def _draining(wave: Wave, commands: tuple[str, ...] = ()) -> list[Change]:
     names = [node.name for node in wave.drain.members]
     drain = Change(
-        sentence=f"Drain {nodes_in_words(names)}.", call=Call("drain", (names,)), commands=commands
+        sentence=f"Drain {nodes_in_words(names)}.",
+        call=Call("drain", (names,)),
+        commands=commands,
+        _supposed=nodes_are(names, "drained and brought back"),
     )
     return [drain, *_binding(wave.plan)]
 

@@ -14,7 +14,7 @@ from podfit.edits import kubectl
 from podfit.edits.changes import Call, Change
 from podfit.model import api
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.model.words import listed
+from podfit.model.words import are, listed
 
 
 def with_previews(cluster: Cluster) -> Cluster:
@@ -36,6 +36,7 @@ def with_previews(cluster: Cluster) -> Cluster:
     change = Change(
         sentence=f"Switch {listed(rule.key for rule in rules)} from the effect None to NoExecute.",
         call=Call("apply", (kubectl.plain(rules),)),
+        _supposed=are(listed(rule.key for rule in rules), len(rules), "switched to NoExecute"),
         commands=tuple(kubectl.patch(rule, switch) for rule in idle),
     )
     return with_changes(cluster, store.put(rules), change)

@@ -126,6 +126,8 @@ def evictions_for(
     waiting: Sequence[Pod],
     allow: Collection[Remedy],
     preemptors: Callable[[int], Sequence[Pod]] = lambda _: (),
+    *,
+    keep: Collection[Pod] = (),
 ) -> tuple[list[Eviction], dict[Pod, Kept]]:
     """Returns what may be evicted, and why each other pod stays.
 
@@ -144,7 +146,9 @@ def evictions_for(
         seen.update(pods := displaced(snapshot, [first]))
         safe = _safe_from_preemption(pods, lowest, patient) if "preempt" in allow else None
         only_for = preemptors(max(pod.profile.priority for pod in pods)) if safe else ()
-        if reason := next(_stays(snapshot, pods), None) or (None if "move" in allow or only_for else safe):
+        if reason := next(_stays(snapshot, pods, keep), None) or (
+            None if "move" in allow or only_for else safe
+        ):
             kept |= dict.fromkeys(pods, reason)
         else:
             preempts = "preempt" in allow and (bool(only_for) or not safe)
@@ -158,8 +162,10 @@ def outranking(waiting: Sequence[Pod], priority: int) -> tuple[Pod, ...]:
     return tuple(pod for pod in eager if pod.profile.priority > priority)
 
 
-def _stays(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[Kept]:
+def _stays(snapshot: Snapshot, pods: Sequence[Pod], keep: Collection[Pod]) -> Iterator[Kept]:
     for pod in pods:
+        if pod in keep:
+            yield Kept("kept", f"`{pod.name}` is to stay where it is.")
         yield from (Kept(*stay) for stay in pod_stays(snapshot, pod))
         if refusal := eviction_refusal(snapshot, pod):
             yield Kept("disruption budget", f"`{pod.name}` cannot be evicted, since {refusal.reason}.")

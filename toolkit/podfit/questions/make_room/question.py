@@ -44,7 +44,7 @@ from podfit.views.blocks import Block, Commands, Table, Text
 from podfit.views.frames.cluster import frame_of, taint_rows
 from podfit.views.frames.moves import moves_pictures
 from podfit.views.frames.placements import picks_frame, placements_frame
-from podfit.workloads.lookup import PodChoice, choices_in, select_pods
+from podfit.workloads.lookup import PodChoice, choices_in, members_of, select_pods
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -100,13 +100,14 @@ def make_room(
     allow: Remedy | Iterable[Remedy] = "move",
     cost: Measure = "gpus",
     protect: Protect = None,
+    keep: PodChoice | None = None,
     timeout: float = DEFAULT_TIMEOUT,
 ) -> Room:
     """Find the least disruption that lets the pending pods, or those in `pods`, start.
 
     `allow` lists what may be done: "move" evicts pods whose successors have a place, "preempt" evicts pods of
     lower priority, which may stay pending, and "lift" lifts taints, but for those in `protect`. `cost` counts the
-    "gpus" or the "pods" that restart. Fewer pods, and then fewer taints, break ties.
+    "gpus" or the "pods" that restart. Fewer pods, and then fewer taints, break ties. The running pods in `keep` stay.
 
     >>> import podfit as pf
     >>> answer = pf.make_room(pf.example("fragmented"))
@@ -118,11 +119,13 @@ def make_room(
         raise InputError(f"cost cannot be {cost!r}.{suggestion(str(cost), get_args(Measure))}")
     pods = choices_in(pods, "pods") if isinstance(pods, Iterator) else pods
     protect = None if protect is None else patterns_in(protect)
+    keep = choices_in(keep, "keep") if isinstance(keep, Iterator) else keep
     with time_limit(timeout):
         cluster = with_stranding_evictions(cluster, pods)
         snapshot = snapshot_of(cluster)
         waiting, widened = with_whole_groups(snapshot, select_pods(snapshot, pods))
-        goal, search, kept = search_for_room(cluster, waiting, remedies, cost, protect)
+        staying = frozenset(members_of(snapshot, keep) if keep else ())
+        goal, search, kept = search_for_room(cluster, waiting, remedies, cost, protect, staying)
         lifted, evictions = goal.lifted(search.best or ()), goal.evicted(search.best or ())
         with time_share(Share.ASIDE):
             best = _with_successors(goal, search)
@@ -163,6 +166,7 @@ def make_room(
             allow=None if remedies == ["move"] else remedies,
             cost=None if cost == "gpus" else cost,
             protect=protect,
+            keep=keep,
         ),
         caveats=(
             *caveats_for(snapshot, waiting),
@@ -198,7 +202,12 @@ def make_room(
 
 
 def search_for_room(
-    cluster: Cluster, waiting: Sequence[Pod], allow: Sequence[Remedy], measure: Measure, protect: Protect
+    cluster: Cluster,
+    waiting: Sequence[Pod],
+    allow: Sequence[Remedy],
+    measure: Measure,
+    protect: Protect,
+    keep: frozenset[Pod],
 ) -> tuple[Goal, Search, dict[Pod, Kept]]:
     """Searches for most of the time that is left. It also returns why the pods that are no option stay."""
     snapshot, stays = snapshot_of(cluster), protected(protect)
@@ -210,7 +219,7 @@ def search_for_room(
     if not waiting:
         search.offer(frozenset(), Displacement("feasible", snapshot, [], Plan()))
     with time_share(Share.MAIN), suppress(OutOfTimeError):
-        evictions, kept = evictions_for(snapshot, waiting, allow)
+        evictions, kept = evictions_for(snapshot, waiting, allow, keep=keep)
         if waiting:
             goal = replace(goal, evictions=evictions)
             search = Optimizer(RoomSpace(cluster, goal))
@@ -218,7 +227,9 @@ def search_for_room(
         if search.verdict == "infeasible" and "preempt" in allow and _ranks_differ(waiting):
             # Until the wider search has ended, it is unknown whether there is a way.
             refuted, search = (goal, search), Optimizer(RoomSpace(cluster, goal))
-            wider, still_kept = evictions_for(snapshot, waiting, allow, _needy_preemptors(cluster, goal))
+            wider, still_kept = evictions_for(
+                snapshot, waiting, allow, _needy_preemptors(cluster, goal), keep=keep
+            )
             if is_wider := any(each.only_for for each in wider):
                 goal = replace(goal, evictions=wider)
                 search = Optimizer(RoomSpace(cluster, goal))

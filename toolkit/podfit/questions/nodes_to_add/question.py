@@ -1,7 +1,7 @@
 """The entry point of `nodes_to_add`, and its answer."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
@@ -14,10 +14,11 @@ from podfit.asking.arguments import call_text, caveats_for
 from podfit.asking.evicted import with_stranding_evictions
 from podfit.asking.groups import with_whole_groups
 from podfit.asking.headline import headlined
-from podfit.cluster.cluster import Cluster, snapshot_of, with_changes
+from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of, with_changes
+from podfit.edits.arguments import texts
 from podfit.model.caveats import arranged
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
-from podfit.model.errors import InputError
+from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Node, Snapshot
 from podfit.model.words import sentences_in
 from podfit.questions.nodes_to_add import refusals, wording
@@ -87,13 +88,15 @@ def nodes_to_add(
     columns: Columns | None = None,
     pods: PodChoice | None = None,
     survive: Literal["zone"] | None = None,
+    avoid_zones: str | Iterable[str] | None = None,
     timeout: float = DEFAULT_TIMEOUT,
 ) -> NewNodes:
     """Find the cheapest new nodes with which every pending pod fits, or those that `pods` names.
 
     `catalog` is a frame or a CSV file of node types, with the node fields of `from_tables`, a `price` and perhaps a
     `zone` and an `arch`. `columns` maps its columns as there. With no catalog, the types are the cluster's own and
-    each node costs 1. `survive="zone"` asks that all pods still fit after the loss of any one zone.
+    each node costs 1. `survive="zone"` asks that all pods still fit after the loss of any one zone. No node is
+    added in `avoid_zones`.
 
     >>> import podfit as pf
     >>> answer = pf.nodes_to_add(pf.example("gpu-cluster"), pods="ml/train")
@@ -105,12 +108,13 @@ def nodes_to_add(
         raise InputError(f"survive must be 'zone' or None, not {survive!r}.")
     if catalog is None and columns is not None:
         raise InputError("columns maps the columns of a catalog. Give one.")
+    avoided = texts(avoid_zones, "zone") if avoid_zones else []
     with time_limit(timeout):
         cluster = with_stranding_evictions(cluster, pods)
         snapshot = snapshot_of(cluster)
         listings, unread = (None, []) if catalog is None else read_catalog(catalog, columns)
         chosen, mates = with_whole_groups(snapshot, select_pods(snapshot, pods))
-        offers = offers_of(snapshot, listings)
+        offers = _outside(avoided, offers_of(snapshot, listings), given)
         zones, search, space = _zones(snapshot, offers) if survive else {}, None, None
         with suppress(OutOfTimeError), time_share(Share.MAIN):
             scenarios = scenarios_of(snapshot, chosen, zones)
@@ -131,7 +135,7 @@ def nodes_to_add(
         for o, n in found.bought.items()
     )
     answer = NewNodes(
-        question=call_text("nodes_to_add", pods=pods, survive=survive),
+        question=call_text("nodes_to_add", pods=pods, survive=survive, avoid_zones=avoided or None),
         caveats=arranged(
             [
                 *unread,
@@ -157,6 +161,14 @@ def nodes_to_add(
     ).without_caveats("autoscaler")
     moving = [snapshot.pods[pod.name] for each in found.scenarios[1:] for pod in each.pods]
     return headlined(answer, given, timeout, pods=pods, placing=chosen, moving=moving)
+
+
+def _outside(zones: Sequence[str], offers: Sequence[Offer], cluster: Cluster) -> list[Offer]:
+    nodes = (*baseline_of(cluster).nodes, *snapshot_of(cluster).nodes) if zones else ()
+    known = {*map(zone_of, nodes), *(offer.zone for offer in offers)} - {""}
+    if unknown := next((zone for zone in zones if zone not in known), None):
+        raise InputError(f"There is no zone {unknown!r}.{suggestion(unknown, known)}")
+    return [offer for offer in offers if offer.zone not in zones]
 
 
 def _zones(snapshot: Snapshot, offers: Sequence[Offer]) -> dict[str, list[Node]]:

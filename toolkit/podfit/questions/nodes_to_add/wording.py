@@ -13,7 +13,7 @@ from podfit.edits.displace import movable
 from podfit.model import api
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.model.words import counted, every, listed, verb
+from podfit.model.words import are, counted, every, listed, verb
 from podfit.questions.nodes_to_add.offers import (
     CAPACITY_TYPE,
     TYPE_LABEL,
@@ -148,6 +148,7 @@ def change(offer: Offer, number: int, objects: Sequence[api.Object]) -> Change:
         if claim
         else (),
         notes=(notes,),
+        _supposed=are(f"{counted(number, 'node')} of the type {offer.type}", number, f"added{where}"),
     )
 
 

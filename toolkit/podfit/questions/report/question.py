@@ -10,6 +10,7 @@ from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
 from podfit.model.clock import DEFAULT_TIMEOUT
 from podfit.model.errors import InputError, suggestion
 from podfit.questions.check import check, has_stall, protecting
+from podfit.questions.keeping import keeping_edits
 from podfit.questions.report.document import FORMATS, Document, Input
 from podfit.questions.rollout.question import rollout
 from podfit.questions.taints_to_lift.question import taints_to_lift
@@ -120,7 +121,7 @@ def _ask(cluster: Cluster, pods: PodChoice | None, timeout: float, protect: Prot
     answers: list[Answer] = [checked, *([rollout(cluster, timeout=timeout)] if has_stall(checked) else [])]
     if not checked.unplaced:
         return answers
-    return [*answers, taints_to_lift(cluster, pods=pods, protect=protect, timeout=timeout)]
+    return [*answers, keeping_edits(taints_to_lift, cluster, pods=pods, protect=protect, timeout=timeout)]
 
 
 def _inputs(answers: Iterable[Answer]) -> list[Input]:

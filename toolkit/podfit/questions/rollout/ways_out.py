@@ -52,6 +52,7 @@ def with_relaxation(cluster: Cluster, relaxation: Relaxation) -> Cluster:
         commands=(kubectl.patch(workload, patch),),
         notes=("Put that in the manifest too, or the next apply may undo it.",),
         _applied=(workload,),
+        _supposed=f"{title(workload)} gets {settings_in(patch)}",
     )
     return with_changes(cluster, store, change)
 

@@ -12,6 +12,7 @@ import polars as pl
 
 from podfit.asking.arguments import call_text, caveats_for
 from podfit.asking.backlog import before_edits, edit_sentence, newly_stranded
+from podfit.asking.effects import taints_of_edits
 from podfit.asking.evicted import with_stranding_evictions
 from podfit.asking.groups import with_whole_groups
 from podfit.asking.headline import headlined
@@ -227,7 +228,8 @@ def _left_out(goal: Goal, fix: Fix, progress: Progress) -> tuple[Stranded, list[
         if unplaced and goal.first_choice and (same := carried_whole(plan, narrowed)):
             snapshot, plan = narrowed, same
     is_proved = progress.is_impossible and (progress.is_optimal or len(unplaced) == 1)
-    return explain_stranded(State(snapshot), pods, plan, is_proved=is_proved), unplaced
+    kept = taints_of_edits(goal.cluster).difference(goal.costs)
+    return explain_stranded(State(snapshot), pods, plan, is_proved=is_proved, kept=kept), unplaced
 
 
 def _insisting(snapshot: Snapshot, chosen: frozenset[str], first_choice: bool | PodChoice) -> frozenset[str]:

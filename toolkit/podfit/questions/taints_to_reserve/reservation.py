@@ -22,7 +22,7 @@ from podfit.model.naming import full_name, title, unused
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.spelling import parse_taint
 from podfit.model.taints import taint_from
-from podfit.model.words import counted, listed
+from podfit.model.words import are, counted, listed
 from podfit.workloads.adapter import Workload
 from podfit.workloads.family import family_of, pods_of
 from podfit.workloads.replicas import is_active
@@ -116,7 +116,12 @@ class Reservation:
             cluster,
             store,
             Change(
-                sentence=sentence, call=change.call, commands=commands, notes=notes, caveats=change.caveats
+                sentence=sentence,
+                call=change.call,
+                commands=commands,
+                notes=notes,
+                caveats=change.caveats,
+                _supposed=f"{self.name} is kept to those nodes",
             ),
         )
 
@@ -256,6 +261,7 @@ class Reservation:
         change = Change(
             sentence=f"Taint {counted(len(chosen), 'device')} ({listed(chosen, most=3)}) with {self.taint.spelling}.",
             call=Call("apply", (manifests,)),
+            _supposed=are(counted(len(chosen), "device"), len(chosen), f"tainted with {self.taint.spelling}"),
             commands=(kubectl.apply_inline(manifests),),
             manifests=manifests,
         )
