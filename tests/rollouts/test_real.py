@@ -2,9 +2,11 @@
 
 import gzip
 import json
+import shlex
 
 import podfit as pf
 from tests.rollouts import live
+from tests.support import build
 
 
 def test_the_recorded_rollouts(shared):
@@ -47,3 +49,30 @@ def test_a_delete_hook_does_not_run_at_install(shared):
     answer = pf.check(pf.load(shared / "faults/helm-delete-hook.yaml"))
     assert answer.verdict == "feasible"
     assert "Job shop/tidy (pre-delete)" in " ".join(answer.caveats)
+
+
+def test_the_alert_says_which_manifests_the_real_server_refuses(control_plane):
+    def manifest(kind, **container):
+        made = build.workload("w", None, 1, kind, restartPolicy="Never" if kind == "Job" else "Always")
+        made["spec"]["template"]["spec"]["containers"][0] |= container
+        if kind == "Job":
+            del made["spec"]["selector"]
+        return made | {"apiVersion": "batch/v1" if kind == "Job" else "apps/v1"}
+
+    control_plane.wipe()
+    control_plane.create([manifest("Job"), manifest("Deployment")])
+    stored = [*control_plane.list("Job", "batch/v1"), *control_plane.list("Deployment", "apps/v1")]
+    cluster, refused = pf.from_objects([build.node("n", 16), *stored]), []
+    for change in [
+        manifest("Job"),
+        manifest("Job", image="other:2"),
+        manifest("Job", env=[{"name": "EPOCHS", "value": "3"}]),
+        manifest("Deployment", image="other:2"),
+        manifest("Deployment", resources={"requests": {"cpu": 2}, "limits": {"cpu": "2000m"}}),
+        manifest("Deployment", resources={"requests": {"cpu": 2}, "limits": {"cpu": "1500m"}}),
+    ]:
+        command = f"printf %s {shlex.quote(json.dumps(change))} | kubectl apply --dry-run=server -f -"
+        refused.append(control_plane.shell([command], check=False).returncode != 0)
+        for answer in (pf.check(cluster.apply(change)), pf.rollout(cluster, change)):
+            assert (answer.alert == "blocked") == refused[-1], change
+    assert refused == [False, True, True, False, False, True]

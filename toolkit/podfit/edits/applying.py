@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from podfit.edits import kubectl
 from podfit.edits.changes import Call, Change, Edit
 from podfit.edits.displace import evict
+from podfit.edits.refused_manifests import refusals
 from podfit.edits.restarts import displaced
 from podfit.edits.scaling import settled
 from podfit.model import api
@@ -41,9 +42,6 @@ Manifests = Manifest | Iterable[Manifest]
 
 _INLINE = "manifests.yaml"
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
-_IMMUTABLE = (
-    "is immutable, so Kubernetes would refuse the change. Delete the object first, or give a new name."
-)
 _EMPTY = Caveat("empty-manifests", "The manifests have no objects, so applying them changes nothing.")
 
 
@@ -112,7 +110,7 @@ def _at_this_release(store: Store, objects: list[api.Object]) -> tuple[list[api.
 
 
 def _without_earlier_hooks(snapshot: Snapshot, objects: Sequence[api.Object]) -> Snapshot:
-    """Helm deletes what is left of a hook before it makes it again."""
+    """Deletes what is left of the hooks' last run, as Helm does before it makes them again."""
     earlier = [old for new in filter(_is_hook, objects) if (old := snapshot.store.of(type(new)).get(new.key))]
     if not earlier:
         return snapshot
@@ -165,23 +163,12 @@ def _reconciled(snapshot: Snapshot, objects: Sequence[api.Object]) -> tuple[Stor
     store = applied(snapshot.store, objects)
     doomed: list[Pod] = []
     children: list[Workload] = []
-    rolled, kept, refused = [], [], []
+    rolled, kept, refused = [], [], refusals(snapshot, store, objects)
     for given in workloads_of(Store().put(objects)):
-        if invalid := given.invalid_field():
-            field, problem = invalid
-            raise InputError(f"{problem}, so Kubernetes would refuse it.", obj=title(given), field=field)
         old, new = snapshot.store.of(type(given)).get(given.key), store.of(type(given))[given.key]
         if old is None or old.spec == new.spec:
             continue
         family = family_of(snapshot, old)
-        if old.metadata.uid and old.selector and new.selector not in (None, old.selector):
-            raise InputError(_IMMUTABLE, obj=title(new), field="spec.selector")
-        if old.metadata.uid and (field := new.immutable_field(old)):
-            raise InputError(_IMMUTABLE, obj=title(new), field=field)
-        if not (old.accepts_new_placement(family) or _same_specs(old, new)):
-            if old.metadata.uid:
-                raise InputError(_IMMUTABLE, obj=title(new), field="spec.template")
-            refused.append(title(new))
         surplus, resized, outdated = _rolled_out(snapshot, store, old, new)
         if any(pod.node for pod in outdated):
             rolled.append(title(new))
@@ -192,7 +179,7 @@ def _reconciled(snapshot: Snapshot, objects: Sequence[api.Object]) -> tuple[Stor
         children += resized
     if doomed:
         store = applied(evict(snapshot, (), delete=doomed), objects)
-    return store.put(children), [*_caveats(rolled, kept, refused), *_changed_claims(snapshot.store, objects)]
+    return store.put(children), [*_caveats(rolled, kept), *refused]
 
 
 def _starts_rollout(old: Workload, new: Workload) -> bool:
@@ -245,29 +232,7 @@ def _rolled_out(
     return surplus, children, outdated
 
 
-def _changed_claims(store: Store, objects: Sequence[api.Object]) -> Iterator[Caveat]:
-    """Refuses a change to a stored claim or template. One that is only a manifest so far gets a caveat."""
-    changed = [
-        old
-        for new in objects
-        if isinstance(new, api.ResourceClaimTemplate | api.ResourceClaim)
-        and (old := store.of(type(new)).get(new.key))
-        and old.spec != new.spec
-    ]
-    if stored := next((each for each in changed if each.metadata.uid), None):
-        raise InputError(_IMMUTABLE, obj=title(stored), field="spec")
-    if changed:
-        yield (
-            Caveat(
-                "change-refused",
-                f"Kubernetes would refuse to change {listed(map(title, changed))}: delete it first. Claims "
-                "that were made or allocated before stay as they are here, until their pods are replaced.",
-                Weight.DISRUPTION,
-            )
-        )
-
-
-def _caveats(rolled: Sequence[str], kept: Sequence[str], refused: Sequence[str]) -> Iterator[Caveat]:
+def _caveats(rolled: Sequence[str], kept: Sequence[str]) -> Iterator[Caveat]:
     if kept:
         yield Caveat(
             "rollout-skipped",
@@ -281,23 +246,6 @@ def _caveats(rolled: Sequence[str], kept: Sequence[str], refused: Sequence[str])
             "the end of the rollout. Only `rollout` and `check` follow the steps that lead there.",
             Weight.DETAIL,
         )
-    if refused:
-        yield (
-            Caveat(
-                "change-refused",
-                f"Kubernetes would refuse to change the template of {listed(refused)}. Its pods stay as they "
-                "are here. To start a Job afresh, delete it first.",
-                Weight.DISRUPTION,
-            )
-        )
-
-
-def _same_specs(old: Workload, new: Workload) -> bool:
-    """Compares their templates without the labels, to which the API server adds."""
-    before, after = old.templates(), new.templates()
-    return before.keys() == after.keys() and all(
-        same_template(each, replace(after[at], metadata=each.metadata)) for at, each in before.items()
-    )
 
 
 def _only_tolerates_more(before: api.PodTemplate, after: api.PodTemplate) -> bool:

@@ -72,7 +72,7 @@ def _unmerged_terms(side: api.PodAffinity) -> api.PodAffinity:
 
 
 def _unmerged(term: Term, keys: tuple[str, ...]) -> Term:
-    """The server writes a new pod's `matchLabelKeys` into its selector, and refuses to find them there already."""
+    """Takes `matchLabelKeys` out of the selector. The server puts them there, and refuses to find them there."""
     if term.label_selector is None:
         return term
     own = tuple(each for each in term.label_selector.match_expressions if each.key not in keys)

@@ -119,7 +119,7 @@ def _target(snapshot: Snapshot, name: str) -> tuple[str, api.Object | None]:
 
 
 def _without(snapshot: Snapshot, targets: Mapping[str, api.Object | None], pods: Sequence[Pod]) -> Store:
-    """Pods and their controllers go first, then nodes, so that what they used can go in the same call."""
+    """Deletes pods and their controllers first, then nodes, so that what they used can go in the same call."""
     controllers = {name for name, obj in targets.items() if obj is None or isinstance(obj, Workload)}
     spaces = {obj.key for obj in targets.values() if isinstance(obj, api.Namespace)}
     doomed = [pod for pod in snapshot.pods.values() if not controllers.isdisjoint(pod.owners)]

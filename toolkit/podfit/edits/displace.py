@@ -25,10 +25,11 @@ def movable(snapshot: Snapshot, nodes: Iterable[Node]) -> list[Pod]:
 def evict(
     snapshot: Snapshot, pods: Iterable[Pod], *, delete: Iterable[Pod] = (), alone: bool = False
 ) -> Store:
-    """Pods with a controller become pending under the same name. The rest vanish, as do those in `delete`.
+    """Returns the objects with the pods off their nodes.
 
-    A terminating pod vanishes too, since its controller has replaced it already or will now. The other members of
-    a group that restarts leave with one of `pods`, unless those go `alone`.
+    Pods with a controller become pending under the same name. The rest vanish, as do those in `delete`. A terminating
+    pod vanishes too, since its controller has replaced it already or will now. The other members of a group that
+    restarts leave with one of `pods`, unless those go `alone`.
     """
     leaving = {pod.name: pod for pod in (pods if alone else displaced(snapshot, pods))}
     returning = {name: pod for name, pod in leaving.items() if pod.owners and pod.state == "running"}
@@ -48,7 +49,7 @@ def evict(
 
 
 def _successor(snapshot: Snapshot, pod: Pod) -> api.Pod:
-    """The successor has the pod's spec, which webhooks may have added to, and what edits added to its template."""
+    """Returns a pod with this one's spec, which webhooks may have added to, and what edits added to its template."""
     source, current = pod.source, template_of(snapshot, pod)
     spec = replace(source.spec, node_name="")
     if current:

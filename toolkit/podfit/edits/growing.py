@@ -159,7 +159,7 @@ def _slices(
 
 
 def copied_pod(pod: Pod, node: str) -> api.Pod:
-    """A static pod starts with its kubelet; a DaemonSet's pod has to be scheduled."""
+    """Returns the pod for a new node. A static pod starts with its kubelet, and a DaemonSet's has to be scheduled."""
     source = pod.source
     spec = replace(source.spec, node_name=node) if pod.is_mirror else pinned(source.spec, node)
     metadata = replace(source.metadata, name=f"{_stem(pod)}-{node}", uid="", creation_timestamp=None)

@@ -100,7 +100,7 @@ def _earlier(nodes: Sequence[Node]) -> list[Taint]:
 
 
 def _leaving(snapshot: Snapshot, nodes: Sequence[Node], taint: Taint | None) -> Iterator[Pod]:
-    """A pod that tolerates a blocking taint for good would come straight back, so Karpenter leaves it."""
+    """Yields the pods that Karpenter evicts. It leaves one that tolerates the taint for good, and would come back."""
     for pod in (pod for node in nodes for pod in snapshot.residents[node.index] if not pod.is_mirror):
         matching = [t for t in pod.profile.spec.tolerations if taint and taint.blocks and tolerates(t, taint)]
         stays = bool(matching) and all(each.toleration_seconds is None for each in matching)

@@ -112,7 +112,7 @@ def _revised(patch: str, revision: Revision) -> Iterator[str]:
 
 
 def _stop_if_it_owns_data(obj: api.Object) -> Iterator[str]:
-    """Whatever an object owns is deleted with it. Pods and their claims are made again, and these are not."""
+    """Yields steps that fail if the object owns something that would be deleted with it, and not made again."""
     if isinstance(obj, api.ResourceObject):
         return
     kinds = "configmaps,secrets,services"

@@ -67,7 +67,7 @@ def settled(snapshot: Snapshot, workload: Workload) -> tuple[list[Pod], list[Wor
 
 
 def _ranked(pods: Sequence[Pod]) -> list[Pod]:
-    """Controllers delete first the pods that are unplaced, not ready, cheap, on a crowded node, or new."""
+    """Sorts the pods as controllers delete them: first the unplaced, not ready, cheap, crowded and new."""
     crowd = Counter(pod.node for pod in pods)
 
     def rank(pod: Pod) -> tuple[bool, bool, int, int, str, str]:

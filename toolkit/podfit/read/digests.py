@@ -53,7 +53,7 @@ _DROPPED_IF_EMPTY = (*_MAPS, "metadata", "resources")
 def digested(workload: Workload, source: Mapping[str, Any] | msgspec.Raw | memoryview) -> Workload:
     """Returns the workload with digests in its templates. `source` is the object as it was written."""
     is_history = workload.size == 0 and workload.metadata.controller
-    if is_history or workload.template_change == "refused":
+    if is_history:
         return workload
     data = source if isinstance(source, Mapping) else msgspec.json.decode(source)
     applied, templates = _last_applied(data), {}
