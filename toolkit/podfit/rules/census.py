@@ -15,6 +15,7 @@ from podfit.model.snapshot import Node, Pod, Snapshot
 
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+Label = tuple[str, str]
 
 
 class Topology:
@@ -66,6 +67,8 @@ class Measure:
         self.resident = resident
         self.weigh_nominee: Callable[[Pod], int] = weigh if counts_nominees else lambda _: 0
         """For a pod that is only nominated to the node."""
+        self.labels: Sequence[Label] = ()
+        """Values of one key. If there are any, a pod that has none of them weighs nothing."""
 
 
 class Census:
@@ -169,15 +172,17 @@ class Census:
                 known[profile] = int(all(self.snapshot.query_matches(query, profile) for query in queries))
             return known[profile]
 
-        return self.by_profile(name, weigh, self._narrowed(queries[0]))
+        listing = next((r for r in queries[0].selector or () if r.operator == "In"), None)
+        labels = [(listing.key, value) for value in dict.fromkeys(listing.values)] if listing else []
+        among = (profile for label in labels for profile in self._labelled(*label))
+        measure = self.by_profile(name, weigh, among if labels else None)
+        measure.labels = labels
+        return measure
 
-    def _narrowed(self, query: PodQuery) -> Iterable[Profile] | None:
-        listing = next((r for r in query.selector or () if r.operator == "In"), None)
-        if listing is None:
-            return None
-        if listing.key not in self._by_label:
-            self._by_label[listing.key] = by_key(self.nodes_of, lambda each: each.labels.get(listing.key))
-        return [profile for value in set(listing.values) for profile in self._by_label[listing.key][value]]
+    def _labelled(self, key: str, value: str) -> list[Profile]:
+        if key not in self._by_label:
+            self._by_label[key] = by_key(self.nodes_of, lambda each: each.labels.get(key))
+        return self._by_label[key][value]
 
     @cached_property
     def queried_labels(self) -> frozenset[str]:

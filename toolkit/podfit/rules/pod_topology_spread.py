@@ -283,6 +283,7 @@ class PodTopologySpread(Rule):
             self._peers[query] = Measure(
                 name, lambda p: matching.weigh(p) * (p.state != "terminating"), resident
             )
+            self._peers[query].labels = matching.labels
             self._peers[query].weigh_nominee = lambda p: int(self.snapshot.query_matches(query, p.profile))
         return self._peers[query]
 

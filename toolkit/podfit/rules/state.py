@@ -1,5 +1,6 @@
 """A snapshot, plus the pods that have been placed on it so far."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple, Protocol, TypeVar, cast
 
@@ -7,7 +8,7 @@ from podfit.devices.ledger import Ledger, Pick
 from podfit.devices.needs import DeviceMatcher
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint
-from podfit.rules.census import Ints, Measure, Topology
+from podfit.rules.census import Ints, Label, Measure, Topology
 
 
 class Step(NamedTuple):
@@ -54,6 +55,23 @@ class Tally:
             self._least = None
 
 
+class _Shifted:
+    """Pods that every measure weighs alike: how many of them each node has gained, and the tallies that count them."""
+
+    __slots__ = ("gained", "is_nominee", "pod", "tallies")
+
+    def __init__(self, pod: Pod, is_nominee: bool) -> None:
+        self.pod, self.is_nominee = pod, is_nominee
+        self.gained: dict[int, int] = defaultdict(int)
+        self.tallies: list[tuple[Tally, int]] = []
+
+    def join(self, tally: Tally) -> None:
+        if weight := (tally.measure.weigh_nominee if self.is_nominee else tally.measure.weigh)(self.pod):
+            self.tallies.append((tally, weight))
+            for node, count in self.gained.items():
+                tally.add(node, count * weight)
+
+
 class State:
     """A state tests none of the steps that it takes: `Filters` says which are allowed."""
 
@@ -69,7 +87,10 @@ class State:
         self._undo: list[tuple[list[str], bool]] = []
         self._tallies: dict[tuple[Measure, Topology], Tally] = {}
         self._followers: dict[type, Follower] = {}
-        self._affected: dict[Hashable, tuple[int, list[tuple[Tally, int]]]] = {}
+        self._shifted: dict[Hashable, _Shifted] = {}
+        # Most tallies count one workload, so they are matched with pods by label. None stands for any pod.
+        self._shifted_by_label: dict[Label | None, list[_Shifted]] = defaultdict(list)
+        self._tallies_by_label: dict[Label | None, list[Tally]] = defaultdict(list)
         for pod in snapshot.pending:
             if pod.nominated:
                 self.nominate(pod, snapshot.node_by_name.get(pod.nominated))
@@ -85,9 +106,10 @@ class State:
         tally = self._tallies.get((measure, topology))
         if tally is None:
             tally = self._tallies[measure, topology] = Tally(measure, topology)
-            for pod, node, sign, is_nominee in self._changes:
-                if weight := (measure.weigh_nominee if is_nominee else measure.weigh)(pod):
-                    tally.add(node, sign * weight)
+            for label in measure.labels or (None,):
+                self._tallies_by_label[label].append(tally)
+                for shifted in self._shifted_by_label.get(label, ()):
+                    shifted.join(tally)
         return tally
 
     def follower(self, follower_type: type[AnyFollower], make: Callable[[], AnyFollower]) -> AnyFollower:
@@ -124,7 +146,9 @@ class State:
             self._changes.pop()
         else:
             self._changes.append((pod, node, sign, is_nominee))
-        for tally, weight in self._tallies_weighing(pod, is_nominee):
+        shifted = self._shifted_like(pod, is_nominee)
+        shifted.gained[node] += sign
+        for tally, weight in shifted.tallies:
             tally.add(node, sign * weight)
         for follower in self._followers.values():
             follower.add(pod, node, sign)
@@ -141,16 +165,17 @@ class State:
                 return True
         return False
 
-    def _tallies_weighing(self, pod: Pod, is_nominee: bool) -> list[tuple[Tally, int]]:
+    def _shifted_like(self, pod: Pod, is_nominee: bool) -> _Shifted:
         key = (
             (pod, is_nominee)
             if pod.volumes or pod.claims
             else (pod.profile, pod.state, pod.groups, is_nominee)
         )
-        seen, affected = self._affected.get(key) or (0, [])
-        if seen < len(self._tallies):
-            fresh = list(self._tallies.values())[seen:]
-            weights = (t.measure.weigh_nominee(pod) if is_nominee else t.measure.weigh(pod) for t in fresh)
-            affected += [(tally, weight) for tally, weight in zip(fresh, weights, strict=True) if weight]
-            self._affected[key] = (len(self._tallies), affected)
-        return affected
+        shifted = self._shifted.get(key)
+        if shifted is None:
+            shifted = self._shifted[key] = _Shifted(pod, is_nominee)
+            for label in (None, *pod.profile.labels.items()):
+                self._shifted_by_label[label].append(shifted)
+                for tally in self._tallies_by_label.get(label, ()):
+                    shifted.join(tally)
+        return shifted
