@@ -15,7 +15,7 @@ from podfit.asking.headline import headlined
 from podfit.asking.taint_patterns import Protect, idle_patterns, patterns_in, protected
 from podfit.asking.taint_subjects import every_taint
 from podfit.asking.waiting import waiting_sentence
-from podfit.cluster.binding import bind
+from podfit.cluster.binding import Devices, Nodes, bind
 from podfit.cluster.cluster import Cluster, snapshot_of, with_changes, without_taints
 from podfit.cluster.cluster import baseline_of as unedited
 from podfit.edits.arguments import texts
@@ -74,6 +74,7 @@ class Room(Answer):
     commands: list[str]
     _cluster: Cluster
     _words: tuple[Block, ...]
+    _clearing: tuple[Clearing, Sequence[Pod]]
 
     def _blocks(self) -> Sequence[Block]:
         before, blocks = snapshot_of(self._cluster), list(self._words)
@@ -144,13 +145,13 @@ def make_room(
         is_stuck = search.verdict == "infeasible" or bool(search.best)
         # With all but one pod said to have a place, it speaks only if waiting lets all start.
         patience = waiting_sentence(snapshot, waiting, len(waiting) - 1) if is_stuck else ""
-    after = without_taints(cluster, lifted)
+    after, early = without_taints(cluster, lifted), outcome.early if outcome else _surely_early(clearing)
     if evicted:
         marking = [*clearing.marking()]
         # The marks go on first, or other pods would take the lifted nodes. Lifting an old mark would remove them.
         if lifted and all(taint.key != MARK for taint in lifted):
             after, marking = _preceded(after, len(cluster.changes), marking), []
-        commands = [*marking, *clearing.commands(outcome.early if outcome else _surely_early(clearing))]
+        commands = [*marking, *clearing.commands(early)]
         after = _with_evictions(after, steps, clearing, commands)
     placed, moved = placements_frame(steps), [pod for pod in evicted if pod.name in best.nodes]
     done = wording.actions(snapshot, len(lifted), moved, preempted)
@@ -193,12 +194,18 @@ def make_room(
         cluster=after,
         commands=after.changes[len(cluster.changes) :].commands,
         _cluster=cluster,
+        _clearing=(clearing, early),
         _sentence=f"{sentence} {widened}".rstrip(),
         _words=(*words, *(wording.beside_the_scheduler(goal, outcome, baseline) if done or words else ())),
     )
     return headlined(
         answer, given, timeout, pods=pods, placing=waiting, moving=evicted, all_fit=search.best == frozenset()
     )
+
+
+def clearing_of(answer: Room) -> tuple[Clearing, Sequence[Pod]]:
+    """Returns what the answer's commands are written from: its clearing, and the pods that the marks wait for."""
+    return answer._clearing  # noqa: SLF001
 
 
 def search_for_room(
@@ -316,7 +323,14 @@ def _with_evictions(
         if node:
             nodes[pod.name] = node.name
             devices[pod.name] = [(claim, request.name, device.id) for claim, request, device in picks]
-    store, change = bind(snapshot_of(cluster), nodes, {name: own for name, own in devices.items() if own})
+    return with_moves(cluster, nodes, {name: own for name, own in devices.items() if own}, clearing, commands)
+
+
+def with_moves(
+    cluster: Cluster, nodes: Nodes, devices: Devices, clearing: Clearing, commands: Sequence[str]
+) -> Cluster:
+    """Returns the cluster with the clearing's pods evicted or moved, as one change that has these commands."""
+    store, change = bind(snapshot_of(cluster), nodes, devices)
     notes = [wording.HOW_TO_GO_ON]
     if any(pod.planned for pod in (*clearing.waiting, *clearing.evicted)):
         notes.append("The commands leave out pods that do not exist yet. Create the waiting ones afterwards.")

@@ -148,6 +148,7 @@ def change(offer: Offer, number: int, objects: Sequence[api.Object]) -> Change:
         if claim
         else (),
         notes=(notes,),
+        _applied=tuple(objects),
         _supposed=are(f"{counted(number, 'node')} of the type {offer.type}", number, f"added{where}"),
     )
 
