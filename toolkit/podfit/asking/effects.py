@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from podfit.asking.evicted import doomed, doomed_by_edits, fates_of
+from podfit.asking.evicted import doomed, doomed_by_edits, latest_fates
 from podfit.asking.taint_subjects import every_taint
 from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
 from podfit.edits.changes import taints_asked_by
@@ -42,7 +42,7 @@ def evictions(cluster: Cluster) -> Iterator[Remark]:
     snapshot = snapshot_of(cluster)
     if not (causes := snapshot.derive(doomed)):
         return
-    new, fates, leaving = doomed_by_edits(cluster), fates_of(snapshot), list(causes)
+    new, fates, leaving = doomed_by_edits(cluster), latest_fates(snapshot), list(causes)
     harms = [
         (
             fates.unplaced,

@@ -1,7 +1,6 @@
 """The running pods that NoExecute taints will evict, and whether their successors have a place."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import NamedTuple
 
 from podfit.asking.backlog import backlog_of
@@ -10,10 +9,9 @@ from podfit.asking.successors import place_successors
 from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
 from podfit.devices.inventory import inventory
 from podfit.edits.displace import evict
-from podfit.model.clock import OutOfTimeError, seconds_left
+from podfit.model.clock import seconds_left
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.solve.core.effort import Share, time_share
-from podfit.solve.core.problem import Plan
+from podfit.solve.core.effort import Share, attempt
 from podfit.solve.core.replay import namesakes
 from podfit.workloads.lookup import PodChoice
 from podfit.workloads.resolve import resolve
@@ -47,26 +45,35 @@ def doomed_by_edits(cluster: Cluster) -> list[Pod]:
 
 
 def fates_of(snapshot: Snapshot) -> Fates:
-    """Places the successors beside the pending pods that have a place, and keeps a result that time did not cut."""
+    """Places the successors beside the pending pods that have a place. It searches again until that is proved."""
     known = snapshot.derive(_known)
-    if known:
-        return known[0]
-    after = snapshot.derive(_after)
-    successors, plan, is_proved = (namesakes(after, snapshot.derive(doomed)), Plan(), False)
-    with suppress(OutOfTimeError), time_share(Share.ASIDE):
+    if True in known:
+        return known[True]
+    # Until they are placed, the successors count as having no place.
+    fates = Fates([pod for pod in snapshot.derive(doomed) if pod.owners], [], is_proved=False)
+    with attempt(Share.ASIDE):
+        after = snapshot.derive(_after)
+        successors = namesakes(after, snapshot.derive(doomed))
         found = place_successors(after, successors, backlog_of(snapshot, snapshot.pending))
-        plan, is_proved = found.plan, found.optimal
-    fates = Fates(
-        [pod for pod in successors if pod.state == "held" or pod not in plan.placed],
-        [p for p in successors if p.state != "held" and p in plan.placed and will_be_evicted(plan.placed[p])],
-        is_proved,
-    )
-    known += [fates] * bool(is_proved and seconds_left())
+        placed = {pod: step for pod, step in found.plan.placed.items() if pod.state != "held"}
+        fates = Fates(
+            [pod for pod in successors if pod not in placed],
+            [pod for pod in successors if pod in placed and will_be_evicted(placed[pod])],
+            found.optimal,
+        )
+    known[fates.is_proved and seconds_left() > 0] = fates
     return fates
 
 
-def _known(_: Snapshot) -> list[Fates]:
-    return []
+def latest_fates(snapshot: Snapshot) -> Fates:
+    """Returns the result of the last search for them, or searches if there has been none."""
+    known = snapshot.derive(_known)
+    return known.get(True) or known.get(False) or fates_of(snapshot)
+
+
+def _known(_: Snapshot) -> dict[bool, Fates]:
+    """The results so far, by whether they are final."""
+    return {}
 
 
 def _after(snapshot: Snapshot) -> Snapshot:

@@ -1,11 +1,13 @@
 """Makes an answer's headline true by itself, and keeps only the caveats that could change that answer."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar, get_args
 
 from podfit.asking import effects
 from podfit.asking.effects import Remark
+from podfit.asking.evicted import doomed, fates_of
 from podfit.asking.scheduler_hints import MISSES, is_missed
 from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
 from podfit.model.caveats import Caveat, Weight, applying, weight_of
@@ -19,8 +21,10 @@ from podfit.workloads.lookup import NodeChoice, PodChoice
 
 AnyAnswer = TypeVar("AnyAnswer", bound=Answer)
 
-_OVERTIME = 0.3
+_FOR_EVICTIONS = 0.3
 """The share of `timeout` within which the successors of evicted pods are placed, if there are any."""
+_SECONDS_A_POD, _SECONDS_A_WAITING_POD, _SECONDS_A_POD_TO_EDIT = 3e-6, 12e-6, 10e-6
+"""Roughly what it takes to build an answer, whatever its search has found."""
 _LOOSE_GROUPS = {
     "network-tiers": "Volcano's network topology is not tested",
     "crossing-groups": "a group that overlaps another is not held together",
@@ -38,6 +42,23 @@ _BY_CODE = {
     "empty-manifests": Remark("the manifests are empty"),
 }
 """What the headline says of the answer's caveats."""
+
+
+@contextmanager
+def answering(cluster: Cluster, timeout: float, *, edits: bool = False) -> Iterator[None]:
+    """Limits a question's searches, so that the whole call keeps its `timeout`. Every question begins with this.
+
+    It does the headline's own search first, and keeps back the time to build an answer of this cluster's size.
+    `edits` says that the answer's `cluster` is made only after the searches.
+    """
+    snapshot = snapshot_of(cluster)
+    finishing = len(snapshot.pods) * (_SECONDS_A_POD + edits * _SECONDS_A_POD_TO_EDIT)
+    finishing += len(snapshot.waiting) * _SECONDS_A_WAITING_POD
+    with time_limit(timeout), time_limit(max(timeout - finishing, timeout / 3)):
+        if snapshot.derive(doomed):
+            with time_limit(timeout * _FOR_EVICTIONS):
+                fates_of(snapshot)
+        yield
 
 
 def headlined(
@@ -60,7 +81,7 @@ def headlined(
     already: "evictions", "edits", "holds" or "rollouts".
     """
     snapshot, fields, stopped = snapshot_of(cluster), vars(answer), effects.stopped_by_edits(cluster)
-    with time_limit(timeout * _OVERTIME):
+    with time_limit(timeout * _FOR_EVICTIONS):
         remarks = [
             *(() if "evictions" in says else effects.evictions(cluster)),
             *(each for each in effects.edits(cluster, stopped) if each.alert or "edits" not in says),

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from podfit.edits.restarts import displaced
 from podfit.model import api
+from podfit.model.clock import paced
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.store import Store
 from podfit.workloads.admission import as_successor
@@ -37,7 +38,7 @@ def evict(
         leaving[pod.name] = pod
         returning.pop(pod.name, None)
     store = snapshot.store
-    successors = [_successor(snapshot, pod) for pod in returning.values()]
+    successors = [_successor(snapshot, pod) for pod in paced(returning.values())]
     kept = {
         f"{pod.metadata.namespace}/{status.resource_claim_name}"
         for pod in successors
@@ -115,7 +116,7 @@ def own_claims(pod: Pod) -> list[str]:
 def _belongings(store: Store, pods: Iterable[Pod]) -> Iterator[api.Object]:
     """Yields the claims that were made for these pods alone, and go with them."""
     claims, volumes = store.of(api.ResourceClaim), store.of(api.PersistentVolumeClaim)
-    for pod in pods:
+    for pod in paced(pods):
         yield from (claims[key] for key in own_claims(pod) if key in claims)
         ephemeral = (f"{pod.name}-{volume.name}" for volume in pod.source.spec.volumes if volume.ephemeral)
         yield from (volumes[key] for key in ephemeral if key in volumes)

@@ -3,15 +3,22 @@
 import math
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import chain, islice
+from typing import TypeVar
 
 from podfit.model.errors import InputError
 
+Item = TypeVar("Item")
+
 DEFAULT_TIMEOUT = 30.0
+_PACE = 256
 
 _deadline: ContextVar[float] = ContextVar("deadline", default=math.inf)
+_cutoff: ContextVar[float] = ContextVar("cutoff", default=math.inf)
+"""The deadline of the innermost block that is `interruptible`."""
 _stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 
 
@@ -36,6 +43,16 @@ def time_limit(seconds: float) -> Iterator[None]:
 
 
 @contextmanager
+def interruptible() -> Iterator[None]:
+    """Lets the present time limit end `paced` loops too. Whoever opens this block must expect a time-out anywhere."""
+    token = _cutoff.set(_deadline.get())
+    try:
+        yield
+    finally:
+        _cutoff.reset(token)
+
+
+@contextmanager
 def cancelled_by(stop: threading.Event) -> Iterator[None]:
     token = _stop.set(stop)
     try:
@@ -50,8 +67,27 @@ def seconds_left() -> float:
 
 def tick() -> None:
     """Raises if the time has run out or the job is cancelled. Every long loop must call it."""
+    _stop_at(_deadline.get())
+
+
+def paced(items: Iterable[Item]) -> Iterator[Item]:
+    """Yields the items, and ticks between batches of them if it runs in an `interruptible` block.
+
+    It is for work, such as an edit, that a search may give up and that an answer needs even after its time-out.
+    """
+
+    def batches(rest: Iterator[Item]) -> Iterator[list[Item]]:
+        while batch := list(islice(rest, _PACE)):
+            if len(batch) == _PACE:
+                _stop_at(_cutoff.get())
+            yield batch
+
+    return chain.from_iterable(batches(iter(items)))
+
+
+def _stop_at(deadline: float) -> None:
     stop = _stop.get()
     if stop is not None and stop.is_set():
         raise CancelledError
-    if time.monotonic() >= _deadline.get():
+    if time.monotonic() >= deadline:
         raise OutOfTimeError

@@ -11,12 +11,12 @@ from podfit.asking.backlog import before_edits, edit_sentence, newly_stranded, r
 from podfit.asking.effects import taints_of_edits
 from podfit.asking.evicted import with_stranding_evictions
 from podfit.asking.groups import with_whole_groups
-from podfit.asking.headline import headlined
+from podfit.asking.headline import answering, headlined
 from podfit.asking.scheduler_hints import scheduler_hints
 from podfit.asking.taint_patterns import Protect
 from podfit.asking.waiting import waiting_sentence
 from podfit.cluster.cluster import Cluster, snapshot_of
-from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
+from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, every, listed, verb
 from podfit.questions.rollout.question import Stalls, stalls_in
@@ -110,7 +110,7 @@ def check(
     """
     given, method = cluster, method_of(method)
     pods = choices_in(pods, "pods") if isinstance(pods, Iterator) else pods
-    with time_limit(timeout):
+    with answering(cluster, timeout):
         cluster = with_stranding_evictions(cluster, pods)
         snapshot = snapshot_of(cluster)
         (chosen, added), start = with_whole_groups(snapshot, select_pods(snapshot, pods)), State(snapshot)

@@ -8,12 +8,12 @@ import polars as pl
 from msgspec.structs import replace
 
 from podfit.asking.arguments import call_text, caveats_for
-from podfit.asking.headline import headlined
+from podfit.asking.headline import answering, headlined
 from podfit.asking.waiting import without_terminating
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.displace import evict
 from podfit.model import api
-from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, tick, time_limit
+from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, tick
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import counted, listed
@@ -98,7 +98,7 @@ def fit(cluster: Cluster, pod: str, *, timeout: float = DEFAULT_TIMEOUT) -> Fit:
     explanation, mates = "", filters.groups.mates([subject])
     is_grouped = bool(mates or filters.groups.unstarted([Step(subject, node) for node in snapshot.nodes[:1]]))
     obstacles, queues = {} if is_grouped else alone, QueueReport()
-    with time_limit(timeout), suppress(OutOfTimeError):
+    with answering(cluster, timeout), suppress(OutOfTimeError):
         for node in snapshot.nodes:
             tick()
             found = filters.obstacles(subject, node, state)

@@ -9,13 +9,13 @@ from podfit.asking.arguments import call_text, caveats_for, method_of
 from podfit.asking.backlog import before_edits, edit_sentence, newly_stranded
 from podfit.asking.evicted import with_stranding_evictions
 from podfit.asking.groups import with_groups, with_whole_groups
-from podfit.asking.headline import headlined
+from podfit.asking.headline import answering, headlined
 from podfit.asking.scheduler_hints import scheduler_hints
 from podfit.asking.waiting import waiting_sentence
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.devices.gpus import gpus_in
 from podfit.devices.needs import DeviceMatcher
-from podfit.model.clock import DEFAULT_TIMEOUT, time_limit
+from podfit.model.clock import DEFAULT_TIMEOUT
 from podfit.model.errors import InputError, suggestion
 from podfit.model.quantity import CEILING
 from podfit.model.snapshot import Pod, Snapshot
@@ -103,7 +103,7 @@ def place(
     ([], True)
     """
     given, method = cluster, method_of(method)
-    with time_limit(timeout):
+    with answering(cluster, timeout):
         cluster = with_stranding_evictions(cluster, pods)
         snapshot = snapshot_of(cluster)
         chosen, added = with_whole_groups(snapshot, select_pods(snapshot, pods))

@@ -218,13 +218,28 @@ class PodAntiAffinity(Rule):
             key = self.signature(pod)
             if key not in self._repulsions:
                 terms = [(term, True) for term in profile.anti_affinity]
-                terms += [(t, False) for t in self._carriers if self.snapshot.query_matches(t.pods, profile)]
+                terms += [(t, False) for t in self._terms_matching(profile)]
                 self._repulsions[key] = [
                     _Repulsion(term, own, self._rivals(term, own), self.census.topology(term.topology_key))
                     for term, own in terms
                 ]
             self._by_profile[profile] = self._repulsions[key]
         return self._by_profile[profile]
+
+    def _terms_matching(self, profile: Profile) -> list[AffinityTerm]:
+        filed = (self._terms_by_label.get(label, ()) for label in (None, *profile.labels.items()))
+        terms = (term for _, term in sorted(entry for entries in filed for entry in entries))
+        return [term for term in terms if self.snapshot.query_matches(term.pods, profile)]
+
+    @cached_property
+    def _terms_by_label(self) -> dict[tuple[str, str] | None, list[tuple[int, AffinityTerm]]]:
+        """Each term with its number, under the labels of which a match needs one. None stands for any pod."""
+        index = defaultdict(list)
+        for number, term in enumerate(self._carriers):
+            listing = next((each for each in term.pods.selector or () if each.operator == "In"), None)
+            for label in {(listing.key, value) for value in listing.values} if listing else [None]:
+                index[label].append((number, term))
+        return dict(index)
 
     def _rivals(self, term: AffinityTerm, is_own: bool) -> Measure:
         if (term, is_own) not in self._measures:

@@ -34,6 +34,12 @@ class TaintToleration(StaticRule):
         return smt.all_of(map(turn.lifted, turn.pod.profile.barred_by(node.taints)))
 
     def eligible(self, pod: Pod, state: State) -> Mask:
+        key = pod.profile.spec.tolerations, pod.profile.scheduler.disabled_filters, state.lifted
+        if key not in self._eligible:
+            self._eligible[key] = self._passing(pod, state)
+        return self._eligible[key].copy()
+
+    def _passing(self, pod: Pod, state: State) -> Mask:
         mask = self.census.once_per_class(self._classes, lambda n: not pod.profile.barred_by(n.taints))
         for taint in state.lifted:
             if taint.origin in ("node", "cordon") and (node := self.snapshot.node_by_name.get(taint.target)):
@@ -60,6 +66,10 @@ class TaintToleration(StaticRule):
                 t.effect == "PreferNoSchedule" and not tolerated(tolerations, t) for t in node.taints
             ),
         )
+
+    @cached_property
+    def _eligible(self) -> dict[Hashable, Mask]:
+        return {}
 
     @cached_property
     def _any_tainted(self) -> bool:

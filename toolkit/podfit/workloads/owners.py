@@ -101,7 +101,9 @@ class Owners:
         if workload:
             # Only a manager that is in the input can adopt it.
             managers = tuple(each for each in managers if owner or self._store.of(each))
-            labels = next((each.metadata.labels for each in workload.templates().values() if managers), {})
+            labels = (
+                next((each.metadata.labels for each in workload.templates().values()), {}) if managers else {}
+            )
         # An operator may let one of its pods own a workload, as a leader owns its workers.
         for manager in managers if owner or not workload else ():
             if (above := manager.name_above(own, name, labels)) is not None:

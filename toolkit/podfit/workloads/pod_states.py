@@ -4,11 +4,13 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
+from operator import is_
 
 from msgspec.structs import replace
 
 from podfit.model import api
 from podfit.model.caveats import Caveat
+from podfit.model.clock import paced
 from podfit.model.groups import Group
 from podfit.model.naming import full_name, title
 from podfit.model.profile import Profile, Profiles
@@ -22,6 +24,7 @@ from podfit.workloads.claims import DeviceClaims, VolumeClaims
 from podfit.workloads.groups.finding import find_groups, may_be_grouped
 from podfit.workloads.groups.kai import with_whole_gpus
 from podfit.workloads.groups.source import Doubt, caveats_of
+from podfit.workloads.kinds import KINDS
 from podfit.workloads.kueue.queueing import Queueing
 from podfit.workloads.kueue.usage import Survey
 from podfit.workloads.owners import Owners
@@ -46,6 +49,8 @@ class Memo:
     """Each member of a group, before and after it was given its groups."""
     marked: set[str] = field(default_factory=set)
     """The pods that may be in a group."""
+    workloads: Sequence[object] = ()
+    """The store's table of each kind of workload. While those stay the same, so do a pod's controllers."""
 
 
 def _lacking(workload: Workload, family: Family, planner: Planner) -> Iterator[Batch]:
@@ -63,7 +68,7 @@ class PodResolver:
         self.devices = DeviceClaims(store)
         self.volumes = VolumeClaims(store)
         self.gaps: list[Caveat] = []
-        self.memo = Memo(earlier.profiles, marked=set(earlier.marked))
+        self.memo = Memo(earlier.profiles, marked=set(earlier.marked), workloads=[*map(store.of, KINDS)])
         self._earlier = earlier
         self._doubts: list[Doubt] = []
         self._store = store
@@ -105,10 +110,13 @@ class PodResolver:
 
     def _read_pods(self) -> None:
         given, earlier = self._store.of(api.Pod), self._earlier.pods
-        for key in sorted(given):
+        has_same_workloads = all(map(is_, self.memo.workloads, self._earlier.workloads))
+        for key in paced(sorted(given)):
             source = given[key]
             before, pod = earlier.get(key, (None, None))
-            owners = self._owners.of(source)
+            owners = (
+                pod.owners if pod and before is source and has_same_workloads else self._owners.of(source)
+            )
             if pod is None or before is not source or pod.profile.spec.priority is None:
                 admitted = self._admission.admit(source)
                 admitted = self._mutated(admitted, owners) if is_successor(source) else admitted
@@ -177,7 +185,7 @@ class PodResolver:
 
     def _add_replicas(self, planner: Planner) -> None:
         members: dict[str, list[Pod]] = defaultdict(list)
-        for pod in self.pods.values():
+        for pod in paced(self.pods.values()):
             for owner in pod.owners:
                 members[owner].append(pod)
         doubts = Doubts()
@@ -197,7 +205,7 @@ class PodResolver:
     def add(self, batch: Batch) -> Iterator[Pod]:
         owners, namespace = self._owners.above(batch.owner), batch.owner.metadata.namespace
         like: Pod | None = None
-        for name in batch.names:
+        for name in paced(batch.names):
             key = f"{namespace}/{name}"
             # A stable name is taken over from a pod that has ended, but not from a stranger that runs.
             if key not in self.pods or self.pods[key].state == "ended":

@@ -13,13 +13,13 @@ from podfit.asking.arguments import call_text
 from podfit.asking.aside import aside_blocks
 from podfit.asking.backlog import Backlog, backlog_of
 from podfit.asking.groups import with_whole_groups
-from podfit.asking.headline import headlined
+from podfit.asking.headline import answering, headlined
 from podfit.asking.staying import Stay, pins
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import whole_number
 from podfit.edits.displace import evict, movable
 from podfit.model.caveats import arranged
-from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
+from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.questions.consolidate import wording
 from podfit.questions.consolidate.baseline import follow_karpenter
@@ -107,7 +107,7 @@ def consolidate(
     (7, 7, True)
     """
     snapshot = snapshot_of(cluster)
-    with time_limit(timeout):
+    with answering(cluster, timeout, edits=True):
         stays = pins(snapshot, None if candidates is None else select_nodes(snapshot, candidates))
         limit = None if max_nodes is None else whole_number(max_nodes, "max_nodes", _MOST_NODES)
         goal, saving = _goal(snapshot, stays, cost, limit)

@@ -9,12 +9,12 @@ from functools import partial
 import polars as pl
 
 from podfit.asking.arguments import call_text
-from podfit.asking.headline import headlined
+from podfit.asking.headline import answering, headlined
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import ChosenNodes, whole_number
 from podfit.edits.growing import MOST_NODES
 from podfit.model.caveats import arranged
-from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
+from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError
 from podfit.model.errors import InputError
 from podfit.questions.drain_plan import spares, wording
 from podfit.questions.drain_plan.chart import spares_chart, waves_chart
@@ -105,7 +105,7 @@ def drain_plan(
     surge = whole_number(surge, "surge", MOST_NODES)
     if max_nodes is not None and not (max_nodes := whole_number(max_nodes, "max_nodes", 10**9)):
         raise InputError("max_nodes must be at least 1.")
-    with time_limit(timeout):
+    with answering(cluster, timeout, edits=True):
         pinned = wording.pinned(snapshot, chosen)
         free = [node for node in chosen if node.name not in pinned]
         setting = spares.setting_for(snapshot, free, surge)

@@ -15,14 +15,14 @@ from podfit.asking.eviction_times import (
     among_running,
     will_be_evicted,
 )
-from podfit.asking.headline import headlined
+from podfit.asking.headline import answering, headlined
 from podfit.asking.successors import place_successors
 from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of, with_changes
 from podfit.edits.changes import Call, Change
 from podfit.edits.displace import evict
 from podfit.edits.restarts import which_restarts
 from podfit.model.caveats import arranged
-from podfit.model.clock import DEFAULT_TIMEOUT, time_limit
+from podfit.model.clock import DEFAULT_TIMEOUT
 from podfit.model.errors import InputError
 from podfit.model.moments import moment, newest_moment
 from podfit.model.snapshot import Pod, Snapshot
@@ -97,7 +97,7 @@ def evictions(
     snapshot = snapshot_of(cluster)
     if not isinstance(preview, bool):
         raise InputError(f"preview must be True or False, not {preview!r}.")
-    with time_limit(timeout):
+    with answering(cluster, timeout):
         present, armed = _now(cluster, now), with_previews(cluster) if preview else cluster
         real, previewed = (
             Timetable(snapshot_of(each), present, baseline_of(cluster)) for each in (cluster, armed)

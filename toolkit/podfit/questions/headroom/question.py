@@ -12,12 +12,12 @@ from podfit.asking.arguments import call_text, caveats_for
 from podfit.asking.aside import aside_blocks, helpful
 from podfit.asking.backlog import Backlog, backlog_of
 from podfit.asking.groups import with_whole_groups
-from podfit.asking.headline import headlined
+from podfit.asking.headline import answering, headlined
 from podfit.asking.replicas import Replicas
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.devices.needs import MAX_PODS_PER_CLAIM
 from podfit.model.caveats import Caveat, arranged
-from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
+from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, verb
@@ -100,7 +100,7 @@ def headroom(
     (40, True)
     """
     snapshot = snapshot_of(cluster)
-    with time_limit(timeout):
+    with answering(cluster, timeout):
         replicas, waiting = Replicas(snapshot, workload), select_pods(snapshot, pods)
         waiting, added = with_whole_groups(snapshot, list(dict.fromkeys([*waiting, *replicas.waiting])))
         with time_share(Share.MAIN):

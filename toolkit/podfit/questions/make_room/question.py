@@ -11,7 +11,7 @@ import polars as pl
 from podfit.asking.arguments import call_text, caveats_for
 from podfit.asking.evicted import with_stranding_evictions
 from podfit.asking.groups import with_whole_groups
-from podfit.asking.headline import headlined
+from podfit.asking.headline import answering, headlined
 from podfit.asking.taint_patterns import Protect, idle_patterns, patterns_in, protected
 from podfit.asking.taint_subjects import every_taint
 from podfit.asking.waiting import waiting_sentence
@@ -22,7 +22,7 @@ from podfit.edits.arguments import texts
 from podfit.edits.changes import Changes
 from podfit.edits.clearing import MARK, Clearing
 from podfit.edits.scripts import runnable
-from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
+from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Pod
 from podfit.model.taints import is_lifecycle
@@ -121,7 +121,7 @@ def make_room(
     pods = choices_in(pods, "pods") if isinstance(pods, Iterator) else pods
     protect = None if protect is None else patterns_in(protect)
     keep = choices_in(keep, "keep") if isinstance(keep, Iterator) else keep
-    with time_limit(timeout):
+    with answering(cluster, timeout, edits=True):
         cluster = with_stranding_evictions(cluster, pods)
         snapshot = snapshot_of(cluster)
         waiting, widened = with_whole_groups(snapshot, select_pods(snapshot, pods))

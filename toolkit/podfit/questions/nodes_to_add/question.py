@@ -13,11 +13,11 @@ import polars as pl
 from podfit.asking.arguments import call_text, caveats_for
 from podfit.asking.evicted import with_stranding_evictions
 from podfit.asking.groups import with_whole_groups
-from podfit.asking.headline import headlined
+from podfit.asking.headline import answering, headlined
 from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of, with_changes
 from podfit.edits.arguments import texts
 from podfit.model.caveats import arranged
-from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
+from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Node, Snapshot
 from podfit.model.words import sentences_in
@@ -109,7 +109,7 @@ def nodes_to_add(
     if catalog is None and columns is not None:
         raise InputError("columns maps the columns of a catalog. Give one.")
     avoided = texts(avoid_zones, "zone") if avoid_zones else []
-    with time_limit(timeout):
+    with answering(cluster, timeout, edits=True):
         cluster = with_stranding_evictions(cluster, pods)
         snapshot = snapshot_of(cluster)
         listings, unread = (None, []) if catalog is None else read_catalog(catalog, columns)

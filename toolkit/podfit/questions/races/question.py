@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 
 from podfit.asking.arguments import caveats_for
-from podfit.asking.headline import headlined
+from podfit.asking.headline import answering, headlined
 from podfit.asking.waiting import without_terminating
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import ChosenNodes, whole_number
 from podfit.edits.displace import movable
 from podfit.model.caveats import Caveat, Weight
-from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
+from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint
@@ -117,7 +117,7 @@ def races(
     steps = timing.longest_run if bound is None else whole_number(bound, "bound", 1_000_000)
     if not steps:
         raise InputError("bound must be at least 1 step.")
-    with time_limit(timeout):
+    with answering(cluster, timeout):
         chosen = select_pods(snapshot, pods)
         named = snapshot.nodes if nodes is None else ChosenNodes(snapshot, nodes).nodes
         kept = kept_nodes(snapshot, named)

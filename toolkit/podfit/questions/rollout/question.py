@@ -8,12 +8,12 @@ from typing import NamedTuple
 import polars as pl
 
 from podfit.asking.arguments import call_text, caveats_for
-from podfit.asking.headline import headlined
+from podfit.asking.headline import answering, headlined
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.applying import Manifests
 from podfit.edits.changes import applied_by
 from podfit.model.caveats import Caveat
-from podfit.model.clock import DEFAULT_TIMEOUT, time_limit
+from podfit.model.clock import DEFAULT_TIMEOUT
 from podfit.model.errors import InputError
 from podfit.model.naming import full_name
 from podfit.model.snapshot import Snapshot
@@ -84,7 +84,7 @@ def rollout(
     if namespace is not None and not manifests:
         raise InputError("namespace= is for manifests that name none. Give the manifests too.")
     applied = cluster.apply(*manifests, namespace=namespace) if manifests else cluster
-    with time_limit(timeout):
+    with answering(applied, timeout):
         before, outlook = _followed(applied, timeout)
         starts = starts_in(applied, outlook)
         stranded = starts.plan and explain_stranded(

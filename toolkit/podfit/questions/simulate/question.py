@@ -9,12 +9,12 @@ import polars as pl
 
 from podfit.asking.arguments import call_text, caveats_for
 from podfit.asking.groups import with_whole_groups
-from podfit.asking.headline import headlined
+from podfit.asking.headline import answering, headlined
 from podfit.asking.waiting import waiting_sentence
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import whole_number
 from podfit.edits.displace import evict
-from podfit.model.clock import DEFAULT_TIMEOUT, time_limit
+from podfit.model.clock import DEFAULT_TIMEOUT
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.questions.simulate import wording as simulating
@@ -126,7 +126,7 @@ def simulate(
     (['ml/pretrain-new-1'], ['ml/pretrain-new-1'])
     """
     snapshot = snapshot_of(cluster)
-    with time_limit(timeout):
+    with answering(cluster, timeout):
         chosen, added = with_whole_groups(snapshot, select_pods(snapshot, pods))
         if not isinstance(preemption, bool):
             raise InputError(f"preemption must be True or False, not {preemption!r}.")

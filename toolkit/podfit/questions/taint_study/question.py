@@ -10,11 +10,11 @@ from typing import NamedTuple
 import polars as pl
 
 from podfit.asking.arguments import call_text, caveats_for
-from podfit.asking.headline import headlined
+from podfit.asking.headline import answering, headlined
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import whole_number
 from podfit.model.caveats import Caveat, Weight
-from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, tick, time_limit
+from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, tick
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Node, Snapshot
 from podfit.model.words import counted, listed
@@ -118,7 +118,7 @@ def taint_study(
         raise InputError("Give at least one node as a candidate.")
     outcomes: list[_Outcome] = []
     finished = False
-    with time_limit(timeout):
+    with answering(cluster, timeout):
         supply = PodSupply(snapshot, pods, _positive(new_pods, "new_pods"))
         work = len(supply.fillers) + len(rising) * len(_EFFECTS) * supply.new_pods
         count = _positive(trials, "trials") or min(max(_PLACEMENTS // work, 1), _MOST_TRIALS)

@@ -11,14 +11,14 @@ from podfit.asking.aside import aside_blocks
 from podfit.asking.backlog import backlog_of
 from podfit.asking.eviction_times import among_running
 from podfit.asking.hazards import short_stays
-from podfit.asking.headline import headlined
+from podfit.asking.headline import answering, headlined
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import whole_number
 from podfit.edits.displace import evict
 from podfit.edits.restarts import restarts, restarts_in_words
 from podfit.edits.succession import refusal, successor_doubts
 from podfit.model.caveats import Caveat, Weight, arranged
-from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
+from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, listed, verb
 from podfit.questions.taints_to_break.losses import DEFAULT_TAINT, Losses
@@ -106,7 +106,7 @@ def taints_to_break(
     ('feasible', ['medium-4'], 0)
     """
     snapshot = snapshot_of(cluster)
-    with time_limit(timeout):
+    with answering(cluster, timeout, edits=True):
         limit = _MOST if up_to is None else whole_number(up_to, "up_to", _MOST)
         losses = Losses(snapshot, by, candidates, taint)
         named = among_running(snapshot, losses.evicted, pods)

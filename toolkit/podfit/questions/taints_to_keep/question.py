@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import polars as pl
 
 from podfit.asking.arguments import call_text
-from podfit.asking.headline import headlined
+from podfit.asking.headline import answering, headlined
 from podfit.asking.taint_patterns import Protect, idle_patterns, patterns_in, protected
 from podfit.asking.taint_subjects import every_taint
 from podfit.cluster.cluster import Cluster, snapshot_of, without_taints
 from podfit.edits.tainting import lift_commands
 from podfit.model.caveats import Caveat, Weight
-from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, time_limit
+from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError
 from podfit.model.taints import Taint
 from podfit.model.words import counted, verb
 from podfit.questions.taints_to_keep.clauses import clauses_of
@@ -89,7 +89,7 @@ def taints_to_keep(cluster: Cluster, *, protect: Protect = None, timeout: float 
     protect = None if protect is None else patterns_in(protect)
     taints, stays = every_taint(snapshot), protected(protect)
     kept, clauses, optimal = set(taints), None, False
-    with time_limit(timeout), time_share(Share.MAIN):
+    with answering(cluster, timeout, edits=True), time_share(Share.MAIN):
         with suppress(OutOfTimeError):
             clauses = clauses_of(snapshot)
             # A driver would put back the taints in its slices, and NoExecute does more than NoSchedule.

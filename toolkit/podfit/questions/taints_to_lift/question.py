@@ -15,12 +15,12 @@ from podfit.asking.backlog import before_edits, edit_sentence, newly_stranded
 from podfit.asking.effects import taints_of_edits
 from podfit.asking.evicted import with_stranding_evictions
 from podfit.asking.groups import with_whole_groups
-from podfit.asking.headline import headlined
+from podfit.asking.headline import answering, headlined
 from podfit.asking.taint_patterns import Protect, idle_patterns, matcher, patterns_in, protected
 from podfit.asking.taint_subjects import every_taint
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.tainting import lift_commands
-from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, seconds_left, time_limit
+from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, seconds_left
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint, is_lifecycle
@@ -122,7 +122,7 @@ def taints_to_lift(
     given = cluster
     if by not in get_args(Means):
         raise InputError(f"by cannot be {by!r}.{suggestion(str(by), get_args(Means))}")
-    with time_limit(timeout):
+    with answering(cluster, timeout):
         cluster = with_stranding_evictions(cluster, pods)
         snapshot, protect = snapshot_of(cluster), None if protect is None else patterns_in(protect)
         (selected, added), stays = (

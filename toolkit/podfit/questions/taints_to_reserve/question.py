@@ -11,12 +11,12 @@ from podfit.asking.arguments import call_text, caveats_for
 from podfit.asking.aside import aside_blocks, helpful
 from podfit.asking.backlog import Backlog, backlog_of
 from podfit.asking.groups import with_whole_groups
-from podfit.asking.headline import headlined
+from podfit.asking.headline import answering, headlined
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.devices.inventory import inventory
 from podfit.edits import kubectl
 from podfit.model.caveats import Caveat, arranged
-from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, seconds_left, time_limit
+from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, seconds_left
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint
@@ -109,7 +109,7 @@ def taints_to_reserve(
         raise InputError(f"by must be 'node' or 'device', not {by!r}.{suggestion(str(by), get_args(By))}")
     if not isinstance(evict, bool) or (evict and by == "device"):
         raise InputError(f"evict must be False, or True where nodes are reserved, not {evict!r}.")
-    with time_limit(timeout):
+    with answering(cluster, timeout):
         reservation = Reservation(cluster, workload, taint)
         chosen, _ = with_whole_groups(snapshot, select_pods(snapshot, pods))
         with time_share(Share.MAIN):

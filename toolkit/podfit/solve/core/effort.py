@@ -3,11 +3,11 @@
 Searches count steps, so that the same input gives the same answer. Seconds only decide when a search is cut short.
 """
 
-from collections.abc import Sized
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sized
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from enum import Enum
 
-from podfit.model.clock import seconds_left, time_limit
+from podfit.model.clock import OutOfTimeError, interruptible, seconds_left, time_limit
 
 _GROWTH = 3
 _SPARE_ROUNDS = {40: 3, 300: 2}
@@ -28,6 +28,13 @@ class Share(Enum):
 def time_share(share: Share) -> AbstractContextManager[None]:
     """Limits a `with` block to its share of the time that is left."""
     return time_limit(seconds_left() * share.value)
+
+
+@contextmanager
+def attempt(share: Share | None = None) -> Iterator[None]:
+    """Ends a `with` block quietly once its share of the time is spent, even in the middle of an edit."""
+    with suppress(OutOfTimeError), time_share(share) if share else nullcontext(), interruptible():
+        yield
 
 
 def steps_at(level: int, first: int) -> int:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from podfit.model.clock import tick
+from podfit.model.clock import interruptible, paced, tick
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint
 from podfit.rules.census import Ints, Mask, Measure
@@ -59,8 +59,9 @@ class Problem:
         self.switchable, self.nodes = switchable, nodes
         only_on = only_on or {}
         grouped: dict[Hashable, list[Pod]] = defaultdict(list)
-        for pod in pods:
-            grouped[self.filters.class_of(pod), tag and tag(pod), pod in only_on and pod].append(pod)
+        with interruptible():
+            for pod in paced(pods):
+                grouped[self.filters.class_of(pod), tag and tag(pod), pod in only_on and pod].append(pod)
         self.classes = list(grouped.values())
         self.class_of = {pod: pod_class for pod_class, members in enumerate(self.classes) for pod in members}
         self.sizes: Ints = np.array([len(members) for members in self.classes], dtype=np.int64)

@@ -15,6 +15,7 @@ from podfit.devices.needs import DeviceMatcher
 from podfit.edits.restarts import restarts
 from podfit.model import api
 from podfit.model.caveats import Caveat
+from podfit.model.clock import paced
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.filters import Filters
 from podfit.rules.rule import Elsewhere
@@ -43,7 +44,7 @@ class StandIns:
         alive = [pod for pod in before.pods.values() if pod.state != "ended"]
         self._claim_users = Counter(key for pod in alive for key in set(pod.claims))
         self._volume_users = Counter(self._disk(before, key) for pod in alive for key in set(pod.volumes))
-        self.of = {pod: self._stand_in(pod, successor) for pod, successor in self.successors.items()}
+        self.of = {pod: self._stand_in(pod, successor) for pod, successor in paced(self.successors.items())}
         """The stand-in of each pod that has a successor."""
 
     @cached_property

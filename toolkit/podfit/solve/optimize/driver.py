@@ -6,13 +6,12 @@ the incumbent, an infeasible one gives a no-good, and an unknown one teaches not
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext, suppress
 from itertools import count
 from typing import Any, Generic
 
-from podfit.model.clock import OutOfTimeError, tick
+from podfit.model.clock import interruptible, tick
 from podfit.solve.backends.prover import Verdict
-from podfit.solve.core.effort import Share, steps_at, time_share
+from podfit.solve.core.effort import Share, attempt, steps_at
 from podfit.solve.explain.mus import fewest_enough, minimal_subset
 from podfit.solve.optimize.covering import Covering
 from podfit.solve.optimize.cuts import Cut, clause
@@ -59,12 +58,16 @@ class Optimizer(Generic[Option, Result]):
 
     def solve(self, rounds: int | None = None) -> None:
         """Searches until the result is proved, or for so many rounds."""
+        with interruptible():
+            self._solve(rounds)
+
+    def _solve(self, rounds: int | None) -> None:
         space = self.space
         for level in count() if rounds is None else range(rounds):
             tick()
             if space.has_cuts and not self.is_proved:
                 # Counting often settles all at once, but must leave time to find an incumbent.
-                with suppress(OutOfTimeError), time_share(Share.ATTEMPT) if not level else nullcontext():
+                with attempt(None if level else Share.ATTEMPT):
                     self._add_cuts(level)
             if self.best is None and not self.is_proved and space.fallback is not None:
                 self.works(space.fallback, level + 1)
