@@ -164,6 +164,7 @@ def test_lab_keeps_edited_notebooks_and_listens_on_loopback(run, monkeypatch, tm
         Path(f"{path}.ipynb").write_text(text)
     started = []
     monkeypatch.setattr(cli.lab, "NOTEBOOKS", tmp_path / "bundled")
+    monkeypatch.setenv("PATH", os.defpath)
     monkeypatch.setattr(os, "execv", lambda _, words: started.extend(words))
     assert run("lab", "mine", "--no-browser").status == 0
     assert [file.read_text() for file in sorted(Path("mine").iterdir())] == ["edited", "new"]

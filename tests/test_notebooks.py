@@ -6,6 +6,7 @@ import os
 import re
 import secrets
 import sys
+import sysconfig
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -18,7 +19,7 @@ from podfit.cli.lab import NOTEBOOKS
 from tests.support import pages
 from tests.support.jupyter import PATIENCE_MS, wait_until_serving, watch
 from tests.support.needs import ROOT
-from tests.support.processes import free_ports, started
+from tests.support.processes import free_ports, started, wait_for
 
 NAMES = sorted(file.name for file in (ROOT / "notebooks").glob("*.ipynb"))
 UNDECIDED = re.compile(r"\bunknown\b(?!-)|time ran out|not proved", re.IGNORECASE)
@@ -257,6 +258,7 @@ def test_a_notebook_takes_another_dump_with_only_its_first_cell_changed(name, sh
 @contextmanager
 def podfit_lab(home):
     [port], environment = free_ports(1), os.environ | {"JUPYTER_TOKEN": secrets.token_hex(16)}
+    environment["PATH"] = os.defpath
     command = [sys.executable, "-m", "podfit", "lab", "--no-browser", f"--port={port}"]
     with started(command, home / "lab.log", cwd=home, env=environment) as server:
         wait_until_serving(server)
@@ -278,3 +280,14 @@ def test_podfit_lab_copies_the_notebooks_and_opens_the_tour_on_loopback(home):
         page.get_by_role("heading", name="A tour of podfit").wait_for()
         assert page.locator(".jp-DirListing-itemText").all_inner_texts() == NAMES
         assert not problems
+
+        # The tour tells its reader to run podfit in a terminal.
+        made = page.request.post(f"{lab.url}api/terminals?token={lab.token}").json()
+        socket = f"ws://127.0.0.1:{lab.port}/terminals/websocket/{made['name']}"
+        typed = json.dumps(["stdin", f"command -v podfit > {home}/found.txt; touch {home}/done\r"])
+        page.evaluate(
+            "([to, typed]) => { const socket = new WebSocket(to); socket.onopen = () => socket.send(typed) }",
+            [socket, typed],
+        )
+        wait_for((home / "done").exists, "the terminal")
+        assert (home / "found.txt").read_text() == f"{sysconfig.get_path('scripts')}/podfit\n"

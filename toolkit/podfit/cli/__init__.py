@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from podfit.cli import add, drain_plan, lab, questions, report, room, snapshot
+from podfit.cli import add, drain_plan, explore, lab, questions, report, room, snapshot
 from podfit.cli.output import BAD_INPUT, CRASHED, tell
 from podfit.model.errors import InputError
 
@@ -33,6 +33,7 @@ for command in (
     drain_plan.drain_plan,
     report.report,
     snapshot.snapshot,
+    explore.explore,
     lab.lab,
 ):
     app.command()(command)

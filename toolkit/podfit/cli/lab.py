@@ -3,11 +3,13 @@
 import os
 import shutil
 import sys
+import sysconfig
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from podfit.cli.options import Browser
 from podfit.cli.output import tell
 from podfit.model.errors import InputError
 from podfit.read.shipped import shipped_folder
@@ -19,7 +21,7 @@ _TOUR = "01-tour.ipynb"
 def lab(
     folder: Annotated[Path, typer.Argument(help="Where the notebooks go.")] = Path("podfit-notebooks"),
     port: Annotated[int, typer.Option(min=0, max=65535, help="The first port to try.")] = 8888,
-    browser: Annotated[bool, typer.Option(help="Open a browser.")] = True,
+    browser: Browser = True,
     start: Annotated[bool, typer.Option(help="Start JupyterLab, after copying.")] = True,
 ) -> None:
     """Open the notebooks in JupyterLab.
@@ -44,5 +46,10 @@ def lab(
             f"--port={port}",
             *([] if browser else ["--no-browser"]),
         ]
+        if os.name == "posix" and not sys.stdout.isatty():
+            # JupyterLab would then start login shells, which reset PATH.
+            options.append(f"--ServerApp.terminado_settings=shell_command={os.environ.get('SHELL') or 'sh'}")
+        # JupyterLab's terminals and `!` cells then find `podfit`, also if its environment is not activated.
+        os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
         # JupyterLab takes this process's place, so that it gets Ctrl-C itself.
         os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", *options])

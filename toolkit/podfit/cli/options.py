@@ -54,6 +54,7 @@ Silence = Annotated[
     ),
 ]
 Timeout = Annotated[float, typer.Option(metavar="SECONDS", help="Give up, with 'unknown', after this long.")]
+Browser = Annotated[bool, typer.Option(help="Open a browser.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")]
 
 

@@ -1,0 +1,1 @@
+"""The explorer alone in a browser's window. Voilà finds its notebook, kernel and page template in this folder."""
