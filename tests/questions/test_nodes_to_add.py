@@ -341,7 +341,7 @@ def test_it_works_in_sweeps_and_reports():
     frame = pf.sweep(cluster, pf.nodes_to_add, replicas={"default/web": [1, 3]}, catalog=SIZES)
     assert frame.select("verdict", "cost").rows() == [("feasible", 0), ("feasible", 0.2)]
     answer = pf.nodes_to_add(cluster.scale("default/web", 3), SIZES)
-    assert "Karpenter's method" in json.dumps(answer.chart().to_dict())
+    assert "Karpenter's method" in json.dumps(answer.chart("cost").to_dict())
     assert "Which cheapest new nodes" in pf.report([answer], format="markdown")
 
 

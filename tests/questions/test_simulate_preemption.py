@@ -36,7 +36,7 @@ def test_the_preemptor_is_nominated_and_the_victims_replacement_moves():
     assert answer.placements["pod", "node", "why"].rows() == [("default/high", "big", "nominated")]
     assert answer.preemptions.rows() == [("default/low", "big", 0, "default/high", [], "small")]
     assert answer.nominations["event"].to_list() == ["made", "taken"]
-    assert "Pods on nodes" in answer._repr_html_()
+    assert "Map of the cluster" in answer._repr_html_()
     assert simulate(*objects, preemption=False).unplaced == ["default/high"]
 
 

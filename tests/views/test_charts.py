@@ -25,13 +25,15 @@ def marks(spec, kind="rect"):
 
 
 def charts(answer):
-    return [block.draw() for block in answer._blocks() if isinstance(block, Picture)]
+    pictures = [block for block in answer._blocks() if isinstance(block, Picture)]
+    return [each.draw() for picture in pictures for each in (picture, *picture.on_request)]
 
 
 def test_every_chart_is_valid_vega_lite_that_needs_no_network(small):
     for chart in charts(small):
         assert isinstance(chart, alt.LayerChart)
-        assert all("tooltip" in layer["encoding"] for layer in chart.to_dict(validate=True)["layer"])
+        layers = [layer for layer in chart.to_dict(validate=True)["layer"] if layer["mark"].get("aria", True)]
+        assert all("tooltip" in layer["encoding"] for layer in layers)
     bundle = small.chart()._repr_mimebundle_()
     assert bundle.keys() == {"application/vnd.vegalite.v5+json", "image/svg+xml"}
 
@@ -40,8 +42,10 @@ def test_each_pod_is_on_its_node(small):
     running = small._cluster.pods.filter(state="running").select("pod", "node").rows()
     expected = [(*row, "running") for row in running] + [(pod, None, "unplaced") for pod in small.unplaced]
     expected += [(*row, "newly placed") for row in small.placements.select("pod", "node").rows()]
-    assert Counter((m["pod"], m["node"], m["kind"]) for m in marks(small.chart())) == Counter(expected)
-    flags = {(mark["node"], mark["kind"]) for mark in marks(small.chart(), "point")}
+    assert Counter((m["pod"], m["node"], m["kind"]) for m in marks(small.chart("pods on nodes"))) == Counter(
+        expected
+    )
+    flags = {(mark["node"], mark["kind"]) for mark in marks(small.chart("pods on nodes"), "point")}
     assert flags == {("cpu-c1", "cordoned"), ("cpu-c2", "tainted")}
 
 
@@ -68,22 +72,26 @@ def test_the_matrix_has_each_nodes_causes():
     }
 
 
-def test_gpus_are_stranded_where_no_gpu_pod_has_room():
+def test_gpus_are_unusable_where_no_gpu_pod_has_room():
     gpus = {"nvidia.com/gpu": "4"}
     objects = [build.node("full", 4, extra=gpus), build.node("idle", 4, extra=gpus)]
     chart = pf.check(pf.from_objects([*objects, build.pod("p", 4, on="full", extra={"nvidia.com/gpu": "1"})]))
-    stranded = [mark["about"] for mark in marks(chart.chart("utilisation")) if mark["kind"] == "stranded"]
-    assert stranded == ["full · GPUs stranded: 3 of 4"]
+    unusable = [mark["about"] for mark in marks(chart.chart("utilisation")) if mark["kind"] == "unusable"]
+    assert unusable == ["full · GPUs unusable: 3 of 4"]
 
 
 def test_before_and_after():
     cluster = pf.example()
     answer = pf.diff(cluster, cluster.remove_nodes("cpu-a1"))
-    drawn = {(m["pod"], m["node"], m["kind"]) for m in marks(answer.chart()) if m["kind"] != "stays"}
+    drawn = {
+        (m["pod"], m["node"], m["kind"])
+        for m in marks(answer.chart("before and after"))
+        if m["kind"] != "stays"
+    }
     expected = {(pod, "cpu-a1", "leaves") for pod in answer.pods["pod"]}
     expected |= {(pod, node, "arrives") for pod, node in answer.moved.select("pod", "after").rows()}
     assert drawn == expected | {(pod, None, "stranded") for pod in answer.stranded["pod"]}
-    assert "cpu-a1 (removed)" in [mark["text"] for mark in marks(answer.chart(), "text")]
+    assert "cpu-a1 (removed)" in [mark["text"] for mark in marks(answer.chart("before and after"), "text")]
 
 
 def test_a_timeline_is_to_scale_and_groups_many_lanes():
@@ -102,7 +110,9 @@ def test_a_timeline_is_to_scale_and_groups_many_lanes():
 def test_a_group_opens_by_zone_pool_or_node(grouped):
     nodes = grouped._cluster.nodes
     for group, members in [("zone-a", nodes.filter(zone="zone-a")), ("l4", nodes.filter(pool="l4"))]:
-        labelled = {mark["node"] for mark in marks(grouped.chart(group=group), "text")} - {None}
+        labelled = {mark["node"] for mark in marks(grouped.chart("pods on nodes", group=group), "text")} - {
+            None
+        }
         assert labelled == set(members["node"])
     with pytest.raises(pf.InputError, match="Did you mean 'zone-a'"):
         grouped.chart(group="zone-aa")
@@ -121,7 +131,7 @@ def test_the_trace_stays_a_screenful_and_drills_down_to_every_node(shared):
 
 
 def test_an_images_tooltips_lie_on_its_marks(small):
-    chart = small.chart()
+    chart = small.chart("pods on nodes")
     areas = {area.tooltip: area.corners for area in still_of(chart).areas}
     offsets = [(areas[m["about"]][0] - m["x"], areas[m["about"]][3] - m["y2"]) for m in marks(chart)]
     assert offsets == [pytest.approx(offsets[0], abs=1)] * 23

@@ -15,7 +15,7 @@ def gpus(cluster):
     return cluster.nodes.select("gpus", "gpus_free", "gpus_tainted").rows()
 
 
-def test_tainted_devices_are_neither_free_nor_stranded():
+def test_tainted_devices_are_neither_free_nor_unusable():
     devices = [
         device("gpu-0"),
         device("gpu-1", taints=["repair:NoSchedule"]),
@@ -25,7 +25,7 @@ def test_tainted_devices_are_neither_free_nor_stranded():
     cluster = pf.from_objects([*given, pod("hog", cpu=4, on="a"), pod("p", claims=["c"])])
     assert gpus(cluster) == [(3, 2, 1)]
     chart = json.dumps(pf.check(cluster).chart("utilisation").to_dict())
-    assert "2 of 3 GPUs stranded" in chart
+    assert "2 of 3 GPUs unusable" in chart
     assert "and 1 tainted" in chart
 
 

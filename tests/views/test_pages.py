@@ -61,7 +61,7 @@ def test_a_report_reads_from_the_verdict_down(browser, report):
 
 def test_without_scripts_the_charts_are_images(browser, report):
     with opened(browser, report, java_script_enabled=False) as page:
-        expect(page.get_by_role("img", name="Pods on nodes").first).to_be_visible()
+        expect(page.get_by_role("img", name="Map of the").first).to_be_visible()
 
 
 def test_a_click_opens_a_group_and_the_trail_leads_back(browser, grouped, tmp_path):

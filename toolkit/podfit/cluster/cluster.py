@@ -32,6 +32,8 @@ from podfit.model.store import Store
 from podfit.model.taints import Taint
 from podfit.read.save import save_store
 from podfit.views.answer import Answer
+from podfit.views.blocks import AnyChart
+from podfit.views.charts.offline import chart_called
 from podfit.views.frames import cluster as frames
 from podfit.views.frames import overview
 from podfit.views.frames.queues import queues_frame
@@ -381,6 +383,24 @@ class Cluster(Edited):
         10
         """
         save_store(self._snapshot.store, path)
+
+    def chart(
+        self,
+        title: str | None = None,
+        *,
+        group: str | None = None,
+        find: str | None = None,
+        width: int | None = None,
+    ) -> AnyChart:
+        """Return the map of the cluster with its pending pods, as an Altair chart. The arguments are an answer's.
+
+        >>> import podfit as pf
+        >>> pf.example("gpu-cluster").chart(find="ml/train-0").title["subtitle"]
+        ['ml/train-0 is on h100-a1']
+        """
+        if not (pictures := overview.cluster_pictures(self._snapshot)):
+            raise InputError("The cluster has no nodes to draw.")
+        return chart_called(pictures, title, group, find, width)
 
     def __repr__(self) -> str:
         edits = f"\n{self.changes!r}" if self.changes else ""

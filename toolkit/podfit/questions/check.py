@@ -35,7 +35,6 @@ from podfit.views.frames.placements import (
     picks_frame,
     placement_blocks,
     placements_frame,
-    utilisation_picture,
 )
 from podfit.workloads.lookup import PodChoice, choices_in, select_pods
 
@@ -83,7 +82,6 @@ class Check(Answer):
             *self._conflict,
             *placement_blocks(snapshot, self.placements, self.devices, self.unplaced),
             *self._stranded.pictures(snapshot),
-            *([utilisation_picture(snapshot, self.placements, self.devices)] if snapshot.nodes else []),
         ]
 
     def _ending(self) -> Sequence[Block]:

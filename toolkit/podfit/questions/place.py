@@ -34,7 +34,6 @@ from podfit.views.frames.placements import (
     picks_frame,
     placement_blocks,
     placements_frame,
-    utilisation_picture,
 )
 from podfit.workloads.lookup import PodChoice, choices_in, members_of, select_pods
 
@@ -72,7 +71,6 @@ class Placement(Answer):
             *self._stranded.words(),
             *placement_blocks(snapshot, self.placements, self.devices, self.unplaced),
             *self._stranded.pictures(snapshot),
-            *([utilisation_picture(snapshot, self.placements, self.devices)] if snapshot.nodes else []),
         ]
 
 

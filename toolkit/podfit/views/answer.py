@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NoReturn, Self
 
 from podfit.model.caveats import Caveat, arranged
-from podfit.model.errors import InputError, suggestion
+from podfit.model.errors import InputError
 from podfit.views.blocks import AnyChart, Block, Picture
-from podfit.views.charts.offline import drawn
+from podfit.views.charts.offline import chart_called
 from podfit.views.render.plain_data import FORMAT_VERSION, plain
 
 Alert = Literal["disruptive", "blocked", "unstable", "incomplete"]
@@ -46,24 +46,28 @@ class Answer(ABC):
         """Returns a `Text` that heads a last section, and that section's blocks. They may take further searches."""
         return ()
 
-    def chart(self, title: str | None = None, *, group: str | None = None) -> AnyChart:
+    def chart(
+        self,
+        title: str | None = None,
+        *,
+        group: str | None = None,
+        find: str | None = None,
+        width: int | None = None,
+    ) -> AnyChart:
         """Return the answer's first picture, or the one whose title has these words, as an Altair chart.
 
-        A chart of many nodes shows them in groups. `group` opens one of these, or any zone, pool or node.
+        A chart of many nodes shows them in groups. `group` opens one of these, or any zone, rack, pool or node.
+        `find` outlines a node, a pod or a workload, and opens the group that has it. `width` is in pixels.
 
         >>> import podfit as pf
         >>> chart = pf.check(pf.example("alternatives")).chart("utilisation")
         >>> chart.properties(title="Today").title
         'Today'
         """
-        pictures = {block.title: block for block in self._blocks() if isinstance(block, Picture)}
+        pictures = [block for block in self._blocks() if isinstance(block, Picture)]
         if not pictures:
             raise InputError(f"The answer to {self.question} has no chart.")
-        words = str(title or "")
-        matches = [words] if words in pictures else [t for t in pictures if words.lower() in t.lower()]
-        if not matches:
-            raise InputError(f"No chart is called {title!r}.{suggestion(words, pictures)}")
-        return drawn(pictures[matches[0]], group)
+        return chart_called(pictures, title, group, find, width)
 
     def without_caveats(self, *codes: str) -> Self:
         """Return the same answer without the caveats that have these codes. Its summary and `alert` stay.

@@ -34,6 +34,8 @@ class Picture:
 
     title: str
     draw: Callable[[], AnyChart]
+    on_request: tuple["Picture", ...] = ()
+    """Other views of the same, which are drawn only when they are asked for by title."""
 
 
 @dataclass(frozen=True)

@@ -22,9 +22,10 @@ from podfit.rules.state import State
 from podfit.solve.core.effort import Share, time_share
 from podfit.solve.deciding import best_placement
 from podfit.views.answer import Answer
-from podfit.views.blocks import AnyChart, Block, Picture, Table, Text
+from podfit.views.blocks import Block, Table, Text
 from podfit.views.explain.stranded import workloads_in_words
 from podfit.views.frames.cluster import frame_of
+from podfit.views.frames.moves import changes_pictures
 from podfit.views.frames.placements import picks_frame, placements_frame
 from podfit.workloads.lookup import PodChoice, choices_in, select_pods
 
@@ -75,17 +76,12 @@ class Diff(Answer):
         return self.pods.filter(change="placed")
 
     def _blocks(self) -> Sequence[Block]:
-        def draw() -> AnyChart:
-            from podfit.views.charts.changes import diff_chart
-
-            before, after = snapshot_of(self._earlier), snapshot_of(self._cluster)
-            return diff_chart(before, after, self.pods, placements=self.placements)
-
+        before, after = snapshot_of(self._earlier), snapshot_of(self._cluster)
         rest = _cluster_sentence(self.nodes, self.taints, self.devices)
         return [
             *([Text(rest)] if rest else []),
+            *changes_pictures(before, after, self.pods, self.placements, self._picks),
             Table("Pods that change", self.pods.drop("workload")),
-            *([Picture("Before and after", draw)] if len(self.pods) else []),
             Table("Nodes that change", self.nodes),
             Table("Taints that change", self.taints),
             Table("Devices that change", self.devices),

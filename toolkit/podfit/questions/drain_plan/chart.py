@@ -9,7 +9,8 @@ from podfit.model.errors import InputError, suggestion
 from podfit.model.words import counted
 from podfit.views.blocks import AnyChart
 from podfit.views.charts import theme
-from podfit.views.charts.lanes import NOTHING, WIDTH, Lanes, Target
+from podfit.views.charts.canvas import NOTHING, Target
+from podfit.views.charts.lanes import WIDTH, Lanes
 from podfit.views.charts.offline import Figure, chart_of
 
 _COLOURS = {"due": theme.FAINT, "out": theme.ORANGE, "serviced": theme.BLUE, "blocked": theme.VERMILION}
@@ -27,13 +28,15 @@ def waves_chart(waves: pl.DataFrame, blocked: pl.DataFrame) -> AnyChart:
     notes = {node: counted(pods, "pod") for node, pods in waves.select("node", "pods").rows()}
     notes |= dict(blocked.select("node", "cause").rows())
 
-    def draw(group: str | None) -> Figure:
+    def draw(group: str | None, width: int) -> Figure:
         if group is not None and group not in groups:
             raise InputError(f"No wave is called {group!r}.{suggestion(group, groups)}")
-        lanes, width = Lanes(_COLOURS), WIDTH / max(count, 1)
-        every = -(-count // 25) or 1
-        numbers = [(n * width + 4, str(n + 1), NOTHING) for n in range(0, count, every)]
-        lanes.captions([(x, f"wave {n}" if width > 55 else n, hit) for x, n, hit in numbers], width * every)
+        lanes, column = Lanes(_COLOURS, width), WIDTH / max(count, 1)
+        every = -(-count // (width // 60)) or 1
+        word = "wave " * (count <= width // 130)
+        lanes.captions(
+            [(n * column, f"{word}{n + 1}", NOTHING) for n in range(0, count, every)], column * every
+        )
         for name, (wave, nodes) in groups.items() if group is None else [(group, groups[group])]:
             lane = partial(_lane, lanes, wave, count)
             if group is None and len(notes) > _MOST_LANES:
@@ -43,7 +46,7 @@ def waves_chart(waves: pl.DataFrame, blocked: pl.DataFrame) -> AnyChart:
                     lane(node, Target(node=node), notes[node])
         return lanes.figure(f"{counted(len(waves), 'node')} in {counted(count, 'wave')}")
 
-    return chart_of(draw, None)
+    return chart_of(draw)
 
 
 def _lane(lanes: Lanes, wave: int, count: int, label: str, target: Target, note: str) -> None:
@@ -56,8 +59,8 @@ def _lane(lanes: Lanes, wave: int, count: int, label: str, target: Target, note:
 def spares_chart(rows: Sequence[tuple[int, int, int, bool]]) -> AnyChart:
     """Draws the waves for each number of spare nodes. The rows are those of the answer's `spares`."""
 
-    def draw(_: str | None) -> Figure:
-        lanes = Lanes({"planned": theme.BLUE, "estimated": theme.SKY})
+    def draw(_: str | None, width: int) -> Figure:
+        lanes = Lanes({"planned": theme.BLUE, "estimated": theme.SKY}, width)
         for spares, waves, blocked, estimated in rows:
             saved, freed = rows[0][1] - waves, rows[0][2] - blocked
             note = (
@@ -70,4 +73,4 @@ def spares_chart(rows: Sequence[tuple[int, int, int, bool]]) -> AnyChart:
             lanes.stack(0, WIDTH / max(1, *(row[1] for row in rows)), [part], NOTHING)
         return lanes.figure("Waves by the number of spare nodes")
 
-    return chart_of(draw, None)
+    return chart_of(draw)

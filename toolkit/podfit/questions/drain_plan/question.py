@@ -29,7 +29,8 @@ from podfit.views.answer import Alert, Answer
 from podfit.views.blocks import Block, Commands, Picture, Table, Text
 from podfit.views.frames.cluster import frame_of
 from podfit.views.frames.moves import moves_frame
-from podfit.views.frames.placements import picks_frame
+from podfit.views.frames.placements import picks_frame, scene_pictures
+from podfit.views.nodes.scene import Scene
 from podfit.workloads.lookup import NodeChoice
 
 
@@ -72,7 +73,10 @@ class DrainPlan(Answer):
             pl.len().alias("nodes"), pl.col("pods").sum(), pl.col("rounds").first(), names=pl.col("node")
         )
         blocks += [Table("Waves", by_wave)] * bool(self.wave_count)
-        blocks.append(Picture("Timeline", partial(waves_chart, self.waves, self.blocked)))
+        notes = {node: f"wave {wave}" for wave, node in self.waves.select("wave", "node").iter_rows()}
+        notes |= dict.fromkeys(self.blocked["node"], "blocked")
+        timeline = Picture("Timeline", partial(waves_chart, self.waves, self.blocked))
+        blocks += scene_pictures(Scene(snapshot_of(self._cluster), notes=notes), timeline) or [timeline]
         if len(self.spares) > 1:
             blocks.append(Picture("What spare nodes would save", partial(spares_chart, self.spares.rows())))
         tables = {"Groups that restart": self.restarts, "Moves": self.moves.drop("order", "workload")}

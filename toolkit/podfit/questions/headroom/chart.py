@@ -17,8 +17,8 @@ def replicas_chart(snapshot: Snapshot, nodes: pl.DataFrame, *, group: str | None
     """Draws a bar for each node or group of nodes. `nodes` has the columns `node` and `replicas`."""
     room, groups = dict(nodes.select("node", "replicas").iter_rows()), Groups(snapshot.nodes)
 
-    def draw(group: str | None) -> Figure:
-        lanes, rows = Lanes({_KIND: theme.BLUE}), groups.rows(group)
+    def draw(group: str | None, width: int) -> Figure:
+        lanes, rows = Lanes({_KIND: theme.BLUE}, width), groups.rows(group)
         counts = [sum(room.get(node.name, 0) for node in row.nodes) for row in rows]
         for row, count in zip(lay_out(lanes, rows), counts, strict=True):
             about = f"{row.group or row.label}: room for {count:,}"

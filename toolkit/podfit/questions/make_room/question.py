@@ -86,7 +86,7 @@ class Room(Answer):
         blocks += [Table(title, frame) for title, frame in tables.items() if len(frame)]
         arrivals = self.placements.filter(pl.col("pod").is_in(list(before.pods)))
         pods = pl.concat([self.moves, arrivals], how="diagonal")
-        blocks += moves_pictures(before, snapshot_of(self.cluster), pods)
+        blocks += moves_pictures(before, snapshot_of(self.cluster), pods, self.devices)
         if self.commands:
             changes = self.cluster.changes[len(self._cluster.changes) :]
             notes = dict.fromkeys(note for change in changes for note in change.notes)

@@ -36,8 +36,13 @@ from podfit.solve.optimize.counts import counts_in
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Commands, Picture, Table, Text
 from podfit.views.frames.cluster import frame_of
-from podfit.views.frames.placements import picks_frame, placement_blocks, placements_frame
+from podfit.views.frames.placements import (
+    picks_frame,
+    placements_frame,
+    scene_pictures,
+)
 from podfit.views.nodes.pools import zone_of
+from podfit.views.nodes.scene import Scene
 from podfit.workloads.lookup import PodChoice, select_pods
 
 
@@ -70,12 +75,12 @@ class NewNodes(Answer):
             return self._words
         chart = partial(wording.cost_chart, self.nodes, self.lower_bound or 0, self.baseline_cost)
         added = self.cluster.changes[len(self._cluster.changes) :]
-        placed = placement_blocks(snapshot_of(self.cluster), self.placements, self.devices)
+        before, after = snapshot_of(self._cluster), snapshot_of(self.cluster)
         return [
             Table("Nodes to add", self.nodes),
             *self._words,
+            *scene_pictures(Scene(after, self.placements, self.devices, self.unplaced, before)),
             Picture("Cost", chart),
-            *(block for block in placed if isinstance(block, Picture)),
             *([Commands("To launch the nodes", tuple(self.commands))] if self.commands else []),
             *map(Text, dict.fromkeys(note for change in added for note in change.notes)),
         ]

@@ -25,8 +25,9 @@ from podfit.read.tables.catalog import ARCH_LABEL
 from podfit.rules.filters import Filters
 from podfit.views.blocks import AnyChart, Block, Text
 from podfit.views.charts import theme
-from podfit.views.charts.lanes import NOTHING, WIDTH, Lanes
-from podfit.views.charts.offline import chart_of
+from podfit.views.charts.canvas import NOTHING
+from podfit.views.charts.lanes import WIDTH, Lanes
+from podfit.views.charts.offline import Figure, chart_of
 from podfit.views.explain.stranded import workloads_in_words
 from podfit.views.nodes.pools import ZONE_LABELS, zone_of
 from podfit.workloads.node_pools import POOL_LABEL
@@ -184,12 +185,17 @@ def cost_chart(nodes: pl.DataFrame, bound: float, baseline: float | None) -> Any
     shown |= (
         {"other types": rest} if (rest := sum(spent[name] for name in spent if name not in shown)) else {}
     )
-    lanes = Lanes(dict(zip(shown, theme.CATEGORIES, strict=False)) | {"for comparison": theme.GREY})
+    colours = dict(zip(shown, theme.CATEGORIES, strict=False)) | {"for comparison": theme.GREY}
     rows: dict[str, dict[str, float]] = {"Lower bound": {"for comparison": bound}, "These nodes": shown}
     rows |= {"Karpenter's method": {"for comparison": baseline}} if baseline else {}
     scale = WIDTH / max(sum(parts.values()) for parts in rows.values())
-    for label, parts in rows.items():
-        lanes.lane(label)
-        bars = [(n, kind, f"{label}, {kind}: {amount(n)}", amount(n)) for kind, n in parts.items()]
-        lanes.stack(0, scale, bars, NOTHING)
-    return chart_of(lambda _: lanes.figure("The cost of the new nodes"), None)
+
+    def draw(_: str | None, width: int) -> Figure:
+        lanes = Lanes(colours, width)
+        for label, parts in rows.items():
+            lanes.lane(label)
+            bars = [(n, kind, f"{label}, {kind}: {amount(n)}", amount(n)) for kind, n in parts.items()]
+            lanes.stack(0, scale, bars, NOTHING)
+        return lanes.figure("The cost of the new nodes")
+
+    return chart_of(draw)

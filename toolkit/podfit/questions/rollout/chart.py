@@ -4,7 +4,8 @@ import polars as pl
 
 from podfit.views.blocks import AnyChart
 from podfit.views.charts import theme
-from podfit.views.charts.lanes import NOTHING, WIDTH, Lanes
+from podfit.views.charts.canvas import NOTHING
+from podfit.views.charts.lanes import WIDTH, Lanes
 from podfit.views.charts.offline import Figure, chart_of
 
 _COLOURS = {
@@ -17,8 +18,8 @@ _COLOURS = {
 def progress_chart(workloads: pl.DataFrame) -> AnyChart:
     """Draws a lane for each workload, with its pods as they are when nothing more happens."""
 
-    def draw(_: str | None) -> Figure:
-        lanes = Lanes(_COLOURS)
+    def draw(_: str | None, width: int) -> Figure:
+        lanes = Lanes(_COLOURS, width)
         for row in workloads.fill_null(0).iter_rows(named=True):
             counts = (row["updated"], row["replicas"] - row["updated"], row["old"])
             lanes.lane(row["workload"], note=row["outcome"], about=f"{row['workload']}: {row['strategy']}")
@@ -28,4 +29,4 @@ def progress_chart(workloads: pl.DataFrame) -> AnyChart:
             lanes.stack(0, WIDTH / max(1, sum(counts)), parts, NOTHING)
         return lanes.figure("Pods when the rollouts come to rest")
 
-    return chart_of(draw, None)
+    return chart_of(draw)

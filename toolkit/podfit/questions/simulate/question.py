@@ -32,7 +32,6 @@ from podfit.views.frames.placements import (
     picks_frame,
     placement_blocks,
     placements_frame,
-    utilisation_picture,
 )
 from podfit.workloads.lookup import PodChoice, choices_in, select_nodes, select_pods
 from podfit.workloads.resolve import resolve
@@ -97,7 +96,6 @@ class Simulation(Answer):
             *placement_blocks(self._end, *self._arrivals, left),
             *([Table("Scores of each pod's best nodes", scores)] if len(scores) else []),
             *self._stranded.pictures(self._end),
-            *([utilisation_picture(self._end, *self._arrivals)] if self._end.nodes else []),
         ]
 
 

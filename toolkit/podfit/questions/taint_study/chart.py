@@ -32,7 +32,9 @@ def curves_chart(results: pl.DataFrame, column: str, *, axis: str, is_share: boo
     shared = {
         "x": amount("utilisation", "utilisation before the new pods arrive", ".0%", zero=False),
         "y": amount(column, axis, number, domain=[0, top], nice=True),
-        "color": by_effect(_COLOURS, legend={"title": None, "orient": "top", "symbolType": "stroke"}),
+        "color": by_effect(
+            _COLOURS, legend={"title": None, "orient": "top", "direction": "vertical", "symbolType": "stroke"}
+        ),
     }
     strokes = {"strokeWidth": by_effect(_WIDTHS, legend=None), "strokeDash": by_effect(_DASHES, legend=None)}
     tooltip = [
@@ -52,9 +54,9 @@ def curves_chart(results: pl.DataFrame, column: str, *, axis: str, is_share: boo
         "encoding": shared | {"tooltip": tooltip},
     }
 
-    def draw(group: str | None) -> Figure:
+    def draw(group: str | None, width: int) -> Figure:
         if group is not None:
             raise InputError("This chart has no groups.")
-        return Figure({"width": 560, "height": 220, "layer": [*lines, dots]}, [])
+        return Figure({"width": min(560, width - 70), "height": 220, "layer": [*lines, dots]}, [])
 
-    return chart_of(draw, None)
+    return chart_of(draw)

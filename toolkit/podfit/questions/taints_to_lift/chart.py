@@ -45,9 +45,12 @@ def taints_chart(
         ]
         return ", ".join(filter(None, words))
 
-    def draw(group: str | None) -> Figure:
-        lanes, rows = Lanes({fate: theme.BLUE, "stays": theme.ORANGE}), groups.rows(group, taints.keys())
-        width = WIDTH / max([_FEWEST_SLOTS, *(sum(map(len, parts(row))) for row in rows)])
+    def draw(group: str | None, width: int) -> Figure:
+        lanes, rows = (
+            Lanes({fate: theme.BLUE, "stays": theme.ORANGE}, width),
+            groups.rows(group, taints.keys()),
+        )
+        slot = WIDTH / max([_FEWEST_SLOTS, *(sum(map(len, parts(row))) for row in rows)])
         for row in lay_out(lanes, rows, note):
             sides = list(zip((fate, "stays"), parts(row), strict=True))
             if row.group:
@@ -57,11 +60,11 @@ def taints_chart(
                 ]
             else:
                 bars = [(1, side, f"{side}: {describe(t)}", _label(t)) for side, own in sides for t in own]
-            lanes.stack(0, width, bars, row.target)
+            lanes.stack(0, slot, bars, row.target)
         count = len({taint for row in rows for taint in parts(row)[0]})
         return lanes.figure(f"{counted(count, 'taint')} {fate}, of those on {scope(group, rows)}")
 
-    return chart_of(draw, group=None)
+    return chart_of(draw)
 
 
 def _label(taint: Taint) -> str:

@@ -41,7 +41,13 @@ from podfit.views.answer import Answer
 from podfit.views.blocks import Block
 from podfit.views.explain.stranded import Stranded, explain_stranded
 from podfit.views.frames.cluster import frame_of, taint_rows
-from podfit.views.frames.placements import picks_frame, placement_blocks, placements_frame
+from podfit.views.frames.placements import (
+    picks_frame,
+    placements_frame,
+    placements_table,
+    scene_pictures,
+)
+from podfit.views.nodes.scene import Scene
 from podfit.workloads.lookup import PodChoice, select_pods
 
 Means = Literal["lifting", "tolerating"]
@@ -91,10 +97,11 @@ class Lift(Answer):
             *wording.fix_blocks(self.taints, self.tolerations, self.lets_in, self.commands),
             *self._notes,
             *self._stranded.words(),
+            *scene_pictures(Scene(after, self.placements, self.devices, self.unplaced, before)),
             *wording.taints_picture(
                 before, self._fix, self.placements, "lifted" if self._goal else "tolerated"
             ),
-            *placement_blocks(after, self.placements, self.devices, self.unplaced),
+            *placements_table(self.placements, self.devices),
         ]
 
 

@@ -8,10 +8,10 @@ from podfit.model.snapshot import Snapshot
 from podfit.model.words import counted
 from podfit.views.blocks import AnyChart
 from podfit.views.charts import theme
-from podfit.views.charts.groups import Groups, scope
+from podfit.views.charts.groups import UNPLACED, Groups, scope
 from podfit.views.charts.lanes import Lanes
 from podfit.views.charts.offline import Figure, chart_of
-from podfit.views.charts.placement import UNPLACED, draw_rows
+from podfit.views.charts.placement import draw_rows
 from podfit.views.charts.tiles import Tile, draw_unplaced
 
 _COLOURS = {"stays": theme.GREY, "leaves": theme.YELLOW, "arrives": theme.BLUE, "stranded": theme.VERMILION}
@@ -33,8 +33,8 @@ def diff_chart(
     tiles, stranded = _tiles(before, after, pods, placements)
     groups = Groups({**before.node_by_name, **after.node_by_name}.values())
 
-    def draw(group: str | None) -> Figure:
-        lanes = Lanes(_COLOURS)
+    def draw(group: str | None, width: int) -> Figure:
+        lanes = Lanes(_COLOURS, width)
         if group in (None, UNPLACED):
             draw_unplaced(lanes, stranded, UNPLACED, opened=group == UNPLACED)
         if group == UNPLACED:

@@ -12,20 +12,20 @@ from podfit.model.snapshot import Snapshot
 from podfit.model.words import counted, listed
 from podfit.views.blocks import AnyChart
 from podfit.views.charts import theme
-from podfit.views.charts.groups import MOST_NODES, Groups, Row, flag_of, lay_out, natural
-from podfit.views.charts.lanes import LETTER, WIDTH, Lanes, Target
+from podfit.views.charts.canvas import Target
+from podfit.views.charts.groups import MOST_NODES, UNPLACED, Groups, Row, flag_of, lay_out, natural
+from podfit.views.charts.lanes import WIDTH, Lanes
 from podfit.views.charts.offline import Figure, chart_of
-from podfit.views.charts.placement import UNPLACED
 from podfit.views.charts.tiles import Tile, draw_unplaced
 from podfit.views.frames.cluster import model_of
 
 _CHOICES = ("1st choice", "2nd choice", "later choice")
-_COLOURS = {
+_COLOURS: dict[str, str | theme.Look] = {
     "in use": theme.GREY,
     **dict(zip(_CHOICES, (theme.BLUE, theme.SKY, theme.PINK), strict=True)),
-    "free but tainted": "#f5d58c",
-    "unusable": theme.YELLOW,
-    "free": theme.FAINT,
+    "free but tainted": theme.LOOKS["tainted"],
+    "unusable": theme.LOOKS["unusable"],
+    "free": theme.LOOKS["free"],
     "unplaced": theme.VERMILION,
 }
 _WIDEST = WIDTH / 8
@@ -61,8 +61,8 @@ def device_chart(
     ranked = sorted(drivers, key=lambda name: (-taken[name], -sum(map(len, drivers[name].values())), name))
     groups = Groups(snapshot.nodes)
 
-    def draw(group: str | None) -> Figure:
-        lanes = Lanes(_COLOURS)
+    def draw(group: str | None, width: int) -> Figure:
+        lanes = Lanes(_COLOURS, width)
         if group in (None, UNPLACED):
             draw_unplaced(lanes, unplaced_tiles, UNPLACED, opened=group == UNPLACED)
         if group == UNPLACED:
@@ -160,12 +160,10 @@ def _draw_driver(
 def _draw_cells(lanes: Lanes, cells: Sequence[_Cell], width: float, node: str | None) -> None:
     for index, cell in enumerate(cells):
         target = Target(cell.pod, node)
-        text = f"{cell.device.name} #{cell.rank}" if cell.rank else cell.device.name
-        if cell.rank and len(text) * LETTER > width - 5:
-            text = f"#{cell.rank}"
-        lanes.bar(index * width, width, cell.category, cell.about, target, text=text)
+        texts = [f"{cell.device.name} #{cell.rank}", f"#{cell.rank}"] if cell.rank else [cell.device.name]
+        lanes.bar(index * width, width, cell.category, cell.about, target, *texts)
         if cell.device.taints:
-            lanes.flag(flag_of(cell.device.taints), cell.about, target, x=(index + 1) * width - 7, rise=3)
+            lanes.flag(flag_of(cell.device.taints), cell.about, target, x=(index + 1) * width)
 
 
 def _draw_totals(lanes: Lanes, label: str, cells: Sequence[_Cell], scale: float, target: Target) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from podfit.model.errors import InputError, suggestion
@@ -10,12 +10,16 @@ from podfit.model.keys import by_key
 from podfit.model.snapshot import Node
 from podfit.model.taints import Taint
 from podfit.model.words import counted, listed
-from podfit.views.charts.lanes import Lanes, Target
+from podfit.views.charts.canvas import Target
+from podfit.views.charts.lanes import Lanes
 from podfit.views.nodes.pools import pool_of, zone_of
 
 MOST_NODES = 32
 _MOST_GROUPS = 48
+_MOST_RACKS = 100
 RUN = " … "
+UNPLACED = "unplaced pods"
+"""The group that holds the pods with no node."""
 
 
 class Row(NamedTuple):
@@ -34,17 +38,28 @@ class Row(NamedTuple):
 
 
 class Groups:
-    """A group is a zone, a pool, `zone / pool`, one node, or a run of nodes as `first … last`."""
+    """A group is a zone, a pool, `zone / pool`, one node, or a run of nodes as `first … last`.
 
-    def __init__(self, nodes: Iterable[Node]) -> None:
-        self._pool = {node: pool_of(node) for node in nodes}
+    A node that has one of the `racks` is filed under that, in place of its pool.
+    """
+
+    def __init__(self, nodes: Iterable[Node], racks: Mapping[str, str] | None = None) -> None:
+        self._pool = {node: (racks or {}).get(node.name) or pool_of(node) for node in nodes}
+        self._most = _MOST_RACKS if racks else MOST_NODES
         nowhere = "no zone" if any(map(zone_of, self._pool)) else ""
         self._zone = {node: zone_of(node) or nowhere for node in self._pool}
         sizes = Counter(self._pool.values())
-        ranks = {pool: rank for rank, pool in enumerate(sorted(sizes, key=lambda pool: (-sizes[pool], pool)))}
+        in_order = sorted(sizes, key=lambda pool: natural(pool) if racks else (-sizes[pool], pool))
+        ranks = {pool: rank for rank, pool in enumerate(in_order)}
         self._nodes = sorted(self._pool, key=lambda n: (self._zone[n], ranks[self._pool[n]], natural(n.name)))
         self._named: dict[str, list[Node]] = {}
-        for key in (lambda node: node.name, self._zone.__getitem__, self._pool.__getitem__, self._zone_pool):
+        for key in (
+            lambda node: node.name,
+            self._zone.__getitem__,
+            pool_of,
+            self._pool.__getitem__,
+            self.zone_pool,
+        ):
             self._named |= by_key(self._nodes, key)
 
     def members(self, group: str | None) -> list[Node]:
@@ -62,13 +77,13 @@ class Groups:
         """Returns the rows for a group's nodes, or for those of them that are named in `only`."""
         members = self.members(group)
         nodes = [node for node in members if only is None or node.name in only]
-        zone_pools = by_key(nodes, self._zone_pool)
+        zone_pools = by_key(nodes, self.zone_pool)
         if len(nodes) <= MOST_NODES:
             if len(zone_pools) > max(1, len(nodes) / 3):
                 # A heading for every node or two would bury the nodes.
                 return [Row(self._zone[node], node.name, [node], aside=self._pool[node]) for node in nodes]
-            return [Row(self._zone_pool(node), node.name, [node]) for node in nodes]
-        if 1 < len(zone_pools) <= MOST_NODES:
+            return [Row(self.zone_pool(node), node.name, [node]) for node in nodes]
+        if 1 < len(zone_pools) <= self._most:
             return [
                 Row(self._zone[own[0]], self._pool[own[0]], own, name) for name, own in zone_pools.items()
             ]
@@ -79,7 +94,11 @@ class Groups:
             members = zone_pool
         return _runs(members, set(nodes))
 
-    def _zone_pool(self, node: Node) -> str:
+    def place_of(self, node: Node) -> tuple[str, str]:
+        """Returns the node's zone, and its rack or pool."""
+        return self._zone[node], self._pool[node]
+
+    def zone_pool(self, node: Node) -> str:
         return " / ".join(filter(None, (self._zone[node], self._pool[node])))
 
 
@@ -116,8 +135,7 @@ def lay_out(lanes: Lanes, rows: Iterable[Row], note: Callable[[Row], str] | None
         )
         lanes.lane(row.label, row.target, note=(note or taint_note)(row), about=about, aside=row.aside)
         if all(node.taints for node in row.nodes):
-            spellings = dict.fromkeys(map(_spelling, taints))
-            lanes.flag(flag_of(taints), f"{row.label}: {listed(spellings, most=6)}", row.target)
+            lanes.flag(flag_of(taints), f"{row.label}: {taints_in_words(taints)}", row.target)
         yield row
 
 
@@ -141,6 +159,10 @@ def scope(group: str | None, rows: Sequence[Row]) -> str:
     """Returns the start of a chart's subtitle, such as `12 nodes in zone-a`."""
     nodes = counted(len({node.name for row in rows for node in row.nodes}), "node")
     return f"{nodes} in {group}" if group else nodes
+
+
+def taints_in_words(taints: Iterable[Taint]) -> str:
+    return listed(dict.fromkeys(map(_spelling, taints)), most=6)
 
 
 def _spelling(taint: Taint) -> str:

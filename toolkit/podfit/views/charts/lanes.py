@@ -1,95 +1,80 @@
-"""The layout that all charts share: labelled lanes under headings, each with bars and then a note."""
+"""The layout of most charts: labelled lanes under headings, each with bars and then a note."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from podfit.views.charts import theme
+from podfit.views.charts.canvas import FLAGS, LINE, NOTHING, Box, Canvas, Target
 from podfit.views.charts.offline import Figure
-from podfit.views.render.cells import printable
+from podfit.views.charts.text import shortened, text_width
 
 WIDTH = 544
-"""The part that holds bars is this many pixels wide. Positions are pixels from its left edge."""
+"""Positions in a lane run from 0 to this, whatever the width of the chart."""
 _LANE = 22
-_FONT_SIZE = 11
-LETTER = 6.1
-_LABEL_LETTERS = 32
-_ASIDE_LETTERS = 18
-_NOTE_LETTERS = 36
-_FLAG_SHAPES = {"tainted": "triangle-up", "cordoned": "M-1,-.35H1V.35H-1Z", "soft taint": "circle"}
+_NARROW = 560
+"""In a narrower chart, a lane's label and note go above its bars."""
+_FLAG_ROOM = 18
+_FEWEST_PIXELS = 56
+"""A name that must be cut to less than this is left out."""
 
 
-class Target(NamedTuple):
-    """What a click on a mark means."""
+class _Mark(NamedTuple):
+    role: str
+    x: float
+    width: float
+    kind: str
+    about: str
+    target: Target
+    texts: Sequence[str] = ()
 
-    pod: str | None = None
-    node: str | None = None
-    group: str | None = None
 
-
-NOTHING = Target()
+@dataclass
+class _Lane:
+    role: str
+    label: str = ""
+    target: Target = NOTHING
+    about: str = ""
+    note: str = ""
+    aside: str = ""
+    marks: list[_Mark] = field(default_factory=list)
 
 
 @dataclass
 class Lanes:
     """A chart's lanes, which are filled from the top down. Bars and flags go into the latest lane."""
 
-    colours: Mapping[str, str]
+    colours: Mapping[str, str | theme.Look]
     """The colour of each category of bar, in the legend's order. The chart's data calls it `kind`."""
+    width: int
+    """The pixels that the whole chart is wide."""
     closed: list[str] = field(default_factory=list)
     """The groups that have one lane for all their members."""
-    _top: float = 0
-    _bottom: float = 0
-    _marks: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    _lanes: list[_Lane] = field(default_factory=list)
 
     @property
     def has_lanes(self) -> bool:
-        return "track" in self._marks
+        return any(lane.role == "lane" for lane in self._lanes)
 
     def heading(self, text: str, target: Target = NOTHING) -> None:
-        self._advance(_LANE, gap=8 if self._bottom else 0)
-        self._add("heading", target, text=shortened(text, 100), about=text)
+        self._lanes.append(_Lane("heading", text, target))
 
     def captions(self, captions: Sequence[tuple[float, str, Target]], room: float) -> None:
-        """Adds a line of column names, slanted if they are wider than the `room` that each has."""
-        longest = min(_LABEL_LETTERS, max((len(text) for _, text, _ in captions), default=0))
-        slanted = longest * LETTER > room and len(captions) > 1
-        self._advance(longest * LETTER * 0.55 + 12 if slanted else _LANE)
-        for x, text, target in captions:
-            if slanted:
-                label = shortened(text, _LABEL_LETTERS)
-                self._add("slanted", target, x=x + room / 2 - 4, y=self._bottom - 6, text=label, about=text)
-            else:
-                self._add("caption", target, x=x, text=shortened(text, int(room / LETTER)), about=text)
+        """Adds a line of column names. If they are wider than the `room` that each has, they are staggered."""
+        marks = [_Mark("caption", x, room, "", text, target) for x, text, target in captions]
+        self._lanes.append(_Lane("captions", marks=marks))
 
     def lane(
         self, label: str, target: Target = NOTHING, *, note: str = "", about: str = "", aside: str = ""
     ) -> None:
         """Starts a lane. `aside` goes between the label and the bars, and `note` after the bars."""
-        self._advance(_LANE)
-        about = about or label
-        self._add("track", target, x=0, x2=WIDTH, about=about)
-        self._add("label", target, text=shortened(label, _LABEL_LETTERS), about=about)
-        if aside:
-            self._add("aside", target, x=-22, text=shortened(aside, _ASIDE_LETTERS), about=about)
+        self._lanes.append(_Lane("lane", label, target, about or label, note, aside))
         if target.group and target.group not in self.closed:
             self.closed.append(target.group)
-        if note:
-            self._add("note", target, x=WIDTH + 10, text=shortened(note, _NOTE_LETTERS), about=note)
 
-    def bar(
-        self, x: float, width: float, category: str, about: str, target: Target, *, text: str = ""
-    ) -> None:
-        """Adds a bar with the tooltip `about`. Its `text` is shown if enough of it fits."""
-        gap = 1.5 if width > 6 else 0.5 if width > 2.5 else 0
-        self._add("bar", target, x=round(x, 1), x2=round(x + width - gap, 1), kind=category, about=about)
-        letters = int((width - 5) / LETTER)
-        if text and (letters >= len(text) or (letters >= 10 and not text[0].isdigit())):
-            # The ellipsis is two letters wide.
-            text = text if letters >= len(text) else shortened(text, letters - 1)
-            ink = theme.text_on(self.colours[category])
-            middle = round(x + (width - gap) / 2, 1)
-            self._add("inside", target, x=middle, text=text, ink=ink, about=about)
+    def bar(self, x: float, width: float, category: str, about: str, target: Target, *texts: str) -> None:
+        """Adds a bar with the tooltip `about`. It shows the first of `texts` that fits, or enough of the last."""
+        self._lanes[-1].marks.append(_Mark("bar", x, width, category, about, target, texts))
 
     def stack(
         self, x: float, scale: float, parts: Sequence[tuple[float, str, str, str]], target: Target
@@ -102,119 +87,134 @@ class Lanes:
             excess = sum(widths) - sum(amount for amount, *_ in parts) * scale
             widths[widest] = max(3.0, widths[widest] - excess)
         for width, (_, category, about, text) in zip(widths, parts, strict=True):
-            self.bar(x, width, category, about, target, text=text)
+            self.bar(x, width, category, about, target, text)
             x += width
 
-    def flag(self, category: str, about: str, target: Target, *, x: float = -11, rise: float = 0) -> None:
-        """Adds the symbol of a taint or a cordon, by default just before the lane."""
-        self._add("flag", target, x=x, y=self._top + _LANE / 2 - rise, kind=category, about=about)
+    def flag(self, category: str, about: str, target: Target, *, x: float = 0) -> None:
+        """Adds the symbol of a taint or a cordon, just before `x`."""
+        self._lanes[-1].marks.append(_Mark("flag", x, 0, category, about, target))
 
-    def dot(self, x: float, category: str, about: str, target: Target) -> None:
-        self._add("dot", target, x=x, kind=category, about=about)
-
-    def remark(self, x: float, text: str, about: str, target: Target) -> None:
-        self._add("caption", target, x=x, text=text, about=about)
+    def dot(self, x: float, category: str, about: str, target: Target, text: str, room: float) -> None:
+        """Adds an instant, and after it as much of the text as fits in `room`."""
+        self._lanes[-1].marks.append(_Mark("dot", x, room, category, about, target, [text]))
 
     def figure(self, subtitle: str, *, axis: tuple[str, float, float] | None = None) -> Figure:
         """Returns the finished figure. `axis` is a title, and the values at the lanes' two ends."""
-        if not self._marks:
+        if not self._lanes:
             self.heading("Nothing to show")
-        asides = {mark["y"]: len(mark["text"]) + 2 for mark in self._marks.get("aside", ())}
-        labels = self._marks.get("label", ())
-        longest = max((len(mark["text"]) + asides.get(mark["y"], 0) for mark in labels), default=0)
-        for mark in (*self._marks.get("label", ()), *self._marks.get("heading", ())):
-            mark["x"] = round(-longest * LETTER - 34)
-        layers = [self._layer(role) for role in _MARKS if role in self._marks]
-        if axis and self.has_lanes:
-            layers.insert(0, _ruler(*axis))
-        title = {"text": printable(subtitle), "anchor": "start", "fontSize": 12, "fontWeight": "normal"}
-        return Figure({"layer": layers, "width": WIDTH, "height": self._bottom, "title": title}, self.closed)
+        canvas, marks = Canvas(self.width), [mark for lane in self._lanes for mark in lane.marks]
+        kinds, flags = ({m.kind for m in marks if (m.role == "flag") == is_flag} for is_flag in (False, True))
+        looks = {kind: self._look(kind) for kind in self.colours if kind in kinds}
+        canvas.legend(looks, [flag for flag in FLAGS if flag in flags])
+        left, right = self._ends()
+        left += _FLAG_ROOM * any(mark.role == "flag" and not mark.x for mark in marks)
+        for lane in self._lanes:
+            if lane.role == "heading":
+                canvas.bottom += 4
+                text = shortened(lane.label, self.width, 12, bold=True)
+                canvas.text("heading", 0, canvas.bottom + _LANE / 2, text, lane.target, lane.label)
+                canvas.bottom += _LANE
+            elif lane.role == "captions":
+                _draw_captions(canvas, lane.marks, left, (right - left) / WIDTH)
+            else:
+                self._draw_lane(canvas, lane, left, right)
+        rulers = [_ruler(*axis, left, right)] if axis and self.has_lanes else []
+        return canvas.figure(subtitle, self.closed, *rulers)
 
-    def _advance(self, height: float, gap: float = 0) -> None:
-        self._top = self._bottom + gap
-        self._bottom = self._top + height
+    def _look(self, kind: str) -> theme.Look:
+        colour = self.colours[kind]
+        return theme.Look(colour) if isinstance(colour, str) else colour
 
-    def _add(self, role: str, target: Target, *, about: str, text: str = "", **values: Any) -> None:
-        is_box = role in ("bar", "track")
-        place = {"y": self._top + 2, "y2": self._bottom - 2} if is_box else {"y": self._top + _LANE / 2}
-        words = {"about": printable(about.replace("`", "")), "text": printable(text)}
-        self._marks.setdefault(role, []).append(place | values | words | target._asdict())
+    def _ends(self) -> tuple[float, float]:
+        """Returns the pixels at which the labels end and the notes begin."""
+        lanes = [lane for lane in self._lanes if lane.role == "lane"]
+        if self.width < _NARROW or not lanes:
+            return 1, self.width - 1
+        labels = max(
+            text_width(lane.label) + text_width(lane.aside) + 10 * bool(lane.aside) for lane in lanes
+        )
+        notes = max(text_width(lane.note) + 10 * bool(lane.note) for lane in lanes)
+        return min(labels + 18, 0.3 * self.width), self.width - 1 - min(notes, 0.25 * self.width)
 
-    def _layer(self, role: str) -> dict[str, Any]:
-        mark = _MARKS[role]
-        channels: dict[str, Any] = {
-            name: {"field": name, "type": "quantitative", "scale": None} for name in "xy"
-        }
-        channels["tooltip"] = channels["description"] = {"field": "about", "type": "nominal"}
-        if mark["type"] == "rect":
-            channels |= {"x2": {"field": "x2"}, "y2": {"field": "y2"}}
-        if mark["type"] == "text":
-            channels["text"] = {"field": "text", "type": "nominal"}
-        if role == "inside":
-            channels["fill"] = {"field": "ink", "type": "nominal", "scale": None}
-        if role in ("bar", "dot"):
-            channels["color"] = self._keyed(self.colours, ("bar", "dot"), symbolType="square")
+    def _draw_lane(self, canvas: Canvas, lane: _Lane, left: float, right: float) -> None:
+        if self.width < _NARROW:
+            y, start = canvas.bottom + LINE / 2 + 2, 0
+            room = self.width - min(text_width(lane.note) + 10, self.width / 2) * bool(lane.note)
+            label = shortened(lane.label, room)
+            note = shortened(lane.note, self.width - text_width(label) - 10)
+            canvas.text("note", text_width(label) + 10, y, note, lane.target, lane.note)
+            canvas.bottom += LINE
+        else:
+            y, start, room = canvas.bottom + _LANE / 2, 8, self._ends()[0] - 16
+            label = shortened(lane.label, room)
+            aside = shortened(lane.aside, room - text_width(label) - 8)
+            if aside == lane.aside or text_width(aside) >= _FEWEST_PIXELS:
+                canvas.text("note", start + room - text_width(aside), y, aside, lane.target, lane.about)
+            note = shortened(lane.note, self.width - right - 9)
+            canvas.text("note", right + 9, y, note, lane.target, lane.note)
+        canvas.text("label", start, y, label, lane.target, lane.about)
+        track = Box(left, canvas.bottom + 2, right, canvas.bottom + _LANE - 2)
+        canvas.box("track", track, theme.TRACK, lane.target, lane.about)
+        for mark in lane.marks:
+            self._draw_mark(canvas, mark, track)
+        canvas.bottom += _LANE
+
+    def _draw_mark(self, canvas: Canvas, mark: _Mark, track: Box) -> None:
+        role, x, width, kind, about, target, texts = mark
+        scale, y = (track.x2 - track.x) / WIDTH, (track.y + track.y2) / 2
+        x, width = track.x + x * scale, width * scale
         if role == "flag":
-            channels["shape"] = self._keyed(_FLAG_SHAPES, ("flag",), symbolFillColor=theme.ORANGE)
-        return {"data": {"values": self._marks[role]}, "mark": mark, "encoding": channels}
-
-    def _keyed(self, looks: Mapping[str, str], roles: Sequence[str], **legend: str) -> dict[str, Any]:
-        used = {mark["kind"] for role in roles for mark in self._marks.get(role, ())}
-        categories = [category for category in looks if category in used]
-        return {
-            "field": "kind",
-            "type": "nominal",
-            "scale": {"domain": categories, "range": [looks[category] for category in categories]},
-            "legend": {
-                "title": None,
-                "orient": "top",
-                "columns": 8,
-                "offset": 8,
-                "symbolSize": 110,
-                "symbolStrokeWidth": 0,
-                **legend,
-            },
-        }
+            canvas.add(role, target, about, x=x - 9, y=y - 2 * bool(mark.x), kind=kind, shape=FLAGS[kind])
+            return
+        look = self._look(kind)
+        if role == "dot":
+            canvas.add(role, target, about, x=x, y=y, kind=kind, fill=look.fill)
+            canvas.text(
+                "label", x + 10, y, _fitting(texts, min(width - 18, self.width - x - 10), 11), target, about
+            )
+            return
+        box = track._replace(x=x, x2=x + width - (1.5 if width > 6 else 0.5 if width > 2.5 else 0))
+        canvas.box(role, box, look, target, about, kind=kind)
+        if not (text := _fitting(texts, width - 5, 10)) or look.pattern != "dot":
+            canvas.pattern(box, look)
+        canvas.text("inside", (box.x + box.x2) / 2, y, text, target, about, fill=theme.text_on(look.fill))
 
 
-def shortened(text: str, letters: int) -> str:
-    """Cuts the text in the middle, since similar names differ at the end."""
-    if len(text) <= letters:
-        return text
-    tail = (letters - 1) * 2 // 5
-    return f"{text[: letters - 1 - tail]}…{text[len(text) - tail :]}"
+def _fitting(texts: Sequence[str], room: float, size: float) -> str:
+    for text in texts:
+        if text_width(text, size) <= room:
+            return text
+    # A number that is cut would be another number.
+    can_cut = texts and room >= _FEWEST_PIXELS and not texts[-1][0].isdigit()
+    return shortened(texts[-1], room, size) if can_cut else ""
 
 
-def _ruler(title: str, start: float, end: float) -> dict[str, Any]:
+def _draw_captions(canvas: Canvas, marks: Sequence[_Mark], left: float, scale: float) -> None:
+    """Gives each name the first line on which it has room, with a stroke down to its column if there are several."""
+    ends: list[float] = []
+    placed = []
+    for mark in marks:
+        x = left + mark.x * scale
+        text = shortened(mark.about, canvas.width * 0.6)
+        start = min(x + 3, canvas.width - text_width(text))
+        line = next((n for n, end in enumerate(ends) if end <= start), len(ends))
+        ends[line : line + 1] = [start + text_width(text) + 5]
+        placed.append((mark, x, start, text, canvas.bottom + (line + 0.5) * LINE))
+    canvas.bottom += len(ends) * LINE + 2
+    for mark, x, start, text, y in placed:
+        canvas.text("label", start, y, text, mark.target, mark.about)
+        if ends[1:]:
+            canvas.box(
+                "swatch", Box(x, y, x + 1, canvas.bottom), theme.Look("#88888870"), NOTHING, mark.about
+            )
+
+
+def _ruler(title: str, start: float, end: float, left: float, right: float) -> dict[str, Any]:
     x = {
         "field": "at",
         "type": "quantitative",
-        "scale": {"domain": [start, end], "nice": False, "zero": False},
-        "axis": {"title": title, "tickCount": 6, "tickMinStep": 1},
+        "scale": {"domain": [start, end], "range": [left, right], "nice": False, "zero": False},
+        "axis": {"title": title, "tickCount": max(2, round((right - left) / 90)), "tickMinStep": 1},
     }
     mark = {"type": "rule", "opacity": 0, "aria": False}
     return {"data": {"values": [{"at": start}]}, "mark": mark, "encoding": {"x": x}}
-
-
-_TEXT = {"type": "text", "align": "left", "baseline": "middle", "fontSize": _FONT_SIZE, "fill": theme.INK}
-_MARKS: dict[str, dict[str, Any]] = {
-    "track": {"type": "rect", "fill": "#88888812", "cornerRadius": 3},
-    "bar": {"type": "rect", "cornerRadius": 2},
-    "inside": _TEXT | {"align": "center"},
-    "dot": {"type": "point", "shape": "diamond", "filled": True, "size": 130, "opacity": 1},
-    "flag": {
-        "type": "point",
-        "size": 120,
-        "opacity": 1,
-        "fill": theme.ORANGE,
-        "stroke": "#14181c",
-        "strokeWidth": 0.6,
-    },
-    "heading": _TEXT | {"fontWeight": "bold", "fontSize": 12},
-    "caption": _TEXT,
-    "slanted": _TEXT | {"angle": 327},
-    "label": _TEXT | {"dx": 10},
-    "aside": _TEXT | {"align": "right", "opacity": 0.65},
-    "note": _TEXT | {"opacity": 0.8},
-}
-"""The marks are listed in drawing order, from the back to the front."""

@@ -9,13 +9,11 @@ from podfit.model.snapshot import Snapshot
 from podfit.model.words import counted
 from podfit.views.blocks import AnyChart
 from podfit.views.charts import theme
-from podfit.views.charts.groups import Groups, Row, lay_out, scope, taint_note
+from podfit.views.charts.groups import UNPLACED, Groups, Row, lay_out, scope, taint_note
 from podfit.views.charts.lanes import WIDTH, Lanes
 from podfit.views.charts.offline import Figure, chart_of
 from podfit.views.charts.tiles import Tile, draw_tiles, draw_unplaced, tile_widths
 
-UNPLACED = "unplaced pods"
-"""The group that holds the pods with no node."""
 _COLOURS = {
     "running": theme.GREY,
     "terminating": theme.PINK,
@@ -40,8 +38,8 @@ def placement_chart(
     unplaced_tiles = [Tile("unplaced", snapshot.pods[pod]) for pod in unplaced]
     groups, receivers = Groups(snapshot.nodes), set(placements["node"])
 
-    def draw(group: str | None) -> Figure:
-        lanes = Lanes(_COLOURS)
+    def draw(group: str | None, width: int) -> Figure:
+        lanes = Lanes(_COLOURS, width)
         if group in (None, UNPLACED):
             draw_unplaced(lanes, unplaced_tiles, UNPLACED, opened=group == UNPLACED)
         if group == UNPLACED:

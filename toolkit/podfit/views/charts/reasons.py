@@ -1,6 +1,5 @@
 """The chart of why each pod does not fit each node."""
 
-import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -10,8 +9,9 @@ from podfit.model.snapshot import Snapshot
 from podfit.model.words import counted
 from podfit.views.blocks import AnyChart
 from podfit.views.charts import theme
+from podfit.views.charts.canvas import Target
 from podfit.views.charts.groups import Groups, Row, lay_out, scope
-from podfit.views.charts.lanes import LETTER, WIDTH, Lanes, Target
+from podfit.views.charts.lanes import WIDTH, Lanes
 from podfit.views.charts.offline import Figure, chart_of
 
 _COLOURS = {
@@ -36,7 +36,6 @@ _KINDS = {
     "PodTopologySpread": "other pods",
     "NodePorts": "other pods",
 }
-_FEWEST_LETTERS = 28
 _MOST_COLUMNS = 12
 _MOST_COMPARED = 200
 
@@ -51,20 +50,20 @@ def reasons_chart(
     pods = [pods] if isinstance(pods, str) else list(pods)
     columns = _columns(snapshot, pods[:_MOST_COMPARED], reasons)[:_MOST_COLUMNS]
     shown = sum(len(names) for names, _ in columns)
-    width = WIDTH / max(1, len(columns))
+    column = WIDTH / max(1, len(columns))
     groups = Groups(snapshot.nodes)
 
-    def draw(group: str | None) -> Figure:
-        lanes, rows = Lanes(_COLOURS), groups.rows(group)
+    def draw(group: str | None, width: int) -> Figure:
+        lanes, rows = Lanes(_COLOURS, width), groups.rows(group)
         captions = [
-            (index * width, names[0] + (f" +{len(names) - 1}" if names[1:] else ""), Target(pod=names[0]))
+            (index * column, names[0] + (f" +{len(names) - 1}" if names[1:] else ""), Target(pod=names[0]))
             for index, (names, _) in enumerate(columns)
         ]
-        lanes.captions(captions, width)
+        lanes.captions(captions, column)
         for row in lay_out(lanes, rows):
             for index, (names, causes) in enumerate(columns):
                 fill = _group_cell if row.group else _node_cell
-                fill(lanes, index * width, width - (3 if columns[1:] else 0), row, names[0], causes)
+                fill(lanes, index * column, column - (3 if columns[1:] else 0), row, names[0], causes)
         which = counted(shown, "pod") if shown == len(pods) else f"{shown:,} of {len(pods):,} pods"
         subtitle = f"{which} against {scope(group, rows)}"
         if lanes.closed:
@@ -100,22 +99,13 @@ def _node_cell(lanes: Lanes, x: float, width: float, row: Row, pod: str, causes:
     own = causes.get(node) or {"fits": ["fits"]}
     share = width / len(own)
     for index, category in enumerate(category for category in _COLOURS if category in own):
-        reason = "; ".join(own[category]).replace("`", "")
-        text = _wording(own[category], int((share - 5) / LETTER)) or category
+        whole = [reason.replace("`", "") for reason in own[category]]
+        # Each reason is a cause, a colon and its arithmetic.
+        short = [reason.partition(": ")[0] for reason in sorted(whole, key=lambda reason: ": " not in reason)]
+        texts = ["; ".join(whole), "; ".join(short), f"{short[0]} +{len(short) - 1}", category]
         lanes.bar(
-            x + index * share, share, category, f"{pod} on {node}: {reason}", Target(pod, node), text=text
+            x + index * share, share, category, f"{pod} on {node}: {texts[0]}", Target(pod, node), *texts
         )
-
-
-def _wording(reasons: Sequence[str], letters: int) -> str:
-    """Returns as much of the reasons as fits in so many letters. Each is a cause, a colon and its arithmetic."""
-    whole = [reason.replace("`", "") for reason in reasons]
-    causes = [reason.partition(": ")[0] for reason in sorted(whole, key=lambda reason: ": " not in reason)]
-    options = ["; ".join(whole), "; ".join(causes), f"{causes[0]} +{len(causes) - 1}"]
-    cut = textwrap.shorten(causes[0], letters, placeholder="…") if letters >= _FEWEST_LETTERS else ""
-    return next(
-        (text for text in options if len(text) <= letters), cut if len(cut) >= _FEWEST_LETTERS else ""
-    )
 
 
 def _group_cell(lanes: Lanes, x: float, width: float, row: Row, pod: str, causes: _Causes) -> None:

@@ -1,6 +1,6 @@
 """Okabe and Ito's colour-blind-safe palette. Text takes the page's colour, to suit light and dark."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 BLUE = "#0072b2"
 SKY = "#56b4e9"
@@ -15,6 +15,32 @@ INK = "currentColor"
 
 CATEGORIES = (BLUE, ORANGE, GREEN, PINK, SKY, VERMILION, YELLOW, GREY)
 FONT = "Helvetica Neue, Helvetica, Arial, Liberation Sans, sans-serif"
+
+
+class Look(NamedTuple):
+    fill: str
+    edge: str = "transparent"
+    pattern: str = ""
+    """It is `hatch`, `cross` or `dot`, and tells looks apart where there is no colour."""
+    ink: str = ""
+    """The pattern's colour."""
+
+
+TRACK = Look("#88888814")
+LOOKS = {
+    "in use": Look("#98a1ab80"),
+    "newly placed": Look(BLUE, pattern="dot", ink="#ffffff"),
+    "tainted": Look(f"{ORANGE}40", pattern="cross", ink=ORANGE),
+    "unusable": Look(f"{PINK}24", pattern="hatch", ink="#c2559a"),
+    "not tested": Look(FAINT, pattern="hatch", ink=GREY),
+    "free": Look(f"{GREEN}1c", GREEN),
+    "leaves": Look(YELLOW, "#857c00"),
+    "removed": Look("transparent", "#88888880"),
+    "unplaced": Look(VERMILION),
+}
+"""The states of room on the map."""
+WORKLOADS = ("#5f8fb88c", "#8884c08c", "#a896788c", "#56646f99")
+"""Muted, so that what runs stays behind what an answer is about."""
 
 _GUIDE = {
     "labelColor": INK,
@@ -47,6 +73,6 @@ def themed(spec: dict[str, Any]) -> dict[str, Any]:
 
 def text_on(colour: str) -> str:
     """Returns a colour in which text can be read on a bar of this one."""
-    if colour == FAINT:
+    if len(colour) > len(BLUE):  # It is translucent.
         return INK
     return "#ffffff" if colour in (BLUE, VERMILION, GREEN) else "#14181c"

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from podfit.model.keys import by_key
 from podfit.model.snapshot import Pod
 from podfit.model.words import counted, listed
-from podfit.views.charts.lanes import WIDTH, Lanes, Target
+from podfit.views.charts.canvas import Target
+from podfit.views.charts.lanes import WIDTH, Lanes
 from podfit.views.frames.cluster import requests_in_words
 
 _WIDEST = WIDTH / 4
@@ -33,12 +34,12 @@ def draw_tiles(lanes: Lanes, tiles: Sequence[Tile], widths: dict[str, float]) ->
             pod = tile.pod
             facts = [pod.name, tile.detail or category, requests_in_words(pod.profile.requests)]
             about = " · ".join(filter(None, facts))
-            lanes.bar(x, width, category, about, Target(pod.name, tile.node), text=_short_name(pod))
+            lanes.bar(x, width, category, about, Target(pod.name, tile.node), short_name(pod))
             x += width
         if len(own) > _MOST_TILES:
             rest = [tile.pod.name for tile in own[_MOST_TILES - 5 :]]
             about = f"{counted(len(rest), 'more pod')}: {listed(rest)}"
-            lanes.bar(x, 5 * width, category, about, Target(node=own[0].node), text=f"+{len(rest):,}")
+            lanes.bar(x, 5 * width, category, about, Target(node=own[0].node), f"+{len(rest):,}")
             x += 5 * width
 
 
@@ -70,7 +71,7 @@ def draw_unplaced(lanes: Lanes, tiles: Sequence[Tile], group: str, *, opened: bo
         return
     category = tiles[0].category
     lanes.heading(category.capitalize(), Target(group=group))
-    by_workload = by_key(tiles, lambda tile: _workload_label(tile.pod))
+    by_workload = by_key(tiles, lambda tile: workload_label(tile.pod))
     if opened:
         _list_out(lanes, by_workload)
     elif len(by_workload) <= _MOST_WORKLOADS and len(tiles) <= _MOST_TILES:
@@ -81,7 +82,7 @@ def draw_unplaced(lanes: Lanes, tiles: Sequence[Tile], group: str, *, opened: bo
     else:
         pods, target = counted(len(tiles), "pod"), Target(group=group)
         lanes.lane(listed(by_workload, most=2), target, note=pods)
-        lanes.bar(0, _WIDEST, category, f"{pods} {category}: {listed(by_workload)}", target, text=pods)
+        lanes.bar(0, _WIDEST, category, f"{pods} {category}: {listed(by_workload)}", target, pods)
 
 
 def _list_out(lanes: Lanes, by_workload: dict[str, list[Tile]]) -> None:
@@ -105,14 +106,14 @@ def _size(pod: Pod) -> str:
     return re.sub(r"\S+/", "", requests_in_words(pod.profile.requests))
 
 
-def _short_name(pod: Pod) -> str:
+def short_name(pod: Pod) -> str:
     """Returns the pod's name without its namespace, or the hash that all of a Deployment's pods share."""
     name = pod.name.partition("/")[2]
     hashed = pod.profile.labels.get("pod-template-hash")
     return name.replace(f"-{hashed}-", "…") if hashed else name
 
 
-def _workload_label(pod: Pod) -> str:
+def workload_label(pod: Pod) -> str:
     """Returns `namespace/workload`, or `namespace/*` for a bare pod."""
     if pod.workload is None:
         return f"{pod.profile.namespace}/*"

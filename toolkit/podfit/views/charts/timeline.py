@@ -12,8 +12,9 @@ from podfit.model.keys import by_key
 from podfit.model.words import counted, listed
 from podfit.views.blocks import AnyChart
 from podfit.views.charts import theme
+from podfit.views.charts.canvas import Target
 from podfit.views.charts.groups import RUN
-from podfit.views.charts.lanes import LETTER, WIDTH, Lanes, Target, shortened
+from podfit.views.charts.lanes import WIDTH, Lanes
 from podfit.views.charts.offline import Figure, chart_of
 
 _MOST_LANES = 40
@@ -41,8 +42,8 @@ def timeline_chart(
     left, right = first - margin, last + margin
     names = list(by_lane)
 
-    def draw(group: str | None) -> Figure:
-        lanes, shown = Lanes(colours), _members(names, group)
+    def draw(group: str | None, width: int) -> Figure:
+        lanes, shown = Lanes(colours, width), _members(names, group)
         size = -(-len(shown) // _MOST_LANES) or 1
         for start in range(0, len(shown), size):
             run = shown[start : start + size]
@@ -92,9 +93,6 @@ def _draw_events(
         about = f"{lane} · {text} · {when}"
         hit = target if target.group else Target(event.get("pod"), event.get("node"))
         if event["end"] is not None:
-            lanes.bar(x, max(3, pixel(end) - x), event["kind"], about, hit, text="" if target.group else text)
+            lanes.bar(x, max(3, pixel(end) - x), event["kind"], about, hit, "" if target.group else text)
             continue
-        lanes.dot(x, event["kind"], about, hit)
-        letters = int((following - x - 18) / LETTER)
-        if letters >= min(len(text), 8) and not target.group:
-            lanes.remark(x + 10, shortened(text.replace("`", ""), letters), about, hit)
+        lanes.dot(x, event["kind"], about, hit, "" if target.group else text.replace("`", ""), following - x)

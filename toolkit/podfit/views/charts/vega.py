@@ -39,7 +39,8 @@ def chart_from(spec: dict[str, Any]) -> AnyChart:
         )
         for layer in spec["layer"]
     ]
-    parts: dict[str, Any] = spec | {"layer": layers}
+    params = [alt.VariableParameter(**param) for param in spec.get("params", ())]
+    parts: dict[str, Any] = spec | {"layer": layers, "params": params}
     return OfflineChart(**parts)
 
 

@@ -7,10 +7,11 @@ import polars as pl
 
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.solve.core.problem import Plan
-from podfit.views.blocks import Block, Picture
+from podfit.views.blocks import Picture
 from podfit.views.charts.changes import diff_chart
 from podfit.views.frames.cluster import frame_of
-from podfit.views.frames.placements import picks_frame, placement_blocks, placements_frame
+from podfit.views.frames.placements import scene_pictures
+from podfit.views.nodes.scene import Scene
 
 
 def moves_frame(before: Snapshot, plan: Plan, stranded: Sequence[Pod] = ()) -> pl.DataFrame:
@@ -23,10 +24,10 @@ def moves_frame(before: Snapshot, plan: Plan, stranded: Sequence[Pod] = ()) -> p
     return frame_of(rows, pod=str, from_node=str, node=str, order=int, workload=str)
 
 
-def moves_pictures(before: Snapshot, after: Snapshot, moves: pl.DataFrame) -> list[Block]:
-    """Returns a picture of the moves or, if no pod moves, of the pods where they were."""
-    if moves.is_empty():
-        return placement_blocks(before, placements_frame([]), picks_frame([]))
+def moves_pictures(
+    before: Snapshot, after: Snapshot, moves: pl.DataFrame, devices: pl.DataFrame | None = None
+) -> list[Picture]:
+    """Returns the map of the moves. `devices` are those that the pods are given."""
     change = (
         pl.when(pl.col("node").is_null())
         .then(pl.lit("stranded"))
@@ -35,4 +36,27 @@ def moves_pictures(before: Snapshot, after: Snapshot, moves: pl.DataFrame) -> li
         .otherwise(pl.lit("moved"))
     )
     pods = moves.select("pod", change=change, before="from_node", after="node")
-    return [Picture("Before and after", partial(diff_chart, before, after, pods))]
+    return changes_pictures(before, after, pods, moves, devices)
+
+
+def changes_pictures(
+    before: Snapshot,
+    after: Snapshot,
+    pods: pl.DataFrame,
+    placements: pl.DataFrame,
+    devices: pl.DataFrame | None,
+) -> list[Picture]:
+    """Returns the map of a change. `pods` is as in `Diff`, and `placements` may have pods that keep their places."""
+    rows = pods.select("pod", "change", "before", "after").rows()
+    arrivals = pl.concat([placements.select("pod", "node"), pods.select("pod", node="after")])
+    scene = Scene(
+        after,
+        arrivals.drop_nulls().unique("pod", keep="first", maintain_order=True),
+        devices,
+        [pod for pod, change, *_ in rows if change == "stranded"],
+        before,
+        {pod: old for pod, change, old, _ in rows if old and change != "other devices"},
+        word="stranded",
+    )
+    draw = partial(diff_chart, before, after, pods, placements=placements)
+    return scene_pictures(scene, *[Picture("Before and after", draw)] * bool(rows))

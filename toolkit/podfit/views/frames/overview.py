@@ -8,15 +8,26 @@ import polars as pl
 from podfit.devices.inventory import inventory
 from podfit.model.snapshot import Snapshot
 from podfit.model.words import counted, listed
-from podfit.views.blocks import Block, Table
+from podfit.views.blocks import Block, Picture, Table
 from podfit.views.frames.cluster import frame_of, nodes_frame, pods_frame
+from podfit.views.frames.placements import scene_pictures
+from podfit.views.nodes.scene import Scene
 
 
 def cluster_html(snapshot: Snapshot, changes: Sequence[str]) -> str:
     """Returns the notebook's view of a cluster."""
     from podfit.views.render.html import fragment
 
-    return fragment(cluster_summary(snapshot), cluster_blocks(snapshot, changes))
+    return fragment(
+        cluster_summary(snapshot), [*cluster_pictures(snapshot), *cluster_blocks(snapshot, changes)]
+    )
+
+
+def cluster_pictures(snapshot: Snapshot) -> list[Picture]:
+    """Returns the map of a cluster as it is, with its pending pods."""
+    return scene_pictures(Scene(snapshot, unplaced=[pod.name for pod in snapshot.pending], word="pending"))[
+        :1
+    ]
 
 
 def cluster_summary(snapshot: Snapshot) -> str:

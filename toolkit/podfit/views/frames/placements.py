@@ -5,15 +5,19 @@ from functools import partial
 
 import polars as pl
 
+from podfit.devices.inventory import inventory
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.rules.rule import Obstacle
 from podfit.rules.state import Step
 from podfit.views.blocks import Block, Picture, Table
 from podfit.views.charts.devices import device_chart
+from podfit.views.charts.map import map_chart
 from podfit.views.charts.placement import placement_chart
 from podfit.views.charts.reasons import reasons_chart
 from podfit.views.charts.utilisation import utilisation_chart
 from podfit.views.frames.cluster import frame_of
+from podfit.views.nodes.cards import Cards
+from podfit.views.nodes.scene import Scene
 
 
 def placements_frame(steps: Iterable[Step]) -> pl.DataFrame:
@@ -48,16 +52,40 @@ def reasons_frame(obstacles: Mapping[Pod, Mapping[Node, Sequence[Obstacle]]]) ->
 def placement_blocks(
     snapshot: Snapshot, placements: pl.DataFrame, devices: pl.DataFrame, unplaced: Sequence[str] = ()
 ) -> list[Block]:
-    pods_on_nodes = partial(placement_chart, snapshot, placements, unplaced)
-    blocks: list[Block] = [Table("Placements", _with_devices(placements, devices))] if len(placements) else []
-    blocks += [Picture("Pods on nodes", pods_on_nodes)] if snapshot.nodes else []
-    if len(devices) or any(snapshot.pods[name].claims for name in unplaced):
-        blocks.append(Picture("Claims on devices", partial(device_chart, snapshot, devices, unplaced)))
-    return blocks
+    """Returns the map and the table of a placement."""
+    return [
+        *scene_pictures(Scene(snapshot, placements, devices, unplaced)),
+        *placements_table(placements, devices),
+    ]
 
 
-def utilisation_picture(snapshot: Snapshot, placements: pl.DataFrame, devices: pl.DataFrame) -> Picture:
-    return Picture("Utilisation", partial(utilisation_chart, snapshot, placements, devices=devices))
+def placements_table(placements: pl.DataFrame, devices: pl.DataFrame) -> list[Block]:
+    return [Table("Placements", _with_devices(placements, devices))] if len(placements) else []
+
+
+def scene_pictures(scene: Scene, *others: Picture) -> list[Picture]:
+    """Returns the map, with `others` and the views of a placement on request. An empty cluster has no picture.
+
+    The chart of devices is shown too if pods are given, or wait for, devices that the map does not have.
+    """
+    snapshot = scene.snapshot
+    if not scene.nodes:
+        return []
+    placements = placements_frame([]) if scene.placements is None else scene.placements
+    devices = picks_frame([]) if scene.devices is None else scene.devices
+    claimants = [pod for pod in map(scene.pod, scene.unplaced) if pod.claims]
+    shown: list[Picture] = []
+    views = [*others]
+    if not scene.departures:
+        views.append(Picture("Pods on nodes", partial(placement_chart, snapshot, placements, scene.unplaced)))
+        if inventory(snapshot).devices or claimants:
+            given = {"/".join(row) for row in devices.select("driver", "pool", "device").iter_rows()}
+            is_on_map = given <= snapshot.derive(Cards).by_id.keys() and all(map(scene.gpus_asked, claimants))
+            draw = partial(device_chart, snapshot, devices, scene.unplaced)
+            (views if is_on_map else shown).append(Picture("Claims on devices", draw))
+    views.append(Picture("Utilisation", partial(utilisation_chart, scene)))
+    title = "Map of the GPUs" if any(map(scene.has_gpus, scene.nodes)) else "Map of the cluster"
+    return [Picture(title, partial(map_chart, scene), tuple(views)), *shown]
 
 
 def reasons_picture(snapshot: Snapshot, pods: Sequence[str], reasons: pl.DataFrame) -> Picture:

@@ -39,12 +39,15 @@ def usage_of(
     used = min(gpus, by_plugin + len(held))
     untainted = physical_gpus(device for device in attached if not any(t.blocks for t in device.taints))
     tainted = len(physical_gpus(attached) - untainted - held)
-    is_closed = used < gpus and _is_closed(snapshot, node)
-    return Usage(requested, gpus, used, gpus - used if is_closed else min(tainted, gpus - used))
+    closed = used < gpus and is_closed(snapshot, node)
+    return Usage(requested, gpus, used, gpus - used if closed else min(tainted, gpus - used))
 
 
-def _is_closed(snapshot: Snapshot, node: Node) -> bool:
-    """A taint named after a GPU resource, as `nvidia.com/gpu`, is there to keep the node for GPU pods."""
+def is_closed(snapshot: Snapshot, node: Node) -> bool:
+    """Says whether the node's taints keep all the cluster's GPU pods off.
+
+    A taint named after a GPU resource, as `nvidia.com/gpu`, is there to keep the node for GPU pods.
+    """
     taints = [taint for taint in node.taints if taint.blocks and not taint.key.endswith("/gpu")]
     return bool(taints) and all(barring(taints, each) for each in snapshot.derive(_tolerations_of_gpu_pods))
 
