@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from podfit.cli import add, drain_plan, explore, lab, questions, report, room, snapshot
+from podfit.cli import explore, lab, questions, report, snapshot
 from podfit.cli.output import BAD_INPUT, CRASHED, tell
 from podfit.model.errors import InputError
 
@@ -28,9 +28,9 @@ for command in (
     questions.rollout,
     questions.fit,
     questions.lift,
-    room.room,
-    add.add,
-    drain_plan.drain_plan,
+    questions.room,
+    questions.add,
+    questions.drain_plan,
     report.report,
     snapshot.snapshot,
     explore.explore,

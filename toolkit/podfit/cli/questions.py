@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -128,4 +128,116 @@ def lift(
     """
     cluster = cluster_from(files, example, apply, drain, namespace)
     answer = pf.taints_to_lift(cluster, pods=pods or None, protect=patterns_from(protect), timeout=timeout)
+    finish(silenced(answer, silence), answer.verdict, as_json)
+
+
+def room(
+    files: Files = None,
+    example: Example = None,
+    pods: Pods = None,
+    allow: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="REMEDY", help="What may be done: move (the default), preempt or lift. Repeatable."
+        ),
+    ] = None,
+    cost: Annotated[
+        Literal["gpus", "pods"], typer.Option(help="Count the GPUs or the pods that restart.")
+    ] = "gpus",
+    apply: Apply = None,
+    namespace: Namespace = None,
+    drain: Drain = None,
+    protect: Protect = None,
+    silence: Silence = None,
+    timeout: Timeout = DEFAULT_TIMEOUT,
+    as_json: AsJson = False,
+) -> None:
+    """What least disruption lets the pending pods start?
+
+    It prints the kubectl commands and runs none. The exit status is 0 if no change is needed, or if there is a way
+    that fails no Job.
+    """
+    cluster = cluster_from(files, example, apply, drain, namespace)
+    remedies: Any = patterns_from(allow) or "move"
+    answer = pf.make_room(
+        cluster, pods=pods or None, allow=remedies, cost=cost, protect=patterns_from(protect), timeout=timeout
+    )
+    finish(silenced(answer, silence), answer.verdict, as_json)
+
+
+def add(
+    files: Files = None,
+    example: Example = None,
+    catalog: Annotated[
+        str | None,
+        typer.Option(metavar="CSV", help="The node types and their prices. By default, the cluster's own."),
+    ] = None,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FIELD=COLUMN[:UNIT]",
+            help="The catalog's column for a field, as in price=usd or memory=ram:Gi. Repeatable.",
+        ),
+    ] = None,
+    label: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=COLUMN", help="The catalog's column for a node label. Repeatable."),
+    ] = None,
+    survive: Annotated[
+        Literal["zone"] | None, typer.Option(help="All must still fit after the loss of any one zone.")
+    ] = None,
+    pods: Pods = None,
+    apply: Apply = None,
+    namespace: Namespace = None,
+    drain: Drain = None,
+    silence: Silence = None,
+    timeout: Timeout = DEFAULT_TIMEOUT,
+    as_json: AsJson = False,
+) -> None:
+    """Which cheapest new nodes make all fit?
+
+    It launches none. The exit status is 0 if some nodes are enough or none is needed.
+    """
+    columns: dict[str, Any] = {field: _with_unit(name) for field, name in _pairs(column, "--column").items()}
+    columns |= {"labels": _pairs(label, "--label")} if label else {}
+    cluster = cluster_from(files, example, apply, drain, namespace)
+    answer = pf.nodes_to_add(
+        cluster, catalog, columns=columns or None, pods=pods or None, survive=survive, timeout=timeout
+    )
+    finish(silenced(answer, silence), answer.verdict, as_json)
+
+
+def _pairs(options: Sequence[str] | None, flag: str) -> dict[str, str]:
+    pairs = {key: column for key, _, column in (each.partition("=") for each in options or ())}
+    if not all(key and column for key, column in pairs.items()):
+        raise InputError(f"{flag} takes a name, an equals sign and a column, as in {flag} zone=az.")
+    return pairs
+
+
+def _with_unit(column: str) -> str | tuple[str, str]:
+    name, _, unit = column.rpartition(":")
+    return (name, unit) if name and 0 < len(unit) <= len("Gi") else column
+
+
+def drain_plan(
+    files: Files = None,
+    example: Example = None,
+    nodes: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="WHICH", help="Service this node, or a label selector's. Repeatable. Default: all."
+        ),
+    ] = None,
+    surge: Annotated[int, typer.Option(metavar="N", help="Spare nodes, for as long as the plan runs.")] = 0,
+    max_nodes: Annotated[int | None, typer.Option(metavar="N", help="The most nodes in one wave.")] = None,
+    silence: Silence = None,
+    timeout: Timeout = DEFAULT_TIMEOUT,
+    as_json: AsJson = False,
+) -> None:
+    """In which fewest waves can these nodes be drained and serviced?
+
+    It prints a runbook and runs none of it. The exit status is 1 if some node can never be drained.
+    """
+    cluster = cluster_from(files, example, None, None, None)
+    answer = pf.drain_plan(cluster, nodes or None, surge=surge, max_nodes=max_nodes, timeout=timeout)
     finish(silenced(answer, silence), answer.verdict, as_json)
