@@ -11,10 +11,10 @@ from podfit.model.snapshot import Pod
 from podfit.questions.consolidate.edit_space import KeepingSpace
 from podfit.questions.consolidate.goal import with_node
 from podfit.questions.consolidate.heuristics import Search, try_removing
-from podfit.questions.consolidate.local_search import Assignment
 from podfit.questions.consolidate.preferences import would_launch
 from podfit.rules.census import Mask
 from podfit.solve.core.effort import Share, time_share
+from podfit.solve.displacement.assignment import Assignment
 from podfit.workloads.autoscalers import objection
 
 _DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
@@ -28,7 +28,7 @@ class Baseline(NamedTuple):
 
 
 def follow_karpenter(search: Search, space: KeepingSpace) -> Baseline:
-    """Returns what Karpenter's method removes, which also gives the search an early incumbent."""
+    """Returns what Karpenter's method removes, which it also offers to the search."""
     goal, stand_ins, found = space.goal, space.stand_ins, [np.zeros_like(space.goal.free)]
     leaving = [[pod for pod in pods if pod in stand_ins.of] for pods in stand_ins.before.residents]
     nodes = stand_ins.before.nodes
@@ -42,9 +42,9 @@ def follow_karpenter(search: Search, space: KeepingSpace) -> Baseline:
             return False
         hint, is_few = {}, sum(len(leaving[node]) for node in order[:length]) <= _FEW_PODS
         if not is_few:
-            assignment = Assignment(space.guide, None)
-            assignment.remove(order[:length])
-            if not assignment.settle(0):
+            assignment = Assignment(space.guide)
+            assignment.close(order[:length])
+            if not assignment.settle(0, gives_up=True):
                 return False
             hint = assignment.hint
         if try_removing(search, goal, removed, 2 * is_few, hint).verdict != "feasible":

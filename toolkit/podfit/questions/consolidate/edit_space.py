@@ -65,12 +65,16 @@ class KeepingSpace(EditSpace[int, Displacement]):
         classes = Symmetry(self.stand_ins, lambda _: None).nodes([mark.tobytes() for mark in marks])
         return [members[::-1] for members in classes.members if members[0] in self.costs]
 
-    def improve(self, search: Search, level: int) -> None:
+    def heuristics(self, search: Search) -> Heuristics:
         self._heuristics = self._heuristics or Heuristics(search, self.guide, self.capacity, self.goal)
+        return self._heuristics
+
+    def improve(self, search: Search, level: int) -> None:
+        heuristics = self.heuristics(search)
         if level:
-            self._heuristics.grow(level - 1)
-        self._heuristics.relax(level)
-        self._heuristics.propose(level, is_small=self.affords_master(level))
+            heuristics.grow(level - 1)
+        heuristics.relax(level)
+        heuristics.propose(level, is_small=self.affords_master(level))
 
     @cached_property
     def master(self) -> RemovalMaster:

@@ -118,6 +118,8 @@ def consolidate(
             space = space_for(goal)
             search = Optimizer(space)
             search.offer(frozenset(space.costs), None)
+            with suppress(OutOfTimeError):
+                space.heuristics(search).start()
             baseline = follow_karpenter(search, space)
             sparing = Sparing(snapshot, goal, search, space_for)
             sparing.spare_all()

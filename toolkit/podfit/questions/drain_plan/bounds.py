@@ -6,6 +6,7 @@ one measure of room. All sums are in exact integers.
 
 from bisect import bisect_left
 from collections.abc import Collection, Iterator
+from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from podfit.model.clock import tick
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.questions.drain_plan.stages import Nodes, pods_on, stand_ins_for
 from podfit.rules.census import Ints, Mask
+from podfit.solve.core.limits import Floats
 from podfit.solve.displacement.capacity import Capacity
 
 _MOST_SUBSETS = 12
@@ -58,15 +60,28 @@ class Bounds:
         limit.append(Cut([int(runs_control_plane(node)) for node in snapshot.nodes], 1, None, CONTROL_PLANE))
         cuts = (cut for cut in (*limit, *self._cuts()) if not cut.admits(due))
         self.cuts = list({(tuple(cut.room), cut.spare): cut for cut in reversed(list(cuts))}.values())[::-1]
+        self._waves: dict[Nodes, list[int]] = {}
+
+    @cached_property
+    def table(self) -> tuple[Floats, Floats]:
+        """The cuts in floats, for heuristics: the room by cut and node, and what each cut has to spare."""
+        rooms = np.array([cut.room for cut in self.cuts], dtype=float)
+        spare = np.array([cut.spare for cut in self.cuts], dtype=float)
+        return rooms.reshape(len(self.cuts), len(self.capacity.nodes)), spare
 
     def admits(self, wave: Collection[int]) -> bool:
         return all(cut.admits(wave) for cut in self.cuts)
 
-    def waves(self, nodes: Collection[int]) -> int:
-        return max([int(bool(nodes)), *(cut.waves(nodes) for cut in self.cuts)])
+    def waves_by_cut(self, nodes: Nodes) -> list[int]:
+        if nodes not in self._waves:
+            self._waves[nodes] = [cut.waves(nodes) for cut in self.cuts]
+        return self._waves[nodes]
 
-    def tightest(self, nodes: Collection[int]) -> Cut | None:
-        return max(self.cuts, key=lambda cut: cut.waves(nodes), default=None)
+    def waves(self, nodes: Nodes) -> int:
+        return max([int(bool(nodes)), *self.waves_by_cut(nodes)])
+
+    def tightest(self, nodes: Nodes) -> Cut | None:
+        return self.cuts[int(np.argmax(self.waves_by_cut(nodes)))] if self.cuts else None
 
     def never_drained(self) -> dict[int, list[Pod]]:
         """Returns the nodes that break a cut by themselves or have pods that no other node could take, with those."""

@@ -1,6 +1,6 @@
 """Proposes waves by packing on arrays, with no edit of the cluster. The oracle has still to confirm each."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import compress
 from typing import NamedTuple
@@ -11,13 +11,15 @@ from podfit.edits.restarts import restarting_group
 from podfit.model.clock import tick
 from podfit.questions.drain_plan.bounds import Bounds
 from podfit.questions.drain_plan.stages import Nodes, Stage
-from podfit.rules.census import Mask
-from podfit.rules.filters import Filters
-from podfit.rules.state import State
-from podfit.solve.heuristics.greedy import best_fit
+from podfit.rules.census import Ints
+from podfit.solve.core.limits import Floats
+from podfit.solve.displacement.assignment import Assignment
 
 _PENALTY = 100.0
 """This is more than the scores of a fit differ."""
+_EJECTIONS_FOR_A_POD = 1 / 2
+_EJECTIONS, _PATIENCE = 30, 10
+"""The ejections for one more node, and how many nodes may fail with them before the others get none."""
 
 
 class Style(NamedTuple):
@@ -30,88 +32,80 @@ class Style(NamedTuple):
     fullest_first: bool = False
 
 
-class Packer:
-    """Pods are numbered as in the capacity. Each is on a node, or at -1 while it has none."""
+class Packer(Assignment):
+    """Packs the wave that follows a stage. Its closed nodes are the wave."""
 
-    def __init__(self, bounds: Bounds, style: Style) -> None:
-        self._bounds, self._style = bounds, style
-        self._capacity = capacity = bounds.capacity
-        self._classes, self._bulk = capacity.pod_class.tolist(), capacity.bulk.tolist()
-        self._free, self._allowed = capacity.limits.room.copy(), capacity.most > 0
-        self._places = capacity.most.copy()
-        """How many more pods of each class each node takes, where that is less than its room shows."""
-        reach = np.count_nonzero(self._allowed, axis=1)
-        self._is_narrow: list[bool] = (2 * reach <= reach.max(initial=0)).tolist()
+    def __init__(self, bounds: Bounds, style: Style, stage: Stage) -> None:
+        capacity, pods, nodes = bounds.capacity, stage.snapshot.pods, stage.snapshot.node_by_name
+        homes = (nodes.get(now.node or "") if (now := pods.get(pod.name)) else None for pod in capacity.pods)
+        super().__init__(capacity, np.array([home.index if home else -1 for home in homes], dtype=np.int64))
+        self._style, due = style, stage.due
+        self._most = -(-len(due) // bounds.waves(due)) if style.is_even else len(due)
+        self._rooms, self._spare = bounds.table
+        reach = np.count_nonzero(capacity.most, axis=1)
+        self._is_narrow = 2 * reach <= reach.max(initial=0)
         """For each class, whether few nodes can take it. Such pods go first, and others keep off their nodes."""
-        self._at = [-1] * len(capacity.pods)
-        self._hosted: list[dict[int, None]] = [{} for _ in capacity.nodes]
-        # The capacity leaves out the rules that read other nodes, so those are asked in this state.
-        emptied = capacity.stand_ins.emptied
-        self._state, filters = State(emptied), emptied.derive(Filters)
-        self._successors = [capacity.stand_ins.successors[pod] for pod in capacity.pods]
-        self._rules = [
-            [rule for rule in filters.concerning(pod) if rule.counts_elsewhere(pod)]
-            for pod in capacity.examples
-        ]
-        # A state that is asked late has to go through all the moves until then.
-        for pod, rules in zip(capacity.examples, self._rules, strict=True):
-            for rule in rules:
-                rule.open_now(pod, self._state)
-        topologies = dict.fromkeys(each for pod in capacity.examples for each in filters.topologies(pod))
-        sizes = np.ceil(np.log2(capacity.limits.room.clip(0) * capacity.limits.unit + 1e-9) - 0.1)
-        columns = np.vstack([sizes, *(topology.domains for topology in topologies)]).T
-        self._kinds = [column.tobytes() for column in columns]
-        self._is_out = np.zeros(len(capacity.nodes), dtype=np.bool_)
-        self._is_wanted = self._is_out.copy()
-        self._penalty = np.zeros(len(capacity.nodes))
+        self.base = self.base + self._is_narrow
+        self._penalty = np.isin(np.arange(len(nodes)), list(due)) * (0 if style.moves_twice else _PENALTY)
+        narrow = [k for k in set(self._classes_on(list(due))) if self._is_narrow[k]]
+        self._is_wanted = capacity.most[narrow].any(axis=0)
+        self._has_none = capacity.limits.room * capacity.limits.unit <= 0
+        self.units = self._units(due)
 
-    def follow(self, stage: Stage) -> None:
-        """Puts each pod where it is at this stage."""
-        pods, nodes = stage.snapshot.pods, stage.snapshot.node_by_name
-        for number, pod in enumerate(self._capacity.pods):
-            home = nodes.get(now.node or "") if (now := pods.get(pod.name)) else None
-            self._move(number, home.index if home else -1)
+    def costs(self, pod_class: int, nodes: Ints) -> Floats:
+        if self._is_narrow[pod_class] or not self._is_wanted.any():
+            return np.asarray(self._penalty[nodes])
+        is_usable = ((self.free > 0) | self._has_none).all(axis=0)
+        return np.asarray((self._penalty + 2 * _PENALTY * (self._is_wanted & is_usable))[nodes])
 
-    def next_wave(self, due: Nodes) -> tuple[Nodes, dict[str, str]]:
-        """Moves the pods of a wave. Returns its nodes, and a node for each pod by their names."""
-        before, cuts = list(self._at), self._bounds.cuts
-        self._is_out[:], self._penalty[:] = False, 0
-        self._penalty[list(due)] = 0 if self._style.moves_twice else _PENALTY
-        rooms = np.array([cut.room for cut in cuts], dtype=float).reshape(len(cuts), len(self._is_out))
-        spare = np.array([cut.spare for cut in cuts], dtype=float)
-        most = -(-len(due) // self._bounds.waves(due)) if self._style.is_even else len(due)
-
-        def admits(nodes: Sequence[int], taken: list[int]) -> bool:
-            is_few = len(taken) < most
-            return is_few and bool((rooms[:, [*taken, *nodes]].sum(axis=1) <= spare).all())
-
-        units, wave = self.units(due), list[int]()
-        narrow = [
-            {k for pod in self._pods_on(unit) if self._is_narrow[k := self._classes[pod]]} for unit in units
-        ]
-        self._is_wanted[:] = self._allowed[list(set().union(*narrow))].any(axis=0)
+    def wave(self) -> Nodes:
+        """Closes as many nodes as it can, and returns them."""
+        units = self.units
+        narrow = [self._is_narrow[list(self._classes_on(unit))].any() for unit in units]
+        too_large = [unit for unit in units if len(unit) > 1 and not self._admits(unit, self._spare)]
         for tier in (list(compress(units, narrow)), units):
-            batch, taken = [], list(wave)
-            for unit in tier:
-                if not self._is_out[unit].any() and admits(unit, taken):
-                    taken += unit
-                    batch.append(unit)
-            wave += self._empty(batch)
-            for unit in tier:
-                if not self._is_out[unit].any() and admits(unit, wave):
-                    wave += self._empty([unit])
-        singles = [[node] for unit in units if len(unit) > 1 for node in unit]
-        too_large = [[node] for unit in units if len(unit) > 1 and not admits(unit, []) for node in unit]
-        for unit in singles if self._style.splits_groups else too_large:
-            if not self._is_out[unit].any() and admits(unit, wave):
-                wave += self._empty([unit])
-        for unit in () if wave else singles:
-            wave += self._empty([unit]) if admits(unit, wave) else []
-        pods, nodes = self._capacity.pods, self._capacity.nodes
-        moved = (pod for pod, node in enumerate(self._at) if node != before[pod])
-        return frozenset(wave), {pods[pod].name: nodes[self._at[pod]].name for pod in moved}
+            self._close_together(tier)
+            self._close_each(tier)
+        self._close_each(singles(units if self._style.splits_groups else too_large))
+        if not self.closed.any():
+            self._close_each(singles(units))
+        return frozenset(np.flatnonzero(self.closed).tolist())
 
-    def units(self, due: Nodes) -> list[list[int]]:
+    def _close_together(self, units: Sequence[list[int]]) -> None:
+        """Closes all that the cuts admit, and reopens units until every pod has a place."""
+        before, left, batch = self.checkpoint(), self._left(), []
+        for unit in units:
+            if self._admits(unit, left):
+                self.close(unit)
+                batch.append(unit)
+                left -= self._rooms[:, unit].sum(axis=1)
+        self.settle(_EJECTIONS_FOR_A_POD * len(self.pool))
+        while self.pool and batch:
+            home = self.homes[self.hardest]
+            self.reopen(batch.pop(next((n for n, unit in enumerate(batch) if home in unit), -1)))
+            self.settle(_EJECTIONS)
+        if self.pool:
+            self.restore(before)
+
+    def _close_each(self, units: Sequence[list[int]]) -> None:
+        left, failures = self._left(), 0
+        for unit in units:
+            if self._admits(unit, left):
+                if self.try_closing(unit, _EJECTIONS * (failures < _PATIENCE)):
+                    left = self._left()
+                else:
+                    failures += 1
+
+    def _left(self) -> Floats:
+        return np.asarray(self._spare - self._rooms @ self.closed)
+
+    def _admits(self, unit: list[int], left: Floats) -> bool:
+        """Says whether the unit may join the wave, with so much `left` of each cut."""
+        tick()
+        is_open = np.count_nonzero(self.closed) < self._most and not self.closed[unit].any()
+        return bool(is_open and (self._rooms[:, unit].sum(axis=1) <= left).all())
+
+    def _units(self, due: Nodes) -> list[list[int]]:
         """Returns the sets of nodes that groups tie together, in the order to try them.
 
         The largest come first. Then come the emptiest or the fullest nodes, with each kind of node in its proportion.
@@ -119,88 +113,34 @@ class Packer:
         unit_of = {node: [node] for node in sorted(due)}
         first: dict[Hashable, int] = {}
         for node in sorted(due):
-            for group in filter(None, (restarting_group(self._capacity.pods[p]) for p in self._hosted[node])):
+            for group in filter(None, (restarting_group(self.capacity.pods[p]) for p in self.hosted[node])):
                 if (other := unit_of[first.setdefault(group, node)]) is not (own := unit_of[node]):
                     other += own
                     unit_of |= dict.fromkeys(own, other)
         units = list({id(unit): unit for unit in unit_of.values()}.values())
+        bulk, kinds = (self.capacity.bulk * np.where(self._is_narrow, _PENALTY, 1)).tolist(), self._kinds()
         units.sort(
-            key=lambda unit: sum(self._bulk[self._classes[pod]] for pod in self._pods_on(unit)),
-            reverse=self._style.fullest_first,
+            key=lambda unit: sum(bulk[k] for k in self._classes_on(unit)), reverse=self._style.fullest_first
         )
-        sizes, ranks = Counter(self._kinds[unit[0]] for unit in units), Counter[bytes]()
+        sizes, ranks = Counter(kinds[unit[0]] for unit in units), Counter[bytes]()
         keys = {}
         for unit in units:
-            kind = self._kinds[unit[0]]
+            kind = kinds[unit[0]]
             keys[unit[0]] = (-len(unit), ranks[kind] / sizes[kind])
             ranks[kind] += 1
         return sorted(units, key=lambda unit: keys[unit[0]])
 
-    def _pods_on(self, nodes: Sequence[int]) -> Iterator[int]:
-        return (pod for node in nodes for pod in self._hosted[node])
+    def _kinds(self) -> list[bytes]:
+        """Returns a value that nodes share if they are of about one size and in the same domains."""
+        limits, examples = self.capacity.limits, self.capacity.examples
+        topologies = dict.fromkeys(each for pod in examples for each in self._filters.topologies(pod))
+        sizes = np.ceil(np.log2(limits.room.clip(0) * limits.unit + 1e-9) - 0.1)
+        return [column.tobytes() for column in np.vstack([sizes, *(t.domains for t in topologies)]).T]
 
-    def _empty(self, units: Sequence[list[int]]) -> list[int]:
-        """Places the units' pods, the largest first, and returns the nodes of those whose pods all found a place."""
-        unit_of = {pod: number for number, unit in enumerate(units) for pod in self._pods_on(unit)}
-        homes, failed, own = {pod: self._at[pod] for pod in unit_of}, set(), defaultdict(list)
-        pods = sorted(unit_of, key=lambda pod: (not self._is_narrow[k := self._classes[pod]], -self._bulk[k]))
-        if len(units) == 1 and not all(self._with_room(self._classes[pod]).any() for pod in pods):
-            return []
-        self._is_out[[node for unit in units for node in unit]] = True
-        for pod in pods:
-            own[unit_of[pod]].append(pod)
-            self._move(pod, -1)
-        for pod in pods:
-            if unit_of[pod] not in failed and not self._place(pod):
-                failed.add(unit_of[pod])
-                self._is_out[units[unit_of[pod]]] = False
-                for other in own[unit_of[pod]]:
-                    self._move(other, homes[other])
-        emptied = [unit for number, unit in enumerate(units) if number not in failed]
-        nodes = [node for unit in emptied for node in unit]
-        if nodes and any(self._rules[self._classes[pod]] for number in failed for pod in own[number]):
-            # The others were placed as if those pods had gone too.
-            for pod in pods:
-                self._move(pod, homes[pod])
-            self._is_out[nodes] = False
-            return self._empty(emptied)
-        return nodes
+    def _classes_on(self, nodes: Sequence[int]) -> Iterator[int]:
+        return (self._classes[pod] for node in nodes for pod in self.hosted[node])
 
-    def _with_room(self, pod_class: int) -> Mask:
-        rows, need = self._capacity.rows[pod_class], self._capacity.need(pod_class)
-        return np.asarray(
-            (self._free[rows] >= need).all(axis=0) & (self._places[pod_class] > 0) & ~self._is_out
-        )
 
-    def _place(self, pod: int) -> bool:
-        tick()
-        capacity, pod_class = self._capacity, self._classes[pod]
-        fits = self._with_room(pod_class)
-        for rule in self._rules[pod_class]:
-            if (mask := rule.open_now(self._successors[pod], self._state)) is not None:
-                fits &= mask
-        if not len(nodes := np.flatnonzero(fits)):
-            return False
-        limits = capacity.limits
-        unit, demand = limits.unit[:, nodes], limits.demand[pod_class][limits.limit_at[:, nodes]]
-        free = self._free[:, nodes] * unit
-        score = best_fit(free, demand * unit) + self._penalty[nodes]
-        if not self._is_narrow[pod_class]:
-            is_usable = ((free > 0) | (limits.room[:, nodes] * unit <= 0)).all(axis=0)
-            score += 2 * _PENALTY * (self._is_wanted[nodes] & is_usable)
-        self._move(pod, int(nodes[score.argmin()]))
-        return True
-
-    def _move(self, pod: int, node: int) -> None:
-        old, self._at[pod] = self._at[pod], node
-        if old >= 0 and old != node:
-            del self._hosted[old][pod]
-            self._count(pod, old, -1)
-        if node >= 0 and old != node:
-            self._hosted[node][pod] = None
-            self._count(pod, node, +1)
-
-    def _count(self, pod: int, node: int, sign: int) -> None:
-        self._free[:, node] -= sign * self._capacity.load(self._classes[pod], node)
-        self._places[self._classes[pod], node] -= sign
-        self._state.shift(self._successors[pod], node, sign)
+def singles(units: Sequence[list[int]]) -> list[list[int]]:
+    """Returns each node of the units that have several, as a unit of its own."""
+    return [[node] for unit in units if len(unit) > 1 for node in unit]

@@ -8,7 +8,7 @@ from podfit.model.clock import OutOfTimeError
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.questions.drain_plan.bounds import Bounds
 from podfit.questions.drain_plan.exhaustive import Exhaustive, OutOfStepsError
-from podfit.questions.drain_plan.packing import Packer, Style
+from podfit.questions.drain_plan.packing import Packer, Style, singles
 from podfit.questions.drain_plan.refuting import refuted, unbalanced
 from podfit.questions.drain_plan.stages import Drain, Nodes, Stage
 from podfit.solve.core.effort import Share, time_share
@@ -125,13 +125,11 @@ class Planner:
 
     def _follow(self, style: Style, bounds: Bounds, tries: int) -> None:
         """Makes a plan from the packer's waves. The oracle is asked `tries` times in all to add nodes to them."""
-        stage, packer = self._first, Packer(bounds, style)
+        stage = self._first
         while stage.due and (self.best.due or len(stage.waves) < len(self.best.waves)):
-            packer.follow(stage)
-            units = packer.units(stage.due)
-            later = self._verified(stage, *packer.next_wave(stage.due))
-            singles = [[node] for unit in units if len(unit) > 1 for node in unit]
-            for unit in (*units, *singles):
+            packer = Packer(bounds, style, stage)
+            later = self._verified(stage, packer.wave(), packer.hint)
+            for unit in (*packer.units, *singles(packer.units)) if later is stage or tries > 0 else ():
                 wave = (stage.due - later.due).union(unit)
                 if later.due.issuperset(unit) and (later is stage or tries > 0) and bounds.admits(wave):
                     tries -= 1

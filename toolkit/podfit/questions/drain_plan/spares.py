@@ -134,7 +134,8 @@ def _estimates(snapshot: Snapshot, nodes: Sequence[Node], own: Saving, found: Pl
         return []
     cuts, due, named = found.bounds.cuts, found.planned, found.best.start.node_by_name
     first = last = found.bounds.waves(due)
-    cuts, rows = [cut for cut in cuts if cut.waves(due) >= first - _MORE], list[Saving]()
+    needs, rows = found.bounds.waves_by_cut(due), list[Saving]()
+    cuts = [cut for cut, waves in zip(cuts, needs, strict=True) if waves >= first - _MORE]
     models = islice(models_for(snapshot, nodes), own.spare_nodes, own.spare_nodes + len(nodes) // 2)
     for spares, model in enumerate(models, own.spare_nodes + 1):
         index = named[model.name].index

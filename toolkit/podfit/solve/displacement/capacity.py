@@ -9,7 +9,7 @@ from podfit.model.clock import tick
 from podfit.model.snapshot import Pod
 from podfit.rules.census import Ints
 from podfit.rules.filters import Filters
-from podfit.rules.rule import Elsewhere
+from podfit.rules.rule import Elsewhere, Rule
 from podfit.rules.state import State
 from podfit.solve.core.problem import Problem
 from podfit.solve.displacement.stand_ins import StandIns
@@ -60,11 +60,10 @@ class Capacity:
     def number(self) -> dict[Pod, int]:
         return {pod: number for number, pod in enumerate(self.pods)}
 
-    @cached_property
-    def hosted(self) -> list[list[int]]:
-        """The pods on each node, and last those on none."""
+    def by_node(self, homes: Ints) -> list[list[int]]:
+        """Returns the pods on each node, and last those on none."""
         hosted: list[list[int]] = [[] for _ in range(len(self.nodes) + 1)]
-        for number, home in enumerate(self.home.tolist()):
+        for number, home in enumerate(homes.tolist()):
             hosted[home].append(number)
         return hosted
 
@@ -73,6 +72,13 @@ class Capacity:
         """One successor of each class, with all of its rules."""
         firsts = np.unique(self.pod_class, return_index=True)[1]
         return [self.stand_ins.successors[self.pods[number]] for number in firsts.tolist()]
+
+    @cached_property
+    def distant_rules(self) -> dict[int, list[Rule]]:
+        """The rules that read other nodes, which the capacity leaves out, for each class that has any."""
+        filters = self.stand_ins.emptied.derive(Filters)
+        found = ([r for r in filters.concerning(pod) if r.counts_elsewhere(pod)] for pod in self.examples)
+        return {pod_class: rules for pod_class, rules in enumerate(found) if rules}
 
     def need(self, pod_class: int) -> Ints:
         """Returns one pod's demand in each of its `rows` on each node, or in one column if all nodes agree."""
