@@ -15,6 +15,8 @@ SECTIONS = {
     "size": "placing.size",
     "hard": "placing.hard",
     "groups": "placing.groups",
+    "packing": "packing.section",
+    "mig": "mig.section",
     "room": "room.section",
     "remedies": "remedies.section",
     "waves": "waves.section",

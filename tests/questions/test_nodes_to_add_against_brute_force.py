@@ -2,10 +2,9 @@
 
 import os
 from fractions import Fraction
-from itertools import chain, combinations_with_replacement, product
+from itertools import chain, combinations_with_replacement
 from random import Random
 
-import numpy as np
 import polars as pl
 import pytest
 from msgspec.structs import replace
@@ -14,7 +13,6 @@ import podfit as pf
 from podfit.cluster.cluster import from_store
 from podfit.questions.nodes_to_add.offers import offers_of
 from podfit.read.tables.catalog import read_catalog
-from podfit.solve.bounds.knapsack import Knapsacks, best_patterns, patterns_above
 from podfit.views.nodes.pools import zone_of
 from podfit.workloads.resolve import resolve
 from podfit.workloads.templates import target_node
@@ -105,28 +103,3 @@ def test_no_fewer_of_the_cluster_s_own_nodes_are_enough(seed):
     objects = random_cluster(seed, nodes=(2, 2), pending=(2, 3), release="newest")
     objects = with_random_groups(objects, seed) if seed % 3 == 0 else objects
     compare(pf.from_objects(objects), None, None, below=3)
-
-
-@pytest.mark.parametrize("seed", range(30))
-def test_no_pattern_is_worth_more_than_its_ceiling(seed):
-    random = np.random.default_rng(seed)
-    demand, room = (
-        random.integers(0, [3, 3000, 9], (6, 3)),
-        random.integers([2, 3000, 9], [9, 9000, 30], (2, 3)),
-    )
-    most = np.minimum((room[:, None] // np.maximum(demand, 1)).min(axis=2), 3)
-    knapsacks, worth = Knapsacks(demand, room, most), random.integers(0, 2**20, (2, 6))
-    floors = worth.max(axis=1)
-    for node in range(2):
-        patterns = np.array([*product(*map(range, most[node] + 1))])
-        patterns = patterns[(patterns @ demand <= room[node]).all(axis=1)]
-        best = max((patterns @ worth[node]).max(), floors[node])
-        assert patterns_above(knapsacks, worth, floors, 1).ceilings[node] >= best
-        assert best_patterns(knapsacks, worth, floors, 5_000).ceilings[node] == best
-        one = Knapsacks(demand, room[[node]], most[[node]])
-        assert patterns_above(one, worth[[node]], floors[[node]], 1).ceilings[0] >= best
-        full = patterns[
-            one.are_full(np.zeros(len(patterns), int), patterns) & (patterns @ worth[node] > floors[node])
-        ]
-        found = patterns_above(one, worth[[node]], floors[[node]], 5_000, every=True)
-        assert sorted(found.counts.tolist()) == full.tolist()

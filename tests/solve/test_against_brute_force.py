@@ -16,7 +16,8 @@ from podfit.rules.filters import Filters
 from podfit.rules.state import State, Step
 from podfit.solve.backends.prover import Prover
 from podfit.solve.bounds.grouping import Grouping
-from podfit.solve.bounds.relaxation import add_pattern_rows, relaxed_bound
+from podfit.solve.bounds.node_patterns import NodePatterns
+from podfit.solve.bounds.relaxation import relaxed_bound
 from podfit.solve.core.problem import Plan, Problem
 from podfit.solve.core.replay import replayed
 from podfit.solve.core.scores import Floor, Score, preferences
@@ -150,7 +151,9 @@ def test_no_relaxation_cuts_off_a_true_placement(mix):
         assert all((problem.assignment(plan) <= problem.most).all() for plan in plans), seed
         costly = Score(score.worth, random.integers(0, 3, problem.most.shape))
         grouping = Grouping(problem, [costly.cost], with_topology=True)
-        add_pattern_rows(grouping, score, (), entries=10_000)
+        if len(grouping.most):
+            patterns = NodePatterns(grouping, score, (), problem.assignment(plans[-1]))
+            patterns.add_rows(10**6, work=10**7, patterns=seed % 2 * 10_000)
         for each in (score, costly):
             _, cut = relaxed_bound(grouping, each)
             for plan in plans:

@@ -8,8 +8,9 @@ import pytest
 
 import podfit as pf
 from podfit.rules.state import State
+from podfit.solve.bounds.domain_patterns import DomainPatterns
 from podfit.solve.bounds.domains import DomainGrouping, bundles_by_topology
-from podfit.solve.bounds.relaxation import add_pattern_rows, relaxed_bound
+from podfit.solve.bounds.relaxation import relaxed_bound
 from podfit.solve.core.problem import Plan, Problem
 from podfit.solve.core.scores import Score
 from podfit.solve.deciding import best_placement
@@ -52,7 +53,8 @@ def test_no_cut_from_domains_excludes_a_true_placement():
         assert all(score.of(problem, plan) % score.step(problem) == 0 for plan in plans), seed
         for topology, bundles in bundles_by_topology(problem).items():
             grouping = DomainGrouping(problem, topology, bundles)
-            add_pattern_rows(grouping, score, (), entries=10_000)
+            if grouping.is_bundled.any():
+                DomainPatterns(grouping, score, ()).add_rows(10**6, work=10**7, patterns=seed % 2 * 10_000)
             value, cut = relaxed_bound(grouping, score)
             assert value > best - 1e-6, seed
             assert all(cut.over(problem.counts(plan).tolist()) is True for plan in plans), seed
@@ -94,7 +96,7 @@ def test_jobs_that_may_start_with_fewer_pods_fill_the_racks():
 
 
 def test_racks_with_too_many_patterns_to_list(monkeypatch):
-    monkeypatch.setattr("podfit.solve.search._TABLE_ENTRIES", (0, 0))
+    monkeypatch.setattr("podfit.solve.bounds.stages._PATTERNS", (0, 0))
     snapshot = pf.from_objects(racks(1, 60, 14, rack_sizes=(15, 15), job_sizes=(4, 5, 6, 7)))._snapshot
     best = best_placement(State(snapshot), snapshot.pending, rounds=1)
     sizes = tuple(len(group.pods) for group in snapshot.groups.values())

@@ -9,7 +9,8 @@ import pytest
 import podfit as pf
 from podfit.rules.state import State
 from podfit.solve.bounds.grouping import Grouping
-from podfit.solve.bounds.relaxation import add_pattern_rows, relaxed_bound
+from podfit.solve.bounds.node_patterns import NodePatterns
+from podfit.solve.bounds.relaxation import relaxed_bound
 from podfit.solve.core.problem import Problem
 from podfit.solve.core.scores import Floor, Score
 from podfit.solve.heuristics.greedy import pack
@@ -61,27 +62,13 @@ def test_each_stage_agrees_with_the_plain_search(seed):
 
     grouping = Grouping(problem)
     plain, _ = relaxed_bound(grouping, count)
-    assert add_pattern_rows(grouping, count, (), entries=100_000).groups
+    start = problem.assignment(pack(problem, [count]))
+    patterns = NodePatterns(grouping, count, (), start)
+    assert patterns.add_rows(len(instance.tasks) + 1, work=10**7, patterns=seed % 2 * 10_000)
     assert most - 1e-4 <= relaxed_bound(grouping, count)[0] <= min(plain + 1e-4, most + 1)
 
-    start = problem.assignment(pack(problem, [count]))
     assert LocalSearch(problem, start, [Floor(count, most)], seed).run(2_000).sum() >= most
     assert LocalSearch(problem, start, [Floor(count, most + 1)], seed).run(50) is None
-
-
-def test_the_patterns_are_all_that_fit():
-    machines, sizes = [Machine("n", (10_000, 10_240, 0))], [(3_000, 1_024, 0), (4_000, 6_144, 0)]
-    problem, _ = problem_of(Instance(machines, [Task(f"p{n}", sizes[n % 2]) for n in range(8)]))
-    assert sorted(Grouping(problem).patterns(entries=100)[0].table.tolist()) == [
-        [0, 0],
-        [0, 1],
-        [1, 0],
-        [1, 1],
-        [2, 0],
-        [2, 1],
-        [3, 0],
-    ]
-    assert not Grouping(problem).patterns(entries=10)
 
 
 @pytest.mark.parametrize(

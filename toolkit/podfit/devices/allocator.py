@@ -1,6 +1,6 @@
 """Finds devices for a pod's claims on one node, trying them in kube-scheduler's order."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from itertools import combinations
 
 from podfit.devices.inventory import Device
@@ -30,8 +30,21 @@ def holds(constraint: Constraint, picks: Sequence[Pick]) -> bool:
     return not values or bool(frozenset.intersection(*values))
 
 
+def request_key(request: Sequence[Alternative]) -> Hashable:
+    """Returns a value that requests share if they select the same devices."""
+    return tuple(alternative.selection for alternative in request)
+
+
+def is_slice(device: Device) -> bool:
+    """Says whether one claim takes the whole device, and with it a part of something that others draw on too."""
+    return bool(device.counters) and not device.shareable
+
+
 class Allocator:
-    """One search for a pod's devices on one node. It leaves the ledger as it found it."""
+    """One search for a pod's devices on one node. It leaves the ledger as it found it.
+
+    If `reserved` is given, a request takes only the slices that are paired there with its `request_key`.
+    """
 
     def __init__(
         self,
@@ -40,13 +53,14 @@ class Allocator:
         wants: Sequence[PendingClaim],
         node: int,
         lifted: frozenset[Taint],
+        reserved: Collection[Hashable] | None = None,
     ) -> None:
         self._matcher, self._ledger, self._node, self._lifted = matcher, ledger, node, lifted
-        self._wants = wants
+        self._wants, self._reserved = wants, reserved
         self._requests = [(want, request) for want in wants for request in want.need.requests]
         self._picks: list[Pick] = []
         self._is_stalled = any(matcher.stalled_by(want.need, node) for want in wants)
-        self._usable = {a: self._find_usable(a) for _, request in self._requests for a in request}
+        self._usable = {a: self._find_usable(a, request) for _, request in self._requests for a in request}
         self._classes: dict[Device, Hashable] = {}
 
     def first_fit(self) -> tuple[Pick, ...] | None:
@@ -105,12 +119,14 @@ class Allocator:
             and devices <= set(usable)
         )
 
-    def _find_usable(self, alternative: Alternative) -> list[Device]:
+    def _find_usable(self, alternative: Alternative, request: Sequence[Alternative]) -> list[Device]:
         selected = () if self._is_stalled else self._matcher.selected(alternative.selection, self._node)
+        reserved, key = self._reserved, request_key(request)
         usable = [
             device
             for device in selected
-            if self._ledger.is_available(alternative, device)
+            if (reserved is None or (key, device) in reserved or not is_slice(device))
+            and self._ledger.is_available(alternative, device)
             and not is_barred(alternative, device, self._lifted)
         ]
         return usable if len(usable) >= (alternative.amount or len(selected)) else []

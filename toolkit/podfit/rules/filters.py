@@ -1,6 +1,6 @@
 """Every rule, run together as kube-scheduler runs them."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -188,8 +188,19 @@ class Filters:
     def device_needs(self, pod: Pod) -> list[Need]:
         return [want.need for want in self.devices.every_want(pod)]
 
-    def admit(self, pod: Pod, node: Node, state: State, picks: Sequence[Pick] | None = None) -> Step | None:
-        """Returns the step if the pod passes every filter on the node now. Without `picks`, devices are first fit."""
+    def admit(
+        self,
+        pod: Pod,
+        node: Node,
+        state: State,
+        picks: Sequence[Pick] | None = None,
+        *,
+        reserved: Collection[Hashable] | None = None,
+    ) -> Step | None:
+        """Returns the step if the pod passes every filter on the node now.
+
+        Without `picks`, devices are first fit, among those that are `reserved` for each request if any are given.
+        """
         rules = self.concerning(pod)
         if not self._passes_but_for_devices(pod, node, state, rules):
             return None
@@ -197,7 +208,7 @@ class Filters:
             return None if picks else Step(pod, node)
         if self.error(pod) or not self.devices.can_use_claims(pod, node, state):
             return None
-        allocator = self.devices.allocator(pod, node, state)
+        allocator = self.devices.allocator(pod, node, state, reserved)
         if picks is not None:
             return Step(pod, node, tuple(picks)) if allocator.accepts(picks) else None
         found = allocator.first_fit()

@@ -133,6 +133,32 @@ class Exclusion(NamedTuple):
     rivals: Mapping[int, set[int]]
 
 
+class Slot(NamedTuple):
+    """A way for a card to serve a request once."""
+
+    request: Hashable
+    demand: tuple[tuple[Hashable, int], ...]
+
+
+class Card(NamedTuple):
+    """A part of a node that can be divided in several ways, such as a GPU with MIG."""
+
+    room: Mapping[Hashable, int]
+    slots: Mapping[Slot, Sequence[int]]
+    """For each slot, the positions of its devices among the node's."""
+
+
+class Partitioned(NamedTuple):
+    """In every true placement, the `cards` of each of these nodes serve all that its pods need."""
+
+    nodes: Sequence[int]
+    cards: Sequence[Card]
+    needs: Sequence[Mapping[Hashable, int]]
+    """For one pod of each class, how many slots each request takes."""
+    devices: Sequence[Sequence[Hashable]]
+    """By node and position."""
+
+
 @dataclass(frozen=True, eq=False)
 class Unit:
     """Pods of one class that share variables in the exact encoding: a count for each node where they might go."""
@@ -300,6 +326,9 @@ class Rule(ABC):
         return ()
 
     def exclusions(self, batch: Batch) -> Iterable[Exclusion]:
+        return ()
+
+    def partitions(self, batch: Batch) -> Iterable[Partitioned]:
         return ()
 
     def afterwards(self, last: Turn, node: Node) -> Bool:

@@ -9,12 +9,10 @@ from typing import Literal
 from podfit.model.clock import tick
 from podfit.rules.census import Census, Topology
 from podfit.rules.smt import Script
-from podfit.solve.bounds.domain_advice import domain_advice
-from podfit.solve.bounds.domains import DomainGrouping, bundles_by_topology
 from podfit.solve.bounds.grouping import Grouping
-from podfit.solve.bounds.relaxation import AnyGrouping, add_pattern_rows, advice, relaxed_bound
+from podfit.solve.bounds.relaxation import AnyGrouping, advice, relaxed_bound
+from podfit.solve.bounds.stages import PatternStages
 from podfit.solve.bounds.totals import Cut, Totals
-from podfit.solve.core.effort import steps_at
 from podfit.solve.core.incumbent import Incumbent
 from podfit.solve.core.problem import Problem
 from podfit.solve.core.scores import Floor, Score
@@ -30,11 +28,6 @@ _TIERS_AHEAD = 4
 _MOST_INTEGER_CELLS = 600
 _STEPS_PER_POD, _MOST_STEPS = 8, 1_000
 """The steps of local search in round 1. Each later round has four times as many."""
-_TABLE_ENTRIES = (1_000_000, 20_000_000)
-"""How large the tables of patterns may be in the first rounds."""
-_RUNNERS_UP, _BRANCHES = 500, 50
-"""The extra patterns, and the branches, with which round 0 chooses domains. Each later round has more."""
-_MOST_DOMAIN_CELLS = 25_000
 
 
 class Search(Incumbent):
@@ -50,6 +43,7 @@ class Search(Incumbent):
         """For each tier, the number of rounds that are done."""
         self._method, self._seeds = method, count(1)
         self._exact = ExactStages(self, self.cuts)
+        self._patterns = PatternStages(self, self._relax_by)
         self._costs = [score.cost for score in scores if score.cost is not None]
         self._has_topology = False
         self._relaxed_at: dict[int, list[int]] = {}
@@ -79,7 +73,8 @@ class Search(Incumbent):
             return
         if not (level or tier) and len(self.problem.class_of) <= _MANY_PODS:
             self._pack(tier, None)
-        self._choose_domains(tier, level)
+        self._patterns.choose_domains(tier, level, lambda guide: self._pack(tier, guide))
+        self._patterns.divide_cards(tier, level)
         if level and self.is_settled(tier):
             return
         if level and not self._has_topology:
@@ -89,11 +84,17 @@ class Search(Incumbent):
             self._pack(tier, None)
         if level == 1 and self._exact.is_tiny:
             self._exact.solve(tier, 0)
-        if not level or self.is_settled(tier):
-            return
+        if level and not self.is_settled(tier):
+            self._search_harder(tier, level)
+
+    def _search_harder(self, tier: int, level: int) -> None:
         has_cost = self.scores[tier].cost is not None
+        if self._patterns.suit_nodes:
+            self._patterns.fill_nodes(self._grouping, tier, level)
         # Where even the limits alone defeat local search, weaker searches that know every rule will not help.
         needs_rules = has_cost or self._search_locally(tier, level)
+        if not self._patterns.suit_nodes:
+            self._patterns.fill_nodes(self._grouping, tier, level)
         if not (has_cost or self.is_settled(tier)):
             self._tighten_bound(tier, level)
         if needs_rules:
@@ -119,28 +120,6 @@ class Search(Incumbent):
     @cached_property
     def _grouping(self) -> Grouping:
         return Grouping(self.problem, self._costs)
-
-    @cached_property
-    def _domain_groupings(self) -> list[DomainGrouping]:
-        found = (DomainGrouping(self.problem, *each) for each in bundles_by_topology(self.problem).items())
-        return [grouping for grouping in found if 0 < len(grouping.most) <= _MOST_DOMAIN_CELLS]
-
-    def _choose_domains(self, tier: int, level: int) -> None:
-        """Where gangs need one domain each, bounds and packs from the ways to fill a domain."""
-        score = self.scores[tier]
-        if self.is_settled(tier) or score.cost is not None or level > len(_TABLE_ENTRIES):
-            return
-        for grouping in self._domain_groupings:
-            floors, entries = self.floors(tier), _TABLE_ENTRIES[min(level, len(_TABLE_ENTRIES) - 1)]
-            generation = add_pattern_rows(
-                grouping, score, floors, entries, runners_up=steps_at(level, _RUNNERS_UP)
-            )
-            self._relax_by(grouping, tier)
-            if self.is_settled(tier):
-                return
-            bound, branches = self.bounds[tier], steps_at(level, _BRANCHES)
-            if guide := domain_advice(grouping, generation, score, floors, bound=bound, branches=branches):
-                self._pack(tier, guide)
 
     def _add_topology(self) -> None:
         """Adds balances and gatherings to the relaxation. They make it larger, so round 0 goes without."""
@@ -185,12 +164,17 @@ class Search(Incumbent):
             return
         value, cut = relaxed
         hope = math.floor(value + abs(value) * 1e-7 + 1e-4)
-        if hope < self.bounds[tier] or self.problem.gangs:
-            totals = Totals(self.problem, [*self.cuts, cut], score, floors)
-            self.cuts += [cut] if score.cost is None else []
-            if totals.proves(hope):
+        if hope >= self.bounds[tier] and not self.problem.gangs:
+            return
+        cuts, has_gaps = [*self.cuts, cut], self.problem.gangs or score.worth.max() > 1
+        if score.cost is None:
+            self.cuts.append(cut)
+            self.lower(tier, cut.most(score.worth, self.problem.ceilings))
+        if not self.is_settled(tier) and (hope < self.bounds[tier] or has_gaps):
+            totals = Totals(self.problem, cuts, score, floors)
+            if hope < self.bounds[tier] and totals.proves(hope):
                 self.lower(tier, hope)
-            if self.problem.gangs or score.worth.max() > 1:
+            if has_gaps:
                 self._lower_by(totals, tier)
 
     def _lower_by(self, totals: Totals, tier: int, level: int = 1) -> None:
@@ -199,13 +183,7 @@ class Search(Incumbent):
 
     def _tighten_bound(self, tier: int, level: int) -> None:
         score, floors, script = self.scores[tier], self.floors(tier), Script()
-        if (
-            level <= len(_TABLE_ENTRIES)
-            and add_pattern_rows(self._grouping, score, floors, _TABLE_ENTRIES[level - 1]).groups
-        ):
-            self._relaxed_at.pop(tier, None)
-            self.relax(tier)
-        if not self.is_settled(tier) and len(self._grouping.most) <= _MOST_INTEGER_CELLS:
+        if len(self._grouping.most) <= _MOST_INTEGER_CELLS:
             self._lower_by(
                 Totals(self.problem, (), score, floors, (script, self._grouping.write(script))), tier, level
             )

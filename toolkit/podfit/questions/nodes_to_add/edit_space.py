@@ -155,7 +155,9 @@ class BuyingSpace(EditSpace[Copy, Outcome]):
         program, branches = self._program, steps_at(level, _BRANCHES)
         if level and self._certificate:
             near, _ = program.within(self._certificate, search.cost - 1, steps_at(level, 10))
-            program.add([table[:: 1 + len(table) // steps_at(level, _COLUMNS)] for table in near])
+            program.add(
+                [each.at(np.s_[:: 1 + len(each.kinds) // steps_at(level, _COLUMNS)]) for each in near]
+            )
         if not (purchase := program.cheapest(branches, rounded=not level)):
             return
         packed = [self._on_old_nodes(*each) for each in zip(self.relaxations, purchase.cells, strict=True)]
@@ -188,7 +190,7 @@ class BuyingSpace(EditSpace[Copy, Outcome]):
         for relaxation, fillings, homes in zip(self.relaxations, purchase.fillings, hints, strict=True):
             waiting = [[pod.name for pod in pods if pod.name not in homes] for pods in relaxation.classes]
             used = Counter[int]()
-            for number, *counts in fillings.tolist():
+            for number, counts in zip(fillings.kinds, fillings.table(len(waiting)).tolist(), strict=True):
                 used[offer := relaxation.offers[number]] += 1
                 for names, count in zip(waiting, counts, strict=True):
                     homes |= dict.fromkeys(names[:count], self.shop.names(offer, used[offer])[-1])
@@ -285,7 +287,7 @@ class BuyingSpace(EditSpace[Copy, Outcome]):
         nothing = [np.zeros_like(each.knapsacks.most) for each in self.relaxations]
         trivial = Certificate([0] * len(self.shop.offers), 0, nothing, [each.sum(axis=1) for each in nothing])
         patterns, is_complete = program.within(self._certificate or trivial, self._budget, most)
-        if not is_complete or sum(map(len, patterns)) > most:
+        if not is_complete or sum(len(each.kinds) for each in patterns) > most:
             return False
         exact = program.exact(patterns, self._certificate)
         if not any(each.watches_daemons for each in self.relaxations):

@@ -11,19 +11,16 @@ import numpy as np
 from podfit.questions.nodes_to_add.relaxation import Relaxation
 from podfit.rules.census import Ints
 from podfit.solve.backends.linear import Program, Solution
+from podfit.solve.bounds.column_generation import Bins, ColumnGeneration
 from podfit.solve.bounds.duality import certified_cut
-from podfit.solve.bounds.knapsack import NARROW, WORTH_BITS, Priced, best_patterns, patterns_above
+from podfit.solve.bounds.knapsack import WORTH_BITS, Patterns, patterns_above
 from podfit.solve.core.limits import Floats
 from podfit.solve.optimize.cuts import least_cost
 
-_WIDENING = 15
 _MOST_ROUNDS = 100
 _TOLERANCE, _GAP = 1e-6, 3e-3
 _SHORTAGE = 1_000
 """What a pod without a place costs, in multiples of the dearest node."""
-
-Patterns = Ints
-"""A row for each pattern: the number of its offer within the relaxation, and then a count for each class."""
 
 
 class Market(NamedTuple):
@@ -57,61 +54,57 @@ class Purchase(NamedTuple):
 class _Model(NamedTuple):
     program: Program
     cells: list[Ints]
-    uses: list[Ints]
     facts: list[Ints]
     """The rows that hold whichever patterns there are."""
-    supplies: list[Ints]
-    """For each scenario and offer, the row in which patterns take nodes."""
+    bins: list[Bins]
+    """For each scenario. The kinds of bin are its offers."""
 
 
 class PatternProgram:
     def __init__(self, market: Market, relaxations: Sequence[Relaxation]) -> None:
         self.market, self.relaxations = market, relaxations
         self._scale = math.isqrt(min(market.prices, default=1) * max(market.prices, default=1))
-        self._width = NARROW
-        self.patterns = [self._plain_patterns(each) for each in relaxations]
+        self._master = self._model(whole=False)
+        shortage = _SHORTAGE * max(market.prices, default=1) / self._scale
+        self._generation = ColumnGeneration(self._master.program, self._master.bins, shortage)
+        self.add(list(map(self._plain_patterns, relaxations)))
 
     def _plain_patterns(self, relaxation: Relaxation) -> Patterns:
         """For each class and region: the cheapest node that takes it, and the one that is cheapest for each pod."""
-        most, rows = relaxation.knapsacks.most, []
+        most, pairs = relaxation.knapsacks.most, []
         prices = np.array([self.market.prices[offer] / self._scale for offer in relaxation.offers])
         for (region, pod_class), _ in np.ndenumerate(relaxation.arrivals):
             able = np.flatnonzero((relaxation.regions == region) & (most[:, pod_class] > 0))
             picked = (able[0], able[np.argmin(prices[able] / most[able, pod_class])]) if len(able) else ()
-            rows += [[offer, *most[offer] * (np.arange(most.shape[1]) == pod_class)] for offer in picked]
-        return np.unique(np.array(rows, dtype=np.int64).reshape(len(rows), most.shape[1] + 1), axis=0)
+            pairs += [(offer, pod_class) for offer in picked]
+        offers, classes = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
+        return Patterns(offers, classes[:, None], most[offers, classes][:, None])
 
     def generate(self, widest: int, *, roughly: bool) -> Iterator[Certificate]:
         """Adds patterns until none would lower the cost, and yields each round's certificate.
 
         Pricing gets wider whenever it finds nothing new. Once it is wide, `roughly` ends it near the bound.
         """
+        generation = self._generation
         for _ in range(_MOST_ROUNDS):
-            model = self._model(self.patterns, whole=False)
-            if (solution := model.program.solve()) is None:
+            if (solution := generation.relax()) is None:
                 return
-            certificate, found = self._priced(model, solution, self._width)
-            yield certificate
+            yield (certificate := self._priced(solution))
             is_near = self.bound(certificate) >= -solution.objective * self._scale * (1 - _GAP)
-            if roughly and is_near and self._width > NARROW:
+            if (roughly and is_near and generation.is_wide) or not generation.advance(solution, widest):
                 return
-            if not self.add(list(map(_rows, found))):
-                if self._width >= widest or all(each.is_complete for each in found):
-                    return
-                self._width = min(self._width * _WIDENING, widest)
 
     def bound(self, certificate: Certificate) -> float:
         """Returns the least cost of nodes whose gains are enough."""
         prices, most, _ = self.market
         return least_cost(zip(prices, certificate.gains, most, strict=True), certificate.least)
 
-    def add(self, more: Sequence[Patterns]) -> bool:
-        """Takes in patterns for each scenario, and returns whether any was new."""
-        before = sum(map(len, self.patterns))
-        self.patterns = [np.unique(np.vstack(pair), axis=0) for pair in zip(self.patterns, more, strict=True)]
-        return sum(map(len, self.patterns)) > before
+    def add(self, more: Sequence[Patterns]) -> None:
+        for pool, patterns in zip(self._generation.pools, more, strict=True):
+            pool.add(patterns)
 
-    def _priced(self, model: _Model, solution: Solution, width: int) -> tuple[Certificate, list[Priced]]:
+    def _priced(self, solution: Solution) -> Certificate:
+        model = self._master
         prices, facts = self.market.prices, np.concatenate(model.facts)
         duals = np.zeros_like(solution.duals)
         duals[facts] = solution.duals[facts]
@@ -128,19 +121,19 @@ class PatternProgram:
             [price / self._scale - gain / 2**bits for price, gain in zip(prices, gains, strict=True)]
         )
         sharers = np.zeros(len(prices))
-        for relaxation, rows in zip(self.relaxations, model.supplies, strict=True):
-            spare[relaxation.offers] -= solution.duals[rows]
+        for relaxation, bins in zip(self.relaxations, model.bins, strict=True):
+            spare[relaxation.offers] -= solution.duals[bins.supplies]
             sharers[relaxation.offers] += 1
         worths, found = [], []
-        for relaxation, cells, rows in zip(self.relaxations, arrivals, model.supplies, strict=True):
+        for relaxation, cells, pool in zip(self.relaxations, arrivals, self._generation.pools, strict=True):
             worth = np.array([max(-factor_of[cell], 0) for cell in cells.ravel().tolist()], dtype=np.int64)
             worths.append(worth.reshape(cells.shape)[relaxation.regions])
-            rent = solution.duals[rows] + (spare.clip(0) / sharers.clip(1))[relaxation.offers]
+            rent = solution.duals[pool.bins.supplies] + (spare.clip(0) / sharers.clip(1))[relaxation.offers]
             floors = np.minimum(np.ldexp(rent, bits), 2.0**60).astype(np.int64)
-            found.append(best_patterns(relaxation.knapsacks, worths[-1], floors, width))
-            for offer, ceiling in zip(relaxation.offers, found[-1].ceilings.tolist(), strict=True):
+            found.append(self._generation.ceilings(pool, worths[-1], floors))
+            for offer, ceiling in zip(relaxation.offers, found[-1].tolist(), strict=True):
                 gains[offer] += ceiling
-        return Certificate(gains, -limit, worths, [each.ceilings for each in found]), found
+        return Certificate(gains, -limit, worths, found)
 
     def within(self, certificate: Certificate, budget: int, width: int) -> tuple[list[Patterns], bool]:
         """Returns the full patterns that a purchase within the budget could use, and whether those are all.
@@ -155,22 +148,28 @@ class PatternProgram:
             ]
         )
         slack = [rate * (budget - p) + g - certificate.least for g, p in zip(gains, prices, strict=True)]
-        found = []
+        found, is_complete = [], True
         for relaxation, worth, ceilings in zip(self.relaxations, *certificate[2:], strict=True):
             floors = [
                 min(max(math.ceil(ceiling - slack[offer]) - 1, -1), ceiling)
                 if prices[offer] <= budget
-                else ceiling
+                else 2**62
                 for offer, ceiling in zip(relaxation.offers, ceilings.tolist(), strict=True)
             ]
-            found.append(
-                patterns_above(relaxation.knapsacks, worth, np.array(floors, np.int64), width, every=True)
+            # A pod that is worth nothing still needs a place in the patterns.
+            knapsacks, worth_something = relaxation.knapsacks, np.maximum(worth, 1)
+            priced = patterns_above(
+                knapsacks, worth_something, np.array(floors, np.int64), width=width, keep=width
             )
-        return list(map(_rows, found)), all(each.is_complete for each in found)
+            found.append(priced.patterns.at(knapsacks.are_full(priced.patterns)))
+            is_complete &= bool(priced.is_complete.all())
+        return found, is_complete
 
     def exact(self, patterns: Sequence[Patterns], certificate: Certificate | None) -> Program:
         """Returns the program over these patterns, in which no pod goes without a place."""
-        program = self._model(patterns, whole=True).program
+        model = self._model(whole=True)
+        program = model.program
+        self._add_patterns(model, patterns, whole=True)
         if certificate:
             program.put(
                 program.rows([-certificate.least]),
@@ -184,11 +183,14 @@ class PatternProgram:
 
         `cells` limits the pods on today's nodes, in each scenario.
         """
-        model = self._model(self.patterns, whole=True, limited=cells)
-        if rounded and (split := self._model(self.patterns, whole=False, limited=cells).program.solve()):
-            for uses in model.uses:
-                least = _whole_part(split.columns[uses])
-                model.program.put(model.program.rows(-least[least > 0]), uses[least > 0], -1)
+        patterns = [pool.known.distinct(len(pool.stock)) for pool in self._generation.pools]
+        model = self._model(whole=True, limited=cells)
+        uses = self._add_patterns(model, patterns, whole=True)
+        if rounded:
+            self._add_patterns(fractions := self._model(whole=False, limited=cells), patterns, whole=False)
+            if split := fractions.program.solve():
+                least = _whole_part(split.columns[every := np.concatenate(uses)])
+                model.program.put(model.program.rows(-least[least > 0]), every[least > 0], -1)
         if (solution := model.program.solve(branches=branches, gap=_GAP * rounded)) is None:
             return None
         values = np.round(solution.columns).astype(np.int64)
@@ -198,21 +200,25 @@ class PatternProgram:
                 values[own[: len(each.grouping.most)]]
                 for own, each in zip(model.cells, self.relaxations, strict=True)
             ],
-            [
-                np.repeat(rows, values[uses], axis=0)
-                for rows, uses in zip(self.patterns, model.uses, strict=True)
-            ],
+            [each.repeated(values[own]) for each, own in zip(patterns, uses, strict=True)],
         )
 
-    def _model(self, patterns: Sequence[Patterns], *, whole: bool, limited: Sequence[Ints] = ()) -> _Model:
+    def _add_patterns(self, model: _Model, patterns: Sequence[Patterns], *, whole: bool) -> list[Ints]:
+        most = np.array(self.market.most, dtype=np.int64)
+        return [
+            bins.add_to(model.program, own, most[relaxation.offers], whole=whole)
+            for bins, own, relaxation in zip(model.bins, patterns, self.relaxations, strict=True)
+        ]
+
+    def _model(self, *, whole: bool, limited: Sequence[Ints] = ()) -> _Model:
+        """Returns the program without its patterns."""
         program, (prices, most, limits) = Program(), self.market
-        model, most_of = _Model(program, [], [], [], []), np.array(most, dtype=np.int64)
+        model, most_of = _Model(program, [], [], []), np.array(most, dtype=np.int64)
         nodes = program.columns(most_of, [-price / self._scale for price in prices], whole=whole)
         for use, room in limits:
             model.facts.append(program.rows([room], max(*use, 1)))
             program.put(model.facts[-1], nodes, use)
-        shortages = []
-        for number, (relaxation, table) in enumerate(zip(self.relaxations, patterns, strict=True)):
+        for number, relaxation in enumerate(self.relaxations):
             ceilings = np.array(relaxation.ceilings, dtype=np.int64)
             if limited:
                 ceilings[: len(limited[number])] = limited[number]
@@ -224,26 +230,16 @@ class PatternProgram:
             rows = program.rows([row.room for row in relaxation.rows], units)
             for at, row in zip(rows, relaxation.rows, strict=True):
                 program.put(at, cells[row.cells], row.demand)
-            uses = program.columns(most_of[offers[table[:, 0]]] + (not whole), whole=whole)
             covers = program.rows(np.zeros(relaxation.arrivals.size, np.int64)).reshape(
                 relaxation.arrivals.shape
             )
             supplies = program.rows(np.zeros(len(offers), np.int64))
             program.put(covers, cells[relaxation.arrivals], 1)
-            program.put(covers[relaxation.regions[table[:, 0]]], uses[:, None], -table[:, 1:])
-            program.put(supplies[table[:, 0]], uses, 1)
             program.put(supplies, nodes[offers], -1)
-            for each, into in zip((cells, uses, rows, supplies), model[1:], strict=True):
-                into.append(each)
-            shortages.append(covers.ravel())
-        for short in () if whole else shortages:
-            cost = _SHORTAGE * max(prices, default=1) / self._scale
-            program.put(short, program.columns(np.full(len(short), np.inf), -cost), -1)
+            model.cells.append(cells)
+            model.facts.append(rows)
+            model.bins.append(Bins(relaxation.knapsacks, covers[relaxation.regions], supplies))
         return model
-
-
-def _rows(found: Priced) -> Patterns:
-    return np.column_stack([found.nodes, found.counts])[found.counts.any(axis=1)]
 
 
 def _whole_part(numbers: Floats) -> Ints:

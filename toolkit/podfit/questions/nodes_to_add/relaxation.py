@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 
 from podfit.model.clock import tick
-from podfit.model.quantity import CEILING
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.questions.nodes_to_add.scenarios import Scenario, Shop, are_watched
 from podfit.rules.census import Ints, Topology
@@ -48,7 +47,7 @@ class Relaxation:
         self.classes = [namesakes(self.showroom, members) for members in whole.classes]
         self.sizes, self.most = whole.sizes, whole.most
         balances, gatherings = ([], []) if self.watches_daemons else self._topology()
-        self.knapsacks = self._knapsacks(whole)
+        self.knapsacks = Knapsacks.of_nodes(whole.limits, self.most, self.nodes)
         self.old = self._problem(pods, self.is_old)
         np.minimum(self.old.most, self.most, out=self.old.most)
         topologies = [each.topology for each in balances] + [each.topology for each in gatherings]
@@ -115,15 +114,6 @@ class Relaxation:
 
     def _by_class(self, weights: dict[int, int]) -> Ints:
         return np.array([weights.get(pod_class, 0) for pod_class in range(len(self.sizes))], dtype=np.int64)
-
-    def _knapsacks(self, whole: Problem) -> Knapsacks:
-        limits = whole.limits
-        used, columns = np.unique(limits.limit_at[:, self.nodes], return_inverse=True)
-        room = np.full((len(self.nodes), len(used)), CEILING)
-        room[np.arange(len(self.nodes)), columns.reshape(len(limits.room), len(self.nodes))] = limits.room[
-            :, self.nodes
-        ]
-        return Knapsacks(limits.demand[:, used], room, self.most[:, self.nodes].T.copy())
 
     def _add_cells(self, whole: Problem, topologies: Sequence[Topology]) -> None:
         keys = np.vstack([whole.limits.shared_sets, *(each.domains for each in topologies)])

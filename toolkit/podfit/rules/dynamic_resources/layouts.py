@@ -1,18 +1,19 @@
 """Groups nodes whose devices are alike for a batch, and bounds what each group can serve."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
 import numpy as np
 
-from podfit.devices.allocator import Allocator
+from podfit.devices.allocator import Allocator, is_slice, request_key
 from podfit.devices.inventory import Device, Stock
 from podfit.devices.needs import Alternative, DeviceMatcher, Need, PendingClaim
 from podfit.model.clock import tick
 from podfit.model.snapshot import Node, Pod
 from podfit.rules.census import Ints, Topology
-from podfit.rules.rule import Batch, Limit
+from podfit.rules.dynamic_resources.cards import cards_of
+from podfit.rules.rule import Batch, Limit, Partitioned
 
 _Request = list[tuple[Alternative, list[Device]]]
 """The alternatives that a node could serve, each with the devices that it could take."""
@@ -156,6 +157,29 @@ class Layouts:
                 )
         if any(len(device.nodes) > 1 for device in self._matcher.inventory.devices):
             yield from self._spanning_limits(pods, list(classes.values()))
+
+    def partitions(self, pods: Sequence[Pod]) -> Iterator[Partitioned]:
+        """Yields each group's cards. A request that something other than a slice could serve needs nothing of them."""
+        on_node = self._matcher.inventory.on_node
+        for members in self._groups.members:
+            tick()
+            node, needs = self._nodes[members[0]], [Counter[Hashable]() for _ in pods]
+            users: dict[Device, set[Hashable]] = defaultdict(set)
+            for pod, own in zip(pods, needs, strict=True):
+                for want in self._private(pod, node):
+                    for request, options in zip(want.need.requests, self._requests(want, node), strict=True):
+                        if options and all(
+                            not a.admin and all(map(is_slice, usable)) for a, usable in options
+                        ):
+                            own[key := request_key(request)] += min(
+                                a.amount or len(usable) for a, usable in options
+                            )
+                            for device in (device for _, usable in options for device in usable):
+                                users[device].add(key)
+            if users:
+                yield Partitioned(
+                    members, list(cards_of(on_node[node.index], users, self._start.ledger)), needs, on_node
+                )
 
     def _stocks(self, requests: Sequence[_Request]) -> Iterator[tuple[str, _Cost, int]]:
         """Lists ways to add up what is taken: devices of a set, counters of one name, capacities of one name."""

@@ -1,14 +1,14 @@
 """The plain test."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from math import inf
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from podfit.devices.allocator import Allocator
+from podfit.devices.allocator import Allocator, is_slice
 from podfit.devices.ledger import Pick
 from podfit.devices.needs import (
     MAX_DEVICES_PER_CLAIM,
@@ -34,6 +34,7 @@ from podfit.rules.rule import (
     Elsewhere,
     Limit,
     Obstacle,
+    Partitioned,
     Turn,
     distinct_columns,
 )
@@ -68,10 +69,11 @@ class DynamicResources(ClaimRule):
     def open_wants(self, pod: Pod, node: Node, state: State) -> list[PendingClaim]:
         return [want for want in self.matcher.wants(pod, node) if want.claim not in state.ledger.allocations]
 
-    def allocator(self, pod: Pod, node: Node, state: State) -> Allocator:
-        return Allocator(
-            self.matcher, state.ledger, self.open_wants(pod, node, state), node.index, state.lifted
-        )
+    def allocator(
+        self, pod: Pod, node: Node, state: State, reserved: Collection[Hashable] | None = None
+    ) -> Allocator:
+        wants = self.open_wants(pod, node, state)
+        return Allocator(self.matcher, state.ledger, wants, node.index, state.lifted, reserved)
 
     def allocate(self, pod: Pod, node: Node, state: State) -> tuple[Pick, ...] | None:
         """Returns the devices that kube-scheduler would give the pod on this node, or None."""
@@ -153,6 +155,12 @@ class DynamicResources(ClaimRule):
             users = self._users_of(key)
             left = room - int(batch.start.tally(users, self.census.everywhere).counts.sum())
             yield Limit(users.name, batch.weights(users), np.arange(len(self.snapshot.nodes)), max(left, 0))
+
+    def partitions(self, batch: Batch) -> Iterable[Partitioned]:
+        has_slices = any(map(self.concerns, batch.pods)) and any(
+            map(is_slice, self.matcher.inventory.devices)
+        )
+        return self.layouts(batch).partitions(batch.pods) if has_slices else ()
 
     def layouts(self, batch: Batch) -> Layouts:
         if batch not in self._layouts:

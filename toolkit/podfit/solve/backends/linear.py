@@ -70,24 +70,13 @@ class Program:
 
     def solve(self, *, branches: int = 0, gap: float = 0.0) -> Solution | None:
         """Returns the best solution that is found, if any. `branches` limits the search for whole numbers."""
-        highs = highspy.Highs()  # type: ignore[no-untyped-call]
-        options = {"output_flag": False, "threads": 1, "time_limit": min(seconds_left(), 1e9)}
-        options |= {"mip_max_nodes": max(branches, 1), "mip_rel_gap": gap}
-        for name, value in options.items():
-            highs.setOptionValue(name, value)
-        units = np.concatenate([unit for _, unit in self._rows])
-        highs.passModel(self._model(units))
-        highs.HandleUserInterrupt = True
-        interruptibly(highs.run, highs.cancelSolve)
-        tick()
-        found, info = highs.getSolution(), highs.getInfo()
-        if info.primal_solution_status != highspy.SolutionStatus.kSolutionStatusFeasible:
-            return None
-        duals = np.maximum(-np.array(found.row_dual), 0) if found.dual_valid else np.zeros(self._height)
-        return Solution(-info.objective_function_value, np.array(found.col_value), duals / units)
+        return Solver(self, mip_max_nodes=max(branches, 1), mip_rel_gap=gap).solve()
 
-    def _model(self, units: Floats) -> highspy.HighsLp:
-        model = highspy.HighsLp()
+    def units(self) -> Floats:
+        return np.concatenate([unit for _, unit in self._rows])
+
+    def model(self) -> highspy.HighsLp:
+        model, units = highspy.HighsLp(), self.units()
         model.num_col_, model.num_row_ = self._width, self._height
         most, per, rooms = self.bounds()
         fixed, least = list(self._parameters), np.zeros(self._width)
@@ -106,6 +95,42 @@ class Program:
             sorts = {True: highspy.HighsVarType.kInteger, False: highspy.HighsVarType.kContinuous}
             model.integrality_ = [sorts[whole] for most, *_, whole in self._columns for _ in most]
         return model
+
+
+class Solver:
+    """A program as HiGHS holds it. After a change to its columns, it solves again from where it was."""
+
+    def __init__(self, program: Program, **options: float | str) -> None:
+        self._highs = highspy.Highs()  # type: ignore[no-untyped-call]
+        for name, value in ({"output_flag": False, "threads": 1} | options).items():
+            self._highs.setOptionValue(name, value)
+        self._units = program.units()
+        self._highs.passModel(program.model())
+        self._highs.HandleUserInterrupt = True
+        self.pivots = 0
+        """How many the last solution took."""
+
+    def add_columns(self, count: int, rows: Ints, columns: Ints, values: Ints, gain: float = 0) -> Ints:
+        """Adds columns with no upper bound, and returns their numbers. `columns` is sorted, and counts from 0."""
+        first, starts = self._highs.getNumCol(), np.searchsorted(columns, np.arange(count))
+        costs_and_bounds = np.full(count, -gain), np.zeros(count), np.full(count, np.inf)
+        self._highs.addCols(count, *costs_and_bounds, len(rows), starts, rows, values / self._units[rows])
+        return first + np.arange(count)
+
+    def set_bounds(self, columns: Ints, least: Ints, most: Floats) -> None:
+        self._highs.changeColsBounds(len(columns), columns, least.astype(float), most)
+
+    def solve(self) -> Solution | None:
+        highs = self._highs
+        highs.setOptionValue("time_limit", min(highs.getRunTime() + seconds_left(), 1e9))
+        interruptibly(highs.run, highs.cancelSolve)
+        tick()
+        found, info = highs.getSolution(), highs.getInfo()
+        self.pivots = max(info.simplex_iteration_count, 0)
+        if info.primal_solution_status != highspy.SolutionStatus.kSolutionStatusFeasible:
+            return None
+        duals = np.maximum(-np.array(found.row_dual), 0) if found.dual_valid else np.zeros(len(self._units))
+        return Solution(-info.objective_function_value, np.array(found.col_value), duals / self._units)
 
 
 def _as_given(numbers: ArrayLike) -> NDArray[Any]:

@@ -1,95 +1,207 @@
-"""Bounds from patterns, which are the ways to fill one node or domain. They are far tighter than fractions."""
+"""Column generation over the ways to fill a bin (Gilmore and Gomory, 1961), such as a node, a rack or a MIG card.
 
-from collections.abc import Mapping
+The patterns that are known wait in a pool, and the linear program takes in those that would gain. A bound rests only
+on `ceilings`, which are exact integers, and holds wherever the generation stops (Farley, 1990).
+"""
+
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from podfit.model.clock import tick
 from podfit.rules.census import Ints
-from podfit.solve.backends.linear import Program
+from podfit.solve.backends.linear import Program, Solution, Solver
+from podfit.solve.bounds.knapsack import WORTH_BITS, Knapsacks, Patterns, patterns_above
 from podfit.solve.core.limits import Floats
 
-Table = NDArray[np.float32]
-"""Small whole numbers, as floats because those multiply faster."""
-
-_NEW_PER_ROUND = 40
-
-
-class Patterns(NamedTuple):
-    """Every way to fill one of a group's equal `bins`, which are nodes or domains, with a column for each cell."""
-
-    cells: Ints
-    table: Table
-    bins: int
+NARROW = 40
+"""The least width of pricing."""
+_FIRST_WIDTH, _WIDENING = 2_000, 15
+"""The first width, which the kinds of bin share, and how it grows whenever pricing finds nothing."""
+_HARDEST = 8
+"""How many kinds of bin get a wider search of their own."""
+_BEST, _CANDIDATES = 6, 3_000
+"""The fewest patterns of a kind that pricing keeps, and the most of a pool that a round chooses among."""
+_TOLERANCE = 1e-6
 
 
-def patterns(demands: Ints, room: Ints, most: Ints, entries: int) -> Table | None:
-    """Returns a row for each way to take up to `most` of each item within the room, or None past `entries`."""
-    counts = np.zeros((1, len(most)), dtype=np.int16)
-    for column, demand in enumerate(demands):
-        used = demand > 0
-        earlier = np.flatnonzero(demands[:column][:, used].any(axis=1))
-        # Exact in floats only up to 2**53, so the test errs towards letting a pattern in.
-        load = counts[:, earlier] @ demands[earlier][:, used].astype(float)
-        copies = ((room[used] * (1 + 1e-12) - load) // demand[used]).min(axis=1, initial=most[column])
-        repeats = np.maximum(copies, 0).astype(np.int64) + 1
-        if repeats.sum() * len(most) > entries or repeats.max() > np.iinfo(np.int16).max:
-            return None
-        counts = np.repeat(counts, repeats, axis=0)
-        counts[:, column] = np.arange(len(counts)) - np.repeat(np.cumsum(repeats) - repeats, repeats)
-        tick()
-    return counts.astype(np.float32)
+class Bins(NamedTuple):
+    """Kinds of bin, with the rows of a program in which their patterns have entries."""
+
+    knapsacks: Knapsacks
+    covers: Ints
+    """By kind and item, the row to which a pattern's item gives room."""
+    supplies: Ints
+    """By kind, the row from which a pattern takes one bin."""
+
+    def entries(self, patterns: Patterns) -> tuple[Ints, Ints, Ints]:
+        """Returns the rows, the columns and the values of the patterns' entries, in the order of the columns."""
+        rows = np.column_stack(
+            [self.covers[patterns.kinds[:, None], patterns.items], self.supplies[patterns.kinds]]
+        )
+        values = np.column_stack([-patterns.counts, np.ones_like(patterns.kinds)])
+        columns, height = np.nonzero(values)[0], rows.max(initial=0) + 1
+        # Several items may share a row.
+        cells, cell = np.unique(columns * height + rows[values != 0], return_inverse=True)
+        return cells % height, cells // height, np.bincount(cell, values[values != 0]).astype(np.int64)
+
+    def add_to(self, program: Program, patterns: Patterns, most: Ints, *, whole: bool = True) -> Ints:
+        """Adds the patterns to a program, and returns their columns. `most` is by kind."""
+        uses = program.columns(most[patterns.kinds], whole=whole)
+        rows, columns, values = self.entries(patterns)
+        program.put(rows, uses[columns], values)
+        return uses
+
+
+class Pool:
+    """The known patterns of some bins. Those in `taken` are in the program, as its `columns`."""
+
+    def __init__(self, bins: Bins) -> None:
+        self.bins = bins
+        self.known = self.taken = self._usable = Patterns.joined([])
+        self.columns = np.zeros(0, dtype=np.int64)
+        self.is_listed = np.zeros(len(bins.supplies), dtype=np.bool_)
+        """For each kind, whether all its patterns are known."""
+        self.stock: Ints = bins.knapsacks.most.max(axis=0, initial=0)
+        """Patterns with more of an item than this are left aside."""
+        self._rows = self._usable.items
+
+    def add(self, patterns: Patterns) -> None:
+        self.known = Patterns.joined([self.known, patterns])
+        self._use(Patterns.joined([self._usable, patterns]))
+
+    def restrict(self, stock: Ints) -> None:
+        patterns = self._usable if (stock <= self.stock).all() else self.known
+        self.stock = stock
+        self._use(patterns.at(np.flatnonzero((patterns.counts <= stock[patterns.items]).all(axis=1))))
+
+    def _use(self, patterns: Patterns) -> None:
+        self._usable, self._rows = patterns, self.bins.covers[patterns.kinds[:, None], patterns.items]
+
+    def __len__(self) -> int:
+        return self._rows.size
+
+    def gains(self, duals: Floats) -> tuple[Patterns, Floats]:
+        """Returns the usable patterns, with what each would gain at these duals."""
+        prices = np.einsum("pi,pi->p", duals[self._rows], self._usable.counts)
+        return self._usable, prices - duals[self.bins.supplies][self._usable.kinds]
+
+    def best(self, duals: Floats) -> Patterns:
+        """Returns patterns that would gain. So that they differ, each is the best with some item in some place."""
+        patterns, gains = self.gains(duals)
+        rows = np.flatnonzero(gains > _TOLERANCE)
+        if len(rows) > _CANDIDATES:
+            rows = rows[np.argpartition(-gains[rows], _CANDIDATES)[:_CANDIDATES]]
+        rows = rows[np.argsort(-gains[rows], kind="stable")]
+        keys = patterns.kinds[rows, None] * len(self.stock) + patterns.items[rows]
+        return patterns.at(rows[np.unique(np.unique(keys, return_index=True)[1] // keys.shape[1])])
+
+    def listed_ceilings(self, worth: Ints) -> Ints:
+        kinds, items, counts = self._usable
+        ceilings = np.zeros(len(worth), dtype=np.int64)
+        np.maximum.at(ceilings, kinds, (worth[kinds[:, None], items] * counts).sum(axis=1))
+        return ceilings
+
+
+class Certificate(NamedTuple):
+    """No pattern's items are worth more than the ceiling of its kind."""
+
+    worth: Ints
+    """By kind and item."""
+    ceilings: Ints
 
 
 class ColumnGeneration:
-    """Column generation (Gilmore and Gomory, 1961), over complete tables of patterns for some groups."""
+    """Solves a program whose patterns are too many to write down. `shortage` is the cost of an item with no bin."""
 
-    def __init__(self, groups: Mapping[int, Patterns]) -> None:
-        self.groups = groups
-        self._chosen = {group: set(each.table.argmax(axis=0).tolist()) for group, each in groups.items()}
-        self._rows: dict[int, tuple[Ints, Ints]] = {}
+    def __init__(self, program: Program, bins: Sequence[Bins], shortage: float) -> None:
+        self.solver, self.pools = Solver(program, simplex_strategy=0, presolve="off"), list(map(Pool, bins))
+        rows = np.unique(np.concatenate([each.covers[each.knapsacks.most > 0] for each in bins]))
+        self.solver.add_columns(len(rows), rows, np.arange(len(rows)), -np.ones_like(rows), -shortage)
+        self.width = max(_FIRST_WIDTH // max(sum(len(each.supplies) for each in bins), 1), NARROW)
+        self.work: float = math.inf
+        """The steps that are left, each of about a microsecond."""
+        self._first_width, self._is_exact = self.width, True
 
-    def chosen(self, group: int) -> tuple[Ints, Table]:
-        """Returns the group's cells, and the patterns that have been taken in."""
-        return self.groups[group].cells, self.groups[group].table[sorted(self._chosen[group])]
+    def list_patterns(self, pool: Pool, most: int) -> None:
+        """Lists every pattern of the kinds that have few, and the fullest of those that have somewhat more."""
+        demand, room, _ = knapsacks = pool.bins.knapsacks
+        shares = (1 / np.maximum(room, 1)) @ demand.T / max(demand.shape[1], 1)
+        worth, each = np.ldexp(shares.clip(0, 1), WORTH_BITS - 2).astype(np.int64) + 1, most // len(room) + 1
+        found = patterns_above(
+            knapsacks, worth, np.zeros(len(room), np.int64), width=2 * each, keep=each, gives_up=True
+        )
+        pool.add(found.patterns)
+        pool.is_listed, self.work = found.is_complete, self.work - found.work
 
-    def add_to(self, program: Program, cells: Ints, *, whole: bool = False) -> dict[int, Ints]:
-        """Adds rows by which each group's patterns must cover its cells, and returns the patterns' columns."""
-        uses = {}
-        for group, (own, _, bins) in self.groups.items():
-            chosen = self.chosen(group)[1]
-            uses[group] = program.columns(np.full(len(chosen), np.inf), whole=whole)
-            covers, limit = program.rows(np.zeros(len(own))), program.rows(bins)
-            program.put(covers, cells[own], 1)
-            program.put(covers[None], uses[group][:, None], -chosen)
-            program.put(limit, uses[group], 1)
-            self._rows[group] = covers, limit
-        return uses
+    def take(self, pool: Pool, patterns: Patterns) -> bool:
+        """Puts the patterns in the program, and returns whether there were any."""
+        if count := len(patterns.kinds):
+            pool.columns = np.append(
+                pool.columns, self.solver.add_columns(count, *pool.bins.entries(patterns))
+            )
+            pool.taken = Patterns.joined([pool.taken, patterns])
+        return count > 0
 
-    def add_columns(self, duals: Floats) -> bool:
-        """Takes in the patterns that would gain at these duals, and returns whether there were any."""
-        before = sum(map(len, self._chosen.values()))
-        for group, (_, limit) in self._rows.items():
-            gains = self._prices(group, duals) - duals[limit]
-            best = np.argpartition(-gains, min(_NEW_PER_ROUND, len(gains) - 1))[:_NEW_PER_ROUND]
-            self._chosen[group].update(best[gains[best] > 1e-5].tolist())
-        return sum(map(len, self._chosen.values())) > before
+    def relax(self) -> Solution | None:
+        """Returns the best solution over the known patterns, or the last one when the work is spent."""
+        while solution := self.solver.solve():
+            self.work -= (
+                500 + len(solution.columns) // 2 + self.solver.pivots * (20 + len(solution.duals) // 4)
+            )
+            if self.work <= 0 or not self._take_best(solution):
+                break
+        return solution
 
-    def add_runners_up(self, duals: Floats, count: int) -> None:
-        """Takes in about `count` patterns that lose least at the final duals. Whole numbers may need them."""
-        random, each = np.random.default_rng(0), count // max(len(self.groups), 1) + 1
-        for group in self._rows:
-            prices = self._prices(group, duals)
-            order = np.argsort(random.random(len(prices)) * 1e-4 - prices)
-            self._chosen[group].update(order[:each].tolist())
+    def _take_best(self, solution: Solution) -> bool:
+        self.work -= sum(map(len, self.pools)) // 150
+        return sum(self.take(pool, pool.best(solution.duals)) for pool in self.pools) > 0
 
-    def _prices(self, group: int, duals: Floats) -> Table:
-        return self.groups[group].table @ duals[self._rows[group][0]].astype(np.float32)
+    def ceilings(self, pool: Pool, worth: Ints, floors: Ints) -> Ints:
+        """Returns for each kind a worth that no pattern within the stock exceeds. It adds those above the floors.
 
-    def limit(self, group: int, duals: Floats) -> tuple[Ints, int]:
-        """Returns the duals as a demand for each cell, and the most that any pattern demands."""
-        covers = duals[self._rows[group][0]]
-        demand = np.round(covers / max(covers.max(), 1e-9) * 2**24).astype(np.int64)
-        return demand, int((self.groups[group].table.astype(np.int64) @ demand).max())
+        All kinds are searched at the first width, and then those with the loosest ceilings one by one.
+        """
+        ceilings, kinds = pool.listed_ceilings(worth) * pool.is_listed, np.flatnonzero(~pool.is_listed)
+        if len(kinds):
+            ceilings[kinds] = self._search(
+                pool, kinds, worth, floors, self.width if len(kinds) == 1 else self._first_width
+            )
+        excess = (ceilings - floors) / np.maximum(floors, 1) * ~pool.is_listed
+        hardest = np.argsort(-excess)[: min(_HARDEST, np.count_nonzero(excess > 1e-4))]
+        for kind in hardest[:, None] if len(kinds) > 1 and self.width > self._first_width else ():
+            ceilings[kind] = np.minimum(ceilings[kind], self._search(pool, kind, worth, floors, self.width))
+        self._is_exact &= not len(hardest)
+        return ceilings
+
+    def _search(self, pool: Pool, kinds: Ints, worth: Ints, floors: Ints, width: int) -> Ints:
+        knapsacks = pool.bins.knapsacks.only(kinds)
+        knapsacks = knapsacks._replace(most=np.minimum(knapsacks.most, pool.stock))
+        keep = max(min(width // 4, len(pool.stock) ** 2 // (4 * len(pool.is_listed))), _BEST)
+        found = patterns_above(knapsacks, worth[kinds], floors[kinds], width=width, keep=keep)
+        pool.add(found.patterns._replace(kinds=kinds[found.patterns.kinds]))
+        self.work -= found.work
+        return found.ceilings
+
+    def advance(self, solution: Solution, widest: int) -> bool:
+        """Takes in what pricing has found, or else widens it. Returns whether another round could gain."""
+        is_exact, self._is_exact = self._is_exact, True
+        if self.work <= 0 or self._take_best(solution):
+            return self.work > 0
+        if is_exact or self.width >= widest:
+            return False
+        self.width = min(self.width * _WIDENING, widest)
+        return True
+
+    @property
+    def is_wide(self) -> bool:
+        return self.width > self._first_width
+
+    def certificate(self, pool: Pool, duals: Floats) -> Certificate:
+        """Prices the bins at these duals."""
+        worth = duals[pool.bins.covers]
+        scale = 2.0 ** (WORTH_BITS - 2) / max(worth.max(initial=0), _TOLERANCE)
+        floors = np.minimum((duals[pool.bins.supplies] + _TOLERANCE / 10) * scale, 2.0**60).astype(np.int64)
+        whole = np.round(worth * scale).astype(np.int64)
+        return Certificate(whole, self.ceilings(pool, whole, floors))

@@ -15,9 +15,10 @@ import numpy as np
 from podfit.rules.census import Ints, Topology
 from podfit.rules.exclusion import clique_rows
 from podfit.solve.backends.linear import Program
-from podfit.solve.bounds.column_generation import Patterns, patterns
 from podfit.solve.bounds.domain_rows import DomainRow, essential, summed_rows
+from podfit.solve.bounds.fillings import Fillings
 from podfit.solve.bounds.grouping import Row
+from podfit.solve.bounds.knapsack import Knapsacks
 from podfit.solve.core.gangs import Gang
 from podfit.solve.core.problem import Problem
 
@@ -150,26 +151,14 @@ class DomainGrouping:
         program.put(supplies[self.type], cells, -1)
         return np.append(supplies, once), bundled
 
-    def add_domains(self, program: Program, group: int, own: Ints, cells: Ints) -> Ints:
-        """Shares out some of a group's cells among its domains in whole numbers. Returns columns by domain and cell."""
-        members = self.groups.members[group]
-        counts = program.columns(np.tile(self.most[own], len(members)), whole=True).reshape(
-            len(members), len(own)
+    def fillings(self) -> Fillings:
+        """Returns the domains as bins for the bundles. Other pods are too small to be worth listing."""
+        cells, most = (
+            np.flatnonzero(self.is_bundled),
+            np.zeros((len(self.groups.members), len(self._supply)), np.int64),
         )
-        covers, demand = program.rows(np.zeros(len(own))), self._demand[self.type[own]].T
-        program.put(covers, cells[own], 1)
-        program.put(covers[None], counts, -1)
-        for columns in counts:
-            rows = program.rows(self._room[members[0]], demand.max(axis=1, initial=1))
-            program.put(rows[:, None], columns[None], demand)
-        return counts
-
-    def patterns(self, entries: int) -> dict[int, Patterns]:
-        """Returns the ways to fill one domain with bundles, for each group that has few enough of them."""
-        found = {}
-        for group, members in enumerate(self.groups.members):
-            cells = np.flatnonzero((self.group == group) & self.is_bundled)
-            shape = self._demand[self.type[cells]], self._room[members[0]], self.most[cells]
-            if len(cells) and (table := patterns(*shape, entries // len(self.groups.members))) is not None:
-                found[group] = Patterns(cells, table, len(members))
-        return found
+        most[self.group[cells], self.type[cells]] = self.most[cells]
+        knapsacks = Knapsacks.within(
+            self._demand, self._room[[each[0] for each in self.groups.members]], most
+        )
+        return Fillings.of_groups(knapsacks, self.groups, cells, self.group[cells], self.type[cells])

@@ -13,7 +13,6 @@ from podfit.rules import smt
 from podfit.rules.census import Ints, Topology
 from podfit.rules.rule import Balance, Gathering
 from podfit.solve.backends.linear import Program
-from podfit.solve.bounds.column_generation import Patterns, patterns
 from podfit.solve.core.problem import Problem
 
 _MOST_CELLS = 25_000
@@ -111,18 +110,6 @@ class Grouping:
         """Ties each class's total to the cells. Returns the rows and the columns that it adds, which are none."""
         program.put(links[self.pod_class], cells, -1)
         return links[:0], cells[:0]
-
-    def patterns(self, entries: int) -> dict[int, Patterns]:
-        """Returns the ways to fill one node, for each group that has few enough of them."""
-        limits, found = self.problem.limits, {}
-        for group, members in enumerate([] if self.is_coarse else self.groups.members):
-            cells, node = np.flatnonzero(self.group == group), members[0]
-            classes, rows = self.pod_class[cells], np.flatnonzero(limits.binds[:, node])
-            demands = limits.demand[classes][:, limits.limit_at[rows, node]]
-            shape = demands, limits.room[rows, node], self.problem.most[classes, node]
-            if (table := patterns(*shape, entries // len(self.groups.members))) is not None:
-                found[group] = Patterns(cells, table, len(members))
-        return found
 
     def least(self, cost: Ints) -> Ints:
         """Returns each cell's least cost, over those of its nodes that can take its class."""

@@ -7,10 +7,9 @@ import numpy as np
 
 from podfit.rules.census import Ints
 from podfit.solve.backends.linear import Program, Solution
-from podfit.solve.bounds.column_generation import ColumnGeneration
 from podfit.solve.bounds.domains import DomainGrouping
 from podfit.solve.bounds.duality import certified_cut
-from podfit.solve.bounds.grouping import Grouping, Row
+from podfit.solve.bounds.grouping import Grouping
 from podfit.solve.bounds.totals import Cut, add_totals
 from podfit.solve.core.limits import Floats
 from podfit.solve.core.scores import Floor, Score
@@ -19,7 +18,6 @@ from podfit.solve.heuristics.greedy import Guide
 AnyGrouping = Grouping | DomainGrouping
 """A grouping of domains serves only scores that have no cost."""
 
-_MOST_PRICING_ROUNDS = 60
 _BRANCHES = 50
 _SPARE = ((0.03, 2e-2), (0.05, 5e-3), (0.1, 1e-3), (0.2, 2e-4))
 """Shares of a row's room, each with the gain for leaving a typical pod's worth of it free."""
@@ -68,32 +66,15 @@ def advice(grouping: Grouping, score: Score, floors: Sequence[Floor] = ()) -> Gu
             program.put(ties, column, -grouping.most[members])
     if (solution := program.solve(branches=_BRANCHES, gap=1e-3)) is None:
         return None
+    return guide_of(grouping, solution.columns[cells])
+
+
+def guide_of(grouping: Grouping, cells: Floats) -> Guide:
     shares = np.zeros((len(grouping.problem.classes), len(grouping.groups.members)))
-    shares[grouping.pod_class, grouping.group] = solution.columns[cells]
+    shares[grouping.pod_class, grouping.group] = cells
     # Rounding the running sums keeps each class's total, to the nearest pod.
     pods = np.diff(np.floor(np.cumsum(shares, axis=1) + 0.5), axis=1, prepend=0)
     return Guide(grouping.groups, pods.astype(np.int64))
-
-
-def add_pattern_rows(
-    grouping: AnyGrouping, score: Score, floors: Sequence[Floor], entries: int, *, runners_up: int = 0
-) -> ColumnGeneration:
-    """Adds a row for each group that has few enough patterns. Returns those groups with their useful patterns."""
-    generation, solution = ColumnGeneration(grouping.patterns(entries)), None
-    for _ in range(_MOST_PRICING_ROUNDS if generation.groups else 0):
-        model = model_of(grouping, score, floors)
-        generation.add_to(model.program, model.cells)
-        if (solution := model.program.solve()) is None or not generation.add_columns(solution.duals):
-            break
-    if solution is None:
-        return ColumnGeneration({})
-    for group, (cells, _, bins) in generation.groups.items():
-        demand, room = generation.limit(group, solution.duals)
-        if demand.any():
-            grouping.rows.append(Row(cells[demand > 0], demand[demand > 0], room * bins))
-    if runners_up:
-        generation.add_runners_up(solution.duals, runners_up)
-    return generation
 
 
 def model_of(grouping: AnyGrouping, score: Score, floors: Sequence[Floor], *, whole: bool = False) -> Model:

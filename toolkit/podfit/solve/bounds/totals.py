@@ -1,6 +1,7 @@
 """Bounds that follow from how many pods of each class are placed, wherever they go."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 from itertools import chain
 from typing import NamedTuple
 
@@ -31,6 +32,19 @@ class Cut(NamedTuple):
         return smt.at_most(
             _weighted(self.prices, placed), smt.total([self.budget, smt.times(self.per_cost, cost)])
         )
+
+    def most(self, worth: Ints, ceilings: Ints) -> int:
+        """Returns the most worth that the budget buys, where there is no cost (Dantzig, 1957)."""
+        rows = zip(self.prices, worth.tolist(), ceilings.tolist(), strict=True)
+        classes = [(price, max(gain, 0), count) for price, gain, count in rows]
+        left = self.budget - sum(price * count for price, _, count in classes if price < 0)
+        total = sum(gain * count for price, gain, count in classes if price <= 0)
+        for price, gain, count in sorted(
+            (c for c in classes if c[0] > 0), key=lambda c: -Fraction(c[1], c[0])
+        ):
+            spent = min(max(left, 0), price * count)
+            left, total = left - spent, total + spent * gain // price
+        return int(total)
 
 
 def add_totals(

@@ -1,6 +1,6 @@
 """Greedy vector packing (Panigrahy and others, 2011). The limits choose a node, and the plain tests admit the pod."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +49,8 @@ class Guide(NamedTuple):
     pods: Ints
     turns: Floats | None = None
     """A number for each class. Classes with lower numbers are placed first."""
+    reserved: frozenset[Hashable] | None = None
+    """The slices into which cards should be divided, as pairs of a request and a device."""
 
 
 def pack(
@@ -228,7 +230,8 @@ class _Packer:
                 (s.cost[pod_class].copy() for s in self._costs if s.is_rank and s.cost is not None), None
             )
             while waiting and (index := self._best_open(waiting[-1], score)) is not None:
-                step = filters.admit(waiting[-1], self._problem.snapshot.nodes[index], self.state)
+                node, reserved = self._problem.snapshot.nodes[index], guide.reserved if guide else None
+                step = filters.admit(waiting[-1], node, self.state, reserved=reserved)
                 if step and ranks is not None and (worse := rank_of(step) - ranks.item(index)) > 0:
                     # The node's better devices have gone, so another node may be best now.
                     ranks[index] += worse
