@@ -58,7 +58,7 @@ def test_max_nodes_limits_a_wave():
 def test_a_full_pool_is_blocked_until_it_gets_a_spare_node_which_goes_again():
     cluster = pool(3, 0, build.workload("agent", kind="DaemonSet", cpu=0))
     answer = pf.drain_plan(cluster)
-    assert (answer.verdict, answer.summary) == ("infeasible", "3 of 3 nodes can never be drained.")
+    assert (answer.verdict, answer.summary) == ("infeasible", "None of the 3 nodes can ever be drained.")
     assert set(answer.blocked.select("cause", "remedy").rows()) == {
         ("no place for pods", "With `surge=1` it can be drained.")
     }

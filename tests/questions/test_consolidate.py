@@ -66,7 +66,7 @@ def test_it_beats_the_prefix_where_the_first_candidate_cannot_go():
     assert (answer.baseline_nodes, len(answer.removable_nodes)) == ([], 1)
     assert "`default/big` would have no place" in reason(answer, "a")
     assert "it needs 4, with 0 of 4 free" in reason(answer, "a")
-    assert "removes 0 nodes: 1 node short of this" in repr(answer)
+    assert "removes no node, which is 1 node short of this" in repr(answer)
 
 
 def test_the_baseline_starts_with_the_least_disruptive_node():
@@ -154,7 +154,7 @@ def test_a_volume_in_a_zone_moves_within_it():
 def test_a_budget_is_shared_by_all_the_removed_nodes():
     answer = consolidated(*map(node, "abcd"), *deployed("web", "abcd"), budget("web", maxUnavailable=2))
     assert (len(answer.removable_nodes), answer.upper_bound) == (2, 2)
-    assert "which allows 2, and the removed nodes evict 2" in answer.kept["reason"][0]
+    assert "which allows 2. Removing the other nodes already evicts 2" in answer.kept["reason"][0]
 
 
 def test_the_limit_on_nodes():

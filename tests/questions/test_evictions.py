@@ -182,7 +182,9 @@ def test_a_rule_of_effect_none_is_previewed_from_now():
     ]
     answer = ask(*objects, now=NOON)
     assert (column(answer), column(answer, "preview")) == ({"p": 60}, {"p": True})
-    assert answer.summary.startswith("No running pod is evicted. Switched to NoExecute")
+    assert answer.summary.startswith(
+        "If the rules of effect None were switched to NoExecute, they would evict"
+    )
     assert pf.check(answer.cluster).devices["device"].to_list() == ["gpu-1"]
     assert not any("timeAdded" in caveat for caveat in answer.caveats)
     assert not column(ask(*objects, preview=False))

@@ -125,7 +125,7 @@ def test_a_soft_taint_holds_until_the_other_nodes_are_full(even):
     assert figures(study, 1) == [(0, 4)] * 3
     assert study.results["share"].to_list() == [0.25, 0, 0, 0.25, 0.25, 0, None, None, None]
     assert "At 75% utilisation, 25%" in study.summary
-    assert "leaves 1.0 of 4 pending against 0.0" in study.summary
+    assert "leaves 1.0 of 4 pending on average, against 0.0 with PreferNoSchedule" in study.summary
 
 
 def test_pods_that_tolerate_the_taint_ignore_it():

@@ -53,9 +53,7 @@ def test_a_taint_restarts_the_group_at_the_time_of_its_first_eviction():
     cluster = pf.from_objects(training("aaaa", tolerations=patient))
     later = pf.evictions(cluster.taint("n1", "xid:NoExecute"))
     assert later.pods["seconds", "restarted_by"].rows() == [(60, "default/sft-1"), (60, None)]
-    assert later.summary.startswith(
-        f"NoExecute taints evict 1 pod in 1m, which {WORDS}. Each of the 2 can be"
-    )
+    assert later.summary.startswith(f"NoExecute taints evict 1 pod in 1m, which {WORDS}. Both pods can be")
     both = cluster.taint(["n0", "n1"], "xid:NoExecute")
     assert pf.evictions(both).pods["seconds", "restarted_by"].rows() == [(0, None), (0, "default/sft-0")]
     assert WORDS in pf.check(both).summary

@@ -56,7 +56,7 @@ def test_a_replacement_preempts_in_turn():
         ("default/middle", "default/high", "small"),
         ("default/low", "default/middle", None),
     ]
-    assert "1 replacement for them stays pending" in answer.summary
+    assert "1 replacement stays pending" in answer.summary
 
 
 def test_a_budget_steers_preemption_and_does_not_stop_it():

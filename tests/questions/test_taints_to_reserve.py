@@ -55,7 +55,7 @@ def test_running_pods_stay_unless_they_are_evicted():
     objects = [*NODES, *deployed("w", ["a", "a", "b"], cpu=2), *deployed("other", ["c"], cpu=3)]
     answer = reserve(*objects)
     assert len(proved(answer)) == 2
-    assert "replaces the workload's 3 running pods" in repr(answer)
+    assert "replaces all 3 running pods of the workload" in repr(answer)
     moved = reserve(*objects, build.pod("bare", on="c"), evict=True)
     assert (proved(moved), moved.moved, moved.remaining) == (["c"], ["default/other-h1-0"], ["default/bare"])
     assert "kubectl delete pod other-h1-0 -n default" in moved.cluster.changes.commands[2].splitlines()

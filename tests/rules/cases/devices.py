@@ -140,9 +140,7 @@ CASES = {
         held("b"),
         asking(b.exactly("gpu", "All")),
         fits="a",
-        why={
-            "b": "too few GPUs are free for `gpu`: it needs all of the 2 here, but 1 is in use, which leaves 1"
-        },
+        why={"b": "too few GPUs are free for `gpu`: it needs both here, but 1 is in use, which leaves 1"},
     ),
     "All fails on a tainted device": Case(
         cluster(a=[*tainted("x:NoSchedule"), b.device("gpu-1")]), asking(b.exactly("gpu", "All")), fits=""

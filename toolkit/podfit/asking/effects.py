@@ -160,7 +160,8 @@ def undoing(cluster: Cluster, proposed: Cluster) -> Iterator[Remark]:
     undone = [
         taint_in_words(taint)
         for taint in sorted(_timeless(now) - _timeless(before) - _timeless(after))
-        if taint.origin == "rule" or taint.target in lasting
+        # A rule of effect None is a preview, and switching it on undoes nothing.
+        if (taint.origin == "rule" and taint.effect != "None") or taint.target in lasting
     ]
     added = now.node_by_name.keys() - before.node_by_name.keys()
     undone += [f"the new node `{name}`" for name in sorted(added - after.node_by_name.keys())]

@@ -17,6 +17,22 @@ def every(number: int, noun: str) -> str:
     return {1: f"the {noun}", 2: f"both {noun}s"}.get(number, f"all {counted(number, noun)}")
 
 
+def share(number: int, total: int, noun: str) -> str:
+    """Writes `1 of 3 pods`, `all 3 pods`, `none of the 3 pods` or `the only pod`, and their like."""
+    if not number:
+        return {1: f"no {noun}", 2: f"neither of the 2 {noun}s"}.get(
+            total, f"none of the {counted(total, noun)}"
+        )
+    if number < total:
+        return f"{number:,} of {counted(total, noun)}"
+    return f"the only {noun}" if total == 1 else every(total, noun)
+
+
+def capitalised(words: str) -> str:
+    """Returns the words with a capital first. Unlike `str.capitalize`, it leaves `GPU` and names as they are."""
+    return words[:1].upper() + words[1:]
+
+
 def verb(number: int, singular: str, plural: str) -> str:
     return singular if number == 1 else plural
 

@@ -19,7 +19,7 @@ from podfit.model.clock import DEFAULT_TIMEOUT
 from podfit.model.errors import InputError, suggestion
 from podfit.model.quantity import CEILING
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.model.words import counted, every, verb
+from podfit.model.words import capitalised, counted, every, share, verb
 from podfit.rules.dynamic_resources.wording import noun
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
@@ -151,12 +151,15 @@ def place(
 
 
 def _sentence(pods: Sequence[Pod], best: Best, weight: Weight) -> str:
-    placed, whole = len(best.plan.placed), counted(len(pods), "pending pod")
+    placed = len(best.plan.placed)
     if placed == len(pods):
         return {0: "There is no pending pod to place.", 1: "The pending pod is placed."}.get(
             placed, f"{every(placed, 'pending pod').capitalize()} are placed."
         )
-    sentence = f"{placed:,} of {whole} {'is' if placed == 1 else 'are'} placed"
+    which = capitalised(share(placed, len(pods), "pending pod"))
+    if not best.upper_bound:
+        return f"{which} can be placed."
+    sentence = f"{which} {'are' if placed > 1 else 'is'} placed"
     if weight != "pods":
         aim = f"the best by {weight if isinstance(weight, str) else 'the given weights'}"
     elif best.optimal:

@@ -17,7 +17,7 @@ from podfit.edits.succession import successor_doubts
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.clock import OutOfTimeError
 from podfit.model.snapshot import Node, Pod, Snapshot
-from podfit.model.words import counted, listed, verb
+from podfit.model.words import capitalised, counted, listed, share, verb
 from podfit.questions.consolidate.baseline import Baseline
 from podfit.questions.consolidate.goal import Goal, with_node
 from podfit.questions.consolidate.heuristics import Search, try_removing
@@ -105,7 +105,7 @@ def sentence(
     bound = f"No consolidation saves more than {saving.words(goal.total - search.bound)}."
     if not count:
         return "No node can be removed." if search.is_proved else undecided("a node to remove", bound=bound)
-    words = f"{count:,} of {counted(len(goal.free), 'node')} can be removed"
+    words = f"{capitalised(share(count, len(goal.free), 'node'))} can be removed"
     words += f" by moving {counted(len(moved), 'pod')}" if moved else " without moving a pod"
     words += "" if saving.cost is None else f", saving {saving.words(goal.total - search.cost)}"
     words += f", taking the place of {counted(crowded_out, 'pending pod')}" * bool(crowded_out)
@@ -125,12 +125,12 @@ def outline(names: Sequence[str], stays: Mapping[str, Stay]) -> Iterator[Block]:
 
 def beside_baseline(goal: Goal, baseline: Baseline, best: int, saving: Saving) -> Iterator[Block]:
     gain, count = goal.value(baseline.removed), int(baseline.removed.sum())
-    body = f"One binary search over the candidates, least disruptive first, removes {counted(count, 'node')}"
+    body = f"One pass of it removes {counted(count, 'node') if count else 'no node'}"
     body += "" if saving.cost is None else f" and saves {saving.words(gain)}"
     if not baseline.is_whole:
         body += " before its share of the time runs out"
     elif gain < best:
-        body += f": {saving.words(best - gain)} short of this"
+        body += f", which is {saving.words(best - gain)} short of this answer"
     if goal.free.any():
         yield Text(f"{body}.", "Karpenter's method.")
 
@@ -166,9 +166,9 @@ def _over_allowance(goal: Goal, node: int, removed: Mask) -> Stay:
     if name == LIMIT:
         return Stay("limit on nodes", f"The limit of {counted(room, 'node')} is reached.")
     own, others = use.item(node), int(use[removed].sum())
-    reason = f"It would evict {counted(own, 'pod')} of the disruption budget `{name}`, which allows {room:,}"
+    reason = f"It would evict {counted(own, 'pod')} of the disruption budget `{name}`, which allows {room:,}."
     return Stay(
-        "disruption budget", reason + (f", and the removed nodes evict {others:,}." if others else ".")
+        "disruption budget", reason + f" Removing the other nodes already evicts {others:,}." * bool(others)
     )
 
 

@@ -16,7 +16,7 @@ from podfit.edits.succession import is_unreachable, successor_doubts
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.clock import OutOfTimeError
 from podfit.model.snapshot import Node, Snapshot
-from podfit.model.words import counted, every, listed, verb
+from podfit.model.words import counted, every, listed, share, verb
 from podfit.questions.drain_plan.bounds import CONTROL_PLANE, Bounds, Cut
 from podfit.questions.drain_plan.search import Planner
 from podfit.questions.drain_plan.simulating import Outcome
@@ -127,7 +127,9 @@ def sentence(
     if not waves and not never:
         return undecided("a first wave", is_timed_out=planner.is_timed_out)
     parts = []
-    if never:
+    if never == total > 1:
+        parts.append(f"{share(0, total, 'node')} can ever be drained")
+    elif never:
         can = (
             "cannot be drained along with the others"
             if _is_jointly_blocked(planner)
@@ -153,7 +155,7 @@ def sentence(
 
 
 def _some_of(number: int, total: int) -> str:
-    return f"{number:,} of {total:,} nodes" if total > 1 else "the node"
+    return share(number, total, "node") if number < total else verb(total, "the node", "any node")
 
 
 def _is_jointly_blocked(planner: Planner) -> bool:
@@ -302,6 +304,9 @@ def _cut_in_words(cut: Cut, bounds: Bounds, planner: Planner) -> str:
     capacity, total = bounds.capacity, sum(cut.room[node] for node in planner.planned)
     pods = workloads_in_words([capacity.pods[n] for n in np.flatnonzero(cut.classes[capacity.pod_class])])
     if cut.resource:
-        return f"`{cut.resource}` for {pods}. At most {cut.spare / total:.1%} of it on these nodes can be out at once."
+        return (
+            f"the `{cut.resource}` that {pods} can use. Of what these nodes have, "
+            f"at most {cut.spare / total:.1%} can be out of service at once."
+        )
     spare = f"{cut.spare:,} {verb(cut.spare, 'is', 'are')} spare"
     return f"places for {pods}. These nodes offer {total:,}, and {spare} in the cluster."

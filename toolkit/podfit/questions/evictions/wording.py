@@ -19,7 +19,7 @@ from podfit.model import api
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import is_lifecycle
-from podfit.model.words import counted, listed, verb
+from podfit.model.words import capitalised, counted, every, listed, share
 from podfit.questions.evictions.causes import evicted_by_taints, is_preview
 from podfit.questions.evictions.pictures import duration
 from podfit.views.blocks import Commands
@@ -27,16 +27,20 @@ from podfit.views.explain.stranded import workloads_in_words
 from podfit.workloads.budgets import exceeded
 
 NOBODY = "No running pod is evicted."
+_IF_SWITCHED = "If the rules of effect None were switched to NoExecute"
 
 
 def sentence(snapshot: Snapshot, pods: pl.DataFrame, now: datetime | None, *, is_previewing: bool) -> str:
     real, previewed = pods.filter(~pl.col("preview")), pods.filter("preview")
-    sentences = [f"NoExecute taints evict {_whom(snapshot, real)}." if len(real) else NOBODY]
-    if is_previewing:
-        whom = (
-            _whom(snapshot, previewed) if len(previewed) else "no further pod" if len(real) else "none either"
+    sentences = [f"NoExecute taints evict {_whom(snapshot, real)}."] if len(real) else []
+    if len(previewed):
+        sentences.append(f"{_IF_SWITCHED}, they would evict {_whom(snapshot, previewed)}.")
+    elif is_previewing and len(real):
+        sentences.append(f"{_IF_SWITCHED}, they would evict no further pod.")
+    elif not len(real):
+        sentences.append(
+            f"{NOBODY} {_IF_SWITCHED}, they would evict none either." if is_previewing else NOBODY
         )
-        sentences.append(f"Switched to NoExecute, the rules of effect None would evict {whom}.")
     words = {
         "placed": "can be placed again",
         "evicted again": "can only go where a taint would evict it again",
@@ -47,14 +51,24 @@ def sentence(snapshot: Snapshot, pods: pl.DataFrame, now: datetime | None, *, is
     }
     counts = Counter(pods["outcome"])
     if len(counts) == 1:
-        each = f"Each of the {len(pods):,}" if pods["restarted_by"].count() else "Each"
-        sentences.append(f"{verb(len(pods), 'It', each)} {words[next(iter(counts))]}.")
+        sentences.append(_alike(len(pods), words[next(iter(counts))]))
     elif counts:
         parts = (f"{counts[key]:,} {text}" for key, text in words.items() if counts[key])
         sentences.append(f"Of them, {listed(parts, most=6)}.")
+    if len(previewed) and not len(real):
+        sentences.append("Until then, no pod is evicted.")
     if now and pods["seconds"].sum():
         sentences.append(f"Times count from {now:%Y-%m-%d %H:%M:%S} UTC.")
     return " ".join(sentences)
+
+
+def _alike(count: int, outcome: str) -> str:
+    """Says that the successors of all the evicted pods have this outcome."""
+    if count == 1:
+        return f"It {outcome}."
+    if outcome == "cannot be placed again":
+        return f"{capitalised(share(0, count, 'pod'))} can be placed again."
+    return f"{capitalised(every(count, 'pod'))} {outcome.replace(' it', ' them')}."
 
 
 def _whom(snapshot: Snapshot, pods: pl.DataFrame) -> str:

@@ -38,7 +38,7 @@ from podfit.views.explain.groups import waits_for_its_group
 from podfit.views.explain.obstacles import Obstacles, needs_sentence, obstacles_of, why_not
 from podfit.views.explain.proof import proof_sentence
 from podfit.views.explain.queues import lacks_quota, missed_by_kueue
-from podfit.views.explain.stranded import why_left
+from podfit.views.explain.stranded import AFTER_PLACING, why_left
 from podfit.views.explain.way_out import way_out
 from podfit.views.frames.cluster import frame_of
 from podfit.views.frames.placements import reasons_frame
@@ -158,7 +158,8 @@ def _sentence(replicas: Replicas, room: "_HeadroomSearch | UnitSearch", others: 
     noun = (f"more {unit}", f"more {unit}s") if replicas.workload else ("copy", "copies")
     sentence = f"{counted(count, *noun)} of `{replicas.name}` {verb(count, 'fits', 'fit')}"
     if not count:
-        sentence = f"No {noun[0]} of `{replicas.name}` {'has found a place' if bound else 'fits'}"
+        one = f"further {unit}" if replicas.workload else "copy"
+        sentence = f"No {one} of `{replicas.name}` {'has found a place' if bound else 'fits'}"
     elif replicas.present:
         sentence += f", for {replicas.present + count:,} in all"
     if others:
@@ -273,7 +274,7 @@ def _explained(room: _HeadroomSearch | UnitSearch) -> tuple[str, pl.DataFrame]:
                 is_crowded = room.best.total or state.steps
                 sentences += [
                     needs_sentence(pod, state, several=False),
-                    "The numbers count the pods that are placed here." if is_crowded else "",
+                    AFTER_PLACING if is_crowded else "",
                     why_not(found),
                     "" if sentences else way_out(pod, state, found, several=False),
                 ]

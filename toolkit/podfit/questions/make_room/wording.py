@@ -15,7 +15,7 @@ from podfit.edits.succession import successor_doubts
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.clock import OutOfTimeError
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.model.words import counted, every, listed, verb
+from podfit.model.words import counted, every, listed, share, verb
 from podfit.questions.make_room.edit_space import RoomSpace, Search
 from podfit.questions.make_room.goal import Goal, Kept, Remedy, pods_of
 from podfit.questions.make_room.scheduling import Baseline, Outcome
@@ -130,7 +130,7 @@ def beside_the_scheduler(goal: Goal, outcome: Outcome | None, baseline: Baseline
     started, victims, _, budgets = baseline
     starts = every(started, "pending pod") if started == len(goal.waiting) else "no pod"
     if 0 < started < len(goal.waiting):
-        starts = f"{started:,} of the {len(goal.waiting):,} pods"
+        starts = share(started, len(goal.waiting), "pending pod")
     body = f"It starts {starts}, by {actions(goal.snapshot, 0, (), victims)}" if victims else ""
     if victims and not started:
         body = f"It starts no pod, even after {actions(goal.snapshot, 0, (), victims)}"

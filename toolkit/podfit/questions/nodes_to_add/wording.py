@@ -81,7 +81,9 @@ def beside_baseline(cost: Fraction, baseline: Fraction | None, *, is_priced: boo
     if baseline is None:
         return [Text("Its method did not lead to a place for every pod.", "Karpenter.")]
     launch = f"nodes that cost {amount(baseline)}" if is_priced else counted(int(baseline), "node")
-    saving = f"so this saves {float(1 - cost / baseline):.1%}" if cost < baseline else "which is the same"
+    saving = (
+        f"so this answer saves {float(1 - cost / baseline):.1%}" if cost < baseline else "as this answer does"
+    )
     return [Text(f"Its method would launch {launch}, {saving}.", "Karpenter.")]
 
 

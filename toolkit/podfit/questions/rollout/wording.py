@@ -8,7 +8,7 @@ from podfit.model.caveats import Caveat, Weight
 from podfit.model.clock import OutOfTimeError
 from podfit.model.naming import full_name
 from podfit.model.snapshot import Pod
-from podfit.model.words import counted, listed, verb
+from podfit.model.words import listed, share, verb
 from podfit.questions.rollout.outlook import Outcome, Outlook
 from podfit.questions.rollout.search import Ending
 from podfit.questions.rollout.stage import Rolling
@@ -196,7 +196,7 @@ def paragraphs(outlook: Outlook, ends: Sequence[Standstill | None], indexes: Seq
         rolling, end = outlook.stage.rolling[index], ends[index]
         if end and end.cause:
             does = "stalls" if outlook.outcomes[index] == "stalls" else "can stall"
-            pods = f"{end.updated:,} of {counted(len(rolling.controller.new), 'new pod')}"
+            pods = share(end.updated, len(rolling.controller.new), "new pod")
             lead = f"{rolling.update.workload.key} {does} with {pods} ready."
             found.append(Text(end.cause, lead))
     return found[:_MOST_EXPLAINED]
@@ -234,7 +234,7 @@ def caveats(outlook: Outlook) -> Iterator[Caveat]:
     for each in rolling:
         yield from each.controller.caveats()
     if victims := _victims(outlook):
-        text = f"podfit does not follow the successors of the preempted {workloads_in_words(victims)}."
+        text = f"podfit does not follow the successors of {workloads_in_words(victims, 'preempted pod')}."
         yield Caveat("rollout-preempts", text, Weight.DISRUPTION)
     if any(not pod.owners for pod in victims):
         lost = workloads_in_words([pod for pod in victims if not pod.owners])

@@ -9,7 +9,7 @@ from podfit.devices.inventory import inventory
 from podfit.edits.restarts import displaced, which_restarts
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.model.words import counted, every, listed, verb
+from podfit.model.words import counted, listed, share, verb
 from podfit.rules.filters import Filters
 from podfit.rules.scheduler_caveats import score_caveats
 from podfit.scheduler.advice import Advice
@@ -90,21 +90,15 @@ def nominations_frame(run: Run) -> pl.DataFrame:
 
 def sentence(run: Run, advice: Advice | None, is_settled: bool) -> str:
     total, left = len(run.pods), len(run.unplaced)
-    whole = counted(total, "pending pod")
     if not total:
         return "There is no pending pod to place."
+    placed = share(total - left, total, "pending pod")
     if not run.finished:
-        return f"The time ran out with {total - left:,} of {whole} placed. The rest may yet find a place."
-    none = "neither of the" if total == 2 else "none of the"
-    share = (
-        f"{none if left == total else f'{total - left:,} of'} {whole}"
-        if left
-        else every(total, "pending pod")
-    )
+        return f"The time ran out with {placed} placed. The rest may yet find a place."
     if total == 1:
         parts = [f"kube-scheduler would {'not ' * left}place the pending pod."]
     else:
-        parts = [f"kube-scheduler would place {share}."]
+        parts = [f"kube-scheduler would place {placed}."]
     if partial := _partial_clause(run):
         parts = [f"{parts[0][:-1]}; {partial}."]
     if preempting := list(_preemption_sentences(run)):
@@ -151,7 +145,7 @@ def _preemption_sentences(run: Run) -> Iterator[str]:
     yield f"it preempts {workloads_in_words(own)}{beyond * bool(exceeded)}{which_restarts(run.snapshot, ran)}."
     waiting = {pod.name for pod in run.cycle.snapshot.pending if pod.owners} - run.placed.keys()
     if homeless := len(waiting & {*victims, *(pod.name for pod in displaced(run.snapshot, ran))}):
-        yield f"{counted(homeless, 'replacement')} for them {verb(homeless, 'stays', 'stay')} pending."
+        yield f"{counted(homeless, 'replacement')} {verb(homeless, 'stays', 'stay')} pending."
 
 
 def advice_blocks(advice: Advice) -> tuple[Block, ...]:

@@ -258,7 +258,7 @@ def _findings(results: pl.DataFrame) -> Iterator[str]:
         )
         yield (
             f"NoSchedule lets {_percent(hard['share'])} on, and leaves {hard['pending']:,.1f} of "
-            f"{hard['new_pods']:,} pending against {soft['pending']:,.1f}."
+            f"{hard['new_pods']:,} pending on average, against {soft['pending']:,.1f} with PreferNoSchedule."
         )
 
 
@@ -271,7 +271,7 @@ def _method(supply: PodSupply, named: Sequence[Node] | None, missed: Sequence[fl
     text = (
         "Each trial takes a random part of the cluster's own pods on their own nodes, and beyond that schedules "
         "copies of them, until the fullest of cpu, memory, GPUs and pod slots reaches a level. The candidates are "
-        f"{which}. Then {counted(supply.new_pods, 'more copy', 'more copies')} arrive, the same ones for each effect."
+        f"{which}. Then it schedules {counted(supply.new_pods, 'more copy', 'more copies')}, alike for each effect."
     )
     levels = listed((f"{level:.0%}" for level in missed), most=10)
     return f"{text} With these pods the cluster does not come to {levels}." if missed else text

@@ -124,7 +124,7 @@ def taints_to_break(
         if search.chosen and not search.refused:
             displacement = _fullest(displacement)
         explained = [] if search.refused else displacement.required
-        stranded = explain_stranded(State(displacement.after), explained, displacement.plan)
+        stranded = explain_stranded(State(displacement.after), explained, displacement.plan, kept=set(added))
     verdict: Verdict = "feasible" if search.chosen else "infeasible" if search.survives >= most else "unknown"
     options = {"by": by if by != "node" else None, "taint": taint if taint != DEFAULT_TAINT else None}
     answer = Breaking(

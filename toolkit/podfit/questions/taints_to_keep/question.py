@@ -15,7 +15,7 @@ from podfit.edits.tainting import lift_commands
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError
 from podfit.model.taints import Taint
-from podfit.model.words import counted, verb
+from podfit.model.words import counted, share, verb
 from podfit.questions.taints_to_keep.clauses import clauses_of
 from podfit.questions.taints_to_keep.masked import (
     covered_for_now,
@@ -134,7 +134,7 @@ def _sentence(kept: int, gone: int, risky: int, *, optimal: bool, is_examined: b
         return "The time ran out before any taint was examined."
     if not kept + gone:
         return "The cluster has no taints."
-    proof = proof_sentence("the fewest", is_proved=optimal)
+    proof = proof_sentence("the fewest to keep", is_proved=optimal)
     if not gone:
         return f"For today's workloads, no taint can go: {counted(kept, 'taint')} must stay. {proof}"
     if risky:
@@ -143,6 +143,6 @@ def _sentence(kept: int, gone: int, risky: int, *, optimal: bool, is_examined: b
             "lifecycle taint passes: see the caveat `needless-for-now`."
         )
     return (
-        f"For today's workloads, {gone:,} of {counted(kept + gone, 'taint')} can go and {kept or 'none'} must "
+        f"For today's workloads, {share(gone, kept + gone, 'taint')} can go and {kept or 'none'} must "
         f"stay: the same nodes and devices are barred, with the same evictions and spread domains. {proof}"
     )

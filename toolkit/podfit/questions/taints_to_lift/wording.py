@@ -53,12 +53,14 @@ class Outline(NamedTuple):
         return f"{fix} places {whole}{how}{self._proof('the fewest')}"
 
     def _without_a_fix(self) -> str:
+        fitting = f"{self.placed:,} {verb(self.placed, 'fits', 'fit')}"
+        if self.optimal and not self.placed:
+            return " Not even one can be placed that way."
         if self.optimal:
-            return f" {self.placed:,} {verb(self.placed, 'fits', 'fit')} as things are, and none places more."
+            return f" {fitting} as things are, and no more can be let in that way."
         if not self.placed:
             return " The search ended before it placed any of them, so some may still fit."
-        fit = verb(self.placed, "fits", "fit")
-        return f" At least {self.placed:,} {fit} as things are, and none that places more was found."
+        return f" At least {fitting} as things are, and no way to let in more was found."
 
     def _proof(self, best: str) -> str:
         if self.verdict == "infeasible" and not self.optimal:
@@ -81,11 +83,11 @@ def fix_blocks(
         return [*blocks, Table("What else each lifted taint lets in", admitted)]
     for target, taint, count, others, daemons in admitted.iter_rows():
         names = [*(f"`{name}`" for name in others), *[""] * (count - len(others))]
-        body = f"{listed(names)} can get in too." if names else "No other workload of today's gets in."
+        body = f"also lets in {listed(names)}." if names else "lets in none of today's other workloads."
         if daemons:
             created = listed(f"`{name}`" for name in daemons)
             body += f" DaemonSets will start {created}."
-        blocks.append(Text(body, f"Without {taint} ({target})."))
+        blocks.append(Text(body, f"Lifting {taint} ({target})"))
     return blocks
 
 

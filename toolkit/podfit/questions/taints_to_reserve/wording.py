@@ -6,7 +6,7 @@ from typing import Any
 from podfit.devices.inventory import inventory
 from podfit.edits.restarts import restarts, restarts_in_words
 from podfit.model.caveats import Caveat, Weight
-from podfit.model.words import counted, listed, verb
+from podfit.model.words import counted, every, listed, verb
 from podfit.questions.taints_to_reserve.devices import DeviceSpace
 from podfit.questions.taints_to_reserve.edit_space import MANY_PODS, Found, ReservingSpace
 from podfit.questions.taints_to_reserve.nodes import NodeSpace
@@ -107,9 +107,9 @@ def node_consequences(space: NodeSpace, found: Found) -> Iterator[Block]:
             )
     if running:
         away = sum(pod.node not in found.reserved for pod in running)
+        moves = f" That moves {away:,} from {verb(away, 'another node', 'other nodes')}." * bool(away)
         sentences.append(
-            f"The new affinity replaces the workload's {counted(len(running), 'running pod')}, of which {away:,} "
-            f"{verb(away, 'is', 'are')} on other nodes now."
+            f"The new affinity replaces {every(len(running), 'running pod')} of the workload.{moves}"
         )
     yield Text(" ".join(sentences), "Running pods.")
 

@@ -105,7 +105,8 @@ class Wording:
         needed = alternative.amount or len(devices)
         losses, taints = self._losses(alternative, devices, state)
         left = len(devices) - losses.total()
-        detail = f"it needs {needed if alternative.amount else 'all'} of the {len(devices)} here"
+        whole = "both" if needed == 2 else f"all {needed}"
+        detail = f"it needs {whole if needed == len(devices) else f'{needed} of the {len(devices)}'} here"
         if len(devices) < needed:
             detail = f"it needs {needed}, and the node has {len(devices)}"
             return Obstacle(

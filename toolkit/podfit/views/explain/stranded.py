@@ -23,6 +23,8 @@ from podfit.views.explain.way_out import way_out
 from podfit.views.frames.cluster import frame_of
 from podfit.views.frames.placements import reasons_frame, reasons_picture
 
+AFTER_PLACING = "The room below is what is left once the other pods are placed."
+_AFTER_MATES = "The room below is what is left once as many of its pods as fit are placed."
 _FEWEST_EXPLAINED, _MOST_EXPLAINED = 3, 24
 _NODES_TO_EXPLAIN = 5_000
 """The number of workloads that are explained, times the number of nodes, stays near this."""
@@ -123,7 +125,7 @@ def _lead(snapshot: Snapshot, left: Sequence[Pod], is_proved: bool) -> str:
     whole = snapshot.derive(_live_pods)[left[0].workload]
     which = f"{len(left):,} of its {whole:,} pods"
     if len(left) == whole:
-        which = "its pod" if whole == 1 else f"any of its {whole:,} pods"
+        which = {1: "its pod", 2: "either of its 2 pods"}.get(whole, f"any of its {whole:,} pods")
     return f"{workload_name(left[0])} {'cannot place' if is_proved else 'has no place yet for'} {which}."
 
 
@@ -144,13 +146,13 @@ def why_left(
     with partly_placed as (arithmetic, pod, nearest):
         obstacles[pod] = found = obstacles_of(pod, state)
         found = {node: found[node] for node in nearest} or found
-        sentences = [arithmetic, needs_sentence(pod, state, several=several)]
+        needs = needs_sentence(pod, state, several=several)
+        sentences = [arithmetic, needs.replace("Each", "Each pod", 1) if arithmetic and several else needs]
         if free := [node for node, reasons in found.items() if not reasons]:
             sentences.append("" if arithmetic else f"One would still fit on `{free[0].name}`.")
         else:
             if _is_crowded(found, state):
-                placed = "are placed here" if is_crowding else "would find room"
-                sentences.append(f"The numbers count the pods that {placed}.")
+                sentences.append(AFTER_PLACING if is_crowding else _AFTER_MATES)
             sentences += [
                 why_not(found),
                 way_out(pod, state, found, several=several or bool(arithmetic), kept=kept),
