@@ -73,7 +73,7 @@ def test_now_is_the_newest_timestamp_but_never_that_of_a_deletion():
     assert column(late) == {"p": 0}
     assert "passed over a minute" in " ".join(late.caveats)
     assert json.loads(json.dumps(answer.to_dict()))["pods"][0]["at"] == "2026-03-01T12:05:00+00:00"
-    assert "still running" in json.dumps(answer.chart().to_dict())
+    assert "still running" in json.dumps(answer.chart("timeline").to_dict())
 
 
 @pytest.mark.parametrize(

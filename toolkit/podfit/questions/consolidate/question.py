@@ -76,7 +76,9 @@ class Consolidation(Answer):
         blocks = list(self._words)
         if len(self.moves):
             blocks.append(Table("Moves", self.moves.select("order", "pod", "from_node", "node")))
-        blocks += moves_pictures(snapshot_of(self._cluster), snapshot_of(self.cluster), self.moves)
+        blocks += moves_pictures(
+            snapshot_of(self._cluster), snapshot_of(self.cluster), self.moves, self.devices
+        )
         if len(self.kept):
             blocks.append(Table("Nodes that stay", self.kept))
         if self.commands:

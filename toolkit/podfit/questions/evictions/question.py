@@ -40,7 +40,8 @@ from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Commands, Text
 from podfit.views.explain.stranded import Stranded, explain_stranded
 from podfit.views.frames.cluster import frame_of
-from podfit.views.frames.placements import placements_frame
+from podfit.views.frames.placements import placements_frame, scene_pictures
+from podfit.views.nodes.scene import Scene
 from podfit.workloads.lookup import PodChoice
 
 _LONGEST = 3600 * 24 * 365 * 1000
@@ -72,7 +73,10 @@ class Evictions(Answer):
 
     def _blocks(self) -> Sequence[Block]:
         words: list[Block] = [Text(warning, "Warning.") for warning in self.warnings]
-        shown = eviction_blocks(self.pods)
+        before, after = snapshot_of(self._cluster), snapshot_of(self.cluster)
+        departures = dict(self.pods.select("pod", "node").iter_rows())
+        scene = Scene(after, self.placements, None, self.unplaced, before, departures, word="stranded")
+        shown = [*scene_pictures(scene), *eviction_blocks(self.pods)] if len(self.pods) else []
         return [*words, *self._stranded.words(), *shown, *self._commands]
 
 

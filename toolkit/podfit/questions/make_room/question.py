@@ -73,6 +73,7 @@ class Room(Answer):
     """The cluster with the taints lifted and the pods evicted or moved. The waiting pods are still pending."""
     commands: list[str]
     _cluster: Cluster
+    _waiting: tuple[str, ...]
     _words: tuple[Block, ...]
     _clearing: tuple[Clearing, Sequence[Pod]]
 
@@ -85,7 +86,8 @@ class Room(Answer):
         }
         blocks += [Table(title, frame) for title, frame in tables.items() if len(frame)]
         arrivals = self.placements.filter(pl.col("pod").is_in(list(before.pods)))
-        pods = pl.concat([self.moves, arrivals], how="diagonal")
+        left = frame_of(zip(self._waiting), pod=str).join(arrivals, on="pod", how="anti")
+        pods = pl.concat([self.moves, arrivals, left], how="diagonal")
         blocks += moves_pictures(before, snapshot_of(self.cluster), pods, self.devices)
         if self.commands:
             changes = self.cluster.changes[len(self._cluster.changes) :]
@@ -181,6 +183,7 @@ def make_room(
         taints=taint_rows(snapshot, lifted),
         placements=placed.filter(~pl.col("pod").is_in([pod.name for pod in evicted])),
         devices=picks_frame(steps),
+        _waiting=tuple(pod.name for pod in waiting),
         cost=goal.measured(search.cost) if search.result else None,
         lower_bound=None if search.verdict == "infeasible" else goal.measured(search.bound),
         optimal=search.is_proved and search.verdict == "feasible",

@@ -71,15 +71,16 @@ class NewNodes(Answer):
     _words: tuple[Block, ...]
 
     def _blocks(self) -> Sequence[Block]:
+        before, after = snapshot_of(self._cluster), snapshot_of(self.cluster)
+        pictures = scene_pictures(Scene(after, self.placements, self.devices, self.unplaced, before))
         if self.nodes.is_empty():
-            return self._words
+            return [*self._words, *pictures]
         chart = partial(wording.cost_chart, self.nodes, self.lower_bound or 0, self.baseline_cost)
         added = self.cluster.changes[len(self._cluster.changes) :]
-        before, after = snapshot_of(self._cluster), snapshot_of(self.cluster)
         return [
             Table("Nodes to add", self.nodes),
             *self._words,
-            *scene_pictures(Scene(after, self.placements, self.devices, self.unplaced, before)),
+            *pictures,
             Picture("Cost", chart),
             *([Commands("To launch the nodes", tuple(self.commands))] if self.commands else []),
             *map(Text, dict.fromkeys(note for change in added for note in change.notes)),

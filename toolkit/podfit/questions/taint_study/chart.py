@@ -7,7 +7,7 @@ import polars as pl
 from podfit.model.errors import InputError
 from podfit.views.blocks import AnyChart
 from podfit.views.charts import theme
-from podfit.views.charts.offline import Figure, chart_of
+from podfit.views.charts.offline import FOUND, Figure, chart_of
 
 _COLOURS = (theme.GREY, theme.BLUE, theme.VERMILION)
 # The lines often coincide, and must then all stay visible.
@@ -57,6 +57,7 @@ def curves_chart(results: pl.DataFrame, column: str, *, axis: str, is_share: boo
     def draw(group: str | None, width: int) -> Figure:
         if group is not None:
             raise InputError("This chart has no groups.")
-        return Figure({"width": min(560, width - 70), "height": 220, "layer": [*lines, dots]}, [])
+        spec = {"width": min(560, width - 70), "height": 220, "layer": [*lines, dots]}
+        return Figure(spec | {"params": [{"name": FOUND, "value": []}]}, [])
 
     return chart_of(draw)

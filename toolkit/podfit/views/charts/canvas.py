@@ -12,6 +12,8 @@ from podfit.views.render.cells import printable
 LINE = 16
 _HATCH_SPACING = 5
 _SWATCH = 12
+_MOST_ROWS = 5000
+"""Altair refuses more in one layer."""
 FLAGS = {"tainted": "triangle-up", "cordoned": "M-1,-.35H1V.35H-1Z", "soft taint": "circle"}
 
 
@@ -70,7 +72,12 @@ class Canvas:
             self.bottom += LINE + 1
 
     def box(self, role: str, box: Box, look: theme.Look, target: Target, about: str, **values: Any) -> None:
-        self.add(role, target, about, **box._asdict(), fill=look.fill, edge=look.edge, **values)
+        fill = look.fill
+        if look.pattern == "dot":
+            # Patterns lie under the boxes, or they would catch the pointer. An opaque fill must go under them.
+            self.add("ground", NOTHING, "", **box._asdict(), fill=fill, edge=look.edge)
+            fill = "transparent"
+        self.add(role, target, about, **box._asdict(), fill=fill, edge=look.edge, **values)
 
     def pattern(self, box: Box, look: theme.Look) -> None:
         """Draws the look's pattern over a box. All the lines of a pattern are one mark."""
@@ -79,7 +86,8 @@ class Canvas:
 
     def legend(self, looks: Mapping[str, theme.Look], flags: Iterable[str] = ()) -> None:
         x = 0.0
-        for label, look in (*looks.items(), *((flag, None) for flag in flags)):
+        for name, look in (*looks.items(), *((flag, None) for flag in flags)):
+            label = "has a taint" if name == "tainted" and not look else name
             text = shortened(label, self.width - _SWATCH - 8)
             if x and x + _SWATCH + 6 + text_width(text) > self.width:
                 x, self.bottom = 0, self.bottom + LINE + 2
@@ -89,7 +97,7 @@ class Canvas:
                 self.box("swatch", swatch, look, NOTHING, label)
                 self.pattern(swatch, look)
             else:
-                self.add("sign", NOTHING, label, x=x + 1 + _SWATCH / 2, y=y, shape=FLAGS[label])
+                self.add("sign", NOTHING, label, x=x + 1 + _SWATCH / 2, y=y, shape=FLAGS[name])
             self.text("label", x + _SWATCH + 6, y, text, about=label)
             x += _SWATCH + 18 + text_width(text)
         self.bottom += LINE + 6 if x else 0
@@ -99,11 +107,13 @@ class Canvas:
         layers = [*under]
         for role, mark in _MARKS.items():
             if role == "pattern":
-                layers += [_pattern_layer(mark, *key, lines) for key, lines in self._patterns.items()]
-            elif role in self._marks:
-                layers.append(
-                    {"data": {"values": self._marks[role]}, "mark": mark, "encoding": _encoding(role)}
-                )
+                layers += [
+                    _pattern_layer(mark, *key, lines) for key, lines in self._patterns.items() if lines
+                ]
+            rows = self._marks.get(role, [])
+            for start in range(0, len(rows), _MOST_ROWS):
+                data = {"values": rows[start : start + _MOST_ROWS]}
+                layers.append({"data": data, "mark": mark, "encoding": _encoding(role)})
         lines = wrapped(title, self.width, 12)
         heading = {"text": lines if lines[1:] else "".join(lines), "fontSize": 12, "fontWeight": "normal"}
         spec = {
@@ -136,7 +146,7 @@ def _field(name: str, kind: str = "nominal") -> dict[str, Any]:
 
 
 def _pattern_layer(mark: dict[str, Any], pattern: str, ink: str, lines: Iterable[str]) -> dict[str, Any]:
-    style = {"shape": "M0,0" + "".join(lines), "stroke": ink, "strokeWidth": 2.6 if pattern == "dot" else 0.8}
+    style = {"shape": "".join(lines), "stroke": ink, "strokeWidth": 2.6 if pattern == "dot" else 0.8}
     place = {name: _field(name, "quantitative") for name in "xy"}
     return {
         "data": {"values": [{"x": 0, "y": 0} | NOTHING._asdict()]},
@@ -156,7 +166,7 @@ def _encoding(role: str) -> dict[str, Any]:
         channels["fill"] = _field("fill")
     if role in ("flag", "sign"):
         channels["shape"] = _field("shape")
-    if names := {"bar": ("pod", "workload"), "track": ("node", "group")}.get(role):
+    if names := {"bar": ("pod", "workload"), "track": ("node", "group", "section")}.get(role):
         test = " || ".join(f"indexof({FOUND}, datum.{name}) >= 0" for name in names)
         channels["stroke"]["condition"] = {"test": test, "value": theme.INK}
         channels["strokeWidth"] = {"condition": {"test": test, "value": 2}, "value": 0.8}
@@ -174,10 +184,11 @@ _FLAG = {
 }
 _MARKS: dict[str, dict[str, Any]] = {
     "track": {"type": "rect", "cornerRadius": 3},
-    "bar": {"type": "rect", "cornerRadius": 1.5},
-    "swatch": {"type": "rect", "cornerRadius": 1.5, "strokeWidth": 0.8, "aria": False},
+    "ground": {"type": "rect", "cornerRadius": 1.5, "aria": False},
     # Vega draws a shape of size 4 at the scale of its path.
     "pattern": {"type": "point", "size": 4, "opacity": 1, "strokeCap": "round", "aria": False},
+    "bar": {"type": "rect", "cornerRadius": 1.5},
+    "swatch": {"type": "rect", "cornerRadius": 1.5, "strokeWidth": 0.8, "aria": False},
     "inside": _TEXT | {"align": "center", "fontSize": 10},
     "dot": {"type": "point", "shape": "diamond", "filled": True, "size": 130, "opacity": 1},
     "flag": _FLAG,

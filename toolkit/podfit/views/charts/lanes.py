@@ -155,11 +155,12 @@ class Lanes:
         canvas.text("label", start, y, label, lane.target, lane.about)
         track = Box(left, canvas.bottom + 2, right, canvas.bottom + _LANE - 2)
         canvas.box("track", track, theme.TRACK, lane.target, lane.about)
+        flags = {round(mark.x) for mark in lane.marks if mark.role == "flag"}
         for mark in lane.marks:
-            self._draw_mark(canvas, mark, track)
+            self._draw_mark(canvas, mark, track, is_flagged=round(mark.x + mark.width) in flags)
         canvas.bottom += _LANE
 
-    def _draw_mark(self, canvas: Canvas, mark: _Mark, track: Box) -> None:
+    def _draw_mark(self, canvas: Canvas, mark: _Mark, track: Box, *, is_flagged: bool) -> None:
         role, x, width, kind, about, target, texts = mark
         scale, y = (track.x2 - track.x) / WIDTH, (track.y + track.y2) / 2
         x, width = track.x + x * scale, width * scale
@@ -175,9 +176,13 @@ class Lanes:
             return
         box = track._replace(x=x, x2=x + width - (1.5 if width > 6 else 0.5 if width > 2.5 else 0))
         canvas.box(role, box, look, target, about, kind=kind)
-        if not (text := _fitting(texts, width - 5, 10)) or look.pattern != "dot":
-            canvas.pattern(box, look)
-        canvas.text("inside", (box.x + box.x2) / 2, y, text, target, about, fill=theme.text_on(look.fill))
+        end = box.x2 - 14 * is_flagged
+        text, middle = _fitting(texts, end - x - 4, 10), (x + end) / 2
+        canvas.text("inside", middle, y, text, target, about, fill=theme.text_on(look.fill))
+        half = text_width(text, 10) / 2 + 1
+        for part in [box._replace(x2=middle - half), box._replace(x=middle + half)] if text else [box]:
+            if part.x2 - part.x >= 3:
+                canvas.pattern(part, look)
 
 
 def _fitting(texts: Sequence[str], room: float, size: float) -> str:

@@ -1,5 +1,6 @@
 """The chart of why each pod does not fit each node."""
 
+import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -102,7 +103,11 @@ def _node_cell(lanes: Lanes, x: float, width: float, row: Row, pod: str, causes:
         whole = [reason.replace("`", "") for reason in own[category]]
         # Each reason is a cause, a colon and its arithmetic.
         short = [reason.partition(": ")[0] for reason in sorted(whole, key=lambda reason: ": " not in reason)]
-        texts = ["; ".join(whole), "; ".join(short), f"{short[0]} +{len(short) - 1}", category]
+        texts = ["; ".join(whole), "; ".join(short), f"{short[0]} +{len(short) - 1}"]
+        texts += [
+            *(textwrap.shorten(short[0], letters, placeholder="…") for letters in (60, 40, 30)),
+            category,
+        ]
         lanes.bar(
             x + index * share, share, category, f"{pod} on {node}: {texts[0]}", Target(pod, node), *texts
         )

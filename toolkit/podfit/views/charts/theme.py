@@ -34,9 +34,10 @@ LOOKS = {
     "unusable": Look(f"{PINK}24", pattern="hatch", ink="#c2559a"),
     "not tested": Look(FAINT, pattern="hatch", ink=GREY),
     "free": Look(f"{GREEN}1c", GREEN),
-    "leaves": Look(YELLOW, "#857c00"),
+    "leaving": Look(YELLOW, pattern="dot", ink="#4d4800"),
     "removed": Look("transparent", "#88888880"),
     "unplaced": Look(VERMILION),
+    "as another choice": Look("transparent", VERMILION),
 }
 """The states of room on the map."""
 WORKLOADS = ("#5f8fb88c", "#8884c08c", "#a896788c", "#56646f99")

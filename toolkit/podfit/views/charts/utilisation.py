@@ -32,7 +32,7 @@ def utilisation_chart(scene: Scene) -> AnyChart:
         subtitle = f"Requests on {scope(group, rows)}"
         if panels[-1].resource == GPUS:
             gpus = panels[-1].totals(node for row in rows for node in row.nodes)
-            whole = amount_in_words(GPUS, sum(gpus.values()) - gpus.get("leaves", 0))
+            whole = amount_in_words(GPUS, sum(gpus.values()) - gpus.get("leaving", 0))
             unusable, tainted = (
                 amount_in_words(GPUS, gpus.get(k, 0), bare=True) for k in ("unusable", "tainted")
             )
@@ -44,11 +44,11 @@ def utilisation_chart(scene: Scene) -> AnyChart:
 
 def _draw_panel(lanes: Lanes, x: float, width: float, row: Row, stacks: Stacks) -> None:
     resource = stacks.resource
-    amounts = {kind: amount for kind, amount in stacks.totals(row.nodes).items() if kind != "leaves"}
+    amounts = {kind: amount for kind, amount in stacks.totals(row.nodes).items() if kind != "leaving"}
     whole, parts = sum(amounts.values()), []
     for kind, amount in amounts.items():
         number, total = (amount_in_words(resource, each, bare=True) for each in (amount, whole))
-        text = number if resource == GPUS else f"{amount / whole:.0%}" * (kind != "free")
+        text = number if resource == GPUS else f"{amount / whole:.0%}" * (kind in ("in use", "newly placed"))
         parts.append(
             (amount, kind, f"{row.group or row.label} · {resource} {kind}: {number} of {total}", text)
         )

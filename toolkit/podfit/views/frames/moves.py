@@ -36,7 +36,7 @@ def moves_pictures(
         .otherwise(pl.lit("moved"))
     )
     pods = moves.select("pod", change=change, before="from_node", after="node")
-    return changes_pictures(before, after, pods, moves, devices)
+    return changes_pictures(before, after, pods, moves.sort("order", nulls_last=True), devices)
 
 
 def changes_pictures(

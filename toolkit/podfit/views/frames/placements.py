@@ -11,7 +11,7 @@ from podfit.rules.rule import Obstacle
 from podfit.rules.state import Step
 from podfit.views.blocks import Block, Picture, Table
 from podfit.views.charts.devices import device_chart
-from podfit.views.charts.map import map_chart
+from podfit.views.charts.map.chart import map_chart
 from podfit.views.charts.placement import placement_chart
 from podfit.views.charts.reasons import reasons_chart
 from podfit.views.charts.utilisation import utilisation_chart

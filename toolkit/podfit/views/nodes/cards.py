@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 
 from podfit.devices.gpus import physical_gpus
 from podfit.devices.inventory import Device, Stock, inventory
@@ -16,6 +17,7 @@ _MIG = re.compile(r"nvidia\.com/mig-(?:\d+c\.)?([1-7])g\.")
 _MIG_SLICES = 7
 
 
+@cache
 def cards_per_unit(resource: str) -> float:
     """Returns how much of a card one unit of a device plugin's resource is drawn as, or 0 if it is no GPU.
 
@@ -88,20 +90,31 @@ class Cards:
         left = {stock: ledger.room(stock) for device in devices for stock in self._drawn_on(device)}
         return self._mean(self.card_of[devices[0]], left)
 
-    def asked_by(self, pod: Pod) -> float:
-        """Returns how many cards a pod asks for. Of ranked alternatives, the first that the cluster has counts."""
+    def asked_by(self, pod: Pod, choose: Callable[[Sequence[float]], float] = min) -> float:
+        """Returns how many cards a pod holds or asks for. `choose` picks among the sizes of ranked alternatives."""
         cards = sum(cards_per_unit(name) * amount for name, amount in pod.profile.requests.items())
         backing = pod.source.status.extended_resource_claim_status
         for claim in filter(None, map(self._snapshot.claims.get, pod.claims)):
-            if not (backing and backing.resource_claim_name == claim.metadata.name):
-                for request in self._matcher.need(claim.spec).requests:
-                    absent = (each.amount or 1 for each in request if "gpu" in each.device_class.split("."))
-                    cards += (
-                        0
-                        if request[0].admin
-                        else next(filter(None, map(self._size, request)), next(absent, 0))
-                    )
+            if backing and backing.resource_claim_name == claim.metadata.name:
+                continue
+            if claim.status.allocation:
+                cards += sum(self.share(*held) for held in self.held_by(claim))
+                continue
+            for request in self._matcher.need(claim.spec).requests:
+                wanted = [each for each in request if not each.admin]
+                absent = [each.amount or 1 for each in wanted if "gpu" in each.device_class.split(".")]
+                cards += choose(list(filter(None, map(self._size, wanted))) or absent or [0])
         return cards
+
+    def held_by(self, claim: api.ResourceClaim) -> Iterator[tuple[Device, list[tuple[Stock, int]]]]:
+        """Yields each GPU device that the claim holds, with the capacities that it consumes."""
+        for held in claim.status.allocation.devices.results if claim.status.allocation else ():
+            if held.id in self.by_id and not held.admin_access:
+                amounts = (held.consumed_capacity or {}).items()
+                yield (
+                    self.by_id[held.id],
+                    [(Stock(held.id, name, False), millis(each)) for name, each in amounts],
+                )
 
     def _size(self, alternative: Alternative) -> float:
         if alternative not in self._asked:

@@ -1,11 +1,11 @@
 """Whether the room that a node has left is of use to any pod, and if not, why."""
 
+import operator
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from podfit.devices.gpus import gpus_in
 from podfit.devices.inventory import Device
 from podfit.devices.needs import DeviceMatcher
 from podfit.model.clock import OutOfTimeError, tick
@@ -21,16 +21,18 @@ class Objection(NamedTuple):
 
 
 UNTESTED = Objection("it is not known whether a pod could use it")
+_OTHER_NEEDS = ("cpu", "memory", "pods")
 
 
 class Holes:
     """Tests room with the scheduler's filters for the `waiting` pods, after the scene's placements."""
 
-    def __init__(self, scene: Scene, waiting: Sequence[Pod]) -> None:
+    def __init__(self, scene: Scene, waiting: Sequence[Pod], idle_gpus: Callable[[Node], float]) -> None:
+        self._idle_gpus = idle_gpus
         self._scene, self._matcher = scene, scene.snapshot.derive(DeviceMatcher)
         known = [pod for pod in waiting if scene.snapshot.pods.get(pod.name) is pod and not pod.holds_room]
         samples = {self._filters.class_of(pod): pod for pod in reversed(known)}.values()
-        self.samples = sorted(
+        self._samples = sorted(
             samples, key=lambda pod: (scene.gpus_asked(pod), pod.profile.requests.get("cpu", 0))
         )
         """One pod of each equivalence class, the smallest first."""
@@ -42,7 +44,7 @@ class Holes:
         }
         self._admits: dict[tuple[Pod, Node], bool] = {}
         self._objections: dict[tuple[Pod, Node], Objection] = {}
-        self._left: dict[Node, Counter[str]] = {}
+        self._shortages: dict[Node, Objection | None] = {}
 
     @cached_property
     def _filters(self) -> Filters:
@@ -55,16 +57,18 @@ class Holes:
         """
         if node.name in self._doubtful:
             return UNTESTED
-        if not self.samples:
-            return None if room is None else self._too_small(node)
+        if not self._samples:
+            if room is not None and node not in self._shortages:
+                self._shortages[node] = self._shortage(node)
+            return self._shortages.get(node)
         try:
-            askers = [pod for pod in self.samples if room is None or self._asks(pod, node, room)]
+            askers = [pod for pod in self._samples if room is None or self._asks(pod, node, room)]
             if any(self._admit(pod, node) for pod in askers):
                 return None
             return (
                 self._objection(askers[0], node)
                 if askers
-                else Objection("no waiting pod asks for such a GPU")
+                else Objection("no waiting pod asks for a GPU or slice of that kind")
             )
         except OutOfTimeError:
             return UNTESTED
@@ -94,29 +98,31 @@ class Holes:
             self._objections[pod, node] = Objection(first.cause, detail)
         return self._objections[pod, node]
 
-    def _too_small(self, node: Node) -> Objection | None:
+    def _shortage(self, node: Node) -> Objection | None:
         """Where no pod waits, the measure is the sizes of the GPU pods that the cluster has."""
-        if node not in self._left:
-            self._left[node] = left = Counter(node.allocatable)
-            for pod in self._scene.pods_on[node.name]:
-                left.subtract(pod.profile.requests)
-        left = self._left[node]
-        # A claim's GPUs are not counted, so that none is wrongly called unusable.
-        gpus = gpus_in(left) if gpus_in(node.allocatable) else float("inf")
-        room = {"GPUs": gpus, "cpu": left["cpu"], "memory": left["memory"], "pod slots": left["pods"]}
-        lacking: dict[str, None] = {}
-        for size in self._sizes:
-            short = [name for (name, has), asks in zip(room.items(), size, strict=True) if asks > max(0, has)]
-            if not short:
-                return None
-            lacking[short[0]] = None
-        words = " or ".join(name for name in room if name in lacking)
-        return Objection(f"every GPU pod needs more {words} than the node has left") if lacking else None
+        left = Counter(node.allocatable)
+        for pod in self._scene.pods_on[node.name]:
+            left.subtract(pod.profile.requests)
+        gpus = self._idle_gpus(node)
+        sizes = [size for size in self._sizes if size[0] <= gpus]
+        if self._sizes and not sizes:
+            return Objection("every GPU pod needs more GPUs than the node has left")
+        has = [max(0, left[name]) for name in _OTHER_NEEDS]
+        if not sizes or any(all(map(operator.le, size[1:], has)) for size in sizes):
+            return None
+        short = (name for n, name in enumerate(_OTHER_NEEDS) if any(size[n + 1] > has[n] for size in sizes))
+        words = " or ".join(short).replace("pods", "room for pods")
+        return Objection(f"the node has too little {words} left for any GPU pod")
 
     @cached_property
-    def _sizes(self) -> list[tuple[int, ...]]:
+    def _sizes(self) -> set[tuple[float, ...]]:
+        """Each GPU pod's fewest GPUs, and its other needs."""
+        snapshot = self._scene.snapshot
         pods = {
-            (p.profile, bool(p.claims)): p for p in self._scene.snapshot.pods.values() if p.state != "ended"
+            pod if pod.claims else pod.profile: pod for pod in snapshot.pods.values() if pod.state != "ended"
         }
-        requests = [pod.profile.requests for pod in pods.values() if self._scene.gpus_asked(pod)]
-        return sorted({(gpus_in(each), each.get("cpu", 0), each.get("memory", 0), 1) for each in requests})
+        return {
+            (gpus, *(pod.profile.requests.get(name, 0) for name in _OTHER_NEEDS))
+            for pod in pods.values()
+            if (gpus := self._scene.gpus_asked(pod))
+        }

@@ -33,6 +33,7 @@ class Scene:
     """A word or two on what happens to a node, such as `wave 2`."""
     word: str = "unplaced"
     """What the pods with no node are called."""
+    _asked: dict[Pod, float] = field(default_factory=dict, init=False)
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -46,7 +47,7 @@ class Scene:
             return self.notes.get(node.name, "")
         if node.name not in self.before.node_by_name:
             return "new"
-        return "lifted" if _taints(self.before, node.name) - _taints(self.snapshot, node.name) else ""
+        return "taint lifted" if _taints(self.before, node.name) - _taints(self.snapshot, node.name) else ""
 
     def pod(self, name: str) -> Pod:
         return self.snapshot.pods.get(name) or (self.before or self.snapshot).pods[name]
@@ -103,8 +104,12 @@ class Scene:
         return None if picks is None else Step(pod, node, picks)
 
     def gpus_asked(self, pod: Pod) -> float:
-        is_current = self.snapshot.pods.get(pod.name) is pod
-        return (self.snapshot if is_current else self.before or self.snapshot).derive(Cards).asked_by(pod)
+        """Returns the fewest GPUs that would serve the pod."""
+        if pod not in self._asked:
+            is_current = self.snapshot.pods.get(pod.name) is pod
+            home = self.snapshot if is_current else self.before or self.snapshot
+            self._asked[pod] = home.derive(Cards).asked_by(pod)
+        return self._asked[pod]
 
     def has_gpus(self, node: Node) -> bool:
         if any(n and cards_per_unit(name) for name, n in node.allocatable.items()):

@@ -9,7 +9,7 @@ from podfit.devices.gpus import gpus_in
 from podfit.devices.inventory import Device, Stock
 from podfit.devices.needs import capacity_drawn
 from podfit.model.clock import time_limit
-from podfit.model.quantity import format_amount, millis
+from podfit.model.quantity import format_amount
 from podfit.model.snapshot import Node, Pod
 from podfit.model.taints import Taint
 from podfit.model.words import listed
@@ -19,7 +19,7 @@ from podfit.views.nodes.holes import UNTESTED, Holes
 from podfit.views.nodes.scene import Scene
 from podfit.views.nodes.usage import is_closed
 
-KINDS = ("in use", "newly placed", "tainted", "unusable", "not tested", "free", "leaves", "removed")
+KINDS = ("in use", "newly placed", "tainted", "unusable", "not tested", "free", "leaving", "removed")
 """A node's pieces are in this order."""
 GPUS = "GPUs"
 CRUMB = 1e-6
@@ -34,6 +34,8 @@ class Piece(NamedTuple):
     detail: str = ""
     cause: str = ""
     """Why it is unusable, in words that other nodes share."""
+    card: str = ""
+    """The card that it is a slice of. A card's slices stay together."""
 
 
 class Stacks:
@@ -43,7 +45,7 @@ class Stacks:
         self.scene, self.resource, self.waiting = scene, resource, waiting
         self._cards = scene.snapshot.derive(Cards)
         with time_limit(_SECONDS_TO_TEST):
-            self._holes = Holes(scene, waiting)
+            self._holes = Holes(scene, waiting, self._idle)
             self.of = {node.name: self._stack(node) for node in nodes}
             """By node. The pods that leave come on top of all that a node has, unless it is removed."""
 
@@ -63,14 +65,14 @@ class Stacks:
     def _stack(self, node: Node) -> list[Piece]:
         scene, whole = self.scene, self._whole(node)
         leaving = [
-            Piece("leaves", self.asked(pod), pod, f"for {scene.destinations.get(pod.name, 'no node')}")
+            Piece("leaving", self.asked(pod), pod, f"for {scene.destinations.get(pod.name, 'no node')}")
             for pod in scene.leaving.get(node.name, ())
         ]
         if node.name not in scene.snapshot.node_by_name:
             pieces = [*leaving, Piece("removed", whole - sum(piece.amount for piece in leaving))]
         else:
             found = self._gpus(node) if self.resource == GPUS else self._requests(node)
-            pieces = [*_cut_to(whole, sorted(found, key=lambda piece: KINDS.index(piece.kind))), *leaving]
+            pieces = [*_cut_to(whole, sorted(found, key=_order)), *leaving]
         return [piece for piece in pieces if piece.amount > CRUMB]
 
     def _whole(self, node: Node) -> float:
@@ -120,10 +122,22 @@ class Stacks:
                 else:
                     yield self._spare(node, name, spare - len(cards), detail)
         for card, devices in cards.items():
-            held = self._holders.get(card, [])
-            yield from held
-            if (rest := 1 - sum(piece.amount for piece in held)) > CRUMB:
-                yield from [_tainted(rest, node.taints)] if closed else self._rest_of(node, devices, rest)
+            pieces = list(self._holders.get(card, ()))
+            if (rest := 1 - sum(piece.amount for piece in pieces)) > CRUMB:
+                pieces += [_tainted(rest, node.taints)] if closed else self._rest_of(node, devices, rest)
+            pieces = [piece for piece in pieces if piece.amount > CRUMB]
+            yield from [piece._replace(card=card) for piece in pieces] if pieces[1:] else pieces
+
+    def _idle(self, node: Node) -> float:
+        """Returns how many of the node's GPUs no pod holds and no taint of their own closes."""
+        idle = self._whole(node)
+        for pod in self.scene.pods_on[node.name]:
+            requests = pod.profile.requests.items()
+            idle -= sum(cards_per_unit(name) * n for name, n in requests if node.allocatable.get(name))
+        for card, devices in self._cards.on_node.get(node.name, {}).items():
+            is_tainted = all(any(taint.blocks for taint in device.taints) for device in devices)
+            idle -= 1 if is_tainted else sum(piece.amount for piece in self._holders.get(card, ()))
+        return idle + CRUMB
 
     @cached_property
     def _wants_claims(self) -> bool:
@@ -187,13 +201,8 @@ class Stacks:
                     drawn = capacity_drawn(choice.selection, device) or ()
                     hold(device, drawn, [pod], f"as choice {choice.rank + 1}" * bool(choice.rank))
         for key, claim in scene.snapshot.claims.items():
-            for held in claim.status.allocation.devices.results if claim.status.allocation else ():
-                if held.id in cards.by_id and not held.admin_access:
-                    amounts = (held.consumed_capacity or {}).items()
-                    drawn = [(Stock(held.id, name, False), millis(amount)) for name, amount in amounts]
-                    hold(
-                        cards.by_id[held.id], drawn, users[key], "" if users[key] else f"for the claim {key}"
-                    )
+            for device, consumed in cards.held_by(claim):
+                hold(device, consumed, users[key], "" if users[key] else f"for the claim {key}")
         return found
 
 
@@ -204,13 +213,19 @@ def amount_in_words(resource: str, amount: float, *, bare: bool = False) -> str:
         number = f"{round(amount / 2**30, 1):,.10g}Gi" if is_large else format_amount(resource, round(amount))
     else:
         value = amount / 1000 if resource == "cpu" else amount
-        number = f"{round(value, 1 if value >= 1 else 3):,.10g}"
-    return number if bare else f"{number} {'GPU' if (resource, number) == (GPUS, '1') else resource}"
+        number = f"{round(value, 1 if value >= 1 else 2 if value >= 0.1 else 3):,.10g}"
+    return number if bare else f"{number} {'GPU' if resource == GPUS and 0 < amount <= 1 else resource}"
 
 
 def _tainted(amount: float, taints: Iterable[Taint], detail: str = "") -> Piece:
     names = ("cordoned" if taint.origin == "cordon" else taint.spelling for taint in taints if taint.blocks)
     return Piece("tainted", amount, None, " · ".join(filter(None, [detail, listed(names)])))
+
+
+def _order(piece: Piece) -> tuple[float, str, int]:
+    """Divided cards come between those that are taken whole and the idle ones."""
+    rank = KINDS.index(piece.kind)
+    return KINDS.index("tainted") - 0.5 if piece.card else rank, piece.card, rank
 
 
 def _cut_to(whole: float, pieces: Iterable[Piece]) -> Iterator[Piece]:

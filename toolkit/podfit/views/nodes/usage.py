@@ -9,6 +9,7 @@ from podfit.devices.inventory import inventory
 from podfit.model import api
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import barring
+from podfit.views.nodes.cards import cards_per_unit
 
 
 class Usage(NamedTuple):
@@ -55,4 +56,8 @@ def is_closed(snapshot: Snapshot, node: Node) -> bool:
 def _tolerations_of_gpu_pods(snapshot: Snapshot) -> set[tuple[api.Toleration, ...]]:
     pods = (pod for pod in snapshot.pods.values() if pod.state != "ended" and not pod.is_daemon)
     samples = {(pod.profile, bool(pod.claims)) for pod in pods}
-    return {profile.spec.tolerations for profile, claims in samples if claims or gpus_in(profile.requests)}
+    return {
+        profile.spec.tolerations
+        for profile, claims in samples
+        if claims or any(cards_per_unit(name) for name, amount in profile.requests.items() if amount)
+    }
