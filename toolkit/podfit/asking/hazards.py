@@ -39,7 +39,7 @@ def _overfull(snapshot: Snapshot) -> Iterator[Caveat]:
     matcher, nodes = snapshot.derive(DeviceMatcher), snapshot.nodes
     lacks: dict[str, list[str]] = defaultdict(list)
     for resource in sorted({name for profile in rule.census.nodes_of for name in profile.requests}):
-        whole = np.array([node.allocatable.get(resource, 0) for node in nodes], dtype=np.int64)
+        whole = rule.census.allocatable(resource)
         for index in np.flatnonzero(rule.measure(resource).resident > whole).tolist():
             if not matcher.backs(resource, nodes[index]):
                 lacks[nodes[index].name].append(resource)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from podfit.cluster.cluster import Cluster, from_store
+from podfit.cluster.collector import collecting_once
 from podfit.model.errors import InputError, suggestion
 from podfit.read.files import read_paths
 from podfit.read.objects import read_objects
@@ -30,8 +31,9 @@ def load(*paths: FilePath | Iterable[FilePath]) -> Cluster:
     flat = [one for each in paths for one in _several(each)]
     if not flat:
         raise InputError("Give at least one file or folder, as in load('dump.yaml').")
-    store = read_paths(*flat)
-    return from_store(replace(store, gaps=tuple(dict.fromkeys([*store.gaps, *missing_pods(store)]))))
+    with collecting_once():
+        store = read_paths(*flat)
+        return from_store(replace(store, gaps=tuple(dict.fromkeys([*store.gaps, *missing_pods(store)]))))
 
 
 def _several(paths: FilePath | Iterable[FilePath]) -> list[FilePath]:
@@ -52,7 +54,8 @@ def from_objects(objects: Iterable[Mapping[str, Any]] | Mapping[str, Any]) -> Cl
     >>> pf.from_objects([node]).nodes["node"].to_list()
     ['a']
     """
-    return from_store(read_objects(objects))
+    with collecting_once():
+        return from_store(read_objects(objects))
 
 
 def example_names() -> list[str]:

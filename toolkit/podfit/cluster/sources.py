@@ -3,6 +3,7 @@
 import os
 
 from podfit.cluster.cluster import Cluster, from_store
+from podfit.cluster.collector import collecting_once
 from podfit.read.tables.columns import Columns
 from podfit.read.tables.objects import read_tables
 from podfit.read.tables.rows import Table
@@ -53,4 +54,5 @@ def from_tables(
     >>> pf.from_tables(nodes, node_columns={"name": "host"}).nodes["node"].to_list()
     ['a', 'b']
     """
-    return from_store(read_tables(nodes, pods, node_columns=node_columns, pod_columns=pod_columns))
+    with collecting_once():
+        return from_store(read_tables(nodes, pods, node_columns=node_columns, pod_columns=pod_columns))

@@ -131,7 +131,9 @@ class DeviceMatcher:
 
     def wants(self, pod: Pod, node: Node) -> tuple[PendingClaim, ...]:
         """Returns the pod's unallocated claims, plus the scheduler's claim for extended resources backed by DRA."""
-        backed = tuple(item for item in self.backed_requests(pod) if self.backs(item[0], node))
+        backed = self.class_of_resource and tuple(
+            item for item in self.backed_requests(pod) if self.backs(item[0], node)
+        )
         if not backed:
             return self.own_wants(pod)
         return (

@@ -16,6 +16,7 @@ from podfit.model.store import Store
 from podfit.model.taints import Taint, node_taints
 
 PodState = Literal["running", "pending", "held", "terminating", "ended"]
+HOLDING_ROOM = ("running", "terminating")
 Derived = TypeVar("Derived")
 
 
@@ -69,7 +70,7 @@ class Pod:
 
     @property
     def holds_room(self) -> bool:
-        return self.node is not None and self.state in ("running", "terminating")
+        return self.node is not None and self.state in HOLDING_ROOM
 
     @property
     def is_mirror(self) -> bool:
@@ -119,7 +120,7 @@ class Snapshot:
         """For each node, the pods that hold room on it."""
         by_node: dict[str | None, list[Pod]] = defaultdict(list)
         for pod in self.pods.values():
-            if pod.holds_room:
+            if pod.state in HOLDING_ROOM:
                 by_node[pod.node].append(pod)
         return tuple(by_node[node.name] for node in self.nodes)
 

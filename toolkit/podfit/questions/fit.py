@@ -13,7 +13,7 @@ from podfit.asking.waiting import without_terminating
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.displace import evict
 from podfit.model import api
-from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, tick
+from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import counted, listed, share
@@ -99,10 +99,9 @@ def fit(cluster: Cluster, pod: str, *, timeout: float = DEFAULT_TIMEOUT) -> Fit:
     is_grouped = bool(mates or filters.groups.unstarted([Step(subject, node) for node in snapshot.nodes[:1]]))
     obstacles, queues = {} if is_grouped else alone, QueueReport()
     with answering(cluster, timeout), suppress(OutOfTimeError):
-        for node in snapshot.nodes:
-            tick()
-            found = filters.obstacles(subject, node, state)
-            if not found and filters.allocates(subject):
+        allocates = filters.allocates(subject)
+        for node, found in filters.obstacles_by_node(subject, state):
+            if allocates and not found:
                 steps += filter(None, [filters.admit(subject, node, state)])
             alone[node] = found
         if is_grouped:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from podfit.model import api
 from podfit.model.keys import by_key
 from podfit.model.profile import PodQuery, Profile
 from podfit.model.selectors import meets
-from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.model.snapshot import HOLDING_ROOM, Node, Pod, Snapshot
 
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -43,12 +44,16 @@ class Topology:
         return len(self.names) == int(self.covers.sum())
 
     def sums(self, per_node: Ints) -> Ints:
+        if len(self.names) == len(self.domains):
+            return per_node.astype(np.int64)
         sums = np.zeros(len(self.names), dtype=np.int64)
         np.add.at(sums, self.domains[self.covers], per_node[self.covers])
         return sums
 
     def to_nodes(self, per_domain: Mask, outside: bool) -> Mask:
-        return np.append(per_domain, outside)[self.domains]
+        if len(self.names) == len(self.domains):
+            return per_domain.copy()
+        return np.concatenate((per_domain, (outside,))).take(self.domains)
 
     def symmetry(self, counts: Ints | None = None) -> list[Hashable]:
         """Returns a value that two nodes share if they are in one domain, or each alone in one with equal counts."""
@@ -83,8 +88,10 @@ class Census:
         self.terminating: list[tuple[Profile, int]] = []
         self.volume_users: dict[str, list[Pod]] = defaultdict(list)
         """Resident and waiting pods, by PersistentVolumeClaim."""
-        for index, pods in enumerate(snapshot.residents):
-            for pod in pods:
+        # One pass in the pods' own order reads memory far faster than a pass by node.
+        index_of = self.each_node.numbers.get
+        for pod in snapshot.pods.values():
+            if pod.state in HOLDING_ROOM and (index := index_of(pod.node)) is not None:
                 self.nodes_of[pod.profile].append(index)
                 if pod.state == "terminating":
                     self.terminating.append((pod.profile, index))
@@ -92,6 +99,7 @@ class Census:
                     self._note_volumes(pod)
         for pod in snapshot.waiting:
             self._note_volumes(pod)
+        self._allocatable: dict[str, Ints] = {}
         self._topologies: dict[str, Topology] = {}
         self._by_label: dict[str, dict[str | None, list[Profile]]] = {}
         self._classes: dict[tuple[str, ...], Topology] = {}
@@ -144,17 +152,27 @@ class Census:
         self, name: str, weigh: Callable[[Profile], int], among: Iterable[Profile] | None = None
     ) -> Measure:
         """Weighs pods by their profiles. `among` may list the only resident profiles that weigh anything."""
-        nodes: list[int] = []
-        weights, repeats = [], []
-        for profile in self.nodes_of if among is None else among:
-            if profile in self.nodes_of and (weight := weigh(profile)):
-                nodes += self.nodes_of[profile]
-                weights.append(weight)
-                repeats.append(len(self.nodes_of[profile]))
+        profiles = list(self.nodes_of) if among is None else [p for p in among if p in self.nodes_of]
+        nodes, repeats = self._every_resident if among is None else self._residents(profiles)
         resident = self.zeros()
-        if nodes:
-            np.add.at(resident, nodes, np.repeat(np.array(weights, dtype=np.int64), repeats))
+        np.add.at(resident, nodes, np.fromiter(map(weigh, profiles), dtype=np.int64).repeat(repeats))
         return Measure(name, lambda pod: weigh(pod.profile), resident)
+
+    def _residents(self, profiles: Iterable[Profile]) -> tuple[Ints, Ints]:
+        """Returns the node of each resident pod of these profiles, and each profile's number of pods."""
+        lists = [self.nodes_of[profile] for profile in profiles]
+        return np.fromiter(chain.from_iterable(lists), np.int64), np.fromiter(map(len, lists), np.int64)
+
+    @cached_property
+    def _every_resident(self) -> tuple[Ints, Ints]:
+        return self._residents(self.nodes_of)
+
+    def allocatable(self, resource: str) -> Ints:
+        """Returns how much of the resource each node has. The array is shared."""
+        if resource not in self._allocatable:
+            amounts = [node.allocatable.get(resource, 0) for node in self.snapshot.nodes]
+            self._allocatable[resource] = np.array(amounts, dtype=np.int64)
+        return self._allocatable[resource]
 
     def by_pod(self, name: str, weigh: Callable[[Pod], int], among: Iterable[Pod]) -> Measure:
         resident = self.zeros()

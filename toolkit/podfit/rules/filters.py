@@ -216,9 +216,10 @@ class Filters:
 
     def _passes_but_for_devices(self, pod: Pod, node: Node, state: State, rules: Sequence[Rule]) -> bool:
         """Tests twice where pods are nominated: they may take room, but nothing may count on their coming."""
-        if not all(rule is self.devices or rule.passes(pod, node, state) for rule in rules):
-            return False
-        if not (ahead := nominees_ahead(pod, node, state)):
+        for rule in rules:
+            if not (rule is self.devices or rule.passes(pod, node, state)):
+                return False
+        if not (ahead := state.nominees and nominees_ahead(pod, node, state)):
             return True
         with _counting(ahead, node, state):
             return all(rule is self.devices or rule.passes(pod, node, state) for rule in rules)
@@ -241,6 +242,21 @@ class Filters:
             ]
         error = self.error(pod) if self.devices in rules else None
         return [error, *found] if error else found
+
+    def obstacles_by_node(self, pod: Pod, state: State) -> Iterator[tuple[Node, list[Obstacle]]]:
+        """Yields each node with its `obstacles`. A rule is not asked about the nodes that its masks clear."""
+        tick()
+        masks = [(rule, rule.clear_nodes(pod, state).tolist()) for rule in self.concerning(pod)]
+        has_error = self.devices in self.concerning(pod) and self.error(pod)
+        for index, node in enumerate(self.snapshot.nodes):
+            if has_error or index in state.nominees:
+                tick()
+                yield node, self.obstacles(pod, node, state)
+            elif rules := [rule for rule, is_clear in masks if not is_clear[index]]:
+                tick()
+                yield node, [obstacle for rule in rules for obstacle in rule.obstacles(pod, node, state)]
+            else:
+                yield node, []
 
     def error(self, pod: Pod) -> Obstacle | None:
         """Returns the error, if any, that stops kube-scheduler from placing the pod at all in the snapshot as it is."""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from math import ceil
 
 import numpy as np
@@ -13,7 +14,7 @@ from podfit.model.quantity import CEILING, format_amount
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import listed
 from podfit.rules import smt
-from podfit.rules.census import Census, Measure
+from podfit.rules.census import Census, Ints, Mask, Measure
 from podfit.rules.rule import (
     Batch,
     Column,
@@ -48,28 +49,29 @@ class NodeResourcesFit(LocalRule):
         return tuple(pod.profile.requests.items())
 
     def passes(self, pod: Pod, node: Node, state: State) -> bool:
-        return all(amount <= self._free(resource, node, state) for resource, amount in self._asked(pod, node))
+        return not self._lacking(pod, node, state)
+
+    def _lacking(self, pod: Pod, node: Node, state: State) -> list[tuple[str, int, int]]:
+        """Returns each resource of which too little is free, with the amount asked for and the amount free."""
+        has, index = node.allocatable.get, node.index
+        return [
+            (resource, amount, free)
+            for resource, amount in self._asked(pod, node)
+            if amount > (free := has(resource, 0) - self._used(resource, state).item(index))
+        ]
+
+    def clear_nodes(self, pod: Pod, state: State) -> Mask:
+        mask = self.census.everywhere.covers.copy()
+        for resource, amount in pod.profile.tested_requests.items():
+            mask &= self.census.allocatable(resource) - self._used(resource, state) >= amount
+        return mask
 
     def obstacles(self, pod: Pod, node: Node, state: State) -> Iterator[Obstacle]:
-        for resource, amount in sorted(
-            self._asked(pod, node), key=lambda item: self._plenty(item[0], item[1], node)
-        ):
-            free, whole = self._free(resource, node, state), node.allocatable.get(resource, 0)
-            if amount <= free:
-                continue
-            asked, has = format_amount(resource, amount), format_amount(resource, whole)
-            if resource == "pods":
-                yield Obstacle(self.name, "no pod slot is free", f"the node has {has}")
-            elif not whole:
-                yield Obstacle(self.name, f"there is no {resource}", f"it needs {asked}", lasting=True)
-            elif amount > whole:
-                detail = f"it needs {asked}, and the whole node has {has}"
-                yield Obstacle(
-                    self.name, f"there is too little {resource}", detail, amount - whole, lasting=True
-                )
-            else:
-                detail = f"it needs {asked}, with {format_amount(resource, max(free, 0))} of {has} free"
-                yield Obstacle(self.name, f"too little {resource} is free", detail, amount - free)
+        lacking = self._lacking(pod, node, state)
+        if len(lacking) > 1:
+            lacking.sort(key=lambda item: self._plenty(item[0], item[1], node))
+        for resource, amount, free in lacking:
+            yield _obstacle(resource, amount, free, node.allocatable.get(resource, 0))
 
     def formula(self, turn: Turn, node: Node) -> smt.Bool:
         return smt.all_of(
@@ -82,11 +84,9 @@ class NodeResourcesFit(LocalRule):
 
     def limits(self, batch: Batch) -> Iterable[Limit]:
         for resource in sorted({resource for pod in batch.pods for resource in pod.profile.tested_requests}):
-            nodes = [node for node in self.snapshot.nodes if not self._matcher.backs(resource, node)]
-            indexes = np.array([node.index for node in nodes], dtype=np.int64)
-            whole = np.array([node.allocatable.get(resource, 0) for node in nodes], dtype=np.int64)
-            used = batch.start.tally(self.measure(resource), self.census.each_node).counts[indexes]
-            room = np.clip(whole - used, 0, CEILING - 1)
+            whole = self.census.allocatable(resource)
+            indexes = np.flatnonzero((whole > 0) | (resource not in self._matcher.class_of_resource))
+            room = np.clip(whole - self._used(resource, batch.start), 0, CEILING - 1)[indexes]
             weights = batch.weights(self.measure(resource)).items()
             demand = {k: n for k, n in weights if not batch.classes[k][0].profile.scheduler.ignores(resource)}
             yield Limit(resource, demand, indexes, room, is_resource=True)
@@ -130,16 +130,28 @@ class NodeResourcesFit(LocalRule):
     def _plenty(self, resource: str, amount: int, node: Node) -> tuple[bool, float, bool]:
         """Orders requests: what the node lacks wholly, then what the cluster has left for the fewest such pods."""
         if resource not in self._spare:
-            resident = self.measure(resource).resident.tolist()
-            wholes = (each.allocatable.get(resource, 0) for each in self.snapshot.nodes)
-            self._spare[resource] = sum(
-                max(whole - used, 0) for whole, used in zip(wholes, resident, strict=True)
-            )
+            spare = self.census.allocatable(resource) - self.measure(resource).resident
+            self._spare[resource] = sum(np.maximum(spare, 0).tolist())
         return bool(node.allocatable.get(resource)), self._spare[resource] / amount, "/" not in resource
 
-    def _free(self, resource: str, node: Node, state: State) -> int:
-        used = state.tally(self.measure(resource), self.census.each_node).at(node.index)
-        return node.allocatable.get(resource, 0) - used
+    def _used(self, resource: str, state: State) -> Ints:
+        return state.tally(
+            self._measures.get(resource) or self.measure(resource), self.census.each_node
+        ).counts
+
+
+@lru_cache(maxsize=1024)
+def _obstacle(resource: str, amount: int, free: int, whole: int) -> Obstacle:
+    name, asked, has = NodeResourcesFit.name, format_amount(resource, amount), format_amount(resource, whole)
+    if resource == "pods":
+        return Obstacle(name, "no pod slot is free", f"the node has {has}")
+    if not whole:
+        return Obstacle(name, f"there is no {resource}", f"it needs {asked}", lasting=True)
+    if amount > whole:
+        detail = f"it needs {asked}, and the whole node has {has}"
+        return Obstacle(name, f"there is too little {resource}", detail, amount - whole, lasting=True)
+    detail = f"it needs {asked}, with {format_amount(resource, max(free, 0))} of {has} free"
+    return Obstacle(name, f"too little {resource} is free", detail, amount - free)
 
 
 def _refuse_overflow(census: Census, resource: str) -> None:
@@ -148,7 +160,7 @@ def _refuse_overflow(census: Census, resource: str) -> None:
     largest = max((profile.requests.get(resource, 0) for profile in census.profiles), default=0)
     for pod in snapshot.pods.values() if largest * len(snapshot.pods) >= 2**62 else ():
         loads[pod.node or pod.nominated] += min(pod.profile.requests.get(resource, 0), CEILING)
-    for node in snapshot.nodes:
+    for node in snapshot.nodes if loads or (census.allocatable(resource) >= CEILING).any() else ():
         is_vast = node.allocatable.get(resource, 0) >= CEILING
         if (is_vast and largest * min(node.allocatable.get("pods", 0), _MOST_PODS) >= CEILING) or (
             loads and loads[node.name] >= 2**62

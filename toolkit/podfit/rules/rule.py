@@ -314,6 +314,14 @@ class Rule(ABC):
         """Returns the nodes where the pod might pass at present."""
         return None
 
+    def clear_nodes(self, pod: Pod, state: State) -> Mask:
+        """Returns nodes where `obstacles` is sure to yield nothing at present. It need not return them all."""
+        clear = np.full(len(self.snapshot.nodes), self.masks_suffice)
+        for mask in (self.eligible(pod, state), self.open_now(pod, state)) if self.masks_suffice else ():
+            if mask is not None:
+                clear &= mask
+        return clear
+
     # Conditions that every true placement meets, from which bounds are proved.
 
     def limits(self, batch: Batch) -> Iterable[Limit]:

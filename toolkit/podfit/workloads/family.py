@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import groupby
+from operator import attrgetter
 
 from podfit.model import api
 from podfit.model.naming import full_name
@@ -18,10 +20,12 @@ def owners_in(snapshot: Snapshot) -> Owners:
 
 
 def pods_by_owner(snapshot: Snapshot) -> Mapping[str, Sequence[Pod]]:
-    members = defaultdict(list)
-    for pod in snapshot.pods.values():
-        for owner in pod.owners:
-            members[owner].append(pod)
+    members: dict[str, list[Pod]] = defaultdict(list)
+    # Replicas mostly come in runs.
+    for owners, run in groupby(snapshot.pods.values(), attrgetter("owners")):
+        pods = list(run)
+        for owner in owners:
+            members[owner] += pods
     return dict(members)
 
 

@@ -91,7 +91,7 @@ def weighed(problem: Problem, weight: Callable[[Pod], int]) -> Score:
 def by_priority(problem: Problem, score: Score) -> list[Score]:
     """Splits a score into one for each priority, the highest first."""
     priorities = np.array([pod.profile.priority for pod in problem.batch.pods], dtype=np.int64)
-    levels = np.unique(priorities[score.worth > 0])[::-1]
+    levels = sorted(set(priorities[score.worth > 0].tolist()), reverse=True)
     return [Score(score.worth * (priorities == level)) for level in levels]
 
 

@@ -25,18 +25,22 @@ _PREFERENCE_STEP = 64.0
 """This is more than any heuristic's scores differ."""
 
 
+_summed: Callable[[Floats], Floats] = np.add.reduce
+"""Sums over the resources. For one node, `ndarray.sum` takes twice as long."""
+
+
 def best_fit(room: Floats, demand: Floats) -> Floats:
-    return np.asarray((room - demand).sum(axis=0))
+    return _summed(room - demand)
 
 
 def dot_product(room: Floats, demand: Floats) -> Floats:
-    return np.asarray(-(room * demand).sum(axis=0))
+    return -_summed(room * demand)
 
 
 def cosine(room: Floats, demand: Floats) -> Floats:
     """Prefers the node whose free room is most like the pod in shape, so that no resource is stranded."""
-    lengths = np.sqrt((room * room).sum(axis=0) * (demand * demand).sum(axis=0))
-    return np.asarray(dot_product(room, demand) / (lengths + 1e-12))
+    lengths = np.sqrt(_summed(room * room) * _summed(demand * demand))
+    return dot_product(room, demand) / (lengths + 1e-12)
 
 
 HEURISTICS: tuple[Heuristic, ...] = (best_fit, dot_product, cosine)
@@ -239,11 +243,10 @@ class _Packer:
                 elif step:
                     self._take(step)
                     self._count(waiting.pop(), index, copies, score, guide)
-                here = slice(index, index + 1)
-                fit = self._heuristic(
-                    self._room[:, here] * self._limits.unit[:, here], demand[:, here]
-                ).item()
-                score[index] = fit + penalty[index] if step and copies[index] else np.inf
+                score[index] = np.inf
+                if step and waiting and copies[index]:
+                    room = self._room[:, index] * self._limits.unit[:, index]
+                    score[index] = self._heuristic(room, demand[:, index]) + penalty[index]
         if guide is None and pod_class not in self._in_gangs:
             self._give_up_nominations(pod_class)
 
@@ -284,10 +287,13 @@ class _Packer:
 
     def _best_open(self, pod: Pod, score: Floats) -> int | None:
         tick()
+        index, is_open = int(score.argmin()), None
         for rule in self._problem.filters.concerning(pod):
-            mask: Mask | None = rule.open_now(pod, self.state)
-            score = score if mask is None else np.where(mask, score, np.inf)
-        index = int(score.argmin())
+            if (mask := rule.open_now(pod, self.state)) is not None:
+                is_open = mask if is_open is None else is_open & mask
+        if is_open is not None and not is_open[index]:
+            score = np.where(is_open, score, np.inf)
+            index = int(score.argmin())
         return index if score[index] < np.inf else None
 
     def _give_up_nominations(self, pod_class: int) -> None:
@@ -313,5 +319,5 @@ class _Packer:
         if step.node is not None:
             pod_class = self._problem.class_of[step.pod]
             self._placed[pod_class] -= sign
-            demand = self._limits.demand[pod_class]
-            self._room[:, step.node.index] += sign * demand[self._limits.limit_at[:, step.node.index]]
+            room, at = self._room[:, step.node.index], self._limits.limit_at[:, step.node.index]
+            (np.add if sign > 0 else np.subtract)(room, self._limits.demand[pod_class].take(at), out=room)

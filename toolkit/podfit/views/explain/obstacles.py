@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from podfit.model.clock import tick
 from podfit.model.snapshot import Node, Pod
 from podfit.model.words import counted, listed
 from podfit.rules.dynamic_resources.rule import DynamicResources
@@ -20,11 +19,7 @@ _MOST_NAMED = 2
 
 
 def obstacles_of(pod: Pod, state: State) -> dict[Node, list[Obstacle]]:
-    filters, found = state.snapshot.derive(Filters), {}
-    for node in state.snapshot.nodes:
-        tick()
-        found[node] = filters.obstacles(pod, node, state)
-    return found
+    return dict(state.snapshot.derive(Filters).obstacles_by_node(pod, state))
 
 
 def workload_name(pod: Pod) -> str:
@@ -43,17 +38,18 @@ def why_not(obstacles: Obstacles) -> str:
     """Words the obstacles, nearest misses first. Nodes that could never take the pod come last, and briefly."""
     if not obstacles:
         return "The cluster has no nodes."
-    blocked = {node: _worth_telling(_devices_first(found)) for node, found in obstacles.items() if found}
-    everywhere = [set(found) for found in obstacles.values()]
+    # Most nodes have the very obstacles of many others.
+    telling = {found: _worth_telling(_devices_first(found)) for found in set(map(tuple, obstacles.values()))}
+    blocked = {node: telling[tuple(found)] for node, found in obstacles.items() if found}
     hopeful = {
-        each.request for found in blocked.values() for each in found if each.request and not each.lasting
+        each.request for told in telling.values() for each in told if each.request and not each.lasting
     }
     for obstacle in next(iter(blocked.values()), ()):
         if (
             obstacle.lasting
             and obstacle.request not in hopeful
             and (obstacle.aborts or not obstacle.detail)
-            and all(obstacle in s for s in everywhere)
+            and all(obstacle in s for s in telling)
         ):
             return f"On every node, {obstacle}."
     groups: dict[tuple[str, ...], list[Node]] = defaultdict(list)
@@ -111,7 +107,7 @@ def _distance(found: Sequence[Obstacle]) -> tuple[bool, int, float]:
 
 def _group_sentences(nodes: Sequence[Node], blocked: Obstacles) -> Iterator[str]:
     nearest = blocked[nodes[0]]
-    if all(list(map(str, blocked[node])) == list(map(str, nearest)) for node in nodes):
+    if all(blocked[n] is nearest or list(map(str, blocked[n])) == list(map(str, nearest)) for n in nodes):
         yield f"On {nodes_in_words(nodes)}, {'; '.join(map(str, nearest))}."
     elif len(nodes) <= _MOST_NAMED and not nearest[0].lasting:
         yield from (f"On `{node.name}`, {'; '.join(map(str, blocked[node]))}." for node in nodes)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 
 from podfit.devices.gpus import gpus_in
 from podfit.model.quantity import format_millis
@@ -48,7 +49,7 @@ def zone_of(node: Node) -> str:
 
 def pool_of(node: Node) -> str:
     """Returns the name of the node's pool, or else its instance type, its GPU model or its size."""
-    return _first_label(node, POOL_LABELS) or _size_of(node)
+    return _first_label(node, POOL_LABELS) or _size_of(tuple(node.allocatable.items()))
 
 
 def racks_of(nodes: Iterable[Node], waiting: Iterable[Pod]) -> dict[str, str]:
@@ -67,13 +68,15 @@ def _first_label(node: Node, keys: tuple[str, ...]) -> str:
     return next(filter(None, map(node.labels.get, keys)), "")
 
 
-def _size_of(node: Node) -> str:
+@lru_cache(maxsize=1024)
+def _size_of(amounts: tuple[tuple[str, int], ...]) -> str:
     # Machines of one type differ by a few megabytes, and belong together.
-    cores = node.allocatable.get("cpu", 0)
+    allocatable = dict(amounts)
+    cores = allocatable.get("cpu", 0)
     parts = [
         f"{format_millis(round(cores, -3) or cores)} CPU",
-        f"{node.allocatable.get('memory', 0) / 2**30:.0f}Gi",
+        f"{allocatable.get('memory', 0) / 2**30:.0f}Gi",
     ]
-    if gpus := gpus_in(node.allocatable):
+    if gpus := gpus_in(allocatable):
         parts.append(counted(gpus, "GPU"))
     return ", ".join(parts)
