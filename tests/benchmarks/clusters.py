@@ -35,12 +35,25 @@ def trace_with_devices(shared, first=None):
     return Instance(machines, plain.tasks, as_devices=True)
 
 
-def busy(nodes):
+def resampled(instance, seed, tasks=1.0, machines=1.0):
+    """A random share of the tasks and of the machines. They get new names, since podfit orders nodes by name."""
+    random = Random(seed)
+
+    def some(items, share, prefix):
+        chosen = random.sample(items, round(len(items) * share))
+        return [item._replace(name=f"{prefix}-{number:04}") for number, item in enumerate(chosen)]
+
+    return instance._replace(
+        tasks=some(instance.tasks, tasks, "pod"), machines=some(instance.machines, machines, "node")
+    )
+
+
+def busy(nodes, seed=0):
     """30 running pods a node, in apps of 50. For every 5 nodes one more waits, in apps of 20.
 
     Every waiting pod, and a fifth of the running ones, spreads over zones and keeps off its own app's nodes.
     """
-    random = Random(0)
+    random = Random(seed)
     machines = [
         Machine(f"node-{n:04}", (64_000, 262_144, 8 * (n % 4 == 0)), zone="abc"[n % 3]) for n in range(nodes)
     ]
@@ -55,7 +68,7 @@ def busy(nodes):
         hosts = (machines[(number * 50 + n) % nodes].name for n in range(50))
         tasks += [model._replace(name=f"{model.app}-{n}", on=host) for n, host in enumerate(hosts)]
     for number in range(nodes // 100):
-        model = app(f"new-{number}", True, random.choice((0, 0, 1, 4)))
+        model = app(f"new-{number}", True, (0, 1, 0, 4)[number % 4])
         tasks += [model._replace(name=f"{model.app}-{n}") for n in range(20)]
     return Instance(machines, tasks)
 
@@ -108,6 +121,29 @@ def interlocking(nodes, seed):
         for n in range(random.randint(1, 3))
     ]
     return Instance(_equal_machines(round(len(tasks) / (1.3 + 0.62 * len(apps) ** 0.47))), tasks)
+
+
+def too_many(pods, seed, short_of="cpu"):
+    """Pods that all differ, and need 5% more "cpu", "memory" or "gpus" than there is, or more cpu than their "pool"."""
+    random, nodes = Random(seed), pods // 4
+    tasks = [
+        Task(
+            f"pod-{n}",
+            (random.randint(3_000, 30_000), random.randint(12_000, 100_000), random.choice((1, 2, 4))),
+        )
+        for n in range(pods)
+    ]
+    if short_of == "pool":
+        tasks = [task._replace(models=("a",) if n % 2 else ()) for n, task in enumerate(tasks)]
+    scarce = {"cpu": 0, "memory": 1, "gpus": 2, "pool": 0}[short_of]
+    totals = [sum(task.needs[r] for task in tasks if task.models or short_of != "pool") for r in range(3)]
+    room = tuple(int(total / (1.05 if r == scarce else 0.7) / nodes) for r, total in enumerate(totals))
+    machines = [Machine(f"node-{n:03}", room, "a") for n in range(nodes)]
+    if short_of == "pool":
+        machines = [
+            Machine(f"node-{n:03}", tuple(2 * r for r in room), "abb"[n % 3]) for n in range(nodes // 2 * 3)
+        ]
+    return Instance(machines, tasks)
 
 
 HARD_FAMILIES = {

@@ -1,5 +1,6 @@
 """What is measured of podfit. Each function runs in a process of its own, and gives plain data."""
 
+import json
 import resource
 import signal
 import statistics
@@ -9,11 +10,13 @@ import threading
 import time
 from random import Random
 
+import polars as pl
+
 import podfit as pf
 from tests.benchmarks import clusters
 from tests.benchmarks.instances import EXTENDED
 from tests.support import build
-from tests.support.spread_trace import spread_trace
+from tests.support.spread_trace import spread_out
 
 
 def timed(question, *arguments, **options):
@@ -31,19 +34,56 @@ def _plan(answer):
     }
 
 
-def check(instance, seconds):
-    answer, taken = timed(pf.check, pf.from_objects(instance.manifests()), timeout=seconds)
+def cluster_of(instance, spelling="manifests"):
+    """The other spellings are "tables", and "bare" manifests, with the label `gpu-model` and none for the hostname."""
+    if spelling == "tables":
+        nodes = [(m.name, *m.room, m.model) for m in instance.machines]
+        pods = [(t.name, *t.needs, "|".join(t.models)) for t in instance.tasks]
+        frames = (
+            pl.DataFrame(rows, ["name", "cpu", "memory", EXTENDED, "model"], orient="row")
+            for rows in (nodes, pods)
+        )
+        sizes, model = (
+            {"cpu": ("cpu", "m"), "memory": ("memory", "Mi"), EXTENDED: EXTENDED},
+            {"model": "model"},
+        )
+        return pf.from_tables(
+            *frames, node_columns=sizes | {"labels": model}, pod_columns=sizes | {"affinity": model}
+        )
+    objects = instance.manifests()
+    if spelling == "bare":
+        objects = json.loads(json.dumps(objects).replace('"model"', '"gpu-model"'))
+        for manifest in objects:
+            manifest["metadata"].get("labels", {}).pop(build.HOST, None)
+    return pf.from_objects(objects)
+
+
+def check(instance, seconds, **spelling):
+    answer, taken = timed(pf.check, cluster_of(instance, **spelling), timeout=seconds)
     return {"verdict": answer.verdict, "seconds": taken, **_plan(answer)}
 
 
-def place(instance, seconds):
-    answer, taken = timed(pf.place, pf.from_objects(instance.manifests()), timeout=seconds)
+def check_and_print(instance, seconds):
+    question, cluster = pf.check, cluster_of(instance)
+    started = time.monotonic()
+    repr(answer := question(cluster, timeout=seconds))
+    return {"verdict": answer.verdict, "seconds": time.monotonic() - started, **_plan(answer)}
+
+
+def place(instance, seconds, **spelling):
+    answer, taken = timed(pf.place, cluster_of(instance, **spelling), timeout=seconds)
     return {"bound": answer.upper_bound, "seconds": taken, **_plan(answer)}
 
 
-def lift(shared, replicas):
+def _part_of_trace(shared, pods, seed):
+    """The seed 0 gives the trace's first pods, and any other a random sample in a random order."""
+    whole = clusters.trace(shared)
+    return clusters.resampled(whole, seed, pods / len(whole.tasks)) if seed else clusters.trace(shared, pods)
+
+
+def lift(shared, replicas, seed):
     """200 of the trace's 8-GPU nodes are tainted, and a workload needs so many of them whole."""
-    instance = clusters.trace(shared, 2_000)
+    instance = _part_of_trace(shared, 2_000, seed)
     names = [machine.name for machine in instance.machines if machine.model == "G2"][:200]
     objects = instance.manifests()
     for manifest in objects:
@@ -63,17 +103,16 @@ def lift(shared, replicas):
     }
 
 
-def consolidate(shared):
-    cluster = spread_trace(shared)
+def consolidate(shared, seed):
+    instance = _part_of_trace(shared, 4_000, seed)
+    cluster = spread_out(cluster_of(instance))
     answer, taken = timed(pf.consolidate, cluster, timeout=30)
     homes = dict(cluster.pods.drop_nulls("node").select("pod", "node").rows())
     after = homes | dict(answer.moves.select("pod", "node").rows())
     removed = set(answer.removable_nodes)
     assert removed.isdisjoint(after.values())
     assert all(node == after[pod] or node in removed for pod, node in homes.items())
-    clusters.trace(shared, 4_000).validate(
-        [(pod.removeprefix("default/"), node) for pod, node in after.items()]
-    )
+    instance.validate([(pod.removeprefix("default/"), node) for pod, node in after.items()])
     text = f"{len(removed):,} nodes, bound {answer.upper_bound:,}, prefix baseline {len(answer.baseline_nodes):,}"
     return {"text": text, "seconds": taken}
 
@@ -87,7 +126,7 @@ def at_size(dump):
     return {
         "load": loading,
         "first fit": fits[0],
-        "later fit": statistics.median(fits[1:]),
+        "later fit": statistics.mean(fits[1:]),
         "check": checking,
         "memory": megabytes,
         "verdict": answer.verdict,
@@ -96,26 +135,18 @@ def at_size(dump):
 
 
 def edit_and_check(shared):
-    """The median over seven nodes, each drained in turn after a first `check`. Without `shared`, 100 nodes."""
-    cluster = (
-        pf.from_objects(clusters.trace(shared).manifests()) if shared else pf.generate(nodes=100, pending=30)
-    )
+    """Seven nodes are each drained in turn, after a first `check`. Without `shared`, the cluster has 100 nodes."""
+    cluster = cluster_of(clusters.trace(shared)) if shared else pf.generate(nodes=100, pending=30)
     pf.check(cluster)
     nodes = Random(0).sample(cluster.nodes["node"].to_list(), 7)
-    times = [timed(lambda node: pf.check(cluster.drain(node)), node)[1] for node in nodes]
-    return {"text": f"slowest {max(times):.2f} s", "seconds": statistics.median(times)}
+    return {"times": [timed(lambda node: pf.check(cluster.drain(node)), node)[1] for node in nodes]}
 
 
 def importing():
-    code = "import time; t = time.monotonic(); import podfit; {}print(time.monotonic() - t)"
-    alone, whole = (
-        statistics.median(
-            float(subprocess.check_output([sys.executable, "-c", code.format(more)], timeout=120))
-            for _ in range(5)
-        )
-        for more in ("", "podfit.load, podfit.check; ")
-    )
-    return {"text": f"{whole:.2f} s with what `load` and `check` import", "seconds": alone}
+    code = "import time; t = time.monotonic(); from podfit import load, check; print(time.monotonic() - t)"
+    return {
+        "times": [float(subprocess.check_output([sys.executable, "-c", code], timeout=120)) for _ in range(5)]
+    }
 
 
 def _endless(shared):
@@ -145,4 +176,4 @@ def stopping(shared):
             pf.place(cluster, method=method, timeout=30)
         except KeyboardInterrupt:
             delays.append(time.monotonic() - started - 4)
-    return {"text": f"the slowest of {len(delays)}", "seconds": max(delays)}
+    return {"times": delays}

@@ -10,6 +10,7 @@ from tests.support.needs import shared_folder
 # A section is a function of this folder that takes the shared folder and prints its table.
 SECTIONS = {
     "trace": "placing.trace",
+    "verdicts": "placing.verdicts",
     "scheduler": "placing.scheduler",
     "questions": "placing.questions",
     "size": "placing.size",

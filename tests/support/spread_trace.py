@@ -12,12 +12,16 @@ _RESOURCES = ("cpu", "memory", "nvidia.com/gpu", "pods")
 
 
 def spread_trace(shared, first=4_000):
+    return spread_out(from_store(trace_store(shared, first)))
+
+
+def spread_out(cluster):
     """Each pod goes to the node that it leaves least allocated in cpu and memory, as kube-scheduler's default has it.
 
     Those with the fewest eligible nodes and the most GPUs go first, so that all but two find a place. Each has a
     controller of its own.
     """
-    snapshot = from_store(trace_store(shared, first))._snapshot
+    snapshot = cluster._snapshot
     whole = np.array([[node.allocatable.get(name, 0) for node in snapshot.nodes] for name in _RESOURCES])
     free, pods, affinity = whole.copy(), [], snapshot.derive(NodeAffinity)
     for pod in sorted(snapshot.pending, key=lambda pod: (affinity.matching(pod).sum(), -_gpus(pod))):

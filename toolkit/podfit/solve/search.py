@@ -19,6 +19,7 @@ from podfit.solve.core.scores import Floor, Score
 from podfit.solve.exact.stages import ExactStages
 from podfit.solve.heuristics.greedy import HEURISTICS, Guide, pack
 from podfit.solve.heuristics.local_search import LocalSearch
+from podfit.solve.heuristics.mending import mended
 
 Method = Literal["auto", "exact"]
 
@@ -67,6 +68,11 @@ class Search(Incumbent):
             if self.is_proved(tiers):
                 return
 
+    def sketch(self) -> None:
+        """Bounds the first score and packs only once, where round 0 tries several heuristics."""
+        self.relax(0)
+        self.offer(pack(self.problem, self.scores, heuristic=HEURISTICS[-1], guide=self._advice(0)))
+
     def _round(self, tier: int, level: int) -> None:
         if self._method == "exact":
             self._exact.solve(tier, level + 1, fills=False)
@@ -105,7 +111,7 @@ class Search(Incumbent):
         if needs_rules:
             self._exact.solve_neighbourhoods(tier, level)
 
-    def _pack(self, tier: int, guide: Guide | None) -> None:
+    def _pack(self, tier: int, guide: Guide | None, *, mends: bool = False) -> None:
         """Offers a packing by each heuristic, mostly without preferences, which mislead where room is short."""
         counting = [score for score in self.scores if score.cost is None]
         heuristics = HEURISTICS if guide is None else HEURISTICS[::-1]
@@ -114,8 +120,10 @@ class Search(Incumbent):
             tries[1:] = [(counting, heuristic) for heuristic in heuristics]
         for scores, heuristic in tries:
             if not self.is_settled(tier):
-                self.offer(pack(self.problem, scores, heuristic=heuristic, guide=guide))
+                self.offer(plan := pack(self.problem, scores, heuristic=heuristic, guide=guide))
                 tick()
+                if mends and guide and not self.is_settled(tier):
+                    self.offer(mended(self.problem, scores, plan, guide))
 
     @cached_property
     def _grouping(self) -> Grouping:
@@ -138,7 +146,7 @@ class Search(Incumbent):
         self.relax(tier)
         if not self.is_settled(tier) and self._advised_at.get(tier) != self.values[:tier]:
             self._advised_at[tier] = self.values[:tier]
-            self._pack(tier, self._advice(tier))
+            self._pack(tier, self._advice(tier), mends=True)
 
     def _advice(self, tier: int) -> Guide | None:
         """Returns a guide that also serves the next few tiers, so that one packing can settle them all."""

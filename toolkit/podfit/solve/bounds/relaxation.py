@@ -10,6 +10,7 @@ from podfit.solve.backends.linear import Program, Solution
 from podfit.solve.bounds.domains import DomainGrouping
 from podfit.solve.bounds.duality import certified_cut
 from podfit.solve.bounds.grouping import Grouping
+from podfit.solve.bounds.rounding import rounded
 from podfit.solve.bounds.totals import Cut, add_totals
 from podfit.solve.core.limits import Floats
 from podfit.solve.core.scores import Floor, Score
@@ -66,7 +67,7 @@ def advice(grouping: Grouping, score: Score, floors: Sequence[Floor] = ()) -> Gu
             program.put(ties, column, -grouping.most[members])
     if (solution := program.solve(branches=_BRANCHES, gap=1e-3)) is None:
         return None
-    return guide_of(grouping, solution.columns[cells])
+    return guide_of(grouping, rounded(grouping, solution.columns[cells], score, floors))
 
 
 def guide_of(grouping: Grouping, cells: Floats) -> Guide:

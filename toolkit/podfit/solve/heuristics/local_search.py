@@ -23,13 +23,22 @@ _ENDLESS = 1e9
 
 
 class LocalSearch:
-    """An extra last node holds the unplaced pods. Its room is what the floors allow to go unplaced."""
+    """An extra last node holds the unplaced pods. Its room is what the floors allow to go unplaced.
 
-    def __init__(self, problem: Problem, assignment: Ints, floors: Sequence[Floor], seed: int) -> None:
+    A `part` keeps the search to some nodes, and to so many pods of each class, among them those that are there.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        assignment: Ints,
+        floors: Sequence[Floor],
+        seed: int,
+        part: tuple[Ints, Ints] | None = None,
+    ) -> None:
         self._random, self._problem = np.random.default_rng(seed), problem
-        self._nodes = np.flatnonzero(problem.most.any(axis=0))
-        sizes = problem.ceilings.copy()
-        spare = sizes.copy()
+        self._nodes, sizes = part or (np.flatnonzero(problem.most.any(axis=0)), problem.ceilings)
+        sizes, spare, assignment = sizes.copy(), sizes.copy(), assignment[:, self._nodes]
         # Gangs keep the pods that they have, unless all are needed.
         in_gangs = [pod_class for gang in problem.gangs for pod_class in gang.classes]
         spare[in_gangs] = 0
@@ -45,7 +54,7 @@ class LocalSearch:
         self._demand, self._room = self._dimensions(floors, slack)
         self._weight = np.ones_like(self._room)
         self._assignment = np.zeros_like(self._most)
-        self._assignment[:-1, :-1] = assignment[:, self._nodes]
+        self._assignment[:-1, :-1] = assignment
         self._load: Floats = self._assignment.T @ self._demand
         self.is_hopeless = min(slack) < 0 or not all(
             map(self._insert, np.repeat(np.arange(len(sizes)), sizes - assignment.sum(axis=1)).tolist())
