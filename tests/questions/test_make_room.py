@@ -172,7 +172,7 @@ def test_the_ways_out_end_a_check_and_a_report_and_are_sought_only_then(fragment
     monkeypatch.setattr(ways_out, "_MOST_SECONDS", 60)
     answer = pf.check(fragmented, timeout=600)
     answer.to_dict(), pf.report(answer, format="json")
-    assert not answer._ways_out._known
+    assert not answer._remedies.ways_out._known
     assert ways_of(answer) == [
         ("lift taints", "cannot make all fit", True, "`taints_to_lift(cluster)`"),
         (

@@ -18,6 +18,7 @@ from podfit.solve.backends.prover import Prover
 from podfit.solve.bounds.grouping import Grouping
 from podfit.solve.bounds.node_patterns import NodePatterns
 from podfit.solve.bounds.relaxation import relaxed_bound
+from podfit.solve.bounds.shortfall import shortfalls
 from podfit.solve.core.problem import Plan, Problem
 from podfit.solve.core.replay import replayed
 from podfit.solve.core.scores import Floor, Score, preferences
@@ -167,6 +168,35 @@ def test_no_relaxation_cuts_off_a_true_placement(mix):
         unordered.sort_equal_nodes([score])
         best = Floor(score, max(score.of(problem, plan) for plan in plans))
         assert unordered.prover.check(*unordered.reaches([best])) == "feasible", seed
+
+
+def test_no_shortfall_cuts_off_a_true_placement():
+    names = set()
+    for seed, cluster, placements in (case for mix in MIXES for case in cases(mix)):
+        problem = Problem(State(cluster._snapshot), cluster._snapshot.pending)
+        for shortfall in shortfalls(problem, problem.sizes > 0):
+            names.add((shortfall.name, bool(shortfall.size)))
+            assert shortfall.demand @ problem.sizes > shortfall.room, seed
+            for steps in placements:
+                assert shortfall.demand @ problem.counts(Plan(tuple(steps))) <= shortfall.room, seed
+    assert names >= {("cpu", False), ("cpu", True), ("devices", False)}
+
+
+@each_mix
+def test_masks_hide_no_obstacle(mix):
+    for seed, cluster, _ in cases(mix):
+        snapshot = cluster._snapshot
+        filters, steps = (
+            snapshot.derive(Filters),
+            pack(Problem(State(snapshot), snapshot.pending), []).steps[:-1],
+        )
+        for state in (
+            State(snapshot),
+            State(snapshot, frozenset(blocking_taints(snapshot)[:1])).after(steps),
+        ):
+            for pod in set(snapshot.pending) - pods_in(state.steps):
+                plain = {node: filters.obstacles(pod, node, state) for node in snapshot.nodes}
+                assert dict(filters.obstacles_by_node(pod, state)) == plain, seed
 
 
 @each_mix

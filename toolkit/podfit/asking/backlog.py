@@ -33,7 +33,7 @@ def backlog_of(snapshot: Snapshot, pods: Sequence[Pod]) -> Backlog:
 def remembered(snapshot: Snapshot, pods: Sequence[Pod], found: Checked) -> Backlog:
     """Returns the result as a backlog, and keeps it for `backlog_of` if that would find the very same."""
     backlog = Backlog([pod for pod in pods if pod not in found.plan.placed], found.plan, found.is_best)
-    if seconds_left() and found.rounds <= rounds_to_spare(pods):
+    if seconds_left() and found.rounds <= rounds_to_spare(pods) and not found.is_cut_short:
         snapshot.derive(_known)[tuple(pods)] = backlog
     return backlog
 

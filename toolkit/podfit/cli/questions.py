@@ -44,15 +44,17 @@ def check(
             help="With new, the exit status is only about what --apply and --drain strand or stall."
         ),
     ] = "any",
+    shrink: Annotated[
+        bool, typer.Option("--shrink", help="Spend the time that is left on making a large conflict minimal.")
+    ] = False,
 ) -> None:
     """Can all pending pods be placed together, and do the applied manifests roll out?"""
     from podfit.questions.check import verdict_on_edits
 
     if fail_on == "new" and not (apply or drain):
         raise InputError("--fail-on new judges a change. Give one with --apply or --drain.")
-    answer = pf.check(
-        cluster_from(files, example, apply, drain, namespace), pods=pods or None, timeout=timeout
-    )
+    cluster = cluster_from(files, example, apply, drain, namespace)
+    answer = pf.check(cluster, pods=pods or None, shrink=shrink, timeout=timeout)
     if fail_on == "any":
         finish(silenced(answer, silence), answer.verdict, as_json)
     # The taints that make a cluster unstable were there before the change.

@@ -1,8 +1,9 @@
 """Can all pending pods be placed together?"""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -16,11 +17,10 @@ from podfit.asking.scheduler_hints import scheduler_hints
 from podfit.asking.taint_patterns import Protect
 from podfit.asking.waiting import waiting_sentence
 from podfit.cluster.cluster import Cluster, snapshot_of
-from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError
+from podfit.model.clock import DEFAULT_TIMEOUT
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, every, listed, verb
 from podfit.questions.rollout.question import Stalls, stalls_in
-from podfit.questions.ways_out import WaysOut
 from podfit.rules.state import State
 from podfit.solve.backends.prover import Verdict
 from podfit.solve.checking import Checked, check_all
@@ -29,6 +29,7 @@ from podfit.solve.explain.conflict import Core, blocking_taints, find_conflict
 from podfit.solve.search import Method
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Table, Text
+from podfit.views.explain.shortfall import shortfall_sentence
 from podfit.views.explain.stranded import Stranded, explain_stranded, workloads_in_words
 from podfit.views.frames.cluster import taint_rows
 from podfit.views.frames.placements import (
@@ -38,8 +39,16 @@ from podfit.views.frames.placements import (
 )
 from podfit.workloads.lookup import PodChoice, choices_in, select_pods
 
-_WORK_PER_SECOND = 1_000
-"""The steps for making a conflict minimal, per second of `timeout`. They take about a tenth of the time."""
+if TYPE_CHECKING:
+    from podfit.questions.ways_out import WaysOut
+
+_MOST_CELLS = 5_000
+"""With more classes of pods times nodes, showing an answer does not wait for its ways out."""
+_UNSOUGHT = Text(
+    "Each takes a search of its own here: ask `taints_to_lift`, `make_room` or `nodes_to_add`, "
+    "or `report` for all three.",
+    "Ways out.",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +59,24 @@ class Conflict:
     taints: pl.DataFrame
     minimal: bool
     """Whether it is proved that no pod and no taint can be dropped."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Remedies:
+    """The arguments of the ways out. Those import three more questions, so they are made only when wanted."""
+
+    cluster: Cluster
+    pods: PodChoice | None
+    timeout: float
+    had_places: Sequence[str]
+    are_quick: bool
+    protect: Protect = None
+
+    @cached_property
+    def ways_out(self) -> "WaysOut":
+        from podfit.questions.ways_out import WaysOut
+
+        return WaysOut(self.cluster, self.pods, self.timeout, self.protect, self.had_places)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -72,7 +99,7 @@ class Check(Answer):
     _conflict: tuple[Block, ...]
     _stalls: Stalls
     _edits_verdict: Verdict
-    _ways_out: WaysOut | None
+    _remedies: _Remedies | None
 
     def _blocks(self) -> Sequence[Block]:
         snapshot = snapshot_of(self._cluster)
@@ -84,8 +111,10 @@ class Check(Answer):
             *self._stranded.pictures(snapshot),
         ]
 
-    def _ending(self) -> Sequence[Block]:
-        return self._ways_out.blocks if self._ways_out else ()
+    def _ending(self, *, patient: bool = False) -> Sequence[Block]:
+        if self._remedies is None:
+            return ()
+        return self._remedies.ways_out.blocks if patient or self._remedies.are_quick else (_UNSOUGHT,)
 
 
 def check(
@@ -93,12 +122,14 @@ def check(
     *,
     pods: PodChoice | None = None,
     method: Method = "auto",
+    shrink: bool = False,
     timeout: float = DEFAULT_TIMEOUT,
 ) -> Check:
     """Find an order, nodes and devices with which every pending pod passes kube-scheduler's filters.
 
     Where there are none, the answer has a conflict and explains each stranded workload. `pods` narrows the
     question to names, workloads, a namespace or a selector. `method="exact"` uses the Z3 encoding alone.
+    `shrink` spends the time that is left on making a large conflict minimal.
     After `apply`, a rollout that stalls makes the verdict infeasible too.
 
     >>> import podfit as pf
@@ -117,7 +148,9 @@ def check(
             stalls = stalls_in(given, pods, timeout)
         with time_share(Share.MAIN):
             backlog, earlier = before_edits(cluster, chosen)
-            found = check_all(start, chosen, method, backlog=backlog, earlier=earlier)
+            found = check_all(
+                start, chosen, method, backlog=backlog, earlier=earlier, brief=not cluster.changes
+            )
             if method == "auto" and not cluster.changes:
                 remembered(snapshot, chosen, found)
         unplaced = [pod for pod in chosen if pod not in found.plan.placed]
@@ -128,9 +161,17 @@ def check(
         )
         waiting = waiting_sentence(snapshot, chosen, len(found.plan.placed)) if is_infeasible else ""
         hints = tuple(scheduler_hints(snapshot, chosen, found.plan))
-        core = _core(snapshot, chosen, found, newly or unplaced, timeout) if is_infeasible else None
+        with time_share(Share.MAIN):
+            core = find_conflict(found, newly or unplaced, shrink=shrink) if is_infeasible else None
     own = _sentence(chosen, found) if chosen or not (stalls.sentence or stalls.finishing) else ""
-    sentences = [own, stranded.queues.sentence, added, waiting]
+    # The count explains a no for which no small conflict is known.
+    sentences = [
+        own,
+        _count(found, core) if core and not core.is_minimal else "",
+        stranded.queues.sentence,
+        added,
+        waiting,
+    ]
     if cluster.changes and unplaced:
         sentences.insert(0, edit_sentence(cluster, newly, is_proved=found.is_best))
     if stalls.verdict != "feasible":
@@ -140,7 +181,9 @@ def check(
     had_places = [pod.name for pod in (*found.plan.placed, *newly)] if newly and found.is_best else []
     stranding: Verdict = "feasible" if not newly else "infeasible" if found.is_best else "unknown"
     answer = Check(
-        question=call_text("check", pods=pods, method=None if method == "auto" else method),
+        question=call_text(
+            "check", pods=pods, method=None if method == "auto" else method, shrink=shrink or None
+        ),
         caveats=(*stalls.caveats, *caveats, *stranded.queues.caveats, *hints),
         verdict=_worst(found.verdict, stalls.verdict),
         alert=stalls.alert,
@@ -156,9 +199,9 @@ def check(
         _cluster=cluster,
         _sentence=" ".join(filter(None, [stalls.sentence, *sentences])),
         _stranded=stranded,
-        _conflict=_conflict_blocks(snapshot, core) if core else (),
+        _conflict=_conflict_blocks(snapshot, found, core, shrink) if core else (),
         _stalls=stalls,
-        _ways_out=WaysOut(cluster, pods, timeout, had_places=had_places) if is_infeasible else None,
+        _remedies=core and _Remedies(cluster, pods, timeout, had_places, _is_small(found, core)),
         _edits_verdict=_worst(stranding, stalls.verdict),
     )
     # A stall's own sentence says which pods keep running.
@@ -173,12 +216,12 @@ def verdict_on_edits(answer: Check) -> Verdict:
 
 def protecting(answer: Check, protect: Protect) -> Check:
     """Returns the answer with ways out that lift none of these taints."""
-    return replace(answer, _ways_out=answer._ways_out and replace(answer._ways_out, protect=protect))
+    return replace(answer, _remedies=answer._remedies and replace(answer._remedies, protect=protect))
 
 
-def ways_out_of(answer: Check) -> WaysOut | None:
+def ways_out_of(answer: Check) -> "WaysOut | None":
     """Returns the ways out of the answer, if it is proved that its pods do not all fit."""
-    return answer._ways_out
+    return answer._remedies.ways_out if answer._remedies else None
 
 
 def has_stall(answer: Check) -> bool:
@@ -190,13 +233,12 @@ def _worst(*verdicts: Verdict) -> Verdict:
     return max(verdicts, key=["feasible", "unknown", "infeasible"].index)
 
 
-def _core(
-    snapshot: Snapshot, pods: Sequence[Pod], found: Checked, focus: Sequence[Pod], timeout: float
-) -> Core:
-    with time_share(Share.MAIN), suppress(OutOfTimeError):
-        if found.search:
-            return find_conflict(found.search, found.plan, focus, work=timeout * _WORK_PER_SECOND)
-    return Core(list(pods), blocking_taints(snapshot), is_minimal=False)
+def _is_small(found: Checked, core: Core) -> bool:
+    return core.is_minimal and found.search is not None and found.search.problem.most.size <= _MOST_CELLS
+
+
+def _count(found: Checked, core: Core) -> str:
+    return shortfall_sentence(found.search.problem, core.shortfall) if found.search and core.shortfall else ""
 
 
 def _sentence(pods: Sequence[Pod], found: Checked) -> str:
@@ -223,7 +265,7 @@ def _sentence(pods: Sequence[Pod], found: Checked) -> str:
     )
 
 
-def _conflict_blocks(snapshot: Snapshot, core: Core) -> tuple[Block, ...]:
+def _conflict_blocks(snapshot: Snapshot, found: Checked, core: Core, shrink: bool) -> tuple[Block, ...]:
     names = listed((f"`{pod.name}`" for pod in core.pods), most=4)
     cannot = {1: "cannot", 2: "cannot both"}.get(len(core.pods), "cannot all")
     body = f"{workloads_in_words(core.pods) if len(core.pods) > 4 else names} {cannot} be placed"
@@ -236,10 +278,14 @@ def _conflict_blocks(snapshot: Snapshot, core: Core) -> tuple[Block, ...]:
         body += f" while {stay}, whichever others are lifted."
     else:
         body += ", whichever taints are lifted." if blocking_taints(snapshot) else "."
-    if not core.is_minimal:
+    if not core.is_minimal and shrink:
         body += " A longer timeout may find a smaller conflict."
+    elif not core.is_minimal:
+        body += " To look for a smaller conflict, ask again with `shrink=True` or `--shrink`."
     elif len(units) > 1:
         whole = " or ".join(sorted({"groups" if pod.groups else "pods" for pod in core.pods}))
         body += f" Without any one of these {whole}, the others fit."
     table = [Table("Taints that are enough to block", taint_rows(snapshot, core.taints))] if taints else []
-    return Text(body, "A minimal conflict." if core.is_minimal else "A conflict."), *table
+    count = _count(found, core) if core.is_minimal and len(units) > 1 else ""
+    text = Text(body, "A minimal conflict." if core.is_minimal else "A conflict.")
+    return *([Text(count, "Too little room.")] if count else []), text, *table

@@ -11,6 +11,7 @@ from podfit.model.snapshot import Pod
 from podfit.model.taints import Taint
 from podfit.rules.census import Mask
 from podfit.rules.state import State
+from podfit.solve.bounds.shortfall import bound_by_counting
 from podfit.solve.core.effort import rounds_to_spare
 from podfit.solve.core.problem import Plan, Problem, with_mates
 from podfit.solve.core.scores import Score, by_priority, preferences, weighed
@@ -39,12 +40,16 @@ def decide(
     """Can all the `required` pods be placed, with any of the `optional` ones and any `switchable` taints lifted?
 
     The other members of their groups are optional too. The verdict is unknown only if `rounds` of the search do
-    not settle it. Running out of time raises.
+    not settle it, and with 0 of them it only counts. Running out of time raises.
     """
     needed = dict.fromkeys(required)
     pods = with_mates(start.snapshot, [*needed, *optional])
     problem = Problem(start, pods, switchable=switchable, only_on=only_on, tag=needed.__contains__)
     search = Search(problem, [weighed(problem, needed.__contains__)], method)
+    if method == "auto":
+        search.reach(len(needed), int(rounds != 0))
+        if search.values[0] < len(needed) <= search.bounds[0]:
+            bound_by_counting(search)
     search.reach(len(needed), rounds)
     if search.values[0] == len(needed):
         return Outcome("feasible", search.best)

@@ -42,7 +42,7 @@ class Answer(ABC):
     def _blocks(self) -> Sequence[Block]:
         """Returns what is shown after the summary and before the caveats."""
 
-    def _ending(self) -> Sequence[Block]:
+    def _ending(self, *, patient: bool = False) -> Sequence[Block]:
         """Returns a `Text` that heads a last section, and that section's blocks. They may take further searches."""
         return ()
 
@@ -131,9 +131,9 @@ def blocks_of(answer: Answer) -> Sequence[Block]:
     return answer._blocks()
 
 
-def ending_of(answer: Answer) -> Sequence[Block]:
-    """Returns the heading and the blocks that follow those, which may take a few seconds to work out."""
-    return answer._ending()
+def ending_of(answer: Answer, *, patient: bool = False) -> Sequence[Block]:
+    """Returns the heading and the blocks that follow those. A `patient` reader also gets those that take seconds."""
+    return answer._ending(patient=patient)
 
 
 def badge_of(answer: Answer) -> str:

@@ -91,7 +91,7 @@ class Document:
 
     @cached_property
     def sections(self) -> list[_Section]:
-        endings = filter(None, map(ending_of, self.answers))
+        endings = filter(None, (ending_of(answer, patient=True) for answer in self.answers))
         last = (
             _Section(head.lead.removesuffix("."), head.body, [*rest], [])
             for head, *rest in endings

@@ -87,7 +87,7 @@ class Totals:
         tied: tuple[smt.Script, Sequence[smt.Int]] | None = None,
     ) -> None:
         script, placed = tied or (smt.Script(), [])
-        placed = placed or [script.number(f"class {k}", n) for k, n in enumerate(problem.ceilings.tolist())]
+        placed = placed or [_count(script, k, most) for k, most in enumerate(problem.ceilings.tolist())]
         cost = 0 if score.cost is None else script.integer("the cost")
         script.require(smt.at_most(0, cost))
         for cut in cuts:
@@ -118,6 +118,15 @@ class Totals:
                 (found, middle) if verdict == "infeasible" else (self._prover.value(self._value), bound)
             )
         return bound
+
+
+def _count(script: smt.Script, pod_class: int, most: int) -> smt.Int:
+    """Declares a class's total. Were single pods Booleans, Z3 would search their subsets and not use fractions."""
+    if not most:
+        return 0
+    total = script.integer(f"class {pod_class}")
+    script.require(smt.all_of([smt.at_most(0, total), smt.at_most(total, most)]))
+    return total
 
 
 def _weighted(weights: Sequence[int], placed: Sequence[smt.Int]) -> smt.Int:

@@ -72,6 +72,8 @@ class Problem:
             self.most[self.class_of[pod]] *= mask
         self.batch = Batch(self.classes, self.start, switchable, self.most)
         self._narrow_to_candidates()
+        self.candidates: Mask = self.most > 0
+        """For each class, the nodes that it may use, whether they have room or not."""
         limits = self._collect_limits()
         self.gangs = gangs_of(self.batch)
         if self.gangs:

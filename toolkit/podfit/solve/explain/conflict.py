@@ -2,10 +2,14 @@
 
 Pods are dropped class by class with the deletion filter (Chinneck and Dravnieks, 1991), and taints by
 QuickXplain. The members of a group stay or go together.
+
+Each step of that is a search, and the last ones are the hardest, since the pods then only just do not fit. So a
+large conflict is shrunk only on request, and is otherwise taken from a cut.
 """
 
+import math
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -16,23 +20,27 @@ from podfit.model.clock import OutOfTimeError
 from podfit.model.groups import GroupSpec
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint
-from podfit.rules.state import Step
+from podfit.rules.state import State, Step
 from podfit.solve.backends.prover import Verdict
+from podfit.solve.bounds.shortfall import Shortfall
+from podfit.solve.bounds.totals import Cut
+from podfit.solve.checking import MANY_CLASSES, Checked
 from podfit.solve.core.problem import Plan, Problem, with_mates
 from podfit.solve.deciding import decide
 from podfit.solve.explain.mus import fewest_enough, minimal_subset
-from podfit.solve.search import Search
 
-_ROUNDS = 3
 _FIRST_FEW = 200
-_TESTS_TO_SHRINK = 30
-"""A large conflict needs about this many tests to get any smaller."""
+_WORK = 15_000
+"""The steps for a conflict that nobody has asked to shrink. A step is about what placing one pod takes."""
+_ROUNDS = 3
 
 
 class Core(NamedTuple):
     pods: list[Pod]
     taints: list[Taint]
     is_minimal: bool
+    shortfall: Shortfall | None = None
+    """A count that shows by itself that not all pods fit."""
 
 
 def blocking_taints(snapshot: Snapshot) -> list[Taint]:
@@ -42,41 +50,54 @@ def blocking_taints(snapshot: Snapshot) -> list[Taint]:
     return list(dict.fromkeys(taint for taints in lists for taint in taints if taint.blocks))
 
 
-def find_conflict(search: Search, plan: Plan, focus: Sequence[Pod], *, work: float) -> Core:
-    """Returns a conflict near `focus`, some pods that `plan` leaves out. `search` must have proved that not all fit.
+def find_conflict(found: Checked, focus: Sequence[Pod], *, shrink: bool = False) -> Core:
+    """Returns a conflict near `focus`, some pods that the plan leaves out. It must be proved that not all fit.
 
-    A member is dropped only on a proof, so the result is a conflict even where `work` or the time runs out.
+    A member is dropped only on a proof, so the result is a conflict even where the steps or the time run out.
+    With `shrink`, only the time can run out.
     """
-    problem, oracle = search.problem, _Oracle(search.problem, work)
+    assert found.search is not None
+    problem, shortfall = found.search.problem, _nearest(found, focus)
+    oracle = _Oracle(problem, math.inf if shrink else _WORK)
+
+    def is_small(pods: Sequence[Pod]) -> bool:
+        classes = len({problem.class_of[pod] for pod in pods})
+        tests = classes + 2 * len(pods).bit_length()
+        return tests * oracle.cost(pods, 1) <= _WORK and not (shortfall and classes > MANY_CLASSES)
+
     pods = [pod for pod in focus if not problem.ceilings[problem.class_of[pod]]][:1]
     if not pods:
-        suspects = _suspects(problem, plan, focus)
-        if len(suspects) * _TESTS_TO_SHRINK > work:
-            suspects = _fewer_suspects(search, suspects, oracle)
-        if len(suspects) * _TESTS_TO_SHRINK > work:
-            return Core(
-                sorted(oracle.whole(suspects), key=lambda pod: pod.name),
-                blocking_taints(problem.snapshot),
-                False,
-            )
-        pods = suspects[: fewest_enough(len(suspects), lambda count: oracle.refutes(suspects[:count]))]
-        oracle.is_sure = True
-        # Equal pods can stand in for each other, so one test shows that all of a class are needed.
-        for pod_class in dict.fromkeys(problem.class_of[pod] for pod in reversed(pods)):
-            pods = oracle.fewest_of_class(pods, pod_class)
+        pods = suspects = _suspects(problem, found.plan, focus)
+        if not is_small(pods):
+            few = suspects[: fewest_enough(_FIRST_FEW + 1, lambda count: not is_small(suspects[:count])) - 1]
+            cuts = [*(each.cut for each in found.shortfalls), *found.search.cuts]
+            pods = few if oracle.refutes(few) else _fewest_by_cuts(problem, suspects, cuts)
+        if shrink or is_small(pods):
+            pods = oracle.minimal(pods)
+        else:
+            oracle.only_count()
     pods = oracle.whole(pods)
     taints = blocking_taints(problem.snapshot)
     taints = minimal_subset(taints, lambda kept: oracle.refutes(pods, frozenset(taints).difference(kept)))
-    return Core(sorted(pods, key=lambda pod: pod.name), taints, oracle.is_sure)
+    return Core(sorted(pods, key=lambda pod: pod.name), taints, oracle.is_sure, shortfall)
 
 
-def _fewer_suspects(search: Search, suspects: list[Pod], oracle: "_Oracle") -> list[Pod]:
-    """Returns fewer pods that surely conflict: the first few, one that fits nowhere, or the priciest by a cut."""
-    problem = search.problem
-    if oracle.refutes(suspects[:_FIRST_FEW]):
-        return suspects[:_FIRST_FEW]
+def _nearest(found: Checked, focus: Sequence[Pod]) -> Shortfall | None:
+    """Prefers a shortfall of the focused pods, then one that leaves the most pods out, then a plain total."""
+    assert found.search is not None
+    problem = found.search.problem
+    classes, each_pod = [problem.class_of[pod] for pod in focus], np.ones_like(problem.sizes)
+    return min(
+        found.shortfalls,
+        key=lambda s: (not s.demand[classes].any(), s.cut.most(each_pod, problem.ceilings), s.size),
+        default=None,
+    )
+
+
+def _fewest_by_cuts(problem: Problem, suspects: list[Pod], cuts: Sequence[Cut]) -> list[Pod]:
+    """Returns the fewest pods that conflict with no search: one that fits nowhere, or the priciest by some cut."""
     found = [suspects, *([pod] for pod in suspects if not problem.ceilings[problem.class_of[pod]])]
-    for prices, budget, _ in search.cuts:
+    for prices, budget, _ in cuts:
         priciest = sorted(suspects, key=lambda pod: -prices[problem.class_of[pod]])
         spent = list(accumulate(prices[problem.class_of[pod]] for pod in priciest))
         found.append(priciest[: bisect_right(spent, budget) + 1])
@@ -99,7 +120,8 @@ def _suspects(problem: Problem, plan: Plan, focus: Sequence[Pod]) -> list[Pod]:
 
 class _Oracle:
     def __init__(self, problem: Problem, work: float) -> None:
-        self._problem, self._work, self._rounds = problem, work, _ROUNDS
+        self._problem, self._work = problem, work
+        self._rounds = _ROUNDS
         self.is_sure = True
         """Whether every set that was not refuted was shown to fit."""
         self._needed: set[GroupSpec] = set()
@@ -113,7 +135,26 @@ class _Oracle:
         """Returns the pods with the problem's other members of their groups."""
         return [pod for pod in with_mates(self._problem.snapshot, pods) if pod in self._problem.class_of]
 
-    def fewest_of_class(self, pods: list[Pod], pod_class: int) -> list[Pod]:
+    def only_count(self) -> None:
+        """Gives up on a minimal conflict, and leaves a few steps for tests that need no search."""
+        self.is_sure, self._rounds, self._work = False, 0, min(self._work, _WORK / 5)
+
+    def cost(self, pods: Collection[Pod], rounds: int) -> float:
+        """Returns the steps of one test of these pods. With no round it only counts, and the first round packs."""
+        classes = len({self._problem.class_of[pod] for pod in pods})
+        pairs = classes * len(pods)
+        return self._overhead + (classes, len(pods) + 4 * classes, 3 * pairs, 12 * pairs)[rounds]
+
+    def minimal(self, suspects: list[Pod]) -> list[Pod]:
+        """Drops all the pods that it can from a conflict, favouring earlier ones."""
+        pods = suspects[: fewest_enough(len(suspects), lambda count: self.refutes(suspects[:count]))]
+        self.is_sure = True
+        # Equal pods can stand in for each other, so one test shows that all of a class are needed.
+        for pod_class in dict.fromkeys(self._problem.class_of[pod] for pod in reversed(pods)):
+            pods = self._fewest_of_class(pods, pod_class)
+        return pods
+
+    def _fewest_of_class(self, pods: list[Pod], pod_class: int) -> list[Pod]:
         if groups := self._problem.classes[pod_class][0].groups[:1]:
             others = [pod for pod in pods if pod.groups[:1] != groups]
             is_needed = groups[0] in self._needed or (len(others) < len(pods) and not self.refutes(others))
@@ -131,7 +172,7 @@ class _Oracle:
         verdict = self._verdict(self.whole(pods), switchable) if pods else "feasible"
         if verdict == "unknown":
             # Similar sets are likely to be as hard.
-            self.is_sure, self._rounds = False, 1
+            self.is_sure, self._rounds = False, min(self._rounds, 1)
         return verdict == "infeasible"
 
     def _verdict(self, pods: Sequence[Pod], switchable: frozenset[Taint]) -> Verdict:
@@ -141,19 +182,26 @@ class _Oracle:
         tries += [(problem.start, list(problem.class_of))] if self._unnominated else []
         verdict: Verdict = "unknown"
         for start, optional in tries:
-            self._work -= self._overhead + len({*pods, *optional})
-            if self._work < 0:
-                return "unknown"
-            try:
-                verdict = decide(
-                    start, pods, optional=optional, switchable=switchable, rounds=self._rounds
-                ).verdict
-            except OutOfTimeError:
-                self._work = 0
-                return "unknown"
+            # Most tests need one round. Each further one is paid for before it starts.
+            for rounds in range(min(self._rounds, 1), self._rounds + 1):
+                verdict = self._searched(start, pods, optional, switchable, rounds)
+                if verdict != "unknown":
+                    break
             if verdict == "infeasible":
                 break
         return verdict
+
+    def _searched(
+        self, start: State, pods: Sequence[Pod], optional: Sequence[Pod], lifts: frozenset[Taint], rounds: int
+    ) -> Verdict:
+        if (cost := self.cost({*pods, *optional}, rounds)) > self._work:
+            return "unknown"
+        self._work -= cost
+        try:
+            return decide(start, pods, optional=optional, switchable=lifts, rounds=rounds).verdict
+        except OutOfTimeError:
+            self._work = 0
+            return "unknown"
 
     def _helpers(self, pods: Sequence[Pod]) -> list[Pod]:
         """Returns the pods that could let these in by being placed first."""
