@@ -2,16 +2,20 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from podfit.cluster.cluster import Cluster, baseline_of
-from podfit.model.clock import seconds_left
+from podfit.model.clock import OutOfTimeError, seconds_left
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.state import State
 from podfit.solve.checking import Checked, check_all
 from podfit.solve.core.effort import Share, rounds_to_spare, time_share
 from podfit.solve.core.problem import Plan
+from podfit.solve.core.replay import carried
 from podfit.views.explain.stranded import workloads_in_words
+
+_MANY_PODS = 300
 
 
 class Backlog(NamedTuple):
@@ -22,11 +26,18 @@ class Backlog(NamedTuple):
     """Whether no plan does better."""
 
 
-def backlog_of(snapshot: Snapshot, pods: Sequence[Pod]) -> Backlog:
-    """Finds the pods that have no place, as an aside. It takes no time where `check` has found them already."""
+def backlog_of(snapshot: Snapshot, pods: Sequence[Pod], hint: Plan | None = None) -> Backlog:
+    """Finds the pods that have no place, as an aside. It takes no time where `check` has found them already.
+
+    The `hint` is a plan for a similar snapshot. It saves a search for many pods, if it places them all here too.
+    """
     if known := snapshot.derive(_known).get(tuple(pods)):
         return known
     with time_share(Share.ASIDE):
+        with suppress(OutOfTimeError):
+            plan = hint and len(pods) > _MANY_PODS and carried(hint, snapshot, set(pods))
+            if plan and len(plan.placed) == len(pods):
+                return Backlog([], plan, is_proved=True)
         return remembered(snapshot, pods, check_all(State(snapshot), pods, rounds=rounds_to_spare(pods)))
 
 
@@ -42,7 +53,9 @@ def _known(_: Snapshot) -> dict[tuple[Pod, ...], Backlog]:
     return {}
 
 
-def before_edits(cluster: Cluster, pods: Sequence[Pod]) -> tuple[set[Pod], Plan | None]:
+def before_edits(
+    cluster: Cluster, pods: Sequence[Pod], hint: Plan | None = None
+) -> tuple[set[Pod], Plan | None]:
     """Returns those of the pods that had no place before the edits, and the plan from before the edits.
 
     Replicas of one workload stand for each other.
@@ -50,7 +63,7 @@ def before_edits(cluster: Cluster, pods: Sequence[Pod]) -> tuple[set[Pod], Plan 
     if not cluster.changes:
         return set(), None
     names, baseline = {pod.name for pod in pods}, baseline_of(cluster)
-    earlier = backlog_of(baseline, [pod for pod in baseline.waiting if pod.name in names])
+    earlier = backlog_of(baseline, [pod for pod in baseline.waiting if pod.name in names], hint)
     unplaced = {pod.name for pod in earlier.pods}
     lacking, found = Counter(pod.workload or pod.name for pod in earlier.pods), set()
     for pod in [

@@ -75,15 +75,18 @@ class Targets:
         return listed(self.words)
 
     def finish(self, sentence: str, call: Call, supposed: str) -> Edit:
+        change = self.change(sentence, call, supposed)
+        return self.snapshot.store.drop(self.dropped).put(self.changed.values()), change
+
+    def change(self, sentence: str, call: Call, supposed: str) -> Change:
         stuck = [pod.source for pod in self.replaced.values() if not self._rolls(pod)]
-        change = Change(
+        return Change(
             sentence=sentence,
             call=call,
             commands=backups.then_delete(self.commands, stuck),
             notes=tuple(dict.fromkeys(self.notes)) if self.changed else ("Nothing changes.", *self.notes),
             _supposed=supposed,
         )
-        return self.snapshot.store.drop(self.dropped).put(self.changed.values()), change
 
     def current(self, obj: Any) -> Any:
         """Returns the object as this edit has left it so far."""

@@ -10,14 +10,16 @@ from msgspec.structs import replace
 from podfit.devices.inventory import inventory
 from podfit.edits import kubectl
 from podfit.edits.arguments import one_or_list, whole_number
-from podfit.edits.changes import Call, Edit
+from podfit.edits.changes import Call, Change, Edit
 from podfit.edits.claim_edits import claims_used, edit_claims, templates_used
 from podfit.edits.refusals import check_tolerations, fits_a_device
 from podfit.edits.targets import Targets
 from podfit.model import api
+from podfit.model.clock import tick
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Snapshot
 from podfit.model.spelling import check_key_and_value, parse_taint_pattern
+from podfit.model.store import Store
 from podfit.model.taints import CANONICAL_INTEGER, NODE_EFFECTS, tolerates
 from podfit.model.words import are, listed
 from podfit.workloads.lookup import PodChoice, choices_in
@@ -32,6 +34,25 @@ _OPERATORS = ("Equal", "Exists", "Gt", "Lt")
 def tolerate(
     snapshot: Snapshot, pods: PodChoice, taints: Tolerations, devices: bool | None, seconds: int | None
 ) -> Edit:
+    targets, change = _tolerated(snapshot, pods, taints, devices, seconds)
+    return snapshot.store.drop(targets.dropped).put(targets.changed.values()), change
+
+
+def tolerate_on_nodes(snapshot: Snapshot, taints: Mapping[str, Sequence[str]]) -> tuple[Store, list[Change]]:
+    """Makes one edit for each workload, all at once. None of the workloads may be below another."""
+    changed: list[api.Object] = []
+    changes = []
+    for workload, own in taints.items():
+        tick()
+        targets, change = _tolerated(snapshot, workload, own, devices=False)
+        changed += targets.changed.values()
+        changes.append(change)
+    return snapshot.store.put(changed), changes
+
+
+def _tolerated(
+    snapshot: Snapshot, pods: PodChoice, taints: Tolerations, devices: bool | None, seconds: int | None = None
+) -> tuple[Targets, Change]:
     targets = Targets.of(snapshot, pods)
     given = [each if isinstance(each, str) else dict(each) for each in choices_in(taints, "tolerations")]
     if not given:
@@ -54,7 +75,7 @@ def tolerate(
     places = [name for name, found in (("nodes", for_nodes), ("devices", for_devices)) if found]
     options = {key: value for key, value in (("devices", devices), ("seconds", seconds)) if value is not None}
     taints = listed(map(_in_words, wanted))
-    return targets.finish(
+    return targets, targets.change(
         f"Let {targets.in_words} tolerate {taints} on {listed(places)}.",
         Call("tolerate", (one_or_list(targets.argument), one_or_list(given)), options),
         are(taints, len(wanted), f"tolerated by {targets.in_words}"),
@@ -64,7 +85,7 @@ def tolerate(
 def accepts_tolerations(snapshot: Snapshot, name: str, *, on_devices: bool) -> bool:
     """Says whether Kubernetes lets a pod or workload tolerate more. A Job that has started may not."""
     try:
-        tolerate(snapshot, name, "podfit/any:NoSchedule", on_devices, None)
+        _tolerated(snapshot, name, "podfit/any:NoSchedule", on_devices)
     except InputError:
         return False
     return True

@@ -4,10 +4,12 @@ A bundle is named by its node's index and its own place among that node's bundle
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from operator import mul
 
 import numpy as np
 
 from podfit.model.clock import tick
+from podfit.model.keys import by_key
 from podfit.questions.taints_to_lift.taint_classes import LiftingProblem
 from podfit.questions.taints_to_lift.tainted_nodes import Capacity, TaintedNode
 from podfit.rules.census import Mask
@@ -18,6 +20,7 @@ from podfit.solve.bounds.grouping import coarsened
 from podfit.solve.optimize.cuts import Cut
 
 _FEW_DOMAINS = 12
+_MOST_CELLS = 5_000
 _SLIVER = 1e-5
 """The share of a bundle that is not chosen. With none, its limits would get no meaningful duals."""
 
@@ -81,7 +84,7 @@ class Subproblem:
         self._capacities: list[Capacity] = []
         for group in coarsened(problem, limits.alike).members:
             if members := [node for node in group if node not in tainted]:
-                rows = np.flatnonzero(limits.binds[:, members].any(axis=1))
+                rows = np.flatnonzero(lifting.joint_limits[:, members].any(axis=1))
                 room = [sum(amounts) for amounts in limits.room[rows][:, members].tolist()]
                 most, demand = (
                     problem.most[:, members].sum(axis=1),
@@ -101,6 +104,25 @@ class Subproblem:
         self._numbers = {
             node: [number_of(b.capacity) for b in each.bundles] for node, each in tainted.items()
         }
+        self._groups = [[number] for number in range(self._plain)] + self._similar()
+
+    def _similar(self) -> list[list[int]]:
+        """Groups the bundles' capacities until the program is quick. A group's pods share its room."""
+        own = {n: each for n, each in enumerate(self._capacities) if n >= self._plain and each.most.any()}
+        kinds = by_key(own, lambda n: (self._limits.shared_sets[own[n].node], own[n].demand.tobytes()))
+        groups = [[number] for number in own]
+        for steps in (16, 8, 3, 0):
+            if sum(np.count_nonzero(own[group[0]].most) for group in groups) <= _MOST_CELLS:
+                break
+            groups = []
+            for numbers in kinds.values():
+                tick()
+                sizes = np.array(
+                    [[np.count_nonzero(own[n].most), *own[n].room] for n in numbers], dtype=float
+                )
+                levels = map(tuple, (sizes / np.maximum(sizes.max(axis=0), 1) * steps).round().tolist())
+                groups += by_key(numbers, dict(zip(numbers, levels, strict=True)).get).values()
+        return groups
 
     def cut(self, chosen: Mapping[int, int]) -> Cut | None:
         """Returns a cut from the program's duals, if the pods do not fit with these bundles, by node."""
@@ -108,6 +130,7 @@ class Subproblem:
         np.add.at(shares, [numbers[chosen.get(node, 0)] for node, numbers in self._numbers.items()], 1)
         program = Program()
         copies, placed = program.parameters(shares), program.columns(self._needed, 1)
+        sizes = program.parameters([shares[group].sum() for group in self._groups])
         links = program.rows(np.zeros_like(self._needed))
         program.put(links, placed, 1)
         shared = []
@@ -115,25 +138,27 @@ class Subproblem:
             amounts = np.zeros_like(self._needed)
             amounts[list(limit.demand)] = list(limit.demand.values())
             shared.append((program.rows(limit.room, amounts.max()), amounts, set(limit.nodes.tolist())))
-        for (node, most, demand, room), count in zip(self._capacities, copies.tolist(), strict=True):
+        for group, size in zip(self._groups, sizes.tolist(), strict=True):
             tick()
+            members = [self._capacities[number] for number in group]
+            most, (node, _, demand, _) = np.max([each.most for each in members], axis=0), members[0]
             classes = np.flatnonzero(most)
-            pods = program.columns(np.minimum(most, self._needed)[classes], per=count)
-            rows = program.rows(np.zeros(len(room), np.int64), np.maximum(demand.max(axis=1), 1))
+            pods = program.columns(np.minimum(most, self._needed)[classes], per=size)
+            rows = program.rows(np.zeros(len(demand), np.int64), np.maximum(demand.max(axis=1), 1))
             program.put(links[classes], pods, -1)
             program.put(rows[:, None], pods, demand[:, classes])
-            program.put(rows, count, [-amount for amount in room])
+            program.put(rows, copies[group, None], [[-amount for amount in each.room] for each in members])
             for row, amounts, nodes in shared:
                 if node in nodes:
                     program.put(row, pods, amounts[classes])
         solution = program.solve()
         if solution is None or solution.objective > self._needed.sum() - _SLIVER:
             return None
-        factors, most_of_all = certified_cut(program, solution.duals, [*copies, *placed])
-        known = zip(
-            (*factors[: self._plain], *factors[len(copies) :]),
-            [1] * self._plain + self._needed.tolist(),
-            strict=True,
-        )
-        values = {node: [-factors[n] for n in numbers] for node, numbers in self._numbers.items()}
-        return _cut(values, sum(factor * value for factor, value in known) - most_of_all)
+        factors, most_of_all = certified_cut(program, solution.duals, [*copies, *placed, *sizes])
+        worth = [-factor for factor in factors[: len(copies)]]
+        for group, factor in zip(self._groups, factors[len(copies) + len(placed) :], strict=True):
+            for number in group:
+                worth[number] -= factor
+        wanted = sum(map(mul, factors[len(copies) :], self._needed.tolist()))
+        values = {node: [worth[n] for n in numbers] for node, numbers in self._numbers.items()}
+        return _cut(values, wanted - sum(worth[: self._plain]) - most_of_all)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from podfit.cluster.cluster import snapshot_of
 from podfit.questions.taints_to_lift.cuts import Subproblem, counting_cuts
 from podfit.questions.taints_to_lift.goal import Fix, Goal, plan_for
@@ -17,6 +19,7 @@ from podfit.solve.core.effort import steps_at
 from podfit.solve.core.problem import Plan
 from podfit.solve.core.replay import replayed
 from podfit.solve.deciding import decide
+from podfit.solve.displacement.oracle import place_again
 from podfit.solve.exact.encoding import Encoding, Outcome, size_of
 from podfit.solve.optimize.covering import Bundles
 from podfit.solve.optimize.cuts import Cut
@@ -29,6 +32,8 @@ Confirm = Callable[[Plan], Fix | None]
 
 SMALL, _LARGEST = 2_500, 400_000
 """The terms of an encoding that is worth trying in the first round, and in any round."""
+_MANY_CELLS = 10_000
+"""With more pairs of a class of pod and a tainted node, a first fix comes before the cuts."""
 
 
 class PlainEdits(EditSpace[Option, Fix]):
@@ -59,6 +64,7 @@ class LiftingSpace(EditSpace[TaintClass, Fix]):
     def __init__(self, lifting: LiftingProblem, confirm: Confirm) -> None:
         super().__init__({option: option.cost for option in lifting.options})
         self._lifting, self._confirm = lifting, confirm
+        self.is_large = np.count_nonzero(lifting.problem.most[:, [*lifting.options_on]]) > _MANY_CELLS
 
     def verify(
         self, choice: frozenset[TaintClass], rounds: int, hint: Plan | None
@@ -104,6 +110,8 @@ class LiftingSpace(EditSpace[TaintClass, Fix]):
         lifting = self._lifting
         if not level and self.affords_master(level):
             return
+        if not level and self.is_large:
+            self._widen(search)
         if search.best is None:
             start, every = State(lifting.snapshot), taints_of(lifting.options)
             verdict, plan = decide(
@@ -114,6 +122,21 @@ class LiftingSpace(EditSpace[TaintClass, Fix]):
             elif plan is not None:
                 search.works(lifting.used_by(plan), level + 1)
         search.shrink(level)
+
+    def _widen(self, search: Optimizer[TaintClass, Fix]) -> None:
+        """Packs the pods under the advice, and lifts more for those that are left, until all have a place."""
+        lifting, choice, hint = self._lifting, search.advice, None
+        while search.cost_of(choice) < search.cost:
+            lifted = taints_of(choice)
+            found = place_again(
+                lifting.snapshot, lifting.pods_under(lifted), hint=hint, rounds=0, lifted=lifted
+            )
+            if not found.stranded:
+                search.verify(choice, 0, found.plan)
+                return
+            if not (more := lifting.options_for(found.stranded, choice)):
+                return
+            choice, hint = choice | more, found.nodes
 
     @cached_property
     def master(self) -> "Switches":

@@ -22,6 +22,7 @@ from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.tainting import lift_commands
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, seconds_left
 from podfit.model.errors import InputError, suggestion
+from podfit.model.keys import by_key
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint, is_lifecycle
 from podfit.questions.taints_to_lift import wording
@@ -33,7 +34,7 @@ from podfit.questions.taints_to_lift.tolerations import find_tolerations
 from podfit.rules.state import State
 from podfit.solve.backends.prover import Verdict
 from podfit.solve.checking import check_all
-from podfit.solve.core.effort import Share, rounds_to_spare, time_share
+from podfit.solve.core.effort import Share, attempt, rounds_to_spare, time_share
 from podfit.solve.core.problem import Plan
 from podfit.solve.core.replay import carried_whole
 from podfit.solve.explain.conflict import blocking_taints
@@ -147,11 +148,13 @@ def taints_to_lift(
             cluster, chosen, pods is None, _insisting(snapshot, chosen, first_choice), _costs(weighed)
         )
         progress = Progress()
-        with time_share(Share.MAIN), suppress(OutOfTimeError):
+        with attempt(Share.MAIN):
             Lifts(goal).find(progress) if by == "lifting" else find_tolerations(goal, progress)
         fix = progress.fix or Fix(cluster, Plan())
         after, stranded, unplaced = snapshot_of(fix.cluster), *_left_out(goal, fix, progress)
-        lead = _edit_sentence(cluster, selected) if progress.fix and (fix.taints or unplaced) else ""
+        lead = (
+            _edit_sentence(cluster, selected, fix.plan) if progress.fix and (fix.taints or unplaced) else ""
+        )
     verdict: Verdict = "infeasible" if progress.is_impossible else "feasible" if progress.fix else "unknown"
     lifted = () if fix.tolerations else fix.taints
     changes = fix.cluster.changes[len(cluster.changes) :]
@@ -212,11 +215,11 @@ def taints_to_lift(
     )
 
 
-def _edit_sentence(cluster: Cluster, pods: Sequence[Pod]) -> str:
+def _edit_sentence(cluster: Cluster, pods: Sequence[Pod], fixed: Plan) -> str:
     """Returns what the edits strand, or "" if that is unknown. It searches as `check` does, to name the same pods."""
     if not cluster.changes or not seconds_left():
         return ""
-    backlog, earlier = before_edits(cluster, pods)
+    backlog, earlier = before_edits(cluster, pods, fixed)
     with time_share(Share.ASIDE):
         start, rounds = State(snapshot_of(cluster)), rounds_to_spare(pods)
         found = check_all(start, pods, backlog=backlog, earlier=earlier, rounds=rounds)
@@ -278,7 +281,8 @@ def _costs(weighed: Mapping[Taint, float]) -> dict[Taint, int]:
 def _cost(fix: Fix, weighed: Mapping[Taint, float]) -> float:
     if not fix.tolerations:
         return math.fsum(weighed[taint] for taint in fix.taints)
-    return math.fsum(max(weighed[t] for t in fix.taints if each.matches(t)) for each in fix.tolerations)
+    alike = by_key(fix.tolerations, lambda each: each[1:]).values()
+    return math.fsum(len(same) * max(weighed[t] for t in fix.taints if same[0].matches(t)) for same in alike)
 
 
 def taints_in_fix(answer: Lift) -> tuple[Taint, ...]:

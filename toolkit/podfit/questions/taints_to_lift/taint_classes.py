@@ -97,6 +97,12 @@ class LiftingProblem:
         changes = map(self.problem.filters.depends_on, self.problem.batch.pods)
         return np.array([Elsewhere.TAINTS in each for each in changes], dtype=bool)
 
+    @cached_property
+    def joint_limits(self) -> Mask:
+        """By row and node, whether a limit binds several classes together. `most` says all that the others do."""
+        limits = self.problem.limits
+        return np.asarray(limits.binds & (np.count_nonzero(limits.demand, axis=0) > 1)[limits.limit_at])
+
     def _node_bars(self) -> Iterator[tuple[Taint, int, int]]:
         problem, pods = self.problem, self.problem.batch.pods
         untolerated: dict[str, Mask] = {}
@@ -167,6 +173,20 @@ class LiftingProblem:
             if self.problem.class_of.get(pod) in option.classes
             or any((pick.device, pick.alternative) in option.devices for pick in picks)
         )
+
+    def options_for(self, pods: Sequence[Pod], taken: frozenset[TaintClass]) -> frozenset[TaintClass]:
+        """Returns more options, which open about half the room that these pods need, on the nodes that are cheapest."""
+        classes, counts = np.unique([self.problem.class_of[pod] for pod in pods], return_counts=True)
+        offers = []
+        for node, options in self.options_on.items():
+            if closed := [option for option in options if option not in taken]:
+                most = self.problem.most[classes, node]
+                if (fitting := counts[most > 0]).any():
+                    share = fitting.sum() / len(pods) / max((fitting / most[most > 0]).sum(), 1)
+                    offers.append((share, closed))
+        offers.sort(key=lambda offer: -offer[0] / sum(option.cost for option in offer[1]))
+        enough = np.searchsorted(np.cumsum([share for share, _ in offers]), 1 / 2) + 1
+        return frozenset(option for _, closed in offers[:enough] for option in closed)
 
     def options_in(self, plan: Plan) -> frozenset[TaintClass]:
         return frozenset(option for option in self.options if option.taints[0] in plan.lifted)

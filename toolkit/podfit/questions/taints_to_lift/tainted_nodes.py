@@ -91,7 +91,7 @@ class _NodeCapacity:
         taken = np.zeros_like(self._most)
         for requests, classes in self._asked.items():
             taken[classes] = sum(min((_taken(*pair) for pair in request), default=0) for request in requests)
-        rows = np.flatnonzero(problem.limits.binds[:, node])
+        rows = np.flatnonzero(lifting.joint_limits[:, node])
         self._demand = np.vstack([problem.limits.demand[:, problem.limits.limit_at[rows, node]].T, taken])
         self._room = problem.limits.room[rows, node].tolist()
 

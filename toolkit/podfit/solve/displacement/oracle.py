@@ -7,6 +7,7 @@ from typing import NamedTuple
 from podfit.edits.restarts import displaced
 from podfit.model.clock import OutOfTimeError, tick
 from podfit.model.snapshot import Pod, Snapshot
+from podfit.model.taints import Taint
 from podfit.rules.census import Mask
 from podfit.rules.state import State, Step
 from podfit.solve.backends.prover import Verdict
@@ -56,23 +57,24 @@ def place_again(
     hint: Mapping[str, str] | None = None,
     rounds: int | None = None,
     nodes: Mask | None = None,
+    lifted: frozenset[Taint] = frozenset(),
 ) -> Displacement:
     """Decides whether all the required pods can be placed. Running out of time raises.
 
     Pods are matched by name, so they may be those from before the edit. The `optional` ones are placed only
     where that helps. `hint` names a node to try first for each pod, and 0 `rounds` runs only the greedy packing.
     A successor counts as placed only if its groups keep their minimum and their domain. Beyond the hint, pods
-    go only to `nodes`.
+    go only to `nodes`. The `lifted` taints count as gone.
     """
     needed = namesakes(after, required)
     by_name, named = {pod.name: pod for pod in needed}, after.node_by_name
     steps = (Step(by_name[pod], named.get(node)) for pod, node in (hint or {}).items() if pod in by_name)
-    hinted = Displacement("feasible", after, needed, salvaged(State(after), steps))
+    hinted = Displacement("feasible", after, needed, salvaged(State(after, lifted), steps))
     if not hinted.stranded:
         return hinted
     is_needed = set(needed).__contains__
     pods = with_mates(after, [*needed, *namesakes(after, optional)])
-    problem = Problem(State(after), pods, nodes=nodes, tag=is_needed)
+    problem = Problem(State(after, lifted), pods, nodes=nodes, tag=is_needed)
     search = Search(problem, [weighed(problem, is_needed)])
     search.offer(pack(problem, search.scores, after=hinted.plan))
     tick()

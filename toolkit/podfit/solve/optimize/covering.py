@@ -1,4 +1,4 @@
-"""The covering problem: the cheapest options that meet some cuts. HiGHS finds them, and Z3 proves the bound."""
+"""The covering problem: the cheapest options that meet some cuts. HiGHS finds them, and duals or Z3 prove the bound."""
 
 import math
 from collections import Counter, defaultdict
@@ -8,8 +8,11 @@ from typing import Generic, NamedTuple
 import numpy as np
 
 from podfit.rules import smt
+from podfit.rules.census import Ints
 from podfit.solve.backends.linear import Program
 from podfit.solve.backends.prover import Prover
+from podfit.solve.bounds.duality import certified_cut
+from podfit.solve.core.limits import Floats
 from podfit.solve.optimize.cuts import Cut
 from podfit.solve.optimize.master import Option, Proposal
 
@@ -72,20 +75,46 @@ class Covering(Generic[Option]):
         """Returns the cheapest choice that is found, with the names of its bundles as the hint."""
         if max(self._least, default=0) <= 0:
             return Proposal(0, self._assumed, frozenset())
+        found, bound = (self._guess(), self._linear_bound()) if self._columns else (None, 0)
+        if found is None or self._cost(found) > bound:
+            found, is_proved = self._improved(found, effort)
+            bound = bound if not is_proved else math.inf if found is None else self._cost(found)
+        if found is None:
+            return Proposal(bound)
+        names = frozenset(self._names(found))
+        return Proposal(bound, self._assumed.union(*(self._options[name] for name in names)), names)
+
+    def _improved(self, found: list[int] | None, effort: int) -> tuple[list[int] | None, bool]:
+        """Asks Z3 for ever cheaper counts. Returns the last, and whether it is proved that none is cheaper."""
         script = smt.Script()
         terms = [script.number("bundles taken", size) for size in self._sizes]
         for row, room in self._rows():
             script.require(smt.at_most(smt.total(smt.times(n, terms[at]) for at, n in row.items()), room))
-        prover, cost = Prover(script), smt.total(map(smt.times, self._costs, terms))
-        found, verdict = self._guess() if self._columns else None, "feasible"
+        prover, cost, verdict = Prover(script), smt.total(map(smt.times, self._costs, terms)), "feasible"
         while verdict == "feasible":
             verdict = prover.check(found is None or smt.at_most(cost, self._cost(found) - 1), effort=effort)
             found = list(map(prover.value, terms)) if verdict == "feasible" else found
-        if found is None:
-            return Proposal(math.inf if verdict == "infeasible" else 0)
-        names = frozenset(self._names(found))
-        choice = self._assumed.union(*(self._options[name] for name in names))
-        return Proposal(self._cost(found) if verdict == "infeasible" else 0, choice, names)
+        return found, verdict == "infeasible"
+
+    def _linear_bound(self) -> float:
+        """Returns the least cost of bundles in fractions, rounded up, as certified in exact integers."""
+        scale = max(*self._costs, 1)
+        program, variables = self._program(-np.array(self._costs, float) / scale, whole=False)
+        if (solution := program.solve()) is None:
+            return 0
+        # One more row gives the cost a column of its own. The objective gives its dual.
+        cost, row = program.columns(np.inf), program.rows(0)
+        program.put(row, np.append(variables, cost), [*self._costs, -1])
+        (factor,), limit = certified_cut(program, np.append(solution.duals * scale, 1), cost)
+        return max(-(limit // -factor), 0)
+
+    def _program(self, worth: Floats, *, whole: bool) -> tuple[Program, Ints]:
+        program = Program()
+        variables = program.columns(self._sizes, worth, whole=whole)
+        for row, most in self._rows():
+            number = program.rows([most], max(1, *map(abs, row.values())))
+            program.put(number, variables[[*row]], [*row.values()])
+        return program, variables
 
     def _cost(self, counts: Sequence[int]) -> int:
         return sum(cost * count for cost, count in zip(self._costs, counts, strict=True))
@@ -106,12 +135,7 @@ class Covering(Generic[Option]):
         """Of equally cheap choices HiGHS takes the one that gains most, where packing is likeliest to succeed."""
         sizes, gains = np.array(self._sizes), np.array([c.gains for c in self._columns], dtype=float).clip(0)
         spare = np.pad((gains / np.maximum(gains.max(axis=0), 1)).sum(axis=1), (0, len(sizes) - len(gains)))
-        program, worth = Program(), spare / (2 * spare @ sizes + 1) - np.array(self._costs, float)
-        variables = program.columns(sizes, worth, whole=True)
-        for row, most in self._rows():
-            program.put(
-                program.rows([most], max(1, *map(abs, row.values()))), variables[[*row]], [*row.values()]
-            )
+        program, _ = self._program(spare / (2 * spare @ sizes + 1) - np.array(self._costs, float), whole=True)
         solution = program.solve(branches=_BRANCHES)
         return None if solution is None else [round(count) for count in solution.columns.tolist()]
 

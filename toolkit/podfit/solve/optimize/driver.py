@@ -36,9 +36,10 @@ class Optimizer(Generic[Option, Result]):
         """The incumbent's cost, or more than any choice costs."""
         self.bound = 0
         """It is proved that no feasible choice costs less."""
+        self.advice: frozenset[Option] = frozenset()
+        """The cheapest choice that the covering problem has found."""
         self._cuts: list[Cut] = []
         self._has_first_cuts = False
-        self._advice: frozenset[Option] = frozenset()
         self._verdicts: dict[frozenset[Option], tuple[Verdict, int]] = {}
         self._listed: list[frozenset[Option]] = []
         for limit in space.limits:
@@ -65,12 +66,13 @@ class Optimizer(Generic[Option, Result]):
         space = self.space
         for level in count() if rounds is None else range(rounds):
             tick()
+            if space.is_large:
+                self._fall_back(level)
             if space.has_cuts and not self.is_proved:
                 # Counting often settles all at once, but must leave time to find an incumbent.
                 with attempt(None if level else Share.ATTEMPT):
                     self._add_cuts(level)
-            if self.best is None and not self.is_proved and space.fallback is not None:
-                self.works(space.fallback, level + 1)
+            self._fall_back(level)
             if not self.is_proved:
                 space.improve(self, level)
             if not self.is_proved and space.affords_master(level):
@@ -126,7 +128,7 @@ class Optimizer(Generic[Option, Result]):
         """Bounds the cost by all cuts together. Returns the names of the bundles that meet them cheapest, or None."""
         proposal = Covering(self.space.costs, self.space.bundles, self._cuts).cheapest(effort)
         self.raise_bound(proposal.bound)
-        self._advice = self._advice if proposal.choice is None else proposal.choice
+        self.advice = self.advice if proposal.choice is None else proposal.choice
         return proposal.hint
 
     def follow(self, master: Master[Option], level: int) -> None:
@@ -156,8 +158,8 @@ class Optimizer(Generic[Option, Result]):
         """Tries the covering's choice with ever more of the incumbent, and then drops options from the incumbent."""
         if self.best is None:
             return
-        more = self._in_order(self.best - self._advice)
-        fewest_enough(len(more), lambda n: self.is_proved or self.works(self._advice.union(more[:n]), 1))
+        more = self._in_order(self.best - self.advice)
+        fewest_enough(len(more), lambda n: self.is_proved or self.works(self.advice.union(more[:n]), 1))
         if level:
             self.drop(self._in_order(self.best)[::-1], level)
 
@@ -193,6 +195,10 @@ class Optimizer(Generic[Option, Result]):
                 failed.add(class_of.get(batch[0], batch[0]))
                 stride, failures = 1, failures + 1
 
+    def _fall_back(self, level: int) -> None:
+        if self.best is None and not self.is_proved and self.space.fallback is not None:
+            self.works(self.space.fallback, level + 1)
+
     def _add_cuts(self, level: int) -> None:
         if not self._has_first_cuts:
             for first in self.space.first_cuts():
@@ -203,8 +209,10 @@ class Optimizer(Generic[Option, Result]):
                 return
             if (cut := self.space.violated_cut(bundles)) and not cut.admits(bundles):
                 self.learn(cut)
-            elif self._verdict(self._advice, level + 1) == "infeasible" and not self.space.bundles.are_joint:
-                self.learn(self._no_good(self._advice))
+            elif self.space.is_large and not level:
+                return
+            elif self._verdict(self.advice, level + 1) == "infeasible" and not self.space.bundles.are_joint:
+                self.learn(self._no_good(self.advice))
             else:
                 return
 

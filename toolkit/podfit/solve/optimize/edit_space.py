@@ -77,6 +77,9 @@ class EditSpace(ABC, Generic[Option, Result]):
     has_cuts = False
     """Whether the space gives the cuts below. Each round then starts by solving the covering problem."""
 
+    is_large = False
+    """Whether cuts and verdicts are slow. Round 0 then starts with the `fallback`, and only `improve` tries advice."""
+
     def first_cuts(self) -> Iterable[Cut]:
         """Returns the cuts that are known before any choice is proposed."""
         return ()
