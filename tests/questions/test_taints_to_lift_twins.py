@@ -9,10 +9,13 @@ import pytest
 import podfit as pf
 from podfit.cluster.cluster import without_taints
 from podfit.model.taints import is_lifecycle
+from podfit.questions.taints_to_lift import cuts, edit_space, tolerations
+from podfit.questions.taints_to_lift.search import Lifts
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
 from podfit.solve.core.scores import rank_of
 from podfit.solve.explain.conflict import blocking_taints
+from podfit.solve.optimize.covering import Covering
 from tests.support import brute_force
 from tests.support.random_clusters import random_cluster
 from tests.support.tainted_clusters import tainted_cluster
@@ -80,6 +83,26 @@ def test_the_fewest(first):
     assert min(seen[case] for case in (None, 0, 1, 2)) >= 5
 
 
+def test_the_fewest_in_the_way_of_a_large_cluster(monkeypatch):
+    """Every cut is over merged nodes, and must hold for every lifting that works."""
+    monkeypatch.setattr(edit_space, "_MANY_CELLS", -1)
+    monkeypatch.setattr(edit_space, "SMALL", 1)
+    monkeypatch.setattr(cuts, "_MOST_CELLS", 0)
+    refuted = 0
+    for seed, cluster in clusters(40_000, 30):
+        taints, snapshot = blocking_taints(cluster._snapshot), cluster._snapshot
+        answer, sets = pf.taints_to_lift(cluster, protect=()), list(minimal_sets(cluster, taints))
+        assert (answer.verdict, answer.optimal) == ("feasible" if sets else "infeasible", True), seed
+        assert not sets or len(answer.taints) == len(sets[0]), seed
+        assert_placed_in_order(answer)
+        space = edit_space.LiftingSpace(Lifts(answer._goal)._problem(excusing=False), None)
+        if snapshot.pending and (cut := space.violated_cut(frozenset())):
+            refuted += 1
+            bound = Covering(space.costs, space.bundles, [cut]).cheapest(10**6).bound
+            assert not sets or bound <= len(sets[0]), seed
+    assert refuted >= 8
+
+
 def test_every_minimal_set_by_weight_and_for_first_choices():
     several = 0
     for seed, cluster in clusters(10_000, 90):
@@ -139,9 +162,11 @@ def test_the_most_where_not_all_fit():
     assert helped >= 5
 
 
-def test_the_fewest_tolerations():
+def test_the_fewest_tolerations(monkeypatch):
     needed = 0
     for seed, cluster in clusters(30_000, 40, most=2):
+        # Every other cluster goes the way of one with many workloads.
+        monkeypatch.setattr(tolerations, "_FEW", seed % 2 * 24)
         snapshot = cluster._snapshot
         spellings = {
             (taint.spelling, taint.origin in ("device", "rule")) for taint in blocking_taints(snapshot)

@@ -13,8 +13,11 @@ from podfit.asking.backlog import backlog_of
 from podfit.model.taints import Taint, tolerated
 from podfit.questions.taints_to_reserve import nodes as reserving_nodes
 from podfit.questions.taints_to_reserve.reservation import Reservation
+from podfit.rules import smt
+from tests.benchmarks.nearly_empty import nearly_empty
 from tests.support import brute_force, build
 from tests.support.capacity import MIXES, SEEDS, small_cluster, with_workload
+from tests.support.needs import shared_folder
 from tests.support.random_clusters import DEVICES
 from tests.support.workloads import owned
 
@@ -98,6 +101,55 @@ def test_the_linear_cut_rules_out_no_reservation_that_works():
                 )
                 ruled_out += 1
     assert ruled_out > 20
+
+
+def unsettled(seed):
+    """Returns a nearly empty cluster whose running pods might not pass the filters again, and one of its workloads."""
+    cluster, random = nearly_empty(seed, nodes=4, workloads=5), Random(seed)
+    nodes, devices = cluster.nodes["node"].to_list(), cluster.devices["pool"].to_list()
+    cluster = cluster.cordon(random.choice(nodes)) if seed % 3 == 0 else cluster
+    if devices and seed % 4 == 0:
+        cluster = cluster.taint_devices(f"{devices[0]}/gpu-0", "worn:NoSchedule")
+    names = sorted({pod.workload for pod in cluster._snapshot.pods.values() if not pod.is_daemon})
+    return cluster, random.choice(names or [None])
+
+
+def with_controllers(seed):
+    objects = small_cluster(seed, nodes=(2, 3), pending=(1, 2))
+    objects, name = with_workload(seed, objects, Random(seed).choice([1, 2]), ["1", "2"])
+    running = [o for o in objects if o["kind"] == "Pod" and o["spec"].get("nodeName")]
+    return pf.from_objects([owned(o, "ReplicaSet", "r") if o in running else o for o in objects]), name
+
+
+@pytest.mark.parametrize("make", [unsettled, with_controllers])
+def test_the_master_that_knows_evictions_rules_out_no_reservation_that_works(make):
+    seen = Counter()
+    for seed in SEEDS[: len(SEEDS) // 16]:
+        cluster, name = make(seed)
+        if name is None:
+            continue
+        reservation, snapshot = Reservation(cluster, name, TAINT.spelling), cluster._snapshot
+        backlog = backlog_of(snapshot, [pod for pod in snapshot.pending if pod not in reservation.pods])
+        space = reserving_nodes.NodeSpace(reservation, backlog, evicts=True)
+        space.symmetry = []
+        master = space._detailed_master()
+        for nodes in filter(None, brute_force.subsets(list(space.costs))) if master else ():
+            exactly = smt.all_of(smt.equal(term, int(n in nodes)) for n, term in master._taken.items())
+            is_admitted = master.check(exactly, 10**8)[0] == "feasible"
+            works = space.verify(frozenset(nodes), 9, None).verdict == "feasible"
+            assert is_admitted or not works, (seed, nodes)
+            seen[is_admitted, works] += 1
+    assert min(seen[True, True], seen[False, False]) > 5 + 4 * seen[True, False]
+
+
+def test_a_reservation_that_no_eviction_allows_is_ruled_out_without_trying_each(monkeypatch):
+    cluster, tried = pf.load(shared_folder() / "hard/nearly-empty.json.gz"), []
+    verify = reserving_nodes.NodeSpace.verify
+    monkeypatch.setattr(
+        reserving_nodes.NodeSpace, "verify", lambda *given: tried.append(given) or verify(*given)
+    )
+    assert pf.taints_to_reserve(cluster, "default/w9", evict=True).verdict == "infeasible"
+    assert len(tried) < 5
 
 
 def devices_needed(snapshot, steps):

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from podfit.model import clock
+from podfit.solve.optimize.covering import Bundles, Covering
 from podfit.solve.optimize.cuts import Cut
 from podfit.solve.optimize.driver import Optimizer
 from podfit.solve.optimize.edit_space import EditSpace, Verified
@@ -125,3 +126,18 @@ def test_one_cut_bounds_the_cost_and_exactly_where_costs_are_equal(costs):
         cut = Cut({option: random.randint(-2, 6) for option in cost}, random.randint(-1, 14))
         least = min((sum(map(cost.get, c)) for c in subsets(cost) if cut.admits(c)), default=math.inf)
         assert least - max(costs) < cut.least_cost(cost) <= least or cut.least_cost(cost) == least, seed
+
+
+def test_the_duals_alone_bound_a_covering_and_never_too_high():
+    tight = 0
+    for seed in range(60):
+        random, scale = Random(seed), 10 ** (seed % 3 * 9)
+        costs = {option: random.choice([1, 2, 7]) * scale for option in range(5)}
+        cuts = [Cut({o: random.randint(-1, 6) * scale + 1 for o in costs}, 7 * scale) for _ in range(3)]
+        bundles = Bundles([{option: frozenset([option])} for option in costs])
+        allowed = (choice for choice in subsets(costs) if all(cut.admits(choice) for cut in cuts))
+        cheapest = min((sum(map(costs.get, choice)) for choice in allowed), default=math.inf)
+        bound = Covering(costs, bundles, cuts)._linear_bound()
+        assert bound <= cheapest, seed
+        tight += bound > 0.7 * cheapest
+    assert tight >= 15

@@ -5,10 +5,10 @@ proposals come from a problem that is relaxed wherever that matters.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, groupby
 
 import numpy as np
@@ -27,25 +27,30 @@ from podfit.questions.taints_to_reserve.edit_space import (
     without_nominations,
 )
 from podfit.questions.taints_to_reserve.guesses import Guesses, Nodes
+from podfit.questions.taints_to_reserve.master import ReservingMaster
 from podfit.questions.taints_to_reserve.relaxed import Relaxed
 from podfit.questions.taints_to_reserve.reservation import Reservation
-from podfit.rules import smt
+from podfit.questions.taints_to_reserve.stayers import Stayers
 from podfit.rules.filters import Filters
 from podfit.rules.rule import Elsewhere
 from podfit.rules.state import State
 from podfit.solve.core.problem import Problem
+from podfit.solve.core.replay import namesakes
 from podfit.solve.core.symmetry import node_classes
 from podfit.solve.deciding import decide
 from podfit.solve.displacement.oracle import place_again
-from podfit.solve.exact.encoding import Encoding, size_of
+from podfit.solve.exact.encoding import size_of
 from podfit.solve.optimize.cuts import clause
 from podfit.solve.optimize.driver import Optimizer
 from podfit.solve.optimize.edit_space import Verified
 from podfit.solve.optimize.master import Master
 from podfit.workloads.resolve import resolve
 
-_ORDERED, _SMALL = 3_000, 300
-"""The terms of an encoding up to which order is encoded, and up to which the quick guesses are enough."""
+_SMALL = 300
+"""The terms of an encoding up to which the quick guesses are enough."""
+_DETAILED = 6_000
+"""The pods that may need a place, times the nodes, up to which the master knows about evictions."""
+_OF_MOVERS = Elsewhere.ARRIVALS | Elsewhere.SELECTION | Elsewhere.TAINTS
 
 
 class NodeSpace(ReservingSpace[int]):
@@ -57,7 +62,7 @@ class NodeSpace(ReservingSpace[int]):
     def __init__(self, reservation: Reservation, backlog: Backlog, *, evicts: bool) -> None:
         base, self.evicts = reservation.confined(), evicts
         before, homes = snapshot_of(base), {pod.node for pod in reservation.pods}
-        strangers = [pod for pods in before.residents for pod in _strangers(pods) if evicts]
+        strangers = [pod for pods in before.residents if evicts for pod in _strangers(pods)]
         staying = set(displaced(before, (pod for pod in strangers if not pod.owners)))
         self._movers = [pod for pod in strangers if pod not in staying]
         self._movers_on = {node: list(pods) for node, pods in groupby(self._movers, key=lambda pod: pod.node)}
@@ -136,18 +141,35 @@ class NodeSpace(ReservingSpace[int]):
 
     @cached_property
     def master(self) -> Master[int]:
-        relaxed, problem = self._relaxed, self._relaxed.problem
-        encoding = Encoding(problem, "exact" if size_of(problem, "exact") <= _ORDERED else "unordered")
-        script, variables = encoding.script, encoding.variables
-        reserved = [script.boolean(f"{node.name} is reserved") for node in self.snapshot.nodes]
-        for pod_class, counts in enumerate(variables.on_node):
-            if relaxed.required[pod_class]:
-                script.require(smt.equal(variables.placed[pod_class], len(problem.classes[pod_class])))
-            for node, count in counts.items() if relaxed.own[pod_class] or relaxed.barred[pod_class] else ():
-                is_open = reserved[node] if relaxed.own[pod_class] else smt.negate(reserved[node])
-                script.require(smt.at_most(count, smt.choose(is_open, problem.most.item(pod_class, node))))
-        taken = {node: smt.choose(each, 1) for node, each in enumerate(reserved)}
-        return Master(encoding.prover, taken, self.costs, self.symmetry)
+        return self._detailed_master() or ReservingMaster(self._relaxed, self.symmetry, {}, {})
+
+    def _detailed_master(self) -> Master[int] | None:
+        """Returns a master that knows the taints and the evictions, where that is small and can be exact."""
+        before, nodes = snapshot_of(self.base), self.snapshot.nodes
+        if (len(self.required) + len(self._movers)) * len(nodes) > _DETAILED:
+            return None
+        stayers = Stayers(before, self.snapshot, self._movers)
+        if not stayers.are_exact:
+            return None
+        taints = [self.reservation.taint._replace(target=node.name) for node in nodes]
+        tainted = tuple(replace(node, taints=(*node.taints, taints[node.index])) for node in nodes)
+        changes = {pod.name: Elsewhere.SELECTION for pod in self.own} | dict.fromkeys(
+            stayers.keys, _OF_MOVERS
+        )
+        loosened = partial(self._loosened, changes=lambda pod: changes.get(pod.name, Elsewhere.NOTHING))
+        if not (snapshot := stayers.added_to(replace(self.snapshot, nodes=tainted), loosened)):
+            return None
+        homes = {pod: before.node_by_name[pod.node or ""].index for pod in self._movers}
+        successors = {snapshot.pods[pod.name]: home for pod, home in homes.items()}
+        staying = {snapshot.pods[name]: homes[pod] for name, pod in stayers.keys.items()}
+        problem = Problem(
+            State(snapshot),
+            [*namesakes(snapshot, chain(*self.pods(self.snapshot, self._movers))), *staying],
+            switchable=frozenset(taints),
+            tag=lambda pod: (self._role(pod), pod in successors),
+            only_on={pod: np.arange(len(nodes)) == home for pod, home in staying.items()},
+        )
+        return ReservingMaster(self._with_roles(problem), self.symmetry, successors, staying)
 
     def affords_master(self, level: int) -> bool:
         return self._size <= LARGEST
@@ -179,29 +201,37 @@ class NodeSpace(ReservingSpace[int]):
 
     @cached_property
     def _relaxed(self) -> Relaxed:
-        own = {pod.name for pod in self.own}
-        # A DaemonSet makes no pod for a node whose taint it does not tolerate.
-        required = own | {
-            p.name for p in self.required if not (p.is_daemon and p.planned and self.is_barred(p))
-        }
-
-        def role(pod: Pod) -> tuple[bool, bool, bool]:
-            return pod.name in required, pod.name in own, pod.name not in own and self.is_barred(pod)
-
         def changes(pod: Pod) -> Elsewhere:
             if pod.node:
                 return Elsewhere.NOTHING
             if self._movers:
                 # The snapshot lacks the movers, some of which stay where they are.
-                return Elsewhere.ARRIVALS | Elsewhere.SELECTION | Elsewhere.TAINTS
-            _, is_own, is_barred = role(pod)
+                return _OF_MOVERS
+            _, is_own, is_barred = self._role(pod)
             return Elsewhere.SELECTION if is_own else Elsewhere.TAINTS if is_barred else Elsewhere.NOTHING
 
-        snapshot = without_nominations(self.snapshot)
-        snapshot = self._with_groups(snapshot.derive(Filters).relaxed(snapshot, changes))
+        snapshot = self._loosened(self.snapshot, changes)
         pods = [snapshot.pods[pod.name] for pod in (*self.required, *self.optional)]
-        problem = Problem(State(snapshot), pods, tag=role)
-        return Relaxed(problem, *np.array(list(map(role, problem.batch.pods))).T)
+        return self._with_roles(Problem(State(snapshot), pods, tag=self._role))
+
+    @cached_property
+    def _names(self) -> tuple[set[str], set[str]]:
+        """The names of the pods that need a place in every reservation, and of those that are the workload's."""
+        own = {pod.name for pod in self.own}
+        # A DaemonSet makes no pod for a node whose taint it does not tolerate.
+        sure = (p for p in self.required if not (p.is_daemon and p.planned and self.is_barred(p)))
+        return own.union(pod.name for pod in sure), own
+
+    def _role(self, pod: Pod) -> tuple[bool, bool, bool]:
+        required, own = self._names
+        return pod.name in required, pod.name in own, pod.name not in own and self.is_barred(pod)
+
+    def _with_roles(self, problem: Problem) -> Relaxed:
+        return Relaxed(problem, *np.array(list(map(self._role, problem.batch.pods))).T)
+
+    def _loosened(self, snapshot: Snapshot, changes: Callable[[Pod], Elsewhere]) -> Snapshot:
+        snapshot = without_nominations(snapshot)
+        return self._with_groups(snapshot.derive(Filters).relaxed(snapshot, changes))
 
     def _with_groups(self, relaxed: Snapshot) -> Snapshot:
         """Gives back the groups that have no mover, since every reservation must keep them as they are here."""

@@ -12,6 +12,7 @@ from podfit.edits import applying, backups, deleting, kubectl, replacing, tainti
 from podfit.edits.arguments import nodes_in_words
 from podfit.edits.changes import Call, Change
 from podfit.edits.device_taints import rules_for
+from podfit.edits.displace import evict
 from podfit.edits.refusals import check_device_taint
 from podfit.edits.restarts import displaced
 from podfit.edits.targets import rollout_notes
@@ -232,9 +233,12 @@ class Reservation:
         )
         _, marking = tainting.taint(snapshot, names, self.taint.spelling)
         store, eviction = snapshot.store, []
-        if leaving:
-            store, change = deleting.delete(snapshot, [full_name(pod.source) for pod in leaving])
+        if real := [pod for pod in leaving if not pod.planned]:
+            store, change = deleting.delete(snapshot, [full_name(pod.source) for pod in real])
             eviction = [change]
+        if len(real) < len(leaving):
+            # A replica that runs only by `Cluster.bind` has no name that a command could delete.
+            store = evict(snapshot, leaving)
         store = tainting.with_taints(store.put(sources), names, [self.entry])
         later = confined.changes[len(self._cluster.changes) :]
         unedited = Cluster(snapshot, baseline_of(confined), self._cluster.changes)
