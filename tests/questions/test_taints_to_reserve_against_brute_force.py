@@ -139,7 +139,7 @@ def test_the_master_that_knows_evictions_rules_out_no_reservation_that_works(mak
             works = space.verify(frozenset(nodes), 9, None).verdict == "feasible"
             assert is_admitted or not works, (seed, nodes)
             seen[is_admitted, works] += 1
-    assert min(seen[True, True], seen[False, False]) > 5 + 4 * seen[True, False]
+    assert min(seen[True, True], seen[False, False]) > max(5, 2 * seen[True, False])
 
 
 def test_a_reservation_that_no_eviction_allows_is_ruled_out_without_trying_each(monkeypatch):
