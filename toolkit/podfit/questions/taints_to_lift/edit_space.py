@@ -64,7 +64,7 @@ class LiftingSpace(EditSpace[TaintClass, Fix]):
     def __init__(self, lifting: LiftingProblem, confirm: Confirm) -> None:
         super().__init__({option: option.cost for option in lifting.options})
         self._lifting, self._confirm = lifting, confirm
-        self.is_large = np.count_nonzero(lifting.problem.most[:, [*lifting.options_on]]) > _MANY_CELLS
+        self.is_large = int(np.count_nonzero(lifting.problem.most[:, [*lifting.options_on]])) > _MANY_CELLS
 
     def verify(
         self, choice: frozenset[TaintClass], rounds: int, hint: Plan | None

@@ -124,7 +124,7 @@ def _in_the_way(snapshot: Snapshot, pod: Pod) -> Iterator[Taint]:
 
 
 def _tolerating(goal: Goal, opened: dict[Toleration, list[Taint]], tolerations: Sequence[Toleration]) -> Fix:
-    on_nodes, on_devices = defaultdict(list), defaultdict(list)
+    on_nodes, on_devices = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
     for each in tolerations:
         spelling = f"{each.key}={each.value}:{each.effect}"
         (on_devices if each.on_devices else on_nodes)[each.workload].append(spelling)
