@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 
 import nbformat
-import polars as pl
 import pytest
 from nbclient import NotebookClient
 
@@ -23,6 +22,7 @@ from tests.support.processes import free_ports, started, wait_for
 
 NAMES = sorted(file.name for file in (ROOT / "notebooks").glob("*.ipynb"))
 UNDECIDED = re.compile(r"\bunknown\b(?!-)|time ran out|not proved", re.IGNORECASE)
+RAW = re.compile(r"shape: \(|\A['\"]|\A\w+Path\(")
 
 
 # Each of these is sent to the notebook's kernel, and takes its variables by name.
@@ -99,7 +99,8 @@ def nominations(now, scheduler, stale, today, answers, **_):
     assert set(today.traces["race"]) == {"slow binding", "late choice"}
     assert set(answers["heeding nominations"].traces["race"]) == {"late choice"}
     assert set(answers["tainting first"].traces["race"]) == {"slow binding"}
-    assert (answers["both"].verdict, answers["both"].exhaustive) == ("safe", True)
+    both = answers["heeding nominations and tainting first"]
+    assert (both.verdict, both.exhaustive) == ("safe", True)
 
 
 def own_constraints(pf, cluster, as_it_is, free, ruled, elsewhere, risky, **_):
@@ -145,26 +146,65 @@ def new_nodes(pf, workload, today, cheapest, fewest, safe, **_):
 # By the notebook's number: its facts, and what its finding must say.
 FINDINGS = {
     "01": (tour, ["Neither of the 2", "Lifting 2 taints", "h2kxp` is newly stranded"]),
-    "02": (pending_pod, ["leaves it pending", "To lift: `repair-", "in the pool `a100` or `h100`"]),
+    "02": (pending_pod, ["leaves it pending", "taint of `repair-", "in the pool `a100` or `h100`"]),
     "03": (
         alternatives,
         [
-            "`gpu/ampere` for `ml/finetune",
-            "best:** all together.",
-            "short:** ml/finetune alone; ml/embed alone.",
+            "finetune-new-1` takes `gpu/ampere`",
+            "that:** all together.",
+            "fewer:** ml/finetune alone; ml/embed alone.",
         ],
     ),
-    "04": (taints, ["above: 6", "`cpu-c2`, `repair-h100-a1-gpu-7`", "cannot be placed again", "2 of the 2"]),
-    "05": (losses, ["1 of 14 drains and 1 of 3 zone", "method removes 4", "consolidation,** 3 of 3 zone"]),
-    "06": (soft_taints, ["taint prevents most", "taint does not prevent most"]),
+    "04": (
+        taints,
+        [
+            "would evict 1 pod at once. It cannot be placed",
+            "time:** No pod is stranded",
+            "6 minimal sets",
+            "`cpu-c2`, `repair-h100-a1-gpu-7`",
+        ],
+    ),
+    "05": (
+        losses,
+        [
+            "Draining `medium-4` would",
+            "Removing `zone-a` would",
+            "method removes 4",
+            "`zone-b` or `zone-c` would",
+        ],
+    ),
+    "06": (
+        soft_taints,
+        ["33% utilisation, the soft taint works", "91% utilisation, the soft taint does not"],
+    ),
     "07": (
         nominations,
-        ["gone:** 1. Placed elsewhere: 1.", "safe:** both.", "soft taint; both, but with 10 s"],
+        [
+            "and lands on `general-1`",
+            "lag:** heeding nominations and tainting first.",
+            "soft taint; both, but with 10 s",
+        ],
     ),
-    "08": (own_constraints, ["lift is 2.", "lift is 3.", "`h100-b1`. No other node can"]),
-    "09": (queued_job, ["has quota and no room", "`product/distill`: never", "has quota and room in `h100`"]),
-    "10": (making_room, ["Moving 3 pods (4 GPUs)", "preemption restarts 4 GPUs", "remedy:** move and lift"]),
-    "11": (rolling_upgrade, ["4 of 14 nodes can never", "strands:** 0.", "spare node:** 2, against 3."]),
+    "08": (
+        own_constraints,
+        [
+            "stays:** All the pods fit with 3",
+            "rules:** All the pods fit with 2",
+            "`h100-b1`. No other node can",
+        ],
+    ),
+    "09": (
+        queued_job,
+        ["has quota and no room", "`product/distill` can never", "turn:** `research/finetune` can start"],
+    ),
+    "10": (
+        making_room,
+        ["Moving 3 pods (4 GPUs)", "would restart 4 GPUs", "above:** Lifting 1 taint and moving 1 pod"],
+    ),
+    "11": (
+        rolling_upgrade,
+        ["4 of 14 nodes can never", "no pod is stranded", "spare node:** 2, against 3 with none"],
+    ),
     "12": (new_nodes, ["3 new nodes at a cost of 0.51", "spend 0.53", "after the loss of `zone-a`"]),
 }
 
@@ -198,6 +238,12 @@ def test_a_notebook_is_saved_without_outputs_and_its_links_lead_somewhere(name):
         assert links == set(NAMES[1:])
 
 
+def test_the_tour_gets_the_kinds_that_the_manual_does():
+    tour = ",".join(re.findall(r"^kinds=(?:\$kinds,)?(.*)", read(NAMES[0]).cells[0].source, re.MULTILINE))
+    [manual] = re.findall(r"kubectl get -A -o json (\S+) > dump.json", (ROOT / "docs/input.md").read_text())
+    assert sorted(tour.split(",")) == sorted(manual.split(","))
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_a_notebook_runs_and_its_output_supports_its_finding(name, home):
     facts, phrases = FINDINGS[name[:2]]
@@ -215,9 +261,14 @@ def test_a_notebook_runs_and_its_output_supports_its_finding(name, home):
         text = output.get("text", "") + data.get("text/plain", "") + data.get("text/markdown", "")
         assert not UNDECIDED.search(text), text
         assert not re.search(r"""(src|href)=["']?(https?:)?//""", data.get("text/html", ""))
+        assert not RAW.search(data.get("text/plain", "")), "a raw frame, string or path"
     [shown] = finding.outputs
     assert [phrase for phrase in phrases if phrase not in shown.data["text/markdown"]] == []
-    assert (home / "podfit-report.html").exists() == (facts is tour)
+    assert (
+        (home / "podfit-report.html").exists()
+        == ("](podfit-report.html)" in str(notebook))
+        == (facts is tour)
+    )
 
 
 # What a reader would write in the first cell, for the dump of a real control plane.
@@ -245,12 +296,11 @@ def test_a_notebook_takes_another_dump_with_only_its_first_cell_changed(name, sh
     first, changed = re.subn(r"pf\.example\(.*# Yours: ", "", first)
     assert changed == 1
     variables = {}
-    with pl.Config():
-        exec(first, variables)
-        variables |= OWN_NAMES[name[:2]]
-        for source in middle:
-            exec(source, variables)
-        exec(last.replace("\nMarkdown(", "\nfinding = Markdown("), variables)
+    exec(first, variables)
+    variables |= OWN_NAMES[name[:2]]
+    for source in middle:
+        exec(source, variables)
+    exec(last.replace("\nMarkdown(", "\nfinding = Markdown("), variables)
     assert variables["finding"].data.count("- **") >= 2
     assert not UNDECIDED.search(variables["finding"].data)
 

@@ -27,4 +27,5 @@ from .questions.taints_to_break.question import taints_to_break as taints_to_bre
 from .questions.taints_to_keep.question import taints_to_keep as taints_to_keep
 from .questions.taints_to_lift.question import taints_to_lift as taints_to_lift
 from .questions.taints_to_reserve.question import taints_to_reserve as taints_to_reserve
+from .views.frames.table import table as table
 from .widgets.explorer import explore as explore

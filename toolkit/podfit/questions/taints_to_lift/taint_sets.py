@@ -41,7 +41,7 @@ class TaintSets:
         parts = []
         for take, bundles in self._choices:
             names = [" with ".join(map(taint_in_words, bundle)) for bundle in bundles]
-            some = f"one of {listed(names)}" if take == 1 else f"any {take:,} of {listed(names)}"
+            some = f"either {listed(names, joiner='or')}" if take == 1 else f"any {take:,} of {listed(names)}"
             parts.append(listed(names) if take == len(bundles) else some)
         words = "; plus ".join(parts).replace("`", "") or "nothing"
         return f"{counted(self.count, 'set')} of cost {self.cost:g}: {words}."

@@ -54,7 +54,7 @@ def cluster_blocks(snapshot: Snapshot, changes: Sequence[str]) -> list[Block]:
 
 
 def _pools(snapshot: Snapshot) -> pl.DataFrame:
-    return (
+    pools = (
         nodes_frame(snapshot)
         .group_by("pool", maintain_order=True)
         .agg(
@@ -65,6 +65,7 @@ def _pools(snapshot: Snapshot) -> pl.DataFrame:
         )
         .sort("gpus", "nodes", descending=True, maintain_order=True)
     )
+    return pools if pools["gpus"].sum() else pools.drop("gpus", "gpus_free", "gpus_tainted")
 
 
 def _waiting(snapshot: Snapshot) -> pl.DataFrame:
