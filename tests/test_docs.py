@@ -2,13 +2,17 @@
 
 import inspect
 import re
+import sys
 
 import pytest
+from typer.main import get_command
 
 import podfit as pf
+from podfit import cli
 from tests.support.needs import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+START = ROOT / "docs" / "start.md"
 
 
 def examples_in(page):
@@ -48,6 +52,37 @@ def test_links_lead_to_files_and_headings(page):
     links = links_in(page)
     assert [file for file, _ in links if not file.exists()] == []
     assert [(file.name, anchor) for file, anchor in links if anchor and anchor not in anchors_in(file)] == []
+
+
+def commands_in(page):
+    """Each command of the console blocks, with the lines that are quoted from its output."""
+    blocks = re.findall(r"^```console\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    return [part.splitlines() for block in blocks for part in block.split("$ ")[1:]]
+
+
+@pytest.mark.parametrize("lines", commands_in(START), ids=lambda lines: lines[0])
+def test_each_job_goes_from_a_dump_to_the_answer_that_is_quoted(lines, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for language, name in {"yaml": "change.yaml", "csv": "prices.csv"}.items():
+        (tmp_path / name).write_text(re.search(rf"```{language}\n(.*?)```", START.read_text(), re.DOTALL)[1])
+    command, *quoted = lines
+    example = re.search(r"--example (\S+)", command)
+    pf.example(example[1]).save("cluster.json")
+    monkeypatch.setattr(sys, "argv", command.replace(example[0], "cluster.json").split())
+    with pytest.raises(SystemExit) as stop:
+        cli.main()
+    printed = "".join(capsys.readouterr())
+    assert stop.value.code in (0, 1)
+    assert [line for line in quoted if line not in printed] == [] != quoted
+
+
+def test_the_readme_gives_commands_that_exist():
+    commands = re.findall(
+        r"(?:^|`)podfit (\S+) (-o|cluster\.json)([^`#\n]*)", PAGES[0].read_text(), re.MULTILINE
+    )
+    assert len(commands) >= 10
+    for name, first, rest in commands:
+        get_command(cli.app).commands[name].make_context(name, [first, *rest.split()])
 
 
 def test_the_readme_links_to_every_page():
