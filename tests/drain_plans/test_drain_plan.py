@@ -12,6 +12,8 @@ from podfit.cluster.cluster import replay_edit
 from podfit.questions.drain_plan import wording
 from podfit.questions.drain_plan.bounds import Cut
 from podfit.questions.drain_plan.search import Planner
+from podfit.questions.drain_plan.simulating import outcomes
+from podfit.questions.drain_plan.spares import setting_for
 from podfit.views.answer import badge_of
 from tests.drain_plans import twin
 from tests.support import build, groups, workloads
@@ -157,6 +159,21 @@ def test_the_headline_says_where_the_scheduler_may_strand_a_pod():
     assert answer.at_risk.rows() == [(1, "default/q")]
     assert "may strand pods in wave 1." in answer.summary
     assert "By then `default/q` fits nowhere. On" in text_of(answer)
+
+
+@pytest.mark.parametrize("seed", [3, 18])
+def test_of_equal_plans_it_takes_one_that_the_scheduler_carries_out(seed):
+    cluster = twin.crowded_cluster(seed, nodes=5)
+    first = Planner(*setting_for(cluster._snapshot, cluster._snapshot.nodes, 0)[:2], None).best
+    assert any(outcome.stranded for outcome in outcomes(first.waves))
+    answer = pf.drain_plan(cluster, timeout=300)
+    assert (answer.at_risk.height, answer.optimal) == (0, True)
+    assert (answer.wave_count, len(answer.restarts), len(answer.moved_twice)) == first.cost[1:]
+    twin.replayed(cluster, answer)
+    for (_,), wave in answer.waves.group_by("wave", maintain_order=True):
+        cluster = cluster.drain(names := wave["node"].to_list())
+        assert not len((simulated := pf.simulate(cluster)).unplaced)
+        cluster = cluster.bind(simulated).uncordon(names)
 
 
 def test_the_headline_gives_the_limit_that_strands_no_pod_and_blames_no_pod_of_another_pool():

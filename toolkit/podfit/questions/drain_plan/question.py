@@ -19,8 +19,9 @@ from podfit.model.errors import InputError
 from podfit.questions.drain_plan import spares, wording
 from podfit.questions.drain_plan.chart import spares_chart, waves_chart
 from podfit.questions.drain_plan.edited import after_plan
+from podfit.questions.drain_plan.regrouping import gentler, regroup
 from podfit.questions.drain_plan.search import Planner
-from podfit.questions.drain_plan.simulating import Outcome, gentler, outcomes
+from podfit.questions.drain_plan.simulating import Outcome, outcomes
 from podfit.questions.drain_plan.stages import Wave, pods_on
 from podfit.solve.backends.prover import Verdict
 from podfit.solve.core.effort import Share, time_share
@@ -115,13 +116,15 @@ def drain_plan(
         setting = spares.setting_for(snapshot, free, surge)
         with time_share(Share.MAIN):
             planner = Planner(setting.start, setting.due, max_nodes)
-        waves, simulated = planner.best.waves, list[Outcome]()
-        needs_release = bool(setting.spares and waves)
-        with time_share(Share.ATTEMPT):
-            release = spares.release(planner.best, setting.spares) if needs_release else None
+        release, simulated = spares.release(planner.best, setting.spares), list[Outcome]()
         with suppress(OutOfTimeError), time_share(Share.MAIN):
-            for outcome in outcomes(waves):
+            for outcome in outcomes(planner.best.waves):
                 simulated.append(outcome)
+        if any(outcome.stranded for outcome in simulated) and regroup(planner):
+            release = spares.release(planner.best, setting.spares)
+            simulated = [Outcome([]) for _ in planner.best.waves]
+        waves = planner.best.waves
+        needs_release = bool(setting.spares and waves)
         with time_share(Share.ATTEMPT):
             slower = gentler(planner) if any(outcome.stranded for outcome in simulated) else None
         with time_share(Share.ATTEMPT):

@@ -40,6 +40,7 @@ class Planner:
         self.is_exhausted = False
         """Whether it is proved that no plan drains more nodes, or as many in fewer waves."""
         self.is_timed_out = False
+        self._are_ties_open = True
         self._proved, self._max_nodes, self._steps = 0, max_nodes, steps
         self._size = len(start.nodes) + len(start.pods)
         try:
@@ -52,9 +53,14 @@ class Planner:
         return frozenset(node for wave in self.best.waves for node in wave.drain.nodes)
 
     @property
+    def work(self) -> int:
+        """A measure of the time that it takes to follow the plan."""
+        return self._size * len(self.best.waves)
+
+    @property
     def is_small(self) -> bool:
         """Whether planning again, with other options, is quick."""
-        return self._size * len(self.best.waves) <= _WORK_FOR_A_STYLE
+        return self.work <= _WORK_FOR_A_STYLE
 
     @property
     def lower_bound(self) -> int:
@@ -66,6 +72,13 @@ class Planner:
     @property
     def is_optimal(self) -> bool:
         return self.is_exhausted or (not self.best.due and self.lower_bound == len(self.best.waves))
+
+    def prefer(self, stage: Stage) -> bool:
+        """Takes a plan that is no worse, and says whether it did. Second moves count only if they are the fewest."""
+        compared = 3 if self._are_ties_open and self.best.cost.moved_twice else 4
+        if is_taken := stage.cost[:compared] <= self.best.cost[:compared]:
+            self.best = stage
+        return is_taken
 
     def _offer(self, stage: Stage) -> None:
         if stage.cost < self.best.cost:
@@ -99,6 +112,7 @@ class Planner:
             ties = Exhaustive(self._first, bounds, self._offer, steps)
             with suppress(OutOfStepsError, OutOfTimeError), time_share(Share.ASIDE):
                 ties.beat(self.best.cost)
+                self._are_ties_open = False
 
     def _narrowed(self) -> Bounds:
         """Rules out nodes until the bounds refute no more. The pods of each then stay, which may rule out others."""
@@ -162,7 +176,7 @@ class Planner:
     def _prove(self, exhaustive: Exhaustive) -> None:
         if self.best.due:
             exhaustive.beat(self.best.cost[:2])
-            self.is_exhausted = True
+            self.is_exhausted, self._are_ties_open = True, not self.best.due
         while not self.is_optimal:
             waves = self.lower_bound
             exhaustive.beat((0, waves + 1))

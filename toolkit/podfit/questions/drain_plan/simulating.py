@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from podfit.edits.binding import bound
@@ -10,8 +9,7 @@ from podfit.edits.displace import evict
 from podfit.edits.tainting import cordoned
 from podfit.model.clock import OutOfTimeError
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.questions.drain_plan.search import Planner
-from podfit.questions.drain_plan.stages import Drain, Wave
+from podfit.questions.drain_plan.stages import Drain, Nodes, Wave
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
 from podfit.scheduler.cycle import Options
@@ -32,18 +30,47 @@ class Outcome(NamedTuple):
     """Why the first of them does, in sentences."""
 
 
+class Simulated(NamedTuple):
+    drain: Drain
+    plan: Plan
+    """The scheduler's own placements."""
+    outcome: Outcome
+
+    def next_snapshot(self) -> Snapshot:
+        return resolve(bound(self.drain.after, self.plan.steps).put(self.drain.back), self.drain.after)
+
+
+class Simulation:
+    """Follows any waves from one start, and remembers those that it has followed."""
+
+    def __init__(self, start: Snapshot) -> None:
+        self._backlog = {pod.name for pod in start.pending}
+        self._before = {tuple[Nodes, ...](): _with_backlog(start) or start}
+        self._known: dict[tuple[Nodes, ...], Simulated] = {}
+
+    def last_of(self, waves: tuple[Nodes, ...]) -> Simulated:
+        """Returns what happens in the last of these waves. The earlier ones must strand no pod."""
+        if (earlier := waves[:-1]) not in self._before:
+            self._before[earlier] = self.last_of(earlier).next_snapshot()
+        if waves not in self._known:
+            self._known[waves] = _simulated(Drain(self._before[earlier], waves[-1]), self._backlog)
+        return self._known[waves]
+
+
 def outcomes(waves: Sequence[Wave]) -> Iterator[Outcome]:
     """Yields one for each wave. A wave starts from the scheduler's own choices, or after a failure from the plan's."""
     before = _with_backlog(waves[0].drain.before) if waves else None
     backlog = {pod.name for pod in waves[0].drain.before.pending} if waves else set()
     for wave in waves:
-        drain = Drain(before, wave.drain.nodes) if before else wave.drain
-        plan, stranded = _scheduled(drain, drain.after, {})
-        outcome = _outcome(stranded, drain.after, plan, backlog) if stranded else _in_rounds(drain, backlog)
-        yield outcome
-        before = None
-        if not outcome.stranded and wave is not waves[-1]:
-            before = resolve(bound(drain.after, plan.steps).put(drain.back), drain.after)
+        found = _simulated(Drain(before, wave.drain.nodes) if before else wave.drain, backlog)
+        yield found.outcome
+        before = None if found.outcome.stranded or wave is waves[-1] else found.next_snapshot()
+
+
+def _simulated(drain: Drain, backlog: Collection[str]) -> Simulated:
+    plan, stranded = _scheduled(drain, drain.after, {})
+    outcome = _outcome(stranded, drain.after, plan, backlog) if stranded else _in_rounds(drain, backlog)
+    return Simulated(drain, plan, outcome)
 
 
 def _outcome(stranded: list[Pod], after: Snapshot, plan: Plan, backlog: Collection[str]) -> Outcome:
@@ -64,20 +91,6 @@ def _cause(pod: Pod, state: State, backlog: Collection[str]) -> str:
     has_rivals = any(node and eligible[node.index] for node in map(homes.get, backlog))
     rivals = " Pods that are pending today have taken some of the room." * has_rivals
     return f"By then `{pod.name}` fits nowhere. {why_not(obstacles)}{rivals}"
-
-
-def gentler(planner: Planner) -> tuple[int, int] | None:
-    """Looks for a limit on nodes with which the scheduler strands no pod, and returns it with its waves."""
-    start, due, waves = planner.best.start, planner.planned, planner.best.waves
-    largest = max(len(wave.drain.nodes) for wave in waves)
-    limits = dict.fromkeys(-(-len(due) // (len(waves) + more)) for more in (1, 2))
-    with suppress(OutOfTimeError):
-        for limit in (limit for limit in limits if limit < largest and planner.is_small):
-            other = Planner(start, due.union(planner.best.due, planner.never), limit)
-            is_whole = not other.is_timed_out and len(other.planned) >= len(due)
-            if is_whole and not any(outcome.stranded for outcome in outcomes(other.best.waves)):
-                return limit, len(other.best.waves)
-    return None
 
 
 def _with_backlog(start: Snapshot) -> Snapshot | None:

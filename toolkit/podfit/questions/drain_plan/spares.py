@@ -18,6 +18,7 @@ from podfit.model.taints import barring
 from podfit.questions.drain_plan.search import PROOF_STEPS, Planner
 from podfit.questions.drain_plan.stages import Drain, Stage, Wave
 from podfit.rules.state import State, Step
+from podfit.solve.core.effort import Share, time_share
 from podfit.solve.core.problem import Plan
 from podfit.solve.core.replay import salvaged
 from podfit.workloads.resolve import resolve
@@ -92,7 +93,9 @@ def setting_for(snapshot: Snapshot, nodes: Sequence[Node], surge: int) -> Settin
 
 def release(stage: Stage, spares: Sequence[str]) -> Wave | None:
     """Returns the drain of the spare nodes after the last wave, or None if no place is found for their pods."""
-    with suppress(OutOfTimeError):
+    if not (spares and stage.waves):
+        return None
+    with suppress(OutOfTimeError), time_share(Share.ATTEMPT):
         drain = Drain(stage.snapshot, frozenset(stage.start.node_by_name[name].index for name in spares))
         if not drain.refused and (found := drain.placed(3)).verdict == "feasible":
             return Wave(drain, found.plan)
