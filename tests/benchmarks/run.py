@@ -20,6 +20,7 @@ SECTIONS = {
     "mig": "mig.section",
     "room": "room.section",
     "remedies": "remedies.section",
+    "displacing": "displacing.section",
     "waves": "waves.section",
 }
 

@@ -172,7 +172,8 @@ def test_of_equal_plans_it_takes_one_that_the_scheduler_carries_out(seed):
     twin.replayed(cluster, answer)
     for (_,), wave in answer.waves.group_by("wave", maintain_order=True):
         cluster = cluster.drain(names := wave["node"].to_list())
-        assert not len((simulated := pf.simulate(cluster)).unplaced)
+        simulated = pf.simulate(cluster)
+        assert not len(simulated.unplaced)
         cluster = cluster.bind(simulated).uncordon(names)
 
 

@@ -44,7 +44,7 @@ class Search(Incumbent):
         """For each tier, the number of rounds that are done."""
         self._method, self._seeds = method, count(1)
         self._exact = ExactStages(self, self.cuts)
-        self._patterns = PatternStages(self, self._relax_by)
+        self._patterns = PatternStages(self, self.relax_by)
         self._costs = [score.cost for score in scores if score.cost is not None]
         self._has_topology = False
         self._relaxed_at: dict[int, list[int]] = {}
@@ -164,9 +164,10 @@ class Search(Incumbent):
         if self.is_settled(tier) or self._relaxed_at.get(tier) == self.values[:tier]:
             return
         self._relaxed_at[tier] = self.values[:tier]
-        self._relax_by(self._grouping, tier)
+        self.relax_by(self._grouping, tier)
 
-    def _relax_by(self, grouping: AnyGrouping, tier: int) -> None:
+    def relax_by(self, grouping: AnyGrouping, tier: int) -> None:
+        """Lowers the tier's bound to that of this grouping's relaxation."""
         score, floors = self.scores[tier], self.floors(tier)
         if (relaxed := relaxed_bound(grouping, score, floors)) is None:
             return

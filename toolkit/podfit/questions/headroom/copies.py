@@ -1,27 +1,46 @@
 """Bounds and places very many equal pods without making each one: a single pod stands for them all."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from copy import copy
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
-from podfit.model.clock import OutOfTimeError, tick
+from podfit.model.clock import tick
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Pod
-from podfit.rules.census import Ints, Mask, Topology
+from podfit.questions.headroom.rearranging import rearranged
+from podfit.rules.census import Census, Ints, Mask, Topology
 from podfit.rules.state import State
 from podfit.solve.bounds import relaxation
 from podfit.solve.bounds.grouping import Grouping
+from podfit.solve.bounds.leftovers import leftover_rows
+from podfit.solve.core.effort import steps_at
 from podfit.solve.core.problem import Plan, Problem
 from podfit.solve.core.scores import weighed
-from podfit.solve.heuristics.greedy import Guide, best_fit, cosine, pack
+from podfit.solve.heuristics.greedy import Guide, pack
 from podfit.solve.search import Search
 
 MOST_COPIES = 1_000_000
 FEW_PODS, MANY_PODS = 500, 5_000
-"""With few pods, a search runs until it has a proof. With many, it runs only under a longer timeout."""
+_NEAR = 0.99
+_MOST_CELLS = 120_000
+_STEPS_PER_POD, _MOST_STEPS = 15, 3_000
+"""The steps of rearranging in the first round."""
+
+
+def is_enough(found: int, bound: int, pods: int, *, is_patient: bool) -> bool:
+    """Says whether a search may stop. With few pods or a long timeout it needs a proof, and else to be near one."""
+    return found >= (bound if pods <= FEW_PODS or is_patient else _NEAR * bound)
+
+
+def improve_enough(search: Search, *, is_patient: bool) -> None:
+    """Runs the search until its second score, which counts the replicas' pods, is enough."""
+    for rounds in count(1):
+        search.improve(2, rounds)
+        if is_enough(search.values[1], search.bounds[1], len(search.problem.class_of), is_patient=is_patient):
+            return
 
 
 class Filled(NamedTuple):
@@ -36,72 +55,74 @@ class Filled(NamedTuple):
 
 
 class Copies:
-    """Finds room for the `samples` and any number of copies of the last, while the pods of `plan` keep a place."""
+    """Finds room for the `samples` and any number of copies of the last, while the pods of `plan` keep a place.
+
+    `best` and `bound` hold whenever a method stops.
+    """
 
     def __init__(self, start: State, plan: Plan, optional: Collection[Pod], samples: Sequence[Pod]) -> None:
-        self._start, self._plan, self._pod = start, plan, samples[-1]
+        self._start, self._pod, self._kept = start, samples[-1], plan.placed.keys()
         self._others, new = [*plan.placed, *optional], set(samples)
-        self._tag = lambda pod: (pod in plan.placed, pod in new)
-        ceiling = on_empty_nodes(start, self._pod) + len(samples)
-        pods = [*self._others, *samples, *[self._pod] * min(ceiling, MOST_COPIES)]
+        self._tag = lambda pod: (pod in self._kept, pod in new)
+        self._ceiling = on_empty_nodes(start, self._pod) + len(samples)
+        pods = [*self._others, *samples, *[self._pod] * min(self._ceiling, MOST_COPIES)]
         self._problem = problem = Problem(start, pods, tag=self._tag)
-        self._demand = problem.limits.demand[problem.class_of[self._pod]][problem.limits.limit_at]
+        self._class = problem.class_of[self._pod]
+        self._demand = problem.limits.demand[self._class][problem.limits.limit_at]
         self._search = search = Search(
             problem, [weighed(problem, each.__contains__) for each in (plan.placed, new)]
         )
         search.offer(plan)
         search.relax(1)
-        self.bound = search.bounds[1] if search.bounds[1] < MOST_COPIES else ceiling
         filters = problem.filters
         self.can_stand_in = len(set(map(filters.class_of, samples))) == 1 and not filters.allocates(self._pod)
         """Whether `fill` may be used. Devices go to claims, and each replica has its own."""
+        self.plan = plan
+        """The other pods' part of `best`."""
+        self.best = Filled(start.after(plan.steps), np.zeros(len(start.snapshot.nodes), dtype=np.int64))
 
-    def fill(self, most: int) -> Filled:
-        """Returns the best of a few packings of the other pods, each filled up with at most `most` copies."""
-        best = self._filled(self._plan, most)
-        if best.total >= most or not self._plan.placed:
-            return best
-        advice = relaxation.advice(Grouping(self._problem), self._search.scores[1], self._search.floors(1))
-        if advice is None:
-            return best
-        problem = Problem(self._start, self._others, tag=self._tag)
-        kept = weighed(problem, self._plan.placed.__contains__)
-        guide = Guide(advice.groups, advice.pods[: len(problem.classes)])
-        for heuristic, is_even in ((best_fit, False), (cosine, True), (best_fit, True)):
-            with self._holding(problem, self._advised(advice, is_even)):
-                plan = pack(problem, [kept], heuristic=heuristic, guide=guide)
-            plan = pack(problem, [kept], heuristic=heuristic, after=plan)
-            with suppress(OutOfTimeError):
-                if plan.placed.keys() >= self._plan.placed.keys():
-                    best = max(best, self._filled(plan, most), key=lambda filled: filled.total)
-            if best.total >= most:
-                break
-        return best
+    @property
+    def bound(self) -> int:
+        return self._search.bounds[1] if self._search.bounds[1] < MOST_COPIES else self._ceiling
 
-    def _advised(self, advice: Guide, is_even: bool) -> Ints:
-        """Returns the relaxation's copies by node: evenly over each group, or on as few nodes as hold them."""
-        pod_class = self._problem.class_of[self._pod]
-        most, copies = (
-            self._problem.most[pod_class],
-            np.zeros(len(self._start.snapshot.nodes), dtype=np.int64),
-        )
-        for group, members in enumerate(advice.groups.members):
-            share, room = advice.pods.item(pod_class, group), np.cumsum(most[members])
-            reached = room * share // max(room[-1], share, 1) if is_even else np.minimum(room, share)
-            copies[members] = np.diff(reached, prepend=0)
-        return copies
+    def tighten(self) -> None:
+        """Lowers the bound by the room that whole copies leave over."""
+        self._search.relax_by(self._grouping, 1)
 
-    @contextmanager
-    def _holding(self, problem: Problem, copies: Ints) -> Iterator[None]:
-        """Hides the room of these copies from a packing of the other pods, by swapping the problem's limits."""
-        own, whole = problem.limits, self._problem.limits
-        problem.limits = copy(whole)
-        problem.limits.room = np.maximum(whole.room - self._demand * copies, 0)
-        problem.limits.demand = whole.demand[: len(problem.classes)]
-        try:
-            yield
-        finally:
-            problem.limits = own
+    def fill(self, most: int, level: int) -> None:
+        """Looks for room for up to `most` copies. Round 1 starts from the relaxation, and the others from `best`."""
+        plan = self.plan
+        if level == 0:
+            self._offer(plan, most)
+        elif level == 1 and self._kept:
+            advice = relaxation.advice(self._grouping, self._search.scores[1], self._search.floors(1))
+            plan = self._packed(advice) if advice else plan
+            self._offer(plan, most)
+        if self.best.total < most and self._kept and plan.placed.keys() >= self._kept:
+            steps = steps_at(max(level - 1, 0), min(_STEPS_PER_POD * len(self._kept), _MOST_STEPS))
+            # Under a balance, room for so many copies does not say that they all fit.
+            enough = MOST_COPIES if self._class in self._problem.watched else most
+            table = rearranged(self._problem, self._class, plan, steps=steps, seed=level, enough=enough)
+            self._offer(self._packed(Guide(self._start.snapshot.derive(Census).each_node, table)), most)
+
+    @cached_property
+    def _grouping(self) -> Grouping:
+        grouping = Grouping(self._problem, with_topology=True, most_cells=_MOST_CELLS)
+        grouping.rows += leftover_rows(grouping, self._class)
+        return grouping
+
+    @cached_property
+    def _without_copies(self) -> Problem:
+        return Problem(self._start, self._others, tag=self._tag)
+
+    def _packed(self, guide: Guide) -> Plan:
+        problem = self._without_copies
+        guide = Guide(guide.groups, guide.pods[: len(problem.classes)])
+        return pack(problem, [weighed(problem, self._kept.__contains__)], guide=guide)
+
+    def _offer(self, plan: Plan, most: int) -> None:
+        if plan.placed.keys() >= self._kept and (filled := self._filled(plan, most)).total >= self.best.total:
+            self.plan, self.best = plan, filled
 
     def _filled(self, plan: Plan, most: int) -> Filled:
         """Adds copies in rounds over the nodes, since a node that a balance closes now may open later."""

@@ -21,7 +21,15 @@ from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, verb
-from podfit.questions.headroom.copies import FEW_PODS, MANY_PODS, Copies, Filled, on_empty_nodes
+from podfit.questions.headroom.copies import (
+    FEW_PODS,
+    MANY_PODS,
+    Copies,
+    Filled,
+    improve_enough,
+    is_enough,
+    on_empty_nodes,
+)
 from podfit.questions.headroom.units import UnitSearch
 from podfit.rules.census import Ints
 from podfit.rules.filters import Filters
@@ -31,6 +39,7 @@ from podfit.solve.core.problem import Plan, Problem
 from podfit.solve.core.replay import carried
 from podfit.solve.core.scores import weighed
 from podfit.solve.deciding import decide
+from podfit.solve.heuristics.greedy import pack
 from podfit.solve.search import Search
 from podfit.views.answer import Answer
 from podfit.views.blocks import AnyChart, Block, Commands, Picture, Table, Text
@@ -44,6 +53,8 @@ from podfit.views.frames.cluster import frame_of
 from podfit.views.frames.placements import reasons_frame
 from podfit.views.nodes.pools import pool_of, zone_of
 from podfit.workloads.lookup import PodChoice, select_pods
+
+_FEW_OTHERS = 200
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -180,9 +191,10 @@ class _HeadroomSearch:
         self.best = Filled(start, np.zeros(len(self.grown.nodes), dtype=np.int64))
         self.bound = on_empty_nodes(start, self.samples[-1])
         self._next: Pod | None = None
-        self.allowed, self.refusal = self.bound, ""
+        self.allowed, self.refusal, self._is_patient = self.bound, "", False
 
     def search(self, *, is_patient: bool) -> None:
+        self._is_patient = is_patient
         start, plan = self.best.state, carried(self._backlog.plan, self.grown)
         self._keep(start, plan, [], self.samples)
         copies = Copies(start, plan, self._optional(self.grown, self.samples), self.samples)
@@ -192,15 +204,36 @@ class _HeadroomSearch:
         self.allowed, self.refusal = self._replicas.allowed(self.grown, self.samples, self.bound)
         self.bound = min(self.bound, self.allowed)
         if copies.can_stand_in and self.bound:
-            self.best, self._next = copies.fill(self.bound), self.samples[-1]
-        size = len(plan.placed) + self.bound
-        if self.best.total < self.bound and (size <= MANY_PODS or is_patient or not copies.can_stand_in):
-            self._search_each(None if size <= FEW_PODS or is_patient else 1 + (size <= MANY_PODS))
+            self._fill(copies, 0)
+        if self.best.total < self.bound:
+            copies.tighten()
+            self.bound = min(self.bound, copies.bound)
+        # The search with a pod for each replica is far slower, so very many replicas wait longer for it.
+        for level in range(1, 4 if self._size <= MANY_PODS else 7) if copies.can_stand_in else ():
+            is_quick = level < 3 and len(plan.placed) <= _FEW_OTHERS
+            if not self._is_done or (is_quick and self.best.total < self.bound):
+                self._fill(copies, level)
+        if not self._is_done:
+            self._search_each(copies.plan)
+
+    @property
+    def _size(self) -> int:
+        return len(self._backlog.plan.placed) + self.bound
+
+    @property
+    def _is_done(self) -> bool:
+        return is_enough(self.best.total, self.bound, self._size, is_patient=self._is_patient)
+
+    def _fill(self, copies: Copies, level: int) -> None:
+        try:
+            copies.fill(self.bound, level)
+        finally:
+            self.best, self._next = copies.best, self.samples[-1]
 
     def _optional(self, snapshot: Snapshot, new: Sequence[Pod]) -> list[Pod]:
         return helpful(snapshot, self._backlog.pods, [*self._backlog.plan.placed, *new])
 
-    def _search_each(self, rounds: int | None) -> None:
+    def _search_each(self, others: Plan) -> None:
         """Searches with a pod for each replica. It makes one more than the bound, to explain why that one fails."""
         snapshot, made = self._replicas.grown(min(self.bound + 1, self._replicas.most))
         start, plan, new = State(snapshot), carried(self._backlog.plan, snapshot), made[: self.bound]
@@ -209,13 +242,15 @@ class _HeadroomSearch:
         search = Search(problem, [weighed(problem, kept.__contains__), weighed(problem, is_new)])
         search.offer(plan)
         try:
-            search.improve(2, rounds)
+            search.offer(pack(problem, search.scores, after=carried(others, snapshot, problem.class_of)))
+            improve_enough(search, is_patient=self._is_patient)
         finally:
             self.bound = min(self.bound, search.bounds[1]) if len(new) == self.bound else self.bound
             placed = list(filter(is_new, search.best.placed))
             if is_in_order := _classes_of(problem, placed) == _classes_of(problem, new[: len(placed)]):
                 self._keep(start, search.best, placed, made)
         if not is_in_order:
+            rounds = None if self._size <= FEW_PODS or self._is_patient else 2
             self._search_in_order(start, [*kept], optional, made, rounds)
 
     def _search_in_order(

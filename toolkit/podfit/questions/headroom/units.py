@@ -9,7 +9,7 @@ from podfit.asking.aside import helpful
 from podfit.asking.backlog import Backlog
 from podfit.asking.replicas import Replicas
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.questions.headroom.copies import FEW_PODS, MANY_PODS, Filled, on_empty_nodes
+from podfit.questions.headroom.copies import FEW_PODS, MANY_PODS, Filled, improve_enough, on_empty_nodes
 from podfit.rules.census import Ints
 from podfit.rules.state import State
 from podfit.solve.core.problem import Plan, Problem
@@ -77,7 +77,7 @@ class UnitSearch:
         )
         search.offer(plan)
         try:
-            search.improve(2, rounds)
+            improve_enough(search, is_patient=is_patient)
         finally:
             # What these units cannot do, more of them can only if a later one may help an earlier one.
             if (bound := search.bounds[1] // size) < len(units) and (is_monotone or self.bound <= len(units)):

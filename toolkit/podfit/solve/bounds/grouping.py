@@ -32,7 +32,14 @@ class Grouping:
     `with_topology` adds the rules' balances and gatherings, which split the groups further.
     """
 
-    def __init__(self, problem: Problem, costs: Sequence[Ints] = (), *, with_topology: bool = False) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        costs: Sequence[Ints] = (),
+        *,
+        with_topology: bool = False,
+        most_cells: int = _MOST_CELLS,
+    ) -> None:
         self.problem, limits = problem, problem.limits
         rules = problem.filters.rules if with_topology else []
         balances = [each for rule in rules for each in rule.balances(problem.batch)]
@@ -42,7 +49,7 @@ class Grouping:
             topology.domains[None] for topology in dict.fromkeys(each.topology for each in gatherings)
         ]
         alike = limits.grouped(limits.alike.domains[None], *tables) if tables else limits.alike
-        self.groups = coarsened(problem, alike)
+        self.groups = coarsened(problem, alike, most_cells)
         self.is_coarse = self.groups is not alike
         self._firsts = [members[0] for members in self.groups.members]
         sums = [problem.most[:, members].sum(axis=1) for members in self.groups.members]
@@ -141,11 +148,11 @@ def _domain_keys(balance: Balance) -> Ints:
     return np.append(balance.counts, -1)[topology.domains] if topology.is_per_node else topology.domains
 
 
-def coarsened(problem: Problem, groups: Topology) -> Topology:
+def coarsened(problem: Problem, groups: Topology, most_cells: int = _MOST_CELLS) -> Topology:
     """Merges groups until the program is quick. Any grouping is sound if each group is under the same limits."""
     limits, most = problem.limits, problem.most
     for steps in (8, 3, 0):
-        if np.count_nonzero(most[:, [members[0] for members in groups.members]]) <= _MOST_CELLS:
+        if np.count_nonzero(most[:, [members[0] for members in groups.members]]) <= most_cells:
             break
         levels = (limits.room * limits.unit * steps).astype(np.int64)
         groups = limits.grouped(levels, limits.limit_at, *([most > 0] if steps == 8 else []))
