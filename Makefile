@@ -112,3 +112,8 @@ bench: .venv/installed control-plane
 # Read the diff: a new field that can change where a pod fits belongs in _UNMODELLED of read/fields.py.
 schema: .venv/installed
 	$(BIN)/python -m tests.read.make_schema
+
+.PHONY: map-image
+
+map-image: .venv/installed
+	$(BIN)/python docs/images/draw_map.py

@@ -330,3 +330,16 @@ def test_many_waiting_pods_say_how_many_are_shown_and_open_as_a_group():
     assert "4 others" in words(chart)
     assert "2 shown" in words(chart)
     assert Counter(totals(cells(chart, UNPLACED), "workload").values()) == {60: 8}
+
+
+def test_enough_free_gpus_in_two_racks_do_not_read_as_a_fit():
+    heading = words(pf.check(pf.example("training"), pods="research/finetune").chart())
+    assert "need 16 GPUs. Free for one at a time: 16 of 88 GPUs, and at most 8 in one rack." in heading
+
+
+def test_a_tainted_gpu_is_free_for_a_pod_that_tolerates_it():
+    devices = [build.device("a", taints=["x:NoSchedule"]), build.device("b", taints=["y:NoSchedule"])]
+    claim = build.claim("c", build.exactly(tolerations=[{"key": "x", "operator": "Exists"}]))
+    given = [build.node("n"), build.device_class(), build.resource_slice("n", devices), claim]
+    answer = pf.fit(pf.from_objects([*given, build.pod("p", claims=["c"])]), "default/p")
+    assert totals(cells(answer.chart()), "kind") == {"free": 1, "tainted": 1, "pending": 1}

@@ -33,7 +33,8 @@ from podfit.views.explain.queues import QueueReport, lacks_quota, queue_report
 from podfit.views.explain.stranded import why_left
 from podfit.views.explain.way_out import way_out
 from podfit.views.frames.cluster import frame_of
-from podfit.views.frames.placements import picks_frame, reasons_frame, reasons_picture
+from podfit.views.frames.placements import picks_frame, reasons_frame, reasons_picture, scene_pictures
+from podfit.views.nodes.scene import Scene
 from podfit.workloads.kueue.queueing import waits_for_kueue
 from podfit.workloads.lookup import find_pod
 from podfit.workloads.resolve import resolve
@@ -70,6 +71,9 @@ class Fit(Answer):
             *self._queues.blocks(),
             *([Text(self._explanation)] if self._explanation else []),
         ]
+        scene = Scene(self._snapshot, unplaced=[self.pod], word="pending")
+        if scene.gpus_asked(scene.pod(self.pod)):
+            blocks += scene_pictures(scene)[:1]
         if len(self.devices):
             served = self.devices.group_by("node", "request", "rank", maintain_order=True).agg("device")
             blocks.append(Table("Devices that it would get", served))

@@ -60,7 +60,7 @@ def spares_chart(rows: Sequence[tuple[int, int, int, bool]]) -> AnyChart:
     """Draws the waves for each number of spare nodes. The rows are those of the answer's `spares`."""
 
     def draw(_: str | None, width: int) -> Figure:
-        lanes = Lanes({"planned": theme.BLUE, "estimated": theme.SKY}, width)
+        lanes = Lanes({"": theme.BLUE, "estimated": theme.SKY}, width)
         for spares, waves, blocked, estimated in rows:
             saved, freed = rows[0][1] - waves, rows[0][2] - blocked
             note = (
@@ -69,7 +69,7 @@ def spares_chart(rows: Sequence[tuple[int, int, int, bool]]) -> AnyChart:
                 else f"saves {counted(saved, 'wave')}" * bool(saved)
             )
             lanes.lane(counted(spares, "spare node"), note=note)
-            part = (waves, "estimated" if estimated else "planned", counted(waves, "wave"), f"{waves:,}")
+            part = (waves, "estimated" if estimated else "", counted(waves, "wave"), f"{waves:,}")
             lanes.stack(0, WIDTH / max(1, *(row[1] for row in rows)), [part], NOTHING)
         return lanes.figure("Waves by the number of spare nodes")
 

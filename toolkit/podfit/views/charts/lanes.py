@@ -45,7 +45,10 @@ class Lanes:
     """A chart's lanes, which are filled from the top down. Bars and flags go into the latest lane."""
 
     colours: Mapping[str, str | theme.Look]
-    """The colour of each category of bar, in the legend's order. The chart's data calls it `kind`."""
+    """The colour of each category of bar, in the legend's order. The chart's data calls it `kind`.
+
+    The legend leaves out a category with no name.
+    """
     width: int
     """The pixels that the whole chart is wide."""
     closed: list[str] = field(default_factory=list)
@@ -104,7 +107,7 @@ class Lanes:
             self.heading("Nothing to show")
         canvas, marks = Canvas(self.width), [mark for lane in self._lanes for mark in lane.marks]
         kinds, flags = ({m.kind for m in marks if (m.role == "flag") == is_flag} for is_flag in (False, True))
-        looks = {kind: self._look(kind) for kind in self.colours if kind in kinds}
+        looks = {kind: self._look(kind) for kind in self.colours if kind and kind in kinds}
         canvas.legend(looks, [flag for flag in FLAGS if flag in flags])
         left, right = self._ends()
         left += _FLAG_ROOM * any(mark.role == "flag" and not mark.x for mark in marks)

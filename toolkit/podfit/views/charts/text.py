@@ -35,6 +35,12 @@ def shortened(text: str, room: float, size: float = FONT_SIZE, *, bold: bool = F
     return cut
 
 
+def ending(name: str, room: float, size: float) -> str:
+    """Cuts whole words off the start of a name until it fits, as in `…100-70` for `ip-10-41-100-70`."""
+    options = (name, *(f"…{name[found.end() :]}" for found in re.finditer(r"[-…](?=.)", name)))
+    return next((each for each in options if text_width(each, size) <= room), shortened(name, room, size))
+
+
 def wrapped(text: str, room: float, size: float = FONT_SIZE, *, bold: bool = False) -> list[str]:
     lines: list[str] = []
     for word in printable(text).split():

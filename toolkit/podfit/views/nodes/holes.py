@@ -1,6 +1,7 @@
 """Whether the room that a node has left is of use to any pod, and if not, why."""
 
 import operator
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -10,6 +11,7 @@ from podfit.devices.inventory import Device
 from podfit.devices.needs import DeviceMatcher
 from podfit.model.clock import OutOfTimeError, tick
 from podfit.model.snapshot import Node, Pod
+from podfit.model.taints import barring
 from podfit.rules.filters import Filters
 from podfit.views.nodes.scene import Scene
 
@@ -21,6 +23,8 @@ class Objection(NamedTuple):
 
 
 UNTESTED = Objection("it is not known whether a pod could use it")
+_ONLY_REQUEST = re.compile(r"(are free for|match) `[^/`]+`$")
+"""The name of a request that has no alternatives, often just `gpu`, would be a riddle in the map's heading."""
 _OTHER_NEEDS = ("cpu", "memory", "pods")
 
 
@@ -68,7 +72,7 @@ class Holes:
             return (
                 self._objection(askers[0], node)
                 if askers
-                else Objection("no waiting pod asks for a GPU or slice of that kind")
+                else Objection("the kind of GPU or slice suits no waiting pod")
             )
         except OutOfTimeError:
             return UNTESTED
@@ -78,6 +82,7 @@ class Holes:
             return bool(pod.profile.requests.get(room))
         return any(
             self._matcher.verdict(each.selection, room) is True
+            and not barring(room.taints, each.tolerations)
             and self._scene.state.ledger.is_available(each, room)
             for want in self._matcher.wants(pod, node)
             for each in want.need.alternatives
@@ -95,7 +100,7 @@ class Holes:
             detail = f"for {pod.name}, " + "; ".join(map(str, obstacles[:3]))
             # Of ranked alternatives, the one that comes nearest says the most.
             first = min(obstacles, key=lambda each: bool(each.request) and each.lasting)
-            self._objections[pod, node] = Objection(first.cause, detail)
+            self._objections[pod, node] = Objection(_ONLY_REQUEST.sub(r"\1 the pod", first.cause), detail)
         return self._objections[pod, node]
 
     def _shortage(self, node: Node) -> Objection | None:

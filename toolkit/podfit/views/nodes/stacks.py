@@ -152,7 +152,8 @@ class Stacks:
         for device in devices:
             if self._cards.is_open(device, ledger):
                 detail = " ".join(filter(None, [model_of(device), device.name]))
-                if any(taint.blocks for taint in device.taints):
+                is_tainted = any(taint.blocks for taint in device.taints)
+                if is_tainted and (not self.waiting or self._holes.objection(node, device)):
                     piece = _tainted(rest, device.taints, detail)
                 elif is_plugins:
                     continue
@@ -167,9 +168,7 @@ class Stacks:
                 yield found[kind][0][1]._replace(amount=reach - counted)
                 counted = reach
         if not is_plugins:
-            fault = ledger.inventory.unusable.get(
-                devices[0].id, "no device fits in what is left of this card"
-            )
+            fault = ledger.inventory.unusable.get(devices[0].id, "no device fits in what is left of the card")
             yield Piece("unusable", rest - counted, None, fault, fault)
 
     @cached_property

@@ -10,7 +10,7 @@ from podfit.model.words import counted, listed, verb
 from podfit.views.charts import theme
 from podfit.views.charts.canvas import Canvas, Target
 from podfit.views.charts.groups import MOST_NODES, UNPLACED, Groups, Row, flag_of, natural, taints_in_words
-from podfit.views.charts.map.layout import Block, Section, Tower, arranged
+from podfit.views.charts.map.layout import Block, Scale, Section, Tower, arranged
 from podfit.views.charts.map.towers import draw_row
 from podfit.views.charts.tiles import short_name, workload_label
 from podfit.views.frames.cluster import requests_in_words
@@ -61,7 +61,7 @@ class Band:
         canvas.bottom += 6 if canvas.bottom else 0
         self._introduce(canvas, nodes, group)
         towers = [tower for parts in laid_out for part in parts for tower in part.towers]
-        self._draw_legend(canvas, nodes, towers, has_flags=scale.has_flags)
+        self._draw_legend(canvas, nodes, towers, scale)
         for parts in laid_out:
             draw_row(canvas, parts, scale)
         return closed + [UNPLACED] * is_many
@@ -119,39 +119,52 @@ class Band:
 
     def _introduce(self, canvas: Canvas, nodes: Sequence[Node], group: str | None) -> None:
         """Writes what waits, what is free, and the main causes that make the rest unusable."""
-        totals, waiting, sentences = self._stacks.totals(nodes), self._stacks.waiting, []
+        waiting, sentences = self._stacks.waiting, []
+        least = sum(map(self._stacks.asked, waiting))
         if waiting:
             pods = counted(len(waiting), f"{self._scene.word} pod")
-            least, most = (
-                sum(map(self._stacks.asked, waiting)),
-                sum(t.height for t in self._waiting_towers.values()),
-            )
-            asked = self._range(least, most)
+            asked = self._range(least, sum(tower.height for tower in self._waiting_towers.values()))
             sentences.append(f"{pods} {verb(len(waiting), 'needs', 'need')} {asked}.")
         if nodes:
-            whom = f" for {verb(len(waiting), 'it', 'them')}" * bool(waiting)
-            whole = self._words(sum(n for kind, n in totals.items() if kind not in ("leaving", "removed")))
-            where = ""
-            if not self._is_gpus and len(nodes) < len(self._groups.members(group)):
-                is_mixed = any(map(self._scene.has_gpus, nodes))
-                where = f" on {counted(len(nodes), 'node')}" + (
-                    " shown here" if is_mixed else " without GPUs"
-                )
-            sentences.append(
-                f"Free{whom}: {self._words(totals.get('free', 0), bare=True)} of {whole}{where}."
-            )
+            sentences.append(self._free_in_words(nodes, group, least))
         canvas.paragraph("heading", " ".join(sentences))
         causes: dict[str, float] = defaultdict(float)
         for piece in (piece for node in nodes for piece in self._stacks.of[node.name] if piece.cause):
             causes[piece.cause.replace("`", "")] += piece.amount
         ranked = sorted(causes, key=lambda cause: -causes[cause])
-        told = [f"{self._words(causes[cause], bare=True)} because {cause}" for cause in ranked[:2]]
+        told = [f"{self._words(causes[cause], bare=True)} where {cause}" for cause in ranked[:2]]
         if rest := sum(map(causes.__getitem__, ranked[2:])):
             told.append(f"{self._words(rest, bare=True)} for other reasons")
         canvas.paragraph("note", f"Unusable: {'; '.join(told)}." if told else "")
 
+    def _free_in_words(self, nodes: Sequence[Node], group: str | None, asked: float) -> str:
+        """Room that adds up to enough must not read as a fit, since it was tested for one pod at a time."""
+        totals, waiting = self._stacks.totals(nodes), self._stacks.waiting
+        free, whole = (
+            totals.get("free", 0),
+            sum(n for kind, n in totals.items() if kind not in ("leaving", "removed")),
+        )
+        whom = (
+            ""
+            if not waiting
+            else " for it"
+            if len(waiting) == 1
+            else " for them"
+            if free < asked
+            else " for one at a time"
+        )
+        words = f"Free{whom}: {self._words(free, bare=True)} of {self._words(whole)}"
+        if not self._is_gpus and len(nodes) < len(self._groups.members(group)):
+            is_mixed = any(map(self._scene.has_gpus, nodes))
+            words += f" on {counted(len(nodes), 'node')} {'shown here' if is_mixed else 'without GPUs'}"
+        if free and (key := _shared_domain(waiting)):
+            domains = by_key((node for node in nodes if key in node.labels), lambda node: node.labels[key])
+            most = max((self._stacks.totals(own).get("free", 0) for own in domains.values()), default=0)
+            words += f", and at most {self._words(most, bare=True)} in one {key.rpartition('/')[2]}"
+        return f"{words}."
+
     def _draw_legend(
-        self, canvas: Canvas, nodes: Sequence[Node], towers: Sequence[Tower], *, has_flags: bool
+        self, canvas: Canvas, nodes: Sequence[Node], towers: Sequence[Tower], scale: Scale
     ) -> None:
         totals = self._stacks.totals(nodes).items()
         looks = {
@@ -161,13 +174,11 @@ class Band:
         looks |= {self._scene.word: theme.LOOKS["unplaced"]} if self._stacks.waiting else {}
         seen = {block.look for tower in towers for block in tower.blocks}
         looks |= {_OTHER: theme.LOOKS[_OTHER]} if theme.LOOKS[_OTHER] in seen else {}
-        flags = sorted({tower.flag for tower in towers if tower.flag and has_flags})
+        flags = sorted({tower.flag for tower in towers if tower.flag and scale.has_flags})
         canvas.bottom += 2
         canvas.legend(looks, flags)
-        # Among few nodes, the cells have room for their pods' names.
-        if len(nodes) > MOST_NODES // 2 and (
-            tints := {n: look for n, look in self._tints.items() if look in seen}
-        ):
+        tints = {name: look for name, look in self._tints.items() if look in seen}
+        if tints and not scale.has_room_for_names:
             canvas.bottom -= 4
             canvas.legend(tints)
 
@@ -230,7 +241,7 @@ class Band:
             if len(pods) == 1 and (pod := own[0].pod):
                 tint = self._tints.get(workload_label(pod)) if kind == "in use" else None
                 target = Target(pod.name, node.name, None, pod.workload)
-                yield Block(kind, amount, tint or theme.LOOKS[kind], about, target, short_name(pod))
+                yield Block(kind, amount, tint or theme.LOOKS[kind], about, target, _names(pod))
             else:
                 yield Block(kind, amount, theme.LOOKS[kind], about, Target(node=node.name))
 
@@ -242,9 +253,8 @@ class Band:
             if len(sizes) == 1
             else counted(len(pods), "pod")
         )
-        domains = {pod.groups[0].topology_key.rpartition("/")[2] if pod.groups else "" for pod in pods}
-        if len({pod.groups[:1] for pod in pods}) == 1 and (domain := domains.pop()):
-            size += f" in one {domain}"
+        if len({pod.groups[:1] for pod in pods}) == 1 and (key := _shared_domain(pods)):
+            size += f" in one {key.rpartition('/')[2]}"
         return Section(name, size, [for_pod[pod] for pod in pods], target, target, "pod")
 
     def _range(self, least: float, most: float) -> str:
@@ -265,3 +275,15 @@ class Band:
             )
             towers[pod] = Tower(blocks, about, target, short_name(pod))
         return towers
+
+
+def _shared_domain(pods: Sequence[Pod]) -> str:
+    """Returns the node label within which each of these pods' groups must start, if it is the same for all."""
+    keys = {pod.groups[0].topology_key if pod.groups else "" for pod in pods}
+    return keys.pop() if len(keys) == 1 else ""
+
+
+def _names(pod: Pod) -> list[str]:
+    """Returns the pod's name, unless it is mostly a hash, and its workload's."""
+    names = [short_name(pod), *([pod.workload.rpartition("/")[2]] if pod.workload else [])]
+    return [name for name in names if "…" not in name] or names

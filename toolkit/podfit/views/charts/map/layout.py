@@ -15,6 +15,9 @@ from podfit.views.nodes.stacks import CRUMB, KINDS
 PAD = 5
 GAP = 8
 LIFT = 4
+SMALL = 10
+_ROOMY_PITCH = 76
+"""From this pitch on, a few towers have cells that hold a name."""
 _LEAST_PITCH = 6
 """Towers that are closer than this cannot be told apart, and equal ones are drawn as one."""
 _MOST_CELLS = 2200
@@ -27,7 +30,8 @@ class Block(NamedTuple):
     look: theme.Look
     about: str
     target: Target
-    text: str = ""
+    names: Sequence[str] = ()
+    """The first that fits is written in its top cell."""
 
 
 class Tower(NamedTuple):
@@ -81,6 +85,10 @@ class Scale(NamedTuple):
         return self.pitch >= 10
 
     @property
+    def has_room_for_names(self) -> bool:
+        return self.is_named and self.unit >= 14
+
+    @property
     def gap(self) -> float:
         return 6 if self.is_named else 3 if self.pitch >= 10 else 0.3 if self.is_merged else 1.5
 
@@ -117,7 +125,9 @@ def arranged(
     count = max(1, nodes + min(pods, max(8, nodes // 2)) if nodes else pods)
     is_roomy = is_named and (nodes or count) <= 16
     if is_named:
-        pitches = list(map(float, range(132, 75 if is_roomy and width > 600 else 59, -4)))
+        names = max(text_width(tower.name, SMALL) + 4 for section in sections for tower in section.towers)
+        least = _ROOMY_PITCH if is_roomy and width > 600 else min(max(44, names), 64)
+        pitches = list(map(float, range(132, int(least) - 1, -4)))
     elif not nodes and pods <= _MOST_RUNS:
         pitches = [14]
     else:
@@ -126,7 +136,11 @@ def arranged(
         pitches = [min(20, length / count) * share for share in (1, 0.92, 0.84, 0.76, 0.68)]
     pitch = min(pitches, key=lambda each: len(list(_rows(_cut(sections, width, each), each, width))))
     sections = _cut(sections, width, pitch)
-    unit = _unit(sections, 14 if is_roomy and not is_minor else 9 if pitch >= 10 else 6, has_cells=has_cells)
+    unit = _unit(
+        sections,
+        14 if is_roomy and pitch >= _ROOMY_PITCH and not is_minor else 9 if pitch >= 10 else 6,
+        has_cells=has_cells,
+    )
     blocks = sum(len(tower.blocks) for section in sections for tower in section.towers)
     if is_merged := not is_named and (pitch < _LEAST_PITCH or blocks > _MOST_CELLS):
         sections = _merged(sections, unit, words)

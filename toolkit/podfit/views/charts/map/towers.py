@@ -6,11 +6,10 @@ from collections.abc import Iterator, Sequence
 
 from podfit.views.charts import theme
 from podfit.views.charts.canvas import FLAGS, LINE, NOTHING, Box, Canvas
-from podfit.views.charts.map.layout import GAP, LIFT, PAD, Block, Part, Scale, Tower
-from podfit.views.charts.text import shortened, text_width
+from podfit.views.charts.map.layout import GAP, LIFT, PAD, SMALL, Block, Part, Scale, Tower
+from podfit.views.charts.text import ending, shortened, text_width
 from podfit.views.nodes.stacks import CRUMB
 
-_SMALL = 10
 _SIGNS = {"new": "+", "removed": "\N{MINUS SIGN}", "blocked": "!"}
 
 
@@ -50,7 +49,7 @@ def _draw_note(canvas: Canvas, note: str, x: float, x2: float, y: float) -> None
     """Underlines towers, and writes their note below if it fits, or else its last word or its sign."""
     canvas.box("track", Box(x, y + 1, x2, y + 3.5), theme.Look(theme.INK), NOTHING, note)
     options = (note, note.rpartition(" ")[2], _SIGNS.get(note, note))
-    text = next((each for each in options if text_width(each, _SMALL) <= x2 - x + 1), "")
+    text = next((each for each in options if text_width(each, SMALL) <= x2 - x + 1), "")
     canvas.text("name", (x + x2) / 2, y + 11, text, about=note)
 
 
@@ -65,9 +64,7 @@ def _draw_tower(canvas: Canvas, tower: Tower, x: float, base: float, scale: Scal
             "flag", target, tower.about, x=middle, y=frame.y - 7, kind=tower.flag, shape=FLAGS[tower.flag]
         )
     if scale.is_named:
-        canvas.text(
-            "name", middle, base + 9, shortened(tower.name, scale.pitch - 3, _SMALL), target, tower.about
-        )
+        canvas.text("name", middle, base + 9, ending(tower.name, scale.pitch - 3, SMALL), target, tower.about)
     for blocks in tower.parts:
         _draw_blocks(canvas, blocks, frame, tower.copies, scale)
         frame = frame._replace(y2=frame.y2 - scale.pixels(tower._replace(blocks=blocks)) - LIFT)
@@ -75,18 +72,19 @@ def _draw_tower(canvas: Canvas, tower: Tower, x: float, base: float, scale: Scal
 
 def _draw_blocks(canvas: Canvas, blocks: Sequence[Block], frame: Box, copies: int, scale: Scale) -> None:
     level = 0.0
-    for kind, amount, look, about, hit, text in blocks:
+    for kind, amount, look, about, hit, names in blocks:
         cells = list(_cells(frame, level, level + amount, scale))
         level += amount
         for box, share in cells:
             canvas.box("bar", box, look, hit, about, kind=kind, amount=float(share * copies))
             wide, high = box.x2 - box.x, box.y2 - box.y
-            if box is cells[-1][0] and high >= 11.5 and wide >= 40 and text and scale.is_named:
+            has_room = scale.is_named and box is cells[-1][0] and high >= 11.5
+            if text := next((name for name in names if has_room and text_width(name, SMALL) <= wide - 4), ""):
                 centre = (box.x + box.x2) / 2, (box.y + box.y2) / 2 + 0.5
                 canvas.text(
                     "inside",
                     *centre,
-                    shortened(text, wide - 4, _SMALL),
+                    text,
                     hit,
                     about,
                     fill=theme.text_on(look.fill),
