@@ -8,9 +8,11 @@ import signal
 import tempfile
 import threading
 import webbrowser
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
 from tornado.web import RequestHandler
 from traitlets.config import Config
 from voila.app import Voila
@@ -37,6 +39,12 @@ def serve(study: Study | None, scope: Scope, *, port: int, opens_browser: bool) 
         server = _Server(Path(folder), port, opens_browser)
         server.initialize([str(_HERE / "explorer.ipynb")])
         server.start()
+
+
+def _children(kernel: Any) -> list[psutil.Process]:
+    """Returns the processes that a kernel has started. A kernel that is still starting has no process id."""
+    pid = kernel.provisioner and kernel.provisioner.pid
+    return list(psutil.Process(pid).children(recursive=True)) if pid else []
 
 
 class _Refusal(RequestHandler):
@@ -75,6 +83,14 @@ class _Server(Voila):  # type: ignore[misc]
 
     def init_handlers(self) -> list[Any]:
         return [("/login", _Refusal), *super().init_handlers()]
+
+    def stop(self) -> None:
+        # A kernel's helper, such as the one that bundles the charts' library, would outlive the kernel.
+        for kernel in map(self.kernel_manager.get_kernel, self.kernel_manager.list_kernel_ids()):
+            with suppress(psutil.NoSuchProcess):
+                for helper in _children(kernel):
+                    helper.kill()
+        super().stop()
 
     def launch_browser(self) -> None:
         """Prints the address and opens it. Voilà calls this once it has a port."""
