@@ -144,3 +144,8 @@ def test_the_explanation_of_a_loss_does_not_advise_lifting_the_loss():
     text = repr(pf.taints_to_break(pf.example("gpu-cluster")))
     assert "Uncordoning `cpu-c1` would let it in." in text
     assert "Lifting `podfit/lost" not in text
+
+
+def test_resources_that_are_short_on_the_same_nodes_share_a_clause():
+    text = repr(pf.fit(pf.example("fragmented"), "ml/pretrain"))
+    assert "On 5 nodes in the pool `h100`, too little nvidia.com/gpu and cpu is free." in text

@@ -38,7 +38,7 @@ def dot_product(room: Floats, demand: Floats) -> Floats:
 
 
 def cosine(room: Floats, demand: Floats) -> Floats:
-    """Prefers the node whose free room is most like the pod in shape, so that no resource is stranded."""
+    """Prefers the node whose free room is most like the pod in shape, so that none of that room is left unusable."""
     lengths = np.sqrt(_summed(room * room) * _summed(demand * demand))
     return dot_product(room, demand) / (lengths + 1e-12)
 

@@ -1,5 +1,6 @@
 """Words why a pod has no place: by node pool, and with the arithmetic."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -16,6 +17,7 @@ Obstacles = Mapping[Node, Sequence[Obstacle]]
 
 _MOST_GROUPS = 4
 _MOST_NAMED = 2
+_TOO_LITTLE = re.compile(r"too little (\S+) is free")
 
 
 def obstacles_of(pod: Pod, state: State) -> dict[Node, list[Obstacle]]:
@@ -112,10 +114,18 @@ def _group_sentences(nodes: Sequence[Node], blocked: Obstacles) -> Iterator[str]
     elif len(nodes) <= _MOST_NAMED and not nearest[0].lasting:
         yield from (f"On `{node.name}`, {'; '.join(map(str, blocked[node]))}." for node in nodes)
     else:
-        yield f"On {nodes_in_words(nodes)}, {listed((obstacle.cause for obstacle in nearest), most=len(nearest))}."
+        yield f"On {nodes_in_words(nodes)}, {_causes(nearest)}."
         if any(obstacle.shortfall for obstacle in nearest):
             numbers = nearest[0].detail if len(nearest) == 1 else "; ".join(map(str, nearest))
             yield f"The nearest is `{nodes[0].name}`: {numbers}."
+
+
+def _causes(found: Sequence[Obstacle]) -> str:
+    """Lists the obstacles' causes, with all the resources that are short in one clause."""
+    short = {each.cause: match[1] for each in found if (match := _TOO_LITTLE.fullmatch(each.cause))}
+    together = f"too little {listed(short.values(), most=len(short))} is free"
+    causes = dict.fromkeys(together if each.cause in short else each.cause for each in found)
+    return listed(causes, most=len(causes))
 
 
 def nodes_in_words(nodes: Sequence[Node]) -> str:
