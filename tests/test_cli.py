@@ -134,8 +134,15 @@ def test_a_folder_may_be_named_like_the_pod(run):
 
 
 def test_a_report_is_written_or_printed(run):
-    assert run("report", "fits.json") == (0, "The pending pod fits.\n", "Wrote podfit-report.html\n")
+    assert run("report", "fits.json") == (
+        0,
+        "The pending pod fits.\nWhat to do. Nothing needs to change.\n",
+        "Wrote podfit-report.html\n",
+    )
     assert Path("podfit-report.html").read_text().startswith("<!doctype html>")
+    assert run("report", "fits.json", "--title", "Monday", "--format", "md", "-o", "-").out.startswith(
+        "# Monday"
+    )
     run("report", "tainted.json", "--format", "markdown")
     assert (
         run("report", "tainted.json", "--format", "md", "-o", "-").out == Path("podfit-report.md").read_text()

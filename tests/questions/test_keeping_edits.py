@@ -7,7 +7,9 @@ from podfit.cluster.cluster import EDITS
 from podfit.edits.changes import supposition
 from podfit.questions.check import ways_out_of
 from podfit.questions.keeping import keeping_edits
+from podfit.questions.make_room.totals import moves_cannot_help
 from tests.support.build import ZONE, node, pod
+from tests.support.crowded_clusters import crowded_cluster, least_disruption
 from tests.support.workloads import owned
 
 SHELL = {"kind": "Pod", "metadata": {"name": "shell"}, "spec": {"containers": [{"name": "main"}]}}
@@ -75,11 +77,11 @@ def test_several_edits_are_listed_and_many_are_counted(cluster):
 
 
 @pytest.mark.parametrize("was_cordoned", [False, True])
-def test_no_fix_uncordons_a_drained_node(was_cordoned):
+def test_no_fix_uncordons_a_drained_node(was_cordoned, tmp_path):
     cluster = pf.from_objects([node("a"), replica("web", 1, "a")])
     if was_cordoned:
-        cluster.cordon("a").save("cordoned.json")
-        cluster = pf.load("cordoned.json")
+        cluster.cordon("a").save(tmp_path / "cordoned.json")
+        cluster = pf.load(tmp_path / "cordoned.json")
     drained = cluster.drain("a")
     assert pf.taints_to_lift(drained).commands == ["kubectl uncordon a"]
     kept = keeping_edits(pf.taints_to_lift, drained)
@@ -126,3 +128,12 @@ def test_a_pod_that_never_fitted_does_not_hide_the_ways_out_of_an_edit():
     assert found.way("add nodes").verdict == "infeasible"
     assert "the pods that had a place before the edit" in found.sentence
     assert found.useful.way("add nodes").answer().placements["pod"].to_list() == ["default/web"]
+
+
+def test_the_totals_rule_out_only_moves_that_brute_force_rules_out():
+    clusters = [each for each in map(crowded_cluster, range(24)) if each.pods.height <= 7]
+    clusters += [each.drain(each.nodes["node"][0]) for each in clusters]
+    closed = [each for each in clusters if pf.check(each).verdict == "infeasible"]
+    refuted = [each for each in closed if moves_cannot_help(each._snapshot, each._snapshot.pending)]
+    assert 5 < len(refuted) < len(closed)
+    assert [least_disruption(each, ["move"], "pods") for each in refuted] == [None] * len(refuted)

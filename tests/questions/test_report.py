@@ -29,9 +29,11 @@ def test_markdown_goes_from_the_verdict_to_the_input(answers):
     text = pf.report(answers, format="markdown", title="Capacity for Monday")
     landmarks = [
         "# Capacity for Monday",
+        "**If Deployment ml/loader is scaled to 5 replicas:**",
         "**Infeasible.**",
-        "ml/train cannot place",
+        "**What to do.**",
         "```sh\nkubectl ",
+        "ml/train cannot place",
         "- Input: `the synthetic example gpu-cluster`",
         "- Edit: ",
         "- Question: `check()`",
@@ -44,7 +46,7 @@ def test_the_keys_of_the_json_format(answers):
     data = json.loads(pf.report(answers, format="json"))
     assert data.keys() == {
         *("format_version", "podfit_version", "title", "verdict", "summary", "answers", "caveats", "inputs"),
-        *("alert", "caveat_codes"),
+        *("alert", "caveat_codes", "made_on", "supposed"),
     }
     assert (data["format_version"], data["verdict"]) == (1, "infeasible")
     check, lift = data["answers"]
@@ -53,7 +55,11 @@ def test_the_keys_of_the_json_format(answers):
     assert check["conflict"]["taints"] == answers[0].conflict.taints.to_dicts()
     assert lift["cluster"] == {"changes": [change.sentence for change in answers[1].cluster.changes]}
     (given,) = data["inputs"]
-    assert given.keys() == {"sources", "contents", "changes", "questions"}
+    assert given.keys() == {
+        *("sources", "contents", "changes", "questions"),
+        *("context", "as_of", "contents_before_edits", "supposed", "commands"),
+    }
+    assert given["commands"] == ["kubectl scale deployment loader -n ml --replicas=5"]
 
 
 def test_a_cluster_is_asked_for_a_fix_only_if_it_needs_one():

@@ -9,7 +9,7 @@ from podfit.cluster.cluster import from_store
 from podfit.views.blocks import Picture
 from podfit.views.charts.offline import closed_groups, figures_of
 from podfit.views.charts.placement import placement_chart
-from podfit.views.charts.still import still_of
+from podfit.views.charts.still import stills_of
 from podfit.views.charts.timeline import timeline_chart
 from podfit.views.charts.vega import spec_of
 from tests.support import build
@@ -132,7 +132,7 @@ def test_the_trace_stays_a_screenful_and_drills_down_to_every_node(shared):
 
 def test_an_images_tooltips_lie_on_its_marks(small):
     chart = small.chart("pods on nodes")
-    areas = {area.tooltip: area.corners for area in still_of(chart).areas}
+    areas = {area.tooltip: area.corners for area in stills_of([chart])[0].areas}
     offsets = [(areas[m["about"]][0] - m["x"], areas[m["about"]][3] - m["y2"]) for m in marks(chart)]
     assert offsets == [pytest.approx(offsets[0], abs=1)] * 23
     assert min(offsets[0]) > 0

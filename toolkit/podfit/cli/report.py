@@ -1,12 +1,12 @@
 """`podfit report`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-import podfit as pf
 from podfit.cli.options import (
     Apply,
     Drain,
@@ -19,7 +19,6 @@ from podfit.cli.options import (
     Timeout,
     cluster_from,
     patterns_from,
-    silenced,
 )
 from podfit.cli.output import EXIT_CODES, print_result, tell
 from podfit.model.clock import DEFAULT_TIMEOUT
@@ -49,12 +48,16 @@ def report(
     protect: Protect = None,
     silence: Silence = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
+    title: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The report's heading. [default: podfit report]")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
     """Write the verdict, its causes and a fix to one file."""
-    from podfit.questions.report.question import answers_about, format_for
+    from podfit.questions.report.document import FORMATS
+    from podfit.questions.report.question import DEFAULT_TITLE, document_about, format_for
+    from podfit.read.writing import write_atomically
     from podfit.views.answer import badge_of
-    from podfit.views.render.cells import printable
 
     printed = output == "-" or (as_json and output is None)
     path = (
@@ -64,18 +67,17 @@ def report(
     )
     file_format = format_for(path, file_format or ("json" if printed and as_json else None))
     _refuse_to_overwrite(path, [*(files or ()), *(apply or ())])
-    answers = answers_about(
-        cluster_from(files, example, apply, drain, namespace), pods or None, timeout, patterns_from(protect)
-    )
-    answers = [silenced(answer, silence) for answer in answers]
+    cluster = cluster_from(files, example, apply, drain, namespace)
+    document = document_about(cluster, title or DEFAULT_TITLE, pods or None, patterns_from(protect), timeout)
+    document = replace(document, silenced=patterns_from(silence) or ())
+    text = FORMATS[file_format](document)
     if path is None:
-        print_result(pf.report(answers, format=file_format))
+        print_result(text)
     else:
-        pf.report(answers, path, format=file_format)
-        summaries = "".join(f"{printable(answer.summary)}\n" for answer in answers)
-        print_result(pf.report(answers, format="json") if as_json else summaries)
+        write_atomically(path, text.encode())
+        print_result(document.json() if as_json else document.outline())
         tell(f"Wrote {path}")
-    raise typer.Exit(EXIT_CODES[badge_of(answers[0])])
+    raise typer.Exit(EXIT_CODES[badge_of(document.answers[0])])
 
 
 def _refuse_to_overwrite(path: str | None, inputs: Sequence[str]) -> None:

@@ -1,6 +1,7 @@
 """The ways out of an infeasible `check`, side by side: lift taints, move pods or add nodes."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple, get_args
@@ -12,18 +13,18 @@ from podfit.asking.effects import harms_in, taint_in_words
 from podfit.asking.groups import with_whole_groups
 from podfit.asking.taint_patterns import Protect, patterns_in, protected
 from podfit.cluster.cluster import Cluster, snapshot_of
-from podfit.edits.displace import movable
 from podfit.edits.restarts import which_restarts
-from podfit.model.clock import time_limit
+from podfit.model.clock import OutOfTimeError, seconds_left, time_limit
 from podfit.model.snapshot import Pod
 from podfit.model.taints import Taint
 from podfit.model.words import counted, listed, verb
-from podfit.questions.keeping import keeping_edits, options_that_keep
+from podfit.questions.keeping import options_that_keep
 from podfit.questions.make_room.goal import pods_of
 from podfit.questions.make_room.question import Room, make_room, search_for_room
+from podfit.questions.make_room.totals import moves_cannot_help
 from podfit.questions.make_room.wording import losses
 from podfit.questions.nodes_to_add.question import NewNodes, nodes_to_add
-from podfit.questions.taints_to_lift.question import Lift, taints_to_lift
+from podfit.questions.taints_to_lift.question import Lift, taints_in_fix, taints_to_lift
 from podfit.solve.backends.prover import Verdict
 from podfit.solve.explain.conflict import blocking_taints
 from podfit.views.blocks import Block, Table, Text
@@ -55,6 +56,10 @@ class Way(NamedTuple):
     answer: Callable[[], Fix]
     """Returns the whole answer, with the fixed `cluster` and the `commands`. It may search again."""
 
+    @property
+    def question(self) -> str:
+        return _QUESTIONS[self.remedy].__name__
+
 
 @dataclass(frozen=True, eq=False)
 class WaysOut:
@@ -76,6 +81,12 @@ class WaysOut:
     @property
     def ways(self) -> list[Way]:
         return [self.way(remedy) for remedy in get_args(Remedy)]
+
+    def learn(self, lift: Lift) -> None:
+        """Takes the answer of `taints_to_lift` for these pods and protected taints, which saves a search."""
+        cost, options = _taints_in_words(taints_in_fix(lift)), self._options("lift taints")
+        way = _way("lift taints", options, lift.verdict, lift.optimal, cost, lambda: lift)
+        self._known["lift taints"] = way
 
     @cached_property
     def useful(self) -> "WaysOut":
@@ -116,31 +127,31 @@ class WaysOut:
         snapshot = snapshot_of(self.cluster)
         return with_whole_groups(snapshot, select_pods(snapshot, self.pods))[0]
 
-    def _sought(self, remedy: Remedy) -> Way:
-        question, seconds = _QUESTIONS[remedy], min(self.timeout * _SHARE, _MOST_SECONDS)
+    def _options(self, remedy: Remedy) -> dict[str, Any]:
         options: dict[str, Any] = {"pods": self.pods}
         if remedy == "lift taints" and self.protect is not None:
             options["protect"] = patterns_in(self.protect)
-        answer = partial(keeping_edits, question, self.cluster, **options, timeout=self.timeout)
-        options |= options_that_keep(question.__name__, self.cluster, **options)
+        return options | options_that_keep(_QUESTIONS[remedy].__name__, self.cluster, **options)
+
+    def _sought(self, remedy: Remedy) -> Way:
+        # Under an outer limit, some time is left for each later way and for the whole answer of one.
+        share = seconds_left() / (len(_QUESTIONS) - len(self._known) + 1)
+        options, seconds = self._options(remedy), min(self.timeout * _SHARE, _MOST_SECONDS, share)
         if remedy == "add nodes":
             found = nodes_to_add(self.cluster, **options, timeout=seconds)
-            verdict, is_best, cost = found.verdict, found.optimal, _nodes_in_words(found)
-            answer = partial(replace, found)
-        else:
-            with time_limit(seconds):
-                verdict, is_best, cost = self._room(remedy, options.get("protect"), options.get("keep"))
-        cost = {"infeasible": "cannot make all fit", "unknown": "a short search found no way"}.get(
-            verdict, cost
-        )
-        return Way(
-            remedy, verdict, is_best or verdict == "infeasible", cost, _call(question, options), answer
-        )
+            return _way(remedy, options, found.verdict, found.optimal, _nodes_in_words(found), lambda: found)
+        with time_limit(seconds):
+            verdict, is_best, cost = self._room(remedy, options.get("protect"), options.get("keep"))
+        answer = partial(_QUESTIONS[remedy], self.cluster, **options, timeout=self.timeout)
+        return _way(remedy, options, verdict, is_best, cost, answer)
 
     def _room(self, remedy: Remedy, protect: Protect, keep: PodChoice | None) -> tuple[Verdict, bool, str]:
         snapshot, lifts = snapshot_of(self.cluster), remedy == "lift taints"
-        if all(map(protected(protect), blocking_taints(snapshot))) if lifts else not self._may_move():
+        if lifts and all(map(protected(protect), blocking_taints(snapshot))):
             return "infeasible", True, ""
+        with suppress(OutOfTimeError):
+            if not lifts and moves_cannot_help(snapshot, self._waiting):
+                return "infeasible", True, ""
         staying = frozenset(members_of(snapshot, keep or ()))
         goal, search, _ = search_for_room(
             self.cluster, self._waiting, ["lift" if lifts else "move"], "gpus", protect, staying
@@ -154,9 +165,19 @@ class WaysOut:
         cost += "".join(f"; {each.words}" for each in harms_in(losses(snapshot, moved)))
         return search.verdict, search.is_proved, cost
 
-    def _may_move(self) -> bool:
-        snapshot = snapshot_of(self.cluster)
-        return any(pod.owners for pod in movable(snapshot, snapshot.nodes))
+
+def _way(
+    remedy: Remedy,
+    options: dict[str, Any],
+    verdict: Verdict,
+    is_best: bool,
+    cost: str,
+    answer: Callable[[], Fix],
+) -> Way:
+    cost = {"infeasible": "cannot make all fit", "unknown": "a short search found no way"}.get(verdict, cost)
+    return Way(
+        remedy, verdict, is_best or verdict == "infeasible", cost, _call(_QUESTIONS[remedy], options), answer
+    )
 
 
 def _taints_in_words(taints: Sequence[Taint]) -> str:

@@ -1,27 +1,40 @@
 """The entry point of `report`."""
 
 import os
+import time
 from collections.abc import Iterable, Iterator, ValuesView
 from pathlib import Path
 from typing import cast, overload
 
 from podfit.asking.taint_patterns import Protect, patterns_in, protected
-from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
-from podfit.model.clock import DEFAULT_TIMEOUT
+from podfit.cluster.cluster import Cluster
+from podfit.model.clock import DEFAULT_TIMEOUT, seconds_left, time_limit
 from podfit.model.errors import InputError, suggestion
-from podfit.questions.check import check, has_stall, protecting
+from podfit.questions.check import check, has_stall, protecting, ways_out_of
 from podfit.questions.keeping import keeping_edits
-from podfit.questions.report.document import FORMATS, Document, Input
+from podfit.questions.report.document import FORMATS, Document
 from podfit.questions.rollout.question import rollout
 from podfit.questions.taints_to_lift.question import taints_to_lift
 from podfit.read.writing import write_atomically
-from podfit.views.answer import Answer, clusters_of
-from podfit.views.frames.overview import cluster_summary
+from podfit.views.answer import Answer
 from podfit.workloads.lookup import PodChoice, choices_in
 
 Subject = Cluster | Answer | Iterable[Cluster | Answer]
 
+DEFAULT_TITLE = "podfit report"
 _SPELLINGS = {"htm": "html", "md": "markdown"}
+_SHARE, _LEAST = 0.7, 0.1
+
+
+class _Budget:
+    """The verdict may take all of `timeout`. Each later search gets most of what is left, and at least a tenth."""
+
+    def __init__(self, timeout: float) -> None:
+        with time_limit(timeout):
+            self.timeout, self._end = timeout, time.monotonic() + seconds_left()
+
+    def left(self, share: float = 1) -> float:
+        return max((self._end - time.monotonic()) * share, self.timeout * _LEAST)
 
 
 @overload
@@ -51,7 +64,7 @@ def report(
     path: str | os.PathLike[str] | None = None,
     *,
     format: str | None = None,  # noqa: A002
-    title: str = "podfit report",
+    title: str = DEFAULT_TITLE,
     pods: PodChoice | None = None,
     protect: Protect = None,
     timeout: float = DEFAULT_TIMEOUT,
@@ -59,9 +72,9 @@ def report(
     """Write one self-contained file that a colleague can read without podfit, and return its path.
 
     Give an answer, several, or a cluster. A cluster is asked `check` and, unless all fits, `taints_to_lift`,
-    each with `pods` and `timeout`, and the second with `protect`. A stall adds `rollout`.
-    `format` is html, markdown or json, by
-    default as the suffix says. Without a `path`, the report's text is returned.
+    each with `pods`, and the second with `protect`. A stall adds `rollout`. They share `timeout`, and every fix
+    keeps the cluster's edits. `format` is html, markdown or json, by default as the suffix says.
+    Without a `path`, the report's text is returned.
 
     >>> import podfit as pf
     >>> answer = pf.check(pf.example("alternatives"))
@@ -69,8 +82,7 @@ def report(
     '# Before the upgrade'
     """
     chosen = format_for(path, format)
-    answers = answers_about(cluster_or_answers, pods, timeout, protect)
-    text = FORMATS[chosen](Document(str(title), answers, _inputs(answers)))
+    text = FORMATS[chosen](document_about(cluster_or_answers, str(title), pods, protect, timeout))
     if path is None:
         return text
     write_atomically(path, text.encode())
@@ -91,10 +103,10 @@ def format_for(path: str | os.PathLike[str] | None, given: str | None) -> str:
     raise InputError("does not end in .html, .md or .json. Rename it, or give a format.", file=str(path))
 
 
-def answers_about(
-    subject: Subject, pods: PodChoice | None, timeout: float, protect: Protect = None
-) -> list[Answer]:
-    """Returns the answers that are given, and for each cluster the answers that a report needs."""
+def document_about(
+    subject: Subject, title: str, pods: PodChoice | None, protect: Protect, timeout: float
+) -> Document:
+    """Gathers the answers that are given, and for each cluster the answers that a report needs."""
     is_several = isinstance(subject, list | tuple | Iterator | ValuesView)
     items = list(cast("Iterable[object]", subject)) if is_several else [subject]
     if not items:
@@ -105,38 +117,26 @@ def answers_about(
     pods = choices_in(pods, "pods") if isinstance(pods, Iterator) else pods
     protect = patterns_in(protect) if isinstance(protect, Iterator) else protect
     protected(protect)
-    answers: list[Answer] = []
+    answers, budget = list[Answer](), _Budget(timeout)
     for item in items:
         if isinstance(item, Cluster):
-            answers += _ask(item, pods, timeout, protect)
+            budget = _Budget(timeout)
+            answers += _ask(item, pods, budget, protect)
         elif isinstance(item, Answer):
             answers.append(item)
         else:
             raise InputError(f"A report takes a cluster or answers, not a {type(item).__name__}.")
+    return Document(title, answers, budget.left())
+
+
+def _ask(cluster: Cluster, pods: PodChoice | None, budget: _Budget, protect: Protect) -> list[Answer]:
+    checked = protecting(check(cluster, pods=pods, timeout=budget.timeout), protect)
+    answers: list[Answer] = [checked]
+    if has_stall(checked):
+        answers.append(rollout(cluster, timeout=budget.left(_SHARE)))
+    if checked.unplaced:
+        lift = keeping_edits(taints_to_lift, cluster, pods=pods, protect=protect, timeout=budget.left(_SHARE))
+        answers.append(lift)
+        if ways := ways_out_of(checked):
+            ways.learn(lift)
     return answers
-
-
-def _ask(cluster: Cluster, pods: PodChoice | None, timeout: float, protect: Protect) -> list[Answer]:
-    checked = protecting(check(cluster, pods=pods, timeout=timeout), protect)
-    answers: list[Answer] = [checked, *([rollout(cluster, timeout=timeout)] if has_stall(checked) else [])]
-    if not checked.unplaced:
-        return answers
-    return [*answers, keeping_edits(taints_to_lift, cluster, pods=pods, protect=protect, timeout=timeout)]
-
-
-def _inputs(answers: Iterable[Answer]) -> list[Input]:
-    """Lists each edited cluster once, though several answers may have played out its evictions."""
-    asked: dict[object, tuple[Cluster, list[str]]] = {}
-    for answer in answers:
-        for cluster in clusters_of(answer):
-            edits = baseline_of(cluster), *map(id, cluster.changes)
-            asked.setdefault(edits, (cluster, []))[1].append(answer.question)
-    return [
-        Input(
-            sources=snapshot_of(cluster).store.sources,
-            contents=cluster_summary(snapshot_of(cluster)),
-            changes=tuple(change.sentence for change in cluster.changes),
-            questions=tuple(dict.fromkeys(questions)),
-        )
-        for cluster, questions in asked.values()
-    ]

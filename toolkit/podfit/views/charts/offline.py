@@ -66,17 +66,18 @@ def places_of(chart: AnyChart) -> Mapping[str, Place]:
     return places()
 
 
-def figures_of(chart: AnyChart, width: int = PAGE_WIDTH) -> dict[str | None, Figure]:
-    """Returns the figure of the whole under None, and a figure for each group that can be opened from it."""
+def figures_of(chart: AnyChart, width: int = PAGE_WIDTH, most: int = _MOST_SPECS) -> dict[str | None, Figure]:
+    """Returns the figure of the whole under None, and up to `most` for the groups in it, the widest first."""
     return {
-        group: Figure(themed(spec), groups) for group, (spec, groups) in _figures(chart._draw, width).items()
+        group: Figure(themed(spec), groups)
+        for group, (spec, groups) in _figures(chart._draw, width, most).items()
     }
 
 
-def _figures(draw: Draw, width: int) -> dict[str | None, Figure]:
+def _figures(draw: Draw, width: int, most: int = _MOST_SPECS) -> dict[str | None, Figure]:
     found: dict[str | None, Figure] = {}
     waiting = deque[str | None]([None])
-    while waiting and len(found) < _MOST_SPECS:
+    while waiting and len(found) < most:
         if (group := waiting.popleft()) not in found:
             found[group] = draw(group, width)
             waiting += found[group].groups

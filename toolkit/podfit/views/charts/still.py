@@ -3,13 +3,13 @@
 import base64
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 from xml.etree import ElementTree
 
 from podfit.views.blocks import AnyChart
 from podfit.views.charts.offline import closed_groups
-from podfit.views.charts.vega import spec_of, svg_of
+from podfit.views.charts.vega import images_of, spec_of
 
 _NUMBER = re.compile(r"-?[\d.]+(?:e[-+]?\d+)?")
 _DESCRIPTION = re.compile(r' (?:aria-[a-z]+|role)="[^"<>]*"(?=[^<>]*>)')
@@ -33,11 +33,20 @@ class Still(NamedTuple):
     """The groups of nodes that the image shows as one lane each."""
 
 
-def still_of(chart: AnyChart) -> Still:
-    svg = svg_of(spec_of(chart))
+def stills_of(charts: Sequence[AnyChart]) -> list[Still]:
+    """Returns an image of each chart, or raises `ConversionError`."""
+    return list(map(_still, images_of(list(map(spec_of, charts))), charts))
+
+
+def address_of(svg: str) -> str:
+    """Returns an address that holds the image."""
+    return f"data:image/svg+xml;base64,{base64.b64encode(_DESCRIPTION.sub('', svg).encode()).decode()}"
+
+
+def _still(svg: str, chart: AnyChart) -> Still:
     root = ElementTree.fromstring(svg)
     return Still(
-        address=f"data:image/svg+xml;base64,{base64.b64encode(_DESCRIPTION.sub('', svg).encode()).decode()}",
+        address=address_of(svg),
         name=f"podfit-{hashlib.sha256(svg.encode()).hexdigest()[:12]}",
         width=round(float(root.attrib["width"])),
         height=round(float(root.attrib["height"])),

@@ -5,9 +5,9 @@ from typing import Any
 
 import altair as alt
 import polars as pl
-import vl_convert
 
 from podfit.views.blocks import AnyChart
+from podfit.views.charts.converting import ConversionError, svgs_of
 from podfit.views.charts.theme import themed
 
 # This is the newest format that JupyterLab draws with its own copy of Vega.
@@ -27,7 +27,10 @@ class OfflineChart(alt.LayerChart):
     def _repr_mimebundle_(self, *_args: Any, **_options: Any) -> dict[str, Any]:
         spec = spec_of(self)
         native = spec | {"$schema": "https://vega.github.io/schema/vega-lite/v5.json"}
-        return {_NATIVE: native, "image/svg+xml": svg_of(spec)}
+        try:
+            return {_NATIVE: native, "image/svg+xml": images_of([spec])[0]}
+        except ConversionError as error:
+            return {_NATIVE: native, "text/plain": f"This chart has no still picture, since {error}."}
 
 
 def chart_from(spec: dict[str, Any]) -> AnyChart:
@@ -51,5 +54,6 @@ def spec_of(chart: AnyChart) -> dict[str, Any]:
         return themed(chart.to_dict(validate=False))
 
 
-def svg_of(spec: dict[str, Any]) -> str:
-    return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]).replace(">", f">{_COLOURS}", 1)
+def images_of(specs: Sequence[dict[str, Any]]) -> list[str]:
+    """Returns the specs as SVG, or raises `ConversionError`."""
+    return [svg.replace(">", f">{_COLOURS}", 1) for svg in svgs_of(specs)]

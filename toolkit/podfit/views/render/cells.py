@@ -45,7 +45,7 @@ def lines_of(paragraph: str) -> list[str]:
 def grid_of(frame: pl.DataFrame, most: int) -> Grid:
     """Returns the first `most` rows as text, without the columns that are blank in all of them."""
     head = frame.head(most)
-    texts = {column.name: [_cell(value) for value in column.to_list()] for column in head}
+    texts = {column.name: [cell_text(value) for value in column.to_list()] for column in head}
     kept = [name for name, cells in texts.items() if any(cells)]
     return Grid(
         headers=[printable(name.replace("_", " ")) for name in kept],
@@ -55,7 +55,7 @@ def grid_of(frame: pl.DataFrame, most: int) -> Grid:
     )
 
 
-def _cell(value: object) -> str:
+def cell_text(value: object) -> str:
     match value:
         case None:
             return ""
@@ -66,6 +66,6 @@ def _cell(value: object) -> str:
         case float():
             return f"{value:,.3f}".rstrip("0").rstrip(".")
         case list():
-            return listed(map(_cell, value), most=6)
+            return listed(map(cell_text, value), most=6)
         case _:
             return printable(str(value))

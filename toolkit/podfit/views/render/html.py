@@ -1,6 +1,6 @@
 """Renders blocks as HTML, for the notebook, the explorer and the report."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import jinja2
@@ -8,7 +8,9 @@ from markupsafe import Markup
 
 from podfit.model.caveats import Caveat
 from podfit.views.blocks import Block, Picture
+from podfit.views.charts.converting import ConversionError
 from podfit.views.render.cells import grid_of, lines_of, printable, spans
+from podfit.views.render.packing import packed_rest
 
 _MOST_ROWS = 20
 
@@ -19,6 +21,13 @@ def _inline(text: str) -> Markup:
     )
 
 
+def _linked(html: Markup, anchors: Mapping[str, str]) -> Markup:
+    """Makes a link of each of these headings where it is quoted."""
+    for heading, anchor in anchors.items():
+        html = html.replace(f"“{heading}”", Markup('<a href="#{}">“{}”</a>').format(anchor, heading))
+    return html
+
+
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("podfit.views.render"),
     autoescape=True,
@@ -27,6 +36,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters |= {"inline": _inline, "grid": grid_of, "lines": lines_of, "printable": printable}
+_TEMPLATES.filters |= {"linked": _linked, "repr": repr, "unshown": packed_rest}
 _TEMPLATES.tests["a"] = lambda block, name: type(block).__name__ == name
 
 
@@ -35,16 +45,19 @@ def render(template: str, **values: Any) -> str:
     return _TEMPLATES.get_template(template).render(values)
 
 
-def still_picture(picture: Picture, *, hint: bool = True) -> str:
-    """Renders a picture as an image with tooltips. It needs no script, so it shows in an untrusted notebook.
+def _still_pictures(pictures: Sequence[Picture]) -> dict[Picture, str]:
+    """Renders images with tooltips, or says why there are none. They show in an untrusted notebook too."""
+    from podfit.views.charts.still import stills_of
 
-    `hint` says how to open a group in Python, if the chart has any.
-    """
-    from podfit.views.charts.still import still_of
-
-    still = still_of(picture.draw())
-    call = f".chart({picture.title!r}, group={still.groups[0]!r})" if hint and still.groups else ""
-    return render("still.html", still=still, title=picture.title, call=call)
+    stills, problem = {}, ""
+    try:
+        stills = dict(zip(pictures, stills_of([each.draw() for each in pictures]), strict=True))
+    except ConversionError as error:
+        problem = str(error)
+    return {
+        each: render("still.html", still=stills.get(each), title=each.title, problem=problem)
+        for each in pictures
+    }
 
 
 def fragment(
@@ -53,16 +66,18 @@ def fragment(
     caveats: Sequence[Caveat] = (),
     *,
     verdict: str = "",
-    picture: Callable[[Picture], str] | None = still_picture,
+    picture: bool | None = True,
     most_rows: int = _MOST_ROWS,
 ) -> str:
-    """Renders part of a page, with its styles. `picture` renders each picture, and None leaves them out."""
+    """Renders part of a page, with its styles. Pictures are shown unless `picture` is false or None."""
+    blocks = list(blocks)
+    pictures = [block for block in blocks if picture and isinstance(block, Picture)]
     return render(
         "fragment.html",
         summary=summary,
-        blocks=list(blocks),
+        blocks=blocks,
         caveats=caveats,
         verdict=verdict,
-        picture=picture,
+        pictures=_still_pictures(pictures) if pictures else {},
         most_rows=most_rows,
     )

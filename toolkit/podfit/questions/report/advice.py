@@ -1,0 +1,94 @@
+"""What a report's first screen tells its reader to do."""
+
+from collections.abc import Iterator, Sequence
+
+from podfit.model.words import counted, verb
+from podfit.questions.report.sections import FIXING, Reading, Section
+from podfit.questions.ways_out import WaysOut
+from podfit.views.answer import GOOD_NEWS, badge_of
+from podfit.views.blocks import Block, Commands, Text
+
+_LEAD = "What to do."
+_LETTERS, _FIX_LINES = 56, 8
+"""The first screen has room for a fix of so many lines, of so many letters."""
+_MOST_STEPS = 3
+_FIRST = {
+    "disruptive": "Do not go ahead unless the pods named above may stop.",
+    "blocked": "Do not go ahead before you have cleared what Kubernetes would refuse.",
+    "unstable": "See first to the running pods that taints will evict.",
+    "incomplete": "Do not act on this before you have asked again with what is missing.",
+}
+"""What comes before anything else under each alert."""
+
+
+def is_short(block: Block, most_lines: int = _FIX_LINES) -> bool:
+    lines = "\n".join(block.lines).splitlines() if isinstance(block, Commands) else []
+    return sum(len(line) // _LETTERS + 1 for line in lines) <= most_lines
+
+
+def fixes_among(readings: Sequence[Reading]) -> list[Reading]:
+    """Returns the answers whose proposals are to be carried out: the first's, or else fixes for its bad news."""
+    first, *others = readings
+    if first.proposal:
+        return [first]
+    if badge_of(first.answer) in GOOD_NEWS:
+        return []
+    fixes = [
+        each for each in others if each.question in FIXING and each.proposal and each.shares_cluster(first)
+    ]
+    # The fixes for pods that do not fit are alternatives. One for a stall is needed besides.
+    stalls = [each for each in fixes if each.question == "rollout"]
+    return [*stalls[:1], *[each for each in fixes if each not in stalls][:1]]
+
+
+def to_do(first: Reading, fixes: Sequence[tuple[Reading, Section]], ways: WaysOut | None) -> list[Block]:
+    """Returns a paragraph that says what to do, with the commands if they are short, and then any other ways."""
+    blocks = [block for reading, section in fixes for block in _carrying_out(reading, section, first)]
+    taken = {reading.question for reading, _ in fixes}
+    others = (
+        w for w in (ways.useful.ways if ways else ()) if w.verdict == "feasible" and w.question not in taken
+    )
+    if words := "; or ".join(f"{way.remedy}: {way.cost}" for way in others):
+        blocks.append(Text(f"{words[0].upper()}{words[1:]}.", "Or instead." * bool(taken - {"rollout"})))
+    opening, *rest = blocks or [Text(_without_a_fix(first, ways))]
+    assert isinstance(opening, Text)
+    return [Text(f"{_FIRST.get(first.answer.alert or '', '')} {opening.body}".strip(), _LEAD), *rest]
+
+
+def _carrying_out(fix: Reading, section: Section, first: Reading) -> Iterator[Block]:
+    steps = [change.sentence for change in fix.proposal]
+    if fix.question == "drain_plan":
+        steps = ["Service the nodes wave by wave, with the runbook."]
+    elif steps[_MOST_STEPS:]:
+        steps[_MOST_STEPS - 1 :] = [f"Take {counted(len(steps) - _MOST_STEPS + 1, 'more step')}."]
+    commands = [block for block in section.blocks if isinstance(block, Commands) and block.lines]
+    where = [f"The commands are under “{section.heading}”"] * (not all(map(is_short, commands)))
+    if fix is not first and fix.question != "rollout":
+        # Its summary says what the steps do, and only taints are worth naming where no command shows them.
+        steps = [*(steps if where and fix.question == "taints_to_lift" else ()), section.summary]
+    yield Text(" ".join([*steps, *where]))
+    if not where:
+        yield from commands
+        yield from map(Text, dict.fromkeys(note for change in fix.proposal for note in change.notes))
+
+
+def _without_a_fix(first: Reading, ways: WaysOut | None) -> str:
+    word, count = badge_of(first.answer), len(first.cluster.changes)
+    edits = verb(count, "the edit", "the edits")
+    if first.undoes_an_edit:
+        return f"This answer takes back {edits}, which is no fix. A report of the cluster seeks one that keeps {edits}."
+    if ways and ways.useful.are_closed:
+        return ways.sentence
+    if ways:
+        return "No way out was found in the time. Ask the questions under “Ways out” with a longer timeout."
+    if word == "unknown":
+        return (
+            "Take this as neither a yes nor a no. See below what is open, or ask again with a longer timeout."
+        )
+    if word in ("infeasible", "race", "breaks"):
+        return "This answer has no fix. See below what is in the way."
+    if word in _FIRST:
+        return ""
+    if count:
+        return f"The cluster is not like this yet. To get this outcome, carry out {edits}."
+    return "Nothing needs to change." if word in GOOD_NEWS else "This answer proposes no change."

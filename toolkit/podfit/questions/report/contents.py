@@ -1,0 +1,115 @@
+"""What a report says to a reader, in any format: a first screen that stands alone, and then the sections."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from podfit.cluster.cluster import baseline_of, snapshot_of
+from podfit.edits.changes import supposition
+from podfit.model.caveats import Caveat, arranged
+from podfit.model.clock import time_limit
+from podfit.questions.check import Check, ways_out_of
+from podfit.questions.report.advice import fixes_among, is_short, to_do
+from podfit.questions.report.inputs import Input, inputs_of
+from podfit.questions.report.sections import Reading, Section, edits_of, sections_of, what_if_blocks
+from podfit.questions.ways_out import WaysOut
+from podfit.views.answer import Answer, badge_of, ending_of
+from podfit.views.blocks import Block, Picture, Text
+from podfit.views.frames.overview import cluster_pictures
+
+_WHAT_IF_LINES = 40
+_MEANINGS = {
+    "feasible": "Feasible means that there is an order, a node for each pod and devices for each claim "
+    "that pass all of kube-scheduler's filters. kube-scheduler takes one pod at a time, and may not find it.",
+    "infeasible": "Infeasible means proved: no order and no choice of nodes or devices places them all while "
+    "the running pods stay where they are, or a rollout stalls whatever the scheduler chooses.",
+    "unknown": "Unknown means that the time ran out, or that a rollout may stall. It is neither a yes nor a no.",
+    "disruptive": "Disruptive means that the pods asked about fit, but the edits cost running pods their place.",
+    "blocked": "Blocked means that the pods asked about fit, but Kubernetes would refuse a part of the edits.",
+    "unstable": "Unstable means that the pods asked about fit, but taints in the input cost running pods their place.",
+    "incomplete": "Incomplete means that the pods asked about fit, but the input may lack others, or "
+    "a part of the change is unchecked.",
+}
+
+
+@dataclass(frozen=True)
+class Contents:
+    about: Input
+    """The cluster of the first answer."""
+    badge: str
+    outcome: str
+    meaning: str
+    to_do: Sequence[Block]
+    what_if: Sequence[Block]
+    """The commands of the user's own edits, or where to find them."""
+    pictures: Sequence[Picture]
+    sections: Sequence[Section]
+    """All that the first screen does not show."""
+    caveats: Sequence[Caveat]
+    inputs: Sequence[Input]
+    readings: Sequence[Reading]
+
+
+def contents_of(answers: Sequence[Answer], seconds: float, silenced: Sequence[str]) -> Contents:
+    """Arranges the answers. It takes up to so many seconds to seek ways out, and adds one if no answer is a fix."""
+    readings = list(map(Reading, answers))
+    first = readings[0]
+    ways = ways_out_of(first.answer) if isinstance(first.answer, Check) else None
+    with time_limit(seconds):
+        if ways and all(fix.question == "rollout" for fix in fixes_among(readings)):
+            readings += _best_way(ways)
+        endings = [section for reading in readings for section in _ending(reading, first)]
+    sections, fixes = sections_of(readings), fixes_among(readings)
+    paired = [(reading, sections[index]) for index, reading in enumerate(readings) if reading in fixes]
+    advice, what_if = to_do(first, paired, ways), what_if_blocks(first.cluster.changes)
+    pictures = _first_pictures(first, sections[0].pictures)
+    for index, reading in enumerate(readings):
+        if reading is first or reading in fixes:
+            sections[index] = sections[index].without([*advice, *pictures])
+        if reading is first or (reading in fixes and reading.question != "rollout"):
+            sections[index] = replace(sections[index], summary="", badge="")
+    if not all(is_short(block, _WHAT_IF_LINES) for block in what_if):
+        endings.append(Section("The what-if", what_if))
+        what_if = [Text("It has not been carried out. Its commands are under “The what-if”.", "The what-if.")]
+    inputs = inputs_of(reading.answer for reading in readings)
+    return Contents(
+        about=inputs[edits_of(first.cluster)],
+        badge=first.badge,
+        outcome=first.answer.summary,
+        meaning=_MEANINGS.get(badge_of(first.answer), "") if first.question == "check" else "",
+        to_do=advice,
+        what_if=what_if,
+        pictures=pictures,
+        sections=[*sections, *endings],
+        caveats=arranged(
+            caveat for reading in readings for caveat in reading.answer.without_caveats(*silenced).caveats
+        ),
+        inputs=list(inputs.values()),
+        readings=readings,
+    )
+
+
+def _first_pictures(first: Reading, own: Sequence[Picture]) -> list[Picture]:
+    """Returns the answer's map, or else that of its cluster."""
+    if own and own[0].title.startswith("Map"):
+        return [own[0]]
+    if first.question != "rollout" or not first.cluster.changes:
+        return cluster_pictures(snapshot_of(first.cluster))
+    # The edited cluster is at the rollout's end, which may never come.
+    before = cluster_pictures(baseline_of(first.cluster))
+    return [*own[:1], *(replace(each, title=f"{each.title}, before the change") for each in before)]
+
+
+def _best_way(ways: WaysOut) -> list[Reading]:
+    """Returns the whole answer of the first way that works, for its commands."""
+    way = next((way for way in ways.useful.ways if way.verdict == "feasible"), None)
+    return [reading] if way and (reading := Reading(way.answer())).proposal else []
+
+
+def _ending(reading: Reading, first: Reading) -> list[Section]:
+    blocks = ending_of(reading.answer, patient=True)
+    if not (blocks and isinstance(head := blocks[0], Text)):
+        return []
+    supposed = (
+        "" if reading.shares_cluster(first) else supposition(reading.cluster.changes) or "With no edits"
+    )
+    return [Section(head.lead.removesuffix("."), [Text(head.body), *blocks[1:]], supposed=supposed)]
