@@ -70,8 +70,9 @@ class Timetable:
     def causes(self, pod: Pod) -> list[Cause]:
         """Lists what evicts a running pod, the soonest first. Deleting a mirror pod does not stop its containers."""
         node = self._snapshot.node_by_name.get(pod.node or "")
-        found = [*self._with_timer(pod, node), *self._by_devices(pod)] if not pod.is_mirror else []
-        return sorted(found, key=lambda cause: cause.due)
+        if pod.is_mirror or not (pod.claims or (node and node.taints)):
+            return []
+        return sorted([*self._with_timer(pod, node), *self._by_devices(pod)], key=lambda cause: cause.due)
 
     def _with_timer(self, pod: Pod, node: Node | None) -> list[Cause]:
         """A running timer is neither lengthened nor shortened. It ends when no taint has a time limit left."""

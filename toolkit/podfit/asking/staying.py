@@ -8,6 +8,7 @@ from podfit.edits.displace import movable
 from podfit.edits.restarts import restarts
 from podfit.edits.succession import refusal
 from podfit.model import api
+from podfit.model.clock import paced
 from podfit.model.groups import GroupSpec
 from podfit.model.selectors import selects_node
 from podfit.model.snapshot import Node, Pod, Snapshot
@@ -102,7 +103,7 @@ def _unwanted(snapshot: Snapshot, candidates: Sequence[Node] | None) -> Iterator
 
 
 def _held(snapshot: Snapshot) -> Iterator[tuple[str, Stay]]:
-    for node, residents in zip(snapshot.nodes, snapshot.residents, strict=True):
+    for node, residents in paced(zip(snapshot.nodes, snapshot.residents, strict=True)):
         if mark := do_not_disrupt(node.source, snapshot):
             yield node.name, Stay("do-not-disrupt", f"It has the annotation `{mark}`.")
         evicted = set(movable(snapshot, [node]))

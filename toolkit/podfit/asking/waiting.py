@@ -1,13 +1,12 @@
 """Whether it would help to wait for the terminating pods to go."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 from podfit.edits.displace import evict
-from podfit.model.clock import OutOfTimeError
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, listed, verb
 from podfit.rules.state import State
+from podfit.solve.core.effort import attempt
 from podfit.solve.deciding import best_placement
 from podfit.workloads.resolve import resolve
 
@@ -24,7 +23,7 @@ def without_terminating(snapshot: Snapshot) -> Snapshot | None:
 
 def waiting_sentence(snapshot: Snapshot, pods: Sequence[Pod], placed: int) -> str:
     """Says that waiting helps, if more than `placed` pods fit once the terminating ones have gone."""
-    with suppress(OutOfTimeError):
+    with attempt():
         later = without_terminating(snapshot) if placed < len(pods) else None
         if later is None:
             return ""

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from podfit.model.clock import OutOfTimeError
+from podfit.model.clock import paced
 from podfit.model.snapshot import Pod
 from podfit.questions.consolidate.edit_space import KeepingSpace
 from podfit.questions.consolidate.goal import with_node
 from podfit.questions.consolidate.heuristics import Search, try_removing
 from podfit.questions.consolidate.preferences import would_launch
 from podfit.rules.census import Mask
-from podfit.solve.core.effort import Share, time_share
+from podfit.solve.core.effort import Share, attempt
 from podfit.solve.displacement.assignment import Assignment
 from podfit.workloads.autoscalers import objection
 
@@ -32,7 +32,7 @@ def follow_karpenter(search: Search, space: KeepingSpace) -> Baseline:
     goal, stand_ins, found = space.goal, space.stand_ins, [np.zeros_like(space.goal.free)]
     leaving = [[pod for pod in pods if pod in stand_ins.of] for pods in stand_ins.before.residents]
     nodes = stand_ins.before.nodes
-    objections = {node: objection(stand_ins.before, nodes[node]) for node in space.costs}
+    objections = {node: objection(stand_ins.before, nodes[node]) for node in paced(space.costs)}
     candidates = [node for node, found in objections.items() if not found or found.autoscaler != "Karpenter"]
     order = sorted(candidates, key=lambda node: (bool(leaving[node]), _disruption_cost(leaving[node])))
 
@@ -54,7 +54,7 @@ def follow_karpenter(search: Search, space: KeepingSpace) -> Baseline:
         found.append(removed)
         return True
 
-    with suppress(OutOfTimeError), time_share(Share.ATTEMPT):
+    with attempt(Share.ATTEMPT):
         search_prefixes(len(order), sum(not leaving[node] for node in order), can_go)
         return Baseline(found[-1], is_whole=True)
     return Baseline(found[-1], is_whole=False)

@@ -30,8 +30,7 @@ class KeepingSpace(EditSpace[int, Displacement]):
     """An option is the index of a node that stays. The oracle gives a result for infeasible choices too."""
 
     def __init__(self, stand_ins: StandIns, goal: Goal) -> None:
-        costs = {node: goal.gain.item(node) for node in np.flatnonzero(goal.free).tolist()}
-        super().__init__(costs, [goal.cut(use.tolist(), room) for _, use, room in goal.allowances])
+        super().__init__(goal.costs, [goal.cut(use.tolist(), room) for _, use, room in goal.allowances])
         self.stand_ins, self.goal = stand_ins, goal
         self._heuristics: Heuristics | None = None
 

@@ -30,6 +30,11 @@ class Goal:
     gain: Ints
     allowances: Sequence[Allowance]
 
+    @property
+    def costs(self) -> dict[int, int]:
+        """What it costs to keep each node that is free to go."""
+        return {node: self.gain.item(node) for node in np.flatnonzero(self.free).tolist()}
+
     def value(self, removed: Mask) -> int:
         return int(self.gain[removed].sum())
 

@@ -1,7 +1,6 @@
 """The entry point of `consolidate`, and its answer."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
@@ -9,7 +8,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from podfit.asking.arguments import call_text
+from podfit.asking.arguments import call_text, caveats_for
 from podfit.asking.aside import aside_blocks
 from podfit.asking.backlog import Backlog, backlog_of
 from podfit.asking.groups import with_whole_groups
@@ -19,22 +18,23 @@ from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import whole_number
 from podfit.edits.displace import evict, movable
 from podfit.model.caveats import arranged
-from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError
+from podfit.model.clock import DEFAULT_TIMEOUT
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.questions.consolidate import wording
-from podfit.questions.consolidate.baseline import follow_karpenter
+from podfit.questions.consolidate.baseline import Baseline, follow_karpenter
 from podfit.questions.consolidate.edit_space import KeepingSpace
 from podfit.questions.consolidate.goal import Allowance, Goal
 from podfit.questions.consolidate.node_costs import Cost, costs_of, whole_unit
 from podfit.questions.consolidate.sparing import Sparing
 from podfit.rules.state import State
-from podfit.solve.core.effort import Share, time_share
+from podfit.solve.core.effort import Share, attempt, time_share
 from podfit.solve.core.problem import Plan
 from podfit.solve.core.replay import namesakes
 from podfit.solve.deciding import best_placement
 from podfit.solve.displacement.oracle import Displacement, needing_places
 from podfit.solve.displacement.stand_ins import StandIns
 from podfit.solve.optimize.driver import Optimizer
+from podfit.solve.optimize.edit_space import UndecidedSpace
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Commands, Table, Text
 from podfit.views.frames.cluster import frame_of
@@ -110,27 +110,36 @@ def consolidate(
     """
     snapshot = snapshot_of(cluster)
     with answering(cluster, timeout, edits=True):
-        stays = pins(snapshot, None if candidates is None else select_nodes(snapshot, candidates))
+        allowed, stays = None if candidates is None else select_nodes(snapshot, candidates), dict[str, Stay]()
         limit = None if max_nodes is None else whole_number(max_nodes, "max_nodes", _MOST_NODES)
+        # If the time runs out here, nothing is searched, and the bound is only looser.
+        with attempt():
+            stays = pins(snapshot, allowed)
         goal, saving = _goal(snapshot, stays, cost, limit)
         named = () if pods is None else with_whole_groups(snapshot, select_pods(snapshot, pods))[0]
+        search = Optimizer(UndecidedSpace[int, Displacement](goal.costs))
+        search.offer(frozenset(goal.costs), None)
+        space, sparing, baseline = None, None, Baseline(np.zeros_like(goal.free), is_whole=False)
+        caveats = list(caveats_for(snapshot, []))
         with time_share(Share.MAIN):
             backlog = backlog_of(snapshot, list(dict.fromkeys([*named, *snapshot.pending])))
             space_for = partial(_space, snapshot, _awaited(snapshot, named))
-            space = space_for(goal)
-            search = Optimizer(space)
-            search.offer(frozenset(space.costs), None)
-            with suppress(OutOfTimeError):
-                space.heuristics(search).start()
-            baseline = follow_karpenter(search, space)
-            sparing = Sparing(snapshot, goal, search, space_for)
-            sparing.spare_all()
-            with suppress(OutOfTimeError):
+            with attempt():
+                space = space_for(goal)
+                caveats += space.stand_ins.caveats()
+                search = Optimizer(space)
+                search.offer(frozenset(space.costs), None)
+                with attempt():
+                    space.heuristics(search).start()
+                baseline = follow_karpenter(search, space)
+                sparing = Sparing(snapshot, goal, search, space_for)
+                sparing.spare_all()
                 search.solve()
-        with time_share(Share.ATTEMPT):
-            sparing.spare_more()
+        if sparing:
+            with time_share(Share.ATTEMPT):
+                sparing.spare_more()
         with time_share(Share.ASIDE):
-            stays |= wording.reasons_to_stay(snapshot, goal, search)
+            stays |= wording.reasons_to_stay(snapshot, goal, search) if sparing else {}
         best = search.result or Displacement("feasible", snapshot, [], Plan())
         crowded_out = _crowded_out(backlog, best) if search.result else []
     removals, gain = (goal.removed(search.best), baseline.removed), goal.total - search.cost
@@ -141,7 +150,7 @@ def consolidate(
     kept = ((node.name, *stays[node.name]) for node in snapshot.nodes if node.name in stays)
     answer = Consolidation(
         question=call_text("consolidate", candidates=candidates, cost=cost, max_nodes=max_nodes, pods=pods),
-        caveats=arranged(wording.caveats(space.stand_ins, best, moved, crowded_out)),
+        caveats=arranged([*caveats, *wording.caveats(snapshot, best, moved, crowded_out)]),
         removable_nodes=names,
         moves=moves,
         devices=picks_frame(best.plan.steps),
@@ -163,7 +172,11 @@ def consolidate(
         ),
     )
     return headlined(
-        answer, cluster, timeout, nodes=candidates, moving=[*space.stand_ins.of, *named, *snapshot.pending]
+        answer,
+        cluster,
+        timeout,
+        nodes=candidates,
+        moving=[*(space.stand_ins.of if space else ()), *named, *snapshot.pending],
     )
 
 

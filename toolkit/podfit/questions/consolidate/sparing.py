@@ -1,16 +1,14 @@
 """Restarting a group costs far more than moving a pod, so a restart should save something that nothing else does."""
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import replace
 
 from podfit.edits.restarts import Restart, restarts
-from podfit.model.clock import OutOfTimeError
 from podfit.model.snapshot import Snapshot
 from podfit.questions.consolidate.edit_space import KeepingSpace
 from podfit.questions.consolidate.goal import Goal
 from podfit.questions.consolidate.heuristics import Search
-from podfit.solve.core.effort import Share, time_share
+from podfit.solve.core.effort import Share, attempt
 from podfit.solve.optimize.driver import Optimizer
 
 _ROUNDS = 3
@@ -46,7 +44,7 @@ class Sparing:
         if free.tobytes() in self._tried or self._goal.value(free) < at_least:
             return
         self._tried.add(free.tobytes())
-        with suppress(OutOfTimeError), time_share(Share.ASIDE):
+        with attempt(Share.ASIDE):
             narrow = replace(self._goal, free=free, gain=self._goal.gain * free)
             space = self._space_for(narrow)
             search = Optimizer(space)

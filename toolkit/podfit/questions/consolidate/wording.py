@@ -2,20 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
 
-from podfit.asking.arguments import caveats_for
 from podfit.asking.hazards import short_stays
 from podfit.asking.staying import Cause, Stay
 from podfit.edits.displace import movable
 from podfit.edits.restarts import restart_caveats, restarts, restarts_in_words
 from podfit.edits.succession import successor_doubts
 from podfit.model.caveats import Caveat, Weight
-from podfit.model.clock import OutOfTimeError
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import capitalised, counted, listed, share, verb
 from podfit.questions.consolidate.baseline import Baseline
@@ -24,8 +21,8 @@ from podfit.questions.consolidate.heuristics import Search, try_removing
 from podfit.questions.consolidate.node_costs import Cost
 from podfit.rules.census import Mask
 from podfit.rules.state import State
+from podfit.solve.core.effort import attempt
 from podfit.solve.displacement.oracle import Displacement
-from podfit.solve.displacement.stand_ins import StandIns
 from podfit.views.blocks import Block, Text
 from podfit.views.explain.obstacles import needs_sentence, obstacles_of, why_not
 from podfit.views.explain.proof import proof_ending, proof_sentence, undecided
@@ -60,10 +57,8 @@ class Saving:
 
 
 def caveats(
-    stand_ins: StandIns, best: Displacement, moved: Sequence[Pod], crowded_out: Sequence[Pod]
+    snapshot: Snapshot, best: Displacement, moved: Sequence[Pod], crowded_out: Sequence[Pod]
 ) -> Iterator[Caveat]:
-    snapshot = stand_ins.before
-    yield from (*caveats_for(snapshot, []), *stand_ins.caveats())
     yield from restart_caveats(snapshot, moved, "Removing the nodes")
     yield from budget_doubts(snapshot, moved)
     yield from successor_doubts(snapshot, moved)
@@ -149,7 +144,7 @@ def reasons_to_stay(snapshot: Snapshot, goal: Goal, search: Search) -> dict[str,
             stays[node.name] = _over_allowance(goal, index, removed)
             continue
         stays[node.name] = _crowded(snapshot, node, landings[node.name], search.is_proved)
-        with suppress(OutOfTimeError):
+        with attempt():
             if (tries := tries - 1) >= 0:
                 found = try_removing(search, goal, more, 1, search.result and search.result.nodes)
                 if found.verdict == "feasible":

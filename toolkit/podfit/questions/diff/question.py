@@ -10,9 +10,9 @@ import polars as pl
 from podfit.asking.arguments import call_text, caveats_for
 from podfit.asking.evicted import with_evictions
 from podfit.asking.groups import with_whole_groups
-from podfit.asking.headline import headlined
+from podfit.asking.headline import answering, headlined
 from podfit.cluster.cluster import Cluster, snapshot_of
-from podfit.model.clock import DEFAULT_TIMEOUT, seconds_left, time_limit
+from podfit.model.clock import DEFAULT_TIMEOUT, seconds_left
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Pod
 from podfit.model.words import counted, listed, verb
@@ -105,9 +105,10 @@ def diff(
     >>> pf.diff(cluster, cluster.drain("cpu-a1")).moved["pod"].to_list()
     ['ml/loader-7b5dc-4gzts']
     """
-    with time_limit(timeout), time_share(Share.MAIN):
+    latest = cluster_in(after) or answered_side(after).cluster  # type: ignore[arg-type]
+    with answering(latest, timeout, edits=True), time_share(Share.MAIN):
         (old, new), added = _sides(before, after, pods)
-        earlier = old.locations()
+        earlier = old.locations
         new, is_finished = with_fewest_moves(new, earlier)
         is_late = not seconds_left()
     changes = _pod_changes(old, new, earlier)
@@ -180,9 +181,11 @@ def _chosen(clusters: Sequence[Cluster], pods: PodChoice | None) -> Mapping[Clus
 
 
 def _pod_changes(old: Side, new: Side, earlier: Mapping[str, Location]) -> pl.DataFrame:
-    later, rows = new.locations(), []
+    later, rows = new.locations, []
     for name, pod in {**old.snapshot.pods, **new.snapshot.pods}.items():
         was, now = earlier.get(name), later.get(name)
+        if was and was == now and name not in new.asked:
+            continue
         change, detail = _change(_status(old, name, was), _status(new, name, now), was, now)
         if _is_doubtful(change, old, new):
             detail = ", ".join(filter(None, [detail, "not proved"]))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import polars as pl
@@ -48,8 +48,9 @@ class Side:
     def snapshot(self) -> Snapshot:
         return snapshot_of(self.cluster)
 
+    @cached_property
     def locations(self) -> dict[str, Location]:
-        """Returns where the running pods are, and then the placed ones in their order."""
+        """Where the running pods are, and then the placed ones in their order."""
         given: dict[str, list[PickNames]] = defaultdict(list)
         for row in self.devices.iter_rows(named=True):
             given[row["pod"]].append((row["claim"], row["request"], "{driver}/{pool}/{device}".format(**row)))
@@ -60,7 +61,7 @@ class Side:
         }
 
     def plan(self) -> Plan:
-        locations = self.locations()
+        locations = self.locations
         return Plan(tuple(self.step(name, locations[name]) for name in self.placements["pod"]))
 
     def step(self, pod: str, location: Location) -> Step:
@@ -96,7 +97,7 @@ def answered_side(answer: Answer) -> Side:
 
 def with_fewest_moves(side: Side, earlier: Mapping[str, Location]) -> tuple[Side, bool]:
     """Returns the side with its ties broken as `earlier` broke them, and whether the time sufficed for that."""
-    snapshot, locations = side.snapshot, side.locations()
+    snapshot, locations = side.snapshot, side.locations
     free = side.asked if side.by_count else frozenset(side.placements["pod"])
     homes = {name: location for name, location in earlier.items() if name in free}
     if not side.is_free or homes.items() <= locations.items():

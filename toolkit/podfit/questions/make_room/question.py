@@ -1,7 +1,6 @@
 """The entry point of `make_room`, and its answer."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import get_args
@@ -22,7 +21,7 @@ from podfit.edits.arguments import texts
 from podfit.edits.changes import Changes
 from podfit.edits.clearing import MARK, Clearing
 from podfit.edits.scripts import runnable
-from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError
+from podfit.model.clock import DEFAULT_TIMEOUT
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Pod
 from podfit.model.taints import is_lifecycle
@@ -33,7 +32,7 @@ from podfit.questions.make_room.scheduling import baseline_of, outcome_of
 from podfit.rules.filters import Filters
 from podfit.rules.state import State, Step
 from podfit.solve.backends.prover import Verdict
-from podfit.solve.core.effort import Share, time_share
+from podfit.solve.core.effort import Share, attempt, time_share
 from podfit.solve.core.problem import Plan
 from podfit.solve.core.replay import namesakes, replayed
 from podfit.solve.displacement.oracle import Displacement, place_most
@@ -228,7 +227,7 @@ def search_for_room(
     search = Optimizer(RoomSpace(cluster, goal))
     if not waiting:
         search.offer(frozenset(), Displacement("feasible", snapshot, [], Plan()))
-    with time_share(Share.MAIN), suppress(OutOfTimeError):
+    with attempt(Share.MAIN):
         evictions, kept = evictions_for(snapshot, waiting, allow, keep=keep)
         if waiting:
             goal = replace(goal, evictions=evictions)

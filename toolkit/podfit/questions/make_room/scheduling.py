@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from podfit.devices.gpus import gpus_held
@@ -15,6 +14,7 @@ from podfit.model.clock import OutOfTimeError, tick
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.scheduler.cycle import Options
 from podfit.scheduler.simulation import Run
+from podfit.solve.core.effort import attempt
 from podfit.solve.core.replay import namesakes
 from podfit.workloads.resolve import resolve
 
@@ -44,7 +44,7 @@ def outcome_of(
     before: Snapshot, after: Snapshot, clearing: Clearing, needed: Sequence[Pod]
 ) -> Outcome | None:
     """Simulates the commands, or returns None if the time runs out. `after` has the evictions and the lifts made."""
-    with suppress(OutOfTimeError):
+    with attempt():
         tick()
         marked = resolve(clearing.marked(after), after) if clearing.evicted else after
         early, placed, victims = Counter[str](), Counter[str](), dict[str, None]()
@@ -98,7 +98,7 @@ def _depart(snapshot: Snapshot, victims: Sequence[Pod]) -> Snapshot:
 
 def baseline_of(snapshot: Snapshot, waiting: Sequence[Pod]) -> Baseline | None:
     """Returns what kube-scheduler's preemption does for the waiting pods, or None if the time runs out."""
-    with suppress(OutOfTimeError):
+    with attempt():
         run = _finished(snapshot, waiting, 0, ())
         chosen = [victim for each in run.preemptions for victim in each.victims]
         own = (snapshot.pods.get(victim.pod.name) for victim in chosen)

@@ -31,7 +31,7 @@ from podfit.read.tables.columns import Columns
 from podfit.read.tables.rows import Table as Catalog
 from podfit.rules.state import Step
 from podfit.solve.backends.prover import Verdict
-from podfit.solve.core.effort import Share, time_share
+from podfit.solve.core.effort import Share, attempt, time_share
 from podfit.solve.optimize.counts import counts_in
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Commands, Picture, Table, Text
@@ -122,7 +122,7 @@ def nodes_to_add(
         chosen, mates = with_whole_groups(snapshot, select_pods(snapshot, pods))
         offers = _outside(avoided, offers_of(snapshot, listings), given)
         zones, search, space = _zones(snapshot, offers) if survive else {}, None, None
-        with suppress(OutOfTimeError), time_share(Share.MAIN):
+        with attempt(Share.MAIN):
             scenarios = scenarios_of(snapshot, chosen, zones)
             shop = Shop(snapshot, shortlist(scenarios, offers))
             space = BuyingSpace(shop, [Relaxation(shop, each) for each in scenarios], room_in_pools(snapshot))

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +14,7 @@ from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import ChosenNodes, whole_number
 from podfit.edits.displace import movable
 from podfit.model.caveats import Caveat, Weight
-from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError
+from podfit.model.clock import DEFAULT_TIMEOUT
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint
@@ -27,7 +26,7 @@ from podfit.questions.races.pairs import Feasibility, Pairs
 from podfit.questions.races.remedies import RaceVerdict, Remedies
 from podfit.questions.races.terms import RACES, Design, Effect, Race, Run, Timing
 from podfit.rules.census import Mask
-from podfit.solve.core.effort import Share, time_share
+from podfit.solve.core.effort import Share, attempt
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Table
 from podfit.workloads.autoscalers import do_not_disrupt
@@ -124,7 +123,7 @@ def races(
         candidates = np.zeros(len(snapshot.nodes), dtype=np.bool_)
         candidates[[node.index for node in named if node.name not in kept]] = True
         findings = _Findings(snapshot, design, timing, taint)
-        with time_share(Share.MAIN), suppress(OutOfTimeError):
+        with attempt(Share.MAIN):
             findings.pair(chosen, candidates)
             findings.check(steps)
     given = {

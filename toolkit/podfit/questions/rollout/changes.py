@@ -25,10 +25,11 @@ class Update(NamedTuple):
     """None means that the input cannot tell."""
 
 
-def updates_in(cluster: Cluster) -> tuple[Snapshot, list[Update]]:
+def updates_in(cluster: Cluster, since: Cluster | None = None) -> tuple[Snapshot, list[Update]]:
     """Repeats the edits, but leaves the pods of what was applied as they were.
 
     The updates are those of the applied workloads, or of all workloads if nothing was applied.
+    `since` is the cluster after some of its first edits, which then need not be repeated.
     """
     if not any(map(applied_by, cluster.changes)):
         snapshot = snapshot_of(cluster)
@@ -36,10 +37,12 @@ def updates_in(cluster: Cluster) -> tuple[Snapshot, list[Update]]:
         return snapshot, [] if is_idle else [
             Update(w, w, w, False, True) for w in _topmost(snapshot).values()
         ]
-    current = Cluster(baseline_of(cluster), baseline_of(cluster))
+    if since is None or any(map(applied_by, since.changes)):
+        since = Cluster(baseline_of(cluster), baseline_of(cluster))
+    current = since
     earlier: dict[str, Workload | None] = {}
     given: dict[str, Workload] = {}
-    for change in cluster.changes:
+    for change in cluster.changes[len(since.changes) :]:
         snapshot = snapshot_of(current)
         if objects := applied_by(change):
             for each in objects:

@@ -13,7 +13,7 @@ from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.applying import Manifests
 from podfit.edits.changes import applied_by
 from podfit.model.caveats import Caveat
-from podfit.model.clock import DEFAULT_TIMEOUT
+from podfit.model.clock import DEFAULT_TIMEOUT, time_limit
 from podfit.model.errors import InputError
 from podfit.model.naming import full_name
 from podfit.model.snapshot import Snapshot
@@ -83,14 +83,18 @@ def rollout(
     snapshot_of(cluster)
     if namespace is not None and not manifests:
         raise InputError("namespace= is for manifests that name none. Give the manifests too.")
-    applied = cluster.apply(*manifests, namespace=namespace) if manifests else cluster
-    with answering(applied, timeout):
-        before, outlook = _followed(applied, timeout)
-        starts = starts_in(applied, outlook)
-        stranded = starts.plan and explain_stranded(
-            State(snapshot_of(applied)), starts.pods, starts.plan, is_proved=starts.verdict == "infeasible"
-        )
-        relaxations, ends = _explained(before, outlook, timeout)
+    with time_limit(timeout):
+        applied = cluster.apply(*manifests, namespace=namespace) if manifests else cluster
+        with answering(applied, timeout):
+            before, outlook = _followed(applied, cluster, timeout)
+            starts = starts_in(applied, outlook)
+            stranded = starts.plan and explain_stranded(
+                State(snapshot_of(applied)),
+                starts.pods,
+                starts.plan,
+                is_proved=starts.verdict == "infeasible",
+            )
+            relaxations, ends = _explained(before, outlook, timeout)
     # A strategy is no way out where the pods have no place at the end.
     relaxations = relaxations if starts.verdict == "feasible" else []
     fixed = reduce(with_relaxation, relaxations, applied)
@@ -187,8 +191,8 @@ def stalls_in(cluster: Cluster, pods: PodChoice | None, timeout: float) -> Stall
     )
 
 
-def _followed(cluster: Cluster, timeout: float) -> tuple[Snapshot, Outlook]:
-    before, updates = updates_in(cluster)
+def _followed(cluster: Cluster, since: Cluster, timeout: float) -> tuple[Snapshot, Outlook]:
+    before, updates = updates_in(cluster, since)
     with time_share(Share.MAIN):
         return before, outlook_of(stage_for(before, updates), timeout)
 

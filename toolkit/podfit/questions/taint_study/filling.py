@@ -16,6 +16,7 @@ from podfit.devices.needs import DeviceMatcher
 from podfit.edits.displace import evict, own_claims
 from podfit.edits.lifecycle import staged
 from podfit.model import api
+from podfit.model.clock import paced
 from podfit.model.errors import InputError
 from podfit.model.naming import unused
 from podfit.model.snapshot import Node, Pod, Snapshot
@@ -45,7 +46,9 @@ class PodSupply:
     def __init__(self, snapshot: Snapshot, pods: PodChoice | None, new_pods: int | None) -> None:
         node_filter = NodeFilter(State(snapshot))
         usable = [
-            p for p in snapshot.pods.values() if _can_be_copied(snapshot, p) and node_filter.eligible(p).any()
+            p
+            for p in paced(snapshot.pods.values())
+            if _can_be_copied(snapshot, p) and node_filter.eligible(p).any()
         ]
         self.sample = sample = usable if pods is None else _among(snapshot, usable, pods)
         if not sample:
@@ -61,12 +64,12 @@ class PodSupply:
         self.allocatable = np.array(
             [_allocatable(snapshot, node) for node in snapshot.nodes], dtype=np.float64
         )
-        typical = np.mean([_demand(snapshot, pod) for pod in sample], axis=0)
+        typical = np.mean([_demand(snapshot, pod) for pod in paced(sample)], axis=0)
         room = int(1 / max(float(fullest(typical, self.allocatable[self.is_open].sum(axis=0))), 1e-6))
         self.new_pods = new_pods or max(round(min(room, MOST_REPLICAS) / 10), 5)
         movable = [
             pod
-            for pod in usable
+            for pod in paced(usable)
             if pod.owners
             and (node := snapshot.node_by_name.get(pod.node or ""))
             and node_filter.eligible(pod)[node.index]
@@ -75,7 +78,7 @@ class PodSupply:
         fillers = math.ceil(min(max(room * _SPARE, _FEWEST_FILLERS), MOST_REPLICAS) / len(sample))
         arrivals = math.ceil(self.new_pods * _VARIETY / len(sample))
         store = evict(snapshot, movable)
-        copies = list(_copies(snapshot, sample, fillers + arrivals))
+        copies = list(paced(_copies(snapshot, sample, fillers + arrivals)))
         self.snapshot = resolve(store.put(copies).drop(store.of(api.ResourceQuota).values()), snapshot)
         names = [copy.key for copy in copies]
         self.fillers, self.arrivals = names[: fillers * len(sample)], names[fillers * len(sample) :]

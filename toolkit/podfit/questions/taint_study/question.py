@@ -1,7 +1,6 @@
 """The entry point of `taint_study`, and its answer."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 from random import Random
@@ -14,7 +13,7 @@ from podfit.asking.headline import answering, headlined
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import whole_number
 from podfit.model.caveats import Caveat, Weight
-from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, tick
+from podfit.model.clock import DEFAULT_TIMEOUT, tick
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Node, Snapshot
 from podfit.model.words import counted, listed
@@ -24,6 +23,7 @@ from podfit.questions.taint_study.filling import Filling, PodSupply
 from podfit.scheduler.cycle import Cycle, Options
 from podfit.scheduler.scoring.plugin import Scoring, Strategy
 from podfit.scheduler.simulation import carried_over
+from podfit.solve.core.effort import attempt
 from podfit.views.answer import Answer
 from podfit.views.blocks import AnyChart, Block, Picture, Table, Text
 from podfit.views.frames.cluster import frame_of
@@ -118,16 +118,15 @@ def taint_study(
         raise InputError("Give at least one node as a candidate.")
     outcomes: list[_Outcome] = []
     finished = False
-    with answering(cluster, timeout):
-        supply = PodSupply(snapshot, pods, _positive(new_pods, "new_pods"))
+    supply, asked, count = None, _positive(new_pods, "new_pods"), _positive(trials, "trials")
+    with answering(cluster, timeout), attempt():
+        supply = PodSupply(snapshot, pods, asked)
         work = len(supply.fillers) + len(rising) * len(_EFFECTS) * supply.new_pods
-        count = _positive(trials, "trials") or min(max(_PLACEMENTS // work, 1), _MOST_TRIALS)
-        with suppress(OutOfTimeError):
-            for _ in range(count):
-                for found in _trial(supply, rising, named, scoring, random):
-                    outcomes += found
-            finished = True
-    results = _results(outcomes, supply.new_pods)
+        for _ in range(count or min(max(_PLACEMENTS // work, 1), _MOST_TRIALS)):
+            for found in _trial(supply, rising, named, scoring, random):
+                outcomes += found
+        finished = True
+    results, sample = _results(outcomes, supply.new_pods if supply else 0), supply.sample if supply else []
     options: dict[str, object] = {"candidates": candidates, "pods": pods}
     options |= {"levels": None if levels is _LEVELS else rising}
     options |= {"new_pods": new_pods, "trials": trials, "resources": resources, "release": release}
@@ -139,8 +138,8 @@ def taint_study(
             seed=seed or None,
         ),
         caveats=(
-            *caveats_for(snapshot, supply.sample),
-            *scoring_caveats(snapshot, scoring, supply.sample),
+            *caveats_for(snapshot, sample),
+            *scoring_caveats(snapshot, scoring, sample),
             Caveat(
                 "study-scope",
                 "No node is added, no pod is preempted and no quota applies. "
@@ -157,7 +156,7 @@ def taint_study(
             supply, named, [level for level in rising if finished and level not in results["level"]]
         ),
     )
-    return headlined(answer, cluster, timeout, pods=pods, moving=supply.sample)
+    return headlined(answer, cluster, timeout, pods=pods, moving=sample)
 
 
 def _levels(levels: Iterable[float]) -> list[float]:
@@ -262,7 +261,9 @@ def _findings(results: pl.DataFrame) -> Iterator[str]:
         )
 
 
-def _method(supply: PodSupply, named: Sequence[Node] | None, missed: Sequence[float]) -> str:
+def _method(supply: PodSupply | None, named: Sequence[Node] | None, missed: Sequence[float]) -> str:
+    if supply is None:
+        return "The time ran out before the first trial."
     which = (
         listed(f"`{node.name}`" for node in named)
         if named

@@ -16,6 +16,7 @@ from podfit.edits.device_taints import _as_data, _chosen, rules_for, supposed_ta
 from podfit.edits.displace import evict
 from podfit.edits.restarts import displaced, which_restarts
 from podfit.model import api
+from podfit.model.clock import paced
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.spelling import parse_taint
@@ -46,12 +47,17 @@ class Losses:
             ][::-1]
         else:
             bare = self._groups(snapshot.nodes if candidates is None else select_nodes(snapshot, candidates))
-        self.targets = self._with_evictions(bare)
-        self.evicted = list(dict.fromkeys(pod for target in self.targets for pod in target.evicts))
-        placeable = with_mates(snapshot, self.evicted)
+        self.targets = bare
+
+    def find_evictions(self) -> list[Pod]:
+        """Gives each target the pods that its loss evicts, and returns them all."""
+        self.targets = self._with_evictions(self.targets)
+        evicted = list(dict.fromkeys(pod for target in self.targets for pod in target.evicts))
+        placeable = paced(with_mates(self._snapshot, evicted))
         if any(each.toleration_seconds is not None for pod in placeable for each in self.tolerations(pod)):
             # Or a pod that tolerates the taint for a while would be placed back on it, and evicted again.
             self._entries.append(replace(self._entries[0], effect="NoSchedule"))
+        return evicted
 
     def tolerations(self, pod: Pod) -> list[api.Toleration]:
         """Lists the tolerations of the taint that the pod has, or that its claims have where devices are lost."""
@@ -118,7 +124,7 @@ class Losses:
     def _with_evictions(self, targets: Sequence[Target]) -> list[Target]:
         tainted = resolve(self._tainted(self._snapshot.store, targets), self._snapshot)
         timetable, evicts = Timetable(tainted, None), defaultdict[str | None, dict[Pod, None]](dict)
-        for pod in (pod for pods in self._snapshot.residents for pod in pods):
+        for pod in paced(pod for pods in self._snapshot.residents for pod in pods):
             for cause in timetable.causes(tainted.pods[pod.name]):
                 if cause.taint.spelling == self.taint.spelling:
                     evicts[cause.device or pod.node][pod] = None
@@ -126,7 +132,7 @@ class Losses:
             target._replace(
                 evicts=tuple(displaced(self._snapshot, (pod for place in places for pod in evicts[place])))
             )
-            for target in targets
+            for target in paced(targets)
             for places in [[node.name for node in target.nodes] or [target.name]]
         ]
 

@@ -1,7 +1,6 @@
 """The entry point of `taints_to_break`, and its answer."""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 import polars as pl
@@ -18,14 +17,14 @@ from podfit.edits.displace import evict
 from podfit.edits.restarts import restarts, restarts_in_words
 from podfit.edits.succession import refusal, successor_doubts
 from podfit.model.caveats import Caveat, Weight, arranged
-from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError
+from podfit.model.clock import DEFAULT_TIMEOUT, paced
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, listed, verb
 from podfit.questions.taints_to_break.losses import DEFAULT_TAINT, Losses
-from podfit.questions.taints_to_break.search import LossSearch
+from podfit.questions.taints_to_break.search import Findings, LossSearch
 from podfit.rules.state import State
 from podfit.solve.backends.prover import Verdict
-from podfit.solve.core.effort import Share, time_share
+from podfit.solve.core.effort import Share, attempt, time_share
 from podfit.solve.core.problem import Plan
 from podfit.solve.displacement.oracle import Displacement, has_successor, place_most
 from podfit.solve.displacement.stand_ins import StandIns
@@ -109,15 +108,19 @@ def taints_to_break(
     with answering(cluster, timeout, edits=True):
         limit = _MOST if up_to is None else whole_number(up_to, "up_to", _MOST)
         losses = Losses(snapshot, by, candidates, taint)
-        named = among_running(snapshot, losses.evicted, pods)
-        emptied = resolve(evict(snapshot, losses.evicted), snapshot)
-        stand_ins = StandIns(snapshot, emptied, list(filter(has_successor, losses.evicted)))
-        counting = dict.fromkeys(pod for pod in named if pod in stand_ins.of)
-        search = LossSearch(stand_ins, losses.targets, counting, losses.after)
-        most = min(limit, len(losses.targets))
+        most, search = min(limit, len(losses.targets)), Findings()
+        named: Sequence[Pod] = ()
+        caveats, counting = list(caveats_for(snapshot, [])), None
         with time_share(Share.MAIN):
             backlog = backlog_of(snapshot, snapshot.pending)
-            with suppress(OutOfTimeError):
+            with attempt():
+                evicted = losses.find_evictions()
+                named = among_running(snapshot, evicted, pods)
+                emptied = resolve(evict(snapshot, evicted), snapshot)
+                stand_ins = StandIns(snapshot, emptied, list(filter(has_successor, evicted)))
+                caveats += [*stand_ins.caveats(), *_caveats(snapshot, losses, named)]
+                counting = dict.fromkeys(pod for pod in named if pod in stand_ins.of)
+                search = LossSearch(stand_ins, losses.targets, counting, losses.after)
                 search.search(most)
         after, added = losses.edited(cluster, search.chosen) if search.chosen else (cluster, [])
         displacement = search.displacement or Displacement("feasible", snapshot, [], Plan())
@@ -129,9 +132,7 @@ def taints_to_break(
     options = {"by": by if by != "node" else None, "taint": taint if taint != DEFAULT_TAINT else None}
     answer = Breaking(
         question=call_text("taints_to_break", **options, up_to=up_to, candidates=candidates, pods=pods),
-        caveats=arranged(
-            [*caveats_for(snapshot, []), *stand_ins.caveats(), *_caveats(snapshot, losses, named)]
-        ),
+        caveats=arranged(caveats),
         verdict=verdict,
         lost=[target.name for target in search.chosen],
         taints=taint_rows(snapshot_of(after), added),
@@ -177,7 +178,7 @@ def _any(losses: Losses, count: int) -> str:
     return f"Any {_things(losses, count)} can be lost".replace("Any 1 ", "Any one ", 1)
 
 
-def _broken(snapshot: Snapshot, losses: Losses, search: LossSearch, displacement: Displacement) -> str:
+def _broken(snapshot: Snapshot, losses: Losses, search: Findings, displacement: Displacement) -> str:
     count, names = len(search.chosen), listed(f"`{target.name}`" for target in search.chosen)
     sentence = (
         f"Losing {_things(losses, count)} ({names}) evicts {counted(len(displacement.required), 'pod')} that cannot"
@@ -196,15 +197,15 @@ def _broken(snapshot: Snapshot, losses: Losses, search: LossSearch, displacement
     return f"{sentence} {bound}".rstrip()
 
 
-def _survived(losses: Losses, search: LossSearch) -> str:
+def _survived(losses: Losses, search: Findings) -> str:
     return f"{_any(losses, search.survives)}." * bool(search.survives)
 
 
-def _unbroken(losses: Losses, search: LossSearch, most: int, counting: Collection[Pod]) -> str:
+def _unbroken(losses: Losses, search: Findings, most: int, counting: Collection[Pod] | None) -> str:
     if not losses.targets:
         which = "device in a ResourceSlice" if losses.by == "device" else "node"
         return f"There is no {which} to lose."
-    if not counting:
+    if counting is not None and not counting:
         return f"No loss strands a pod: the taint `{losses.taint.spelling}` evicts none that counts."
     if search.survives >= len(losses.targets) > 1:
         return f"Any of the {_things(losses, search.survives)}, or all, can be lost: {_ALL_PLACED}."
@@ -224,7 +225,9 @@ def _caveats(snapshot: Snapshot, losses: Losses, named: Sequence[Pod]) -> Iterat
             Weight.DISRUPTION,
         )
     if circling := [
-        p for p in running if has_successor(p) and any(not each.effect for each in losses.tolerations(p))
+        p
+        for p in paced(running)
+        if has_successor(p) and any(not each.effect for each in losses.tolerations(p))
     ]:
         yield Caveat(
             "toleration-without-effect",
@@ -239,7 +242,7 @@ def _caveats(snapshot: Snapshot, losses: Losses, named: Sequence[Pod]) -> Iterat
             "its pods can be placed again.",
             Weight.DISRUPTION,
         )
-    yield from successor_doubts(snapshot, filter(has_successor, running))
+    yield from successor_doubts(snapshot, paced(filter(has_successor, running)))
     yield from short_stays(snapshot, filter(has_successor, running))
     if losses.by not in ("node", "device"):
         inside = {node for target in losses.targets for node in target.nodes}

@@ -28,8 +28,21 @@ _WORK_TO_SHRINK = 200_000
 """The calls of the oracle, times the cluster's nodes and pods."""
 
 
-class LossSearch:
-    """The attributes hold whenever the search stops. `after` gives the cluster with some targets lost."""
+class Findings:
+    """What is known of the losses. The attributes hold whenever the search stops."""
+
+    def __init__(self) -> None:
+        self.chosen: list[Target] = []
+        """The fewest targets found whose loss is proved to strand a pod."""
+        self.displacement: Displacement | None = None
+        self.refused: list[Pod] = []
+        """The pods of the chosen targets whose successors the API server would not create."""
+        self.survives = 0
+        """Any so many targets, or fewer, are proved to strand none."""
+
+
+class LossSearch(Findings):
+    """`after` gives the cluster with some targets lost."""
 
     def __init__(
         self,
@@ -39,13 +52,7 @@ class LossSearch:
         after: Callable[[Sequence[Target]], Snapshot],
     ) -> None:
         self._stand_ins, self._targets, self._counted, self._after = stand_ins, targets, counted, after
-        self.chosen: list[Target] = []
-        """The fewest targets found whose loss is proved to strand a pod."""
-        self.displacement: Displacement | None = None
-        self.refused: list[Pod] = []
-        """The pods of the chosen targets whose successors the API server would not create."""
-        self.survives = 0
-        """Any so many targets, or fewer, are proved to strand none."""
+        super().__init__()
         self._most = len(targets)
         self._guessed: list[int] = []
         self._verdicts: dict[frozenset[int], Verdict] = {}

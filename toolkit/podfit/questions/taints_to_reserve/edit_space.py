@@ -12,7 +12,7 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.questions.taints_to_reserve.reservation import Reservation
 from podfit.solve.core.problem import Plan, with_mates
 from podfit.solve.core.replay import namesakes
-from podfit.solve.optimize.edit_space import EditSpace
+from podfit.solve.optimize.edit_space import EditSpace, UndecidedSpace
 from podfit.solve.optimize.master import Option
 
 LARGEST = 40_000
@@ -61,6 +61,19 @@ class ReservingSpace(EditSpace[Option, Found]):
     @abstractmethod
     def remaining(self, found: Found) -> list[Pod]:
         """Returns the other running pods that stay on what is reserved."""
+
+
+class Unbuilt(ReservingSpace[int], UndecidedSpace[int, Found]):
+    """The space of a search whose time ran out before the workload was edited. It has no round."""
+
+    def __init__(self, reservation: Reservation, backlog: Backlog, cluster: Cluster) -> None:
+        super().__init__({}, reservation, backlog, cluster, reservation.before)
+
+    def rounds(self) -> int:
+        return 0
+
+    def remaining(self, found: Found) -> list[Pod]:
+        return []
 
 
 def without_nominations(snapshot: Snapshot) -> Snapshot:

@@ -17,7 +17,7 @@ from podfit.asking.backlog import Backlog
 from podfit.cluster.cluster import snapshot_of
 from podfit.edits.displace import evict
 from podfit.edits.restarts import displaced
-from podfit.model.clock import OutOfTimeError, tick
+from podfit.model.clock import OutOfTimeError, paced, tick
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.questions.taints_to_reserve.edit_space import (
     LARGEST,
@@ -74,7 +74,7 @@ class NodeSpace(ReservingSpace[int]):
         self._nuisance = np.array(
             [
                 2 * sum(_bulk(pod, node) for pod in _strangers(residents)) + (node.name not in homes)
-                for node, residents in zip(before.nodes, before.residents, strict=True)
+                for node, residents in paced(zip(before.nodes, before.residents, strict=True))
             ],
             dtype=np.int64,
         )

@@ -22,12 +22,12 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint
 from podfit.questions.taints_to_reserve import wording
 from podfit.questions.taints_to_reserve.devices import DeviceSpace
-from podfit.questions.taints_to_reserve.edit_space import Found
+from podfit.questions.taints_to_reserve.edit_space import Found, ReservingSpace, Unbuilt
 from podfit.questions.taints_to_reserve.nodes import NodeSpace
 from podfit.questions.taints_to_reserve.reservation import Reservation
 from podfit.questions.taints_to_reserve.rollout import may_stall
 from podfit.solve.backends.prover import Verdict
-from podfit.solve.core.effort import Share, time_share
+from podfit.solve.core.effort import Share, attempt, time_share
 from podfit.solve.core.problem import Plan
 from podfit.solve.core.replay import namesakes
 from podfit.solve.optimize.driver import Optimizer
@@ -114,11 +114,7 @@ def taints_to_reserve(
         chosen, _ = with_whole_groups(snapshot, select_pods(snapshot, pods))
         with time_share(Share.MAIN):
             backlog = _backlog(snapshot, chosen, reservation.pods)
-            space = (
-                NodeSpace(reservation, backlog, evicts=evict)
-                if by == "node"
-                else DeviceSpace(reservation, backlog)
-            )
+            space = _space(reservation, backlog, by, evicts=evict) or Unbuilt(reservation, backlog, cluster)
             search: Optimizer[Any, Found] = Optimizer(space)
             with suppress(OutOfTimeError):
                 search.solve(space.rounds())
@@ -134,7 +130,7 @@ def taints_to_reserve(
         elif isinstance(space, NodeSpace):
             words = list(wording.node_consequences(space, found))
             caveats = list(wording.node_caveats(space, found, may_stall=stalls))
-        else:
+        elif isinstance(space, DeviceSpace):
             words, caveats = (
                 list(wording.device_consequences(space, found)),
                 list(wording.device_caveats(space, found)),
@@ -184,6 +180,16 @@ def taints_to_reserve(
     )
 
 
+def _space(reservation: Reservation, backlog: Backlog, by: By, *, evicts: bool) -> ReservingSpace[Any] | None:
+    with attempt():
+        return (
+            NodeSpace(reservation, backlog, evicts=evicts)
+            if by == "node"
+            else DeviceSpace(reservation, backlog)
+        )
+    return None
+
+
 def _without_stalling(space: NodeSpace, nodes: frozenset[int], found: Found) -> tuple[Found, bool]:
     """Returns the reservation, moved off the workload's nodes if its rollout may stall there, and whether it may."""
 
@@ -193,7 +199,7 @@ def _without_stalling(space: NodeSpace, nodes: frozenset[int], found: Found) -> 
 
     if not stalls(found):
         return found, False
-    with suppress(OutOfTimeError):
+    with attempt():
         if other := space.away_from_home(nodes):
             return other, stalls(other)
     return found, True

@@ -1,20 +1,20 @@
 """What can keep the commands of a reservation from reaching the state that the answer shows."""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
 
 from podfit.asking.replicas import Replicas
 from podfit.edits import kubectl
 from podfit.edits.draining import has_empty_dir
 from podfit.edits.scripts import addressed
 from podfit.model.caveats import Caveat, Weight
-from podfit.model.clock import OutOfTimeError, tick
+from podfit.model.clock import tick
 from podfit.model.naming import full_name
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted
 from podfit.rules.census import Census
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
+from podfit.solve.core.effort import attempt
 from podfit.solve.core.problem import Plan
 from podfit.solve.core.replay import carried
 from podfit.views.explain.stranded import workloads_in_words
@@ -41,7 +41,7 @@ def may_stall(
         if pod.node
     ):
         return False
-    with suppress(OutOfTimeError):
+    with attempt():
         tick()
         grown, extra = Replicas(after, full_name(workload)).grown(1)
         state = State(grown).after(carried(plan, grown).steps)

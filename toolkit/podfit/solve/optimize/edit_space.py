@@ -92,3 +92,10 @@ class EditSpace(ABC, Generic[Option, Result]):
     def bundles(self) -> Bundles[Option]:
         """What the cuts count. By default each option is a bundle of its own, named by itself."""
         return Bundles([{option: frozenset([option])} for option in self.costs], are_joint=False)
+
+
+class UndecidedSpace(EditSpace[Option, Result]):
+    """Stands in for a space that there was no time to build. Its optimiser has the trivial bound."""
+
+    def verify(self, choice: frozenset[Option], rounds: int, hint: Any) -> Verified[Option, Result]:
+        return Verified("unknown")
