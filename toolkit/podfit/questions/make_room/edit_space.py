@@ -6,13 +6,13 @@ No eviction is monotone: its successor needs a place, and the pod may be what an
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from podfit.cluster.cluster import Cluster, snapshot_of
-from podfit.model.clock import OutOfTimeError
+from podfit.model.clock import tick
 from podfit.model.snapshot import Pod
 from podfit.questions.make_room.goal import Eviction, Goal, Option, pods_of
 from podfit.questions.make_room.master import ExactMaster, LinearMaster
@@ -24,7 +24,7 @@ from podfit.rules.filters import Filters
 from podfit.rules.rule import Elsewhere
 from podfit.rules.state import State
 from podfit.solve.backends.prover import Verdict
-from podfit.solve.core.effort import Share, steps_at, time_share
+from podfit.solve.core.effort import Share, attempt, steps_at
 from podfit.solve.core.problem import Plan, with_mates
 from podfit.solve.core.replay import namesakes
 from podfit.solve.deciding import decide
@@ -40,6 +40,7 @@ Search = Optimizer[Option, Displacement]
 _SMALL, _LARGEST = 600, 50_000
 """The columns of an exact master that is worth trying in the first round, and in any round."""
 _PROPOSALS, _BRANCHES, _MOST_BRANCHES = 8, 100, 10**6
+_NARROW_ROUNDS = 2
 
 
 class RoomSpace(EditSpace[Option, Displacement]):
@@ -112,8 +113,11 @@ class RoomSpace(EditSpace[Option, Displacement]):
     def improve(self, search: Search, level: int) -> None:
         if not level:
             self._try_without_evictions(search)
-            if not search.is_proved and self.is_hopeless:
+            tick()
+            if search.best is None and not search.is_proved and self.is_hopeless:
                 search.raise_bound(math.inf)
+        if search.best is None and not search.is_proved and level == self.affords_master(0):
+            self._try_without_lifting(search)
         if search.is_proved or not self.costs or (level and self.affords_master(0)):
             return
         self._follow_linear_master(search, level)
@@ -130,8 +134,11 @@ class RoomSpace(EditSpace[Option, Displacement]):
             return
         names, progress = frozenset(pod.name for pod in goal.waiting), lifting.Progress()
         lifts = Lifts(lifting.Goal(self._cluster, names, False, frozenset(), dict.fromkeys(goal.taints, 1)))
-        with suppress(OutOfTimeError), time_share(Share.ATTEMPT) if goal.evictions else nullcontext():
-            lifts.find_whole(progress)
+        with attempt():
+            with attempt(Share.ATTEMPT if goal.evictions else None):
+                progress.solve(cheapest := lifts.for_all())
+            if progress.fix and not progress.is_optimal:
+                progress.solve(cheapest)
         if fix := progress.fix:
             found = Displacement("feasible", snapshot_of(fix.cluster), list(fix.plan.placed), fix.plan)
             search.offer(frozenset(fix.taints), found)
@@ -139,6 +146,15 @@ class RoomSpace(EditSpace[Option, Displacement]):
             self._learn(search, clause(goal.evictions))
         else:
             search.raise_bound(progress.least)
+
+    def _try_without_lifting(self, search: Search) -> None:
+        """Taints that may be lifted weaken the relaxation, so a first way is found sooner without them."""
+        if self.goal.taints and self.goal.evictions:
+            narrow = Optimizer(RoomSpace(self._cluster, replace(self.goal, taints=())))
+            with attempt(Share.ATTEMPT):
+                narrow.solve(_NARROW_ROUNDS)
+            if narrow.best is not None:
+                search.offer(narrow.best, narrow.result)
 
     @cached_property
     def is_hopeless(self) -> bool:

@@ -95,6 +95,7 @@ class Relaxation:
         on_node: dict[int, list[Cell]] = defaultdict(list)
         cells_of: dict[int, list[Cell]] = {}
         for pod_class, most in self.tracked.items():
+            tick()
             cells = cells_of[pod_class] = [Cell(pod_class, node) for node in np.flatnonzero(most).tolist()]
             for cell in cells:
                 model.most[cell] = most.item(cell.node)

@@ -15,6 +15,7 @@ from podfit.edits.growing import copied_node, copied_pod, fittings, fixtures
 from podfit.model import api
 from podfit.model.keys import by_key
 from podfit.model.quantity import millis, scheduler_units
+from podfit.model.requests import pod_requests
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import barring, node_taints
 from podfit.read.tables.catalog import ARCH_LABEL, Listing
@@ -191,12 +192,26 @@ def _models_for(pool: NodePool | None, kinds: Sequence[Offer]) -> Sequence[Offer
 
 def _kind(snapshot: Snapshot, offer: Offer) -> Hashable:
     """Returns a value that two nodes share if their copies differ in nothing but names and serial numbers."""
-    parts: list[object] = [sorted(offer.labels.items()), sorted(offer.allocatable.items()), offer.taints]
+    return repr(
+        [
+            sorted(offer.labels.items()),
+            sorted(offer.allocatable.items()),
+            offer.taints,
+            fitted(snapshot, offer),
+        ]
+    )
+
+
+def fitted(snapshot: Snapshot, offer: Offer) -> str:
+    """Describes the devices, volume limits and static pods that come with a new node."""
+    parts: list[object] = []
     for each in offer.objects(snapshot, ["any"]):
         if isinstance(each, api.ResourceSlice):
             for device in each.spec.devices:
                 kept = {key: value for key, value in device.attributes.items() if "uuid" not in key.lower()}
                 parts += [each.spec.driver, structs.replace(device, attributes=kept)]
+        elif isinstance(each, api.Pod):
+            parts += [each.key, sorted(pod_requests(each.spec).items())]
         else:
             parts.append(each.spec if isinstance(each, api.CSINode) else each.key)
     return repr(parts)

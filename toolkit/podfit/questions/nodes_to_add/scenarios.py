@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import count, islice
 from typing import NamedTuple
 
@@ -13,9 +14,10 @@ from podfit.devices.inventory import inventory
 from podfit.edits.displace import movable
 from podfit.edits.draining import removed
 from podfit.model import api
-from podfit.model.clock import tick
+from podfit.model.clock import paced, tick
+from podfit.model.keys import by_key
 from podfit.model.snapshot import Node, Pod, Snapshot, nodes_of
-from podfit.questions.nodes_to_add.offers import Offer
+from podfit.questions.nodes_to_add.offers import Offer, fitted
 from podfit.rules.filters import Filters
 from podfit.rules.rule import Batch, Column
 from podfit.rules.state import State
@@ -23,6 +25,8 @@ from podfit.solve.core.replay import namesakes
 from podfit.solve.displacement.oracle import needing_places
 from podfit.workloads.kinds import workloads_of
 from podfit.workloads.resolve import resolve
+
+_MANY_TWINS, _SLIGHTLY = 12, 0.1
 
 
 class Scenario(NamedTuple):
@@ -125,16 +129,29 @@ def shortlist(scenarios: Sequence[Scenario], offers: Sequence[Offer]) -> list[Of
     resources = {resource for node in at for resource in nodes[node].allocatable}
     daemons = [each for each in workloads_of(snapshot.store) if each.per_node]
     rivals: dict[Hashable, list[list[int]]] = defaultdict(list)
-    kept = []
+    kept: list[Offer] = []
+    twins: dict[Hashable, dict[Offer, list[int]]] = defaultdict(dict)
     for number in np.flatnonzero(is_wanted).tolist():
         tick()
         offer, node = offers[number], nodes[at[number]]
         runs = [each.template_on(node) is not None for each in daemons]
-        key = offer.pool and offer.pool.key, offer.model, offer.taints, *runs
+        key = offer.pool and offer.pool.key, offer.taints, *runs, *(column[number] for column in columns)
         sizes = [node.allocatable.get(resource, 0) for resource in resources]
         sizes += [-offer.use(resource) for resource in (offer.pool.spec.limits if offer.pool else ())]
-        earlier = rivals[*key, *(column[number] for column in columns)]
+        earlier = rivals[key, offer.model]
         if not any(all(map(int.__ge__, other, sizes)) for other in reversed(earlier)):
             earlier.append(sizes)
             kept.append(offer)
-    return kept
+            twins[key, offer.price][offer] = sizes
+    spare = {each for same in twins.values() if len(same) > _MANY_TWINS for each in _outdone(snapshot, same)}
+    return [offer for offer in kept if offer not in spare]
+
+
+def _outdone(snapshot: Snapshot, sizes: Mapping[Offer, list[int]]) -> Iterator[Offer]:
+    """Yields the offers that a slightly larger one can replace, as where no two nodes of a type are quite alike."""
+    for offers in by_key(paced(sizes), partial(fitted, snapshot)).values():
+        table = np.array([sizes[offer] for offer in offers], dtype=np.int64)
+        for offer, own in zip(offers, table, strict=True):
+            more = table - own
+            if (((more >= 0) & (more <= abs(own) * _SLIGHTLY)).all(axis=1) & more.any(axis=1)).any():
+                yield offer

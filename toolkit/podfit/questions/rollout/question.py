@@ -13,7 +13,7 @@ from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.applying import Manifests
 from podfit.edits.changes import applied_by
 from podfit.model.caveats import Caveat
-from podfit.model.clock import DEFAULT_TIMEOUT, time_limit
+from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, interruptible, time_limit
 from podfit.model.errors import InputError
 from podfit.model.naming import full_name
 from podfit.model.snapshot import Snapshot
@@ -22,12 +22,12 @@ from podfit.questions.rollout import wording
 from podfit.questions.rollout.changes import updates_in
 from podfit.questions.rollout.chart import progress_chart
 from podfit.questions.rollout.outlook import Outlook, outlook_of
-from podfit.questions.rollout.stage import stage_for
+from podfit.questions.rollout.stage import Stage, stage_for
 from podfit.questions.rollout.starts import Starts, starts_in
 from podfit.questions.rollout.ways_out import Relaxation, settings_in, way_out, with_relaxation
 from podfit.rules.state import State
 from podfit.solve.backends.prover import Verdict
-from podfit.solve.core.effort import Share, time_share
+from podfit.solve.core.effort import Share, attempt, time_share
 from podfit.views.answer import Alert, Answer
 from podfit.views.blocks import Block, Commands, Picture, Table, Text
 from podfit.views.explain.stranded import explain_stranded
@@ -150,8 +150,12 @@ def stalls_in(cluster: Cluster, pods: PodChoice | None, timeout: float) -> Stall
     """
     if not any(isinstance(each, Workload) for change in cluster.changes for each in applied_by(change)):
         return Stalls()
-    before, updates = updates_in(cluster)
-    stage = stage_for(before, updates)
+    try:
+        with interruptible():
+            before, updates = updates_in(cluster)
+            stage = stage_for(before, updates)
+    except OutOfTimeError:
+        return Stalls("unknown", wording.UNFOLLOWED)
     meant = None if pods is None else {pod.workload for pod in members_of(snapshot_of(cluster), pods)}
     asked = [
         index
@@ -192,9 +196,10 @@ def stalls_in(cluster: Cluster, pods: PodChoice | None, timeout: float) -> Stall
 
 
 def _followed(cluster: Cluster, since: Cluster, timeout: float) -> tuple[Snapshot, Outlook]:
-    before, updates = updates_in(cluster, since)
-    with time_share(Share.MAIN):
+    with attempt(Share.MAIN):
+        before, updates = updates_in(cluster, since)
         return before, outlook_of(stage_for(before, updates), timeout)
+    return snapshot_of(cluster), Outlook(Stage(snapshot_of(cluster), [], [], [], {}), [], [], "unknown")
 
 
 def _explained(

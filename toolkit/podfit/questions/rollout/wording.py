@@ -20,6 +20,7 @@ from podfit.views.explain.stranded import workloads_in_words
 from podfit.workloads.kueue.jobs import is_queued
 from podfit.workloads.templates import same_template
 
+UNFOLLOWED = "The time ran out before any rollout could be followed."
 _MOST_EXPLAINED = 8
 _STARTS: Mapping[Outcome, tuple[str, str]] = {
     "stalls": ("cannot start all its pods", "cannot start all their pods"),
@@ -138,6 +139,7 @@ def unchecked_sentence(outlook: Outlook) -> str:
 def headline(outlook: Outlook, starts: Starts) -> str:
     rolling = outlook.stage.rolling
     sentences = [*trouble_sentences(outlook, range(len(rolling))), unchecked_sentence(outlook)]
+    sentences += [UNFOLLOWED] * (outlook.verdict == "unknown" and not rolling)
     at_the_end = list(_start_sentences(outlook, starts))
     sentences = [*sentences, *at_the_end] if starts.verdict == "feasible" else [*at_the_end, *sentences]
     stuck = {name for name, each in starts.by_name.items() if each.outcome != "finishes"}

@@ -23,6 +23,7 @@ from podfit.solve.displacement.symmetry import Symmetry
 from podfit.solve.explain.mus import fewest_enough, minimal_subset
 
 _GUESSES = 3
+_MANY_TARGETS = 300
 _ROUNDS = 2
 _WORK_TO_SHRINK = 200_000
 """The calls of the oracle, times the cluster's nodes and pods."""
@@ -64,10 +65,14 @@ class LossSearch(Findings):
             return
         if not self._counted or self._quick_check.survives_everything():
             self.survives = len(self._targets)
+        # Among many targets, trying each takes longer than finding a first loss.
+        is_hasty = len(self._targets) > _MANY_TARGETS
+        if self._is_open and most > 3 and is_hasty:
+            self._guess()
         self._widen(1)
         if self._is_open:
             self.survives = max(self.survives, safe_margin(self._capacity, self._targets, self._counted))
-        if self._is_open and most > 3:
+        if self._is_open and most > 3 and not is_hasty:
             self._guess()
         self._widen(2)
         if self._is_open:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from podfit.cluster.cluster import snapshot_of, without_taints
 from podfit.edits.tainting import lift
@@ -71,15 +72,12 @@ class Lifts:
             unlifted = carried_whole(progress.fix.plan, lifting.snapshot) or Plan()
             progress.is_optimal = lift_for_most(lifting, unlifted, self._confirm, progress)
 
-    def find_whole(self, progress: Progress) -> None:
-        """Finds the cheapest fix that places every pod, and no other where there is none."""
+    def for_all(self) -> Optimizer[Any, Fix]:
+        """Returns a search for the cheapest fix that places every pod, and for no other."""
         goal = self._goal
         if self._has_unmodelled_effects():
-            progress.solve(Optimizer(PlainEdits(goal, goal.costs, (), self._edit)))
-        else:
-            progress.solve(
-                Optimizer(LiftingSpace(self._problem(excusing=not goal.is_everyone), self._confirm))
-            )
+            return Optimizer(PlainEdits(goal, goal.costs, (), self._edit))
+        return Optimizer(LiftingSpace(self._problem(excusing=not goal.is_everyone), self._confirm))
 
     def groups(self) -> Iterator[list[AnyOf]]:
         """Yields all minimal sets, the cheapest first."""

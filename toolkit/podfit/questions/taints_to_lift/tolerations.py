@@ -66,7 +66,7 @@ class _ToleratingSpace(PlainEdits[Toleration]):
             search.shrink(level)
             return
         order = self._most_promising
-        if search.best and not level:
+        if search.best and not (level or search.works(frozenset(), 1)):
             bisect_left(range(len(order)), True, key=lambda count: search.works(frozenset(order[:count]), 1))
         search.drop(order[::-1], max(level, 1), _PATIENCE << level)
 

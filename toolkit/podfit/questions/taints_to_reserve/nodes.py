@@ -16,7 +16,7 @@ import numpy as np
 from podfit.asking.backlog import Backlog
 from podfit.cluster.cluster import snapshot_of
 from podfit.edits.displace import evict
-from podfit.edits.restarts import displaced
+from podfit.edits.restarts import displaced, restarts
 from podfit.model.clock import OutOfTimeError, paced, tick
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.questions.taints_to_reserve.edit_space import (
@@ -71,9 +71,11 @@ class NodeSpace(ReservingSpace[int]):
         super().__init__(dict.fromkeys(nodes, 1), reservation, backlog, base, everywhere)
         self.limits = [clause(nodes)]
         self._homes = frozenset(node.index for node in before.nodes if node.name in homes)
+        restarting = {pod: len(each.pods) for each in restarts(before, self._movers) for pod in each.pods}
         self._nuisance = np.array(
             [
-                2 * sum(_bulk(pod, node) for pod in _strangers(residents)) + (node.name not in homes)
+                2 * sum(_bulk(pod, node) * restarting.get(pod, 1) for pod in _strangers(residents))
+                + (node.name not in homes)
                 for node, residents in paced(zip(before.nodes, before.residents, strict=True))
             ],
             dtype=np.int64,

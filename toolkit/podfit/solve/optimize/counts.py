@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from podfit.model.clock import paced
 from podfit.rules import smt
 from podfit.solve.backends.linear import Program
 from podfit.solve.backends.prover import Prover
@@ -22,7 +23,8 @@ def counts_in(choice: Iterable[Copy]) -> Counter[int]:
 
 def for_each_copy(weights: Sequence[int], most: Sequence[int]) -> dict[Copy, int]:
     """Gives each option the weight of its edit, and leaves out those that weigh nothing."""
-    return {(edit, k): weight for edit, weight in enumerate(weights) if weight for k in range(most[edit])}
+    copies = (((edit, k), weight) for edit, weight in enumerate(weights) if weight for k in range(most[edit]))
+    return dict(paced(copies))
 
 
 class CountingMaster(Master[Copy]):

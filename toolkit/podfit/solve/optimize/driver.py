@@ -32,7 +32,7 @@ class Optimizer(Generic[Option, Result]):
         self.best: frozenset[Option] | None = None
         self.result: Result | None = None
         """What the oracle gave for `best`, which is the incumbent."""
-        self.cost = self._beyond_all = self.cost_of(space.costs) + 1
+        self.cost = self._beyond_all = sum(space.costs.values()) + 1
         """The incumbent's cost, or more than any choice costs."""
         self.bound = 0
         """It is proved that no feasible choice costs less."""
