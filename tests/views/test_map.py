@@ -343,3 +343,9 @@ def test_a_tainted_gpu_is_free_for_a_pod_that_tolerates_it():
     given = [build.node("n"), build.device_class(), build.resource_slice("n", devices), claim]
     answer = pf.fit(pf.from_objects([*given, build.pod("p", claims=["c"])]), "default/p")
     assert totals(cells(answer.chart()), "kind") == {"free": 1, "tainted": 1, "pending": 1}
+
+
+def test_a_pod_that_dwarfs_every_node_is_cut_off_and_says_so():
+    chart = pf.from_objects([build.node("a", extra={GPU: "2"}), build.pod("p", extra={GPU: "900"})]).chart()
+    assert totals(cells(chart), "kind") == {"pending": 6, "unusable": 2}
+    assert "900 GPUs, cut off" in words(chart)

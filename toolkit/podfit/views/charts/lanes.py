@@ -63,7 +63,7 @@ class Lanes:
         self._lanes.append(_Lane("heading", text, target))
 
     def captions(self, captions: Sequence[tuple[float, str, Target]], room: float) -> None:
-        """Adds a line of column names. If they are wider than the `room` that each has, they are staggered."""
+        """Adds a line of column names. If they are wider than the `room` that each has, they are numbered."""
         marks = [_Mark("caption", x, room, "", text, target) for x, text, target in captions]
         self._lanes.append(_Lane("captions", marks=marks))
 
@@ -198,23 +198,21 @@ def _fitting(texts: Sequence[str], room: float, size: float) -> str:
 
 
 def _draw_captions(canvas: Canvas, marks: Sequence[_Mark], left: float, scale: float) -> None:
-    """Gives each name the first line on which it has room, with a stroke down to its column if there are several."""
-    ends: list[float] = []
-    placed = []
-    for mark in marks:
-        x = left + mark.x * scale
-        text = shortened(mark.about, canvas.width * 0.6)
-        start = min(x + 3, canvas.width - text_width(text))
-        line = next((n for n, end in enumerate(ends) if end <= start), len(ends))
-        ends[line : line + 1] = [start + text_width(text) + 5]
-        placed.append((mark, x, start, text, canvas.bottom + (line + 0.5) * LINE))
-    canvas.bottom += len(ends) * LINE + 2
-    for mark, x, start, text, y in placed:
-        canvas.text("label", start, y, text, mark.target, mark.about)
-        if ends[1:]:
-            canvas.box(
-                "swatch", Box(x, y, x + 1, canvas.bottom), theme.Look("#88888870"), NOTHING, mark.about
-            )
+    """Writes each name over its column or, if one is too long for that, lists them by their columns' numbers."""
+    is_keyed = len(marks) > 1 and any(text_width(mark.about) > mark.width * scale - 3 for mark in marks)
+    if is_keyed:
+        entries = [shortened(f"{n}: {mark.about}", canvas.width) for n, mark in enumerate(marks, 1)]
+        widest = max(map(text_width, entries)) + 14
+        across = max(1, int(canvas.width / widest))
+        for index, (mark, entry) in enumerate(zip(marks, entries, strict=True)):
+            y = canvas.bottom + (index // across + 0.5) * LINE
+            canvas.text("label", index % across * widest, y, entry, mark.target, mark.about)
+        canvas.bottom += -(-len(marks) // across) * LINE + 4
+    for number, mark in enumerate(marks, 1):
+        x = left + mark.x * scale + 2
+        text = str(number) if is_keyed else shortened(mark.about, canvas.width - x)
+        canvas.text("label", x, canvas.bottom + LINE / 2, text, mark.target, mark.about)
+    canvas.bottom += LINE + 2
 
 
 def _ruler(title: str, start: float, end: float, left: float, right: float) -> dict[str, Any]:

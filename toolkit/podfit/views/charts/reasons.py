@@ -37,6 +37,7 @@ _KINDS = {
     "PodTopologySpread": "other pods",
     "NodePorts": "other pods",
 }
+_FEWEST_LETTERS = 28
 _MOST_COLUMNS = 12
 _MOST_COMPARED = 200
 
@@ -104,10 +105,8 @@ def _node_cell(lanes: Lanes, x: float, width: float, row: Row, pod: str, causes:
         # Each reason is a cause, a colon and its arithmetic.
         short = [reason.partition(": ")[0] for reason in sorted(whole, key=lambda reason: ": " not in reason)]
         texts = ["; ".join(whole), "; ".join(short), f"{short[0]} +{len(short) - 1}"]
-        texts += [
-            *(textwrap.shorten(short[0], letters, placeholder="…") for letters in (60, 40, 30)),
-            category,
-        ]
+        cuts = (textwrap.shorten(short[0], letters, placeholder="…") for letters in (60, 40))
+        texts += [*(cut for cut in cuts if len(cut) >= _FEWEST_LETTERS), category]
         lanes.bar(
             x + index * share, share, category, f"{pod} on {node}: {texts[0]}", Target(pod, node), *texts
         )

@@ -1,1 +1,1 @@
-"""How a node is described to people: its zone, its pool and how full it is."""
+"""How a node is described to people: its zone, its pool, how full it is and the state of each GPU."""

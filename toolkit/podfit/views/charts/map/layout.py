@@ -135,7 +135,7 @@ def arranged(
         length = math.sqrt(800 * width) * (1.5 + math.log10(count) ** 2 / 5) * (0.5 if is_minor else 1)
         pitches = [min(20, length / count) * share for share in (1, 0.92, 0.84, 0.76, 0.68)]
     pitch = min(pitches, key=lambda each: len(list(_rows(_cut(sections, width, each), each, width))))
-    sections = _cut(sections, width, pitch)
+    sections = _capped(_cut(sections, width, pitch))
     unit = _unit(
         sections,
         14 if is_roomy and pitch >= _ROOMY_PITCH and not is_minor else 9 if pitch >= 10 else 6,
@@ -168,6 +168,23 @@ def _cut(sections: Sequence[Section], width: int, pitch: float) -> list[Section]
     return [
         each._replace(label=f"{each.label}, {most:,} shown", towers=each.towers[:most])
         if each.noun == "pod" and len(each.towers) > most
+        else each
+        for each in sections
+    ]
+
+
+def _capped(sections: Sequence[Section]) -> list[Section]:
+    """Cuts the top off pods that dwarf every node, which would shrink the nodes to nothing, and says so."""
+    nodes = [tower.height for each in sections if each.noun == "node" for tower in each.towers]
+    most = 3 * max(nodes, default=0) or math.inf
+
+    def capped(tower: Tower) -> Tower:
+        first = tower.blocks[0]
+        return tower._replace(blocks=[first._replace(amount=min(first.amount, most))])
+
+    return [
+        each._replace(label=f"{each.label}, cut off", towers=list(map(capped, each.towers)))
+        if any(tower.height > most for tower in each.towers)
         else each
         for each in sections
     ]
