@@ -14,8 +14,9 @@ from podfit.solve.backends.linear import Program
 from podfit.solve.bounds.card_patterns import CardGrouping, CardPatterns
 from podfit.solve.bounds.column_generation import Bins, ColumnGeneration
 from podfit.solve.bounds.grouping import Grouping
-from podfit.solve.bounds.knapsack import Knapsacks, Patterns, patterns_above
+from podfit.solve.bounds.knapsack import Knapsacks, Patterns
 from podfit.solve.bounds.node_patterns import NodePatterns
+from podfit.solve.bounds.pricing import patterns_above
 from podfit.solve.bounds.relaxation import relaxed_bound
 from podfit.solve.bounds.totals import Cut
 from podfit.solve.core.problem import Problem
@@ -30,6 +31,12 @@ WORK = 10**7
 def knapsacks_of(random, kinds=2):
     demand = random.integers(0, [3, 3000, 9], (6, 3))
     room = random.integers([2, 3000, 9], [9, 9000, 30], (kinds, 3))
+    if random.random() < 0.5:
+        cliques = random.random((6, 7)) < 0.2
+        demand, room = (
+            np.hstack([demand, 2 * cliques]),
+            np.hstack([room, random.integers(2, [4] * 6 + [5], (kinds, 7))]),
+        )
     return Knapsacks.within(demand, room, random.integers(0, 4, (kinds, 6)))
 
 
@@ -118,6 +125,18 @@ def test_a_dive_fills_nodes_exactly(listed):
     assert any(
         len(pack(problem, [count], guide=each).placed) == len(items) for each in patterns.guides(len(items))
     )
+
+
+def test_a_beam_finds_what_the_first_dive_misses_though_its_work_comes_in_parts():
+    items = np.random.default_rng(0).integers(1, 61, (40, 5)).tolist()
+    problem, count = problem_of(packing.manifests([100] * 5, items, 16))
+    patterns, placed = NodePatterns(Grouping(problem), count, (), problem.most * 0), []
+    for _ in range(40):
+        patterns.add_rows(len(items), work=10_000 if placed else WORK // 100, patterns=50_000)
+        placed += [len(pack(problem, [count], guide=each).placed) for each in patterns.guides(len(items))]
+        if len(items) in placed:
+            break
+    assert placed[0] < placed[-1] == len(items)
 
 
 def test_check_decides_a_tight_packing_both_ways():

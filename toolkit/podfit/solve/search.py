@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from typing import Literal
 
@@ -79,7 +79,7 @@ class Search(Incumbent):
             return
         if not (level or tier) and len(self.problem.class_of) <= _MANY_PODS:
             self._pack(tier, None)
-        self._patterns.choose_domains(tier, level, lambda guide: self._pack(tier, guide))
+        self._patterns.choose_domains(tier, level, partial(self._pack, tier))
         self._patterns.divide_cards(tier, level)
         if level and self.is_settled(tier):
             return
@@ -95,12 +95,9 @@ class Search(Incumbent):
 
     def _search_harder(self, tier: int, level: int) -> None:
         has_cost = self.scores[tier].cost is not None
-        if self._patterns.suit_nodes:
-            self._patterns.fill_nodes(self._grouping, tier, level)
         # Where even the limits alone defeat local search, weaker searches that know every rule will not help.
         needs_rules = has_cost or self._search_locally(tier, level)
-        if not self._patterns.suit_nodes:
-            self._patterns.fill_nodes(self._grouping, tier, level)
+        self._patterns.fill_nodes(self._grouping, tier, level)
         if not (has_cost or self.is_settled(tier)):
             self._tighten_bound(tier, level)
         if needs_rules:

@@ -13,7 +13,8 @@ from podfit.rules.census import Ints
 from podfit.solve.backends.linear import Program, Solution
 from podfit.solve.bounds.column_generation import Bins, ColumnGeneration
 from podfit.solve.bounds.duality import certified_cut
-from podfit.solve.bounds.knapsack import WORTH_BITS, Patterns, patterns_above
+from podfit.solve.bounds.knapsack import WORTH_BITS, Patterns
+from podfit.solve.bounds.pricing import patterns_above
 from podfit.solve.core.limits import Floats
 from podfit.solve.optimize.cuts import least_cost
 

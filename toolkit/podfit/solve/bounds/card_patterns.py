@@ -7,11 +7,12 @@ import numpy as np
 
 from podfit.model.clock import tick
 from podfit.rules.rule import Card, Partitioned
+from podfit.solve.bounds.diving import Diver
 from podfit.solve.bounds.fillings import Fillings
 from podfit.solve.bounds.grouping import Grouping
 from podfit.solve.bounds.knapsack import Knapsacks
 from podfit.solve.bounds.master import Master
-from podfit.solve.bounds.relaxation import guide_of, model_of
+from podfit.solve.bounds.relaxation import guide_of
 from podfit.solve.core.problem import Problem
 from podfit.solve.core.scores import Floor, Score
 from podfit.solve.heuristics.greedy import Guide
@@ -84,19 +85,14 @@ class CardGrouping(Grouping):
 
 class CardPatterns(Master):
     def __init__(self, grouping: CardGrouping, score: Score, floors: Sequence[Floor]) -> None:
-        model, fillings = model_of(grouping, score, floors), grouping.fillings()
-        super().__init__(
-            grouping, fillings, model.program, model.scale, fillings.bins_in(model.program, model.cells)
-        )
-        self._cards, self._cells = grouping, model.cells
+        super().__init__(grouping, grouping.fillings(), score, floors)
+        self._cards = grouping
 
     def guides(self, aim: int) -> Iterator[Guide]:
         """Yields the pods for each group with the devices that they should take, from dives."""
         stock = self.fillings.counts @ self.fillings.knapsacks.most
-        for patterns, solution in self.dive(aim, stock):
-            table = patterns.table(len(stock))
-            kinds = np.unique(patterns.kinds).tolist()
+        for patterns, solution in Diver(self, stock).dive(aim):
+            table, kinds = patterns.table(len(stock)), np.unique(patterns.kinds).tolist()
             reserved = (self._cards.reserved(kind, table[patterns.kinds == kind].tolist()) for kind in kinds)
-            yield guide_of(self._cards, solution.columns[self._cells])._replace(
-                reserved=frozenset().union(*reserved)
-            )
+            guide = guide_of(self._cards, solution.columns[self.cells])
+            yield guide._replace(reserved=frozenset().union(*reserved))

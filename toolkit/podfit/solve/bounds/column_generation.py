@@ -12,11 +12,10 @@ import numpy as np
 
 from podfit.rules.census import Ints
 from podfit.solve.backends.linear import Program, Solution, Solver
-from podfit.solve.bounds.knapsack import WORTH_BITS, Knapsacks, Patterns, patterns_above
+from podfit.solve.bounds.knapsack import WORTH_BITS, Knapsacks, Patterns
+from podfit.solve.bounds.pricing import NARROW, patterns_above
 from podfit.solve.core.limits import Floats
 
-NARROW = 40
-"""The least width of pricing."""
 _FIRST_WIDTH, _WIDENING = 2_000, 15
 """The first width, which the kinds of bin share, and how it grows whenever pricing finds nothing."""
 _HARDEST = 8
@@ -59,7 +58,7 @@ class Pool:
 
     def __init__(self, bins: Bins) -> None:
         self.bins = bins
-        self.known = self.taken = self._usable = Patterns.joined([])
+        self.known = self.taken = self._eligible = self._usable = Patterns.joined([])
         self.columns = np.zeros(0, dtype=np.int64)
         self.is_listed = np.zeros(len(bins.supplies), dtype=np.bool_)
         """For each kind, whether all its patterns are known."""
@@ -68,13 +67,26 @@ class Pool:
         self._rows = self._usable.items
 
     def add(self, patterns: Patterns) -> None:
-        self.known = Patterns.joined([self.known, patterns])
-        self._use(Patterns.joined([self._usable, patterns]))
+        if len(patterns.kinds):
+            self.known, self._eligible = (
+                Patterns.joined([each, patterns]) for each in (self.known, self._eligible)
+            )
+            self._use(Patterns.joined([self._usable, patterns]))
 
     def restrict(self, stock: Ints) -> None:
-        patterns = self._usable if (stock <= self.stock).all() else self.known
+        patterns = self._usable if (stock <= self.stock).all() else self._eligible
         self.stock = stock
         self._use(patterns.at(np.flatnonzero((patterns.counts <= stock[patterns.items]).all(axis=1))))
+
+    def narrow(self, duals: Floats, loss: float) -> None:
+        """Leaves aside the patterns that lose more than this at optimal duals (reduced-cost fixing)."""
+        self.reopen()
+        self._eligible = self.known.at(self.gains(duals)[1] >= -loss - 10 * _TOLERANCE)
+        self._use(self._eligible)
+
+    def reopen(self) -> None:
+        self._eligible, self.stock = self.known, self.bins.knapsacks.most.max(axis=0, initial=0)
+        self._use(self.known)
 
     def _use(self, patterns: Patterns) -> None:
         self._usable, self._rows = patterns, self.bins.covers[patterns.kinds[:, None], patterns.items]
@@ -133,6 +145,11 @@ class ColumnGeneration:
             knapsacks, worth, np.zeros(len(room), np.int64), width=2 * each, keep=each, gives_up=True
         )
         pool.add(found.patterns)
+        fullness = (worth[found.patterns.kinds[:, None], found.patterns.items] * found.patterns.counts).sum(
+            axis=1
+        )
+        if not found.is_complete.all():
+            self.take(pool, found.patterns.at(np.argsort(-fullness)[: 8 * len(demand)]))
         pool.is_listed, self.work = found.is_complete, self.work - found.work
 
     def take(self, pool: Pool, patterns: Patterns) -> bool:
@@ -147,9 +164,9 @@ class ColumnGeneration:
     def relax(self) -> Solution | None:
         """Returns the best solution over the known patterns, or the last one when the work is spent."""
         while solution := self.solver.solve():
-            self.work -= (
-                500 + len(solution.columns) // 2 + self.solver.pivots * (20 + len(solution.duals) // 4)
-            )
+            # A larger program is sparser too, so its pivots cost no more.
+            pivot = 20 + min(len(solution.duals), 500) // 4
+            self.work -= 500 + len(solution.columns) // 2 + self.solver.pivots * pivot
             if self.work <= 0 or not self._take_best(solution):
                 break
         return solution
@@ -179,7 +196,9 @@ class ColumnGeneration:
         knapsacks = pool.bins.knapsacks.only(kinds)
         knapsacks = knapsacks._replace(most=np.minimum(knapsacks.most, pool.stock))
         keep = max(min(width // 4, len(pool.stock) ** 2 // (4 * len(pool.is_listed))), _BEST)
-        found = patterns_above(knapsacks, worth[kinds], floors[kinds], width=width, keep=keep)
+        found = patterns_above(
+            knapsacks, worth[kinds], floors[kinds], width=width, keep=keep, steps=self.work
+        )
         pool.add(found.patterns._replace(kinds=kinds[found.patterns.kinds]))
         self.work -= found.work
         return found.ceilings

@@ -16,31 +16,30 @@ from podfit.solve.heuristics.greedy import Guide
 
 class DomainPatterns(Master):
     def __init__(self, grouping: DomainGrouping, score: Score, floors: Sequence[Floor]) -> None:
-        self._domains, self._score, self._floors = grouping, score, floors
-        model, fillings = model_of(grouping, score, floors), grouping.fillings()
-        super().__init__(
-            grouping, fillings, model.program, model.scale, fillings.bins_in(model.program, model.cells)
-        )
+        super().__init__(grouping, grouping.fillings(), score, floors)
+        self._domains = grouping
 
     def guide(self, *, bound: int, runners_up: int, branches: int) -> Guide | None:
         """Returns a guide for packing. HiGHS stops as soon as it has reached the score's proved `bound`.
 
         A dive would not do here, since the gangs must be whole too.
         """
-        grouping, patterns = self._domains, self.runners_up(runners_up)
-        model = model_of(grouping, self._score, self._floors, whole=True)
+        model, patterns = (
+            model_of(self._domains, self._score, self._floors, whole=True),
+            self.runners_up(runners_up),
+        )
         program = model.program
         program.put(program.rows(bound, model.scale), model.totals, self._score.worth)
         uses = self.fillings.bins_in(program, model.cells).add_to(program, patterns, self.fillings.counts)
         if (solution := program.solve(branches=branches)) is None:
             return None
-        values, slots = np.rint(solution.columns).astype(np.int64), defaultdict(list)
-        domains = list(map(iter, grouping.groups.members))
+        values = np.rint(solution.columns).astype(np.int64)
+        domains, slots = list(map(iter, self._domains.groups.members)), defaultdict(list)
         for group, types, counts in zip(*patterns.repeated(values[uses]), strict=True):
             domain = next(domains[group])
             for item_type in np.repeat(types, counts).tolist():
                 slots[item_type].append(domain)
-        return _guide(grouping, values[model.totals], values[model.items], slots)
+        return _guide(self._domains, values[model.totals], values[model.items], slots)
 
 
 def _guide(grouping: DomainGrouping, totals: Ints, items: Ints, slots: dict[int, list[int]]) -> Guide:

@@ -1,9 +1,6 @@
 """The master problem of column generation, for a placement. It gives rows for bounds, and whole bins for packing."""
 
-import heapq
-from collections.abc import Iterator
-from itertools import count
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,131 +9,88 @@ from podfit.solve.backends.linear import Program, Solution
 from podfit.solve.bounds.column_generation import Bins, Certificate, ColumnGeneration
 from podfit.solve.bounds.fillings import Fillings
 from podfit.solve.bounds.knapsack import Patterns
-from podfit.solve.bounds.relaxation import AnyGrouping
-from podfit.solve.core.limits import Floats
+from podfit.solve.bounds.relaxation import AnyGrouping, model_of
+from podfit.solve.core.scores import Floor, Score
 
 _THRIFT = 0.02
 """The gain for an empty bin, where the dearest pod gains 1. It tells tight fillings from loose ones when all fit."""
 _SHORTAGE = 1_000
 _TOLERANCE = 1e-5
-_DISCREPANCIES = 3
 _WIDEST = 30_000
 """Pricing may get as wide as this, or as the listing was."""
 
 
-class _Branch(NamedTuple):
-    discrepancies: int
-    """How often a pattern other than the best was chosen on the way here, or -1 once the first dive has failed."""
-    height: int
-    """Minus the number of bins that are filled, so that the deepest branch comes first."""
-    turn: int
-    fixed: Ints
-    """How often each of the patterns that had been taken is used."""
-    tabu: tuple[int, ...]
-
-
 class Master:
-    """Fills the `bins` of a program, whose objective is the score divided by `scale`."""
+    """The relaxation of a grouping, in which patterns must serve what the cells need."""
 
     def __init__(
-        self, grouping: AnyGrouping, fillings: Fillings, program: Program, scale: float, bins: Bins
+        self, grouping: AnyGrouping, fillings: Fillings, score: Score, floors: Sequence[Floor]
     ) -> None:
-        self.grouping, self.fillings, self._scale = grouping, fillings, scale
-        self._generation = ColumnGeneration(program, [bins], _SHORTAGE)
-        (self._pool,), kinds = self._generation.pools, np.arange(len(bins.supplies))
-        self._thrift = _THRIFT / scale**0.5
-        self._idle = self._generation.solver.add_columns(
+        self.grouping, self.fillings, self._score, self._floors = grouping, fillings, score, floors
+        program, self._scale, bins = self._program()
+        self.generation = ColumnGeneration(program, [bins], _SHORTAGE)
+        (self.pool,), kinds = self.generation.pools, np.arange(len(bins.supplies))
+        self._thrift, self._listed = _THRIFT / self._scale**0.5, 0
+        self._idle = self.generation.solver.add_columns(
             len(kinds), bins.supplies, kinds, np.ones_like(kinds), self._thrift
         )
-        self._listed, self._branches, self._turns = 0, [_Branch(0, 0, 0, kinds[:0], ())], count(1)
-        self._root: Solution | None = None
+        self.root: Solution | None = None
+        """The best solution with no pattern fixed."""
 
-    def seed(self, patterns: Patterns) -> None:
-        self._pool.add(patterns)
-        self._generation.take(self._pool, patterns)
+    def _program(self) -> tuple[Program, float, Bins]:
+        """Returns a program whose objective is the score divided by the scale, that scale, and the bins' rows."""
+        model = model_of(self.grouping, self._score, self._floors)
+        self.cells = model.cells
+        return model.program, model.scale, self.fillings.bins_in(model.program, model.cells)
 
     def add_rows(self, aim: int, *, work: int, patterns: int) -> bool:
         """Adds rows to the grouping, unless the score reaches the aim in fractions. Returns whether it added any.
 
         About so many `patterns` may be listed, and dives get the `work` that is left.
         """
-        self._generation.work = work
-        self._fix(self._idle[:0], self.fillings.knapsacks.most.max(axis=0))
-        if patterns > self._listed and not self._pool.is_listed.all():
+        self.generation.work = work
+        # A certificate must speak of every pattern, so what a dive has set aside comes back.
+        self.pool.reopen()
+        self.fix(self._idle[:0], self.pool.stock)
+        if patterns > self._listed and not self.pool.is_listed.all():
             self._listed = patterns
-            self._generation.list_patterns(self._pool, patterns)
-        self._root, certificate = self._generate(aim)
+            self.generation.list_patterns(self.pool, patterns)
+        self.root, certificate = self.generate(aim)
         rows = self.fillings.rows(certificate, self.grouping.group) if certificate else []
         self.grouping.rows += rows
         return bool(rows)
 
-    def _generate(self, aim: float) -> tuple[Solution | None, Certificate | None]:
-        generation = self._generation
-        while (solution := generation.relax()) and not self._reaches(solution, aim):
-            certificate = generation.certificate(self._pool, solution.duals)
+    def generate(self, aim: float) -> tuple[Solution | None, Certificate | None]:
+        """Prices until the score reaches the aim. If it never does, the last certificate comes with the solution."""
+        generation = self.generation
+        while (solution := generation.relax()) and not self.reaches(solution, aim):
+            certificate = generation.certificate(self.pool, solution.duals)
             if not generation.advance(solution, max(self._listed, _WIDEST)):
                 return solution, certificate
         return solution, None
 
-    def _reaches(self, solution: Solution, aim: float) -> bool:
+    def reaches(self, solution: Solution, aim: float) -> bool:
         objective = solution.objective - self._thrift * solution.columns[self._idle].sum()
         return bool(objective >= aim / self._scale - _TOLERANCE)
 
-    def runners_up(self, most: int) -> Patterns:
-        """Returns the patterns in the program, and about so many more that lose least. Whole numbers may need them."""
-        if self._root is None:
-            return self._pool.taken
-        patterns, gains = self._pool.gains(self._root.duals)
-        order = np.lexsort((np.random.default_rng(0).random(len(gains)) * 1e-4 - gains, patterns.kinds))
-        places = np.arange(len(order)) - np.searchsorted(patterns.kinds[order], patterns.kinds[order])
-        return Patterns.joined([self._pool.taken, patterns.at(order[places <= most // len(self._idle)])])
-
-    def dive(self, aim: int, stock: Ints) -> Iterator[tuple[Patterns, Solution]]:
-        """Fixes patterns in turn and solves the rest again, with limited discrepancy (Sadykov and others, 2019).
-
-        It yields a pattern for each bin that it fills: once from the first dive, which goes on even where it cannot
-        reach the aim, and then from each dive that reaches it. `stock` has the most of each item in all bins together.
-        A later call goes on where this one's work ran out.
-        """
-        while self._branches and self._generation.work > 0:
-            branch = self._branches[0]
-            left = stock - self._pool.taken.repeated(branch.fixed).table(len(stock)).sum(axis=0)
-            self._fix(branch.fixed, left.clip(0))
-            solution, _ = self._generate(aim if branch.discrepancies >= 0 else -np.inf)
-            if self._generation.work <= 0:
-                return
-            heapq.heappop(self._branches)
-            if solution is None:
-                continue
-            uses, is_alive = solution.columns[self._pool.columns], self._reaches(solution, aim)
-            if not (is_alive or branch.discrepancies <= 0):
-                continue
-            if np.abs(uses - uses.round()).max(initial=0) < _TOLERANCE:
-                yield self._pool.taken.repeated(uses.round().astype(np.int64)), solution
-            else:
-                self._branch(branch, uses, is_alive=is_alive)
-
-    def _branch(self, branch: _Branch, uses: Floats, *, is_alive: bool) -> None:
-        """Keeps each pattern's whole part, and rounds up one of the largest fractions."""
-        whole = np.floor(uses + _TOLERANCE).astype(np.int64)
-        fractions, tabu = uses - whole, branch.tabu
-        fractions[list(tabu)] = 0
-        choices = np.argsort(-fractions, kind="stable")[
-            : 1 + is_alive * (_DISCREPANCIES - branch.discrepancies)
-        ]
-        for number, choice in enumerate(choices[fractions[choices] > _TOLERANCE].tolist()):
-            fixed = whole.copy()
-            fixed[choice] += 1
-            discrepancies = branch.discrepancies + number if is_alive else -1
-            heapq.heappush(
-                self._branches, _Branch(discrepancies, -int(fixed.sum()), next(self._turns), fixed, tabu)
-            )
-            tabu += (choice,)
-
-    def _fix(self, fixed: Ints, stock: Ints) -> None:
-        """Uses each pattern at least so often, and no more often if it does not fit in the stock that is left."""
-        pool = self._pool
-        least = np.pad(fixed, (0, len(pool.columns) - len(fixed)))
+    def fix(self, uses: Ints, stock: Ints) -> None:
+        """Uses the program's first patterns at least so often, and no more of those that exceed the stock left."""
+        pool = self.pool
+        least = np.pad(uses, (0, len(pool.columns) - len(uses)))
         is_open = (pool.taken.counts <= stock[pool.taken.items]).all(axis=1)
-        self._generation.solver.set_bounds(pool.columns, least, np.where(is_open, np.inf, least))
+        self.generation.solver.set_bounds(pool.columns, least, np.where(is_open, np.inf, least))
         pool.restrict(stock)
+
+    def narrow(self, aim: int) -> None:
+        """Sets aside the patterns with which the score could not reach the aim."""
+        if self.root:
+            self.pool.narrow(self.root.duals, self.root.objective - aim / self._scale)
+
+    def runners_up(self, most: int) -> Patterns:
+        """Returns the program's patterns, and about so many more that lose least. Whole numbers may need them."""
+        if self.root is None:
+            return self.pool.taken
+        known, gains = self.pool.gains(self.root.duals)
+        order = np.lexsort((np.random.default_rng(0).random(len(gains)) * 1e-4 - gains, known.kinds))
+        places = np.arange(len(order)) - np.searchsorted(known.kinds[order], known.kinds[order])
+        return Patterns.joined([self.pool.taken, known.at(order[places <= most // len(self._idle)])])

@@ -7,11 +7,11 @@ import numpy as np
 from podfit.rules.census import Census, Ints
 from podfit.solve.backends.linear import Program
 from podfit.solve.bounds.column_generation import Bins
+from podfit.solve.bounds.diving import Diver
 from podfit.solve.bounds.fillings import Fillings
 from podfit.solve.bounds.grouping import Grouping
 from podfit.solve.bounds.knapsack import Knapsacks, Patterns
 from podfit.solve.bounds.master import Master
-from podfit.solve.bounds.relaxation import model_of
 from podfit.solve.bounds.totals import add_totals
 from podfit.solve.core.scores import Floor, Score
 from podfit.solve.heuristics.greedy import Guide
@@ -27,22 +27,23 @@ class NodePatterns(Master):
         fillings = Fillings.of_groups(knapsacks, groups, cells, grouping.group, grouping.pod_class)
         self._problem, self._groups = problem, groups
         self._is_plain = not (problem.limits.shared or grouping.rises)
-        if self._is_plain:
-            # With no row over several nodes the patterns can serve the classes directly, in a far smaller program.
-            program = Program()
-            _, links, scale = add_totals(program, problem, score, floors)
-            bins = Bins(knapsacks, np.tile(links, (len(firsts), 1)), program.rows(fillings.counts))
-        else:
-            model = model_of(grouping, score, floors)
-            program, scale, bins = model.program, model.scale, fillings.bins_in(model.program, model.cells)
-        super().__init__(grouping, fillings, program, scale, bins)
+        super().__init__(grouping, fillings, score, floors)
+        self._diver = Diver(self, problem.ceilings)
         used = np.unique(np.vstack([groups.domains, start])[:, start.any(axis=0)], axis=1)
-        self.seed(Patterns.of(used[0], used[1:].T))
+        self.pool.add(patterns := Patterns.of(used[0], used[1:].T))
+        self.generation.take(self.pool, patterns)
+
+    def _program(self) -> tuple[Program, float, Bins]:
+        """With no row over several nodes the patterns can serve the classes directly, in a far smaller program."""
+        if not self._is_plain:
+            return super()._program()
+        program, (knapsacks, counts, *_) = Program(), self.fillings
+        _, links, scale = add_totals(program, self._problem, self._score, self._floors)
+        return program, scale, Bins(knapsacks, np.tile(links, (len(counts), 1)), program.rows(counts))
 
     def guides(self, aim: int) -> Iterator[Guide]:
         """Yields the pods for each node, from dives. A dive cannot keep rows over several nodes."""
-        problem = self._problem
-        for patterns, _ in self.dive(aim, problem.ceilings) if self._is_plain else ():
-            pods, nodes = np.zeros_like(problem.most), list(map(iter, self._groups.members))
+        for patterns, _ in self._diver.dive(aim) if self._is_plain else ():
+            pods, nodes = np.zeros_like(self._problem.most), list(map(iter, self._groups.members))
             pods[:, [next(nodes[kind]) for kind in patterns.kinds]] = patterns.table(len(pods)).T
-            yield Guide(problem.snapshot.derive(Census).each_node, pods)
+            yield Guide(self._problem.snapshot.derive(Census).each_node, pods)

@@ -57,10 +57,8 @@ class PatternStages:
             self._relax(grouping, tier)
             if incumbent.is_settled(tier):
                 return
-            runners_up, branches = steps_at(level, _RUNNERS_UP), steps_at(level, _BRANCHES)
-            if guide := patterns.guide(
-                bound=incumbent.bounds[tier], runners_up=runners_up, branches=branches
-            ):
+            more, branches = steps_at(level, _RUNNERS_UP), steps_at(level, _BRANCHES)
+            if guide := patterns.guide(bound=incumbent.bounds[tier], runners_up=more, branches=branches):
                 realise(guide)
 
     @cached_property
@@ -71,13 +69,15 @@ class PatternStages:
 
     def divide_cards(self, tier: int, level: int) -> None:
         """Where devices are overlapping slices of cards, bounds and packs from the ways to divide a card."""
-        if self._is_open(tier) and level <= _LAST_ROUND and self._card_grouping:
-            score, floors = self._incumbent.scores[tier], self._incumbent.floors(tier)
-            self._bound_and_dive(CardPatterns(self._card_grouping, score, floors), tier, level + 1)
+        if not (self._is_open(tier) and level <= _LAST_ROUND and (grouping := self._card_grouping)):
+            return
+        patterns = CardPatterns(grouping, self._incumbent.scores[tier], self._incumbent.floors(tier))
+        # No other stage knows how slices overlap, so this one has the effort of a later round.
+        self._bound_and_dive(patterns, tier, level + 2)
 
     @cached_property
-    def suit_nodes(self) -> bool:
-        """Whether the pods are unlike and few fit a node. Patterns then do far better than local search."""
+    def _suits_nodes(self) -> bool:
+        """Whether the pods are unlike and few fit a node. Patterns then do best, and get the next round's effort."""
         problem, nodes = self._problem, int(self._problem.most.any(axis=0).sum())
         return nodes < len(problem.classes) and len(problem.class_of) <= _FEW_PODS_A_NODE * nodes
 
@@ -89,7 +89,7 @@ class PatternStages:
         if (key := (incumbent.target, *incumbent.values[:tier])) not in self._node_patterns:
             score, start = incumbent.scores[tier], self._problem.assignment(incumbent.best)
             self._node_patterns[key] = NodePatterns(grouping, score, incumbent.floors(tier), start)
-        self._bound_and_dive(self._node_patterns[key], tier, level + self.suit_nodes)
+        self._bound_and_dive(self._node_patterns[key], tier, level + self._suits_nodes)
 
     def _bound_and_dive(self, patterns: NodePatterns | CardPatterns, tier: int, level: int) -> None:
         incumbent, problem = self._incumbent, self._problem
