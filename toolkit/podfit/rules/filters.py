@@ -27,7 +27,7 @@ from podfit.rules.pod_groups import PodGroups
 from podfit.rules.pod_topology_spread import PodTopologySpread
 from podfit.rules.queue_quota.rule import QueueQuota
 from podfit.rules.removal import Removal
-from podfit.rules.rule import Elsewhere, Obstacle, Rule, Unit
+from podfit.rules.rule import Elsewhere, Obstacle, Rule, Skew, Unit
 from podfit.rules.scheduler_caveats import filter_caveats
 from podfit.rules.smt import Bool
 from podfit.rules.state import State, Step
@@ -137,6 +137,9 @@ class Filters:
         """Returns the groupings of nodes that the pod's own constraints count in, but for those of single nodes."""
         found = (topology for rule in self.concerning(pod) for topology in rule.topologies(pod))
         return [topology for topology in dict.fromkeys(found) if not topology.is_per_node]
+
+    def skews(self, pod: Pod) -> list[Skew]:
+        return [skew for rule in self.concerning(pod) for skew in rule.skews(pod)]
 
     def eligible(self, pod: Pod, state: State) -> Mask:
         """Returns the nodes that labels, taints and volumes leave open to the pod, whichever pods come or go."""

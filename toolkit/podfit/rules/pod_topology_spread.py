@@ -27,6 +27,7 @@ from podfit.rules.rule import (
     Limit,
     Obstacle,
     Rule,
+    Skew,
     Turn,
     domain_limits,
 )
@@ -190,6 +191,13 @@ class PodTopologySpread(Rule):
                 yield Balance(
                     bound.topology, counts, batch.weights(bound.peers), classes, bound.spread.max_skew
                 )
+
+    def skews(self, pod: Pod) -> Iterable[Skew]:
+        return [
+            Skew(each.topology_key, self.peers(each.pods), each.max_skew, each.min_domains, each)
+            for each in pod.profile.spread
+            if each.honours_affinity
+        ]
 
     def _classes_by_bound(self, batch: Batch) -> dict[_Bound, list[int]]:
         classes_of: dict[_Bound, list[int]] = defaultdict(list)

@@ -119,6 +119,21 @@ class Balance(NamedTuple):
     skew: int
 
 
+class Skew(NamedTuple):
+    """A pod passes only where its domain's `peers`, with it, exceed the lowest domain's by no more than `most`.
+
+    The domains are the values of the label `key` on nodes that the pod's node affinity selects. With fewer than
+    `min_domains` of them, the lowest counts as empty.
+    """
+
+    key: str
+    peers: Measure
+    most: int
+    min_domains: int
+    source: Hashable
+    """Pods have equal skews only if they also agree on which nodes count."""
+
+
 class Gathering(NamedTuple):
     """In every true placement, the pods of these classes are all in one domain."""
 
@@ -328,6 +343,9 @@ class Rule(ABC):
         return ()
 
     def balances(self, batch: Batch) -> Iterable[Balance]:
+        return ()
+
+    def skews(self, pod: Pod) -> Iterable[Skew]:
         return ()
 
     def gatherings(self, batch: Batch) -> Iterable[Gathering]:

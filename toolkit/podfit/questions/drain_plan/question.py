@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,7 +13,7 @@ from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import ChosenNodes, whole_number
 from podfit.edits.growing import MOST_NODES
 from podfit.model.caveats import arranged
-from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError
+from podfit.model.clock import DEFAULT_TIMEOUT
 from podfit.model.errors import InputError
 from podfit.questions.drain_plan import spares, wording
 from podfit.questions.drain_plan.chart import spares_chart, waves_chart
@@ -24,7 +23,7 @@ from podfit.questions.drain_plan.search import Planner
 from podfit.questions.drain_plan.simulating import Outcome, outcomes
 from podfit.questions.drain_plan.stages import Wave, pods_on
 from podfit.solve.backends.prover import Verdict
-from podfit.solve.core.effort import Share, time_share
+from podfit.solve.core.effort import Share, attempt, time_share
 from podfit.solve.core.problem import Plan
 from podfit.views.answer import Alert, Answer
 from podfit.views.blocks import Block, Commands, Picture, Table, Text
@@ -117,7 +116,7 @@ def drain_plan(
         with time_share(Share.MAIN):
             planner = Planner(setting.start, setting.due, max_nodes)
         release, simulated = spares.release(planner.best, setting.spares), list[Outcome]()
-        with suppress(OutOfTimeError), time_share(Share.MAIN):
+        with attempt(Share.MAIN):
             for outcome in outcomes(planner.best.waves):
                 simulated.append(outcome)
         if any(outcome.stranded for outcome in simulated) and regroup(planner):

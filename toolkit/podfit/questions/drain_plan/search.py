@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 
 from podfit.edits.restarts import displaced
-from podfit.model.clock import OutOfTimeError
+from podfit.model.clock import OutOfTimeError, interruptible
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.questions.drain_plan.bounds import Bounds
 from podfit.questions.drain_plan.exhaustive import Exhaustive, OutOfStepsError
@@ -44,7 +44,8 @@ class Planner:
         self._proved, self._max_nodes, self._steps = 0, max_nodes, steps
         self._size = len(start.nodes) + len(start.pods)
         try:
-            self._solve()
+            with interruptible():
+                self._solve()
         except OutOfTimeError:
             self.is_timed_out = True
 

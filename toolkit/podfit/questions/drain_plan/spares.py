@@ -18,7 +18,7 @@ from podfit.model.taints import barring
 from podfit.questions.drain_plan.search import PROOF_STEPS, Planner
 from podfit.questions.drain_plan.stages import Drain, Stage, Wave
 from podfit.rules.state import State, Step
-from podfit.solve.core.effort import Share, time_share
+from podfit.solve.core.effort import Share, attempt, time_share
 from podfit.solve.core.problem import Plan
 from podfit.solve.core.replay import salvaged
 from podfit.workloads.resolve import resolve
@@ -121,9 +121,11 @@ def savings(
         if is_tight and estimates and spares < estimates[0].spare_nodes:
             rows.append(rows[0]._replace(spare_nodes=spares))
             continue
-        setting = setting_for(snapshot, nodes, spares)
-        planner = Planner(setting.start, setting.due, max_nodes, _STEPS)
-        if planner.is_timed_out:
+        planner = None
+        with attempt():
+            setting = setting_for(snapshot, nodes, spares)
+            planner = Planner(setting.start, setting.due, max_nodes, _STEPS)
+        if planner is None or planner.is_timed_out:
             break
         # A further spare node can always be left unused.
         options = (saving(spares, planner), rows[-1]._replace(spare_nodes=spares))

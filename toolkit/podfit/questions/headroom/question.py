@@ -34,7 +34,7 @@ from podfit.questions.headroom.units import UnitSearch
 from podfit.rules.census import Ints
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
-from podfit.solve.core.effort import Share, time_share
+from podfit.solve.core.effort import Share, attempt, time_share
 from podfit.solve.core.problem import Plan, Problem
 from podfit.solve.core.replay import carried
 from podfit.solve.core.scores import weighed
@@ -115,11 +115,11 @@ def headroom(
         replicas, waiting = Replicas(snapshot, workload), select_pods(snapshot, pods)
         waiting, added = with_whole_groups(snapshot, list(dict.fromkeys([*waiting, *replicas.waiting])))
         with time_share(Share.MAIN):
-            backlog = backlog_of(snapshot, waiting)
             grown, samples = replicas.grown(1) if replicas.unit_size > 1 else replicas.samples()
+            backlog = backlog_of(snapshot, waiting)
             is_grouped = any(pod.groups for pod in samples)
             room = (UnitSearch if is_grouped else _HeadroomSearch)(replicas, backlog, grown, samples)
-            with suppress(OutOfTimeError):
+            with attempt():
                 room.search(is_patient=timeout > DEFAULT_TIMEOUT)
         limit, reasons = _explained(room)
         missed: tuple[Caveat, ...] = ()

@@ -1,7 +1,7 @@
 """What else a lifted taint lets in."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cache
 
 import polars as pl
@@ -25,6 +25,7 @@ class _Hosts:
         self._snapshot, self._gone, self._matcher = snapshot, gone, snapshot.derive(DeviceMatcher)
         self._affinity = snapshot.derive(NodeAffinity)
         self._needs: dict[Pod, list[Need]] = {}
+        self._bars: dict[Hashable, list[tuple[Taint, ...]]] = {}
         self.kept_from = cache(self._kept_from)
         found: dict[Hashable, tuple[Pod, list[str]]] = {}
         for name, pod in snapshot.derive(subjects) if gone else ():
@@ -40,16 +41,28 @@ class _Hosts:
         self.classes = list(found.values())
         """A pod of each class that is alike in this, and the names of the class's workloads."""
 
+    def bars(self, pod: Pod, nodes: Sequence[Node]) -> Iterator[tuple[Taint, ...]]:
+        """Yields the taints that bar the pod from each node that suits it."""
+        matching = self._affinity.matching(pod).tolist()
+        key = pod.profile.spec.tolerations, pod.profile.spec.scheduler_name
+        if key not in self._bars:
+            self._bars[key] = [pod.profile.barred_by(node.taints) for node in nodes]
+        for node, taints in zip(nodes, self._bars[key], strict=True):
+            if taints and matching[node.index] and self._holds(pod, node):
+                yield taints
+
     def suits(self, pod: Pod, node: Node) -> bool:
-        if not self._affinity.matching(pod)[node.index]:
-            return False
+        is_open = self._gone.issuperset(pod.profile.barred_by(node.taints))
+        return is_open and self._affinity.matching(pod)[node.index] and self._holds(pod, node)
+
+    def _holds(self, pod: Pod, node: Node) -> bool:
         short = tuple(
             each for each in pod.profile.tested_requests.items() if each[1] > node.allocatable.get(each[0], 0)
         )
         if not all(self._matcher.backs(resource, node) for resource, _ in short):
             return False
         needs = [*self._needs[pod], *([self._matcher.backed_need(short)] if short else [])]
-        return self._gone.issuperset(pod.profile.barred_by(node.taints)) and all(
+        return all(
             any(self._has(alternative, node) for alternative in request)
             for need in needs
             for request in need.requests
@@ -85,7 +98,7 @@ def admitted_frame(
 
     hosts = _Hosts(snapshot, gone)
     for pod, names in hosts.classes if nodes else ():
-        admit(names, (pod.profile.barred_by(node.taints) for node in nodes if hosts.suits(pod, node)))
+        admit(names, hosts.bars(pod, nodes))
     for device in devices:
         elsewhere = hosts.kept_from(device.node_name)
         for alternative, names in snapshot.derive(requests).items():

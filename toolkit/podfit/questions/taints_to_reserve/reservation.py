@@ -24,6 +24,7 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.spelling import parse_taint
 from podfit.model.taints import taint_from
 from podfit.model.words import are, counted, listed
+from podfit.rules.filters import Filters
 from podfit.workloads.adapter import Workload
 from podfit.workloads.family import family_of, pods_of
 from podfit.workloads.replicas import is_active
@@ -272,9 +273,8 @@ class Reservation:
         return with_changes(tolerant, snapshot.store.put(rules), change)
 
     def spread_caveats(self, snapshot: Snapshot, nodes: Sequence[str]) -> Iterator[Caveat]:
-        for key in sorted(
-            {s.topology_key for pod in self.pods for s in pod.profile.spread if s.honours_affinity}
-        ):
+        skews = self.before.derive(Filters).skews
+        for key in sorted({skew.key for pod in self.pods for skew in skews(pod)}):
             every = {node.labels[key] for node in snapshot.nodes if key in node.labels}
             kept = {snapshot.node_by_name[name].labels.get(key) for name in nodes} & every
             if len(kept) < len(every):

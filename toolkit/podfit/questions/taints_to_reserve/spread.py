@@ -7,10 +7,10 @@ import numpy as np
 
 from podfit.model.clock import tick
 from podfit.model.keys import by_key
-from podfit.model.profile import Spread
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.census import Census, Ints
-from podfit.rules.pod_topology_spread import PodTopologySpread
+from podfit.rules.filters import Filters
+from podfit.rules.rule import Skew
 
 _MOST_DOMAINS = 200
 
@@ -29,26 +29,23 @@ def balanced(
 
     `holds` bounds the workload's pods on each node. `ranked` has the nodes that hold any, the roomiest first.
     """
-    for spread in own[0].profile.spread:
-        peers = snapshot.derive(PodTopologySpread).peers(spread.pods)
-        is_plain = all(spread in pod.profile.spread and peers.weigh(pod) for pod in own)
-        if (
-            spread.honours_affinity
-            and is_plain
-            and not (peers.resident.any() or any(map(peers.weigh, others)))
-        ):
-            topology = snapshot.derive(Census).topology(spread.topology_key)
+    skews = snapshot.derive(Filters).skews
+    for spread in skews(own[0]):
+        peers = spread.peers
+        is_plain = all(spread in skews(pod) and peers.weigh(pod) for pod in own)
+        if is_plain and not (peers.resident.any() or any(map(peers.weigh, others))):
+            topology = snapshot.derive(Census).topology(spread.key)
             domains = by_key(ranked[topology.covers[ranked]].tolist(), topology.domain_of.__getitem__)
             if len(domains) <= _MOST_DOMAINS:
                 ways = _ways(spread, len(own), list(domains.values()), holds)
                 yield sorted(ways, key=lambda way: (way.bound, len(way.nodes)))
             else:
-                yield [Balanced(min(spread.min_domains, -(-len(own) // spread.max_skew)), frozenset())]
+                yield [Balanced(min(spread.min_domains, -(-len(own) // spread.most)), frozenset())]
 
 
-def _ways(spread: Spread, pods: int, domains: Sequence[list[int]], holds: Ints) -> Iterator[Balanced]:
+def _ways(spread: Skew, pods: int, domains: Sequence[list[int]], holds: Ints) -> Iterator[Balanced]:
     """Yields a way for each number of domains that get pods and each least count in one of them."""
-    rooms, skew = [np.cumsum(holds[nodes]) for nodes in domains], spread.max_skew
+    rooms, skew = [np.cumsum(holds[nodes]) for nodes in domains], spread.most
     # With too few domains, or with one that is reserved and left empty, none takes more than the skew.
     if -(-pods // skew) <= len(domains):
         count = -(-pods // skew)

@@ -1,0 +1,79 @@
+"""Every question keeps its `timeout=`, and says nothing reassuring for lack of time. The clock counts work."""
+
+import sys
+from functools import cache
+from types import SimpleNamespace
+
+import pytest
+
+import podfit as pf
+from podfit.model import clock
+from tests.benchmarks.timeouts import QUESTIONS, drained
+from tests.benchmarks.uneven import uneven
+from tests.support import build
+
+SECONDS_A_CALL = 1e-6
+
+
+@cache
+def large():
+    return pf.from_objects(uneven(150, shapes=30))
+
+
+def seconds_of(ask, monkeypatch):
+    """Time passes with each call of a function of podfit, but for those that wait for a solver."""
+    calls, tracer = [0], sys.gettrace()
+
+    def count(frame, *_):
+        calls[0] += frame.f_globals.get("__name__", "").startswith("podfit.") and frame.f_globals is not vars(
+            clock
+        )
+
+    monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=lambda: calls[0] * SECONDS_A_CALL))
+    sys.settrace(count)
+    try:
+        ask()
+    finally:
+        sys.settrace(tracer)
+    return calls[0] * SECONDS_A_CALL
+
+
+@pytest.mark.parametrize("question", QUESTIONS)
+def test_little_work_is_done_after_the_deadline(question, monkeypatch):
+    cluster, timeout = drained(large(), "z0"), 0.12
+    ask = QUESTIONS[question]
+    assert seconds_of(lambda: ask(cluster, large(), "default/w0", timeout), monkeypatch) <= 1.1 * timeout
+
+
+def test_a_set_up_that_is_cut_short_proves_nothing():
+    cluster = large()
+    broken, fewer = pf.taints_to_break(cluster, timeout=0), pf.consolidate(cluster, timeout=0)
+    assert (broken.verdict, broken.survives, broken.optimal) == ("unknown", 0, False)
+    assert (fewer.removable_nodes, fewer.optimal, fewer.upper_bound) == ([], False, 150)
+    reserved = pf.taints_to_reserve(cluster, "default/w0", evict=True, timeout=0)
+    assert (reserved.verdict, reserved.optimal, reserved.cluster) == ("unknown", False, cluster)
+    study = pf.taint_study(cluster, timeout=0)
+    assert not study.finished
+    changed = cluster.apply(build.workload("w0", 1, kind="ReplicaSet"), build.workload("new", 1))
+    rollout, checked = pf.rollout(changed, timeout=0), pf.check(changed, pods="default/w1", timeout=0)
+    assert rollout.verdict == checked.verdict == "unknown"
+    for answer in (broken, fewer, reserved, study, rollout, checked):
+        assert "time ran out" in answer.summary
+        assert repr(answer)
+
+
+def test_evictions_raise_an_alert_until_their_successors_are_placed():
+    cluster = large().taint("n1", "gone:NoExecute")
+    hurried = pf.taints_to_keep(cluster, timeout=0)
+    assert hurried.alert == "disruptive"
+    assert "found no other place in the time" in hurried.summary
+    assert "none is left waiting" in pf.taints_to_keep(cluster).summary
+    assert pf.taints_to_keep(cluster, timeout=0).alert is None
+
+
+def test_an_edit_is_given_up_only_where_a_time_out_is_expected():
+    cluster = large()
+    with clock.time_limit(0):
+        assert cluster.cordon("n0").taints.height == 1
+        with pytest.raises(clock.OutOfTimeError), clock.interruptible():
+            cluster.cordon("n0")
