@@ -93,6 +93,16 @@ def test_a_node_that_cannot_be_drained_today_is_planned_once_others_have_made_ro
     assert answer.waves.filter(node="a")["wave"].item() > 1
 
 
+def test_waiting_for_a_pod_is_advised_only_where_the_pod_has_the_annotation():
+    objects = [build.node("a"), build.node("b"), owned("p", 1, "a"), owned("q", 1, "b")]
+    for marked in (objects[0], objects[3]):
+        marked["metadata"]["annotations"] = {"karpenter.sh/do-not-disrupt": "true"}
+    assert pf.drain_plan(pf.from_objects(objects)).blocked.select("node", "remedy").rows() == [
+        ("a", "Remove the annotation from the node."),
+        ("b", "Remove the annotation, or wait until the pod ends."),
+    ]
+
+
 def test_blocked_nodes_come_first_with_their_causes_and_the_rest_are_planned():
     answer = pf.drain_plan(pf.example("packed"))
     assert dict(answer.blocked.select("node", "cause").rows()) == {

@@ -33,6 +33,7 @@ from podfit.workloads.budgets import budget_doubts
 LIMIT = "max_nodes"
 _COUNTED = {"gpus": "GPU", "gpu": "GPU", "cpu": "CPU"}
 _WORK_TO_EXPLAIN = 40_000
+_FEW_PODS = 300
 """The nodes whose removal is verified just to explain it, times the cluster's nodes and pods."""
 
 
@@ -137,6 +138,8 @@ def reasons_to_stay(snapshot: Snapshot, goal: Goal, search: Search) -> dict[str,
         _WORK_TO_EXPLAIN // (len(snapshot.nodes) + len(snapshot.pods) + 1),
         goal.removed(search.best),
     )
+    # Once it is proved that no further node can go, a greedy packing of many pods shows why as well as a search.
+    rounds = int(not search.is_proved or len(snapshot.pods) <= _FEW_PODS)
     is_open, landings = goal.open_to(removed), Counter(search.result.nodes.values() if search.result else ())
     for index in np.flatnonzero(goal.free & ~removed).tolist():
         node, more = snapshot.nodes[index], with_node(removed, index)
@@ -146,7 +149,7 @@ def reasons_to_stay(snapshot: Snapshot, goal: Goal, search: Search) -> dict[str,
         stays[node.name] = _crowded(snapshot, node, landings[node.name], search.is_proved)
         with attempt():
             if (tries := tries - 1) >= 0:
-                found = try_removing(search, goal, more, 1, search.result and search.result.nodes)
+                found = try_removing(search, goal, more, rounds, search.result and search.result.nodes)
                 if found.verdict == "feasible":
                     return reasons_to_stay(snapshot, goal, search)
                 stays[node.name] = _stranding(found, bool(removed.any()), search.is_proved)

@@ -1,15 +1,13 @@
 """Looks for waves that the simulated kube-scheduler carries out, by moving nodes between those of a plan."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import islice
 from random import Random
 
-from podfit.model.clock import OutOfTimeError
 from podfit.questions.drain_plan.search import Planner
 from podfit.questions.drain_plan.simulating import Simulation, outcomes
 from podfit.questions.drain_plan.stages import Drain, Nodes, Stage
-from podfit.solve.core.effort import Share, time_share
+from podfit.solve.core.effort import Share, attempt
 
 _MOST_TRIES, _WORK = 30, 100_000
 """The work is the tries, times the waves, times the nodes and pods."""
@@ -23,7 +21,7 @@ def regroup(planner: Planner) -> bool:
     if not (planner.is_small and planner.bounds and len(waves) > 1):
         return False
     random, seen, start = Random(0), {waves}, planner.best.start
-    with suppress(OutOfTimeError), time_share(Share.ATTEMPT):
+    with attempt(Share.ATTEMPT):
         simulation = Simulation(start)
         passed, blamed = _progress(simulation, waves)
         for _ in range(min(_MOST_TRIES, _WORK // planner.work)):
@@ -79,7 +77,7 @@ def gentler(planner: Planner) -> tuple[int, int] | None:
     start, due, waves = planner.best.start, planner.planned, planner.best.waves
     largest = max(len(wave.drain.nodes) for wave in waves)
     limits = dict.fromkeys(-(-len(due) // (len(waves) + more)) for more in (1, 2))
-    with suppress(OutOfTimeError):
+    with attempt():
         for limit in (limit for limit in limits if limit < largest and planner.is_small):
             other = Planner(start, due.union(planner.best.due, planner.never), limit)
             is_whole = not other.is_timed_out and len(other.planned) >= len(due)

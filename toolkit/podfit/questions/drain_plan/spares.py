@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import suppress
 from itertools import cycle, islice
 from typing import NamedTuple
 
@@ -12,13 +11,13 @@ from podfit.edits.displace import movable
 from podfit.edits.growing import add_nodes
 from podfit.edits.runbook import MARK
 from podfit.edits.tainting import with_taints
-from podfit.model.clock import OutOfTimeError
+from podfit.model.clock import tick
 from podfit.model.snapshot import Node, Snapshot
 from podfit.model.taints import barring
 from podfit.questions.drain_plan.search import PROOF_STEPS, Planner
 from podfit.questions.drain_plan.stages import Drain, Stage, Wave
 from podfit.rules.state import State, Step
-from podfit.solve.core.effort import Share, attempt, time_share
+from podfit.solve.core.effort import Share, attempt
 from podfit.solve.core.problem import Plan
 from podfit.solve.core.replay import salvaged
 from podfit.workloads.resolve import resolve
@@ -95,7 +94,7 @@ def release(stage: Stage, spares: Sequence[str]) -> Wave | None:
     """Returns the drain of the spare nodes after the last wave, or None if no place is found for their pods."""
     if not (spares and stage.waves):
         return None
-    with suppress(OutOfTimeError), time_share(Share.ATTEMPT):
+    with attempt(Share.ATTEMPT):
         drain = Drain(stage.snapshot, frozenset(stage.start.node_by_name[name].index for name in spares))
         if not drain.refused and (found := drain.placed(3)).verdict == "feasible":
             return Wave(drain, found.plan)
@@ -123,6 +122,7 @@ def savings(
             continue
         planner = None
         with attempt():
+            tick()
             setting = setting_for(snapshot, nodes, spares)
             planner = Planner(setting.start, setting.due, max_nodes, _STEPS)
         if planner is None or planner.is_timed_out:

@@ -29,6 +29,7 @@ from podfit.views.blocks import Block, Text
 from podfit.views.explain.obstacles import obstacles_of, why_not
 from podfit.views.explain.proof import at_least, proof_sentence, undecided
 from podfit.views.explain.stranded import workloads_in_words
+from podfit.workloads.autoscalers import do_not_disrupt
 from podfit.workloads.budgets import budget_doubts, budgets, eviction_refusal
 
 _WORK_TO_EXPLAIN = 20_000
@@ -67,7 +68,11 @@ def pinned(snapshot: Snapshot, nodes: Sequence[Node]) -> dict[str, Blocked]:
     names = {node.name for node in nodes}
     for name, (cause, reason) in node_stays(snapshot):
         if name in names and cause in _REMEDIES:
-            found.setdefault(name, Blocked(name, cause, reason, _REMEDIES[cause]))
+            is_own = cause == "do-not-disrupt" and do_not_disrupt(
+                snapshot.node_by_name[name].source, snapshot
+            )
+            remedy = "Remove the annotation from the node." if is_own else _REMEDIES[cause]
+            found.setdefault(name, Blocked(name, cause, reason, remedy))
     return found
 
 

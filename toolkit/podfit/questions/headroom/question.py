@@ -208,7 +208,7 @@ class _HeadroomSearch:
         if self.best.total < self.bound:
             copies.tighten()
             self.bound = min(self.bound, copies.bound)
-        # The search with a pod for each replica is far slower, so very many replicas wait longer for it.
+        # A search with a pod for each replica is far slower, so with very many pods it comes later.
         for level in range(1, 4 if self._size <= MANY_PODS else 7) if copies.can_stand_in else ():
             is_quick = level < 3 and len(plan.placed) <= _FEW_OTHERS
             if not self._is_done or (is_quick and self.best.total < self.bound):
