@@ -10,7 +10,7 @@ import pytest
 
 import podfit as pf
 from podfit.rules.state import State
-from podfit.solve.backends.linear import Program
+from podfit.solve.backends.linear import Program, Solver
 from podfit.solve.bounds.card_patterns import CardGrouping, CardPatterns
 from podfit.solve.bounds.column_generation import Bins, ColumnGeneration
 from podfit.solve.bounds.grouping import Grouping
@@ -97,6 +97,18 @@ def test_generation_reaches_the_program_over_all_patterns(seed):
         if not generation.advance(solution, widest=10_000):
             break
     assert solution.objective == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_solver_that_was_interrupted_solves_again(monkeypatch):
+    random, program = np.random.default_rng(0), Program()
+    columns, rows = program.columns(np.full(30, 9), random.random(30)), program.rows(np.full(20, 100))
+    program.put(rows[:, None], columns, random.integers(1, 9, (20, 30)))
+    solver, best = Solver(program, presolve="off"), program.solve().objective
+    with monkeypatch.context() as patch:
+        patch.setattr("podfit.solve.backends.linear.interruptibly", lambda work, stop: (stop(), work()))
+        cut_short = solver.solve()
+    assert cut_short is None or cut_short.objective < best - 1e-6
+    assert solver.solve().objective == pytest.approx(best)
 
 
 @pytest.mark.parametrize("seed", range(20))

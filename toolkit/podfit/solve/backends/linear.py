@@ -1,5 +1,6 @@
 """Linear programs, solved by HiGHS. A solution is only advice: `bounds/duality.py` turns its duals into proofs."""
 
+import threading
 from typing import Any, NamedTuple
 
 import highspy
@@ -106,7 +107,14 @@ class Solver:
             self._highs.setOptionValue(name, value)
         self._units = program.units()
         self._highs.passModel(program.model())
-        self._highs.HandleUserInterrupt = True
+        # HiGHS's own flag stays set once it has been cancelled, and this solver may be asked again.
+        self._stop = stop = threading.Event()
+        for callback in (
+            self._highs.cbSimplexInterrupt,
+            self._highs.cbIpmInterrupt,
+            self._highs.cbMipInterrupt,
+        ):
+            callback.subscribe(lambda event: event.interrupt(stop.is_set()))
         self.pivots = 0
         """How many the last solution took."""
 
@@ -123,7 +131,8 @@ class Solver:
     def solve(self) -> Solution | None:
         highs = self._highs
         highs.setOptionValue("time_limit", min(highs.getRunTime() + seconds_left(), 1e9))
-        interruptibly(highs.run, highs.cancelSolve)
+        self._stop.clear()
+        interruptibly(highs.run, self._stop.set)
         tick()
         found, info = highs.getSolution(), highs.getInfo()
         self.pivots = max(info.simplex_iteration_count, 0)

@@ -74,6 +74,7 @@ class Pool:
             self._use(Patterns.joined([self._usable, patterns]))
 
     def restrict(self, stock: Ints) -> None:
+        """Leaves aside the patterns that exceed this stock."""
         patterns = self._usable if (stock <= self.stock).all() else self._eligible
         self.stock = stock
         self._use(patterns.at(np.flatnonzero((patterns.counts <= stock[patterns.items]).all(axis=1))))
@@ -85,13 +86,15 @@ class Pool:
         self._use(self._eligible)
 
     def reopen(self) -> None:
+        """Makes every known pattern usable again."""
         self._eligible, self.stock = self.known, self.bins.knapsacks.most.max(axis=0, initial=0)
         self._use(self.known)
 
     def _use(self, patterns: Patterns) -> None:
         self._usable, self._rows = patterns, self.bins.covers[patterns.kinds[:, None], patterns.items]
 
-    def __len__(self) -> int:
+    @property
+    def size(self) -> int:
         return self._rows.size
 
     def gains(self, duals: Floats) -> tuple[Patterns, Floats]:
@@ -110,9 +113,8 @@ class Pool:
         return patterns.at(rows[np.unique(np.unique(keys, return_index=True)[1] // keys.shape[1])])
 
     def listed_ceilings(self, worth: Ints) -> Ints:
-        kinds, items, counts = self._usable
         ceilings = np.zeros(len(worth), dtype=np.int64)
-        np.maximum.at(ceilings, kinds, (worth[kinds[:, None], items] * counts).sum(axis=1))
+        np.maximum.at(ceilings, self._usable.kinds, self._usable.worth(worth))
         return ceilings
 
 
@@ -145,11 +147,9 @@ class ColumnGeneration:
             knapsacks, worth, np.zeros(len(room), np.int64), width=2 * each, keep=each, gives_up=True
         )
         pool.add(found.patterns)
-        fullness = (worth[found.patterns.kinds[:, None], found.patterns.items] * found.patterns.counts).sum(
-            axis=1
-        )
         if not found.is_complete.all():
-            self.take(pool, found.patterns.at(np.argsort(-fullness)[: 8 * len(demand)]))
+            # Among so many patterns, the fullest are a far better start than any that early duals would choose.
+            self.take(pool, found.patterns.at(np.argsort(-found.patterns.worth(worth))[: 8 * len(demand)]))
         pool.is_listed, self.work = found.is_complete, self.work - found.work
 
     def take(self, pool: Pool, patterns: Patterns) -> bool:
@@ -163,16 +163,19 @@ class ColumnGeneration:
 
     def relax(self) -> Solution | None:
         """Returns the best solution over the known patterns, or the last one when the work is spent."""
+        is_first = True
         while solution := self.solver.solve():
             # A larger program is sparser too, so its pivots cost no more.
             pivot = 20 + min(len(solution.duals), 500) // 4
             self.work -= 500 + len(solution.columns) // 2 + self.solver.pivots * pivot
-            if self.work <= 0 or not self._take_best(solution):
+            # New patterns that cause no pivot gain only by rounding, and would be taken again and again.
+            if self.work <= 0 or not (is_first or self.solver.pivots) or not self._take_best(solution):
                 break
+            is_first = False
         return solution
 
     def _take_best(self, solution: Solution) -> bool:
-        self.work -= sum(map(len, self.pools)) // 150
+        self.work -= sum(pool.size for pool in self.pools) // 150
         return sum(self.take(pool, pool.best(solution.duals)) for pool in self.pools) > 0
 
     def ceilings(self, pool: Pool, worth: Ints, floors: Ints) -> Ints:

@@ -47,6 +47,9 @@ class Patterns(NamedTuple):
         """Returns a row for each use of the first patterns."""
         return self.at(np.repeat(np.arange(len(times)), times))
 
+    def worth(self, by_kind_and_item: Ints) -> Ints:
+        return np.asarray((by_kind_and_item[self.kinds[:, None], self.items] * self.counts).sum(axis=1))
+
     def table(self, items: int) -> Ints:
         table = np.zeros((len(self.kinds), items), dtype=np.int64)
         rows, places = np.nonzero(self.counts)
