@@ -133,7 +133,7 @@ def _refused(snapshot: Snapshot) -> list[Pod]:
 
 
 def gaps(cluster: Cluster) -> Iterator[Remark]:
-    """A cluster that was typed to plan with has workloads or pending pods, and no sign of a dump."""
+    """Says what the input lacks. A cluster typed for planning, with no sign of a dump, needs no running pods."""
     snapshot, baseline = snapshot_of(cluster), baseline_of(cluster)
     codes = {caveat.code for caveat in snapshot.gaps}
     if not any(each.pods or any(workloads_of(each.store)) for each in (baseline, snapshot)):

@@ -72,7 +72,7 @@ def latest_fates(snapshot: Snapshot) -> Fates:
 
 
 def _known(_: Snapshot) -> dict[bool, Fates]:
-    """The results so far, by whether they are final."""
+    """Returns a snapshot's cache of results, by whether they are final."""
     return {}
 
 

@@ -75,7 +75,10 @@ class Timetable:
         return sorted([*self._with_timer(pod, node), *self._by_devices(pod)], key=lambda cause: cause.due)
 
     def _with_timer(self, pod: Pod, node: Node | None) -> list[Cause]:
-        """A running timer is neither lengthened nor shortened. It ends when no taint has a time limit left."""
+        """Returns the node's causes, corrected for a timer that was running before the edits.
+
+        A running timer is neither lengthened nor shortened. It ends when no taint has a time limit left.
+        """
         causes = list(self.by_node(pod, node))
         old = self._unedited.pods.get(pod.name) if self._unedited and causes else None
         if not (self._unedited and node and old and old.state == "running" and old.node == pod.node):
@@ -96,7 +99,10 @@ class Timetable:
         return (moment(timestamp) - self._now).total_seconds() if timestamp and self._now else 0
 
     def by_node(self, pod: Pod, node: Node | None) -> Iterator[Cause]:
-        """The timer starts once both the pod and the taint are there, and a later taint does not reset it."""
+        """Yields a cause for each taint of the node that evicts the pod.
+
+        The timer starts once both the pod and the taint are there, and a later taint does not reset it.
+        """
         timed, tolerations = [], pod.profile.spec.tolerations
         for taint in _evicting(node.taints if node else ()):
             first = next((each for each in tolerations if tolerates(each, taint)), None)
@@ -144,7 +150,7 @@ class Timetable:
             yield Cause(self._since(taint.time_added) + (grace or 0), taint, grace, device, claim.key, doubt)
 
     def _taints_of(self, device: str, held: api.AllocatedDevice) -> Sequence[Taint]:
-        """A rule still reaches an allocated device that its driver no longer lists."""
+        """Returns a device's taints. A rule still reaches an allocated device that its driver no longer lists."""
         if device in self._devices:
             return self._devices[device].taints
         return [
@@ -209,7 +215,7 @@ def _bound_at(pod: Pod) -> str | None:
 
 
 def _is_reserved_for(claim: api.ResourceClaim, pod: Pod) -> bool:
-    """A claim that names no pod at all was written by hand, or is reserved for a whole group."""
+    """Whether the pod holds the claim. One that names no pod was written by hand, or is a whole group's."""
     names = [user.name for user in claim.status.reserved_for if user.resource in ("pods", "")]
     return not names or pod.source.metadata.name in names
 

@@ -66,7 +66,7 @@ def held(pods: Sequence[Pod]) -> Iterator[Caveat]:
 
 
 def short_stays(snapshot: Snapshot, pods: Iterable[Pod]) -> Iterator[Caveat]:
-    """The scheduler does not read `tolerationSeconds`, so it uses a node or a device that will evict the pod."""
+    """Warns of nodes and devices that would take these pods and then evict them. The scheduler ignores timers."""
     given = list(pods)
     yield from _short_stays_on_nodes(snapshot, given)
     yield from _short_stays_on_devices(snapshot, given)

@@ -128,7 +128,7 @@ def _awaited(snapshot: Snapshot) -> Iterator[tuple[str, Stay]]:
 
 
 def _disks(snapshot: Snapshot) -> Iterator[tuple[str, Stay]]:
-    """A claim's data would go with the node, whether or not a pod is using it now."""
+    """Yields the nodes that local volumes keep. The data would go with the node, even if no pod uses it now."""
     return ((name, stay) for _, name, stay in local_volumes(snapshot))
 
 

@@ -71,7 +71,7 @@ def inventory(snapshot: Snapshot) -> Inventory:
 
 
 def rule_selects(selector: api.TaintSelector | None, driver: str, pool: str, device: str) -> bool:
-    """A rule with no selector taints nothing, and one with an empty selector taints everything."""
+    """Whether a rule taints the device. No selector selects nothing, and an empty one selects everything."""
     return (
         selector is not None
         and selector.driver in (None, driver)
@@ -242,7 +242,7 @@ def _subtract_allocations(result: Inventory, claims: Mapping[str, api.ResourceCl
 
 
 def _close_overdrawn_pools(room: dict[Stock, int]) -> None:
-    """While any counter of a pool is overdrawn, the scheduler allocates none of its devices that use counters."""
+    """Closes every counter of a pool that has an overdrawn one, since the scheduler then uses none of them."""
     pools = {stock: stock.owner.rpartition("/")[0] for stock in room if stock.is_counter}
     overdrawn = {pool for stock, pool in pools.items() if room[stock] < 0}
     room |= {stock: -1 for stock, pool in pools.items() if pool in overdrawn}

@@ -99,7 +99,7 @@ class NodeVolumeLimits(LocalRule):
         return inf if rival.volumes or self._of(rival) else 0
 
     def watches(self, pod: Pod) -> Sequence[Measure]:
-        """Whoever attaches a shared volume first is the one that must pass the limit."""
+        """Returns the measures whose order matters: the first pod to attach a shared volume must pass the limit."""
         sharing = [driver for driver in self._of(pod) if any(users.weigh(pod) for users in driver.shared)]
         return self.order_among_profiles or [m for each in sharing for m in (each.private, *each.shared)]
 
@@ -149,7 +149,7 @@ class NodeVolumeLimits(LocalRule):
         )
 
     def _attachment(self, key: str) -> api.CSISource | None:
-        """A claim that has no volume yet counts against its class's provisioner."""
+        """Returns the driver and volume that a claim counts against. An unbound one uses its class's provisioner."""
         store, claim = self.snapshot.store, self.snapshot.volume_claims.get(key)
         if claim is None:
             return None

@@ -148,7 +148,7 @@ class PodAntiAffinity(Rule):
         return [self.census.topology(term.topology_key) for term in pod.profile.anti_affinity]
 
     def _is_skipped(self, pod: Pod, state: State) -> bool:
-        """kube-scheduler decides whether to run this filter before it adds the nominated pods."""
+        """Whether kube-scheduler skips this filter, which it decides before it adds the nominated pods."""
         return not _has_terms(pod) and not any(
             state.tally(*each).counts.any() for each in self._repellers(pod)
         )

@@ -151,7 +151,7 @@ class PodGroups(Rule):
         return np.asarray(np.all(masks, axis=0)) if masks else None
 
     def limits(self, batch: Batch) -> Iterable[Limit]:
-        """A group gets no more pods than its best domain holds."""
+        """Limits a group to the pods that its best domain holds."""
         for topology, classes in self.gatherings(batch):
             sizes = [len(batch.classes[pod_class]) for pod_class in classes]
             room = sum(
@@ -182,7 +182,7 @@ class PodGroups(Rule):
         return ()
 
     def relaxed(self, pod: Pod, changes: Elsewhere) -> Profile:
-        """A profile has no groups, so `Filters.relaxed` takes them off the pods."""
+        """Returns the profile unchanged. It has no groups, so `Filters.relaxed` takes them off the pods."""
         return pod.profile
 
     def node_symmetry(self, batch: Batch) -> Iterable[Column]:

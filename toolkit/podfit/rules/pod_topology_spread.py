@@ -140,7 +140,7 @@ class PodTopologySpread(Rule):
         return counts, smt.choose(enough, least)
 
     def afterwards(self, last: Turn, node: Node) -> smt.Bool:
-        """The floor only rises, so the pods with this very constraint are within the skew of its final value."""
+        """Keeps the pods with this very constraint within the skew of the final floor, since the floor only rises."""
         conditions = []
         for bound in self._bound(last.pod, last.batch.start.lifted):
             if not (bound.may_stray or self._switches(bound, last.batch)):
@@ -170,7 +170,7 @@ class PodTopologySpread(Rule):
         return mask
 
     def limits(self, batch: Batch) -> Iterable[Limit]:
-        """The floor can rise no higher than the domain with the least room lets it."""
+        """Limits each domain's pods. The floor can rise no higher than the domain with the least room lets it."""
         for bound, classes in self._classes_by_bound(batch).items():
             topology, skew = bound.topology, bound.spread.max_skew
             counts = batch.start.tally(bound.peers, topology).counts
@@ -225,7 +225,7 @@ class PodTopologySpread(Rule):
             yield from (honoured_taints(pod, node) for node in nodes)
 
     def holds_once_tainted(self, pod: Pod, remaining: Collection[Pod]) -> bool:
-        """Losing an empty domain only raises the floor, unless it leaves fewer than minDomains."""
+        """Whether the spread survives the loss of an empty domain. That only raises the floor, but for minDomains."""
         return not any(
             spread.min_domains > 1 or any(map(self.peers(spread.pods).weigh_nominee, remaining))
             for spread in pod.profile.spread
@@ -239,7 +239,7 @@ class PodTopologySpread(Rule):
         return pod.profile if new == old else replace(pod.profile, spread=new)
 
     def after_removal(self, removal: Removal) -> Iterable[smt.Bool]:
-        """The floor only rises, so the last pod with a constraint is within the skew of the final floor."""
+        """Keeps the last pod with each constraint within the skew of the final floor, since the floor only rises."""
         classes_of: dict[_Bound, list[int]] = defaultdict(list)
         for pod_class, pod in enumerate(removal.pods):
             for bound in dict.fromkeys(self._bound(pod, frozenset())):
@@ -279,7 +279,7 @@ class PodTopologySpread(Rule):
         return self.census.topology(bound.spread.topology_key) if bound.may_stray else bound.topology
 
     def peers(self, query: PodQuery) -> Measure:
-        """Terminating pods do not count. Under an empty selector, only nominated pods do."""
+        """Returns the pods that count. Terminating ones do not, and under an empty selector only nominated ones do."""
         if query not in self._peers:
             name = f"pods that match {describe(query)}"
             matching = self.census.matching(
@@ -325,7 +325,7 @@ class PodTopologySpread(Rule):
         return self._bounds[key]
 
     def domains(self, pod: Pod, spread: Spread, lifted: frozenset[Taint]) -> Topology:
-        """A node counts if it has the keys of all the pod's constraints, and passes this one's policies."""
+        """Returns the domains of the nodes that have all the pod's topology keys and pass the spread's policies."""
         keys = frozenset(other.topology_key for other in pod.profile.spread)
         key = (
             spread.topology_key,
@@ -360,6 +360,6 @@ def _depends_on(spread: Spread) -> Elsewhere:
 
 
 def honoured_taints(pod: Pod, node: Node) -> list[Taint]:
-    """The policy reads the node's list of taints, where a cordon shows only once its controller has added it."""
+    """Returns the taints that `nodeTaintsPolicy` reads. A cordon counts only once the node lists its taint."""
     taints = barring(node.taints, pod.profile.spec.tolerations)
     return [t for t in taints if t.origin != "cordon" or any(map(is_cordon, node.source.spec.taints))]

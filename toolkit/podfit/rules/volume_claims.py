@@ -118,7 +118,7 @@ class Bindings:
         )
 
     def _reach(self, volume: api.PersistentVolume) -> Mask:
-        """The scheduler tests a volume's affinity against labels alone, so it skips `matchFields`."""
+        """Returns the nodes that reach the volume. The scheduler tests labels alone, so it skips `matchFields`."""
         required = volume.spec.node_affinity.required if volume.spec.node_affinity else None
         terms = required.node_selector_terms if required else ()
         if required is None or any(term.match_fields and not term.match_expressions for term in terms):
@@ -129,7 +129,7 @@ class Bindings:
         return self._reaches[required]
 
     def _zoned(self, key: str, volume: api.PersistentVolume) -> Binding:
-        """The scheduler ignores a label with a blank among its zones."""
+        """Binds a volume to the zones in its labels. The scheduler ignores a label with a blank among its zones."""
         labels = volume.metadata.labels
         zones = {k: value for k, value in labels.items() if k in _ZONE_LABELS and all(value.split("__"))}
 

@@ -34,7 +34,7 @@ class Run:
         first: Sequence[str] = (),
         depart: Departure | None = None,
     ) -> None:
-        """The pods in `first` go before the rest of the queue. Without `depart`, victims never leave."""
+        """Queues the pods, with those in `first` ahead of the rest. Without `depart`, victims never leave."""
         self.snapshot, self.pods = snapshot, pods
         self.placed: dict[str, Placed] = {}
         """The placed pods in the order of their placing, including the victims' replacements."""

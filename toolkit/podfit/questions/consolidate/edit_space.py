@@ -48,7 +48,7 @@ class KeepingSpace(EditSpace[int, Displacement]):
         return Verified(found.verdict, found)
 
     def tie_break(self, result: Displacement) -> int:
-        """The GPUs and pods that restart weigh more than any number of moves."""
+        """Weighs the disruption. The GPUs and pods that restart count for more than any number of moves."""
         before = self.stand_ins.before
         found = restarts(before, (before.pods[pod.name] for pod in result.required))
         return sum(each.gpus + len(each.pods) for each in found) * len(before.pods) + len(result.required)

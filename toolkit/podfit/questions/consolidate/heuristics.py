@@ -131,7 +131,7 @@ class Heuristics:
             hint, rounds = found.nodes, 0
 
     def grow(self, level: int) -> None:
-        """Where the capacity or a rule may mislead, removes more nodes than the incumbent by the oracle alone."""
+        """Tries to beat the incumbent with the oracle alone, where the capacity bound or a rule may mislead."""
         is_misled = level > 1 and self._capacity.distant_rules
         if self._is_capacity_loose or is_misled or not self._advice:
             merit = self._advice.merit if self._advice else self._goal.gain / self._goal.gain.max()

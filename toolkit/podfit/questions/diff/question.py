@@ -197,7 +197,7 @@ def _pod_changes(old: Side, new: Side, earlier: Mapping[str, Location]) -> pl.Da
 
 
 def _is_doubtful(change: str, old: Side, new: Side) -> bool:
-    """A pod that an unproved placement leaves out might have had a place."""
+    """Whether the change rests on an unproved placement, which may leave out a pod that has a place."""
     return (change == "stranded" and not new.is_proved) or (change == "placed" and not old.is_proved)
 
 

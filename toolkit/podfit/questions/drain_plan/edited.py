@@ -17,7 +17,7 @@ from podfit.workloads.resolve import resolve
 
 
 def after_plan(cluster: Cluster, setting: Setting, best: Stage, release: Wave | None) -> Cluster:
-    """The spare nodes stay only where there is no `release` for them."""
+    """Returns the cluster after every wave. The spare nodes stay only where there is no `release` for them."""
     if not best.waves:
         return cluster
     snapshot, store = snapshot_of(cluster), best.store

@@ -183,13 +183,13 @@ def _alert(
 
 
 def _moves(wave: Wave) -> pl.DataFrame:
-    """A member of a group that an eviction lets start was on no node, and may be a replica that is new."""
+    """Lists a wave's moves. A new replica that starts with its group is left out, since it was on no node."""
     before = wave.drain.before
     return moves_frame(before, Plan(tuple(step for step in wave.plan.steps if step.pod.name in before.pods)))
 
 
 def _by_wave(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """The first frame is empty, and gives the columns to a plan with no wave."""
+    """Joins the waves' frames. The first is empty, and gives the columns to a plan with no wave."""
     return pl.concat(
         frame.select(pl.lit(n, pl.Int64).alias("wave"), pl.all()) for n, frame in enumerate(frames)
     )

@@ -137,7 +137,7 @@ def _has_no_place(start: State, pods: Sequence[Pod], node: int) -> bool:
 
 
 def _has_nominees(capacity: Capacity) -> bool:
-    """A relaxed state takes a nominated pod for a resident, which is sound only for the rules of one node."""
+    """Whether a pod is nominated. A relaxed state counts it as running, which is sound only for local rules."""
     return any(pod.nominated for pod in capacity.stand_ins.before.pending)
 
 

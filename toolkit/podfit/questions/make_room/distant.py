@@ -64,7 +64,7 @@ class Distant:
         ]
 
     def _rival_rows(self, tracked: Tracked) -> Iterator[Row]:
-        """A node that one running pod closes to the class takes none of it unless that pod is evicted."""
+        """Yields rows that keep the class off the nodes that one running pod closes, unless that pod is evicted."""
         pod, nodes = tracked.example, self._goal.snapshot.node_by_name
         measures = [measure for rule in self._repelling(pod) for measure in rule.counts_elsewhere(pod)]
         for rival in pods_of(self._goal.evictions) if measures else ():
@@ -81,7 +81,7 @@ class Distant:
     def _peer_rows(
         self, classes: Sequence[Tracked], pods: Sequence[Sequence[Pod]], model: Model
     ) -> Iterator[Row]:
-        """What affinity or spread asks of the waiting pods today still holds, unless a pod that it counts goes."""
+        """Yields the limits that affinity and spread set today. Each holds unless a pod that it counts goes."""
         goal, filters = self._goal, self._goal.snapshot.derive(Filters)
         most = np.array([each.most for each in classes], dtype=np.int64)
         batch = Batch(pods, State(goal.snapshot), frozenset(), most)

@@ -126,7 +126,7 @@ class RoomSpace(EditSpace[Option, Displacement]):
             search.drop([*order, *self.goal.lifted(search.best)], 0, 4 << level, lambda found: found.nodes)
 
     def _try_without_evictions(self, search: Search) -> None:
-        """Any set of taints costs less than one eviction, and `taints_to_lift` has the better search for those."""
+        """Tries lifting alone, with the search of `taints_to_lift`. Any taints cost less than one eviction."""
         goal = self.goal
         if search.verify(frozenset(), 1).verdict == "infeasible":
             search.learn(clause(self.costs))
@@ -148,7 +148,7 @@ class RoomSpace(EditSpace[Option, Displacement]):
             search.raise_bound(progress.least)
 
     def _try_without_lifting(self, search: Search) -> None:
-        """Taints that may be lifted weaken the relaxation, so a first way is found sooner without them."""
+        """Tries evictions alone, which finds a first way sooner: liftable taints weaken the relaxation."""
         if self.goal.taints and self.goal.evictions:
             narrow = Optimizer(RoomSpace(self._cluster, replace(self.goal, taints=())))
             with attempt(Share.ATTEMPT):

@@ -316,7 +316,7 @@ def _preceded(cluster: Cluster, at: int, commands: Sequence[str]) -> Cluster:
 def _with_evictions(
     cluster: Cluster, steps: Sequence[Step], clearing: Clearing, commands: Sequence[str]
 ) -> Cluster:
-    """A successor whose turn comes after that of a waiting pod stays pending."""
+    """Returns the cluster after the evictions. A successor whose turn follows a waiting pod's stays pending."""
     nodes: dict[str, str | None] = {pod.name: None for pod in clearing.evicted}
     devices = {}
     for pod, node, picks in steps:

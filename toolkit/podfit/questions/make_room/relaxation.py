@@ -55,7 +55,10 @@ class Relaxation:
     def _stays_by_node(
         self, stand_ins: StandIns, pods: Iterable[Pod]
     ) -> Mapping[int, list[tuple[Eviction, Step]]]:
-        """A pod that its successor could not stand for, such as one on a node that it no longer selects, has none."""
+        """Returns, for each node, the steps that put its pods' successors where those pods run.
+
+        A pod that its successor could not stand for, such as one on a node that it no longer selects, has none.
+        """
         state, stays = self._state, defaultdict(list)
         for pod in filter(self._loose.__contains__, pods):
             tick()
@@ -136,7 +139,7 @@ class Relaxation:
                 yield from knapsack.cost_rows(cell, model.most[cell], self._goal.costs)  # type: ignore[arg-type]
 
     def _partition_rows(self, node: int, cells: list[Cell], model: Model) -> Iterator[Row]:
-        """Where devices overlap, as MIG's do, a column says which device a request takes."""
+        """Yields the rows of devices that overlap, as MIG's do. A column says which device a request takes."""
         matcher, ledger = self._state.snapshot.derive(DeviceMatcher), self._state.ledger
         if not any(device.counters for device in matcher.inventory.on_node[node]):
             return

@@ -71,7 +71,7 @@ class _Scheduler:
         self._full: dict[int, set[_Claim]] = defaultdict(set)
 
     def solve(self) -> bool:
-        """A pod that fails goes to the back of the queue, for as long as others make progress."""
+        """Whether every pod gets a node. One that fails is queued again, for as long as others make progress."""
         queue = [(pod, number) for number, members in enumerate(self._relaxation.classes) for pod in members]
         queue.sort(key=lambda each: [-each[0].profile.requests.get(r, 0) for r in ("cpu", "memory")])
         # Karpenter keeps room on each node for the DaemonSet pods that it still lacks.

@@ -77,7 +77,10 @@ class BuyingSpace(EditSpace[Copy, Outcome]):
         self._done, self._budget, self._master_budget = -1, 0, -1
 
     def _most_useful(self) -> list[int]:
-        """A node that takes no pod in any scenario can go, unless its DaemonSet pods serve others."""
+        """Returns the most nodes of each offer that could help.
+
+        A node that takes no pod in any scenario can go, unless its DaemonSet pods serve others.
+        """
         most = np.zeros(len(self.shop.offers), dtype=np.int64)
         for each in self.relaxations:
             pods = (each.knapsacks.most > 0) @ each.sizes + each.watches_daemons
@@ -118,7 +121,7 @@ class BuyingSpace(EditSpace[Copy, Outcome]):
         return Verified(outcome[-1].verdict, outcome)
 
     def tie_break(self, result: Outcome) -> int:
-        """Of equal costs the smaller nodes win, whose offers come first."""
+        """Prefers smaller nodes, whose offers come first."""
         offer_of = self.shop.offer_of
         return sum(offer_of.get(node.name, 0) for node in result[0].after.nodes)
 
@@ -278,7 +281,10 @@ class BuyingSpace(EditSpace[Copy, Outcome]):
         return search.best != before
 
     def affords_master(self, level: int) -> bool:
-        """The master has every pattern that a cheaper purchase could use, so it is built anew for each incumbent."""
+        """Whether the master is small enough for this level, in which case this builds it.
+
+        The master has every pattern that a cheaper purchase could use, so it is built anew for each incumbent.
+        """
         if self._master_budget == self._budget:
             return True
         most, program = steps_at(min(level, _LAST_LEVEL), _COLUMNS), self._program

@@ -218,7 +218,7 @@ def fitted(snapshot: Snapshot, offer: Offer) -> str:
 
 
 def _listed(snapshot: Snapshot, listing: Listing, pool: NodePool | None, like: Offer | None) -> Offer:
-    """A node of the type, if the cluster has one, supplies what the catalog does not say."""
+    """Makes an offer of a catalog's row. The cluster's node of that type, if any, supplies what the row lacks."""
     node, model = listing.node, like.model if like else None
     labels = {"kubernetes.io/os": "linux", TYPE_LABEL: node.key} | snapshot.derive(_only_architecture)
     room, taints = node.status.allocatable, node.spec.taints

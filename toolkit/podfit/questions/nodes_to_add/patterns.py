@@ -71,7 +71,7 @@ class PatternProgram:
         self.add(list(map(self._plain_patterns, relaxations)))
 
     def _plain_patterns(self, relaxation: Relaxation) -> Patterns:
-        """For each class and region: the cheapest node that takes it, and the one that is cheapest for each pod."""
+        """Returns two patterns for each class and region: the cheapest node that takes it, and the cheapest per pod."""
         most, pairs = relaxation.knapsacks.most, []
         prices = np.array([self.market.prices[offer] / self._scale for offer in relaxation.offers])
         for (region, pod_class), _ in np.ndenumerate(relaxation.arrivals):

@@ -80,7 +80,7 @@ class LossSearch(Findings):
         self._widen(most)
 
     def _finds_refusal(self) -> bool:
-        """A successor that is never created is stranded whatever room there is, so one target is enough."""
+        """Whether one target evicts a pod whose successor is never created, which no room can make up for."""
         before = self._stand_ins.before
         for target in self._targets:
             tick()

@@ -33,7 +33,10 @@ def clauses_of(snapshot: Snapshot) -> set[Clause]:
 
 
 def _on_nodes(snapshot: Snapshot) -> Iterator[Clause]:
-    """A node that a pod does not select is barred already, but a rule such as spread may still read its taints."""
+    """Yields the clauses that keep pods off tainted nodes.
+
+    A node that a pod does not select is barred already, but a rule such as spread may still read its taints.
+    """
     affinity, filters = snapshot.derive(NodeAffinity), snapshot.derive(Filters)
     tainted = np.array([bool(node.taints) for node in snapshot.nodes], dtype=np.bool_)
     selected: dict[Tolerations, Mask] = defaultdict(lambda: np.zeros_like(tainted))
@@ -95,7 +98,10 @@ def _evictions(snapshot: Snapshot) -> Iterator[Clause]:
 def _same_eviction(
     timetable: Timetable, pod: Pod, node: Node | None, causes: Sequence[Cause]
 ) -> Iterator[Clause]:
-    """A node's first taint starts a timer that later ones do not reset, so dropping it can also hasten things."""
+    """Yields the clauses that keep the time of a pod's eviction.
+
+    A node's first taint starts a timer that later ones do not reset, so dropping it can also hasten things.
+    """
     due = max(causes[0].due, 0)
     soonest = [cause for cause in causes if cause.due <= due]
     yield Clause(frozenset(cause.taint for cause in soonest))
@@ -117,7 +123,7 @@ def _same_eviction(
 
 
 def _daemons(snapshot: Snapshot) -> Iterator[Clause]:
-    """A DaemonSet deletes its waiting pod only for a NoExecute taint."""
+    """Yields the clauses that keep a DaemonSet's waiting pod deleted, which only a NoExecute taint does."""
     for pod in snapshot.pods.values() if daemons_of(snapshot.store) else ():
         if (
             pod.state == "ended"

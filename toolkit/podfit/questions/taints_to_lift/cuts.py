@@ -59,7 +59,10 @@ def _places_needed(lifting: LiftingProblem) -> Iterator[tuple[list[int], Mask, i
 
 
 def _shares(balance: Balance, pods: int) -> Iterator[tuple[list[int], Mask, int]]:
-    """The lowest domain must rise until the others, within the skew of it, hold the rest."""
+    """Yields how many pods the domains of a spread must take.
+
+    The lowest domain must rise until the others, within the skew of it, hold the rest.
+    """
     topology, counts, weights, _, skew = balance
     peers, lowest = (
         [pod_class for pod_class, weight in weights.items() for _ in range(weight)],

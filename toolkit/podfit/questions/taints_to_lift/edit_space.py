@@ -106,7 +106,10 @@ class LiftingSpace(EditSpace[TaintClass, Fix]):
         return self._subproblem.cut(dict(bundles))
 
     def improve(self, search: Optimizer[TaintClass, Fix], level: int) -> None:
-        """Where lifting all is no fix, one search with every taint switchable finds some fix or rules all out."""
+        """Looks for a fix, or a cheaper one, without the master.
+
+        Where lifting all is no fix, one search with every taint switchable finds some fix or rules all out.
+        """
         lifting = self._lifting
         if not level and self.affords_master(level):
             return

@@ -134,7 +134,7 @@ class Lifts:
         return not all(clean.derive(Filters).error(clean.pods[name]) for name in failing)
 
     def _problem(self, *, excusing: bool) -> LiftingProblem:
-        """With `excusing`, a new DaemonSet pod that its node could never hold is left out: it takes no room."""
+        """Builds the problem. `excusing` leaves out each new DaemonSet pod that its node could never hold."""
         goal, today, snapshot = self._goal, self._today, self._today
         if created := goal.created_in(self._opened):
             snapshot = replace(self._opened, store=today.store, nodes=today.nodes)

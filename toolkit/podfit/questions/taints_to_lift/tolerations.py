@@ -61,7 +61,7 @@ def find_tolerations(goal: Goal, progress: Progress) -> None:
 
 class _ToleratingSpace(PlainEdits[Toleration]):
     def improve(self, search: Optimizer[Toleration, Fix], level: int) -> None:
-        """Among many tolerations, it bisects for how many of the most promising are enough, and then drops more."""
+        """Shrinks the fix. Among many tolerations, it first bisects for how many of the most promising are enough."""
         if len(self.costs) <= _FEW:
             search.shrink(level)
             return

@@ -130,7 +130,7 @@ class DeviceSpace(ReservingSpace[str]):
         )
 
     def _smallest_first(self, snapshot: Snapshot) -> Snapshot:
-        """The order of alternatives allows and forbids nothing, and packing takes the first that fits."""
+        """Puts the smallest alternatives first. Their order forbids nothing, and packing takes the first that fits."""
 
         def reordered(claim: api.ResourceClaim) -> api.ResourceClaim:
             requests = tuple(

@@ -85,7 +85,7 @@ class NodeSpace(ReservingSpace[int]):
         return not pod.profile.overlooks(self.reservation.taint)
 
     def verify(self, choice: Nodes, rounds: int, hint: None) -> Verified[int, Found]:
-        """A pod that tolerates the taint could come straight back, so it is deleted only for its room."""
+        """Tests a choice of nodes. A pod that tolerates the taint could come back, so it goes only for its room."""
         leaving = [p for n in sorted(choice) for p in self._movers_on.get(self.snapshot.nodes[n].name, ())]
         verified = self._verify_without(leaving, choice, rounds)
         if verified.result and (tolerant := [pod for pod in leaving if not self.is_barred(pod)]):

@@ -63,7 +63,7 @@ def stall_caveat(snapshot: Snapshot, workload: Workload) -> Caveat:
 
 
 def deletion_caveats(before: Snapshot, deleted: Sequence[Pod], moved: Sequence[Pod]) -> Iterator[Caveat]:
-    """The `moved` pods that are not among the `deleted` go because their groups restart."""
+    """Warns of what the deletions do. A `moved` pod that is not `deleted` goes because its group restarts."""
     for budget, count in exceeded(before, deleted):
         advice = (
             f"which allows {budget.allowed:,}. Delete no more than that at a time, and wait until their "

@@ -186,7 +186,7 @@ class DeviceFormula:
             self._script.require(smt.implies(smt.positive(take.count), smt.any_of(choices)))
 
     def _keep_admin_apart(self, takes: Sequence[_Take]) -> None:
-        """Within a claim no device is taken twice, and within a pod none is taken in earnest after admin access."""
+        """Forbids a claim to take a device twice, and a pod to allocate a device after it has admin access to it."""
         if not any(take.alternative.admin for take in takes):
             return
         for first, second in combinations(takes, 2):
@@ -220,7 +220,7 @@ class DeviceFormula:
                 self._limit_stocks_at_turn(unit, own)
 
     def _limit_stocks_at_turn(self, unit: Unit, own: Sequence[_Take]) -> None:
-        """Admin access draws on counters while its pod is being allocated, and not afterwards."""
+        """Limits the counters at a pod's turn. Admin access draws on them then, and not afterwards."""
         drawn = self._drawn(
             lambda t: t.unit is unit or (not t.alternative.admin and self._variables.precedes(t.unit, unit))
         )

@@ -74,7 +74,7 @@ class Layouts:
         )
 
     def symmetry(self) -> list[Hashable]:
-        """Devices that other nodes reach too, and taints that can be switched, set a node apart."""
+        """Returns a key for each node. Devices that other nodes reach too, and switchable taints, set a node apart."""
         return [
             (
                 group,

@@ -130,7 +130,7 @@ class DynamicResources(ClaimRule):
         return faults
 
     def formula(self, turn: Turn, node: Node) -> smt.Bool:
-        """The search for devices has variables of its own: see `DeviceFormula`."""
+        """Limits the users of a shared claim. The choice of devices has its own variables, in `DeviceFormula`."""
         rooms = self._crowded(turn.pod)
         within = (
             smt.at_most(turn.count(self._users_of(k), self.census.everywhere, 0), room - 1)
@@ -172,7 +172,10 @@ class DynamicResources(ClaimRule):
         return 0 if not theirs else 1 if theirs == own else inf
 
     def watches(self, pod: Pod) -> Sequence[Measure]:
-        """A shared claim goes to its first user's node. Admin access needs counters to be free at its turn."""
+        """Returns the measures whose order matters.
+
+        A shared claim goes to its first user's node. Admin access needs counters to be free at its turn.
+        """
         wants = self.matcher.own_wants(pod)
         shared = [self._users_of(want.claim) for want in wants if self.is_shared(want.claim)]
         admin = any(alternative.admin for want in wants for alternative in want.need.alternatives)
@@ -182,7 +185,7 @@ class DynamicResources(ClaimRule):
         return [self.layouts(batch).symmetry()] if any(map(self.concerns, batch.pods)) else ()
 
     def needs_own_variables(self, pod: Pod) -> bool:
-        """With these needs, counts for many pods might not split into one valid allocation for each."""
+        """Whether counts for many such pods might not split into one valid allocation for each."""
         needs = [want.need for want in self.every_want(pod)]
         return any(n.constraints or n.may_overflow or any(a.admin for a in n.alternatives) for n in needs)
 

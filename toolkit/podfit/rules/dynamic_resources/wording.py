@@ -138,7 +138,7 @@ class Wording:
         return Counter(dict(sorted(losses.items()))), taints
 
     def _clash(self, wants: Sequence[PendingClaim], node: Node, state: State) -> Obstacle:
-        """Each request can be served alone, so it is the combination that fails."""
+        """Words why requests fail together, where each can be served alone."""
         for want in wants:
             loose = want._replace(need=type(want.need)(want.need.requests, ()))
             alone, unbound = (

@@ -58,7 +58,7 @@ def weighted(resources: Sequence[Weighted]) -> list[tuple[str, int]]:
 
 
 def is_scored(resource: str, asked: int) -> bool:
-    """An extended resource counts only for a pod that asks for it. Pod slots never count."""
+    """Whether a resource counts. An extended one does only for a pod that asks for it, and pod slots never do."""
     return resource in ("cpu", "memory", "ephemeral-storage") or (asked > 0 and resource != "pods")
 
 

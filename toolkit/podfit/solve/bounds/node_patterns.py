@@ -34,7 +34,7 @@ class NodePatterns(Master):
         self.generation.take(self.pool, patterns)
 
     def _program(self) -> tuple[Program, float, Bins]:
-        """With no row over several nodes the patterns can serve the classes directly, in a far smaller program."""
+        """Builds the program. With no row over several nodes, patterns serve the classes directly, in fewer rows."""
         if not self._is_plain:
             return super()._program()
         program, (knapsacks, counts, *_) = Program(), self.fillings

@@ -101,7 +101,7 @@ def _least_costs(grouping: AnyGrouping, score: Score) -> Ints:
 
 
 def _cut(grouping: AnyGrouping, score: Score, model: Model, solution: Solution) -> Cut:
-    """The cut leaves out the rows of floors and gangs, so it holds for every placement of any of the pods."""
+    """Turns the duals into a cut. It omits floors and gangs, so it holds for every placement of any of the pods."""
     program, facts = model.program, np.append(model.links, model.rows)
     duals = np.zeros(len(solution.duals) + 1)
     duals[facts] = solution.duals[facts]

@@ -132,7 +132,7 @@ class Covering(Generic[Option]):
             start += len(columns)
 
     def _guess(self) -> list[int] | None:
-        """Of equally cheap choices HiGHS takes the one that gains most, where packing is likeliest to succeed."""
+        """Asks HiGHS for a cheapest choice. Among equals it takes the one that gains most, which packs most easily."""
         sizes, gains = np.array(self._sizes), np.array([c.gains for c in self._columns], dtype=float).clip(0)
         spare = np.pad((gains / np.maximum(gains.max(axis=0), 1)).sum(axis=1), (0, len(sizes) - len(gains)))
         program, _ = self._program(spare / (2 * spare @ sizes + 1) - np.array(self._costs, float), whole=True)

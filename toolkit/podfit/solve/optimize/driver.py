@@ -256,7 +256,7 @@ class Optimizer(Generic[Option, Result]):
         )
 
     def _is_over_options(self, cut: Cut) -> bool:
-        """A cut is over options alone, or over the names of bundles alone."""
+        """Whether the cut is over options. If not, it is over the names of bundles alone."""
         return not cut.gains or next(iter(cut.gains)) in self.space.costs
 
     def _in_order(self, choice: frozenset[Option]) -> list[Option]:

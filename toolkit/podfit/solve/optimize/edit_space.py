@@ -44,7 +44,7 @@ class EditSpace(ABC, Generic[Option, Result]):
         """
 
     def tie_break(self, result: Result) -> int:
-        """Of two results that cost the same, the search keeps the one with the lower number."""
+        """Ranks results that cost the same. The search keeps the one with the lower number."""
         return 0
 
     @cached_property

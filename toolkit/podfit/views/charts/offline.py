@@ -118,7 +118,7 @@ def drawn(
 
 
 def _place(places: Mapping[str, Place], name: str) -> Place:
-    """A pod or a workload may be named without its namespace or its kind, if that leaves no doubt."""
+    """Finds a name's place. A pod or a workload needs no namespace or kind, if that leaves no doubt."""
     name = name.strip()
     if name in places:
         return places[name]

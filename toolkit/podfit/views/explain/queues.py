@@ -139,7 +139,7 @@ def missed_by_kueue(state: State, asked: Iterable[Pod]) -> tuple[Caveat, ...]:
 
 
 def _rivals(state: State, asked: Container[str], placed: Mapping[QueuedJob, Taken]) -> Iterator[Caveat]:
-    """Without a topology Kueue reserves no room, so an admitted job's pending pods may want the same nodes."""
+    """Warns of admitted jobs that may want the same nodes, since without a topology Kueue reserves no room."""
     snapshot, book, rivals = state.snapshot, next(iter(placed)).book, []
     used, promised = (
         list(+snapshot.derive(QueueQuota).bookings(state).nodes),

@@ -104,7 +104,7 @@ class Holes:
         return self._objections[pod, node]
 
     def _shortage(self, node: Node) -> Objection | None:
-        """Where no pod waits, the measure is the sizes of the GPU pods that the cluster has."""
+        """Says why a node's free GPUs suit none of the cluster's GPU pods, which are the measure where no pod waits."""
         left = Counter(node.allocatable)
         for pod in self._scene.pods_on[node.name]:
             left.subtract(pod.profile.requests)

@@ -222,7 +222,7 @@ def _tainted(amount: float, taints: Iterable[Taint], detail: str = "") -> Piece:
 
 
 def _order(piece: Piece) -> tuple[float, str, int]:
-    """Divided cards come between those that are taken whole and the idle ones."""
+    """Sorts a node's pieces. Divided cards come between those that are taken whole and the idle ones."""
     rank = KINDS.index(piece.kind)
     return KINDS.index("tainted") - 0.5 if piece.card else rank, piece.card, rank
 

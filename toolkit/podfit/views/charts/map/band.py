@@ -138,7 +138,7 @@ class Band:
         canvas.paragraph("note", f"Unusable: {'; '.join(told)}." if told else "")
 
     def _free_in_words(self, nodes: Sequence[Node], group: str | None, asked: float) -> str:
-        """Room that adds up to enough must not read as a fit, since it was tested for one pod at a time."""
+        """Words the free room. Enough in all must not read as a fit, since it was tested for one pod at a time."""
         totals, waiting = self._stacks.totals(nodes), self._stacks.waiting
         free, whole = (
             totals.get("free", 0),
