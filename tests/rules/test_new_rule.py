@@ -30,14 +30,14 @@ from tests.questions.test_taints_to_reserve_against_brute_force import TAINT, re
 from tests.rollouts.builders import running
 from tests.support import brute_force, build
 from tests.support.crowded_clusters import least_disruption
-from tests.support.toy_rules import CIRCUIT, HUNGRY, OddNeighbour, PowerBudget
+from tests.support.toy_rules import CIRCUIT, HUNGRY, OddNeighbour, OwnCompany, PowerBudget
 from tests.support.workloads import owned
 
 FIRST = int(os.environ.get("PODFIT_FIRST_SEED", "0"))
 SEEDS = range(FIRST, FIRST + int(os.environ.get("PODFIT_SEEDS", "500")) // 50)
 
 
-@pytest.fixture(autouse=True, params=[PowerBudget, OddNeighbour], ids=lambda rule: rule.name)
+@pytest.fixture(autouse=True, params=[PowerBudget, OddNeighbour, OwnCompany], ids=lambda rule: rule.name)
 def _registered(request, monkeypatch):
     monkeypatch.setattr(filters, "RULES", (*filters.RULES, request.param))
 
