@@ -99,6 +99,7 @@ def test_a_stalled_rollout_keeps_its_fix_apart_from_the_apply(tmp_path):
         (pf.nodes_to_add, "Add 1 node of the type"),
         (lambda cluster: pf.drain_plan(cluster, "c"), "Service the nodes wave by wave"),
         (lambda cluster: pf.consolidate(cluster, candidates="c"), "Remove c"),
+        (pf.place, "This answer proposes no change. Weigh the outcome"),
         (pf.make_room, "This answer has no fix"),
         (pf.taints_to_break, "This answer has no fix"),
     ],

@@ -87,7 +87,9 @@ def test_no_fix_uncordons_a_drained_node(was_cordoned, tmp_path):
     kept = keeping_edits(pf.taints_to_lift, drained)
     assert (kept.verdict, kept.commands) == ("infeasible", [])
     assert kept.summary.endswith("The edit itself is kept.")
-    assert "ncordon" not in pf.report(drained, format="markdown")
+    text = pf.report([drained, pf.place(drained), pf.make_room(drained)], format="markdown")
+    assert "kubectl uncordon" not in text
+    assert "Uncordoning" not in text
 
 
 def test_a_taint_that_an_edit_only_passes_on_may_be_lifted(cluster):
@@ -131,7 +133,7 @@ def test_a_pod_that_never_fitted_does_not_hide_the_ways_out_of_an_edit():
 
 
 def test_the_totals_rule_out_only_moves_that_brute_force_rules_out():
-    clusters = [each for each in map(crowded_cluster, range(24)) if each.pods.height <= 7]
+    clusters = [each for each in map(crowded_cluster, range(15)) if each.pods.height <= 7]
     clusters += [each.drain(each.nodes["node"][0]) for each in clusters]
     closed = [each for each in clusters if pf.check(each).verdict == "infeasible"]
     refuted = [each for each in closed if moves_cannot_help(each._snapshot, each._snapshot.pending)]

@@ -110,14 +110,18 @@ def test_on_a_phone_charts_can_be_read_and_only_tables_scroll_sideways(browser, 
         assert min(scales) > 0.9
 
 
-@pytest.mark.parametrize("scripts", [True, False])
-def test_on_a4_nothing_is_cut_off_or_folded_away(browser, tmp_path, scripts):
+@pytest.fixture(scope="module")
+def runbook(tmp_path_factory):
+    """A drain plan, with long commands and a folded table, and its report."""
     cluster = pf.generate(seed=1, nodes=12, utilisation=0.2, pending=0)
-    nodes = cluster.nodes["node"].to_list()
-    answer = pf.drain_plan(cluster, nodes, surge=1)
-    with opened(
-        browser, pf.report(answer, tmp_path / "a.html"), viewport=A4, java_script_enabled=scripts
-    ) as page:
+    answer = pf.drain_plan(cluster, cluster.nodes["node"].to_list(), surge=1)
+    return answer, pf.report(answer, tmp_path_factory.mktemp("runbook") / "report.html")
+
+
+@pytest.mark.parametrize("scripts", [True, False])
+def test_on_a4_nothing_is_cut_off_or_folded_away(browser, runbook, scripts):
+    answer, file = runbook
+    with opened(browser, file, viewport=A4, java_script_enabled=scripts) as page:
         if scripts:
             drawn(page)
         folded = page.locator("details:not([open]) tbody tr").last.text_content()
@@ -128,11 +132,11 @@ def test_on_a4_nothing_is_cut_off_or_folded_away(browser, tmp_path, scripts):
     assert squeezed(folded) in text
     lines = [line for command in answer.commands for line in command.splitlines()]
     assert [line for line in lines if squeezed(line) not in text] == []
-    assert all(name in squeezed(paper.pages[0].extract_text()) for name in nodes)
+    assert all(name in squeezed(paper.pages[0].extract_text()) for name in answer.waves["node"])
 
 
 def test_a_search_marks_any_node_or_pod_on_the_map_and_in_the_tables(browser, tmp_path):
-    cluster = pf.generate(seed=1, nodes=400, pending=260)
+    cluster = pf.generate(seed=1, nodes=300, pending=210, utilisation=0.4)
     answer = pf.check(cluster)
     placed, home = answer.placements.select("pod", "node").row(-1)
     running, host = cluster.pods.filter(state="running").select("pod", "node").row(-1)

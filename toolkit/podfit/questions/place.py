@@ -7,6 +7,7 @@ import polars as pl
 
 from podfit.asking.arguments import call_text, caveats_for, method_of
 from podfit.asking.backlog import before_edits, edit_sentence, newly_stranded
+from podfit.asking.effects import taints_of_edits
 from podfit.asking.evicted import with_stranding_evictions
 from podfit.asking.groups import with_groups, with_whole_groups
 from podfit.asking.headline import answering, headlined
@@ -114,7 +115,9 @@ def place(
             best = best_placement(start, chosen, weight=weigh, method=method)
         unplaced = [pod for pod in chosen if pod not in best.plan.placed]
         newly = newly_stranded(unplaced, before) if cluster.changes else []
-        stranded = explain_stranded(start, chosen, best.plan, first=newly, is_proved=best.optimal)
+        stranded = explain_stranded(
+            start, chosen, best.plan, first=newly, is_proved=best.optimal, kept=taints_of_edits(cluster)
+        )
         hints = tuple(scheduler_hints(snapshot, chosen, best.plan))
         waiting = waiting_sentence(snapshot, chosen, best.upper_bound) if is_own and not weigh else ""
     stalled = _stalled_sentence(snapshot, chosen, unplaced)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from podfit.asking.effects import Remark, harms_in
+from podfit.asking.effects import Remark, harms_in, taints_of_edits
 from podfit.asking.hazards import short_stays
 from podfit.cluster.cluster import Cluster
 from podfit.devices.gpus import gpus_held
@@ -168,7 +168,7 @@ def in_the_way(cluster: Cluster, goal: Goal, kept: Mapping[Pod, Kept]) -> list[B
 
 
 def _shortage(cluster: Cluster, goal: Goal) -> Iterator[Block]:
-    opened = goal.after(goal.costs)
+    opened, own = goal.after(goal.costs), taints_of_edits(cluster)
     daemons = goal.daemons_started(opened) if goal.taints else []
     most = place_most(opened, goal.waiting, ahead=daemons, rounds=1)
     if most.stranded:
@@ -181,7 +181,7 @@ def _shortage(cluster: Cluster, goal: Goal) -> Iterator[Block]:
         if daemons:
             yield Text(f"Lifting starts {workloads_in_words(daemons, 'DaemonSet pod')}, which must fit too.")
         start = State(opened)
-        yield from explain_stranded(start, most.required, most.plan, is_proved=most.optimal).words()
+        yield from explain_stranded(start, most.required, most.plan, is_proved=most.optimal, kept=own).words()
         return
     ruthless = replace(
         goal, evictions=[replace(each, preempts=True) for each in goal.evictions], may_move=False
@@ -196,7 +196,7 @@ def _shortage(cluster: Cluster, goal: Goal) -> Iterator[Block]:
             "Not every successor would have a place.",
         )
         yield from explain_stranded(
-            State(after), namesakes(after, evicted), found.plan, is_proved=False
+            State(after), namesakes(after, evicted), found.plan, is_proved=False, kept=own
         ).words()
     elif goal.budgets and search.verdict == "infeasible":
         names = listed(f"`{name}` (which allows {-cut.least:,})" for name, cut in goal.budgets.items())

@@ -85,10 +85,16 @@ def _without_a_fix(first: Reading, ways: WaysOut | None) -> str:
         return (
             "Take this as neither a yes nor a no. See below what is open, or ask again with a longer timeout."
         )
-    if word in ("infeasible", "race", "breaks"):
+    if word == "race":
+        return "See below how the race arises, and what prevents it."
+    if word in ("infeasible", "breaks"):
         return "This answer has no fix. See below what is in the way."
     if word in _FIRST:
         return ""
+    if word not in GOOD_NEWS:
+        return "This answer proposes no change." + f" Weigh the outcome before you carry out {edits}." * bool(
+            count
+        )
     if count:
         return f"The cluster is not like this yet. To get this outcome, carry out {edits}."
-    return "Nothing needs to change." if word in GOOD_NEWS else "This answer proposes no change."
+    return "Nothing needs to change."

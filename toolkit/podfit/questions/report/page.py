@@ -19,7 +19,7 @@ _WIDTHS = 700, 340
 _NARROW_BELOW = 580
 """In fewer pixels, the text of a wide chart would shrink too far."""
 _LATER_VIEWS, _LARGE_IMAGE = 40, 300_000
-"""These keep the file of a large cluster small: later charts have so many views, and a large image only one width."""
+"""Past the first screen, a chart has at most so many views, and an image of more bytes has only one width."""
 
 
 def page_of(title: str, made_on: date, contents: Contents) -> str:
@@ -75,7 +75,7 @@ def _figures(first: Sequence[Picture], later: Sequence[Picture]) -> dict[Picture
             "figure.html",
             title=picture.title,
             wide=wide,
-            narrow=narrow * (len(narrow) < _LARGE_IMAGE),
+            narrow=narrow * (picture in first or len(narrow) < _LARGE_IMAGE),
             problem=problem,
             specs=packed(
                 [(group, [(in_columns(spec), inner) for spec, inner in own[group]]) for group in own]
