@@ -1,5 +1,7 @@
 """What the sections of `make bench` share: runs in a new process, and the rows of a Markdown table."""
 
+import gzip
+import json
 import multiprocessing
 import os
 import time
@@ -13,6 +15,11 @@ WITHOUT_PEERS = "PODFIT_BENCH_WITHOUT_PEERS"
 def with_peers():
     """Whether this run also times the other solvers, which take most of a whole run's time."""
     return not os.environ.get(WITHOUT_PEERS)
+
+
+def hard_objects(shared, name):
+    """The objects of one cluster in the shared folder `hard/`."""
+    return json.loads(gzip.decompress((shared / f"hard/{name}.json.gz").read_bytes()))["items"]
 
 
 def _call(name, arguments, options):

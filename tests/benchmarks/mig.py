@@ -1,13 +1,11 @@
 """GPUs with every MIG placement as a partitionable device, and pods that are known to fit or known not to."""
 
-import gzip
-import json
 import time
 from collections import Counter
 from random import Random
 
 import podfit as pf
-from tests.benchmarks.harness import apart, header, median_and_slowest, row
+from tests.benchmarks.harness import apart, hard_objects, header, median_and_slowest, row
 from tests.support import build
 
 PROFILES = {
@@ -110,7 +108,7 @@ def check(objects, seconds):
 
 def section(shared):
     header("Cards", "Right verdicts", "Median CPU time", "Slowest")
-    given = json.loads(gzip.decompress((shared / "hard/mig-32.json.gz").read_bytes()))["items"]
+    given = hard_objects(shared, "mig-32")
     for family, verdict, clusters in (
         ("32 nodes, with `mig-32`", "feasible", [given, *(filled(seed, 32) for seed in range(SEEDS))]),
         ("32 nodes, every card full", "feasible", [filled(seed, 32, share=1) for seed in range(SEEDS)]),

@@ -5,12 +5,12 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from tests.benchmarks import clusters, racks
+from tests.benchmarks import clusters
 from tests.benchmarks.dumps import write_dump
 from tests.benchmarks.harness import apart, header, median_and_slowest, row, with_peers
 
 SEEDS, SAMPLES = 3, 9
-HARD_SECONDS, HARD_SEEDS, RACK_SEEDS = 10, 2, 3
+HARD_SECONDS, HARD_SEEDS = 10, 2
 SOLVERS = {
     "podfit": ("measures.check", {}),
     "CP-SAT": ("peers.cp_sat", {"maximise": False}),
@@ -160,11 +160,3 @@ def hard(_):
             f"{len(t)} of {len(instances)}" + (f", in {sum(t):.1f} s" if t else "") for t in decided.values()
         )
         row(family, ", ".join(str(truths[v]) for v in ("feasible", "infeasible", "unknown")), *cells)
-
-
-def groups(_):
-    header("Jobs", "Proved", "Median CPU time", "Slowest")
-    for family, shape in racks.FAMILIES.items():
-        results = [apart("racks.place", racks.racks(seed, **shape), 60) for seed in range(RACK_SEEDS)]
-        times, proved = [result["seconds"] for result in results], sum(r["optimal"] for r in results)
-        row(family, f"{proved} of {RACK_SEEDS}", f"{median(times):.1f} s", f"{max(times):.1f} s")

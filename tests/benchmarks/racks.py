@@ -5,9 +5,11 @@ from random import Random
 from time import process_time
 
 import podfit as pf
+from tests.benchmarks.harness import apart, hard_objects, header, median_and_slowest, row
 from tests.support import build, groups
 
 RACK, GPUS = "example.com/rack", "nvidia.com/gpu"
+SEEDS = 3
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _LARGE = {"nodes": 2_000, "jobs": 200}
 FAMILIES = {
@@ -81,3 +83,17 @@ def place(objects, seconds):
         "optimal": answer.optimal,
         "seconds": spent,
     }
+
+
+def section(shared):
+    header("Jobs", "Proved", "Median CPU time", "Slowest")
+    given = hard_objects(shared, "racks")
+    rows = {name: [racks(seed, **shape) for seed in range(SEEDS)] for name, shape in FAMILIES.items()}
+    rows["`hard/racks`, by `together=`"] = [
+        given,
+        *(Random(seed).sample(given, len(given)) for seed in range(1, SEEDS)),
+    ]
+    for name, clusters in rows.items():
+        results = [apart("racks.place", objects, 60) for objects in clusters]
+        proved = sum(result["optimal"] for result in results)
+        row(name, f"{proved} of {len(results)}", *median_and_slowest(result["seconds"] for result in results))

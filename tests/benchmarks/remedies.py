@@ -1,13 +1,11 @@
 """`nodes_to_add` beside CP-SAT and Karpenter's method. Each solver is imported only in the process that runs it."""
 
 import csv
-import gzip
-import json
 import time
 from collections import Counter
 from decimal import Decimal
 
-from tests.benchmarks.harness import apart, header, row, with_peers
+from tests.benchmarks.harness import apart, hard_objects, header, row, with_peers
 
 GPU, POOL, ZONE = "nvidia.com/gpu", "karpenter.sh/nodepool", "topology.kubernetes.io/zone"
 COLUMNS = {"price": "usd_per_hour", "cpu": "alloc_cpu", "memory": "alloc_memory", GPU: "nvidia_gpus"}
@@ -111,7 +109,7 @@ def llama(shared, seconds, is_limited):
     """The peer is given only the pool that the job selects, and the one type that has its network devices."""
     import podfit as pf
 
-    objects = json.loads(gzip.decompress((shared / "hard/training-cluster.json.gz").read_bytes()))["items"]
+    objects = hard_objects(shared, "training-cluster")
     [pool] = [
         each for each in objects if each["kind"] == "NodePool" and each["metadata"]["name"] == "train-h100"
     ]

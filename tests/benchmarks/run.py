@@ -15,7 +15,7 @@ SECTIONS = {
     "questions": "placing.questions",
     "size": "placing.size",
     "hard": "placing.hard",
-    "groups": "placing.groups",
+    "groups": "racks.section",
     "packing": "packing.section",
     "mig": "mig.section",
     "room": "room.section",
