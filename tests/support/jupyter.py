@@ -24,8 +24,8 @@ class Lab:
         self._address, self._token, self._browser = address, token, browser
 
     @contextmanager
-    def notebook(self, *cells, theme="light", size=(1500, 1200)):
-        """A page on which these cells have been started. It fails if anything went wrong in the browser."""
+    def notebook(self, *cells, theme="light", size=(1280, 720)):
+        """A page, with the sidebar open, on which these cells have been started. It fails on any problem."""
         name = f"{secrets.token_hex(4)}.ipynb"
         (self.root / name).write_text(json.dumps(_notebook(cells)))
         _set(self.folder, "apputils-extension/themes", theme=_THEMES[theme])
@@ -33,7 +33,7 @@ class Lab:
             context.set_default_timeout(PATIENCE_MS)
             page = context.new_page()
             problems = watch(page)
-            page.goto(f"{self._address}/doc/tree/{name}?token={self._token}&reset")
+            page.goto(f"{self._address}/lab/tree/{name}?token={self._token}&reset")
             expect(page.locator("#jp-main-statusbar")).to_contain_text("| Idle")
             command(page, "notebook:run-all-cells")
             try:

@@ -1,110 +1,123 @@
-"""The explorer without a browser: it finds visible widgets by their words, and does what the page would."""
+"""The explorer without a browser: it reads the HTML that the page would show, and sends what the page would."""
 
-import html
-import re
+import json
 import threading
 import time
 
-import ipywidgets
+from bs4 import BeautifulSoup
 
 from podfit.model.clock import tick
-from podfit.widgets.chart import Chart
-from podfit.widgets.controls import Rows
-from podfit.widgets.transfer import Download, Upload
 
 PATIENCE = 120
 
 
-def _visible(widget):
-    if widget.layout.display != "none":
-        yield widget
-        for child in getattr(widget, "children", ()):
-            yield from _visible(child)
-
-
-def _plain(markup):
-    return " ".join(html.unescape(re.sub(r"(?s)<style>.*?</style>|<[^>]*>", "", markup)).split())
+def words_of(*elements):
+    return " ".join(" ".join(each.get_text() for each in elements).split())
 
 
 class Driver:
     def __init__(self, explorer):
         self.explorer, self.session = explorer, explorer._session
         self.is_patient = True
+        self._parsed, self._files = (None, None), []
+        explorer.send = lambda message, buffers=(): self._files.extend((message["name"], b) for b in buffers)
         self.settle()
 
     def settle(self):
         assert not self.is_patient or self.session.wait(PATIENCE)
 
-    def all(self, kind=object, style=None, within=None):
-        found = (each for each in _visible(within or self.explorer) if isinstance(each, kind))
-        return [each for each in found if style is None or f"pf-{style}" in each._dom_classes]
-
-    def markup(self, style=None):
+    def all(self, selector):
         with self.session.lock:
-            roots = self.all(style=style) if style else [self.explorer]
-            return " ".join(each.value for root in roots for each in self.all(ipywidgets.HTML, within=root))
+            html = self.explorer._html
+        if html is not self._parsed[0]:
+            self._parsed = html, BeautifulSoup(html, "html.parser")
+        return self._parsed[1].select(selector)
 
-    def text(self, style=None):
-        return _plain(self.markup(style))
+    def text(self, style="app"):
+        return words_of(*self.all(f".pf-{style}"))
 
     @property
     def verdict(self):
-        return "".join(re.findall(r'podfit-verdict" data-verdict="(\w+)"', self.markup("summary")))
+        return words_of(*self.all(".pf-summary .podfit-verdict"))
 
     @property
     def error(self):
-        return "".join(
-            _plain(w.value) for w in self.all(ipywidgets.HTML) if 'pf-notice" role="alert"' in w.value[:50]
-        )
+        return words_of(*self.all("[role=alert]"))
 
     @property
-    def chart(self):
-        return self.all(Chart)[0]
+    def chips(self):
+        return [words_of(each) for each in self.all(".pf-chip span")]
 
-    def buttons(self):
-        return {w.description: w for w in reversed(self.all(ipywidgets.Button)) if not w.disabled}
+    @property
+    def marks(self):
+        return [
+            row
+            for layer in json.loads(self.explorer._chart["spec"])["layer"]
+            for row in layer["data"]["values"]
+        ]
 
-    def click(self, name):
-        if tabs := [each for each in self.all(ipywidgets.ToggleButtons) if name in each.options]:
-            tabs[0].value = name
-        else:
-            self.buttons()[name].click()
+    @property
+    def tabs(self):
+        return [words_of(each) for each in self.all("[role=tab]")]
+
+    def send(self, buffers=(), **message):
+        self.explorer._receive({"id": 1, "window": 1, **message}, buffers)
         self.settle()
 
-    def field(self, label):
-        return next(box.children[1] for box in self.all(style="field") if box.children[0].value == label)
+    def buttons(self, within=""):
+        found = reversed(self.all(f"{within} [data-act]:not([disabled])"))
+        return {each.get("aria-label") or words_of(each): each["data-act"] for each in found}
+
+    def click(self, name, within=""):
+        self.send(act=self.buttons(within)[name])
+
+    def take_out(self, words):
+        [chip] = [each for each in self.all(".pf-chip") if words in words_of(each)]
+        self.send(act=chip.button["data-act"])
+
+    def _field(self, label):
+        return next(each for each in self.all("[name]") if label in (each.get("aria-label"), each["name"]))
+
+    def value(self, label):
+        field = self._field(label)
+        return field.get("value", words_of(*field.select("[selected]") or [field]))
+
+    def options(self, label):
+        return [words_of(each) for each in self._field(label).select("option")]
+
+    def choices(self, label):
+        return self.explorer._choices[self._field(label)["name"]]
 
     def fill(self, label, value):
-        self.field(label).value = value
-        self.settle()
+        self.send(field=self._field(label)["name"], value=str(value))
 
-    def tick(self, description):
-        next(each for each in self.all(ipywidgets.Checkbox) if each.description == description).value = True
+    def tick(self, label):
+        self.fill(label, "on")
 
     def edit(self, action, *values):
+        """Fills the form's first fields, and submits it."""
         self.fill("What if I", action)
-        [form] = [row for row in self.all(style="row") if self.field("What if I") in _visible(row)]
-        _, *fields, submit = [each for each in form.children if each.layout.display != "none"]
-        for field, value in zip(fields, values, strict=True):
-            field.children[1].value = value
-        submit.click()
-        self.settle()
+        for field, value in zip(self.all(".pf-editing .pf-form [name]")[1:], values, strict=False):
+            self.fill(field["name"], value)
+        self.send(act=self.all(".pf-editing .pf-primary")[0]["data-act"])
 
-    def list_of(self, style):
-        return next(rows for rows in self.all(Rows) if self.all(style=style, within=rows))
+    def switches(self, within):
+        return {
+            each["aria-label"]: each.has_attr("checked") for each in self.all(f"{within} input[data-act]")
+        }
 
-    def rows(self, style):
-        return self.list_of(style).content["rows"]
+    def rows(self, within=".pf-body"):
+        """The cells of each row, by its first."""
+        rows = ([words_of(cell) for cell in row.find_all(["td", "th"])] for row in self.all(f"{within} tr"))
+        return {first: rest for first, *rest in reversed(list(rows))}
 
-    def act(self, style, words, action):
-        rows = self.list_of(style)
-        index = next(at for at, row in enumerate(rows.rows) if words in " ".join(row.cells))
-        rows.receive({"edition": rows.content["edition"], "row": index, "action": action})
-        self.settle()
+    def keep(self, name):
+        self.click("Scenarios")
+        self.fill("Name this what-if", name)
+        self.click("Keep")
 
     def click_mark(self, **mark):
-        self.chart.receive(mark)
-        self.settle()
+        self.send(act=self.all(".pf-chart")[0]["data-click"], mark=mark)
 
     def upload(self, files, piece=5000):
         pieces = [
@@ -112,18 +125,22 @@ class Driver:
             for index, (name, data) in enumerate(files.items())
             for at in range(0, len(data) or 1, piece)
         ]
-        [upload] = self.all(Upload)
+        [button] = self.all("[data-upload]")
         for at, (index, name, data) in enumerate(pieces):
-            ends = {"isFirst": at == 0, "isLast": at == len(pieces) - 1}
-            upload.receive({"file": index, "name": name, **ends}, [memoryview(data)])
-        self.settle()
+            place = {"isFirst": at == 0, "isLast": at == len(pieces) - 1, "share": (at + 1) / len(pieces)}
+            self.send([memoryview(data)], act=button["data-act"], file=index, name=name, **place)
 
     def download(self):
-        [download], sent = self.all(Download), []
-        download.send = lambda message, buffers: sent.append((message["name"], buffers[0]))
-        download.receive({"asker": 1})
-        self.settle()
-        return sent[0]
+        self.click(next(name for name in self.buttons() if name.startswith("Download")))
+        return self._files.pop()
+
+    def python(self):
+        return self.all(".pf-python pre")[0].get_text()
+
+
+def assert_same(one, other):
+    for frame in ("nodes", "pods", "devices", "taints"):
+        assert getattr(one, frame).equals(getattr(other, frame)), frame
 
 
 class Gate:

@@ -3,8 +3,9 @@ import threading
 import pytest
 
 import podfit as pf
-from podfit.widgets import explorer, session, solving
-from podfit.widgets.panels import placement
+from podfit.widgets import chart, solving
+from podfit.widgets.panels import drain_plan, placement, reading, rollout, ways_out
+from tests.support import build
 from tests.widgets.driver import PATIENCE, Gate
 
 
@@ -46,10 +47,11 @@ def test_while_it_solves_the_app_says_so_and_the_cluster_is_ready(explore, held)
 def test_a_newer_change_supersedes_an_older_solve(explore, held, heeds_cancel):
     app = explore("gpu-cluster")
     shown = []
-    app.all(style="summary")[0].observe(lambda _: shown.append(app.verdict), "value")
+    app.explorer.observe(lambda _: app.text("stale") or shown.append(app.verdict), "_html")
     gate = held(app, solving, "check", heeds_cancel=heeds_cancel)
     app.edit("Drain nodes", "l4-a1")
     gate.wait_until_entered()
+    shown.clear()
     app.click("Undo")
     app.edit("Uncordon nodes", "cpu-c1")
     app.edit("Scale a workload", "ml/train", 2)
@@ -57,7 +59,7 @@ def test_a_newer_change_supersedes_an_older_solve(explore, held, heeds_cancel):
         gate.opened.set()
     settle(app)
     assert shown[-1] == "feasible"
-    assert heeds_cancel or shown == ["feasible"]
+    assert heeds_cancel or set(shown) == {"feasible"}
 
 
 def test_cancel_leaves_no_old_verdict_and_solve_asks_again(explore, held):
@@ -68,52 +70,72 @@ def test_cancel_leaves_no_old_verdict_and_solve_asks_again(explore, held):
     app.click("Cancel")
     settle(app)
     assert (app.verdict, app.error, app.text("progress")) == ("", "", "")
-    assert "Not solved." in app.text("comparison")
+    assert "no verdict" in app.rows()["Verdict"][-1]
     app.click("Solve")
     assert app.verdict == "feasible"
-    assert "Not solved." not in app.text("comparison")
+    assert app.rows()["Verdict"] == ["infeasible", "feasible"]
 
 
-def test_cancelling_the_search_for_a_fix_keeps_the_verdict(explore, held):
-    app = explore("gpu-cluster")
-    gate = held(app, session, "taints_to_lift")
-    app.click("Find the fewest taints to lift")
+def test_cancelling_the_comparison_leaves_the_verdict_with_its_map_and_its_explanation(explore, held):
+    app = explore("gpu-cluster", "Map")
+    gate = held(app, solving, "diff")
+    app.edit("Drain nodes", "l4-a1")
     gate.wait_until_entered()
     app.click("Cancel")
     settle(app)
-    assert (app.verdict, app.text("fix")) == ("infeasible", "")
+    assert (app.verdict, app.text("stale")) == ("infeasible", "")
+    assert "fits on no node" in app.text("details")
+    for tab in app.tabs:
+        app.click(tab)
+        assert "no verdict" not in app.text()
+    app.click("What moved")
+    app.click("Compare again")
+    assert "newly stranded" in app.text("body")
 
 
-def test_a_tabs_own_question_can_be_cancelled_and_asked_again(explore, held):
-    app = explore("gpu-cluster")
-    gate = held(app, explorer, "evictions")
-    app.click("Evictions")
+@pytest.mark.parametrize(
+    ("module", "name", "clicks"),
+    [
+        (reading, "evictions", ["Evictions"]),
+        (ways_out, "keeping_edits", ["Find a way out"]),
+        (rollout, "rollout", ["Rollout"]),
+        (drain_plan, "drain_plan", ["Drain plan", "Plan"]),
+    ],
+)
+def test_a_tabs_own_question_shows_progress_and_can_be_cancelled_and_asked_again(
+    explore, held, module, name, clicks
+):
+    app = explore(pf.from_objects([build.node("n"), build.pod("huge", 64)]))
+    gate = held(app, module, name)
+    for each in clicks:
+        app.click(each)
     gate.wait_until_entered()
+    assert "(at most 10 s)" in app.text("progress")
     app.click("Cancel")
     settle(app)
-    assert "There is no answer" in app.text()
+    assert (app.verdict, "This was cancelled" in app.text("body")) == ("infeasible", True)
     app.click("Ask again")
-    assert "There is no answer" not in app.text()
+    assert ("cancelled" in app.text("body"), app.error) == (False, "")
 
 
 def test_the_verdict_does_not_wait_for_a_chart(explore, held):
     app = explore(pf.example().uncordon("cpu-c1"))
-    gate = held(app, placement, "drawing_of", heeds_cancel=False)
-    app.click("Placement")
+    gate = held(app, chart, "themed", heeds_cancel=False)
+    app.click("Map")
     gate.wait_until_entered()
     app.edit("Scale a workload", "ml/train", 2)
     with app.session.lock:
         assert app.session.lock.wait_for(lambda: app.session.solving.is_idle, PATIENCE)
-    assert (app.verdict, app.chart.spec) == ("feasible", "")
+    assert (app.verdict, app.explorer._chart) == ("feasible", {})
     gate.opened.set()
     settle(app)
-    assert "ml/train-2" not in app.chart.spec
-    assert "serving/gateway-new-1" in app.chart.spec
+    pods = {mark["pod"] for mark in app.marks}
+    assert ("ml/train-1" in pods, "ml/train-2" in pods) == (True, False)
 
 
 def test_a_hidden_tab_is_not_drawn(explore, monkeypatch):
     app, drawn = explore("gpu-cluster", "Taints"), []
-    monkeypatch.setattr(placement, "drawing_of", lambda *arguments: drawn.append(arguments))
+    monkeypatch.setattr(chart.Artist, "draw", lambda *arguments: drawn.append(arguments))
     app.edit("Drain nodes", "l4-a1")
     assert not drawn
 
@@ -134,23 +156,23 @@ def test_it_solves_in_another_thread_and_not_in_the_users_caches(explore, monkey
 
 @pytest.mark.parametrize(
     ("module", "name"),
-    [(solving, "check"), (solving, "diff"), (placement, "drawing_of"), (placement, "details_of")],
+    [(solving, "check"), (solving, "diff"), (chart, "themed"), (placement, "details_of")],
 )
 def test_a_failure_in_the_background_shows_and_the_app_goes_on(explore, monkeypatch, module, name):
-    app = explore("gpu-cluster", "Placement")
+    app = explore("gpu-cluster", "Map")
     with monkeypatch.context() as patch:
         patch.setattr(module, name, lambda *_, **__: 1 / 0)
         app.edit("Drain nodes", "l4-a1")
     assert "podfit failed" in app.error
     assert "ZeroDivisionError" in app.error
     app.edit("Drain nodes", "l4-b1")
-    assert (app.error, app.verdict, app.chart.is_stale) == ("", "infeasible", False)
+    assert (app.error, app.verdict, app.text("stale")) == ("", "infeasible", "")
 
 
 def test_a_time_out_is_unknown(explore):
-    app = explore(pf.generate(seed=1, nodes=20, pending=10), "Placement", timeout=0)
+    app = explore(pf.generate(seed=1, nodes=20, pending=10), "Map", timeout=0)
     app.edit("Cordon nodes", app.explorer.cluster.nodes["node"][0])
     assert (app.verdict, app.error) == ("unknown", "")
     assert "fits on no node." not in app.text("details")
-    app.fill("Time limit", 30)
+    app.fill("Time limit", "30 s")
     assert app.verdict in ("feasible", "infeasible")

@@ -4,28 +4,25 @@ import ipywidgets
 import pytest
 
 import podfit as pf
+from podfit.edits.changes import supposition
 from tests.support import build
+from tests.widgets.driver import assert_same
 
 ZONE_A = f"{build.ZONE}=zone-a"
 GPU = "gpu.example.com/h100-a1/gpu-5"
-
-
-def assert_same(one, other):
-    for frame in ("nodes", "pods", "devices", "taints"):
-        assert getattr(one, frame).equals(getattr(other, frame)), frame
 
 
 @pytest.mark.parametrize(
     ("action", "values", "edit"),
     [
         ("Drain nodes", ["l4-a1"], lambda c: c.drain("l4-a1")),
-        ("Cordon nodes", [ZONE_A], lambda c: c.cordon(["cpu-a1", "h100-a1", "l4-a1"])),
+        ("Cordon nodes", [ZONE_A], lambda c: c.cordon(ZONE_A)),
         ("Uncordon nodes", ["cpu-c1"], lambda c: c.uncordon("cpu-c1")),
         ("Remove nodes", [ZONE_A], lambda c: c.remove_nodes(ZONE_A)),
         ("Add nodes", ["h100-a1", 2, ""], lambda c: c.add_nodes("h100-a1", 2)),
         ("Add nodes", ["cpu-a1", 1, "z"], lambda c: c.add_nodes("cpu-a1", labels={build.ZONE: "z"})),
-        ("Taint nodes", ["pool=l4", "a=b:NoSchedule"], lambda c: c.taint("pool=l4", "a=b:NoSchedule")),
-        ("Taint devices", [GPU, "a:NoSchedule"], lambda c: c.taint_devices(GPU, "a:NoSchedule")),
+        ("Taint nodes", ["pool=l4", "a=b", "NoExecute"], lambda c: c.taint("pool=l4", "a=b:NoExecute")),
+        ("Taint devices", [GPU, "a"], lambda c: c.taint_devices(GPU, "a:NoSchedule")),
         ("Scale a workload", ["ml/statefulset/train", 2], lambda c: c.scale("ml/train", 2)),
         (
             "Add a toleration",
@@ -33,7 +30,6 @@ def assert_same(one, other):
             lambda c: c.tolerate("ml/train", "example.com/repair"),
         ),
         ("Nominate a pod", ["ml/train-2", "a100-c1"], lambda c: c.nominate("ml/train-2", "a100-c1")),
-        ("Nominate a pod", ["ml/train-2", ""], lambda c: c.nominate("ml/train-2", None)),
     ],
 )
 def test_a_form_makes_its_edit_and_shows_the_new_verdict(explore, action, values, edit):
@@ -42,13 +38,110 @@ def test_a_form_makes_its_edit_and_shows_the_new_verdict(explore, action, values
     assert not app.error
     assert_same(app.explorer.cluster, expected)
     assert app.explorer.cluster.changes.commands == expected.changes.commands
-    assert pf.check(expected, timeout=10).summary.replace("`", "") in app.text("summary")
-    assert pf.diff(pf.example(), expected).summary.replace("`", "") in app.text("moves")
+    headline = f"{supposition(expected.changes)}: {pf.check(expected, timeout=10).summary}"
+    assert headline.replace("`", "") in app.text("summary")
+    app.click("What moved")
+    assert pf.diff(pf.example(), expected).summary.replace("`", "") in app.text("body")
+    if action not in ("Add nodes", "Remove nodes"):
+        app.edit(action, *values)
+        assert "changes nothing" in app.text("notice")
+        assert len(app.chips) == 1
+
+
+def test_a_nomination_can_be_cleared(explore):
+    app = explore(pf.example().nominate("ml/train-2", "a100-c1"))
+    app.edit("Nominate a pod", "ml/train-2", "")
+    assert app.explorer.cluster.pods["nominated"].is_null().all()
+
+
+@pytest.mark.parametrize(
+    ("action", "values"),
+    [
+        ("Cordon nodes", ["cpu-c1"]),
+        ("Uncordon nodes", ["cpu-a1"]),
+        ("Add nodes", ["cpu-a1", 0]),
+        ("Taint nodes", ["cpu-c2", "example.com/dedicated=ci"]),
+        ("Taint devices", ["h100-a1/gpu-7", "example.com/repair=ecc-errors"]),
+        ("Scale a workload", ["ml/train"]),
+        ("Nominate a pod", ["ml/train-2", ""]),
+    ],
+)
+def test_an_edit_that_changes_nothing_says_so_and_is_no_step(explore, action, values):
+    app = explore("gpu-cluster")
+    app.edit(action, *values)
+    assert "changes nothing" in app.text("notice")
+    assert (app.chips, "Undo" in app.buttons()) == ([], False)
+
+
+def test_an_edit_goes_with_the_one_that_it_took_back(explore):
+    app = explore("gpu-cluster")
+    app.edit("Cordon nodes", "l4-a1")
+    app.edit("Uncordon nodes", "l4-a1")
+    app.take_out("is cordoned")
+    assert app.chips == []
+
+
+@pytest.mark.parametrize(
+    ("action", "values", "edit"),
+    [
+        ("Drain nodes", [" Zone-A "], lambda c: c.drain(ZONE_A)),
+        ("Cordon nodes", ["l4"], lambda c: c.cordon("pool=l4")),
+        ("Cordon nodes", ["l4-a1, l4-b1 h100"], lambda c: c.cordon(["l4-a1", "l4-b1", "pool=h100"])),
+        ("Uncordon nodes", ["zone-c"], lambda c: c.uncordon("cpu-c1")),
+        ("Add nodes", ["h100", 1, "ZONE-C"], lambda c: c.add_nodes("h100-a1", labels={build.ZONE: "zone-c"})),
+        ("Taint devices", ["h100-a1/gpu-5", "a"], lambda c: c.taint_devices(GPU, "a:NoSchedule")),
+        ("Taint devices", ["zone-a", "a"], lambda c: c.taint_devices(ZONE_A, "a:NoSchedule")),
+        ("Taint nodes", ["l4-a1", "a=b:noexecute"], lambda c: c.taint("l4-a1", "a=b:NoExecute")),
+        ("Scale a workload", ["train", 2], lambda c: c.scale("ml/train", 2)),
+        ("Add a toleration", ["gateway", "a"], lambda c: c.tolerate("serving/gateway", "a")),
+        ("Nominate a pod", ["train-2", "a100"], lambda c: c.nominate("ml/train-2", "a100-c1")),
+    ],
+)
+def test_a_name_may_be_typed_as_people_say_it(explore, action, values, edit):
+    app = explore("gpu-cluster", timeout=0)
+    app.edit(action, *values)
+    assert not app.error
+    assert_same(app.explorer.cluster, edit(pf.example()))
+
+
+def test_a_typed_word_may_be_any_label_s_value_unless_it_is_ambiguous(explore):
+    nodes = [build.node("a", labels={"rack": "r1", "row": "x"}), build.node("b", labels={"hall": "x"})]
+    app = explore(pf.from_objects(nodes))
+    app.edit("Cordon nodes", "x")
+    assert "x could be hall=x or row=x" in app.error
+    app.edit("Cordon nodes", "r1")
+    assert app.explorer.cluster.nodes["cordoned"].to_list() == [True, False]
+
+
+def test_the_forms_show_what_is_there(explore):
+    app = explore("gpu-cluster")
+    app.fill("What if I", "Scale a workload")
+    for name in ("ml/train", "gateway", "ml/sts/train"):
+        app.fill("Workload", name)
+        assert app.value("Replicas") == "3"
+        app.fill("Replicas", 7)
+    app.fill("What if I", "Taint devices")
+    hints = dict(app.choices("Devices"))
+    assert [hints[GPU[:-1] + n] for n in "057"] == [
+        "H100 · used by ml/train-0",
+        "H100 · free",
+        "H100 · free · tainted",
+    ]
+    assert app.options("Effect") == ["NoSchedule", "NoExecute", "None"]
+    app.fill("Taint", "a=b:NoExecute")
+    assert (app.value("Taint"), app.value("Effect")) == ("a=b", "NoExecute")
+
+
+def test_chips_name_the_zone(explore):
+    app = explore("gpu-cluster", timeout=0)
+    app.edit("Add nodes", "h100-a1", 2, "zone-d")
+    app.edit("Drain nodes", "zone-b")
+    assert [zone in chip for zone, chip in zip(["zone-d", "zone-b"], app.chips, strict=True)] == [True, True]
 
 
 @pytest.mark.parametrize("example", ["gpu-cluster", "packed", "nominations"])
 def test_the_first_and_last_choice_of_every_picker_can_be_used(explore, example):
-    app, used = explore(example), 0
+    app, used = explore(example, timeout=0), 0
     forms = {
         "Drain nodes": ("Nodes",),
         "Add nodes": ("Like", 1, ""),
@@ -59,11 +152,12 @@ def test_the_first_and_last_choice_of_every_picker_can_be_used(explore, example)
     }
     for action, (label, *rest) in forms.items():
         app.fill("What if I", action)
-        offered = app.field(label).choices
+        offered = app.choices(label)
         for choice in (*offered[:1], *offered[-1:]):
             app.edit(action, choice.value, *rest)
             assert not app.error
-            app.click("Undo")
+            if app.chips:
+                app.click("Undo")
             used += 1
     assert used >= 6
 
@@ -71,7 +165,7 @@ def test_the_first_and_last_choice_of_every_picker_can_be_used(explore, example)
 def test_a_new_zone_copies_each_node_and_is_one_step_back(explore):
     nodes = [build.node(f"n{i}", cpu, zone="a", labels={"pool": "p"}) for i, cpu in enumerate((4, 4, 16))]
     app = explore(pf.from_objects([*nodes, build.node("other", zone="b")]))
-    app.edit("Add a zone", f"{build.ZONE}=a", "c")
+    app.edit("Add a zone", "a", "c")
     assert sorted(app.explorer.cluster.nodes.filter(zone="c")["cpu"]) == [4, 4, 16]
     app.click("Undo")
     assert not app.explorer.cluster.changes
@@ -84,6 +178,9 @@ def test_a_new_zone_copies_each_node_and_is_one_step_back(explore):
         ("Drain nodes", ["l4-a11"], "Did you mean 'l4-a1'?"),
         ("Taint nodes", ["l4-a1", "a=b:NoSchedul"], "NoSchedule"),
         ("Scale a workload", ["ml/train", -1], "zero or more"),
+        ("Add nodes", ["l4-a1", 1.5], "whole number"),
+        ("Drain nodes", ["zone-aa"], "Did you mean 'zone-a'?"),
+        ("Nominate a pod", ["train-2", "zone-a"], "zone-a is 3 nodes"),
     ],
 )
 def test_a_bad_edit_says_why_and_changes_nothing(explore, action, values, message):
@@ -118,9 +215,9 @@ def test_one_edit_can_be_taken_out_unless_a_later_one_needs_it(explore):
     app.edit("Add nodes", "cpu-a1", 1, "")
     [new] = set(app.explorer.cluster.nodes["node"]) - set(pf.example().nodes["node"])
     app.edit("Cordon nodes", new)
-    app.act("chips", "Add", "Take this edit out")
-    assert f"cordon('{new}') would no longer work" in app.error
-    app.act("chips", "Drain", "Take this edit out")
+    app.take_out("added")
+    assert f"The later edit “cordon {new}” would not work" in app.error
+    app.take_out("drained")
     assert_same(app.explorer.cluster, pf.example().add_nodes("cpu-a1").cordon(new))
 
 
@@ -128,10 +225,9 @@ def test_a_double_click_takes_out_one_edit(explore):
     app = explore("gpu-cluster")
     app.edit("Drain nodes", "l4-a1")
     app.edit("Drain nodes", "l4-b1")
-    chips = app.list_of("chips")
-    click = {"edition": chips.content["edition"], "row": 0, "action": "Take this edit out"}
-    chips.receive(click)
-    chips.receive(click)
+    click = app.buttons()["Take this edit out"]
+    app.send(act=click)
+    app.send(act=click)
     assert app.explorer.cluster.changes.python == "cluster = cluster.drain('l4-b1')"
 
 
@@ -151,13 +247,13 @@ def every_kind_of_taint():
 def test_taints_switch_off_and_on_in_any_order(explore):
     cluster, chance = every_kind_of_taint(), random.Random(1)
     app = explore(cluster, "Taints")
-    names = [" ".join(row["cells"]) for row in app.rows("lines")]
+    names = list(app.switches(".pf-body"))
     on = [True] * len(cluster.taints)
     for _ in range(25):
         index = chance.randrange(len(on))
-        app.act("lines", names[index], "switch")
+        app.click(names[index])
         on[index] = not on[index]
-        assert [row["is_on"] for row in app.rows("lines")] == on
+        assert list(app.switches(".pf-body").values()) == on
         assert len(app.explorer.cluster.changes) == on.count(False)
         assert len(app.explorer.cluster.taints) == on.count(True)
 
@@ -165,23 +261,23 @@ def test_taints_switch_off_and_on_in_any_order(explore):
 def test_a_taint_that_another_edit_lifted_or_added_can_be_switched(explore):
     app = explore(every_kind_of_taint(), "Taints")
     app.edit("Uncordon nodes", build.HOST)
-    app.act("lines", "a cordon", "switch")
+    app.click("b node.kubernetes.io/unschedulable:NoSchedule")
     assert app.explorer.cluster.nodes["cordoned"].to_list() == [False, True]
     app.edit("Taint nodes", "b", "new:NoExecute")
     for expected in (0, 1):
-        app.act("lines", "new:NoExecute", "switch")
+        app.click("b new:NoExecute")
         assert len(app.explorer.cluster.taints.filter(key="new")) == expected
     app.edit("Remove nodes", "b")
-    assert "b" not in [row["cells"][0] for row in app.rows("lines")]
+    assert "b" not in app.rows()
 
 
 def test_many_taints_are_searched_and_paged(explore):
-    app = explore(pf.from_objects(build.node(f"n{i}", taints=["k:NoSchedule"]) for i in range(40)), "Taints")
-    first = len(app.rows("lines"))
+    app = explore(pf.from_objects(build.node(f"n{i}", taints=["k:NoSchedule"]) for i in range(80)), "Taints")
+    first = len(app.switches(".pf-body"))
     app.click("Show more")
-    assert first < len(app.rows("lines")) < 40
+    assert first < len(app.switches(".pf-body")) < 80
     app.fill("Search", "N37 k:")
-    assert [row["cells"][0] for row in app.rows("lines")] == ["n37"]
+    assert list(app.switches(".pf-body")) == ["n37 k:NoSchedule"]
 
 
 def test_alternatives_are_reordered_switched_off_and_restored(explore):
@@ -194,68 +290,36 @@ def test_alternatives_are_reordered_switched_off_and_restored(explore):
     ]
     app = explore(pf.from_objects(objects))
     app.fill("What if I", "Reorder device alternatives")
-    app.fill("Workload with alternatives", app.field("Workload with alternatives").choices[0].value)
+    app.fill("Workload with alternatives", "job")
 
     def state():
-        rows = [row["cells"][0] if row["is_on"] else "off" for row in app.rows("ranks")]
+        rows = [name if is_on else "off" for name, is_on in app.switches(".pf-ranks").items()]
         return (
             rows,
             pf.fit(app.explorer.cluster, "default/job").requests("n"),
             len(app.explorer.cluster.changes),
         )
 
-    app.act("ranks", "gpu/a", "Try earlier")
+    app.click("Earlier: gpu/a")
     assert state() == (["gpu/a", "gpu/h"], ["gpu/a"], 1)
-    app.act("ranks", "gpu/a", "switch")
+    app.click("gpu/a")
     assert state() == (["gpu/h", "off"], ["gpu/h"], 1)
-    app.act("ranks", "gpu/h", "switch")
+    app.click("gpu/h")
     assert "needs at least one alternative" in app.error
-    app.act("ranks", "gpu/a", "switch")
+    app.click("gpu/a")
     assert state() == (["gpu/h", "gpu/a"], ["gpu/h"], 0)
-
-
-def test_the_fix_is_found_applied_and_undone_as_one_step(explore):
-    app = explore("gpu-cluster")
-    app.click("Find the fewest taints to lift")
-    assert "kubectl" in app.text("fix")
-    assert not app.explorer.cluster.changes
-    app.click("Apply to the what-if")
-    assert (app.verdict, len(app.rows("chips")), app.text("fix")) == ("feasible", 2, "")
-    app.click("Undo")
-    assert (app.verdict, app.rows("chips")) == ("infeasible", [])
-
-
-def test_a_fix_can_be_told_to_leave_the_users_own_cordon(explore):
-    nodes = [build.node("a"), *(build.node(name, 2, taints=["k:NoSchedule"]) for name in "bc")]
-    app = explore(pf.from_objects([*nodes, build.workload("web", 2, cpu=2)]))
-    app.edit("Cordon nodes", "a")
-    app.click("Find the fewest taints to lift")
-    assert "kubectl uncordon a" in app.text("fix")
-    app.click("Find one that leaves alone what I tainted or cordoned")
-    app.click("Apply to the what-if")
-    assert (app.verdict, app.explorer.cluster.taints["origin"].to_list()) == ("feasible", ["cordon"])
-
-
-def test_a_fix_goes_with_the_what_if_that_it_was_for(explore):
-    app = explore("gpu-cluster")
-    app.click("Find the fewest taints to lift")
-    app.edit("Drain nodes", "l4-a1")
-    assert "Apply to the what-if" not in app.buttons()
-
-
-def test_where_no_lifting_helps_there_is_nothing_to_apply(explore):
-    app = explore(pf.from_objects([build.node("n"), build.pod("huge", 64)]))
-    app.click("Find the fewest taints to lift")
-    assert app.text("fix")
-    assert "Apply to the what-if" not in app.buttons()
 
 
 def test_the_pods_to_place_can_be_narrowed(explore):
     app = explore(pf.example().uncordon("cpu-c1"), pods="serving")
-    assert (app.verdict, app.field("Pods to place").value) == ("feasible", "serving")
+    assert (app.verdict, app.value("Pods to place")) == ("feasible", "serving")
     app.fill("Pods to place", "servng")
     assert "Did you mean 'serving'?" in app.error
-    assert app.field("Pods to place").value == "serving"
+    assert app.value("Pods to place") == "serving"
+    app.fill("Pods to place", "gateway, ml")
+    assert (app.verdict, app.value("Pods to place")) == ("infeasible", "serving/deployment/gateway, ml")
+    app.click("Undo")
+    assert app.verdict == "feasible"
     app.fill("Pods to place", "")
     assert app.verdict == "infeasible"
 
@@ -264,10 +328,10 @@ def test_narrowing_to_a_pod_that_an_edit_made_ends_with_that_edit(explore):
     app = explore("gpu-cluster")
     app.edit("Scale a workload", "ml/train", 4)
     app.fill("Pods to place", "ml/train-3")
-    assert "ml/train-3 is newly stranded" in app.text("moves")
-    app.click("Undo")
+    assert "newly strands 1 pod" in app.text("summary")
+    app.click("Reset")
     assert "All pending pods are to be placed" in app.text()
-    assert (app.field("Pods to place").value, app.error) == ("", "")
+    assert (app.value("Pods to place"), app.error) == ("", "")
 
 
 @pytest.mark.parametrize(
@@ -286,5 +350,6 @@ def test_edits_make_no_widgets_and_closing_frees_them_all(explore):
     app.edit("Drain nodes", "l4-a1")
     app.click("Scenarios")
     assert set(alive) == opened
+    assert isinstance(app.explorer, ipywidgets.VBox)
     app.explorer.close()
     assert set(alive) == before

@@ -12,7 +12,19 @@ from tests.widgets.pages import App
 
 NASTY = "</script><b>"
 CELLS = (
-    "import podfit as pf\nexplorer = pf.explore()\nexplorer",
+    """import pathlib, time
+import podfit as pf
+from podfit.model.clock import tick
+from podfit.widgets import solving
+
+def diff(*answers, **options):
+    while pathlib.Path("hold").exists():
+        time.sleep(0.02)
+        tick()
+    return pf.diff(*answers, **options)
+
+solving.diff = diff""",
+    "explorer = pf.explore()\nexplorer",
     "print('edits:', len(explorer.cluster.changes))",
 )
 
@@ -26,64 +38,195 @@ def lab(tmp_path):
 def test_from_a_dump_to_a_decision(lab):
     with lab.notebook(*CELLS, theme="dark") as page:
         app = App(page)
-        explain_the_example(app)
-        edit_and_fix(app)
-        the_next_cell_has_the_what_if(app)
+        app.open_example("gpu-cluster")
+        expect(page.locator("#filebrowser")).to_be_visible()
+        app.root.evaluate("root => root.scrollIntoView({block: 'center'})")
+        a_click_is_answered_beside_the_map(app)
+        progress_and_cancel_stay_in_sight(app, lab.root / "hold")
+        no_key_reaches_jupyterlab(app)
+        a_double_click_acts_once(app)
+        names_are_typed_and_picked(app)
+        a_way_out_is_applied(app)
+        a_manifest_is_pasted_and_a_drain_planned(app)
         saved = compare_and_save(app)
         upload_a_large_dump_with_nasty_names(app)
         export_the_report(app)
         app.click("Open…")
-        app.root.locator("input[type=file]").set_input_files(saved)
+        app.upload("Upload files…", saved)
         expect(app.edits).to_have_count(3)
-        expect(app.verdict).to_have_text("feasible")
+        the_next_cell_has_the_what_if(app)
+        after_a_restart_it_says_to_run_the_cell(app)
 
 
-def explain_the_example(app):
-    app.click("gpu-cluster")
+def a_click_is_answered_beside_the_map(app):
     expect(app.verdict).to_have_text("infeasible")
-    app.click_mark(pod="ml/train-2")
-    expect(app.details).to_contain_text("ml/train-2 fits on no node")
-    expect(app.details).to_contain_text("Deleting the rule")
-    app.click_label("h100-a1")
-    expect(app.details.get_by_role("row").filter(has_text="gpu-7")).to_contain_text("ecc-errors")
-    expect(app.chart.locator(".pf-selected")).to_have_attribute("data-node", "h100-a1")
-    ink = app.chart.get_by_text("h100-a1", exact=True).evaluate("label => getComputedStyle(label).fill")
-    assert min(map(float, re.findall(r"[\d.]+", ink)[:3])) > 200
+    app.click_mark(pod="ml/train-0")
+    expect(app.details).to_contain_text("ml/train-0 runs on h100-a1")
+    assert app.is_in_sight(app.details.locator(".podfit-summary"))
+    app.page.mouse.move(0, 0)
+    app.field("Find").fill("a100-c1")
+    app.page.keyboard.press("Enter")
+    expect(app.details.get_by_role("row").filter(has_text="gpu-3")).to_contain_text("firmware")
+    app.settle()
+    label = app.chart.get_by_text("a100-c1", exact=True)
+    assert app.is_in_sight(label)
+    assert (
+        min(map(float, re.findall(r"[\d.]+", label.evaluate("text => getComputedStyle(text).fill"))[:3]))
+        > 200
+    )
 
 
-def edit_and_fix(app):
-    app.field("Nodes").fill("l4-z9")
+def progress_and_cancel_stay_in_sight(app, hold):
+    hold.touch()
+    app.field("Nodes").fill("zone-a")
     app.click("Drain")
-    expect(app.alert).to_contain_text("There is no node 'l4-z9'")
-    app.pick("Nodes", "zone-a l4", "l4-a1")
-    app.click("Drain")
-    expect(app.moves).to_contain_text("is newly stranded")
-    expect(app.chart.locator("[data-node=l4-a1]").get_by_text("cordoned")).to_be_visible()
-    app.click("Find the fewest taints to lift")
-    expect(app.root.locator(".pf-fix")).to_contain_text("kubectl")
-    app.click("Apply to the what-if")
+    expect(app.root.locator(".pf-progress")).to_contain_text("Comparing with the baseline")
+    expect(app.button("Cancel")).to_be_visible()
+    expect(app.edits).to_contain_text(["zone-a"])
+    parts = app.field("What if I"), app.edits, app.summary, app.button("Cancel"), app.chart, app.details
+    assert [part for part in parts if not app.is_in_sight(part)] == []
+    assert app.chart.bounding_box()["height"] > 250
+    app.click("Cancel")
+    hold.unlink()
+    app.settle()
+    expect(app.summary).to_contain_text("zone-a are drained")
+    expect(app.details).to_contain_text("a100-c1 holds")
+    assert app.is_in_sight(app.root)
+
+
+def no_key_reaches_jupyterlab(app):
+    """In JupyterLab `r` makes a cell raw, `dd` deletes it and Shift+Enter runs it again."""
+    menu, tab = app.field("What if I"), app.root.get_by_role("tab", name="Map")
+    steps = (
+        menu.focus,
+        app.field("Time limit").focus,
+        tab.focus,
+        app.summary.click,
+        lambda: app.click("Reset"),
+    )
+    for step in steps:
+        step()
+        for key in ("r", "d", "d", "Escape", "x", "Shift+Enter", "Escape"):
+            app.page.keyboard.press(key)
+    app.click("Undo")
+    expect(app.edits).to_have_count(1)
+    expect(app.page.locator(".jp-CodeCell")).to_have_count(len(CELLS))
+
+
+def a_double_click_acts_once(app):
+    app.choose("Add nodes")
+    app.field("Like").fill("cpu-a1")
+    app.field("In the zone").fill("zone-d")
+    app.button("Add").dblclick(delay=60)
+    app.heard()
+    expect(app.edits).to_contain_text(["zone-a", "zone-d"])
+    assert app.edits.count() == 2
+    app.button("Take this edit out").dblclick(delay=60)
+    app.heard()
+    expect(app.edits).to_have_text([re.compile("zone-d")])
+    app.click("Reset")
+    app.tab("Taints")
+    box = app.root.get_by_role("checkbox", name="cpu-c2")
+    box.dblclick(delay=60)
+    app.heard()
+    expect(box).not_to_be_checked()
+    expect(app.edits).to_have_count(1)
+    app.click("Undo")
+    expect(box).to_be_checked()
+
+
+def names_are_typed_and_picked(app):
+    app.choose("Scale a workload")
+    app.field("Workload").fill("ml/train")
+    app.click("Scale")
+    expect(app.field("Replicas")).to_have_value("3")
+    expect(app.notice).to_contain_text("changes nothing")
+    app.choose("Taint devices")
+    app.field("Devices").fill("train-0 gpu-1")
+    app.root.get_by_role("listbox").get_by_role("option", name="used by ml/train-0").click()
+    app.field("Effect").select_option("NoExecute")
+    app.field("Taint").fill("hot")
+    app.page.keyboard.press("Enter")
+    expect(app.edits).to_have_text([re.compile("h100-a1/gpu-1.*hot:NoExecute")])
+    app.click("Undo")
+
+
+def a_way_out_is_applied(app):
+    app.click("Find a way out")
+    app.settle()
+    ways = app.root.locator(".pf-way")
+    assert [app.is_in_sight(way) for way in ways.all()] == [True] * 4
+    app.click("Apply", ways.filter(has_text="Lift taints"))
     expect(app.verdict).to_have_text("feasible")
     app.click_mark(pod="ml/train-2")
     expect(app.details).to_contain_text("ml/train-2 is placed on")
-    app.click("Undo")
-    expect(app.edits).to_have_count(1)
-    app.click("Reset")
-    expect(app.edits).to_have_count(0)
 
-    app.click("Taints")
-    for count, taint in enumerate(("cpu-c1", "repair-h100-a1-gpu-7"), 1):
-        app.root.get_by_role("checkbox", name=taint).click()
-        expect(app.root.get_by_role("checkbox", name=taint)).not_to_be_checked()
-        expect(app.edits).to_have_count(count)
-    app.choose("Reorder device alternatives")
-    app.root.get_by_role("combobox", name="Workload with alternatives").fill("train")
+
+def a_manifest_is_pasted_and_a_drain_planned(app):
+    app.tab("Rollout")
+    app.field("Manifest").fill(json.dumps(build.workload("web", 1), indent=1))
+    app.click("Apply the manifest")
+    expect(app.edits).to_have_count(3)
+    expect(app.field("Manifest")).to_have_value("")
+    expect(app.body).to_contain_text("default/web")
+    app.tab("Drain plan")
+    app.field("Nodes to service").fill("cpu-a1")
+    app.click("Plan")
+    expect(app.chart).to_contain_text("wave 1")
+
+
+def compare_and_save(app):
+    app.tab("Scenarios")
+    app.field("Name this what-if").fill(NASTY)
     app.page.keyboard.press("Enter")
-    app.click("Try later")
-    expect(app.edits.last).to_contain_text("try ampere, then hopper")
-    app.click("Placement")
-    app.click("Claims on devices")
-    expect(app.mark(pod="ml/train-2", node="h100-a1")).to_be_visible()
-    expect(app.chart.locator("text[data-node=h100-a1]").get_by_text("gpu-7 #2")).to_be_visible()
+    table = app.root.locator(".pf-comparison")
+    expect(table.locator(".podfit-verdict")).to_have_text(["infeasible", "feasible"])
+    app.click("Delete")
+    app.click("Undo", app.notice)
+    expect(table.locator("thead th")).to_have_text(["", "Baseline", NASTY])
+    download = app.download("Download the scenarios")
+    assert download.suggested_filename == "podfit-scenarios.json"
+    return download.path()
+
+
+def upload_a_large_dump_with_nasty_names(app):
+    def upload(text):
+        app.upload(
+            "Upload files…", {"name": "<b>.json", "mimeType": "application/json", "buffer": text.encode()}
+        )
+
+    objects = [build.node("n", zone=NASTY), build.node(NASTY, zone=NASTY, taints=[f"{NASTY}:NoSchedule"])]
+    dump = json.dumps({"kind": "List", "items": [*objects, build.pod(NASTY.replace("/", ""), 99)]})
+    app.click("Open…")
+    upload(dump[:200])
+    expect(app.notice).to_contain_text("<b>.json")
+    # More than the server takes in one message.
+    upload(dump.replace("[", "[" + " " * 11 * 2**20, 1))
+    expect(app.root.locator(".pf-title")).to_contain_text("<b>.json2 nodes")
+    expect(app.notice).to_contain_text(f"{NASTY} does not apply")
+
+    app.tab("Map")
+    app.click_mark(node=NASTY)
+    expect(app.details).to_contain_text(f"{NASTY} holds 0 pods")
+    app.mark(node=NASTY).hover(force=True)
+    expect(app.page.locator("#vg-tooltip-element")).to_contain_text(NASTY)
+    app.click("Cordon", app.details)
+    expect(app.edits).to_have_text([f"{NASTY} is cordoned"])
+    app.field("Find").fill("</scr")
+    expect(app.root.get_by_role("listbox").get_by_role("option").first).to_contain_text(NASTY)
+    app.page.keyboard.press("Escape")
+    for tab, words in (("Explanation", "<script><b>"), ("Taints", NASTY), ("Export", NASTY)):
+        app.tab(tab)
+        expect(app.body).to_contain_text(words)
+        expect(app.page.locator(".pf-explorer :is(script, b:empty), #vg-tooltip-element b")).to_have_count(0)
+
+
+def export_the_report(app):
+    app.field("Format").select_option("Markdown")
+    app.field("Title").fill("Tuesday")
+    download = app.download("Download the report")
+    assert download.suggested_filename == "podfit-report.md"
+    assert download.path().read_text().startswith("# Tuesday")
 
 
 def the_next_cell_has_the_what_if(app):
@@ -92,65 +235,14 @@ def the_next_cell_has_the_what_if(app):
     expect(app.page.locator(".jp-OutputArea").last).to_contain_text("edits: 3")
 
 
-def compare_and_save(app):
-    app.click("Scenarios")
-    app.field("Name this what-if").fill(NASTY)
-    app.click("Keep")
-    table = app.root.locator(".pf-comparison")
-    expect(table.locator("thead th")).to_have_text(["", "Baseline", NASTY])
-    expect(table.locator(".podfit-verdict")).to_have_text(["infeasible", "feasible"])
-    with app.page.expect_download() as download:
-        app.click("Download the scenarios")
-    assert download.value.suggested_filename == "podfit-scenarios.json"
-    return download.value.path()
-
-
-def upload_a_large_dump_with_nasty_names(app):
-    def upload(text):
-        file = {"name": "<b>.json", "mimeType": "application/json", "buffer": text.encode()}
-        app.root.locator("input[type=file]").set_input_files(file)
-
-    nodes = [build.node(f"n{i}", zone=NASTY, labels={"pool": "ab"[i % 2]}) for i in range(80)]
-    objects = [*nodes, build.node(NASTY, zone=NASTY, labels={"pool": "a"}, taints=[f"{NASTY}:NoSchedule"])]
-    objects.append(build.pod(NASTY.replace("/", ""), 99))
-    dump = json.dumps({"kind": "List", "items": objects})
-    app.click("Open…")
-    upload(dump[:500])
-    expect(app.alert).to_contain_text("<b>.json")
-    # More than the server takes in one message.
-    upload(dump.replace("[", "[" + " " * 11 * 2**20, 1))
-    expect(app.root.locator(".pf-title")).to_contain_text("<b>.json 81 nodes")
-
-    app.click("Placement")
-    app.click_mark(group=f"{NASTY} / a")
-    expect(app.chart.get_by_role("button")).to_have_text(["Whole cluster", f"{NASTY} / a"])
-    app.settle()
-    app.chart.locator("text[data-group*='…']").first.click()
-    app.click_label(NASTY)
-    expect(app.details).to_contain_text(f"{NASTY} holds 0 pods")
-    app.mark(node=NASTY).hover(force=True)
-    expect(app.page.locator("#vg-tooltip-element")).to_contain_text(NASTY)
-    app.click("Cordon", app.details)
-    expect(app.edits).to_have_text([f"Cordon {NASTY}."])
-    app.click("Whole cluster")
-    expect(app.mark(group=f"{NASTY} / b")).to_be_visible()
-    app.root.get_by_role("combobox", name="Find a pod or a node").fill("</scr")
-    expect(app.root.get_by_role("listbox").get_by_role("option").first).to_contain_text(NASTY)
-    app.page.keyboard.press("Escape")
-    for tab, words in (
-        ("Explanation", "<script><b>"),
-        ("What moved", NASTY),
-        ("Taints", NASTY),
-        ("Export", NASTY),
-    ):
-        app.click(tab)
-        expect(app.root.locator(".pf-page:visible")).to_contain_text(words)
-    expect(app.page.locator(".pf-explorer :is(script, b), #vg-tooltip-element b")).to_have_text(["podfit"])
-
-
-def export_the_report(app):
-    app.field("Format").select_option("Markdown")
-    with app.page.expect_download() as download:
-        app.click("Download the report")
-    assert download.value.suggested_filename == "podfit-report.md"
-    assert "does not fit" in download.value.path().read_text()
+def after_a_restart_it_says_to_run_the_cell(app):
+    app.page.evaluate("() => { window.jupyterapp.shell.currentWidget.sessionContext.restartKernel() }")
+    expect(app.page.get_by_text("Run the cell again")).to_be_visible()
+    icons = app.page.locator(".jupyter-widgets-disconnected").evaluate_all(
+        "all => all.map((each) => getComputedStyle(each, '::before').display)"
+    )
+    assert set(icons) == {"none"}
+    assert (
+        NASTY in json.loads(app.download("Download the edits and scenarios").path().read_text())["scenarios"]
+    )
+    expect(app.page.locator("#jp-main-statusbar")).to_contain_text("| Idle")

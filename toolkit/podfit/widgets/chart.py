@@ -1,18 +1,17 @@
-"""The one widget in which every chart is drawn. It loads nothing from a network."""
+"""What the page needs to draw a chart. It loads nothing from a network."""
 
 import json
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
-from typing import Any, NamedTuple
-
-import traitlets
+from functools import cache, lru_cache
+from typing import NamedTuple
 
 from podfit.model.errors import InputError
-from podfit.views.blocks import Picture
-from podfit.widgets.controls import Scripted
+from podfit.views.blocks import AnyChart, Picture
+from podfit.views.charts.offline import places_of
+from podfit.views.charts.theme import themed
 
 _BUNDLER = (
     "import sys, vl_convert; sys.stdout.buffer.write(vl_convert.javascript_bundle(sys.argv[1]).encode())"
@@ -24,6 +23,8 @@ class Drawing(NamedTuple):
     """Vega-Lite, as JSON."""
     path: tuple[str, ...]
     """The groups that are open, from the outermost."""
+    found: tuple[str, ...]
+    """The marks to outline."""
 
 
 @cache
@@ -37,36 +38,23 @@ def library() -> "Future[str]":
     return future
 
 
-def drawing_of(picture: Picture, path: Sequence[str]) -> Drawing:
-    """Draws the chart opened at the last group of `path` that still exists after the edits."""
-    from podfit.views.charts.offline import drawn
-    from podfit.views.charts.vega import spec_of
+class Artist:
+    """It serves one thread, and does the costly part of each picture once."""
 
-    try:
-        return Drawing(json.dumps(spec_of(drawn(picture, path[-1] if path else None))), tuple(path))
-    except InputError:
-        if not path:
-            raise
-        return drawing_of(picture, path[:-1])
+    def __init__(self) -> None:
+        self._chart: Callable[[Picture], AnyChart] = lru_cache(4)(lambda picture: picture.draw())
 
-
-class Chart(Scripted):
-    """The chart widget. `clicked` gets a mark's `pod`, `node` and `group`, or the `depth` to go back to."""
-
-    library = traitlets.Unicode().tag(sync=True)
-    spec = traitlets.Unicode().tag(sync=True)
-    path: Any = traitlets.Any(()).tag(sync=True)
-    selected = traitlets.Unicode().tag(sync=True)
-    is_stale = traitlets.Bool(default_value=True).tag(sync=True)
-
-    def __init__(self, clicked: Callable[[dict[str, Any]], None]) -> None:
-        super().__init__("chart")
-        self._clicked = clicked
-
-    def show(self, drawing: Drawing) -> None:
-        with self.hold_sync():
-            self.library, self.is_stale = library().result(), False
-            self.spec, self.path = drawing
-
-    def receive(self, message: Any, buffers: Sequence[memoryview] = ()) -> None:
-        self._clicked(message)
+    def draw(self, picture: Picture, path: tuple[str, ...] | None, width: int, name: str) -> Drawing:
+        """Marks `name`. It opens the last group of `path` that the edits have left, or with None the name's."""
+        chart = self._chart(picture)
+        place = places_of(chart).get(name) if name else None
+        if path is None:
+            path = tuple(place.path) if place else (name,)
+        try:
+            spec = themed(chart._draw(path[-1] if path else None, width).spec)  # noqa: SLF001
+        except InputError:
+            if not path:
+                raise
+            return self.draw(picture, path[:-1], width, name)
+        library().result()
+        return Drawing(json.dumps(spec), path, tuple(place.marks) if place else (name,))

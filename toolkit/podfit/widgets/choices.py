@@ -1,16 +1,22 @@
-"""What the pickers offer for a cluster. Each list is worked out once, with `snapshot.derive`."""
+"""What the pickers offer for a cluster, and what typed text means. `snapshot.derive` works out each list once."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 from podfit.devices.inventory import inventory
+from podfit.model.errors import InputError, suggestion
+from podfit.model.keys import by_key
 from podfit.model.snapshot import Node, Snapshot
-from podfit.model.words import counted
+from podfit.model.spelling import looks_like_selector
+from podfit.model.words import counted, listed
 from podfit.views.frames.cluster import model_of
 from podfit.views.nodes.pools import POOL_LABELS, ZONE_LABELS, pool_of, zone_of
 from podfit.workloads.adapter import Workload
 from podfit.workloads.family import owners_in, pods_of
+from podfit.workloads.lookup import select_nodes
 
 
 class Choice(NamedTuple):
@@ -20,6 +26,58 @@ class Choice(NamedTuple):
 
 
 Choices = Callable[[Snapshot], list[Choice]]
+
+
+def meant(text: str, offered: Sequence[Choice]) -> str:
+    """Returns the choice that the text names in full or in short, or else the text, which may be a selector."""
+    if any(choice.value == text for choice in offered):
+        return text
+    found = list(dict.fromkeys(each.value for each in offered if text.lower() in _short_names(each.value)))
+    if len(found) > 1:
+        raise InputError(
+            f"`{text}` could be {listed((f'`{each}`' for each in found), joiner='or')}. Pick one."
+        )
+    return found[0] if found else text
+
+
+def _short_names(value: str) -> set[str]:
+    """A selector goes by its label's value, and `namespace/kind/name` by its name with either of the others."""
+    value = value.lower()
+    if "=" in value:
+        return {value, value.rpartition("=")[2]}
+    parts = value.split("/")
+    return {value, parts[-1], f"{parts[0]}/{parts[-1]}", "/".join(parts[-2:])}
+
+
+def several(text: str, offered: Sequence[Choice]) -> str | list[str]:
+    """Does the same for one name, or for several with commas or spaces between them."""
+    names = re.findall(r"[^,\s]+", text)
+    if len(names) < 2 or looks_like_selector(text):
+        return meant(text, offered)
+    return [meant(name, offered) for name in names]
+
+
+def nodes_meant(text: str, snapshot: Snapshot) -> str | list[str]:
+    """A word that is no node, zone or pool may be the value of any other label, such as a rack's."""
+    chosen = several(text, snapshot.derive(node_groups))
+    names = [chosen] if isinstance(chosen, str) else chosen
+    known = snapshot.node_by_name
+    names = [each if each in known else meant(each, snapshot.derive(_labels)) for each in names]
+    try:
+        select_nodes(snapshot, names)
+    except InputError:
+        groups = {each.value.rpartition("=")[2] for each in snapshot.derive(node_groups)}
+        if wrong := next((n for n in names if n not in known and not looks_like_selector(n)), ""):
+            raise InputError(
+                f"There is no node, zone or pool {wrong!r}.{suggestion(wrong, groups)}"
+            ) from None
+        raise
+    return names[0] if len(names) == 1 else names
+
+
+def _labels(snapshot: Snapshot) -> list[Choice]:
+    found = {f"{key}={value}" for node in snapshot.nodes for key, value in node.labels.items()}
+    return list(map(Choice, sorted(found)))
 
 
 def nodes(snapshot: Snapshot) -> list[Choice]:
@@ -58,7 +116,23 @@ def devices(snapshot: Snapshot) -> list[Choice]:
     found = inventory(snapshot).devices
     sizes = Counter(f"{device.driver}/{device.pool}" for device in found)
     pools = [Choice(pool, f"all {size:,} devices") for pool, size in sizes.items() if size > 1]
-    return [*pools, *(Choice(device.id, model_of(device)) for device in found)]
+    uses = snapshot.derive(device_uses)
+    hints = ([model_of(each), uses[each.id], "tainted" * bool(each.taints)] for each in found)
+    return [
+        *pools,
+        *(Choice(d.id, " · ".join(filter(None, hint))) for d, hint in zip(found, hints, strict=True)),
+    ]
+
+
+def device_uses(snapshot: Snapshot) -> dict[str, str]:
+    """Says of each device which pods use it, or that it is free, or why it cannot be used."""
+    stock, pods = inventory(snapshot), (pod for pod in snapshot.pods.values() if pod.holds_room)
+    users = by_key(((claim, pod.name) for pod in pods for claim in pod.claims), itemgetter(0))
+    uses = {device.id: stock.unusable.get(device.id, "free") for device in stock.devices}
+    for device, claims in stock.holders.items():
+        names = [name for claim in claims for _, name in users.get(claim, [("", claim)])]
+        uses[device] = f"used by {listed(dict.fromkeys(names), most=3)}"
+    return uses
 
 
 def top_workloads(snapshot: Snapshot) -> dict[str, Workload]:
@@ -103,11 +177,14 @@ def scopes(snapshot: Snapshot) -> list[Choice]:
     return [*namespaces, *snapshot.derive(workloads_and_waiting_pods)]
 
 
-def pods_and_nodes(snapshot: Snapshot) -> list[Choice]:
+def findable(snapshot: Snapshot) -> list[Choice]:
     others = (pod for pod in snapshot.pods.values() if pod.holds_room)
+    owned = Counter(pod.workload for pod in snapshot.pods.values() if pod.workload)
     return [
         *snapshot.derive(waiting_pods),
         *snapshot.derive(nodes),
+        *(Choice(zone, "zone") for zone, _ in snapshot.derive(zone_names)),
+        *(Choice(name, f"workload, {counted(size, 'pod')}") for name, size in owned.items()),
         *(Choice(pod.name, f"on {pod.node}") for pod in others),
     ]
 

@@ -1,82 +1,63 @@
-"""The explorer: its panels, put together."""
+"""The explorer as a Jupyter widget."""
 
 import os
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+import anywidget
 import ipywidgets
+import traitlets
+from markupsafe import Markup
 
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.model.clock import time_limit
 from podfit.model.errors import InputError
-from podfit.questions.evictions.question import evictions
-from podfit.questions.simulate.question import simulate
 from podfit.read.writing import write_atomically
 from podfit.widgets import saved
+from podfit.widgets.app import App
 from podfit.widgets.chart import library
-from podfit.widgets.controls import STATIC, Widget, box, html, on_change, set_shown
 from podfit.widgets.history import Study
-from podfit.widgets.panels.editing import Editing
-from podfit.widgets.panels.exporting import Exporting
-from podfit.widgets.panels.header import Header, Status
-from podfit.widgets.panels.opening import Opening
-from podfit.widgets.panels.panel import Panel
-from podfit.widgets.panels.placement import Placement
-from podfit.widgets.panels.reading import Explanation, Moves, Question
-from podfit.widgets.panels.scenarios import Scenarios
-from podfit.widgets.panels.taints import Taints
-from podfit.widgets.panels.verdict import Settings, Verdict
-from podfit.widgets.session import Session
+from podfit.widgets.page import Page
 from podfit.widgets.solving import Scope
 from podfit.workloads.lookup import PodChoice, choices_in, select_pods
+
+_STATIC = Path(__file__).parent / "static"
+_SCRIPTS = ("morph.js", "picker.js", "chart.js", "files.js", "explorer.js")
+
+
+def _source(*names: str) -> str:
+    return "\n".join((_STATIC / name).read_text(encoding="utf-8") for name in names)
+
+
+class _View(anywidget.AnyWidget):
+    """It draws its owner's state, and has none: if a busy browser is slow to load it, it hears no more news."""
+
+    _esm = traitlets.Unicode().tag(sync=True)
+    _css = traitlets.Unicode().tag(sync=True)
+    owner = traitlets.Unicode().tag(sync=True)
 
 
 class Explorer(ipywidgets.VBox):  # type: ignore[misc]
     """The app that `explore` returns. Leave it as a cell's last line to show it."""
 
+    _html = traitlets.Unicode().tag(sync=True)
+    _choices: Any = traitlets.Any({}).tag(sync=True)
+    _chart: Any = traitlets.Any({}).tag(sync=True)
+    _library = traitlets.Unicode().tag(sync=True)
+
     def __init__(self, study: Study | None, scope: Scope) -> None:
-        self._session = session = Session(scope, self._refresh)
-        self._opening, self._status = Opening(session), Status(session)
-        self._header = Header(session, self._opening.toggle)
-        self._above = editing, verdict, settings = Editing(session), Verdict(session), Settings(session)
-        self._pages: dict[str, Panel] = {
-            "Placement": Placement(session),
-            "Explanation": Explanation(session),
-            "What moved": Moves(session),
-            "kube-scheduler": Question(
-                session,
-                "The verdict says what is possible. This is what kube-scheduler would do, a pod at a time.",
-                "Simulating kube-scheduler",
-                lambda cluster, scope: simulate(cluster, pods=scope.pods, timeout=scope.timeout),
-            ),
-            "Evictions": Question(
-                session,
-                "The verdict leaves running pods where they are. These are the ones that NoExecute taints evict.",
-                "Looking for evictions",
-                lambda cluster, scope: evictions(cluster, timeout=scope.timeout),
-            ),
-            "Taints": Taints(session),
-            "Scenarios": Scenarios(session),
-            "Export": Exporting(session),
-        }
-        for page in self._pages.values():
-            page.widget.add_class("pf-page")
-        self._tabs = ipywidgets.ToggleButtons(options=list(self._pages), _dom_classes=["pf-tabs", "pf-grow"])
-        on_change(self._tabs, session.handler(lambda: None))
-        self._below = box(
-            "column",
-            verdict.widget,
-            box("row bar-of-tabs", self._tabs, settings.widget),
-            *(page.widget for page in self._pages.values()),
-        )
-        self._editing = editing.widget
-        style = html("style", f"<style>{(STATIC / 'explorer.css').read_text(encoding='utf-8')}</style>")
-        lower = box("column anchor", self._status.widget, self._below)
-        parts = style, self._header.widget, self._opening.widget, editing.widget, self._status.notice, lower
-        super().__init__(parts, _dom_classes=["pf-explorer", "tex2jax_ignore", "mathjax_ignore"])
+        super().__init__(_dom_classes=["pf-explorer", "tex2jax_ignore", "mathjax_ignore"])
+        self._app = App(scope, self._show)
+        self._session = self._app.session
+        self._view = _View(_esm=_source(*_SCRIPTS), _css=_source("explorer.css"), owner=self.model_id)
+        self.children = [self._view]
+        self.on_msg(lambda _, message, buffers: self._receive(message, buffers))
         library()
-        with session.acting():
+        with self._session.acting():
             if study:
-                session.open(study)
+                self._session.adopt(study)
+                self._session.saved = study
 
     @property
     def cluster(self) -> Cluster:
@@ -85,55 +66,50 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
 
     @property
     def scenarios(self) -> dict[str, Cluster]:
-        """The scenarios that were kept, by name."""
+        """The scenarios that were kept, by name, but for any that do not apply to this baseline."""
         with self._session.lock:
-            return {name: what_if.cluster for name, what_if in self._session.study.scenarios.items()}
+            kept = self._session.study.scenarios.items()
+            return {name: each.what_if.cluster for name, each in kept if not each.problems}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the baseline, the what-if and the scenarios to a file that `load` and the app open."""
         with self._session.lock:
             write_atomically(_path(path), saved.encoded(self._session.study))
+            with self._session.acting():
+                self._session.saved = self._session.study
 
     def load(self, path: str | os.PathLike[str]) -> None:
         """Open saved scenarios, with their baseline. Undo goes back to what was open."""
-        study = saved.read_study(_path(path))
+        now = self._session.history.now
+        study = saved.read_study(_path(path), present=now.what_if.baseline if now else None)
         with self._session.acting():
-            self._session.open(study)
+            self._session.adopt(study, carries=False)
+            self._session.saved = study
 
     def close(self) -> None:
         """Stop solving, and free the widgets."""
         if self.comm is not None:
-            self._session.close()
-            self._opening.upload.drop()
-            for part in _parts(self):
+            self._app.close()
+            for part in (self._view.layout, self._view, self.layout):
                 part.close()
         super().close()
 
     def __repr__(self) -> str:
         return "The podfit explorer. Run this cell in JupyterLab to use it."
 
-    def _refresh(self) -> None:
-        is_open = self._session.history.now is not None
-        panels: list[Panel] = [self._header, self._opening]
-        if is_open:
-            panels += [*self._above, self._pages[self._tabs.value]]
-        for name, page in self._pages.items():
-            set_shown(page.widget, name == self._tabs.value)
-        set_shown(self._editing, is_open)
-        set_shown(self._below, is_open)
-        for panel in (*panels, self._status):
-            try:
-                panel.refresh()
-            except Exception as error:  # noqa: BLE001 - The other panels still work, and the last shows it.
-                self._session.fail(error)
+    def _show(self, html: Markup, page: Page) -> None:
+        with self.hold_sync():
+            self._html, self._choices, self._chart = str(html), page.choices, page.chart
+            if page.chart:
+                self._library = library().result()
 
+    def _receive(self, message: dict[str, Any], buffers: Sequence[memoryview] = ()) -> None:
+        # The notebook may be open in several windows, and only the one that asked is to get a file.
+        def deliver(name: str, data: bytes) -> None:
+            self.send({"asker": message["window"], "name": name}, [data])
 
-def _parts(widget: Widget) -> list[Widget]:
-    own: list[Any] = [
-        *getattr(widget, "children", ()),
-        *(getattr(widget, name, None) for name in ("layout", "style")),
-    ]
-    return [each for part in own if part is not None for each in (*_parts(part), part)]
+        self._app.receive(message | {"buffers": buffers}, deliver)
+        self.send({"handled": message["id"]})
 
 
 def _path(path: str | os.PathLike[str]) -> str | os.PathLike[str]:

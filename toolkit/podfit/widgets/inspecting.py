@@ -20,6 +20,8 @@ from podfit.views.blocks import Block, Table, Text
 from podfit.views.frames.cluster import frame_of, model_of, requests_in_words
 from podfit.views.nodes.pools import pool_of, zone_of
 from podfit.views.nodes.usage import usage_of
+from podfit.widgets.choices import device_uses
+from podfit.workloads.lookup import members_of
 
 
 class Details(NamedTuple):
@@ -28,7 +30,7 @@ class Details(NamedTuple):
 
 
 def details_of(cluster: Cluster, answer: Check, name: str, timeout: float) -> Details:
-    """Describes a pod or a node. A pod's `name` has a slash, and a node's has none."""
+    """Describes a pod, a node, or a set of either such as a workload or a zone."""
     if not set(answer.unplaced).issubset(pod.name for pod in snapshot_of(cluster).waiting):
         cluster = with_evictions(cluster)
     snapshot = snapshot_of(cluster)
@@ -49,7 +51,16 @@ def details_of(cluster: Cluster, answer: Check, name: str, timeout: float) -> De
         return _pod_details(pod, alone, answer)
     if node := snapshot.node_by_name.get(name):
         return _node_details(snapshot, node, answer)
-    return Details(f"This what-if has no pod or node `{name}`.")
+    if members := [node for node in snapshot.nodes if name in (zone_of(node), pool_of(node))]:
+        return Details(f"`{name}` has {counted(len(members), 'node')}.")
+    try:
+        pods = members_of(snapshot, name)
+    except InputError:
+        return Details(f"This what-if has no pod, workload or node `{name}`.")
+    placed = dict(answer.placements.select("pod", "node").rows())
+    rows = ((p.name, "placed" if p.name in placed else p.state, placed.get(p.name, p.node)) for p in pods)
+    table = Table("Its pods", frame_of(rows, pod=str, state=str, node=str))
+    return Details(f"`{name}` has {counted(len(pods), 'pod')}.", [table])
 
 
 def _pod_details(pod: Pod, alone: Fit, answer: Check) -> Details:
@@ -149,14 +160,13 @@ def _resources(snapshot: Snapshot, node: Node, arrivals: Sequence[Pod]) -> pl.Da
 
 def _devices(snapshot: Snapshot, node: Node, answer: Check) -> pl.DataFrame:
     stock = inventory(snapshot)
-    users = {claim: pod.name for pod in snapshot.pods.values() if pod.holds_room for claim in pod.claims}
+    uses = snapshot.derive(device_uses)
     given = defaultdict(list)
     for row in answer.devices.iter_rows(named=True):
         given["{driver}/{pool}/{device}".format(**row)].append(f"for {row['pod']} as {row['request']}")
     rows = []
     for device in stock.on_node[node.index]:
-        state = [f"used by {users.get(claim, claim)}" for claim in stock.holders.get(device.id, ())]
-        state = state + given[device.id] or [stock.unusable.get(device.id, "free")]
+        state = [uses[device.id]] * (device.id in stock.holders or not given[device.id]) + given[device.id]
         state += [f"tainted `{taint.spelling}`" for taint in device.taints]
         rows.append((device.name, model_of(device) or device.driver, ", ".join(state)))
     return frame_of(rows, device=str, model=str, state=str)

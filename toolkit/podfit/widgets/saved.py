@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 
@@ -16,34 +16,25 @@ from podfit.model.words import listed
 from podfit.read.objects import read_text
 from podfit.read.save import snapshot_json
 from podfit.read.text import blaming, read_utf8
-from podfit.widgets.history import Study, WhatIf
+from podfit.widgets.edits import PLAIN, RECIPES
+from podfit.widgets.history import UNNAMED, Scenario, Study, WhatIf
 
 FORMAT = "podfit-scenarios"
-VERSION = 1
+VERSION = 2
+"""Version 2 only adds to version 1. A file that needs none of that says 1, so that an older podfit opens it."""
 
-# The edits that the explorer makes. `apply` is not one: its arguments are whole manifests, or paths to read.
-_Method = Literal[
-    "taint",
-    "untaint",
-    "taint_devices",
-    "untaint_devices",
-    "tolerate",
-    "set_alternatives",
-    "cordon",
-    "uncordon",
-    "drain",
-    "remove_nodes",
-    "add_nodes",
-    "scale",
-    "nominate",
-    "bind",
-]
+_Pods = str | list[str | dict[str, str]] | None
+_NO_BASELINE = msgspec.Raw(b"null")
 
 
 class _Edit(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
-    method: _Method
+    method: str
     args: list[Any] = []
     options: dict[str, Any] = {}
+
+    def __post_init__(self) -> None:
+        if self.method not in (*PLAIN, *RECIPES):
+            raise ValueError(f"The explorer has no edit {self.method!r}")
 
 
 class _Head(msgspec.Struct):
@@ -51,31 +42,47 @@ class _Head(msgspec.Struct):
     version: Any = None
 
 
-class _File(msgspec.Struct):
+class _File(msgspec.Struct, omit_defaults=True, kw_only=True):
     format: str
     version: Annotated[int, msgspec.Meta(ge=1)]
     sources: tuple[str, ...]
     edits: list[_Edit]
     """Of the what-if that was open."""
     scenarios: dict[str, list[_Edit]]
+    pods: _Pods = None
+    scenario_pods: dict[str, _Pods] = {}
     baseline: msgspec.Raw
 
 
-def encoded(study: Study) -> bytes:
-    baseline = study.what_if.baseline
+def encoded(study: Study, *, has_baseline: bool = True) -> bytes:
+    baseline, scenarios = study.what_if.baseline, study.scenarios.items()
     store, sources = snapshot_of(baseline).store, snapshot_of(baseline).store.sources
     if baseline.changes:
         earlier = " ".join(change.sentence for change in baseline.changes)
         sources = (f"{listed(sources) or 'a cluster'} after edits ({earlier})",)
-    scenarios = {name: _edits(what_if) for name, what_if in study.scenarios.items()}
+    every: list[WhatIf | Scenario] = [study.what_if, *study.scenarios.values()]
+    is_plain = all(each.pods is None and all(call.method in PLAIN for call in each.calls) for each in every)
     file = _File(
-        FORMAT, VERSION, sources, _edits(study.what_if), scenarios, msgspec.Raw(snapshot_json(store))
+        format=FORMAT,
+        version=1 if is_plain and has_baseline else VERSION,
+        sources=sources,
+        edits=_edits(study.what_if.calls),
+        scenarios={name: _edits(each.calls) for name, each in scenarios},
+        pods=_plain(study.what_if),
+        scenario_pods={name: _plain(each) for name, each in scenarios if each.pods is not None},
+        baseline=msgspec.Raw(snapshot_json(store)) if has_baseline else _NO_BASELINE,
     )
     return msgspec.json.encode(file) + b"\n"
 
 
-def _edits(what_if: WhatIf) -> list[_Edit]:
-    return [msgspec.convert(vars(call), _Edit) for call in what_if.calls]
+def _edits(calls: Sequence[Call]) -> list[_Edit]:
+    return [_Edit(call.method, list(call.args), dict(call.options)) for call in calls]
+
+
+def _plain(what_if: WhatIf | Scenario) -> _Pods:
+    if what_if.pods is None or isinstance(what_if.pods, str):
+        return what_if.pods and str(what_if.pods)
+    return [str(each) if isinstance(each, str) else dict(each) for each in what_if.pods]
 
 
 def is_saved(path: str | os.PathLike[str]) -> bool:
@@ -85,20 +92,27 @@ def is_saved(path: str | os.PathLike[str]) -> bool:
     return False
 
 
-def read_study(path: str | os.PathLike[str], onto: Cluster | None = None) -> Study:
-    """Reads saved scenarios, and replays them on their own baseline or on the cluster `onto`."""
+def read_study(
+    path: str | os.PathLike[str], onto: Cluster | None = None, present: Cluster | None = None
+) -> Study:
+    """Reads saved scenarios. It replays them on `onto`, or else their own baseline, or else the `present` one.
+
+    A what-if that does not apply whole is not opened, and becomes a scenario that says why.
+    """
     with blaming(os.fspath(path)):
         file = _decoded(read_utf8(path)[:])
-        if onto is None:
+        if onto is None and file.baseline != _NO_BASELINE:
             onto = from_store(replace(read_text(bytes(file.baseline).decode()), sources=file.sources))
-        start = WhatIf((onto,))
-        return Study(
-            _replayed(start, file.edits, "the what-if"),
-            {
-                name: _replayed(start, edits, f"the scenario {name!r}")
-                for name, edits in file.scenarios.items()
-            },
-        )
+        if (baseline := onto or present) is None:
+            raise InputError("has scenarios but no cluster. Open the cluster first, and then this file.")
+    own = _tried(baseline, file.edits, file.pods)
+    kept = {
+        name: _tried(baseline, each, file.scenario_pods.get(name)) for name, each in file.scenarios.items()
+    }
+    if not own.problems:
+        return Study(own.what_if, kept)
+    study = Study(WhatIf((baseline,)), kept)
+    return study if any(map(own.is_like, kept.values())) else study.joined({UNNAMED: own})
 
 
 def _decoded(data: bytes) -> _File:
@@ -115,8 +129,7 @@ def _decoded(data: bytes) -> _File:
         raise InputError(f"is damaged, or is not a file of scenarios: {error}.") from None
 
 
-def _replayed(start: WhatIf, edits: Sequence[_Edit], what: str) -> WhatIf:
-    try:
-        return start.replayed([Call(edit.method, tuple(edit.args), edit.options) for edit in edits])
-    except InputError as error:
-        raise InputError(error.problem, obj=what) from None
+def _tried(baseline: Cluster, edits: Sequence[_Edit], pods: _Pods) -> Scenario:
+    return Scenario.tried(
+        baseline, (Call(each.method, tuple(each.args), each.options) for each in edits), pods
+    )

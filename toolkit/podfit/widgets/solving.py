@@ -1,7 +1,7 @@
 """The questions that the explorer asks, with the answers that it has had."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -20,11 +20,11 @@ from podfit.workloads.lookup import PodChoice, choices_in, select_pods
 _REMEMBERED = 12
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Scope:
     """Which pods are to be placed, and how long each question may take."""
 
-    pods: PodChoice | None
+    pods: PodChoice | None = field(hash=False)
     timeout: float
 
 
@@ -32,7 +32,7 @@ class Outcome(NamedTuple):
     check: Check
     """With the placement that `diff` describes."""
     diff: Diff | None
-    """Against the baseline. None for the baseline itself."""
+    """Against the baseline. None for the baseline itself, and where the comparison was cancelled."""
 
 
 def apart(cluster: Cluster, baseline: Snapshot | None = None) -> Cluster:
@@ -60,13 +60,13 @@ class Solver:
         now = self.check(cluster, scope)
         if cluster is baseline:
             return Outcome(now, None)
-        before = self.check(baseline, _known_part(scope, self.own(baseline)))
+        before = self.check(baseline, known_part(scope, self.own(baseline)))
         moves = diff(before, now, timeout=scope.timeout)
         with time_limit(scope.timeout):
             return Outcome(_as_compared(now, moves), moves)
 
 
-def _known_part(scope: Scope, cluster: Cluster) -> Scope:
+def known_part(scope: Scope, cluster: Cluster) -> Scope:
     """Narrows the choice of pods to those that the baseline has, which excludes the pods that edits created."""
     if scope.pods is None:
         return scope
@@ -104,3 +104,8 @@ def _as_compared(answer: Check, moves: Diff) -> Check:
         is_proved=answer.verdict == "infeasible",
     )
     return replace(steady, reasons=stranded.reasons, _stranded=stranded)
+
+
+def pods_in_words(pods: PodChoice | None) -> str:
+    choices = [] if pods is None else choices_in(pods, "pods")
+    return ", ".join(c if isinstance(c, str) else ",".join(map("=".join, c.items())) for c in choices)

@@ -54,16 +54,6 @@ def taint_switches(what_if: WhatIf) -> dict[Taint, bool]:
     }
 
 
-def added_taints(what_if: WhatIf) -> list[Taint]:
-    """Returns the taints that the what-if has and the baseline lacks."""
-    given = _timeless(snapshot_of(what_if.baseline).derive(_taints))
-    return [
-        taint
-        for key, taint in _timeless(snapshot_of(what_if.cluster).derive(_taints)).items()
-        if key not in given
-    ]
-
-
 def with_taint(what_if: WhatIf, taint: Taint, *, on: bool) -> WhatIf:
     cluster = what_if.cluster
     if not on:

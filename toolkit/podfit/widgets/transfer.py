@@ -1,16 +1,17 @@
-"""Files to and from the browser, which may be on another machine than the kernel."""
+"""Uploads, which come in pieces: Jupyter's server drops a connection that carries over 10 MB at once."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import traitlets
+from markupsafe import Markup
 
 from podfit.model.errors import InputError
 from podfit.read import limits
-from podfit.widgets.controls import Scripted
+from podfit.widgets.page import Page
+from podfit.widgets.session import Notice, Session
 
 Result = TypeVar("Result")
 
@@ -47,52 +48,37 @@ class Received:
         self._folder.cleanup()
 
 
-class Upload(Scripted):
-    """A button that sends files in pieces: Jupyter's server drops a connection that carries over 10 MB at once."""
+class Upload:
+    """A button that uploads files. `take` gets them when the last piece has come."""
 
-    description = traitlets.Unicode().tag(sync=True)
-
-    def __init__(
-        self, description: str, take: Callable[[Received], None], fail: Callable[[str], None]
-    ) -> None:
-        super().__init__("upload", description=description)
-        self._take, self._fail = take, fail
+    def __init__(self, session: Session, page: Page, take: Callable[[Received], None]) -> None:
+        self._session, self._page, self._take = session, page, take
         self._received: Received | None = None
 
-    def receive(self, message: Any, buffers: Sequence[memoryview] = ()) -> None:
-        if message["isFirst"]:
+    def button(self, text: str, style: str = "") -> Markup:
+        return self._page.button(text, self._piece, style, data_upload=True)
+
+    def _piece(self) -> None:
+        piece = self._page.message
+        if piece["isFirst"]:
             self.drop()
             self._received = Received()
-        if received := self._received:
-            try:
-                received.add(message["file"], message["name"], buffers[0] if buffers else b"")
-            except (OSError, InputError) as error:
-                self.drop()
-                self._fail(f"{message['name']} cannot be uploaded: {getattr(error, 'strerror', error)}")
-            if self._received and message["isLast"]:
-                self._received = None
-                self._take(received)
-        self.send({"goOn": self._received is not None})
+        if (received := self._received) is None:
+            return
+        try:
+            received.add(piece["file"], piece["name"], piece["buffers"][0] if piece["buffers"] else b"")
+        except (OSError, InputError) as error:
+            self.drop()
+            raise InputError(
+                f"{piece['name']} cannot be uploaded: {getattr(error, 'strerror', error)}"
+            ) from None
+        if piece["isLast"]:
+            self._received = None
+            self._take(received)
+        else:
+            self._session.notice = Notice("done", f"Uploading… {piece['share']:.0%}")
 
     def drop(self) -> None:
         if self._received:
             self._received.drop()
         self._received = None
-
-
-Deliver = Callable[[str, bytes], None]
-"""Takes a file's name and its content."""
-
-
-class Download(Scripted):
-    """A download button. A click calls `make` with a callback, to which it passes the file once that is ready."""
-
-    description = traitlets.Unicode().tag(sync=True)
-
-    def __init__(self, description: str, make: Callable[[Deliver], None]) -> None:
-        super().__init__("download", description=description)
-        self._make = make
-
-    def receive(self, message: Any, buffers: Sequence[memoryview] = ()) -> None:
-        # The notebook may be open in several windows, and only the one that asked is to get the file.
-        self._make(lambda name, data: self.send({"asker": message["asker"], "name": name}, [data]))

@@ -1,209 +1,127 @@
-"""The form in which edits are made, and the list of those made so far."""
+"""The form in which edits are made, and the chips of those made so far."""
 
-from collections import defaultdict
-from collections.abc import Callable
-from typing import NamedTuple
+from contextlib import suppress
+from functools import partial
 
-import ipywidgets
+from markupsafe import Markup
 
-from podfit.cluster.cluster import Cluster, snapshot_of
-from podfit.devices.gpus import gpus_in
-from podfit.devices.inventory import inventory
+from podfit.edits.changes import Changes, supposition
 from podfit.model.errors import InputError
-from podfit.model.snapshot import Node
-from podfit.views.nodes.pools import ZONE_LABELS, pool_of
-from podfit.widgets import choices, switches
-from podfit.widgets.controls import Action, Picker, Row, Rows, box, html, labelled, on_change, set_shown
+from podfit.widgets import switches
+from podfit.widgets.forms import FIELDS, FORMS, Field, Form
+from podfit.widgets.page import Action, tag
 from podfit.widgets.panels.panel import Panel
-from podfit.widgets.session import Session
-from podfit.workloads.lookup import select_nodes
+from podfit.workloads.lookup import find_workload
 
-
-class Field(NamedTuple):
-    label: str
-    placeholder: str = ""
-    offers: choices.Choices | None = None
-    """None for a number."""
-    lack: str = ""
-    """What to say if it is left empty. Empty where it may be."""
-
-
-class Form(NamedTuple):
-    button: str
-    fields: tuple[str, ...]
-    edit: Callable[..., Cluster] | None
-    """Takes the cluster and the fields' values."""
-    about: str
-
-
-def _add_nodes(cluster: Cluster, like: str, count: int, zone: str) -> Cluster:
-    model = select_nodes(snapshot_of(cluster), like)[0]
-    return cluster.add_nodes(like, count, labels=_in_zone(model, zone) if zone else None)
-
-
-def _add_zone(cluster: Cluster, like: str, zone: str) -> Cluster:
-    snapshot = snapshot_of(cluster)
-    sorts: dict[object, list[Node]] = defaultdict(list)
-    for node in select_nodes(snapshot, like):
-        size = round(node.allocatable.get("cpu", 0), -3), round(node.allocatable.get("memory", 0) / 2**30)
-        gear = gpus_in(node.allocatable), len(inventory(snapshot).on_node[node.index])
-        marks = frozenset(taint.spelling for taint in node.taints if taint.origin != "cordon")
-        sorts[pool_of(node), size, gear, marks].append(node)
-    for alike in sorts.values():
-        cluster = cluster.add_nodes(alike[0].name, len(alike), labels=_in_zone(alike[0], zone))
-    return cluster
-
-
-def _in_zone(node: Node, zone: str) -> dict[str, str]:
-    return dict.fromkeys([key for key in ZONE_LABELS if key in node.labels] or ZONE_LABELS[:1], zone)
-
-
-_FIELDS = {
-    "nodes": Field("Nodes", "a node, a zone, a pool or a selector", choices.node_groups, "Choose the nodes."),
-    "cordoned": Field("Cordoned nodes", "a node, a zone or a pool", choices.cordoned, "Choose the nodes."),
-    "like": Field("Like", "the node to copy", choices.nodes, "Choose a node to copy."),
-    "like zone": Field("Like the zone", "the zone to copy", choices.zones, "Choose a zone to copy."),
-    "count": Field("How many"),
-    "zone": Field("In the zone", "the same", choices.zone_names),
-    "new zone": Field("Its name", "zone-d", lambda _: [], "Give the new zone a name."),
-    "devices": Field("Devices", "a device, a pool or a node", choices.devices, "Choose the devices."),
-    "scaled": Field("Workload", "namespace/name", choices.scalable, "Choose a workload."),
-    "replicas": Field("Replicas"),
-    "tolerant": Field(
-        "Workload or pod", "namespace/name", choices.workloads_and_waiting_pods, "Choose a workload."
-    ),
-    "taint": Field("Taint", "key=value:NoSchedule", choices.taints, "Give a taint, as key=value:NoSchedule."),
-    "ranked": Field("Workload with alternatives", "namespace/name", switches.with_alternatives),
-    "pod": Field("Pending pod", "namespace/name", choices.waiting_pods, "Choose a pod."),
-    "node": Field("Node", "none, to clear the nomination", choices.nodes),
-}
-"""In the order in which they are shown."""
-_TAINTING = "Running pods stay: for NoExecute, see the tab Evictions. To lift a taint, see the tab Taints."
-_FORMS = {
-    "Drain nodes": Form(
-        "Drain", ("nodes",), Cluster.drain, "Cordons them. Their pods must find other nodes."
-    ),
-    "Cordon nodes": Form("Cordon", ("nodes",), Cluster.cordon, "Keeps new pods off. Running pods stay."),
-    "Uncordon nodes": Form("Uncordon", ("cordoned",), Cluster.uncordon, "Lets new pods on again."),
-    "Remove nodes": Form(
-        "Remove", ("nodes",), Cluster.remove_nodes, "As if they were lost. Their pods must find other nodes."
-    ),
-    "Add nodes": Form("Add", ("like", "count", "zone"), _add_nodes, "Empty copies, with the node's devices."),
-    "Add a zone": Form(
-        "Add", ("like zone", "new zone"), _add_zone, "An empty copy of each of the zone's nodes."
-    ),
-    "Taint nodes": Form("Taint", ("nodes", "taint"), Cluster.taint, _TAINTING),
-    "Taint devices": Form("Taint", ("devices", "taint"), Cluster.taint_devices, _TAINTING),
-    "Scale a workload": Form(
-        "Scale", ("scaled", "replicas"), Cluster.scale, "For a Job, this is its parallelism."
-    ),
-    "Add a toleration": Form(
-        "Tolerate",
-        ("tolerant", "taint"),
-        Cluster.tolerate,
-        "For a node's taint or a device's. A key alone matches any value.",
-    ),
-    "Reorder device alternatives": Form(
-        "", ("ranked",), None, "The first that is ticked and can be served is used."
-    ),
-    "Nominate a pod": Form(
-        "Nominate",
-        ("pod", "node"),
-        lambda cluster, pod, node: cluster.nominate(pod, node or None),
-        "A nominated pod holds room against pods of its priority or lower.",
-    ),
-}
+_ACTION, _REPLICAS = "What if I", "Replicas"
 
 
 class Editing(Panel):
-    def __init__(self, session: Session) -> None:
-        super().__init__(session)
-        self._action = ipywidgets.Dropdown(options=list(_FORMS))
-        self._inputs = {
-            name: Picker(field.label, field.placeholder) if field.offers else ipywidgets.IntText(1)
-            for name, field in _FIELDS.items()
-        }
-        self._fields = {
-            name: labelled(field.label, self._inputs[name], "wide" if field.offers else "narrow")
-            for name, field in _FIELDS.items()
-        }
-        self._submit = self.button("Drain", self._edit, primary=True)
-        self._about = html("hint")
-        self._ranks = Rows("ranks", session.handler(self._rank))
-        self._edits = Rows("chips", session.handler(self._take_out))
-        on_change(self._action, session.handler(lambda: None))
-        on_change(self._inputs["ranked"], session.handler(self._show_ranks))
-        on_change(self._inputs["scaled"], session.handler(self._suggest_replicas))
-        form = box("row", labelled("What if I", self._action), *self._fields.values(), self._submit)
-        self.widget = box("column tight", form, self._about, self._ranks, self._edits)
-
-    def refresh(self) -> None:
-        form, what_if = _FORMS[self._action.value], self.session.what_if
-        if not self.is_new("form", form, what_if):
-            return
-        self._submit.description = self._submit.tooltip = form.button
-        set_shown(self._submit, form.edit)
-        about = form.about
-        for name, field in _FIELDS.items():
-            set_shown(self._fields[name], name in form.fields)
-            if field.offers and name in form.fields:
-                self._inputs[name].offer(offered := self.session.snapshot.derive(field.offers))
-                if not offered and name in ("ranked", "devices", "scaled", "pod", "like zone"):
-                    about = "This cluster has none to choose from."
-        self._about.value = about
-        remove = [Action("Take this edit out", "\N{MULTIPLICATION X}")]
-        edits = [Row(index, [change.sentence], remove) for index, change in enumerate(what_if.edits)]
-        self._edits.show(edits)
-        self._show_ranks(quietly=True)
-
-    def _edit(self) -> None:
-        form = _FORMS[self._action.value]
-        values = [self._inputs[name].value for name in form.fields]
-        for name, value in zip(form.fields, values, strict=True):
-            if value == "" and _FIELDS[name].lack:
-                raise InputError(_FIELDS[name].lack)
-        if form.edit:
-            self.session.edit(form.edit(self.session.cluster, *values))
-
-    def _take_out(self, _action: str, index: int) -> None:
-        self.session.go(self.session.what_if.without(index))
-
-    def _suggest_replicas(self) -> None:
-        workload = self.session.snapshot.derive(choices.top_workloads).get(self._inputs["scaled"].value)
-        if workload and (replicas := workload.size) is not None:
-            self._inputs["replicas"].value = replicas
-
-    def _show_ranks(self, *, quietly: bool = False) -> None:
-        name, rankings = self._inputs["ranked"].value, []
-        try:
-            if name and "ranked" in _FORMS[self._action.value].fields:
-                rankings = switches.rankings(self.session.what_if, name)
-                if not rankings:
-                    raise InputError(f"No request of {name} has firstAvailable alternatives.")
-        except InputError:
-            if not quietly:
-                raise
-        finally:
-            self._ranks.show(_rank_row(each, option) for each in rankings for option in (*each.on, *each.off))
-
-    def _rank(self, action: str, subject: tuple[switches.Ranking, str]) -> None:
-        (request, on, _), option = subject
-        order = [each for each in on if each != option]
-        if action != "switch":
-            order.insert(on.index(option) + (-1 if action == "Try earlier" else 1), option)
-        elif option not in on:
-            order.append(option)
-        if not order:
-            raise InputError(f"The request {request} needs at least one alternative.")
-        self.session.go(
-            switches.with_ranking(self.session.what_if, self._inputs["ranked"].value, request, order)
+    def draw(self) -> Markup:
+        page, what_if = self.page, self.session.what_if
+        action = page.select(_ACTION, list(FORMS), lambda: None)
+        form = FORMS[page.values[_ACTION]]
+        if form.tab:
+            submit = page.link(form.tab, form.button, ".primary")
+        else:
+            submit = page.button(
+                form.button, partial(self._edit, form), ".primary", f"Make the edit {form.button}"
+            )
+        fields = [self._field(form, FIELDS[name]) for name in form.fields]
+        about = tag("p.hint", form.about, title=form.about)
+        chips = [self._chip(what_if.edits, index) for index in range(len(what_if.calls))]
+        return tag(
+            "section.editing",
+            tag("div.form.row", action, fields, form.button and submit, about),
+            "ranked" in form.fields and tag("div.ranks.row", self._ranks()),
+            tag("div.chips", chips),
         )
 
+    def _field(self, form: Form, field: Field) -> Markup:
+        page, label = self.page, field.label
+        if field.options:
+            return page.select(label, field.options)
+        if field.offers is None:
+            if label not in page.values:
+                page.values[label] = field.placeholder
+            return page.number(label, field.placeholder)
+        offered = self.session.snapshot.derive(field.offers)
+        placeholder = field.placeholder if offered or field.takes_new else "this cluster has none"
+        changed: dict[Field, Action] = {
+            FIELDS["scaled"]: self._suggest_replicas,
+            FIELDS["ranked"]: self._rankings,
+            FIELDS["taint"]: partial(self._split_effect, form),
+        }
+        return page.text(label, placeholder, offered, changed.get(field), data_new=field.takes_new)
 
-def _rank_row(ranking: switches.Ranking, option: str) -> Row:
-    is_on = option in ranking.on
-    actions = [
-        Action("Try earlier", "↑", is_on and option != ranking.on[0]),
-        Action("Try later", "↓", is_on and option != ranking.on[-1]),
-    ]
-    return Row((ranking, option), [f"{ranking.request}/{option}"], actions, is_on)
+    def _chip(self, edits: Changes, index: int) -> Markup:
+        text, session = supposition(edits[index : index + 1]).removeprefix("If "), self.session
+        take_out = self.page.button(
+            "\N{MULTIPLICATION X}",
+            lambda: session.go(session.what_if.without(index)),
+            ".plain",
+            f"Take out {index}: {text}",
+            aria_label="Take this edit out",
+        )
+        return tag("div.chip", tag("span", text, title=edits[index].sentence), take_out)
+
+    def _value(self, field: Field) -> object:
+        text = self.page.typed(field.label)
+        if not text and field.lack:
+            raise InputError(field.lack)
+        if field.offers is None:
+            return text if field.options else self.page.count(field.label)
+        return text and field.meant(text, self.session.snapshot)
+
+    def _edit(self, form: Form) -> None:
+        values = [self._value(FIELDS[name]) for name in form.fields]
+        if form.edit:
+            self.session.edit(self.session.what_if.then(form.edit(self.session.cluster, *values)))
+
+    def _suggest_replicas(self) -> None:
+        self.page.values[_REPLICAS] = ""
+        if self.page.typed(FIELDS["scaled"].label):
+            size = find_workload(self.session.snapshot, str(self._value(FIELDS["scaled"]))).size
+            self.page.values[_REPLICAS] = "" if size is None else str(size)
+
+    def _split_effect(self, form: Form) -> None:
+        """A taint that is picked or typed with its effect sets the menu of effects."""
+        taint, menu, values = FIELDS["taint"].label, FIELDS[form.fields[-1]], self.page.values
+        pair, _, effect = self.page.typed(taint).rpartition(":")
+        for option in menu.options:
+            if pair and option.lower() == effect.lower():
+                values[taint], values[menu.label] = pair, option
+
+    def _rankings(self) -> tuple[str, list[switches.Ranking]]:
+        name = str(self._value(FIELDS["ranked"]))
+        rankings = switches.rankings(self.session.what_if, name) if name else []
+        if name and not rankings:
+            raise InputError(f"No request of {name} has firstAvailable alternatives.")
+        return name, rankings
+
+    def _ranks(self) -> list[Markup]:
+        with suppress(InputError):
+            name, rankings = self._rankings()
+            return [self._rank(name, each, option) for each in rankings for option in (*each.on, *each.off)]
+        return []
+
+    def _rank(self, name: str, ranking: switches.Ranking, option: str) -> Markup:
+        page, on, title = self.page, ranking.on, f"{ranking.request}/{option}"
+        others = [each for each in on if each != option]
+
+        def rank(order: list[str]) -> None:
+            if not order:
+                raise InputError(f"The request {ranking.request} needs at least one alternative.")
+            self.session.go(switches.with_ranking(self.session.what_if, name, ranking.request, order))
+
+        def arrow(text: str, label: str, step: int) -> Markup:
+            at = on.index(option) + step if option in on else -1
+            move = partial(rank, [*others[:at], option, *others[at:]]) if 0 <= at < len(on) else None
+            return page.button(text, move, ".plain", f"{label} {title} {at}", aria_label=f"{label}: {title}")
+
+        box = page.switch(
+            title, option in on, partial(rank, others if option in on else [*on, option]), title
+        )
+        return tag(
+            "div.rank", tag("label.tick", box, title), arrow("←", "Earlier", -1), arrow("→", "Later", 1)
+        )

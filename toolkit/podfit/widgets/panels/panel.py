@@ -1,53 +1,82 @@
 """What the panels share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
+from itertools import takewhile
+from typing import Any, NamedTuple
 
-from podfit.model.caveats import Caveat
-from podfit.views.blocks import Block
-from podfit.views.render.html import fragment
-from podfit.widgets.controls import Widget, button
-from podfit.widgets.session import Session
+from markupsafe import Markup
+
+from podfit.edits.changes import supposition
+from podfit.views.answer import Answer, badge_of, blocks_of, clusters_of
+from podfit.views.blocks import Commands, Picture, Table, Text
+from podfit.widgets.page import Page, prose, tag
+from podfit.widgets.session import Asked, Notice, Session
+from podfit.widgets.wording import words
 
 
-class Panel(ABC):
-    widget: Widget
+class Shown(NamedTuple):
+    """An answer with its parts, which are rendered in the background since they can be long."""
 
-    def __init__(self, session: Session) -> None:
-        self.session = session
-        self._seen: dict[str, tuple[object, ...]] = {}
+    answer: Any
+    headline: Markup
+    paragraphs: Markup
+    whole: Markup
+    """All but the headline and the pictures."""
+    tables: list[Table]
+    pictures: list[Picture]
 
-    @abstractmethod
-    def refresh(self) -> None:
-        """Updates the widget. It runs after every change while visible, so it must be quick if nothing is new."""
-
-    def is_new(self, part: str, *inputs: object) -> bool:
-        """Returns whether that part of the panel was last drawn from other inputs."""
-        last = self._seen.get(part)
-        self._seen[part] = inputs
-        return last is None or not all(map(_same, last, inputs))
-
-    def button(
-        self, text: str, action: Callable[[], object], *, primary: bool = False, tooltip: str = ""
-    ) -> Widget:
-        return button(text, self.session.handler(action), primary=primary, tooltip=tooltip)
-
-    def no_answer(self) -> str:
-        return words(
-            "Solving…" if self.session.solving.current else "There is no answer for this what-if yet."
+    @classmethod
+    def of(cls, answer: Answer) -> "Shown":
+        blocks = blocks_of(answer)
+        # What follows the commands is about them.
+        opening = takewhile(lambda block: not isinstance(block, Commands), blocks)
+        return cls(
+            answer,
+            headline(answer),
+            words("", [each for each in opening if isinstance(each, Text)], answer.caveats),
+            words("", blocks, answer.caveats),
+            [each for each in blocks if isinstance(each, Table)],
+            [each for each in blocks if isinstance(each, Picture)],
         )
 
 
-def _same(one: object, other: object) -> bool:
-    return one is other or (isinstance(one, str) and one == other)
+def headline(answer: Answer) -> Markup:
+    """Returns the badge and the summary, which begins with what is supposed."""
+    supposed = supposition(clusters_of(answer)[-1].changes)
+    return words(f"{supposed}: " * bool(supposed) + answer.summary, badge=badge_of(answer))
 
 
-def words(
-    summary: str, blocks: Iterable[Block] = (), caveats: Sequence[Caveat] = (), most_rows: int = 200
-) -> str:
-    """Renders blocks as HTML, without their pictures."""
-    return fragment(summary, blocks, caveats, picture=None, most_rows=most_rows)
+def notice_box(notice: Notice, *buttons: object) -> Markup:
+    report = tag("details", tag("summary", "For a bug report"), tag("pre", notice.traceback))
+    role = "alert" if notice.level == "error" else "status"
+    text = tag("div.grow", prose(notice.text), notice.traceback and report)
+    return tag("div.notice", text, *buttons, role=role, data_level=notice.level)
 
 
-def set_stale(widget: Widget, is_stale: bool) -> None:
-    (widget.add_class if is_stale else widget.remove_class)("pf-stale")
+class Panel(ABC):
+    def __init__(self, session: Session, page: Page) -> None:
+        self.session, self.page = session, page
+
+    @abstractmethod
+    def draw(self) -> Markup:
+        """Returns the panel's HTML. It runs after every change while visible, so slow work goes to `ask`."""
+
+    def close(self) -> None:  # noqa: B027
+        """Frees what the panel holds outside memory."""
+
+    def ask(self, label: str, question: Callable[..., Answer], **options: Any) -> Asked[Shown]:
+        """Asks a question about the what-if in the background, once for each what-if and options."""
+        solver, cluster, timeout = self.session.solver, self.session.cluster, self.session.timeout
+        return self.session.asked(
+            label, lambda: Shown.of(question(solver.own(cluster), **options, timeout=timeout)), options
+        )
+
+    def awaited(self, asked: Asked[Any] | None = None) -> Markup:
+        """Stands for a result that is not there, which by default is the verdict."""
+        if asked.is_running if asked else self.session.solving.current:
+            return tag("p.hint.waiting", "Solving…")
+        again = self.page.button("Ask again", self.session.ask_again)
+        if asked and asked.failure:
+            return notice_box(asked.failure, again)
+        return tag("div.row", "This was cancelled." if asked else "There is no verdict yet.", again)

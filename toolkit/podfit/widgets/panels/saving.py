@@ -3,43 +3,52 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
-import ipywidgets
+from markupsafe import Markup
 
 from podfit.model.errors import InputError
 from podfit.read.writing import write_atomically
-from podfit.widgets.controls import box, button, labelled, text_box
+from podfit.widgets.page import Page, tag
 from podfit.widgets.session import Notice, Session
-from podfit.widgets.transfer import Deliver, Download
 
-Content = Callable[[str], Callable[[], bytes]]
-"""Takes the file's name and notes the present state. What it returns makes the file, in the background."""
+_REPLACE = "Replace if it exists"
 
 
-class Saving:
-    def __init__(self, session: Session, what: str, name: Callable[[], str], content: Content) -> None:
-        self._session, self._what, self._name, self._content = session, what, name, content
-        self.path = text_box(name())
-        self._replace = ipywidgets.Checkbox(description="Replace if it exists", indent=False)
-        self.widget = box(
-            "row",
-            Download(f"Download the {what}", session.handler(self._download)),
-            labelled("Or save on the Jupyter server as", self.path, "wide"),
-            button("Save", session.handler(self._save)),
-            self._replace,
-        )
+class Content(NamedTuple):
+    make: Callable[[], bytes]
+    """Runs in the background."""
+    saved: Callable[[], None] = lambda: None
 
-    def _download(self, deliver: Deliver) -> None:
-        name = self._name()
-        self._session.file(f"Making the {self._what}", self._content(name), lambda data: deliver(name, data))
 
-    def _save(self) -> None:
-        path, may_replace = self.path.value.strip() or self._name(), self._replace.value
+def saving(session: Session, page: Page, what: str, name: str, content: Callable[[str], Content]) -> Markup:
+    """Returns the controls. `content` takes the file's name, and notes the present state."""
+
+    def download() -> None:
+        (make, saved), deliver = content(name), page.deliver
+
+        def give(data: bytes) -> None:
+            deliver(name, data)
+            saved()
+
+        session.file(f"Making the {what}", make, give)
+
+    def save() -> None:
+        path, may_replace = page.typed(what) or name, page.values[_REPLACE]
+        make, saved = content(path)
 
         def write(data: bytes) -> None:
             if os.path.lexists(Path(path).expanduser()) and not may_replace:
                 raise InputError("exists already. Choose another name, or tick Replace.", file=path)
             write_atomically(path, data)
-            self._session.notice = Notice("done", f"Saved the {self._what} as `{path}`.")
+            saved()
+            session.notice = Notice("done", f"Saved the {what} as `{path}`.")
 
-        self._session.file(f"Saving the {self._what}", self._content(path), write)
+        session.file(f"Saving the {what}", make, write)
+
+    on_server = page.text("Or save on the server as", name, name=what), page.button("Save", save)
+    return tag(
+        "div.row",
+        page.button(f"Download the {what}", download, ".primary"),
+        tag("div.form.row.grow", *on_server, page.tick(_REPLACE)),
+    )

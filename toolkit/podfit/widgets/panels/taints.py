@@ -1,13 +1,16 @@
 """Every taint, with a checkbox that lifts it and puts it back."""
 
+from functools import partial
+
+from markupsafe import Markup
+
 from podfit.model.taints import Taint, is_lifecycle
 from podfit.model.words import counted
 from podfit.widgets import switches
-from podfit.widgets.controls import Row, Rows, box, html, labelled, on_change, set_shown, text_box
+from podfit.widgets.page import hint, table, tag
 from podfit.widgets.panels.panel import Panel
-from podfit.widgets.session import Session
 
-_PAGE = 15
+_SEARCH, _PAGE = "Search", 30
 _ORIGINS = {
     "node": "on a node",
     "cordon": "a cordon",
@@ -17,38 +20,43 @@ _ORIGINS = {
 
 
 class Taints(Panel):
-    def __init__(self, session: Session) -> None:
-        super().__init__(session)
-        self._search = text_box("a node, a key or a rule")
-        self._search.continuous_update = True
-        self._rows = Rows("lines", session.handler(self._switch))
-        self._all: list[Row] = []
-        self._most = _PAGE
-        self._count = html("hint")
-        self._more = self.button("Show more", lambda: setattr(self, "_most", self._most * 2))
-        on_change(self._search, session.handler(lambda: setattr(self, "_most", _PAGE)))
-        search = box("row", labelled("Search", self._search, "wide"))
-        self.widget = box("column", search, self._rows, box("row middle", self._count, self._more))
+    _most = _PAGE
 
-    def refresh(self) -> None:
-        what_if = self.session.what_if
-        if self.is_new("taints", what_if):
-            self._all = [_row(taint, is_on) for taint, is_on in switches.taint_switches(what_if).items()]
-        terms = self._search.value.lower().split()
-        found = [row for row in self._all if all(term in " ".join(row.cells).lower() for term in terms)]
-        self._rows.show(found[: self._most])
-        set_shown(self._more, len(found) > self._most)
-        if self._all:
-            shown = min(len(found), self._most)
-            self._count.value = f"{shown:,} of {counted(len(self._all), 'taint')}. Untick one to lift it."
-        else:
-            self._count.value = "There are no taints. Add one with Taint nodes or Taint devices above."
+    def draw(self) -> Markup:
+        page, what_if = self.page, self.session.what_if
+        every = page.kept("taints", partial(switches.taint_switches, what_if), what_if)
+        if not every:
+            return hint("There are no taints. Add one with Taint nodes or Taint devices above.")
+        terms = page.values[_SEARCH].lower().split()
+        found = [each for each in every if all(term in " ".join(_cells(each)).lower() for term in terms)]
+        rows = [self._row(taint, every[taint]) for taint in found[: self._most]]
+        search = page.text(
+            _SEARCH, "a node, a key or a rule", changed=partial(setattr, self, "_most", _PAGE), data_live=True
+        )
+        more = page.button("Show more", partial(setattr, self, "_most", self._most * 2))
+        return tag(
+            "div.column",
+            tag(
+                "div.row",
+                search,
+                hint(f"{len(rows):,} of {counted(len(every), 'taint')}. Untick one to lift it."),
+            ),
+            table(["on", "taint", "what it is"], rows),
+            len(found) > len(rows) and tag("div", more),
+        )
 
-    def _switch(self, _action: str, subject: tuple[Taint, bool]) -> None:
-        taint, is_on = subject
-        self.session.go(switches.with_taint(self.session.what_if, taint, on=not is_on))
+    def _row(self, taint: Taint, is_on: bool) -> list[object]:
+        def switch() -> None:
+            self.session.go(switches.with_taint(self.session.what_if, taint, on=not is_on))
+
+        target, spelling, origin = _cells(taint)
+        box = self.page.switch(f"{target} {spelling} {origin}", is_on, switch, f"{target} {spelling}")
+        return [tag("label.tick", box, target), spelling if is_on else tag("s", spelling), origin]
 
 
-def _row(taint: Taint, is_on: bool) -> Row:
-    origin = _ORIGINS[taint.origin] + ", which a controller owns" * is_lifecycle(taint)
-    return Row((taint, is_on), [taint.target, taint.spelling, origin], is_on=is_on)
+def _cells(taint: Taint) -> tuple[str, str, str]:
+    return (
+        taint.target,
+        taint.spelling,
+        _ORIGINS[taint.origin] + ", which a controller owns" * is_lifecycle(taint),
+    )

@@ -1,89 +1,78 @@
+// The list that opens under a box with choices, and narrows as you type.
+
 const MOST_SHOWN = 60;
 
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
-
-function render({ model, el }) {
-  const input = element("input", {
-    type: "text", role: "combobox", spellcheck: false, autocomplete: "off",
-    ariaLabel: model.get("label"), placeholder: model.get("placeholder"),
-  });
+function pickerFor(root, choicesOf, commit) {
   // A popover is not clipped by the boxes around it.
-  const list = element("div", { className: "pf-options", role: "listbox", popover: "manual" });
-  el.dataset.lmSuppressShortcuts = "true";
-  el.append(input, list);
+  const list = root.appendChild(element("div", { className: "pf-options", role: "listbox", popover: "manual" }));
+  list.onmousedown = (event) => event.preventDefault();
+  let input = null;
   let found = [];
   let active = -1;
 
   function anchor() {
-    const { left, top, bottom, width } = input.getBoundingClientRect();
+    if (!input) return;
+    const { left, top, bottom, width } = input.parentNode.getBoundingClientRect();
     const fitsBelow = bottom + list.offsetHeight < innerHeight;
     list.style.minWidth = `${width}px`;
     list.style.left = `${Math.max(0, Math.min(left, innerWidth - list.offsetWidth))}px`;
     list.style.top = `${fitsBelow ? bottom : Math.max(0, top - list.offsetHeight)}px`;
   }
 
-  function open(query) {
+  function open(box, query) {
     const words = query.toLowerCase().split(/\s+/);
-    const all = model.get("choices").filter((choice) => {
+    const all = choicesOf(box.name).filter((choice) => {
       const text = choice.join(" ").toLowerCase();
       return words.every((word) => text.includes(word));
     });
-    found = all.slice(0, MOST_SHOWN);
-    active = -1;
+    close();
+    if (!all.length) return;
+    [input, found] = [box, all.slice(0, MOST_SHOWN)];
     list.replaceChildren(...found.map(([value, hint]) =>
-      element("div", { role: "option", onclick: () => commit(value) },
+      element("div", { role: "option", onclick: () => choose(value) },
         element("span", {}, value), element("small", {}, hint))));
     if (all.length > found.length) {
       list.append(element("p", {}, `${(all.length - found.length).toLocaleString("en")} more: type to search`));
     }
-    list.togglePopover(found.length > 0);
-    input.ariaExpanded = found.length > 0;
+    list.showPopover();
+    input.ariaExpanded = true;
     anchor();
   }
 
-  function commit(value) {
-    input.value = value.trim();
-    if (list.isConnected) list.togglePopover(false);
+  function close() {
+    if (!input) return;
+    if (list.isConnected) list.hidePopover();
     input.ariaExpanded = false;
-    model.set("value", input.value);
-    model.save_changes();
+    [input, found, active] = [null, [], -1];
   }
 
-  function move(step) {
-    if (input.ariaExpanded !== "true") open("");
-    if (!found.length) return;
+  function choose(value) {
+    const box = input;
+    box.value = value;
+    close();
+    commit(box);
+  }
+
+  function move(box, step) {
+    if (!input) open(box, "");
+    if (!input) return;
     active = (Math.max(active, -Math.max(step, 0)) + step + found.length) % found.length;
     [...list.children].forEach((option, index) => { option.ariaSelected = index === active; });
     list.children[active].scrollIntoView({ block: "nearest" });
   }
 
-  function enter() {
-    const isOpen = input.ariaExpanded === "true" && input.value.trim() !== "";
-    const chosen = found[active] ?? (isOpen && found.length === 1 ? found[0] : [input.value]);
-    commit(chosen[0]);
-    active = -1;
+  // Returns whether the list took the key.
+  function press(box, key) {
+    const step = { ArrowDown: 1, ArrowUp: -1 }[key];
+    if (step) move(box, step);
+    else if (input && key === "Escape") close();
+    else if (input && key === "Enter") {
+      // A taint may be new, though it is part of one that is there.
+      const isOnly = found.length === 1 && box.value.trim() !== "" && !box.hasAttribute("data-new");
+      choose((found[active] ?? (isOnly ? found[0] : [box.value]))[0]);
+    } else return false;
+    return true;
   }
 
-  const keys = { ArrowDown: () => move(1), ArrowUp: () => move(-1), Enter: enter, Escape: () => commit(model.get("value")) };
-  input.onkeydown = (event) => {
-    if (!keys[event.key]) return;
-    event.preventDefault();
-    keys[event.key]();
-  };
-  input.onclick = () => open("");
-  input.onfocus = () => input.select();
-  input.oninput = () => open(input.value);
-  input.onblur = () => commit(input.value);
-  list.onmousedown = (event) => event.preventDefault();
-
-  const follow = () => { input.value = model.get("value"); };
-  const scrolled = () => input.ariaExpanded === "true" && anchor();
-  follow();
-  model.on("change:value", follow);
-  addEventListener("scroll", scrolled, true);
-  return () => removeEventListener("scroll", scrolled, true);
+  return { open, close, press, anchor };
 }

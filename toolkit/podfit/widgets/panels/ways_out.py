@@ -1,0 +1,123 @@
+"""The ways out, side by side. Each keeps the what-if's edits, and can be applied to it."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from markupsafe import Markup
+
+from podfit.cluster.cluster import without_taints
+from podfit.model.words import counted
+from podfit.questions.check import Check, ways_out_of
+from podfit.questions.keeping import keeping_edits
+from podfit.questions.make_room.question import make_room
+from podfit.questions.nodes_to_add.question import nodes_to_add
+from podfit.questions.taints_to_lift.question import taints_in_fix, taints_to_lift
+from podfit.views.answer import badge_of
+from podfit.widgets import edits
+from podfit.widgets.history import WhatIf
+from podfit.widgets.page import Page, hint, tag
+from podfit.widgets.panels.panel import Panel, Shown
+from podfit.widgets.panels.viewer import Viewer
+from podfit.widgets.session import Asked, Session
+from podfit.widgets.wording import words
+from podfit.workloads.lookup import PodChoice
+
+
+class _Way(NamedTuple):
+    doing: str
+    question: Callable[..., Any]
+    options: dict[str, str]
+    applied: Callable[[WhatIf, Any], WhatIf]
+
+
+def _lifted(what_if: WhatIf, answer: Any) -> WhatIf:
+    return what_if.then(without_taints(what_if.cluster, taints_in_fix(answer)))
+
+
+def _moved(what_if: WhatIf, answer: Any) -> WhatIf:
+    return what_if.after([edits.moving(answer)])
+
+
+def _grown(what_if: WhatIf, answer: Any) -> WhatIf:
+    return what_if.after(edits.adding(answer))
+
+
+_WAYS = {
+    "Move pods": _Way("Looking for pods to move", make_room, {"allow": "move"}, _moved),
+    "Preempt pods": _Way("Looking for pods to preempt", make_room, {"allow": "preempt"}, _moved),
+    "Lift taints": _Way("Looking for taints to lift", taints_to_lift, {}, _lifted),
+    "Add nodes": _Way("Looking for nodes to add", nodes_to_add, {}, _grown),
+}
+
+
+class WaysOut(Panel):
+    def __init__(self, session: Session, page: Page) -> None:
+        super().__init__(session, page)
+        self._viewer = Viewer(session, page, "way")
+        self._opened: Shown | None = None
+
+    def draw(self) -> Markup:
+        session, answer = self.session, self.session.check
+        if answer is None or session.outcome is None:
+            return self.awaited()
+        if not answer.unplaced:
+            return hint("No pod that was asked about is left without a place, so there is nothing to find.")
+        whom = session.asked("Trying each remedy in brief", partial(_whom, answer, session.what_if.pods))
+        if whom.result is None:
+            return self.awaited(whom)
+        pods, sentence = whom.result
+        asked = {
+            title: self.ask(way.doing, partial(keeping_edits, way.question), pods=pods, **way.options)
+            for title, way in _WAYS.items()
+        }
+        for title, each in asked.items():
+            if each.result is not None and each.result is self._opened:
+                return self._details(title, each.result)
+        kept = " Each keeps your edits." * bool(session.cluster.changes)
+        cards = [self._card(title, each) for title, each in asked.items()]
+        return tag("div.column.fill", hint(sentence + kept), tag("div.ways", cards))
+
+    def _card(self, title: str, asked: Asked[Shown]) -> Markup:
+        if (shown := asked.result) is None:
+            return tag("section.card.way", tag("b", title), self.awaited(asked), aria_label=title)
+        answer, badge = shown.answer, badge_of(shown.answer)
+        # A green badge here would read as if the remedy had been applied.
+        text = self.page.kept(
+            title, lambda: words(answer.summary, badge=badge * (badge != "feasible")), shown
+        )
+        caveats = answer.caveats and tag("p.hint", f"⚠ {counted(len(answer.caveats), 'caveat')}")
+        details = self.page.button(
+            "Details", partial(setattr, self, "_opened", shown), key=f"Details {title}"
+        )
+        buttons = tag("div.row", self._apply(title, shown), details)
+        return tag(
+            "section.card.way", tag("b", title), tag("div.text", text, caveats), buttons, aria_label=title
+        )
+
+    def _details(self, title: str, shown: Shown) -> Markup:
+        back = self.page.button("← All ways out", partial(setattr, self, "_opened", None))
+        badge = badge_of(shown.answer)
+        summary = words(shown.answer.summary, badge=badge * (badge != "feasible"))
+        top = tag("div.row", back, tag("div.grow", summary), self._apply(title, shown))
+        return tag("div.column.fill", top, self._viewer.of_answer(shown))
+
+    def _apply(self, title: str, shown: Shown) -> Markup:
+        session, answer = self.session, shown.answer
+
+        def apply() -> None:
+            session.go(_WAYS[title].applied(session.what_if, answer))
+            self.page.tab = "Map"
+
+        is_change = len(answer.cluster.changes) > len(session.cluster.changes)
+        return self.page.button("Apply", apply if is_change else None, ".primary", f"Apply {title}")
+
+
+def _whom(answer: Check, pods: PodChoice | None) -> tuple[PodChoice | None, str]:
+    ways = ways_out_of(answer)
+    if ways is None or ways.useful is ways:
+        return pods, "Each remedy is tried alone, for all the pods to place."
+    return (
+        ways.useful.pods,
+        "Each remedy is tried alone, only for the pods that had a place before your edits.",
+    )
