@@ -161,7 +161,7 @@ def relaxing(answer: Rollout) -> Iterator[Call]:
 
 def in_words(call: Call) -> str:
     """Names an edit that could not be made, and so has no sentence of its own."""
-    subject = next(filter(None, [*call.args[:1], *map(call.options.get, _SUBJECTS)]), [])
+    subject: object = next(filter(None, [*call.args[:1], *map(call.options.get, _SUBJECTS)]), [])
     names = map(str, subject if isinstance(subject, list | dict) else [subject])
     return "“" + f"{call.method.replace('_', ' ')} {listed(names, most=3)}".strip() + "”"
 

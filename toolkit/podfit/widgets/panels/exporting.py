@@ -1,13 +1,12 @@
 """The what-if as commands, as Python and as a report."""
 
 from functools import partial
-from typing import Any
 
 from markupsafe import Markup
 
 from podfit.model.errors import InputError
 from podfit.questions.keeping import keeping_edits
-from podfit.questions.report.question import format_for, report
+from podfit.questions.report.question import DEFAULT_TITLE, format_for, report
 from podfit.questions.taints_to_lift.question import Lift, taints_to_lift
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Commands, Text
@@ -26,7 +25,7 @@ _ABOUT = "The report has the verdict, what moved, and the answers of the tabs th
 class Exporting(Panel):
     def draw(self) -> Markup:
         page, what_if = self.page, self.session.what_if
-        options = tag("div.row", page.text(_TITLE, "podfit report"), page.select(_FORMAT, list(_SUFFIXES)))
+        options = tag("div.row", page.text(_TITLE, DEFAULT_TITLE), page.select(_FORMAT, list(_SUFFIXES)))
         name = f"podfit-report.{_SUFFIXES[page.values[_FORMAT]]}"
         return tag(
             "div.column",
@@ -42,7 +41,7 @@ class Exporting(Panel):
         if outcome is None:
             raise InputError("There is no answer to report yet. Wait for the verdict, or click Solve.")
         further = [shown.answer for shown in session.results(Shown)]
-        title: dict[str, Any] = {"title": text} if (text := self.page.typed(_TITLE)) else {}
+        title = self.page.typed(_TITLE) or DEFAULT_TITLE
 
         def make() -> bytes:
             answers: list[Answer] = [answer for answer in (*outcome, *further) if answer is not None]
@@ -50,7 +49,7 @@ class Exporting(Panel):
                 answers.append(
                     keeping_edits(taints_to_lift, apart(cluster), pods=scope.pods, timeout=scope.timeout)
                 )
-            return report(answers, format=chosen, **title).encode()
+            return report(answers, format=chosen, title=title).encode()
 
         return Content(make)
 
