@@ -33,11 +33,11 @@ def _values(amounts):
     return {name: {"value": str(amount)} for name, amount in amounts.items()}
 
 
-def node(name, cards, cpu=128):
+def node(name, cards, zone=None):
     """`cards` has the placements that each card still offers."""
     sets = [{"name": f"card{number}", "counters": _values(counters("7g", 0))} for number in range(len(cards))]
     objects = [
-        build.node(name, cpu),
+        build.node(name, 128, zone=zone),
         build.resource_slice(name, [], slices=len(cards) + 1, sharedCounters=sets),
     ]
     for number, placements in enumerate(cards):
@@ -55,18 +55,22 @@ def node(name, cards, cpu=128):
     return objects
 
 
-def workloads(replicas):
+def workloads(replicas, *, spread=False):
     objects = [build.device_class()]
     for profile, count in replicas.items():
         objects.append(build.claim_template(f"mig-{profile}", build.exactly("mig", 1, profile)))
-        objects.append(build.workload(f"m{profile}", count, templates=[f"mig-{profile}"]))
+        spec = {"topologySpreadConstraints": [build.spread(f"m{profile}")]} if spread else {}
+        objects.append(build.workload(f"m{profile}", count, templates=[f"mig-{profile}"], **spec))
     return objects
 
 
-def filled(seed, nodes, *, share=0.9, in_use=0.0):
-    """Each card is divided at random, and that `share` of the slices become pods. Others may be `in_use` already."""
+def filled(seed, nodes, *, share=0.9, in_use=0.0, zones=1):
+    """Each card is divided at random, and that `share` of the slices become pods. Others may be `in_use` already.
+
+    Several `zones` are copies of each other, and each workload must then spread over them.
+    """
     random, objects, replicas = Random(seed), [], Counter()
-    for number in range(nodes):
+    for number in range(0, nodes, zones):
         cards = []
         for _ in range(CARDS):
             chosen = []
@@ -75,8 +79,9 @@ def filled(seed, nodes, *, share=0.9, in_use=0.0):
             used = [each for each in chosen if random.random() < in_use]
             replicas.update(each[0] for each in chosen if each not in used and random.random() < share)
             cards.append([each for each in PLACEMENTS if can_share_a_card([*used, each])])
-        objects += node(f"n{number}", cards)
-    return objects + workloads(replicas)
+        for zone in range(zones):
+            objects += node(f"n{number + zone}", cards, f"z{zone}")
+    return objects + workloads({profile: n * zones for profile, n in replicas.items()}, spread=zones > 1)
 
 
 def overlapping(nodes):
@@ -116,6 +121,11 @@ def section(shared):
             "The same, with 30% of the slices gone",
             "feasible",
             [filled(seed, 32, share=1, in_use=0.3) for seed in range(SEEDS)],
+        ),
+        (
+            "32 nodes, each workload spread over 4 zones",
+            "feasible",
+            [filled(seed, 32, share=1, zones=4) for seed in range(SEEDS)],
         ),
         ("256 nodes", "feasible", [filled(seed, 256) for seed in range(SEEDS)]),
         ("32 nodes, one pod too many for the overlaps", "infeasible", [overlapping(32)]),

@@ -1,5 +1,8 @@
 """Pricing against a list of all patterns, and the patterns of nodes and cards against plain searches."""
 
+import json
+import os
+import re
 from collections import Counter
 from functools import cache
 from itertools import product
@@ -19,13 +22,15 @@ from podfit.solve.bounds.node_patterns import NodePatterns
 from podfit.solve.bounds.pricing import patterns_above
 from podfit.solve.bounds.relaxation import relaxed_bound
 from podfit.solve.bounds.totals import Cut
-from podfit.solve.core.problem import Problem
+from podfit.solve.core.problem import Plan, Problem
 from podfit.solve.core.scores import Score
+from podfit.solve.deciding import decide
 from podfit.solve.heuristics.greedy import pack
 from tests.benchmarks import mig, packing
-from tests.support import build
+from tests.support import brute_force, build
 
 WORK = 10**7
+FIRST, SEEDS = int(os.environ.get("PODFIT_FIRST_SEED", "0")), int(os.environ.get("PODFIT_SEEDS", "12"))
 
 
 def knapsacks_of(random, kinds=2):
@@ -176,6 +181,10 @@ def most_slices(cards, waiting):
     return best
 
 
+def cards_of(problem):
+    return CardGrouping(problem, list(problem.filters.devices.partitions(problem.batch)), with_topology=True)
+
+
 def test_cards_agree_with_trying_every_placement():
     tighter = 0
     for seed in range(12):
@@ -192,7 +201,7 @@ def test_cards_agree_with_trying_every_placement():
             tuple((card, ()) for card in cards), (*((each,) for each in profiles), ("3g", "2g"))
         )
         problem, count = problem_of(objects)
-        grouping = CardGrouping(problem, list(problem.filters.devices.partitions(problem.batch)))
+        grouping = cards_of(problem)
         plain, patterns = relaxed_bound(grouping, count)[0], CardPatterns(grouping, count, ())
         patterns.add_rows(len(profiles) + 1, work=WORK, patterns=1_000)
         assert most - 1e-4 <= relaxed_bound(grouping, count)[0] < most + 1, seed
@@ -203,10 +212,51 @@ def test_cards_agree_with_trying_every_placement():
     assert tighter >= 2
 
 
-def test_check_divides_cards_that_defeat_first_fit():
-    problem, count = problem_of(objects := mig.filled(0, 3, share=1))
+def test_no_row_of_cards_cuts_off_a_true_placement():
+    claims = {
+        "one": [build.exactly("a", 1, "2g")],
+        "two": [build.exactly("a", 2, "1g")],
+        "any": [build.exactly("a", 1)],
+        "all": [build.exactly("a", "All", "3g")],
+        "both": [build.exactly("a", 1, "1g"), build.exactly("b", 1, "3g")],
+        "admin": [build.exactly("a", 1, "2g", adminAccess=True)],
+        "either": [build.first_available(large=build.need(2), small=build.need(1, "1g"))],
+    }
+    admin = build.manifest("Namespace", "default", labels={"resource.kubernetes.io/admin-access": "true"})
+    rows = 0
+    for seed in range(FIRST, FIRST + SEEDS):
+        random, objects = Random(seed), [admin, build.device_class()]
+        objects += [build.claim_template(name, *requests) for name, requests in claims.items()]
+        for name in "ab":
+            objects += mig.node(name, [random.sample(mig.PLACEMENTS, 4)], zone=name)
+        spread = [build.spread("w0")] * (seed % 2)
+        objects.append(build.workload("w0", 2, templates=["any"], topologySpreadConstraints=spread))
+        objects += [build.pod(name, templates=[name]) for name in random.sample(sorted(claims), 2)]
+        problem, _ = problem_of(objects)
+        grouping, score = cards_of(problem), Score(np.array([random.randint(1, 4) for _ in problem.classes]))
+        before = len(grouping.rows)
+        CardPatterns(grouping, score, ()).add_rows(10**6, work=WORK, patterns=seed % 3 * 500)
+        rows += len(added := grouping.rows[before:])
+        for steps in brute_force.placements(problem.snapshot, problem.snapshot.pending):
+            pods = problem.assignment(Plan(tuple(steps)))
+            cells = np.array([*map(grouping.groups.sums, pods)])[grouping.pod_class, grouping.group]
+            assert all(row.demand @ cells[row.cells] <= row.room for row in added), seed
+    assert rows >= SEEDS / 2
+
+
+@pytest.mark.parametrize(("nodes", "zones"), [(3, 1), (6, 3)])
+def test_the_first_round_divides_cards_that_defeat_first_fit(nodes, zones):
+    problem, count = problem_of(mig.filled(0, nodes, share=1, zones=zones))
     assert len(pack(problem, [count]).placed) < len(problem.class_of)
-    assert mig.check(objects, 120)["verdict"] == "feasible"
+    assert decide(problem.start, problem.snapshot.pending, rounds=1).verdict == "feasible"
+
+
+@pytest.mark.parametrize("amount", ["10Pi", "1Ei"])
+def test_counters_past_64_bits_in_thousandths(amount):
+    text = json.dumps([*mig.node("n0", [mig.PLACEMENTS]), *mig.workloads({"3g": 1, "2g": 2, "1g": 1})])
+    text = re.sub(r'("memory\d": \{"value": )"1"', rf'\1"{amount}"', text)
+    answer = pf.place(pf.from_objects(json.loads(text)))
+    assert (len(answer.placements), answer.optimal) == (3, True)
 
 
 def test_check_proves_that_slices_overlap():

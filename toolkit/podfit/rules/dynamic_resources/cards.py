@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 
 from podfit.devices.inventory import Device, Stock
 from podfit.devices.ledger import Ledger
+from podfit.model.quantity import CEILING
 from podfit.rules.rule import Card, Slot
 
 
@@ -18,12 +19,14 @@ def cards_of(
         names: dict[Stock, Hashable] = {}
         seen = Counter[str]()
         for stock in dict.fromkeys(stock for device in members for stock, _ in device.counters):
-            names[stock] = stock.name, seen[stock.name]
-            seen[stock.name] += 1
+            # A counter that arrays could not hold is left out, which only weakens a bound.
+            if ledger.room(stock) <= CEILING:
+                names[stock] = stock.name, seen[stock.name]
+                seen[stock.name] += 1
         room = Counter({name: ledger.room(stock) for stock, name in names.items()})
         slots = defaultdict(list)
         for device in members:
-            drawn = tuple((names[stock], amount) for stock, amount in device.counters)
+            drawn = tuple((names[stock], amount) for stock, amount in device.counters if stock in names)
             # Each device can be taken once, whichever request takes it.
             room[shape := (drawn, frozenset(users[device]))] += 1
             for request in sorted(users[device], key=repr):

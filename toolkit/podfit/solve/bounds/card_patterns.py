@@ -21,11 +21,11 @@ from podfit.solve.heuristics.greedy import Guide
 class CardGrouping(Grouping):
     """Groups only nodes whose cards are alike. The equal cards of a group are one kind of bin."""
 
-    def __init__(self, problem: Problem, layouts: Sequence[Partitioned]) -> None:
+    def __init__(self, problem: Problem, layouts: Sequence[Partitioned], *, with_topology: bool) -> None:
         layout_of = np.zeros(problem.most.shape[1], dtype=np.int64)
         for number, layout in enumerate(layouts, 1):
             layout_of[layout.nodes] = number
-        super().__init__(problem, [layout_of[None]])
+        super().__init__(problem, [layout_of[None]], with_topology=with_topology)
         self._layouts = {
             group: layouts[number - 1]
             for group, number in enumerate([] if self.is_coarse else layout_of[self._firsts].tolist())

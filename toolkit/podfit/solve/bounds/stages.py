@@ -65,7 +65,11 @@ class PatternStages:
     def _card_grouping(self) -> CardGrouping | None:
         problem = self._problem
         layouts = [each for rule in problem.filters.rules for each in rule.partitions(problem.batch)]
-        return grouping if layouts and (grouping := CardGrouping(problem, layouts)).kinds else None
+        # Spread decides where each size of slice is needed. It is left out only if it makes too many groups.
+        for with_topology in (True, False) if layouts else ():
+            if (grouping := CardGrouping(problem, layouts, with_topology=with_topology)).kinds:
+                return grouping
+        return None
 
     def divide_cards(self, tier: int, level: int) -> None:
         """Where devices are overlapping slices of cards, bounds and packs from the ways to divide a card."""
