@@ -6,6 +6,7 @@ import re
 import pytest
 
 import podfit as pf
+from podfit.questions.report.question import document_about
 from tests.support import build, workloads
 from tests.support.build import ZONE, node, pod
 
@@ -91,6 +92,10 @@ def test_a_stalled_rollout_keeps_its_fix_apart_from_the_apply(tmp_path):
         found = scripts(first_screen(subject))
         assert found["The fix"].startswith("kubectl patch deployment web")
         assert found["The what-if, which has not been carried out"] == "kubectl apply -f manifests.yaml"
+        [picture] = document_about(subject, "", None, None, 30)._contents.pictures
+        assert (
+            picture.draw().places["default/deployment/web"].words.endswith("is on a and has 1 unplaced pod")
+        )
 
 
 @pytest.mark.parametrize(

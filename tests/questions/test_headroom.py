@@ -46,7 +46,7 @@ def test_it_counts_beyond_the_running_and_the_pending_replicas():
     assert pf.check(answer.cluster.scale("default/w", 5)).verdict == "infeasible"
     assert "kubectl scale deployment w -n default --replicas=4" in repr(answer)
     assert json.loads(json.dumps(answer.to_dict()))["count"] == 2
-    assert "Room for 2 replicas" in json.dumps(answer.chart().to_dict())
+    assert "Room for 2 replicas" in json.dumps(answer.chart("room").to_dict())
 
 
 def test_pending_pods_keep_a_place_and_the_backlog_is_set_aside():

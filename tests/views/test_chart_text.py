@@ -8,7 +8,8 @@ import vl_convert
 import podfit as pf
 from podfit.views.answer import blocks_of
 from podfit.views.blocks import Picture
-from podfit.views.charts.offline import PAGE_WIDTH, drawn
+from podfit.views.charts.offline import drawn
+from podfit.views.charts.plot import PAGE_WIDTH
 from podfit.views.charts.theme import themed
 from podfit.views.charts.vega import spec_of
 from tests.support import build, pages
@@ -85,7 +86,7 @@ def page_of(figures, file):
 
 def test_no_text_leaves_its_chart_or_lies_on_other_text(browser, tmp_path):
     figures = [
-        (f"{title} at {width}", width, themed(chart._draw(None, width).spec))
+        (f"{title} at {width}", width, themed(chart.draw(None, width).spec))
         for title, chart in every_chart()
         for width in (PAGE_WIDTH, PHONE)
     ]

@@ -7,8 +7,9 @@ import pytest
 import podfit as pf
 from podfit.cluster.cluster import from_store
 from podfit.views.blocks import Picture
-from podfit.views.charts.offline import closed_groups, figures_of
+from podfit.views.charts.offline import drawn
 from podfit.views.charts.placement import placement_chart
+from podfit.views.charts.plot import PAGE_WIDTH
 from podfit.views.charts.still import stills_of
 from podfit.views.charts.timeline import timeline_chart
 from podfit.views.charts.vega import spec_of
@@ -24,13 +25,13 @@ def marks(spec, kind="rect"):
     return [row for row in rows if kind == "text" or "kind" in row]
 
 
-def charts(answer):
-    pictures = [block for block in answer._blocks() if isinstance(block, Picture)]
-    return [each.draw() for picture in pictures for each in (picture, *picture.on_request)]
+def pictures(answer):
+    shown = [block for block in answer._blocks() if isinstance(block, Picture)]
+    return [each for picture in shown for each in (picture, *picture.on_request)]
 
 
 def test_every_chart_is_valid_vega_lite_that_needs_no_network(small):
-    for chart in charts(small):
+    for chart in map(drawn, pictures(small)):
         assert isinstance(chart, alt.LayerChart)
         layers = [layer for layer in chart.to_dict(validate=True)["layer"] if layer["mark"].get("aria", True)]
         assert all("tooltip" in layer["encoding"] for layer in layers)
@@ -83,14 +84,14 @@ def test_gpus_are_unusable_where_no_gpu_pod_has_room():
 def test_before_and_after():
     cluster = pf.example()
     answer = pf.diff(cluster, cluster.remove_nodes("cpu-a1"))
-    drawn = {
+    found = {
         (m["pod"], m["node"], m["kind"])
         for m in marks(answer.chart("before and after"))
         if m["kind"] != "stays"
     }
     expected = {(pod, "cpu-a1", "leaves") for pod in answer.pods["pod"]}
     expected |= {(pod, node, "arrives") for pod, node in answer.moved.select("pod", "after").rows()}
-    assert drawn == expected | {(pod, None, "stranded") for pod in answer.stranded["pod"]}
+    assert found == expected | {(pod, None, "stranded") for pod in answer.stranded["pod"]}
     assert "cpu-a1 (removed)" in [mark["text"] for mark in marks(answer.chart("before and after"), "text")]
 
 
@@ -100,11 +101,14 @@ def test_a_timeline_is_to_scale_and_groups_many_lanes():
         times = {"start": 0, "end": [10 * (index + 1) for index in range(count)]}
         return pl.DataFrame({"lane": lanes, **times, "label": "waits", "kind": "waiting"})
 
-    short, long = (mark["x2"] - mark["x"] for mark in marks(timeline_chart(events(2), unit="s")))
+    short, long = (
+        mark["x2"] - mark["x"] for mark in marks(timeline_chart(events(2), unit="s").figures()[None].spec)
+    )
     assert long / short == pytest.approx(2, rel=0.02)
-    groups = closed_groups(timeline_chart(events(400), unit="s"))
+    plot = timeline_chart(events(400), unit="s")
+    groups = plot.draw(None, PAGE_WIDTH).groups
     assert len(groups) == 40
-    assert len(marks(timeline_chart(events(400), unit="s", group=groups[-1]))) == 10
+    assert len(marks(plot.draw(groups[-1], PAGE_WIDTH).spec)) == 10
 
 
 def test_a_group_opens_by_zone_pool_or_node(grouped):
@@ -123,16 +127,17 @@ def test_a_group_opens_by_zone_pool_or_node(grouped):
 def test_the_trace_stays_a_screenful_and_drills_down_to_every_node(shared):
     cluster = from_store(trace_store(shared, first=1000))
     answer = pf.place(cluster)
-    for chart in charts(answer):
-        figures = figures_of(chart).values()
+    for picture in pictures(answer):
+        figures = picture.draw().figures().values()
         assert max(spec["height"] for spec, _ in figures) < 1000
         reached = {mark["node"] for spec, _ in figures for mark in marks(spec, "text")} - {None}
         assert reached == set(cluster.nodes["node"])
 
 
 def test_an_images_tooltips_lie_on_its_marks(small):
-    chart = small.chart("pods on nodes")
-    areas = {area.tooltip: area.corners for area in stills_of([chart])[0].areas}
+    plot = placement_chart(small._cluster._snapshot, small.placements, small.unplaced)
+    chart = plot.figures()[None].spec
+    areas = {area.tooltip: area.corners for area in stills_of([plot])[0].areas}
     offsets = [(areas[m["about"]][0] - m["x"], areas[m["about"]][3] - m["y2"]) for m in marks(chart)]
     assert offsets == [pytest.approx(offsets[0], abs=1)] * 23
     assert min(offsets[0]) > 0
@@ -140,5 +145,5 @@ def test_an_images_tooltips_lie_on_its_marks(small):
 
 def test_an_empty_cluster_has_a_chart():
     answer = pf.check(pf.from_objects([]))
-    chart = placement_chart(answer._cluster._snapshot, answer.placements)
+    chart = placement_chart(answer._cluster._snapshot, answer.placements).figures()[None].spec
     assert [mark["text"] for mark in marks(chart, "text")] == ["Nothing to show"]

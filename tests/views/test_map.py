@@ -7,8 +7,11 @@ from random import Random
 import pytest
 
 import podfit as pf
+from podfit.views.answer import blocks_of
+from podfit.views.blocks import Picture
 from podfit.views.charts.groups import UNPLACED
-from podfit.views.charts.offline import FOUND, PAGE_WIDTH, figures_of, places_of
+from podfit.views.charts.plot import FOUND, PAGE_WIDTH
+from podfit.views.frames.overview import cluster_pictures
 from podfit.views.nodes import stacks
 from tests.support import build
 from tests.support.random_clusters import DEVICES, random_cluster
@@ -17,8 +20,16 @@ GPU = "nvidia.com/gpu"
 HELD = ("in use", "newly placed")
 
 
+def map_of(subject):
+    is_cluster = isinstance(subject, pf.Cluster)
+    blocks = cluster_pictures(subject._snapshot) if is_cluster else blocks_of(subject)
+    first = next(block for block in blocks if isinstance(block, Picture))
+    assert first.title.startswith("Map of the")
+    return first.draw()
+
+
 def rows(chart, group=None):
-    return [row for layer in chart._draw(group, PAGE_WIDTH).spec["layer"] for row in layer["data"]["values"]]
+    return [row for layer in chart.draw(group, PAGE_WIDTH).spec["layer"] for row in layer["data"]["values"]]
 
 
 def cells(chart, group=None):
@@ -97,7 +108,7 @@ def test_the_map_agrees_with_the_manifests_the_frames_and_fit(seed):
     cluster, sizes, asks = gpu_cluster(seed)
     cluster = cluster.bind(pf.simulate(cluster, pods=list(asks)[:3], preemption=False))
     answer = pf.simulate(cluster, preemption=False)
-    drawn, after = [cell for cell in cells(answer.chart()) if cell["node"]], cluster.bind(answer)
+    drawn, after = [cell for cell in cells(map_of(answer)) if cell["node"]], cluster.bind(answer)
 
     assert totals(drawn, "node") == sizes
     running = cluster.pods.filter(state="running").select("pod", "node").rows()
@@ -118,17 +129,17 @@ def test_the_map_agrees_with_the_manifests_the_frames_and_fit(seed):
 
     if answer.unplaced:
         assert not any(cell["kind"] == "free" for cell in drawn), "the scheduler would have used it"
-        assert f"{sum(map(asks.get, answer.unplaced)):g} GPU" in words(answer.chart())
+        assert f"{sum(map(asks.get, answer.unplaced)):g} GPU" in words(map_of(answer))
     if waiting := cluster.pods.filter(state="pending")["pod"].to_list():
         fitting = {node for pod in waiting for node in pf.fit(cluster, pod).feasible_nodes}
-        assert {cell["node"] for cell in cells(cluster.chart()) if cell["kind"] == "free"} == fitting
+        assert {cell["node"] for cell in cells(map_of(cluster)) if cell["kind"] == "free"} == fitting
 
 
 @pytest.mark.parametrize("seed", range(30))
 def test_every_feature_of_devices_adds_up_to_the_frames_gpus(seed):
     cluster = pf.from_objects(random_cluster(seed, features=DEVICES))
     answer = pf.simulate(cluster, preemption=False)
-    drawn = [cell for cell in cells(answer.chart()) if cell["node"] and "the pool" not in cell["about"]]
+    drawn = [cell for cell in cells(map_of(answer)) if cell["node"] and "the pool" not in cell["about"]]
     after = cluster.bind(answer).nodes
     assert totals(drawn, "node") == dict(after.filter(after["gpus"] > 0).select("node", "gpus").rows())
     held = totals([cell for cell in drawn if cell["kind"] in HELD], "node")
@@ -145,7 +156,7 @@ def fragmented(count, **node):
 
 
 def test_a_waiting_pod_is_to_the_scale_of_the_holes_and_the_tooltip_says_why_they_are_unusable():
-    drawn = cells(fragmented(8).chart())
+    drawn = cells(map_of(fragmented(8)))
     assert totals(drawn, "kind") == {"in use": 36, "unusable": 28, "pending": 16}
     assert len({(round(cell["x2"] - cell["x"]), round((cell["y2"] - cell["y"]) / 4)) for cell in drawn}) == 1
     hole = next(cell["about"] for cell in drawn if (cell["node"], cell["kind"]) == ("n2", "unusable"))
@@ -153,12 +164,12 @@ def test_a_waiting_pod_is_to_the_scale_of_the_holes_and_the_tooltip_says_why_the
 
 
 def test_a_large_map_keeps_every_size_of_hole_and_finds_every_name():
-    chart = fragmented(1200).chart()
+    chart = map_of(fragmented(1200))
     drawn = cells(chart)
     assert len(drawn) < 400
     assert totals(drawn, "kind") == {"in use": 150 * 36, "unusable": 150 * 28, "pending": 16}
     assert all(any(f"each with {n} GPUs unusable" in cell["about"] for cell in drawn) for n in range(2, 8))
-    figures, places = figures_of(chart), places_of(chart)
+    figures, places = chart.figures(), chart.places
     named = {
         group: {row["node"] for layer in spec["layer"] for row in layer["data"]["values"] if "text" in row}
         for group, (spec, _) in figures.items()
@@ -195,8 +206,8 @@ def test_racks_hold_their_nodes_and_can_be_opened():
         build.node(f"n{n}", zone="z", labels={"example.com/rack": str(n // 10)}, extra={GPU: "1"})
         for n in range(40)
     ]
-    chart = pf.from_objects(nodes).chart()
-    assert list(figures_of(chart)) == [None, *(f"z / rack {n}" for n in range(4))]
+    chart = map_of(pf.from_objects(nodes))
+    assert list(chart.figures()) == [None, *(f"z / rack {n}" for n in range(4))]
     assert totals(cells(chart, "z / rack 2"), "node").keys() == {f"n{n}" for n in range(20, 30)}
 
 
@@ -205,7 +216,7 @@ def test_slices_of_a_card_share_its_cell_and_half_a_card_does_not_serve_a_whole(
     for name in ("half", "whole"):
         given += [build.claim(name, build.exactly("gpu", 1, name)), build.pod(name, claims=[name])]
     cluster = pf.from_objects(given)
-    used, rest = (c for c in cells(cluster.bind(pf.place(cluster, pods="default/half")).chart()) if c["node"])
+    used, rest = (c for c in cells(map_of(cluster.bind(pf.place(cluster, pods="default/half")))) if c["node"])
     assert [(cell["kind"], cell["amount"]) for cell in (used, rest)] == [("in use", 0.5), ("unusable", 0.5)]
     assert used["y2"] == rest["y2"]
     assert used["x2"] <= rest["x"]
@@ -219,11 +230,12 @@ def test_a_device_plugins_slices_and_replicas():
         build.pod("small", on="mig", extra={"nvidia.com/mig-3g.40gb": "1"}),
         build.pod("next", extra={"nvidia.com/mig-1g.10gb": "1"}),
     ]
-    drawn = cells(pf.from_objects(given).chart())
+    drawn = cells(map_of(pf.from_objects(given)))
     sevenths = {
         kind: round(7 * n) for kind, n in totals([c for c in drawn if c["node"] == "mig"], "kind").items()
     }
     assert sevenths == {"in use": 3, "unusable": 3, "free": 1}
+    assert pf.from_objects(given).nodes["gpus"].to_list() == [0, 4]
     assert ["time-sliced: 4 share a card" in c["about"] for c in drawn if c["node"] == "shared"] == [True] * 4
 
 
@@ -235,7 +247,7 @@ def test_a_shared_gpu_is_divided_by_the_capacity_that_its_claims_consume():
         given += [build.claim(name, request), build.pod(name, claims=[name])]
     cluster = pf.from_objects(given)
     answer = pf.simulate(cluster.bind(pf.place(cluster, pods="default/p")))
-    assert totals(cells(answer.chart()), "kind") == {
+    assert totals(cells(map_of(answer)), "kind") == {
         "in use": 0.25,
         "newly placed": 0.5,
         "unusable": 0.25,
@@ -245,14 +257,15 @@ def test_a_shared_gpu_is_divided_by_the_capacity_that_its_claims_consume():
 
 def test_the_gpus_of_a_broken_pool_and_those_not_tested_do_not_look_free(monkeypatch):
     broken = pf.from_objects([build.node("a"), build.resource_slice("a", 2, slices=2)])
-    assert totals(cells(broken.chart()), "kind") == {"unusable": 2}
-    assert "is incomplete" in words(broken.chart())
+    assert totals(cells(map_of(broken)), "kind") == {"unusable": 2}
+    assert broken.nodes["gpus"].to_list() == [0]
+    assert "is incomplete" in words(map_of(broken))
     monkeypatch.setattr(stacks, "_SECONDS_TO_TEST", 0)
-    assert totals(cells(fragmented(1).chart()), "kind") == {"in use": 1, "not tested": 7, "pending": 16}
+    assert totals(cells(map_of(fragmented(1))), "kind") == {"in use": 1, "not tested": 7, "pending": 16}
 
 
 def test_ranked_alternatives_are_drawn_from_the_smallest_to_the_largest():
-    chart = pf.check(pf.example()).chart()
+    chart = map_of(pf.check(pf.example()))
     assert totals([c for c in cells(chart) if not c["node"]], "kind") == {
         "unplaced": 4,
         "as another choice": 4,
@@ -274,19 +287,19 @@ def test_moves_new_nodes_and_waves_are_on_the_map():
 
     room = pf.make_room(crowded)
     ((pod, old, new),) = room.moves.select("pod", "from_node", "node").rows()
-    assert totals(cells(room.chart()), "node", "kind") == {
+    assert totals(cells(map_of(room)), "node", "kind") == {
         (old, "leaving"): 1,
         (old, "newly placed"): 2,
         (new, "in use"): 1,
         (new, "newly placed"): 1,
     }
-    assert places_of(room.chart())[pod].words == f"{pod} leaves {old} for {new}"
+    assert map_of(room).places[pod].words == f"{pod} leaves {old} for {new}"
     hopeless = pf.make_room(two_half_full_nodes(build.workload("huge", 1, extra={GPU: "3"})))
-    assert totals(cells(hopeless.chart()), "kind") == {"in use": 2, "unusable": 2, "stranded": 3}
+    assert totals(cells(map_of(hopeless)), "kind") == {"in use": 2, "unusable": 2, "stranded": 3}
 
     fewer = pf.consolidate(cluster)
     (gone,) = fewer.removable_nodes
-    assert totals([c for c in cells(fewer.chart()) if c["node"] == gone], "kind") == {
+    assert totals([c for c in cells(map_of(fewer)) if c["node"] == gone], "kind") == {
         "leaving": 1,
         "removed": 1,
     }
@@ -294,14 +307,65 @@ def test_moves_new_nodes_and_waves_are_on_the_map():
 
     more = pf.nodes_to_add(crowded)
     assert more.chart().title["text"] == "3 nodes: 1 new"
-    assert totals(cells(more.chart()), "node", "kind")[more.placements["node"][0], "newly placed"] == 2
+    assert totals(cells(map_of(more)), "node", "kind")[more.placements["node"][0], "newly placed"] == 2
 
     plan = pf.drain_plan(cluster, ["a", "b"])
-    under = {row["x"]: row["text"] for row in rows(plan.chart()) if row.get("text", "").startswith("wave")}
-    names = {row["x"]: row["text"] for row in rows(plan.chart()) if row.get("text") in ("a", "b")}
+    under = {row["x"]: row["text"] for row in rows(map_of(plan)) if row.get("text", "").startswith("wave")}
+    names = {row["x"]: row["text"] for row in rows(map_of(plan)) if row.get("text") in ("a", "b")}
     assert {(names[x], note) for x, note in under.items()} == {
         (n, f"wave {w}") for w, n in plan.waves.select("wave", "node").rows()
     }
+
+
+@pytest.mark.parametrize("surge", [0, 1])
+def test_each_wave_has_a_map_of_its_moves(surge):
+    plan = pf.drain_plan(two_half_full_nodes(), ["a", "b"], surge, max_nodes=1)
+    first = next(block for block in blocks_of(plan) if isinstance(block, Picture))
+    for wave, picture in enumerate([first, first.on_request[0]], 1):
+        assert picture.title == f"Map of the GPUs in wave {wave}"
+        moves = plan.moves.filter(wave=wave).select("pod", "from_node", "node").rows()
+        drawn = totals(
+            [c for c in cells(picture.draw()) if c["kind"] != "in use" and c["pod"]], "pod", "node", "kind"
+        )
+        assert moves
+        assert drawn.keys() == {
+            mark for pod, old, new in moves for mark in [(pod, old, "leaving"), (pod, new, "newly placed")]
+        }
+
+
+@pytest.mark.parametrize("workload", ["serving/inference", "ml/loader", "default/x"])
+def test_the_map_of_headroom_has_every_replica_and_no_room_for_the_next(workload):
+    cluster = two_half_full_nodes() if workload == "default/x" else pf.example()
+    room = pf.headroom(cluster, workload, pods=[])
+    chart = map_of(room)
+    homes = Counter(place.words.split()[-1] for place in chart.places.values() if " goes to " in place.words)
+    assert homes == dict(room.nodes.select("node", "replicas").rows()) != {}
+    assert re.search("1 further pod needs [^.]*. Free for it: 0 of", words(chart))
+
+
+@pytest.mark.parametrize(
+    ("gpus", "expected"),
+    [
+        (1, {"leaving": 2, "newly placed": 2, "free": 3}),
+        (3, {"leaving": 1, "newly placed": 3, "in use": 1, "unusable": 1, "unplaced": 3}),
+    ],
+)
+@pytest.mark.parametrize("by_claim", [False, True])
+def test_the_map_of_a_rollout_is_where_it_ends_or_stands_still(gpus, expected, by_claim):
+    def web(count, cpu):
+        if not by_claim:
+            return [build.workload("web", 2, cpu, extra={GPU: str(count)})]
+        template = build.claim_template(f"gpus-{count}", build.exactly("gpu", count))
+        return [template, build.workload("web", 2, cpu, templates=[f"gpus-{count}"])]
+
+    devices = [build.device_class(), build.resource_slice("a", 5)] * by_claim
+    cluster = pf.from_objects(
+        [build.node("a", 64, extra={} if by_claim else {GPU: "5"}), *devices, *web(1, 1)]
+    )
+    cluster = cluster.bind(pf.place(cluster))
+    answer = pf.rollout(cluster, *web(gpus, 2))
+    assert answer.verdict == ("infeasible" if "unplaced" in expected else "feasible")
+    assert totals(cells(map_of(answer)), "kind") == expected
 
 
 def test_a_cluster_without_gpus_shows_the_scarcer_of_cpu_and_memory():
@@ -311,13 +375,9 @@ def test_a_cluster_without_gpus_shows_the_scarcer_of_cpu_and_memory():
         build.pod("q", 1, memory="8Gi"),
     ]
     answer = pf.check(pf.from_objects(given))
-    bars = {
-        row["kind"]: row["y2"] - row["y"]
-        for row in rows(answer.chart("map of the cluster"))
-        if "amount" in row
-    }
+    bars = {row["kind"]: row["y2"] - row["y"] for row in rows(map_of(answer)) if "amount" in row}
     assert bars["unplaced"] / bars["in use"] == pytest.approx(8 / 12, rel=0.05)
-    assert "1 unplaced pod needs 8Gi memory. Free for it: 0 of 16Gi memory." in words(answer.chart())
+    assert "1 unplaced pod needs 8Gi memory. Free for it: 0 of 16Gi memory." in words(map_of(answer))
 
 
 def test_many_waiting_pods_say_how_many_are_shown_and_open_as_a_group():
@@ -325,7 +385,7 @@ def test_many_waiting_pods_say_how_many_are_shown_and_open_as_a_group():
         build.node("a", extra={GPU: "1"}),
         *(build.workload(f"w{n}", 30, extra={GPU: "2"}) for n in range(8)),
     ]
-    chart = pf.from_objects(given).chart()
+    chart = map_of(pf.from_objects(given))
     assert "240 pending pods need 480 GPUs." in words(chart)
     assert "4 others" in words(chart)
     assert "2 shown" in words(chart)
@@ -333,7 +393,7 @@ def test_many_waiting_pods_say_how_many_are_shown_and_open_as_a_group():
 
 
 def test_enough_free_gpus_in_two_racks_do_not_read_as_a_fit():
-    heading = words(pf.check(pf.example("training"), pods="research/finetune").chart())
+    heading = words(map_of(pf.check(pf.example("training"), pods="research/finetune")))
     assert "need 16 GPUs. Free for one at a time: 16 of 88 GPUs, and at most 8 in one rack." in heading
 
 
@@ -342,10 +402,11 @@ def test_a_tainted_gpu_is_free_for_a_pod_that_tolerates_it():
     claim = build.claim("c", build.exactly(tolerations=[{"key": "x", "operator": "Exists"}]))
     given = [build.node("n"), build.device_class(), build.resource_slice("n", devices), claim]
     answer = pf.fit(pf.from_objects([*given, build.pod("p", claims=["c"])]), "default/p")
-    assert totals(cells(answer.chart()), "kind") == {"free": 1, "tainted": 1, "pending": 1}
+    assert totals(cells(map_of(answer)), "kind") == {"free": 1, "tainted": 1, "pending": 1}
+    assert answer._cluster.nodes["gpus_tainted"].to_list() == [2]
 
 
 def test_a_pod_that_dwarfs_every_node_is_cut_off_and_says_so():
-    chart = pf.from_objects([build.node("a", extra={GPU: "2"}), build.pod("p", extra={GPU: "900"})]).chart()
+    chart = map_of(pf.from_objects([build.node("a", extra={GPU: "2"}), build.pod("p", extra={GPU: "900"})]))
     assert totals(cells(chart), "kind") == {"pending": 6, "unusable": 2}
     assert "900 GPUs, cut off" in words(chart)

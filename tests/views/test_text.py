@@ -30,8 +30,9 @@ def test_text_has_the_summary_and_the_tables(small):
     assert any(line.split()[:3] == ["1", "ml/train-2", "a100-c1"] for line in lines)
 
 
-def test_text_does_not_wait_for_altair():
-    script = "import sys, podfit as pf; repr(pf.check(pf.example())); print('altair' in sys.modules)"
+def test_showing_does_not_wait_for_altair():
+    script = "import sys, podfit as pf; c = pf.example(); c._repr_html_(), repr(pf.check(c))"
+    script += "; print('altair' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True, timeout=120) == "False\n"
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import polars as pl
 
 from podfit.edits import scripts
+from podfit.views.charts.plot import Plot
 
 if TYPE_CHECKING:
     import altair as alt
@@ -30,10 +31,10 @@ class Table:
 
 @dataclass(frozen=True)
 class Picture:
-    """A chart that is drawn only where pictures are shown, since importing Altair takes a while."""
+    """A chart that is drawn only where pictures are shown."""
 
     title: str
-    draw: Callable[[], AnyChart]
+    draw: Callable[[], Plot]
     on_request: tuple["Picture", ...] = ()
     """Other views of the same, which are drawn only when they are asked for by title."""
 

@@ -9,8 +9,8 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from podfit.model.errors import InputError
-from podfit.views.blocks import AnyChart, Picture
-from podfit.views.charts.offline import places_of
+from podfit.views.blocks import Picture
+from podfit.views.charts.plot import Plot
 from podfit.views.charts.theme import themed
 
 _BUNDLER = (
@@ -42,16 +42,16 @@ class Artist:
     """It serves one thread, and does the costly part of each picture once."""
 
     def __init__(self) -> None:
-        self._chart: Callable[[Picture], AnyChart] = lru_cache(4)(lambda picture: picture.draw())
+        self._chart: Callable[[Picture], Plot] = lru_cache(4)(lambda picture: picture.draw())
 
     def draw(self, picture: Picture, path: tuple[str, ...] | None, width: int, name: str) -> Drawing:
         """Marks `name`. It opens the last group of `path` that the edits have left, or with None the name's."""
         chart = self._chart(picture)
-        place = places_of(chart).get(name) if name else None
+        place = chart.places.get(name) if name else None
         if path is None:
             path = tuple(place.path) if place else (name,)
         try:
-            spec = themed(chart._draw(path[-1] if path else None, width).spec)  # noqa: SLF001
+            spec = themed(chart.draw(path[-1] if path else None, width).spec)
         except InputError:
             if not path:
                 raise

@@ -1,24 +1,39 @@
 """The pictures of a drain plan."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import polars as pl
 
 from podfit.model.errors import InputError, suggestion
+from podfit.model.snapshot import Snapshot
 from podfit.model.words import counted
-from podfit.views.blocks import AnyChart
+from podfit.questions.drain_plan.stages import Drain, Nodes, Stage
+from podfit.solve.core.problem import Plan
 from podfit.views.charts import theme
 from podfit.views.charts.canvas import NOTHING, Target
 from podfit.views.charts.lanes import WIDTH, Lanes
-from podfit.views.charts.offline import Figure, chart_of
+from podfit.views.charts.plot import Figure, Plot
+from podfit.views.frames.placements import scene_after
+from podfit.views.nodes.scene import Scene
 
 _COLOURS = {"due": theme.FAINT, "out": theme.ORANGE, "serviced": theme.BLUE, "blocked": theme.VERMILION}
 _MOST_LANES = 40
 _BLOCKED = "blocked"
 
 
-def waves_chart(waves: pl.DataFrame, blocked: pl.DataFrame) -> AnyChart:
+def wave_scene(start: Snapshot, waves: Sequence[tuple[Nodes, Plan]], notes: Mapping[str, str]) -> Scene:
+    """Returns the cluster during the last of these waves, with that wave's moves."""
+    stage = Stage(start, frozenset())
+    for nodes, plan in waves[:-1]:
+        stage = stage.then(Drain(stage.snapshot, nodes), plan)
+    nodes, plan = waves[-1]
+    drain = Drain(stage.snapshot, nodes)
+    departures = {pod.name: pod.node for pod in drain.leaving if pod.node}
+    return scene_after(drain.after, plan.steps, before=drain.before, departures=departures, notes=notes)
+
+
+def waves_chart(waves: pl.DataFrame, blocked: pl.DataFrame) -> Plot:
     """Draws a lane for each node through the waves. With many nodes a lane is a wave, which can be opened."""
     groups = {
         f"wave {n}": (n, own["node"].to_list()) for (n,), own in waves.group_by("wave", maintain_order=True)
@@ -46,7 +61,7 @@ def waves_chart(waves: pl.DataFrame, blocked: pl.DataFrame) -> AnyChart:
                     lane(node, Target(node=node), notes[node])
         return lanes.figure(f"{counted(len(waves), 'node')} in {counted(count, 'wave')}")
 
-    return chart_of(draw)
+    return Plot(draw)
 
 
 def _lane(lanes: Lanes, wave: int, count: int, label: str, target: Target, note: str) -> None:
@@ -56,7 +71,7 @@ def _lane(lanes: Lanes, wave: int, count: int, label: str, target: Target, note:
     lanes.stack(0, WIDTH / max(count, 1), [(n, kind, about, "") for kind, n in spans.items()], target)
 
 
-def spares_chart(rows: Sequence[tuple[int, int, int, bool]]) -> AnyChart:
+def spares_chart(rows: Sequence[tuple[int, int, int, bool]]) -> Plot:
     """Draws the waves for each number of spare nodes. The rows are those of the answer's `spares`."""
 
     def draw(_: str | None, width: int) -> Figure:
@@ -73,4 +88,4 @@ def spares_chart(rows: Sequence[tuple[int, int, int, bool]]) -> AnyChart:
             lanes.stack(0, WIDTH / max(1, *(row[1] for row in rows)), [part], NOTHING)
         return lanes.figure("Waves by the number of spare nodes")
 
-    return chart_of(draw)
+    return Plot(draw)

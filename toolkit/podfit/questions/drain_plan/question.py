@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import polars as pl
@@ -15,13 +15,14 @@ from podfit.edits.growing import MOST_NODES
 from podfit.model.caveats import arranged
 from podfit.model.clock import DEFAULT_TIMEOUT
 from podfit.model.errors import InputError
+from podfit.model.snapshot import Snapshot
 from podfit.questions.drain_plan import spares, wording
-from podfit.questions.drain_plan.chart import spares_chart, waves_chart
+from podfit.questions.drain_plan.chart import spares_chart, wave_scene, waves_chart
 from podfit.questions.drain_plan.edited import after_plan
 from podfit.questions.drain_plan.regrouping import gentler, regroup
 from podfit.questions.drain_plan.search import Planner
 from podfit.questions.drain_plan.simulating import Outcome, outcomes
-from podfit.questions.drain_plan.stages import Wave, pods_on
+from podfit.questions.drain_plan.stages import Nodes, Wave, pods_on
 from podfit.solve.backends.prover import Verdict
 from podfit.solve.core.effort import Share, attempt, time_share
 from podfit.solve.core.problem import Plan
@@ -29,7 +30,7 @@ from podfit.views.answer import Alert, Answer
 from podfit.views.blocks import Block, Commands, Picture, Table, Text
 from podfit.views.frames.cluster import frame_of
 from podfit.views.frames.moves import moves_frame
-from podfit.views.frames.placements import picks_frame, scene_pictures
+from podfit.views.frames.placements import map_picture, map_title, picks_frame, scene_pictures
 from podfit.views.nodes.scene import Scene
 from podfit.workloads.lookup import NodeChoice
 
@@ -60,6 +61,9 @@ class DrainPlan(Answer):
     """The cluster after the last wave."""
     commands: list[str]
     _cluster: Cluster
+    _start: Snapshot
+    _plans: tuple[tuple[Nodes, Plan], ...]
+    """The waves without their snapshots, which are large."""
     _opening: tuple[Block, ...]
     _words: tuple[Block, ...]
 
@@ -73,10 +77,7 @@ class DrainPlan(Answer):
             pl.len().alias("nodes"), pl.col("pods").sum(), pl.col("rounds").first(), names=pl.col("node")
         )
         blocks += [Table("Waves", by_wave)] * bool(self.wave_count)
-        notes = {node: f"wave {wave}" for wave, node in self.waves.select("wave", "node").iter_rows()}
-        notes |= dict.fromkeys(self.blocked["node"], "blocked")
-        timeline = Picture("Timeline", partial(waves_chart, self.waves, self.blocked))
-        blocks += scene_pictures(Scene(snapshot_of(self._cluster), notes=notes), timeline) or [timeline]
+        blocks += self._pictures()
         if len(self.spares) > 1:
             blocks.append(Picture("What spare nodes would save", partial(spares_chart, self.spares.rows())))
         tables = {"Groups that restart": self.restarts, "Moves": self.moves.drop("order", "workload")}
@@ -84,6 +85,25 @@ class DrainPlan(Answer):
         if self.commands:
             blocks += [Commands("The runbook", tuple(self.commands)), Text(wording.HOW_TO_RUN)]
         return blocks
+
+    def _pictures(self) -> list[Picture]:
+        """Returns the map of the first wave, with those of the others and the timeline on request."""
+        notes = {node: f"wave {wave}" for wave, node in self.waves.select("wave", "node").iter_rows()}
+        notes |= dict.fromkeys(self.blocked["node"], "blocked")
+        cluster = Scene(snapshot_of(self._cluster), notes=notes)
+        timeline = Picture("Timeline", partial(waves_chart, self.waves, self.blocked))
+        if not self._plans:
+            return scene_pictures(cluster, timeline) or [timeline]
+        notes = (
+            dict.fromkeys(self._start.node_by_name.keys() - cluster.snapshot.node_by_name.keys(), "spare")
+            | notes
+        )
+        title = map_title(cluster)
+        first, *later = (
+            map_picture(f"{title} in wave {n}", partial(wave_scene, self._start, self._plans[:n], notes))
+            for n in range(1, len(self._plans) + 1)
+        )
+        return [replace(first, on_request=(*later, timeline))]
 
 
 def drain_plan(
@@ -156,6 +176,8 @@ def drain_plan(
         cluster=after,
         commands=after.changes[len(cluster.changes) :].commands,
         _cluster=cluster,
+        _start=setting.start,
+        _plans=tuple((wave.drain.nodes, wave.plan) for wave in waves),
         _sentence=wording.sentence(
             planner,
             len(chosen),

@@ -2,7 +2,9 @@
 
 import polars as pl
 
-from podfit.views.blocks import AnyChart, Block, Picture, Table
+from podfit.views.blocks import Block, Picture, Table
+from podfit.views.charts.plot import Plot
+from podfit.views.charts.timeline import timeline_chart
 from podfit.views.frames.cluster import frame_of
 
 _UNITS = (("days", 86_400), ("hours", 3_600), ("minutes", 60), ("seconds", 1))
@@ -43,9 +45,7 @@ def _cause(taint: str, origin: str, target: str, device: str | None) -> str:
     return f"{words} (rule {target})" if origin == "rule" else words
 
 
-def _timeline(pods: pl.DataFrame) -> AnyChart:
-    from podfit.views.charts.timeline import timeline_chart
-
+def _timeline(pods: pl.DataFrame) -> Plot:
     last = max(pods["seconds"])
     unit, size = next(((name, size) for name, size in _UNITS if last >= 3 * size), _UNITS[-1])
     events = []

@@ -48,6 +48,8 @@ class Filled(NamedTuple):
     """The state with the other pods and the copies in place."""
     copies: Ints
     """The number of copies on each node."""
+    stand_in: Pod | None = None
+    """The pod that stands for all the copies, if the state has no step for each."""
 
     @property
     def total(self) -> int:
@@ -150,7 +152,7 @@ class Copies:
                 left -= taken
             if left == before or in_bulk:
                 break
-        return Filled(state, copies)
+        return Filled(state, copies, pod)
 
     def _open(self, state: State, has_room: Mask, balanced: Sequence[Topology]) -> list[int]:
         """Returns nodes from each domain in turn, so that one round gets far under a balance."""

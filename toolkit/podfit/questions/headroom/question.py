@@ -1,9 +1,9 @@
 """The entry point of `headroom`, and its answer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
@@ -21,6 +21,7 @@ from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, verb
+from podfit.questions.headroom.chart import MOST_DRAWN, replicas_chart, scene_of
 from podfit.questions.headroom.copies import (
     FEW_PODS,
     MANY_PODS,
@@ -42,7 +43,7 @@ from podfit.solve.deciding import decide
 from podfit.solve.heuristics.greedy import pack
 from podfit.solve.search import Search
 from podfit.views.answer import Answer
-from podfit.views.blocks import AnyChart, Block, Commands, Picture, Table, Text
+from podfit.views.blocks import Block, Commands, Picture, Table, Text
 from podfit.views.explain.groups import waits_for_its_group
 from podfit.views.explain.obstacles import Obstacles, needs_sentence, obstacles_of, why_not
 from podfit.views.explain.proof import proof_sentence
@@ -50,8 +51,9 @@ from podfit.views.explain.queues import lacks_quota, missed_by_kueue
 from podfit.views.explain.stranded import AFTER_PLACING, why_left
 from podfit.views.explain.way_out import way_out
 from podfit.views.frames.cluster import frame_of
-from podfit.views.frames.placements import reasons_frame
+from podfit.views.frames.placements import map_picture, map_title, reasons_frame
 from podfit.views.nodes.pools import pool_of, zone_of
+from podfit.views.nodes.scene import Scene
 from podfit.workloads.lookup import PodChoice, select_pods
 
 _FEW_OTHERS = 200
@@ -78,6 +80,7 @@ class Headroom(Answer):
     _cluster: Cluster
     _workload: str
     _aside: tuple[Block, ...]
+    _scene: Callable[[], Scene]
 
     @cached_property
     def cluster(self) -> Cluster:
@@ -85,15 +88,14 @@ class Headroom(Answer):
         return Replicas(snapshot_of(self._cluster), self._workload).added_to(self._cluster, self.count)
 
     def _blocks(self) -> Sequence[Block]:
-        def draw() -> AnyChart:
-            from podfit.questions.headroom.chart import replicas_chart
-
-            return replicas_chart(snapshot_of(self._cluster), self.nodes)
-
+        snapshot = snapshot_of(self._cluster)
         blocks = [*([Text(self.limit, "What stops the next.")] if self.limit else []), *self._aside]
+        if snapshot.nodes and self.count <= MOST_DRAWN:
+            blocks.append(map_picture(map_title(Scene(snapshot)), self._scene))
         if self.count:
+            draw = partial(replicas_chart, snapshot, self.nodes)
             blocks += [Table("Room by node", self.nodes), Picture("Room by node", draw)]
-        if commands := Replicas(snapshot_of(self._cluster), self._workload).commands(self.count):
+        if commands := Replicas(snapshot, self._workload).commands(self.count):
             blocks.append(Commands("To use all of the room", commands))
         return blocks
 
@@ -143,6 +145,7 @@ def headroom(
         set_aside=[pod.name for pod in backlog.pods],
         _cluster=cluster,
         _workload=workload,
+        _scene=partial(scene_of, room.best, room.next_pods),
         _sentence=f"{_sentence(replicas, room, len(backlog.plan.placed))} {added}".rstrip(),
         _aside=tuple(aside_blocks(backlog)),
     )

@@ -23,11 +23,11 @@ from podfit.questions.nodes_to_add.offers import (
 from podfit.questions.nodes_to_add.scenarios import Scenario
 from podfit.read.tables.catalog import ARCH_LABEL
 from podfit.rules.filters import Filters
-from podfit.views.blocks import AnyChart, Block, Text
+from podfit.views.blocks import Block, Text
 from podfit.views.charts import theme
 from podfit.views.charts.canvas import NOTHING
 from podfit.views.charts.lanes import WIDTH, Lanes
-from podfit.views.charts.offline import Figure, chart_of
+from podfit.views.charts.plot import Figure, Plot
 from podfit.views.explain.stranded import workloads_in_words
 from podfit.views.nodes.pools import ZONE_LABELS, zone_of
 from podfit.workloads.node_pools import POOL_LABEL
@@ -178,7 +178,7 @@ def _node_claim(offer: Offer) -> dict[str, Any]:
     }
 
 
-def cost_chart(nodes: pl.DataFrame, bound: float, baseline: float | None) -> AnyChart:
+def cost_chart(nodes: pl.DataFrame, bound: float, baseline: float | None) -> Plot:
     """Draws the cost by type of node, between its bound and Karpenter's."""
     spent: dict[str, float] = defaultdict(float)
     for name, count, price in nodes.select("type", "count", "price").iter_rows():
@@ -200,4 +200,4 @@ def cost_chart(nodes: pl.DataFrame, bound: float, baseline: float | None) -> Any
             lanes.stack(0, scale, bars, NOTHING)
         return lanes.figure("The cost of the new nodes")
 
-    return chart_of(draw)
+    return Plot(draw)

@@ -8,7 +8,10 @@ import polars as pl
 
 from podfit.model.snapshot import Pod
 from podfit.questions.races.terms import Action, Design, Race, Run, Situation
-from podfit.views.blocks import AnyChart, Block, Picture, Table, Text
+from podfit.views.blocks import Block, Picture, Table, Text
+from podfit.views.charts import theme
+from podfit.views.charts.plot import Plot
+from podfit.views.charts.timeline import timeline_chart
 from podfit.workloads.autoscalers import do_not_disrupt
 
 _TRACE = pl.Schema(
@@ -134,10 +137,7 @@ def _in_spite_of_the_taint(example: Counterexample, step: int) -> str:
     return ": its cache does not show the taint yet"
 
 
-def _timeline(example: Counterexample) -> AnyChart:
-    from podfit.views.charts import theme
-    from podfit.views.charts.timeline import timeline_chart
-
+def _timeline(example: Counterexample) -> Plot:
     rows = [(*event, example.pod.name, example.node) for event in _events(example)]
     palette = {"controller": theme.ORANGE, "scheduler": theme.BLUE, "harm": theme.VERMILION}
     palette |= {"time": theme.FAINT, "state": theme.GREY}

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from podfit.cluster.cluster import baseline_of, snapshot_of
+from podfit.cluster.cluster import snapshot_of
 from podfit.edits.changes import supposition
 from podfit.model.caveats import Caveat, arranged
 from podfit.model.clock import time_limit
-from podfit.questions.check import Check, ways_out_of
+from podfit.questions.check import Check, has_stall, ways_out_of
 from podfit.questions.report.advice import fixes_among, is_short, to_do
 from podfit.questions.report.inputs import Input, inputs_of
 from podfit.questions.report.sections import Reading, Section, edits_of, sections_of, what_if_blocks
@@ -61,7 +61,7 @@ def contents_of(answers: Sequence[Answer], seconds: float, silenced: Sequence[st
     sections, fixes = sections_of(readings), fixes_among(readings)
     paired = [(reading, sections[index]) for index, reading in enumerate(readings) if reading in fixes]
     advice, what_if = to_do(first, paired, ways), what_if_blocks(first.cluster.changes)
-    pictures = _first_pictures(first, sections[0].pictures)
+    pictures = _first_pictures(readings, sections)
     for index, reading in enumerate(readings):
         if reading is first or reading in fixes:
             sections[index] = sections[index].without([*advice, *pictures])
@@ -88,15 +88,20 @@ def contents_of(answers: Sequence[Answer], seconds: float, silenced: Sequence[st
     )
 
 
-def _first_pictures(first: Reading, own: Sequence[Picture]) -> list[Picture]:
-    """Returns the answer's map, or else that of its cluster."""
-    if own and own[0].title.startswith("Map"):
-        return [own[0]]
-    if first.question != "rollout" or not first.cluster.changes:
-        return cluster_pictures(snapshot_of(first.cluster))
-    # The edited cluster is at the rollout's end, which may never come.
-    before = cluster_pictures(baseline_of(first.cluster))
-    return [*own[:1], *(replace(each, title=f"{each.title}, before the change") for each in before)]
+def _first_pictures(readings: Sequence[Reading], sections: Sequence[Section]) -> list[Picture]:
+    """Returns the first answer's map, or else that of its cluster."""
+    first, own = readings[0], sections[0].pictures
+    if isinstance(first.answer, Check) and has_stall(first.answer):
+        # The map of `check` shows the rollout's end, which may never come.
+        stalls = (
+            section.pictures
+            for reading, section in zip(readings, sections, strict=True)
+            if reading.question == "rollout" and reading.shares_cluster(first)
+        )
+        own = next(stalls, own)
+    return (
+        [own[0]] if own and own[0].title.startswith("Map") else cluster_pictures(snapshot_of(first.cluster))
+    )
 
 
 def _best_way(ways: WaysOut) -> list[Reading]:

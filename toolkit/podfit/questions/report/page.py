@@ -9,7 +9,9 @@ from podfit.questions.report.index import index_of
 from podfit.questions.report.sections import Section
 from podfit.views.blocks import Commands, Picture
 from podfit.views.charts.converting import ConversionError, vega_bundle
-from podfit.views.charts.offline import Figure, figures_of
+from podfit.views.charts.plot import Figure
+from podfit.views.charts.still import address_of, images_of
+from podfit.views.charts.theme import themed
 from podfit.views.render.html import render
 from podfit.views.render.packing import in_columns, packed
 
@@ -58,9 +60,6 @@ def _anchors(sections: Sequence[Section]) -> dict[str, str]:
 
 def _figures(first: Sequence[Picture], later: Sequence[Picture]) -> dict[Picture, str]:
     """Renders images that the page's script replaces by the charts, with each of their views in two widths."""
-    from podfit.views.charts.still import address_of
-    from podfit.views.charts.vega import images_of
-
     views = {picture: _views(picture) for picture in first}
     views |= {picture: _views(picture, _LATER_VIEWS) for picture in later}
     images, problem = [], ""
@@ -86,6 +85,9 @@ def _figures(first: Sequence[Picture], later: Sequence[Picture]) -> dict[Picture
 
 
 def _views(picture: Picture, *most: int) -> dict[str | None, tuple[Figure, Figure]]:
-    chart = picture.draw()
-    wide, narrow = (figures_of(chart, width, *most) for width in _WIDTHS)
+    plot = picture.draw()
+    wide, narrow = (
+        {group: Figure(themed(spec), inner) for group, (spec, inner) in plot.figures(width, *most).items()}
+        for width in _WIDTHS
+    )
     return {group: (figure, narrow.get(group, figure)) for group, figure in wide.items()}

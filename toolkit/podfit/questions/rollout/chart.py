@@ -2,11 +2,10 @@
 
 import polars as pl
 
-from podfit.views.blocks import AnyChart
 from podfit.views.charts import theme
 from podfit.views.charts.canvas import NOTHING
 from podfit.views.charts.lanes import WIDTH, Lanes
-from podfit.views.charts.offline import Figure, chart_of
+from podfit.views.charts.plot import Figure, Plot
 
 _COLOURS = {
     "new and ready": theme.BLUE,
@@ -15,7 +14,7 @@ _COLOURS = {
 }
 
 
-def progress_chart(workloads: pl.DataFrame) -> AnyChart:
+def progress_chart(workloads: pl.DataFrame) -> Plot:
     """Draws a lane for each workload, with its pods as they are when nothing more happens."""
 
     def draw(_: str | None, width: int) -> Figure:
@@ -29,4 +28,4 @@ def progress_chart(workloads: pl.DataFrame) -> AnyChart:
             lanes.stack(0, WIDTH / max(1, sum(counts)), parts, NOTHING)
         return lanes.figure("Pods when the rollouts come to rest")
 
-    return chart_of(draw)
+    return Plot(draw)

@@ -1,6 +1,6 @@
 """The entry point of `rollout`, and what `check` says of the rollouts that its edits start."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import NamedTuple
@@ -22,6 +22,7 @@ from podfit.questions.rollout import wording
 from podfit.questions.rollout.changes import updates_in
 from podfit.questions.rollout.chart import progress_chart
 from podfit.questions.rollout.outlook import Outlook, outlook_of
+from podfit.questions.rollout.scene import scene_of
 from podfit.questions.rollout.stage import Stage, stage_for
 from podfit.questions.rollout.starts import Starts, starts_in
 from podfit.questions.rollout.ways_out import Relaxation, settings_in, way_out, with_relaxation
@@ -32,6 +33,8 @@ from podfit.views.answer import Alert, Answer
 from podfit.views.blocks import Block, Commands, Picture, Table, Text
 from podfit.views.explain.stranded import explain_stranded
 from podfit.views.frames.cluster import frame_of
+from podfit.views.frames.placements import map_picture, map_title
+from podfit.views.nodes.scene import Scene
 from podfit.workloads.adapter import Workload
 from podfit.workloads.lookup import PodChoice, members_of
 
@@ -49,14 +52,18 @@ class Rollout(Answer):
     commands: list[str]
     _cluster: Cluster
     _words: tuple[Block, ...]
+    _scene: Callable[[], Scene]
 
     def _blocks(self) -> Sequence[Block]:
         if self.workloads.is_empty():
             return []
+        cluster = Scene(snapshot_of(self._cluster))
         return [
             *self._words,
             *([Commands("Commands", tuple(self.commands))] if self.cluster is not self._cluster else []),
             Table("Workloads", self.workloads.drop("cause", "way_out")),
+            *[map_picture(f"{map_title(cluster)}, as far as the rollout gets", self._scene)]
+            * bool(cluster.nodes),
             Picture("How far the rollouts get", partial(progress_chart, self.workloads)),
         ]
 
@@ -119,6 +126,7 @@ def rollout(
         cluster=fixed,
         commands=fixed.changes[len(cluster.changes) :].commands,
         _cluster=applied,
+        _scene=partial(scene_of, before, snapshot_of(applied), outlook, starts),
         _sentence=f"{wording.headline(outlook, starts)} {_advice(outlook, relaxations)}".rstrip(),
         _words=(
             *wording.paragraphs(outlook, ends, range(len(ends))),

@@ -5,9 +5,8 @@ from typing import Any
 import polars as pl
 
 from podfit.model.errors import InputError
-from podfit.views.blocks import AnyChart
 from podfit.views.charts import theme
-from podfit.views.charts.offline import FOUND, Figure, chart_of
+from podfit.views.charts.plot import FOUND, Figure, Plot
 
 _COLOURS = (theme.GREY, theme.BLUE, theme.VERMILION)
 # The lines often coincide, and must then all stay visible.
@@ -15,7 +14,7 @@ _WIDTHS = (6, 2.5, 2)
 _DASHES = ([1, 0], [1, 0], [5, 4])
 
 
-def curves_chart(results: pl.DataFrame, column: str, *, axis: str, is_share: bool) -> AnyChart:
+def curves_chart(results: pl.DataFrame, column: str, *, axis: str, is_share: bool) -> Plot:
     """Draws one column of `results`, which must also have `utilisation`, `effect` and `trials`."""
     effects, number = results["effect"].unique(maintain_order=True).to_list(), ".0%" if is_share else ",.1~f"
     nobody = dict.fromkeys(("pod", "node", "group"))
@@ -60,4 +59,4 @@ def curves_chart(results: pl.DataFrame, column: str, *, axis: str, is_share: boo
         spec = {"width": min(560, width - 70), "height": 220, "layer": [*lines, dots]}
         return Figure(spec | {"params": [{"name": FOUND, "value": []}]}, [])
 
-    return chart_of(draw)
+    return Plot(draw)

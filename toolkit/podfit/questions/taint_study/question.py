@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from random import Random
 from typing import NamedTuple
@@ -19,13 +20,14 @@ from podfit.model.snapshot import Node, Snapshot
 from podfit.model.words import counted, listed
 from podfit.questions.simulate.question import scoring_of
 from podfit.questions.simulate.wording import scoring_caveats
+from podfit.questions.taint_study.chart import curves_chart
 from podfit.questions.taint_study.filling import Filling, PodSupply
 from podfit.scheduler.cycle import Cycle, Options
 from podfit.scheduler.scoring.plugin import Scoring, Strategy
 from podfit.scheduler.simulation import carried_over
 from podfit.solve.core.effort import attempt
 from podfit.views.answer import Answer
-from podfit.views.blocks import AnyChart, Block, Picture, Table, Text
+from podfit.views.blocks import Block, Picture, Table, Text
 from podfit.views.frames.cluster import frame_of
 from podfit.workloads.lookup import NodeChoice, PodChoice, select_nodes
 
@@ -65,12 +67,9 @@ class TaintStudy(Answer):
 
     def _blocks(self) -> Sequence[Block]:
         def picture(title: str, column: str, axis: str) -> Picture:
-            def draw() -> AnyChart:
-                from podfit.questions.taint_study.chart import curves_chart
-
-                return curves_chart(self.results, column, axis=axis, is_share=column == "share")
-
-            return Picture(title, draw)
+            return Picture(
+                title, partial(curves_chart, self.results, column, axis=axis, is_share=column == "share")
+            )
 
         if self.results.is_empty():
             return [Text(self._method)]

@@ -9,11 +9,10 @@ from podfit.devices.inventory import inventory
 from podfit.model.snapshot import Snapshot
 from podfit.model.taints import Taint
 from podfit.model.words import counted
-from podfit.views.blocks import AnyChart
 from podfit.views.charts import theme
 from podfit.views.charts.groups import Groups, Row, lay_out, scope
 from podfit.views.charts.lanes import WIDTH, Lanes
-from podfit.views.charts.offline import Figure, chart_of
+from podfit.views.charts.plot import Figure, Plot
 
 _FEWEST_SLOTS = 3
 
@@ -24,7 +23,7 @@ def taints_chart(
     placements: pl.DataFrame | None,
     fate: str,
     describe: Callable[[Taint], str],
-) -> AnyChart:
+) -> Plot:
     """Draws a bar for each taint of a node or of its devices, and a note of the pods that the node then takes."""
     taints: dict[str, dict[Taint, None]] = defaultdict(dict)
     for node, devices in zip(snapshot.nodes, inventory(snapshot).on_node, strict=True):
@@ -64,7 +63,7 @@ def taints_chart(
         count = len({taint for row in rows for taint in parts(row)[0]})
         return lanes.figure(f"{counted(count, 'taint')} {fate}, of those on {scope(group, rows)}")
 
-    return chart_of(draw)
+    return Plot(draw)
 
 
 def _label(taint: Taint) -> str:

@@ -1,6 +1,7 @@
 """A fix of taints, in words and pictures."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import polars as pl
@@ -9,7 +10,8 @@ from podfit.asking.effects import taint_in_words
 from podfit.model.snapshot import Snapshot
 from podfit.model.taints import Taint, is_lifecycle
 from podfit.model.words import counted, every, listed, verb
-from podfit.views.blocks import AnyChart, Block, Commands, Picture, Table, Text
+from podfit.questions.taints_to_lift.chart import taints_chart
+from podfit.views.blocks import Block, Commands, Picture, Table, Text
 from podfit.views.explain.proof import at_least, proof_ending, undecided
 
 _MOST_PARAGRAPHS = 4
@@ -110,10 +112,5 @@ def taints_picture(
     snapshot: Snapshot, changed: Collection[Taint], placements: pl.DataFrame | None, fate: str
 ) -> list[Block]:
     """Returns the picture of the taints. `fate` says what happens to the `changed` ones, such as "lifted"."""
-
-    def draw() -> AnyChart:
-        from podfit.questions.taints_to_lift.chart import taints_chart
-
-        return taints_chart(snapshot, set(changed), placements, fate, taint_in_words)
-
+    draw = partial(taints_chart, snapshot, set(changed), placements, fate, taint_in_words)
     return [Picture("Taints by node", draw)] if changed else []

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from podfit.views.charts import theme
-from podfit.views.charts.offline import FOUND, Figure
+from podfit.views.charts.plot import FOUND, Figure
 from podfit.views.charts.text import FONT_SIZE, shortened, text_width, wrapped
 from podfit.views.render.cells import printable
 

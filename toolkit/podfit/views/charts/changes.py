@@ -6,12 +6,11 @@ import polars as pl
 
 from podfit.model.snapshot import Snapshot
 from podfit.model.words import counted
-from podfit.views.blocks import AnyChart
 from podfit.views.charts import theme
 from podfit.views.charts.groups import UNPLACED, Groups, scope
 from podfit.views.charts.lanes import Lanes
-from podfit.views.charts.offline import Figure, chart_of
 from podfit.views.charts.placement import draw_rows
+from podfit.views.charts.plot import Figure, Plot
 from podfit.views.charts.tiles import Tile, draw_unplaced
 
 _COLOURS = {"stays": theme.GREY, "leaves": theme.YELLOW, "arrives": theme.BLUE, "stranded": theme.VERMILION}
@@ -24,8 +23,7 @@ def diff_chart(
     pods: pl.DataFrame,
     *,
     placements: pl.DataFrame | None = None,
-    group: str | None = None,
-) -> AnyChart:
+) -> Plot:
     """Draws the nodes that lose or gain pods. `pods` has the columns pod, change, before and after.
 
     `placements` adds the pending pods that keep their places.
@@ -52,7 +50,7 @@ def diff_chart(
         flow = f"{counted(count['leaves'], 'departure')} and {counted(count['arrives'], 'arrival')}"
         return lanes.figure(f"{flow} on {scope(group, rows)}")
 
-    return chart_of(draw, group)
+    return Plot(draw)
 
 
 def _tiles(

@@ -10,12 +10,11 @@ from podfit.devices.inventory import Device, inventory
 from podfit.model.keys import by_key
 from podfit.model.snapshot import Snapshot
 from podfit.model.words import counted, listed
-from podfit.views.blocks import AnyChart
 from podfit.views.charts import theme
 from podfit.views.charts.canvas import Target
 from podfit.views.charts.groups import MOST_NODES, UNPLACED, Groups, Row, flag_of, lay_out, natural
 from podfit.views.charts.lanes import WIDTH, Lanes
-from podfit.views.charts.offline import Figure, chart_of
+from podfit.views.charts.plot import Figure, Plot
 from podfit.views.charts.tiles import Tile, draw_unplaced
 from podfit.views.frames.cluster import model_of
 
@@ -42,9 +41,7 @@ class _Cell(NamedTuple):
     rank: int | None
 
 
-def device_chart(
-    snapshot: Snapshot, devices: pl.DataFrame, unplaced: Sequence[str] = (), *, group: str | None = None
-) -> AnyChart:
+def device_chart(snapshot: Snapshot, devices: pl.DataFrame, unplaced: Sequence[str] = ()) -> Plot:
     """Draws each driver's devices by node: who holds them, their taints, and which alternative took them.
 
     Those of the `unplaced` pods that have claims come first.
@@ -90,7 +87,7 @@ def device_chart(
             subtitle += f". Not shown: {listed(present[_MOST_DRIVERS:], most=2)}"
         return lanes.figure(subtitle)
 
-    return chart_of(draw, group)
+    return Plot(draw)
 
 
 def _cells(snapshot: Snapshot, devices: pl.DataFrame) -> list[_Cell]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from podfit.views.charts import theme
 from podfit.views.charts.canvas import FLAGS, LINE, NOTHING, Box, Canvas, Target
-from podfit.views.charts.offline import Figure
+from podfit.views.charts.plot import Figure
 from podfit.views.charts.text import shortened, text_width
 
 WIDTH = 544

@@ -7,11 +7,10 @@ import polars as pl
 
 from podfit.model.snapshot import Snapshot
 from podfit.model.words import counted
-from podfit.views.blocks import AnyChart
 from podfit.views.charts import theme
 from podfit.views.charts.groups import UNPLACED, Groups, Row, lay_out, scope, taint_note
 from podfit.views.charts.lanes import WIDTH, Lanes
-from podfit.views.charts.offline import Figure, chart_of
+from podfit.views.charts.plot import Figure, Plot
 from podfit.views.charts.tiles import Tile, draw_tiles, draw_unplaced, tile_widths
 
 _COLOURS = {
@@ -24,9 +23,7 @@ _ON_NODES = ("running", "terminating", "newly placed")
 _FEW = 10
 
 
-def placement_chart(
-    snapshot: Snapshot, placements: pl.DataFrame, unplaced: Sequence[str] = (), *, group: str | None = None
-) -> AnyChart:
+def placement_chart(snapshot: Snapshot, placements: pl.DataFrame, unplaced: Sequence[str] = ()) -> Plot:
     """Draws the pods that have no place, and then each node's running and newly placed pods."""
     tiles: dict[str, list[Tile]] = defaultdict(list)
     for node, residents in zip(snapshot.nodes, snapshot.residents, strict=True):
@@ -59,7 +56,7 @@ def placement_chart(
         counts = ", ".join(f"{totals[category]:,} {category}" for category in _COLOURS if totals[category])
         return lanes.figure(f"{scope(group, rows)}: {counts or 'no pods'}")
 
-    return chart_of(draw, group)
+    return Plot(draw)
 
 
 def draw_rows(

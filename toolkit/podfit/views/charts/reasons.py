@@ -8,12 +8,11 @@ import polars as pl
 
 from podfit.model.snapshot import Snapshot
 from podfit.model.words import counted
-from podfit.views.blocks import AnyChart
 from podfit.views.charts import theme
 from podfit.views.charts.canvas import Target
 from podfit.views.charts.groups import Groups, Row, lay_out, scope
 from podfit.views.charts.lanes import WIDTH, Lanes
-from podfit.views.charts.offline import Figure, chart_of
+from podfit.views.charts.plot import Figure, Plot
 
 _COLOURS = {
     "fits": theme.BLUE,
@@ -45,9 +44,7 @@ _Causes = Mapping[str, Mapping[str, list[str]]]
 """One pod's reasons, by node and then by category."""
 
 
-def reasons_chart(
-    snapshot: Snapshot, pods: Sequence[str], reasons: pl.DataFrame, *, group: str | None = None
-) -> AnyChart:
+def reasons_chart(snapshot: Snapshot, pods: Sequence[str], reasons: pl.DataFrame) -> Plot:
     """Draws a column for each pod and a lane for each node. Replicas with the same reasons share a column."""
     pods = [pods] if isinstance(pods, str) else list(pods)
     columns = _columns(snapshot, pods[:_MOST_COMPARED], reasons)[:_MOST_COLUMNS]
@@ -72,7 +69,7 @@ def reasons_chart(
             subtitle += ". A bar counts nodes, each under its first cause"
         return lanes.figure(subtitle)
 
-    return chart_of(draw, group)
+    return Plot(draw)
 
 
 def _columns(

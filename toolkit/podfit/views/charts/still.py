@@ -4,17 +4,22 @@ import base64
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
-from podfit.views.blocks import AnyChart
-from podfit.views.charts.offline import closed_groups
-from podfit.views.charts.vega import images_of, spec_of
+from podfit.views.charts.converting import svgs_of
+from podfit.views.charts.plot import PAGE_WIDTH, Plot
+from podfit.views.charts.theme import themed
 
 _NUMBER = re.compile(r"-?[\d.]+(?:e[-+]?\d+)?")
 _DESCRIPTION = re.compile(r' (?:aria-[a-z]+|role)="[^"<>]*"(?=[^<>]*>)')
 """Attributes that an image has no use for. The lookahead keeps to tags, so that no name is touched."""
 _SYMBOL_REACH = 6
+# An image inherits no colour. It brings its own background too, for pages that are dark without saying so.
+_COLOURS = (
+    "<style>svg:root{color:#1f2328;background:#fff}"
+    "@media(prefers-color-scheme:dark){svg:root{color:#e6e8eb;background:#111}}</style>"
+)
 
 
 class Area(NamedTuple):
@@ -33,9 +38,16 @@ class Still(NamedTuple):
     """The groups of nodes that the image shows as one lane each."""
 
 
-def stills_of(charts: Sequence[AnyChart]) -> list[Still]:
+def stills_of(plots: Sequence[Plot]) -> list[Still]:
     """Returns an image of each chart, or raises `ConversionError`."""
-    return list(map(_still, images_of(list(map(spec_of, charts))), charts))
+    figures = [plot.draw(None, PAGE_WIDTH) for plot in plots]
+    images = images_of([themed(each.spec) for each in figures])
+    return [_still(image, each.groups) for image, each in zip(images, figures, strict=True)]
+
+
+def images_of(specs: Sequence[dict[str, Any]]) -> list[str]:
+    """Returns the specs as SVG, or raises `ConversionError`."""
+    return [svg.replace(">", f">{_COLOURS}", 1) for svg in svgs_of(specs)]
 
 
 def address_of(svg: str) -> str:
@@ -43,7 +55,7 @@ def address_of(svg: str) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(_DESCRIPTION.sub('', svg).encode()).decode()}"
 
 
-def _still(svg: str, chart: AnyChart) -> Still:
+def _still(svg: str, groups: list[str]) -> Still:
     root = ElementTree.fromstring(svg)
     return Still(
         address=address_of(svg),
@@ -51,7 +63,7 @@ def _still(svg: str, chart: AnyChart) -> Still:
         width=round(float(root.attrib["width"])),
         height=round(float(root.attrib["height"])),
         areas=list(_areas(root, 0, 0))[::-1],
-        groups=closed_groups(chart),
+        groups=groups,
     )
 
 

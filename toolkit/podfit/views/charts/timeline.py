@@ -10,12 +10,11 @@ import polars as pl
 from podfit.model.errors import InputError, suggestion
 from podfit.model.keys import by_key
 from podfit.model.words import counted, listed
-from podfit.views.blocks import AnyChart
 from podfit.views.charts import theme
 from podfit.views.charts.canvas import Target
 from podfit.views.charts.groups import RUN
 from podfit.views.charts.lanes import WIDTH, Lanes
-from podfit.views.charts.offline import Figure, chart_of
+from podfit.views.charts.plot import Figure, Plot
 
 _MOST_LANES = 40
 _MOST_MARKS = 100
@@ -23,9 +22,7 @@ _MOST_MARKS = 100
 _Event = Mapping[str, Any]
 
 
-def timeline_chart(
-    events: pl.DataFrame, *, unit: str, group: str | None = None, palette: Mapping[str, str] | None = None
-) -> AnyChart:
+def timeline_chart(events: pl.DataFrame, *, unit: str, palette: Mapping[str, str] | None = None) -> Plot:
     """Draws `events`, which has lane, start, end, label and kind. One with a null end is an instant.
 
     `unit` is the axis's title. Columns `pod` and `node`, if there are any, go into the marks' data.
@@ -55,7 +52,7 @@ def timeline_chart(
         total = sum(len(by_lane[name]) for name in shown)
         return lanes.figure(counted(total, "event"), axis=(unit, left, right))
 
-    return chart_of(draw, group)
+    return Plot(draw)
 
 
 def _members(names: Sequence[str], group: str | None) -> Sequence[str]:

@@ -1,18 +1,17 @@
 """The chart of how full the nodes are, in cpu, memory and GPUs side by side."""
 
-from podfit.views.blocks import AnyChart
 from podfit.views.charts import theme
 from podfit.views.charts.canvas import NOTHING
 from podfit.views.charts.groups import Groups, Row, lay_out, scope
 from podfit.views.charts.lanes import WIDTH, Lanes
-from podfit.views.charts.offline import Figure, chart_of
+from podfit.views.charts.plot import Figure, Plot
 from podfit.views.nodes.scene import Scene
 from podfit.views.nodes.stacks import GPUS, Stacks, amount_in_words
 
 _GUTTER = 10
 
 
-def utilisation_chart(scene: Scene) -> AnyChart:
+def utilisation_chart(scene: Scene) -> Plot:
     """Draws what is requested of each node. Its GPUs have the states that they have on the map."""
     nodes = scene.snapshot.nodes
     panels = [Stacks(scene, resource, nodes, ()) for resource in ("cpu", "memory")]
@@ -39,7 +38,7 @@ def utilisation_chart(scene: Scene) -> AnyChart:
             subtitle += f": {unusable} of {whole} unusable" + f", and {tainted} tainted" * ("tainted" in gpus)
         return lanes.figure(subtitle)
 
-    return chart_of(draw)
+    return Plot(draw)
 
 
 def _draw_panel(lanes: Lanes, x: float, width: float, row: Row, stacks: Stacks) -> None:

@@ -1,28 +1,21 @@
-"""All that needs Altair. It is slow to import, so this module is imported only when a chart is drawn."""
+"""All that needs Altair. It is slow to import, so this module is imported only when a user asks for a chart."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import altair as alt
 import polars as pl
 
 from podfit.views.blocks import AnyChart
-from podfit.views.charts.converting import ConversionError, svgs_of
+from podfit.views.charts.converting import ConversionError
+from podfit.views.charts.still import images_of
 from podfit.views.charts.theme import themed
 
 # This is the newest format that JupyterLab draws with its own copy of Vega.
 _NATIVE = "application/vnd.vegalite.v5+json"
-# An image inherits no colour. It brings its own background too, for pages that are dark without saying so.
-_COLOURS = (
-    "<style>svg:root{color:#1f2328;background:#fff}"
-    "@media(prefers-color-scheme:dark){svg:root{color:#e6e8eb;background:#111}}</style>"
-)
 
 
 class OfflineChart(alt.LayerChart):
     """An Altair chart that draws itself, because Altair's choice of renderer is global and is the user's."""
-
-    _groups: Sequence[str] = ()
 
     def _repr_mimebundle_(self, *_args: Any, **_options: Any) -> dict[str, Any]:
         spec = spec_of(self)
@@ -52,8 +45,3 @@ def spec_of(chart: AnyChart) -> dict[str, Any]:
     # The user's own choice of transformer may write the data to files.
     with alt.data_transformers.enable("default"):
         return themed(chart.to_dict(validate=False))
-
-
-def images_of(specs: Sequence[dict[str, Any]]) -> list[str]:
-    """Returns the specs as SVG, or raises `ConversionError`."""
-    return [svg.replace(">", f">{_COLOURS}", 1) for svg in svgs_of(specs)]

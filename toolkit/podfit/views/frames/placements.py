@@ -1,7 +1,8 @@
 """A placement as frames and pictures."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import polars as pl
 
@@ -84,8 +85,25 @@ def scene_pictures(scene: Scene, *others: Picture) -> list[Picture]:
             draw = partial(device_chart, snapshot, devices, scene.unplaced)
             (views if is_on_map else shown).append(Picture("Claims on devices", draw))
     views.append(Picture("Utilisation", partial(utilisation_chart, scene)))
-    title = "Map of the GPUs" if any(map(scene.has_gpus, scene.nodes)) else "Map of the cluster"
-    return [Picture(title, partial(map_chart, scene), tuple(views)), *shown]
+    return [Picture(map_title(scene), partial(map_chart, scene), tuple(views)), *shown]
+
+
+def map_title(scene: Scene) -> str:
+    return "Map of the GPUs" if any(map(scene.has_gpus, scene.nodes)) else "Map of the cluster"
+
+
+def map_picture(title: str, scene: Callable[[], Scene], *on_request: Picture) -> Picture:
+    """Returns the map of a scene that takes too long to make for an answer that is only printed."""
+    return Picture(title, lambda: map_chart(scene()), on_request)
+
+
+def scene_after(
+    snapshot: Snapshot, steps: Sequence[Step], unplaced: Iterable[Pod] = (), **more: Any
+) -> Scene:
+    """Returns the scene in which these steps are taken. `more` are its further fields."""
+    return Scene(
+        snapshot, placements_frame(steps), picks_frame(steps), [pod.name for pod in unplaced], **more
+    )
 
 
 def reasons_picture(snapshot: Snapshot, pods: Sequence[str], reasons: pl.DataFrame) -> Picture:

@@ -9,6 +9,7 @@ from markupsafe import Markup
 from podfit.model.caveats import Caveat
 from podfit.views.blocks import Block, Picture
 from podfit.views.charts.converting import ConversionError
+from podfit.views.charts.still import stills_of
 from podfit.views.render.cells import grid_of, lines_of, printable, spans
 from podfit.views.render.packing import packed_rest
 
@@ -47,8 +48,6 @@ def render(template: str, **values: Any) -> str:
 
 def _still_pictures(pictures: Sequence[Picture]) -> dict[Picture, str]:
     """Renders images with tooltips, or says why there are none. They show in an untrusted notebook too."""
-    from podfit.views.charts.still import stills_of
-
     stills, problem = {}, ""
     try:
         stills = dict(zip(pictures, stills_of([each.draw() for each in pictures]), strict=True))

@@ -5,17 +5,16 @@ from collections.abc import Iterable, Sequence
 
 from podfit.model.snapshot import Node, Pod
 from podfit.model.words import counted, listed
-from podfit.views.blocks import AnyChart
 from podfit.views.charts.canvas import Canvas
 from podfit.views.charts.groups import UNPLACED, Groups
 from podfit.views.charts.map.band import Band
-from podfit.views.charts.offline import Figure, Place, chart_of
+from podfit.views.charts.plot import Figure, Place, Plot
 from podfit.views.nodes.pools import racks_of
 from podfit.views.nodes.scene import Scene
 from podfit.views.nodes.stacks import GPUS, Stacks
 
 
-def map_chart(scene: Scene) -> AnyChart:
+def map_chart(scene: Scene) -> Plot:
     """Draws the GPUs, and the cpu or memory of the other nodes."""
     waiting = [scene.pod(name) for name in scene.unplaced]
     groups = Groups(scene.nodes, racks_of(scene.nodes, waiting))
@@ -36,7 +35,7 @@ def map_chart(scene: Scene) -> AnyChart:
             canvas.paragraph("heading", "Nothing to show")
         return canvas.figure(title, closed)
 
-    return chart_of(draw, places=lambda: _places(scene, bands))
+    return Plot(draw, lambda: _places(scene, bands))
 
 
 def _notes_in_words(notes: Iterable[str]) -> str:
