@@ -20,7 +20,7 @@ HEADROOM = ((200, "w0", 3), (200, "w2", 3), (200, "w3", 8), (1_000, "w0", 3), (1
 CONSOLIDATE = ((200, 10), (1_000, 4), (1_000, 30))
 
 
-def _objects(nodes, source):
+def objects_of(nodes, source):
     return (
         uneven(nodes, source)
         if isinstance(source, int)
@@ -44,7 +44,7 @@ def _task(name, pod):
     )
 
 
-def _without(objects, gone):
+def without(objects, gone):
     """The cluster without these nodes, and with their pods pending, in a form that owes nothing to podfit."""
     named = [(each["metadata"]["name"], each) for each in objects]
     machines = [
@@ -57,12 +57,12 @@ def _without(objects, gone):
 
 
 def headroom(nodes, source, workload, drained, seconds=10):
-    objects, gone = _objects(nodes, source), [f"n{n}" for n in range(2 * drained) if n % 5][:drained]
+    objects, gone = objects_of(nodes, source), [f"n{n}" for n in range(2 * drained) if n % 5][:drained]
     # The answer does not say where the displaced pods go, so that is read from the search.
     with patch.object(question, "_explained", wraps=question._explained) as explained:
         cluster = pf.from_objects(objects).drain(gone)
         answer, taken = timed(pf.headroom, cluster, f"default/{workload}", timeout=seconds)
-    machines, tasks, _ = instance = _without(objects, gone)
+    machines, tasks, _ = instance = without(objects, gone)
     pending = {task.name for task in instance.pending}.difference(answer.set_aside)
     steps = [(pod.name, node.name) for pod, node, _ in explained.call_args.args[0].best.state.steps]
     moves = {pod: node for pod, node in steps if pod in pending}
@@ -85,9 +85,9 @@ def headroom(nodes, source, workload, drained, seconds=10):
 
 
 def consolidate(nodes, source, seconds):
-    objects = _objects(nodes, source)
+    objects = objects_of(nodes, source)
     answer, taken = timed(pf.consolidate, pf.from_objects(objects), timeout=seconds)
-    instance = _without(objects, set(answer.removable_nodes))
+    instance = without(objects, set(answer.removable_nodes))
     assert len(answer.moves) == len(instance.pending)
     instance.validate(answer.moves.sort("order").select("pod", "node").rows())
     return {"found": answer.saving, "bound": answer.upper_bound, "seconds": taken}

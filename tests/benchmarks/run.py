@@ -22,6 +22,8 @@ SECTIONS = {
     "remedies": "remedies.section",
     "displacing": "displacing.section",
     "waves": "waves.section",
+    "tainting": "tainting.section",
+    "timeouts": "timeouts.section",
 }
 
 if __name__ == "__main__":
