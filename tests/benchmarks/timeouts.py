@@ -1,58 +1,38 @@
 """The section `timeouts` of `make bench`: how long each question takes, as a share of its `timeout=`."""
 
-import time
 from statistics import median
 
 import podfit as pf
-from podfit.cluster.cluster import Cluster, snapshot_of
+from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
 from podfit.model.snapshot import Snapshot
+from podfit.workloads.resolve import _memo
 from tests.benchmarks import clusters
 from tests.benchmarks.harness import apart, header, row
+from tests.benchmarks.measures import timed
 from tests.support import build
 
-
-def _every_tenth(cluster):
-    return [node.name for node in snapshot_of(cluster).nodes[1::10]]
-
-
-def _plain(name, **options):
-    return lambda cluster, _before, _workload, timeout: getattr(pf, name)(cluster, timeout=timeout, **options)
+WORKLOAD = "default/w0"
+_PLAIN = (
+    *("check", "place", "simulate", "evictions", "races", "taint_study", "consolidate", "make_room"),
+    *("nodes_to_add", "taints_to_lift", "taints_to_keep", "taints_to_break"),
+)
 
 
-def _of_workload(name, **options):
-    return lambda cluster, _, workload, timeout: getattr(pf, name)(
-        cluster, workload, timeout=timeout, **options
-    )
+def questions(cluster, before):
+    """Returns each question's function, arguments and options. `before` is the cluster before its edits."""
+    every_tenth = [node.name for node in snapshot_of(cluster).nodes[1::10]]
+    return {name: (getattr(pf, name), [cluster], {}) for name in _PLAIN} | {
+        "fit": (pf.fit, [cluster, WORKLOAD], {}),
+        "headroom": (pf.headroom, [cluster, WORKLOAD], {}),
+        "tolerating": (pf.taints_to_lift, [cluster], {"by": "tolerating"}),
+        "taints_to_reserve": (pf.taints_to_reserve, [cluster, WORKLOAD], {"evict": True}),
+        "rollout": (pf.rollout, [cluster, build.workload("new", 50)], {}),
+        "drain_plan": (pf.drain_plan, [cluster, every_tenth], {}),
+        "diff": (pf.diff, [before, cluster], {}),
+    }
 
 
-QUESTIONS = {
-    **{
-        name: _plain(name)
-        for name in (
-            *(
-                "check",
-                "place",
-                "taints_to_lift",
-                "make_room",
-                "nodes_to_add",
-                "taints_to_keep",
-                "taints_to_break",
-            ),
-            *("evictions", "consolidate", "simulate", "taint_study", "races"),
-        )
-    },
-    **{name: _of_workload(name) for name in ("fit", "headroom")},
-    "tolerating": _plain("taints_to_lift", by="tolerating"),
-    "taints_to_reserve": _of_workload("taints_to_reserve", evict=True),
-    "rollout": lambda cluster, _, __, timeout: pf.rollout(
-        cluster, build.workload("new", 50), timeout=timeout
-    ),
-    "drain_plan": lambda cluster, _, __, timeout: pf.drain_plan(
-        cluster, _every_tenth(cluster), timeout=timeout
-    ),
-    "diff": lambda cluster, before, _, timeout: pf.diff(before, cluster, timeout=timeout),
-}
-"""Each takes the cluster, the cluster before its edits, a workload and the timeout."""
+QUESTIONS = [*questions(*[pf.from_objects([build.node("n0")])] * 2)]
 
 
 def drained(cluster, zone):
@@ -61,37 +41,46 @@ def drained(cluster, zone):
     return cluster.taint(ninth, "team=x:NoSchedule").drain({build.ZONE: zone})
 
 
-def _cold(cluster):
-    """Returns the cluster without the indexes that earlier questions have built."""
-    snapshot = snapshot_of(cluster)
+def busy(nodes):
+    """Returns the cluster of the section `size`, with a controller for every pod, and the workload to ask about."""
+    objects = clusters.busy(nodes).manifests()
+    for pod in objects[nodes:]:
+        app = pod["metadata"]["labels"]["app"]
+        owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "uid": app, "controller": True}
+        pod["metadata"]["ownerReferences"] = [owner]
+    return pf.from_objects([*objects, build.workload("w0", 20, kind="ReplicaSet")])
+
+
+def _cold(snapshot):
+    """Returns the snapshot as loading leaves it, without the indexes that questions have built since."""
     fields = snapshot.store, snapshot.nodes, snapshot.pods, snapshot.claims, snapshot.volume_claims
     fresh = Snapshot(*fields, snapshot.gaps)
-    fresh._derived.update(
-        (build, kept) for build, kept in snapshot._derived.items() if build.__name__ == "_memo"
-    )
-    return Cluster(fresh, cluster._baseline if cluster.changes else fresh, cluster.changes)
+    fresh._derived[_memo] = snapshot.derive(_memo)
+    return fresh
+
+
+def share(name, cluster, timeout):
+    """Returns the answer, and the share of its timeout that the call took."""
+    before = _cold(baseline_of(cluster))
+    fresh = Cluster(_cold(snapshot_of(cluster)) if cluster.changes else before, before, cluster.changes)
+    question, arguments, options = questions(fresh, Cluster(before, before))[name]
+    answer, taken = timed(question, *arguments, **options, timeout=timeout)
+    return answer, taken / timeout
 
 
 def shares(file, zone, timeout):
-    before = pf.load(file) if file else pf.from_objects(clusters.busy(5_000).manifests())
-    cluster, found = drained(before, zone) if zone else before, {}
-    for name in pf.__all__:
-        getattr(pf, name)
-    for name, ask in QUESTIONS.items():
-        fresh, started = _cold(cluster), time.process_time()
-        ask(fresh, before, "default/w0" if file else "default/new-0", timeout)
-        found[name] = (time.process_time() - started) / timeout
-    return {"shares": found}
+    cluster = pf.load(file) if file else busy(5_000)
+    cluster = drained(cluster, zone) if zone else cluster
+    return {"shares": {name: share(name, cluster, timeout)[1] for name in QUESTIONS}}
 
 
 def section(shared):
-    header("Cluster", "`timeout=`", "Median", "Longest", "Over 110%")
-    uneven = shared / "hard/uneven-1000.json.gz"
+    header("Cluster", "`timeout=`", "Median", "Slowest", "Over 110%")
     for work, *arguments in (
-        ("`uneven-1000`, a zone drained", uneven, "z0", 1),
+        ("`uneven-1000`, a zone drained", shared / "hard/uneven-1000.json.gz", "z0", 2),
         ("5,000 nodes", None, None, 2),
         ("5,000 nodes, a zone drained", None, "a", 5),
     ):
         found = apart("timeouts.shares", *arguments)["shares"]
-        late = ", ".join(f"`{name}`" for name, share in found.items() if share > 1.1) or "None"
+        late = ", ".join(f"`{name}`" for name, taken in found.items() if taken > 1.1) or "None"
         row(work, f"{arguments[-1]} s", f"{median(found.values()):.0%}", f"{max(found.values()):.0%}", late)
