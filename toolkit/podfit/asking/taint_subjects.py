@@ -7,6 +7,7 @@ from typing import NamedTuple
 from podfit.devices.inventory import inventory
 from podfit.devices.needs import Alternative, DeviceMatcher
 from podfit.model import api
+from podfit.model.clock import paced
 from podfit.model.naming import full_name
 from podfit.model.profile import Profiles
 from podfit.model.snapshot import Pod, Snapshot
@@ -63,7 +64,7 @@ def claim_specs(snapshot: Snapshot, pod: Pod) -> list[api.ResourceClaimSpec]:
 def visitors(snapshot: Snapshot) -> list[Visitor]:
     affinity, rules = snapshot.derive(NodeAffinity), snapshot.derive(Filters).rules
     found: dict[Hashable, Visitor] = {}
-    for name, pod in snapshot.derive(subjects):
+    for name, pod in paced(snapshot.derive(subjects)):
         readers = (rule for rule in rules if rule.concerns(pod) and Elsewhere.TAINTS in rule.depends_on(pod))
         reads = tuple((rule, rule.signature(pod)) for rule in readers)
         key = (

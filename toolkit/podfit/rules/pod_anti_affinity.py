@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from podfit.model.caveats import Caveat
+from podfit.model.clock import paced
 from podfit.model.profile import AffinityTerm, Profile
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import counted, verb
@@ -193,12 +194,13 @@ class PodAntiAffinity(Rule):
         """Returns each class's rivals, by topology key."""
         rivals: dict[str, dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
         weights: dict[Measure, dict[int, int]] = {}
-        for pod_class, pod in enumerate(batch.pods):
-            for term, _, measure, _ in self._against(pod):
-                if measure not in weights:
+        for pod_class, pod in enumerate(paced(batch.pods)):
+            for term in () if self.skips(pod.profile) else pod.profile.anti_affinity:
+                if (measure := self._rivals(term, True)) not in weights:
                     weights[measure] = self.demand(batch, measure)
-                if weights[measure]:
-                    rivals[term.topology_key][pod_class].update(weights[measure])
+                for other in weights[measure]:
+                    rivals[term.topology_key][pod_class].add(other)
+                    rivals[term.topology_key][other].add(pod_class)
         return rivals
 
     def node_symmetry(self, batch: Batch) -> Iterable[Column]:

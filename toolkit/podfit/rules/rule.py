@@ -1,6 +1,7 @@
 """What a rule is, and what it is given to work with."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Flag, auto
@@ -11,10 +12,11 @@ from typing import ClassVar, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from podfit.model.caveats import Caveat
+from podfit.model.clock import paced
 from podfit.model.profile import Profile
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint, barring
-from podfit.rules.census import Census, Ints, Mask, Measure, Topology
+from podfit.rules.census import Census, Ints, Label, Mask, Measure, Topology
 from podfit.rules.removal import Removal
 from podfit.rules.smt import Bool, Int, Script
 from podfit.rules.state import State
@@ -78,11 +80,18 @@ class Batch:
         return [pod_class[0] for pod_class in self.classes]
 
     def weights(self, measure: Measure) -> dict[int, int]:
-        return {
-            index: weight
-            for index, pod_class in enumerate(self.classes)
-            if (weight := measure.weigh(pod_class[0]))
-        }
+        """Returns the weight of one pod of each class, where it is not zero."""
+        labelled = sorted(index for label in measure.labels for index in self._by_label.get(label, ()))
+        among = labelled if measure.labels else range(len(self.classes))
+        return {index: weight for index in paced(among) if (weight := measure.weigh(self.classes[index][0]))}
+
+    @cached_property
+    def _by_label(self) -> dict[Label, list[int]]:
+        found = defaultdict(list)
+        for index, pod in enumerate(self.pods):
+            for label in pod.profile.labels.items():
+                found[label].append(index)
+        return found
 
 
 class Limit(NamedTuple):

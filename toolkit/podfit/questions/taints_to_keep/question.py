@@ -1,7 +1,6 @@
 """The entry point of `taints_to_keep`, and its answer."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 import polars as pl
@@ -13,7 +12,7 @@ from podfit.asking.taint_subjects import every_taint
 from podfit.cluster.cluster import Cluster, snapshot_of, without_taints
 from podfit.edits.tainting import lift_commands
 from podfit.model.caveats import Caveat, Weight
-from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError
+from podfit.model.clock import DEFAULT_TIMEOUT
 from podfit.model.taints import Taint
 from podfit.model.words import counted, share, verb
 from podfit.questions.taints_to_keep.clauses import clauses_of
@@ -26,7 +25,7 @@ from podfit.questions.taints_to_keep.masked import (
 from podfit.questions.taints_to_keep.search import Clause, fewest_to_keep
 from podfit.questions.taints_to_lift import wording as lifting
 from podfit.solve.backends.prover import Verdict
-from podfit.solve.core.effort import Share, time_share
+from podfit.solve.core.effort import Share, attempt, time_share
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Commands, Table
 from podfit.views.explain.proof import proof_sentence
@@ -90,7 +89,7 @@ def taints_to_keep(cluster: Cluster, *, protect: Protect = None, timeout: float 
     taints, stays = every_taint(snapshot), protected(protect)
     kept, clauses, optimal = set(taints), None, False
     with answering(cluster, timeout, edits=True), time_share(Share.MAIN):
-        with suppress(OutOfTimeError):
+        with attempt():
             clauses = clauses_of(snapshot)
             # A driver would put back the taints in its slices, and NoExecute does more than NoSchedule.
             favoured = sorted(
@@ -134,7 +133,7 @@ def _sentence(kept: int, gone: int, risky: int, *, optimal: bool, is_examined: b
         return "The time ran out before any taint was examined."
     if not kept + gone:
         return "The cluster has no taints."
-    proof = proof_sentence("the fewest to keep", is_proved=optimal)
+    proof, staying = proof_sentence("the fewest to keep", is_proved=optimal), f"{kept:,}" if kept else "none"
     if not gone:
         return f"For today's workloads, no taint can go: {counted(kept, 'taint')} must stay. {proof}"
     if risky:
@@ -143,6 +142,6 @@ def _sentence(kept: int, gone: int, risky: int, *, optimal: bool, is_examined: b
             "lifecycle taint passes: see the caveat `needless-for-now`."
         )
     return (
-        f"For today's workloads, {share(gone, kept + gone, 'taint')} can go and {kept or 'none'} must "
+        f"For today's workloads, {share(gone, kept + gone, 'taint')} can go and {staying} must "
         f"stay: the same nodes and devices are barred, with the same evictions and spread domains. {proof}"
     )

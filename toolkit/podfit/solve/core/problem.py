@@ -74,7 +74,8 @@ class Problem:
         self._narrow_to_candidates()
         self.candidates: Mask = self.most > 0
         """For each class, the nodes that it may use, whether they have room or not."""
-        limits = self._collect_limits()
+        with interruptible():
+            limits = self._collect_limits()
         self.gangs = gangs_of(self.batch)
         if self.gangs:
             narrow_to_starts(self.gangs, self.gatherings, self.most, self.sizes)
