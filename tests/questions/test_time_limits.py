@@ -7,8 +7,9 @@ from types import SimpleNamespace
 import pytest
 
 import podfit as pf
+from podfit.asking import backlog
 from podfit.model import clock
-from tests.benchmarks.timeouts import QUESTIONS, drained
+from tests.benchmarks.timeouts import QUESTIONS, drained, questions
 from tests.benchmarks.uneven import uneven
 from tests.support import build
 
@@ -41,8 +42,8 @@ def seconds_of(ask, monkeypatch):
 @pytest.mark.parametrize("question", QUESTIONS)
 def test_little_work_is_done_after_the_deadline(question, monkeypatch):
     cluster, timeout = drained(large(), "z0"), 0.12
-    ask = QUESTIONS[question]
-    assert seconds_of(lambda: ask(cluster, large(), "default/w0", timeout), monkeypatch) <= 1.1 * timeout
+    ask, arguments, options = questions(cluster, large())[question]
+    assert seconds_of(lambda: ask(*arguments, **options, timeout=timeout), monkeypatch) <= 1.1 * timeout
 
 
 def test_a_set_up_that_is_cut_short_proves_nothing():
@@ -60,6 +61,44 @@ def test_a_set_up_that_is_cut_short_proves_nothing():
     for answer in (broken, fewer, reserved, study, rollout, checked):
         assert "time ran out" in answer.summary
         assert repr(answer)
+
+
+def hurry_backlogs(monkeypatch):
+    """Leaves no time for the pending pods' own search, and all of it for the rest of a question."""
+    monkeypatch.setattr(backlog, "time_share", lambda _: clock.time_limit(0))
+
+
+def with_one_place(*nodes):
+    """The node `a` has room for one more pod, for which `web` waits."""
+    return pf.from_objects([build.node("a", 1), *nodes, build.workload("web", 1), build.workload("job", 0)])
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        pf.consolidate,
+        pf.taints_to_break,
+        lambda cluster: pf.headroom(cluster, "default/job"),
+        lambda cluster: pf.taints_to_reserve(cluster, "default/job"),
+    ],
+)
+def test_pods_that_there_was_no_time_for_are_not_said_to_have_no_place(ask, monkeypatch):
+    cluster = with_one_place(build.node("b", 1)).scale("default/job", 1)
+    with monkeypatch.context() as hurried:
+        hurry_backlogs(hurried)
+        answer = ask(cluster)
+    assert answer.alert == "incomplete"
+    assert "that found no place in the time" in answer.summary
+    assert (ask(cluster).alert, ask(cluster).set_aside) == (None, [])
+
+
+def test_no_successor_is_promised_the_place_of_a_pod_that_there_was_no_time_for(monkeypatch):
+    cluster = with_one_place(build.node("b", 1)).scale("default/job", 1)
+    cluster = cluster.bind({"default/job-new-1": "b"}).taint("b", "gone:NoExecute")
+    hurry_backlogs(monkeypatch)
+    answer = pf.evictions(cluster)
+    assert (len(answer.unplaced), answer.optimal) == (1, False)
+    assert pf.taints_to_keep(cluster).alert == "disruptive"
 
 
 def test_evictions_raise_an_alert_until_their_successors_are_placed():

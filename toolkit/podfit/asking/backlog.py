@@ -24,6 +24,8 @@ class Backlog(NamedTuple):
     plan: Plan
     is_proved: bool
     """Whether no plan does better."""
+    is_timed_out: bool = False
+    """Whether the time ended the search, so that any of the pods may well have a place."""
 
 
 def backlog_of(snapshot: Snapshot, pods: Sequence[Pod], hint: Plan | None = None) -> Backlog:
@@ -43,7 +45,8 @@ def backlog_of(snapshot: Snapshot, pods: Sequence[Pod], hint: Plan | None = None
 
 def remembered(snapshot: Snapshot, pods: Sequence[Pod], found: Checked) -> Backlog:
     """Returns the result as a backlog, and keeps it for `backlog_of` if that would find the very same."""
-    backlog = Backlog([pod for pod in pods if pod not in found.plan.placed], found.plan, found.is_best)
+    left = [pod for pod in pods if pod not in found.plan.placed]
+    backlog = Backlog(left, found.plan, found.is_best, bool(left) and not (found.is_best or seconds_left()))
     if seconds_left() and found.rounds <= rounds_to_spare(pods) and not found.is_cut_short:
         snapshot.derive(_known)[tuple(pods)] = backlog
     return backlog

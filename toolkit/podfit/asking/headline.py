@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeVar, get_args
 
 from podfit.asking import effects
+from podfit.asking.backlog import Backlog
 from podfit.asking.effects import Remark
 from podfit.asking.evicted import doomed, fates_of
 from podfit.asking.scheduler_hints import MISSES, is_missed
@@ -70,6 +71,7 @@ def headlined(
     nodes: NodeChoice | None = None,
     placing: Sequence[Pod] | None = None,
     moving: Collection[Pod] = (),
+    aside: Backlog | None = None,
     all_fit: bool = False,
     says: Collection[str] = (),
 ) -> AnyAnswer:
@@ -77,8 +79,8 @@ def headlined(
 
     `cluster`, and the `pods` and `nodes` that narrow the question, are as the user gave them. `placing` has the
     waiting pods that the question is about, if it is about those, and `moving` any others that it places or evicts.
-    `all_fit` says that more room could not change the answer. `says` names what the answer's own sentence covers
-    already: "evictions", "edits", "holds" or "rollouts".
+    `aside` has the pending pods that it gives no room. `all_fit` says that more room could not change the answer.
+    `says` names what the answer's own sentence covers already: "evictions", "edits", "holds" or "rollouts".
     """
     snapshot, fields, stopped = snapshot_of(cluster), vars(answer), effects.stopped_by_edits(cluster)
     with time_limit(timeout * _FOR_EVICTIONS):
@@ -93,7 +95,7 @@ def headlined(
             *(() if "holds" in says or placing is None else _holds(cluster, placing, pods is None)),
             *_queueing(cluster, answer.caveats, placing if pods is None else None),
             *_loose_groups(answer.caveats, [*(placing or ()), *moving]),
-            *_aside(fields.get("set_aside", ())),
+            *(_aside(aside) if aside else ()),
         ]
     concerned = [*(placing or ()), *moving]
     codes = {caveat.code for caveat in answer.caveats}
@@ -213,6 +215,9 @@ def _loose_groups(caveats: Sequence[Caveat], pods: Sequence[Pod]) -> Iterator[Re
     yield from (Remark(words, "incomplete") for code, words in _LOOSE_GROUPS.items() if code in codes)
 
 
-def _aside(names: Collection[str]) -> Iterator[Remark]:
-    if count := len(names):
-        yield Remark(f"{counted(count, 'pending pod')} with no place {verb(count, 'is', 'are')} set aside")
+def _aside(backlog: Backlog) -> Iterator[Remark]:
+    pods, are = counted(len(backlog.pods), "pending pod"), verb(len(backlog.pods), "is", "are")
+    if backlog.is_timed_out:
+        yield Remark(f"{pods} that found no place in the time {are} set aside", "incomplete")
+    elif backlog.pods:
+        yield Remark(f"{pods} {'with' if backlog.is_proved else 'that found'} no place {are} set aside")

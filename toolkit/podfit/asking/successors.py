@@ -29,15 +29,18 @@ def place_successors(snapshot: Snapshot, successors: Sequence[Pod], backlog: Bac
 
     A toleration that runs out lets a pod back onto the taint that evicted it, so other places are tried first.
     """
-    ahead = list(backlog.plan.placed)
-    optional = helpful(snapshot, backlog.pods, [*ahead, *successors])
+    # A pod that there was no time to try may have a place, which no successor should be promised.
+    ahead = [*backlog.plan.placed, *(backlog.pods if backlog.is_timed_out else ())]
+    optional = [] if backlog.is_timed_out else helpful(snapshot, backlog.pods, [*ahead, *successors])
     rounds = None if len(ahead) + len(successors) + len(optional) <= _FEW_PODS else 2
 
     def best(after: Snapshot, earlier: Plan) -> Displacement:
         start = Plan()
         with suppress(OutOfTimeError):
             start = carried(earlier, after)
-        return place_most(after, successors, ahead=ahead, optional=optional, start=start, rounds=rounds)
+        found = place_most(after, successors, ahead=ahead, optional=optional, start=start, rounds=rounds)
+        is_open = backlog.is_timed_out and found.stranded
+        return found._replace(verdict="unknown", optimal=False) if is_open else found
 
     found = best(snapshot, backlog.plan)
     if any(will_be_evicted(step) for step in map(found.plan.placed.get, successors) if step):

@@ -177,6 +177,7 @@ def consolidate(
         timeout,
         nodes=candidates,
         moving=[*(space.stand_ins.of if space else ()), *named, *snapshot.pending],
+        aside=backlog,
     )
 
 

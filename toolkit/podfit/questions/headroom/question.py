@@ -149,7 +149,9 @@ def headroom(
         _sentence=f"{_sentence(replicas, room, len(backlog.plan.placed))} {added}".rstrip(),
         _aside=tuple(aside_blocks(backlog)),
     )
-    return headlined(answer, cluster, timeout, pods=pods, moving=[*waiting, *room.samples[-1:]])
+    return headlined(
+        answer, cluster, timeout, pods=pods, moving=[*waiting, *room.samples[-1:]], aside=backlog
+    )
 
 
 def _nodes_frame(snapshot: Snapshot, replicas: Ints, pods: Ints | None) -> pl.DataFrame:

@@ -157,6 +157,7 @@ def taints_to_break(
         pods=pods,
         nodes=candidates,
         moving=[*named, *snapshot.pending],
+        aside=backlog,
         all_fit=verdict == "infeasible",
     )
 

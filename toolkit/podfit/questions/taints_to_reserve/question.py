@@ -175,9 +175,8 @@ def taints_to_reserve(
         _sentence=wording.sentence(space, search, found, by, is_timed_out=is_timed_out),
         _words=(*words, *aside_blocks(backlog)),
     )
-    return headlined(
-        answer, cluster, timeout, pods=pods, moving=[*chosen, *reservation.pods, *space.own, *found.moved]
-    )
+    moving = [*chosen, *reservation.pods, *space.own, *found.moved]
+    return headlined(answer, cluster, timeout, pods=pods, moving=moving, aside=backlog)
 
 
 def _space(reservation: Reservation, backlog: Backlog, by: By, *, evicts: bool) -> ReservingSpace[Any] | None:
@@ -218,7 +217,6 @@ def _backlog(snapshot: Snapshot, chosen: Sequence[Pod], own: Sequence[Pod]) -> B
     if backlog.pods and (any(pod.groups for pod in waiting) or helpful(snapshot, waiting, backlog.pods)):
         whole = backlog_of(snapshot, [*others, *waiting])
         if len(left := [pod for pod in whole.pods if pod not in mine]) < len(backlog.pods):
-            return Backlog(
-                left, Plan(tuple(s for s in whole.plan.steps if s.pod not in mine)), whole.is_proved
-            )
+            plan = Plan(tuple(step for step in whole.plan.steps if step.pod not in mine))
+            return Backlog(left, plan, whole.is_proved, whole.is_timed_out and bool(left))
     return backlog
