@@ -126,3 +126,17 @@ def test_a_later_answer_about_another_what_if_says_so(cluster):
     assert "If " not in first
     assert "**If a is cordoned:**\n\n**Would be feasible.** There is no pending pod" in later
     assert [*scripts(later).values()] == ["kubectl cordon a"]
+
+
+@pytest.mark.parametrize(
+    ("subject", "advice"),
+    [
+        (lambda: pf.example("training"), "This says nothing about 11 waiting pods."),
+        (lambda: pf.check(pf.example(), pods="serving/inference"), "This says nothing about 2 waiting pods."),
+        (lambda: pf.example("alternatives"), "do not count on kube-scheduler"),
+        (lambda: pf.example("packed").drain("medium-5"), "First read the caveats: .*do-not-disrupt"),
+        (lambda: [pf.check(pf.example("packed")), pf.check(pf.example())], "also has the verdict infeasible"),
+    ],
+)
+def test_good_news_that_leaves_something_open_is_no_all_clear(subject, advice):
+    assert re.search(rf"\*\*What to do.*{advice}", first_screen(subject()))

@@ -133,7 +133,9 @@ def test_a_pod_that_never_fitted_does_not_hide_the_ways_out_of_an_edit():
 
 
 def test_the_totals_rule_out_only_moves_that_brute_force_rules_out():
-    clusters = [each for each in map(crowded_cluster, range(15)) if each.pods.height <= 7]
+    clusters = [
+        each for each in map(crowded_cluster, range(30)) if each.pods.height * each.nodes.height <= 12
+    ]
     clusters += [each.drain(each.nodes["node"][0]) for each in clusters]
     closed = [each for each in clusters if pf.check(each).verdict == "infeasible"]
     refuted = [each for each in closed if moves_cannot_help(each._snapshot, each._snapshot.pending)]

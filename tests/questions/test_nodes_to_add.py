@@ -169,6 +169,9 @@ def test_a_node_pool_s_limits_count_today_s_nodes(limits, nodes):
         nodes
         or "`main` has room for 11 more cpu. Raise that limit from 15 to 16, and 3 new" in answer.summary
     )
+    assert nodes or "cannot make all fit within the NodePools' limits" in pf.report(
+        answer._cluster, format="markdown"
+    )
 
 
 def test_it_says_which_pod_no_node_takes_and_why():

@@ -307,6 +307,8 @@ def test_moves_new_nodes_and_waves_are_on_the_map():
 
     more = pf.nodes_to_add(crowded)
     assert more.chart().title["text"] == "3 nodes: 1 new"
+    assert more.placements["node"][0].endswith(".1")
+    assert ".1 " in words(map_of(more))
     assert totals(cells(map_of(more)), "node", "kind")[more.placements["node"][0], "newly placed"] == 2
 
     plan = pf.drain_plan(cluster, ["a", "b"])

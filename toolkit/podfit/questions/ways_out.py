@@ -24,6 +24,7 @@ from podfit.questions.make_room.question import Room, make_room, search_for_room
 from podfit.questions.make_room.totals import moves_cannot_help
 from podfit.questions.make_room.wording import losses
 from podfit.questions.nodes_to_add.question import NewNodes, nodes_to_add
+from podfit.questions.nodes_to_add.refusals import WITHIN_LIMITS
 from podfit.questions.taints_to_lift.question import Lift, taints_in_fix, taints_to_lift
 from podfit.solve.backends.prover import Verdict
 from podfit.solve.explain.conflict import blocking_taints
@@ -100,6 +101,8 @@ class WaysOut:
         """Says for which pods the useful ways are or, if there is none, what is left to do."""
         useful, count = self.useful, len(self.cluster.changes)
         edits = verb(count, "the edit", "the edits")
+        if useful.are_closed and WITHIN_LIMITS in useful.way("add nodes").cost:
+            return f"None of these remedies is enough alone {WITHIN_LIMITS}. Raising those may help."
         if useful.are_closed and self.had_places:
             return (
                 f"No fix keeps {edits}: lifting other taints, moving pods and adding nodes are each not enough. "
@@ -139,7 +142,8 @@ class WaysOut:
         options, seconds = self._options(remedy), min(self.timeout * _SHARE, _MOST_SECONDS, share)
         if remedy == "add nodes":
             found = nodes_to_add(self.cluster, **options, timeout=seconds)
-            return _way(remedy, options, found.verdict, found.optimal, _nodes_in_words(found), lambda: found)
+            way = _way(remedy, options, found.verdict, found.optimal, _nodes_in_words(found), lambda: found)
+            return way._replace(cost=f"{way.cost} {WITHIN_LIMITS}") if WITHIN_LIMITS in found.summary else way
         with time_limit(seconds):
             verdict, is_best, cost = self._room(remedy, options.get("protect"), options.get("keep"))
         answer = partial(_QUESTIONS[remedy], self.cluster, **options, timeout=self.timeout)

@@ -18,6 +18,8 @@ from podfit.workloads.templates import target_node
 
 _MOST_EXPLAINED, _MOST_SHOWN = 3, 12
 
+WITHIN_LIMITS = "within the NodePools' limits"
+
 
 def no_help(scenario: Scenario | None, pods: Sequence[Pod], cause: str = "") -> str:
     return f"No new nodes are enough: {_left_over(scenario, pods)}{f', and {cause}' * bool(cause)}."
@@ -48,7 +50,7 @@ def over_limits(
     snapshot: Snapshot, scenario: Scenario, pods: Sequence[Pod], needed: Mapping[Offer, int]
 ) -> str:
     """Says how far to raise the NodePools' limits. `needed` is what would be bought without them, if it is known."""
-    refusal = f"No new nodes within the NodePools' limits are enough: {_left_over(scenario, pods)}."
+    refusal = f"No new nodes {WITHIN_LIMITS} are enough: {_left_over(scenario, pods)}."
     rooms, raises = [], []
     for (pool, resource), (used, limit) in used_of_limits(snapshot).items():
         more = sum(o.use(resource) * n for o, n in needed.items() if o.pool and o.pool.key == pool)

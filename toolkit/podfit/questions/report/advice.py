@@ -2,7 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from podfit.model.words import counted, verb
+from podfit.asking.scheduler_hints import MISSES
+from podfit.cluster.cluster import snapshot_of
+from podfit.model.caveats import Weight, weight_of
+from podfit.model.words import counted, listed, sentences_in, verb
+from podfit.questions.check import Check
 from podfit.questions.report.sections import FIXING, Reading, Section
 from podfit.questions.ways_out import WaysOut
 from podfit.views.answer import GOOD_NEWS, badge_of
@@ -41,8 +45,14 @@ def fixes_among(readings: Sequence[Reading]) -> list[Reading]:
     return [*stalls[:1], *[each for each in fixes if each not in stalls][:1]]
 
 
-def to_do(first: Reading, fixes: Sequence[tuple[Reading, Section]], ways: WaysOut | None) -> list[Block]:
+def to_do(
+    readings: Sequence[Reading],
+    fixes: Sequence[tuple[Reading, Section]],
+    ways: WaysOut | None,
+    silenced: Sequence[str],
+) -> list[Block]:
     """Returns a paragraph that says what to do, with the commands if they are short, and then any other ways."""
+    first = readings[0]
     blocks = [block for reading, section in fixes for block in _carrying_out(reading, section, first)]
     taken = {reading.question for reading, _ in fixes}
     others = (
@@ -52,7 +62,21 @@ def to_do(first: Reading, fixes: Sequence[tuple[Reading, Section]], ways: WaysOu
         blocks.append(Text(f"{words[0].upper()}{words[1:]}.", "Or instead." * bool(taken - {"rollout"})))
     opening, *rest = blocks or [Text(_without_a_fix(first, ways))]
     assert isinstance(opening, Text)
-    return [Text(f"{_FIRST.get(first.answer.alert or '', '')} {opening.body}".strip(), _LEAD), *rest]
+    sentences = [_FIRST.get(first.answer.alert or "", ""), opening.body, *_reservations(readings, silenced)]
+    return [Text(" ".join(filter(None, sentences)), _LEAD), *rest]
+
+
+def _reservations(readings: Sequence[Reading], silenced: Sequence[str]) -> Iterator[str]:
+    """Yields what keeps good news from being an all-clear."""
+    first, *others = (reading.answer for reading in readings)
+    if badge_of(first) not in GOOD_NEWS:
+        return
+    if risks := [
+        each for each in first.without_caveats(*silenced).caveats if weight_of(each) == Weight.DISRUPTION
+    ]:
+        yield f"First read the caveats: {sentences_in(risks[0])[0]}"
+    if worse := dict.fromkeys(word for word in map(badge_of, others) if word not in (*GOOD_NEWS, "")):
+        yield f"Further down, this report also has the {verb(len(worse), 'verdict', 'verdicts')} {listed(worse)}."
 
 
 def _carrying_out(fix: Reading, section: Section, first: Reading) -> Iterator[Block]:
@@ -87,14 +111,25 @@ def _without_a_fix(first: Reading, ways: WaysOut | None) -> str:
         )
     if word == "race":
         return "See below how the race arises, and what prevents it."
+    if word == "infeasible" and first.question == "drain_plan":
+        return (
+            "Clear what blocks the nodes, with the remedies below, and ask again. The plan leaves them out."
+        )
     if word in ("infeasible", "breaks"):
         return "This answer has no fix. See below what is in the way."
-    if word in _FIRST:
-        return ""
-    if word not in GOOD_NEWS:
-        return "This answer proposes no change." + f" Weigh the outcome before you carry out {edits}." * bool(
-            count
-        )
-    if count:
+    if word in GOOD_NEWS:
+        return _after_good_news(first, edits)
+    weigh = f" Weigh the outcome before you carry out {edits}." * bool(count)
+    return "" if word in _FIRST else f"This answer proposes no change.{weigh}"
+
+
+def _after_good_news(first: Reading, edits: str) -> str:
+    if MISSES in first.answer.summary:
+        return "There is room, but do not count on kube-scheduler to find it. The caveats say what it leaves."
+    if first.cluster.changes:
         return f"The cluster is not like this yet. To get this outcome, carry out {edits}."
+    if not isinstance(first.answer, Check):
+        return "Nothing needs to change for what was asked."
+    if left := len(snapshot_of(first.cluster).waiting) - len(first.answer.placements):
+        return f"This says nothing about {counted(left, 'waiting pod')}. To learn why one waits, ask about it by name."
     return "Nothing needs to change."

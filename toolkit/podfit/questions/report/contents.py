@@ -60,7 +60,7 @@ def contents_of(answers: Sequence[Answer], seconds: float, silenced: Sequence[st
         endings = [section for reading in readings for section in _ending(reading, first)]
     sections, fixes = sections_of(readings), fixes_among(readings)
     paired = [(reading, sections[index]) for index, reading in enumerate(readings) if reading in fixes]
-    advice, what_if = to_do(first, paired, ways), what_if_blocks(first.cluster.changes)
+    advice, what_if = to_do(readings, paired, ways, silenced), what_if_blocks(first.cluster.changes)
     pictures = _first_pictures(readings, sections)
     for index, reading in enumerate(readings):
         if reading is first or reading in fixes:

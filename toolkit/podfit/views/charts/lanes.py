@@ -137,7 +137,7 @@ class Lanes:
             text_width(lane.label) + text_width(lane.aside) + 10 * bool(lane.aside) for lane in lanes
         )
         notes = max(text_width(lane.note) + 10 * bool(lane.note) for lane in lanes)
-        return min(labels + 18, 0.3 * self.width), self.width - 1 - min(notes, 0.25 * self.width)
+        return min(labels + 18, 0.3 * self.width), self.width - 1 - min(notes, 0.32 * self.width)
 
     def _draw_lane(self, canvas: Canvas, lane: _Lane, left: float, right: float) -> None:
         if self.width < _NARROW:
@@ -216,11 +216,12 @@ def _draw_captions(canvas: Canvas, marks: Sequence[_Mark], left: float, scale: f
 
 
 def _ruler(title: str, start: float, end: float, left: float, right: float) -> dict[str, Any]:
+    ticks = max(2, round((right - left) / 90))
     x = {
         "field": "at",
         "type": "quantitative",
         "scale": {"domain": [start, end], "range": [left, right], "nice": False, "zero": False},
-        "axis": {"title": title, "tickCount": max(2, round((right - left) / 90)), "tickMinStep": 1},
+        "axis": {"title": title, "tickCount": ticks, "tickMinStep": 1, "grid": False},
     }
     mark = {"type": "rule", "opacity": 0, "aria": False}
     return {"data": {"values": [{"at": start}]}, "mark": mark, "encoding": {"x": x}}

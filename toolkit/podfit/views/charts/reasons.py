@@ -22,6 +22,8 @@ _COLOURS = {
     "devices": theme.PINK,
     "other pods": theme.SKY,
     "volumes": theme.YELLOW,
+    "its group": theme.GREEN,
+    "its queue": theme.WORKLOADS[1],
     "other": theme.FAINT,
 }
 """The cause that is hardest to change comes first. A group counts each node under its first cause."""
@@ -35,6 +37,8 @@ _KINDS = {
     "InterPodAffinity": "other pods",
     "PodTopologySpread": "other pods",
     "NodePorts": "other pods",
+    "GangScheduling": "its group",
+    "Kueue": "its queue",
 }
 _FEWEST_LETTERS = 28
 _MOST_COLUMNS = 12

@@ -215,7 +215,8 @@ class Band:
         facts = [node.name, note, *self._groups.place_of(node), pool_of(node), taints_in_words(node.taints)]
         # Nearly every GPU node has a taint named after its GPUs, which says nothing.
         taints = [taint for taint in node.taints if taint.blocks and not taint.key.endswith("/gpu")]
-        name = node.name if node.name[:1].isdigit() else node.name.partition(".")[0]
+        # A domain is left out. A number after the last dot, as in an IP address, is no domain.
+        name = node.name if node.name.rpartition(".")[2].isdigit() else node.name.partition(".")[0]
         about, flag = " · ".join(dict.fromkeys(filter(None, facts))), flag_of(taints) if taints else ""
         return Tower(list(self._blocks(node)), about, Target(node=node.name), name, note, flag)
 

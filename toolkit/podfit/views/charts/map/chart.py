@@ -39,10 +39,10 @@ def map_chart(scene: Scene) -> Plot:
 
 
 def _notes_in_words(notes: Iterable[str]) -> str:
-    """Counts the nodes that are underlined, as in `2 new and 6 in 3 waves`."""
+    """Counts the nodes that are underlined, as in `2 new and 6 in 3 numbered waves`."""
     counts = Counter(filter(None, notes))
     waves = [counts.pop(note) for note in list(counts) if note.startswith("wave")]
-    parts = [f"{sum(waves):,} in {counted(len(waves), 'wave')}, as numbered"] * bool(waves)
+    parts = [f"{sum(waves):,} in {counted(len(waves), 'numbered wave')}"] * bool(waves)
     parts += [f"{count:,} {'with a ' * note.startswith('taint')}{note}" for note, count in counts.items()]
     return listed(parts)
 
