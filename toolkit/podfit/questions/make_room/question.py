@@ -336,7 +336,9 @@ def with_moves(
     notes = [wording.HOW_TO_GO_ON]
     if any(pod.planned for pod in (*clearing.waiting, *clearing.evicted)):
         notes.append("The commands leave out pods that do not exist yet. Create the waiting ones afterwards.")
-    return with_changes(cluster, store, replace(change, commands=tuple(commands), notes=tuple(notes)))
+    caveats = (*change.caveats, *wording.losses(snapshot_of(cluster), clearing.evicted))
+    change = replace(change, commands=tuple(commands), notes=tuple(notes), caveats=caveats)
+    return with_changes(cluster, store, change)
 
 
 def _moves(evicted: Sequence[Pod], placed: pl.DataFrame) -> pl.DataFrame:
