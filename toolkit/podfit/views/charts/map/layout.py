@@ -134,7 +134,13 @@ def arranged(
         # A page takes about 2 rows for 100 nodes, and 4 for 5,000.
         length = math.sqrt(800 * width) * (1.5 + math.log10(count) ** 2 / 5) * (0.5 if is_minor else 1)
         pitches = [min(20, length / count) * share for share in (1, 0.92, 0.84, 0.76, 0.68)]
-    pitch = min(pitches, key=lambda each: len(list(_rows(_cut(sections, width, each), each, width))))
+
+    def height(pitch: float) -> tuple[int, bool]:
+        rows = len(list(_rows(_cut(sections, width, pitch), pitch, width)))
+        # Cells that hold a name are higher, and several rows of them would overflow a narrow pane.
+        return rows, is_roomy and rows > 1 and pitch >= _ROOMY_PITCH
+
+    pitch = min(pitches, key=height)
     sections = _capped(_cut(sections, width, pitch))
     unit = _unit(
         sections,
