@@ -19,6 +19,7 @@ from tests.support import pages
 from tests.support.jupyter import PATIENCE_MS, watch
 from tests.support.needs import ROOT
 from tests.support.processes import free_ports, has_ended, started, wait_for
+from tests.widgets.pages import App
 
 SCENARIOS = str(ROOT / "tests/widgets/scenarios-v1.json")
 
@@ -96,6 +97,7 @@ def test_from_a_dump_to_a_full_window_and_back_to_nothing(tmp_path):
         assert urlsplit(base).netloc == f"127.0.0.1:{port}"
         page = browser.new_page(viewport={"width": 1280, "height": 720}, color_scheme="dark")
         page.set_default_timeout(PATIENCE_MS)
+        expect.set_options(timeout=PATIENCE_MS)
         problems = watch(page)
         for path in ("", "?token=wrong", f"api/kernels/{'0-' * 4}0", "voila/files/explorer.ipynb"):
             assert page.request.get(base + path).status == 403
@@ -104,12 +106,17 @@ def test_from_a_dump_to_a_full_window_and_back_to_nothing(tmp_path):
         assert token not in opened
         page.goto(opened)
         explorer = page.locator(".pf-explorer")
-        expect(explorer).to_contain_text("ml/train", timeout=PATIENCE_MS)
+        expect(explorer).to_contain_text("ml/train")
         expect(explorer).to_contain_text(name)
         explorer.locator("svg:visible, canvas:visible").first.wait_for()
         box = explorer.bounding_box()
         assert (box["x"], box["y"]) == (0, 0)
         assert 1260 <= box["width"] <= 1280
+        app = App(page)
+        app.field("Nodes").fill("zone-a")
+        app.click("Drain")
+        expect(app.summary).to_contain_text("zone-a are drained")
+        app.expect_in_sight(app.edits, app.summary, app.chart, app.details)
         assert page.locator("body").get_attribute("data-jp-theme-light") == "false"
         assert "import explorer" not in page.locator("body").text_content()
         assert page.request.get(f"{base}voila/files/explorer.ipynb").status == 403

@@ -38,7 +38,7 @@ class Driver:
 
     @property
     def verdict(self):
-        return words_of(*self.all(".pf-summary .podfit-verdict"))
+        return words_of(*self.all(".pf-answer > .pf-summary .podfit-verdict"))
 
     @property
     def error(self):

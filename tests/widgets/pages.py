@@ -2,6 +2,18 @@
 
 from playwright.sync_api import expect
 
+from tests.support.processes import wait_for
+
+# All of it shows inside the notebook's pane, or else the window, with nothing on top of its middle.
+_IS_IN_SIGHT = """part => {
+    const own = part.getBoundingClientRect();
+    const pane = part.closest(".jp-WindowedPanel-outer")?.getBoundingClientRect()
+        ?? new DOMRect(0, 0, innerWidth, innerHeight);
+    const top = document.elementFromPoint(own.x + own.width / 2, own.y + own.height / 2);
+    const isInside = own.top >= pane.top && own.bottom <= pane.bottom && own.right <= pane.right;
+    return isInside && (part.ownerSVGElement ?? part).contains(top);
+}"""
+
 
 class App:
     def __init__(self, page):
@@ -62,14 +74,6 @@ class App:
         busy = "[data-waiting], .pf-stale, .pf-progress, .pf-waiting, .pf-chart:empty, [aria-busy=true]"
         expect(self.root.locator(busy)).to_have_count(0)
 
-    def is_in_sight(self, part):
-        """Says whether all of it shows inside the notebook's pane, with nothing on top of its middle."""
-        return part.evaluate(
-            """part => {
-                const own = part.getBoundingClientRect();
-                const pane = part.closest(".jp-WindowedPanel-outer").getBoundingClientRect();
-                const top = document.elementFromPoint(own.x + own.width / 2, own.y + own.height / 2);
-                const isInside = own.top >= pane.top && own.bottom <= pane.bottom && own.right <= pane.right;
-                return isInside && (part.ownerSVGElement ?? part).contains(top);
-            }"""
-        )
+    def expect_in_sight(self, *parts):
+        for part in parts:
+            wait_for(lambda part=part: part.evaluate(_IS_IN_SIGHT), f"{part} to be in sight")

@@ -36,7 +36,7 @@ def test_while_it_solves_the_app_says_so_and_the_cluster_is_ready(explore, held)
     app.edit("Drain nodes", "l4-a1")
     gate.wait_until_entered()
     assert "Placing the pending pods… (at most 10 s)" in app.text("progress")
-    assert app.verdict in app.text("stale")
+    assert (app.verdict, app.text("stale")) == ("", "Solving…")
     assert len(app.explorer.cluster.changes) == 1
     gate.opened.set()
     settle(app)
@@ -47,7 +47,7 @@ def test_while_it_solves_the_app_says_so_and_the_cluster_is_ready(explore, held)
 def test_a_newer_change_supersedes_an_older_solve(explore, held, heeds_cancel):
     app = explore("gpu-cluster")
     shown = []
-    app.explorer.observe(lambda _: app.text("stale") or shown.append(app.verdict), "_html")
+    app.explorer.observe(lambda _: app.verdict and shown.append(app.verdict), "_html")
     gate = held(app, solving, "check", heeds_cancel=heeds_cancel)
     app.edit("Drain nodes", "l4-a1")
     gate.wait_until_entered()

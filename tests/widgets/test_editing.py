@@ -104,6 +104,13 @@ def test_a_name_may_be_typed_as_people_say_it(explore, action, values, edit):
     assert_same(app.explorer.cluster, edit(pf.example()))
 
 
+def test_a_node_goes_by_its_hosts_name_unless_another_has_that_name(explore):
+    names = ["ip-1.ec2.internal", "ip-2.ec2.internal", "ip-2"]
+    app = explore(pf.from_objects([build.node(name) for name in names]))
+    app.edit("Cordon nodes", "ip-1, IP-2")
+    assert app.explorer.cluster.nodes.filter(cordoned=True)["node"].sort().to_list() == [names[0], names[2]]
+
+
 def test_a_typed_word_may_be_any_label_s_value_unless_it_is_ambiguous(explore):
     nodes = [build.node("a", labels={"rack": "r1", "row": "x"}), build.node("b", labels={"hall": "x"})]
     app = explore(pf.from_objects(nodes))
@@ -127,6 +134,7 @@ def test_the_forms_show_what_is_there(explore):
         "H100 · free",
         "H100 · free · tainted",
     ]
+    assert hints[GPU.rpartition("/")[0]] == "all 8 devices · used by ml/train-0"
     assert app.options("Effect") == ["NoSchedule", "NoExecute", "None"]
     app.fill("Taint", "a=b:NoExecute")
     assert (app.value("Taint"), app.value("Effect")) == ("a=b", "NoExecute")
@@ -329,6 +337,8 @@ def test_narrowing_to_a_pod_that_an_edit_made_ends_with_that_edit(explore):
     app.edit("Scale a workload", "ml/train", 4)
     app.fill("Pods to place", "ml/train-3")
     assert "newly strands 1 pod" in app.text("summary")
+    app.click("Scenarios")
+    assert app.rows()["Verdict"] == ["It has none of these pods", "infeasible"]
     app.click("Reset")
     assert "All pending pods are to be placed" in app.text()
     assert (app.value("Pods to place"), app.error) == ("", "")

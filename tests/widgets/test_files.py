@@ -204,10 +204,10 @@ def test_the_pods_to_place_are_saved_with_each_scenario(explore):
 
 
 def test_downloaded_scenarios_come_back_with_their_baseline(explore):
-    app, other = explore("gpu-cluster", "Ways out"), explore()
+    app, other = explore("gpu-cluster", "Taints"), explore()
     app.edit("Drain nodes", "l4-a1")
     app.edit("Add a toleration", "serving/gateway", "example.com/dedicated")
-    app.click("Apply", "[aria-label='Lift taints']")
+    app.click(next(name for name in app.switches(".pf-body") if "firmware" in name))
     app.keep("fixed ✓")
     app.edit("Add nodes", "h100-a1", 1, "zone-d")
     other.upload(dict([app.download()]))
@@ -233,6 +233,14 @@ def test_version_1_opens(explore):
     verdicts = {name: pf.check(each).verdict for name, each in app.explorer.scenarios.items()}
     assert verdicts == {"grow": "feasible", "shrink": "infeasible"}
     assert app.explorer.cluster.changes.python == "cluster = cluster.remove_nodes('n2')"
+
+
+def test_a_scenario_from_a_file_may_have_any_name(explore):
+    app, file = explore(), json.loads(VERSION_1.read_text())
+    file["scenarios"] = dict(zip(["Baseline", "This what-if"], file["scenarios"].values(), strict=True))
+    app.upload({"saved.json": json.dumps(file).encode()})
+    app.click("Scenarios")
+    assert app.rows()["Verdict"] == ["infeasible", "feasible", "infeasible"]
 
 
 def test_version_1_opens_with_every_kind_of_edit_and_is_saved_as_it_was(explore, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -11,20 +12,24 @@ from tests.support.jupyter import command, jupyter_lab
 from tests.widgets.pages import App
 
 NASTY = "</script><b>"
+VERSION_1 = Path(__file__).with_name("scenarios-v1.json")
+# A question waits while the notebook's folder has a file of its name.
 CELLS = (
     """import pathlib, time
 import podfit as pf
 from podfit.model.clock import tick
 from podfit.widgets import solving
 
-def diff(*answers, **options):
-    while pathlib.Path("hold").exists():
-        time.sleep(0.02)
-        tick()
-    return pf.diff(*answers, **options)
+def held(question):
+    def ask(*given, **options):
+        while pathlib.Path(question.__name__).exists():
+            time.sleep(0.02)
+            tick()
+        return question(*given, **options)
+    return ask
 
-solving.diff = diff""",
-    "explorer = pf.explore()\nexplorer",
+solving.check, solving.diff = held(pf.check), held(pf.diff)""",
+    "explorer = pf.explore(timeout=120)\nexplorer",
     "print('edits:', len(explorer.cluster.changes))",
 )
 
@@ -35,6 +40,7 @@ def lab(tmp_path):
         yield running
 
 
+@pytest.mark.timeout(900)
 def test_from_a_dump_to_a_decision(lab):
     with lab.notebook(*CELLS, theme="dark") as page:
         app = App(page)
@@ -42,11 +48,12 @@ def test_from_a_dump_to_a_decision(lab):
         expect(page.locator("#filebrowser")).to_be_visible()
         app.root.evaluate("root => root.scrollIntoView({block: 'center'})")
         a_click_is_answered_beside_the_map(app)
-        progress_and_cancel_stay_in_sight(app, lab.root / "hold")
+        progress_and_cancel_stay_in_sight(app, lab.root / "diff")
         no_key_reaches_jupyterlab(app)
         a_double_click_acts_once(app)
         names_are_typed_and_picked(app)
         a_way_out_is_applied(app)
+        an_old_all_clear_goes_at_once(app, lab.root / "check")
         a_manifest_is_pasted_and_a_drain_planned(app)
         saved = compare_and_save(app)
         upload_a_large_dump_with_nasty_names(app)
@@ -54,7 +61,10 @@ def test_from_a_dump_to_a_decision(lab):
         app.click("Open…")
         app.upload("Upload files…", saved)
         expect(app.edits).to_have_count(3)
+        expect(app.field("Pods to place")).to_have_value("ml")
         the_next_cell_has_the_what_if(app)
+        a_file_of_version_1_opens(app)
+        a_queued_job_is_asked_about(app)
         after_a_restart_it_says_to_run_the_cell(app)
 
 
@@ -62,14 +72,14 @@ def a_click_is_answered_beside_the_map(app):
     expect(app.verdict).to_have_text("infeasible")
     app.click_mark(pod="ml/train-0")
     expect(app.details).to_contain_text("ml/train-0 runs on h100-a1")
-    assert app.is_in_sight(app.details.locator(".podfit-summary"))
+    app.expect_in_sight(app.details.locator(".podfit-summary"))
     app.page.mouse.move(0, 0)
     app.field("Find").fill("a100-c1")
     app.page.keyboard.press("Enter")
     expect(app.details.get_by_role("row").filter(has_text="gpu-3")).to_contain_text("firmware")
     app.settle()
     label = app.chart.get_by_text("a100-c1", exact=True)
-    assert app.is_in_sight(label)
+    app.expect_in_sight(label)
     assert (
         min(map(float, re.findall(r"[\d.]+", label.evaluate("text => getComputedStyle(text).fill"))[:3]))
         > 200
@@ -83,15 +93,16 @@ def progress_and_cancel_stay_in_sight(app, hold):
     expect(app.root.locator(".pf-progress")).to_contain_text("Comparing with the baseline")
     expect(app.button("Cancel")).to_be_visible()
     expect(app.edits).to_contain_text(["zone-a"])
-    parts = app.field("What if I"), app.edits, app.summary, app.button("Cancel"), app.chart, app.details
-    assert [part for part in parts if not app.is_in_sight(part)] == []
+    app.expect_in_sight(
+        app.field("What if I"), app.edits, app.summary, app.button("Cancel"), app.chart, app.details
+    )
     assert app.chart.bounding_box()["height"] > 250
     app.click("Cancel")
     hold.unlink()
     app.settle()
     expect(app.summary).to_contain_text("zone-a are drained")
     expect(app.details).to_contain_text("a100-c1 holds")
-    assert app.is_in_sight(app.root)
+    app.expect_in_sight(app.root)
 
 
 def no_key_reaches_jupyterlab(app):
@@ -153,18 +164,39 @@ def names_are_typed_and_picked(app):
 
 def a_way_out_is_applied(app):
     app.click("Find a way out")
-    app.settle()
     ways = app.root.locator(".pf-way")
-    assert [app.is_in_sight(way) for way in ways.all()] == [True] * 4
-    app.click("Apply", ways.filter(has_text="Lift taints"))
+    expect(ways).to_have_count(4)
+    lift = app.root.get_by_role("region", name="Lift taints")
+    expect(lift).to_contain_text("Uncordon cpu-c1")
+    app.expect_in_sight(*ways.all(), app.button("Apply", lift))
+    expect(app.body).not_to_contain_text("protect=")
+    app.click("Apply", lift)
     expect(app.verdict).to_have_text("feasible")
     app.click_mark(pod="ml/train-2")
     expect(app.details).to_contain_text("ml/train-2 is placed on")
 
 
+def an_old_all_clear_goes_at_once(app, hold):
+    hold.touch()
+    app.choose("Drain nodes")
+    app.field("Nodes").fill("h100")
+    app.click("Drain")
+    expect(app.edits).to_have_count(3)
+    expect(app.verdict).to_be_hidden()
+    app.click("Cancel")
+    expect(app.root).to_contain_text("There is no verdict")
+    expect(app.verdict).to_have_count(0)
+    hold.unlink()
+    app.click("Undo")
+
+
 def a_manifest_is_pasted_and_a_drain_planned(app):
     app.tab("Rollout")
+    earlier = app.body.get_by_text("No rollout is under way")
+    expect(earlier).to_be_visible()
     app.field("Manifest").fill(json.dumps(build.workload("web", 1), indent=1))
+    expect(earlier).to_be_hidden()
+    expect(app.body.get_by_text("not applied yet")).to_be_visible()
     app.click("Apply the manifest")
     expect(app.edits).to_have_count(3)
     expect(app.field("Manifest")).to_have_value("")
@@ -181,6 +213,10 @@ def compare_and_save(app):
     app.page.keyboard.press("Enter")
     table = app.root.locator(".pf-comparison")
     expect(table.locator(".podfit-verdict")).to_have_text(["infeasible", "feasible"])
+    app.field("Pods to place").fill("ml")
+    app.page.keyboard.press("Enter")
+    app.click("Save over")
+    expect(app.notice).to_contain_text("Saved over")
     app.click("Delete")
     app.click("Undo", app.notice)
     expect(table.locator("thead th")).to_have_text(["", "Baseline", NASTY])
@@ -233,6 +269,30 @@ def the_next_cell_has_the_what_if(app):
     app.page.locator(".jp-Cell .cm-content").last.click()
     command(app.page, "notebook:run-cell")
     expect(app.page.locator(".jp-OutputArea").last).to_contain_text("edits: 3")
+
+
+def a_file_of_version_1_opens(app):
+    app.click("Open…")
+    app.upload("Upload files…", VERSION_1)
+    expect(app.edits).to_have_text(["n2 is removed"])
+    app.tab("Scenarios")
+    table = app.root.locator(".pf-comparison")
+    expect(table.locator("thead th")).to_contain_text([NASTY, "grow", "shrink"])
+    expect(table.get_by_role("row", name="Verdict")).to_contain_text(
+        re.compile("Does not applyfeasibleinfeasible$")
+    )
+
+
+def a_queued_job_is_asked_about(app):
+    app.click("Open…")
+    app.open_example("training")
+    app.tab("Groups")
+    row = app.body.get_by_role("row", name="research/llama")
+    expect(row).to_contain_text("waits in Kueue's queue")
+    app.click("Would it start?", row)
+    expect(row).to_contain_text("in its queue: ")
+    expect(app.summary).to_contain_text("research/llama")
+    expect(app.body).to_contain_text("Quotas")
 
 
 def after_a_restart_it_says_to_run_the_cell(app):

@@ -8,7 +8,7 @@ import yaml
 import podfit as pf
 from tests.support import build
 from tests.support.workloads import deployed
-from tests.widgets.driver import assert_same
+from tests.widgets.driver import assert_same, words_of
 
 
 def way(title):
@@ -52,8 +52,8 @@ def assert_is_saved_and_exported(explore, app):
         (crowded, "Move pods", pf.make_room, "making-room"),
         (lambda: pf.example("fragmented"), "Move pods", pf.make_room, "making-room"),
         (crowded, "Preempt pods", lambda c: pf.make_room(c, allow="preempt"), "making-room"),
-        (pf.example, "Lift taints", pf.taints_to_lift, "kubectl uncordon cpu-c1"),
-        (pf.example, "Add nodes", pf.nodes_to_add, ""),
+        (crowded, "Lift taints", pf.taints_to_lift, "kubectl taint"),
+        (lambda: pf.example("fragmented"), "Add nodes", pf.nodes_to_add, ""),
         (with_karpenter, "Add nodes", pf.nodes_to_add, "NodeClaim"),
     ],
 )
@@ -62,6 +62,7 @@ def test_a_way_out_is_applied_undone_saved_and_exported(explore, cluster, title,
     app.click("Find a way out")
     assert len(app.all(".pf-way")) == 4
     assert not app.explorer.cluster.changes
+    assert expected.cluster.changes[0].sentence in words_of(*app.all(way(title)))
     app.click("Details", way(title))
     assert (app.value("Show").startswith("Map"), bool(app.marks)) == (True, True)
     app.click("Apply")
@@ -82,6 +83,17 @@ def test_moves_keep_their_commands_when_an_earlier_edit_is_taken_out(explore):
     app.click("Apply", way("Move pods"))
     app.take_out("cordoned")
     assert app.explorer.cluster.changes.commands == pf.make_room(crowded()).commands
+
+
+def test_the_harm_of_a_remedy_is_still_told_when_it_has_been_applied(explore):
+    scratch = {"volumes": [{"name": "scratch", "emptyDir": {}}]}
+    objects = [build.node("a"), build.node("b"), *deployed("web", ["a", "b"], cpu=2), build.pod("big", 4)]
+    for each in objects:
+        if each["kind"] == "Pod":
+            each["spec"] |= scratch
+    app = explore(pf.from_objects(objects), "Ways out")
+    app.click("Apply", way("Move pods"))
+    assert "data in emptyDir volumes is lost" in app.text("summary")
 
 
 def test_saved_moves_do_not_apply_where_the_pod_has_started(explore):
@@ -109,7 +121,10 @@ def test_a_pod_that_never_fitted_does_not_hide_the_ways_out_of_a_drain(explore):
     app = explore(pf.from_objects(objects), "Ways out")
     assert "Apply" not in app.buttons()
     app.edit("Drain nodes", "a")
-    assert "only for the pods that had a place" in app.text("body")
+    assert app.value("For") == "the pods that had a place before your edits"
+    app.fill("For", "all the pods to place")
+    assert "Apply" not in app.buttons()
+    app.fill("For", app.options("For")[0])
     app.click("Apply", way("Add nodes"))
     assert (app.verdict, app.session.check.unplaced) == ("infeasible", ["default/huge"])
 
@@ -181,11 +196,25 @@ def test_a_changed_manifest_stalls_and_its_way_out_is_applied_with_no_value_save
         paste(app, web("hunter2"))
     assert (app.verdict, len(app.chips)) == ("infeasible", 1)
     assert expected.summary.replace("`", "") in app.text("body")
+    app.click("Show the charts")
+    assert (bool(app.marks), app.error) == (True, "")
+    app.click("Ways out")
+    assert "a rollout that may not finish" in app.text("body")
+    app.click("Rollout")
+    app.click("← The manifest")
     app.click("Apply that setting")
     assert app.session.check.verdict == "feasible"
     assert app.explorer.cluster.changes.commands == expected.commands
     data = assert_is_saved_and_exported(explore, app)
     assert ("hunter" in data.decode() + app.explorer._html, json.loads(data)["version"]) == (False, 2)
+
+
+def test_with_no_rollout_there_is_no_good_news_of_one(explore):
+    app = explore(full_node(), "Rollout")
+    assert (app.all(".pf-body .podfit-verdict"), "No rollout is under way" in app.text("body")) == ([], True)
+    app.click("Export")
+    app.fill("Format", "Markdown")
+    assert b"rolls out" not in app.download()[1]
 
 
 def test_a_manifest_keeps_the_caveats_of_reading_it(explore):

@@ -93,6 +93,8 @@ def test_a_search_finds_and_marks_a_pod_a_node_or_a_zone(explore):
         assert words in app.text("details")
     app.fill("Find", "y")
     assert (app.text("trail"), "y has 300 nodes" in app.text("details")) == ("Whole clustery", True)
+    app.fill("Find", "default/neelde")
+    assert "Did you mean 'default/needle'?" in app.text("details")
     app.fill("Find", "nowhere")
     assert ("no pod, workload or node nowhere" in app.text("details"), app.error) == (True, "")
 

@@ -32,7 +32,10 @@ def meant(text: str, offered: Sequence[Choice]) -> str:
     """Returns the choice that the text names in full or in short, or else the text, which may be a selector."""
     if any(choice.value == text for choice in offered):
         return text
-    found = list(dict.fromkeys(each.value for each in offered if text.lower() in _short_names(each.value)))
+    values, wanted = dict.fromkeys(each.value for each in offered), text.lower()
+    found = [each for each in values if wanted in _short_names(each)]
+    # A node such as ip-10-0-0-1.ec2.internal also goes by its host's name.
+    found = found or [each for each in values if wanted in _short_names(re.sub(r"\.[^/=]*(?=/|$)", "", each))]
     if len(found) > 1:
         raise InputError(
             f"`{text}` could be {listed((f'`{each}`' for each in found), joiner='or')}. Pick one."
@@ -114,9 +117,11 @@ def cordoned(snapshot: Snapshot) -> list[Choice]:
 def devices(snapshot: Snapshot) -> list[Choice]:
     """Offers device pools, and then every device."""
     found = inventory(snapshot).devices
-    sizes = Counter(f"{device.driver}/{device.pool}" for device in found)
-    pools = [Choice(pool, f"all {size:,} devices") for pool, size in sizes.items() if size > 1]
-    uses = snapshot.derive(device_uses)
+    uses, users, pools = snapshot.derive(device_uses), snapshot.derive(_device_users), []
+    for pool, members in by_key(found, lambda device: f"{device.driver}/{device.pool}").items():
+        names = dict.fromkeys(name for each in members for name in users.get(each.id, ()))
+        used = f" · used by {listed(names, most=2)}" * bool(names)
+        pools += [Choice(pool, f"all {len(members):,} devices{used}")] * (len(members) > 1)
     hints = ([model_of(each), uses[each.id], "tainted" * bool(each.taints)] for each in found)
     return [
         *pools,
@@ -126,13 +131,21 @@ def devices(snapshot: Snapshot) -> list[Choice]:
 
 def device_uses(snapshot: Snapshot) -> dict[str, str]:
     """Says of each device which pods use it, or that it is free, or why it cannot be used."""
-    stock, pods = inventory(snapshot), (pod for pod in snapshot.pods.values() if pod.holds_room)
-    users = by_key(((claim, pod.name) for pod in pods for claim in pod.claims), itemgetter(0))
+    stock, users = inventory(snapshot), snapshot.derive(_device_users)
     uses = {device.id: stock.unusable.get(device.id, "free") for device in stock.devices}
-    for device, claims in stock.holders.items():
-        names = [name for claim in claims for _, name in users.get(claim, [("", claim)])]
-        uses[device] = f"used by {listed(dict.fromkeys(names), most=3)}"
-    return uses
+    return uses | {
+        device: f"used by {listed(dict.fromkeys(names), most=3)}" for device, names in users.items()
+    }
+
+
+def _device_users(snapshot: Snapshot) -> dict[str, list[str]]:
+    """Returns the pods that hold each device. A claim with no pod stands for itself."""
+    pods = (pod for pod in snapshot.pods.values() if pod.holds_room)
+    users = by_key(((claim, pod.name) for pod in pods for claim in pod.claims), itemgetter(0))
+    return {
+        device: [name for claim in claims for _, name in users.get(claim, [("", claim)])]
+        for device, claims in inventory(snapshot).holders.items()
+    }
 
 
 def top_workloads(snapshot: Snapshot) -> dict[str, Workload]:

@@ -10,7 +10,7 @@ from podfit.asking.evicted import with_evictions
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.devices.gpus import gpus_in
 from podfit.devices.inventory import inventory
-from podfit.model.errors import InputError
+from podfit.model.errors import InputError, suggestion
 from podfit.model.quantity import format_amount
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import counted, listed, verb
@@ -56,7 +56,8 @@ def details_of(cluster: Cluster, answer: Check, name: str, timeout: float) -> De
     try:
         pods = members_of(snapshot, name)
     except InputError:
-        return Details(f"This what-if has no pod, workload or node `{name}`.")
+        near = suggestion(name, [*snapshot.node_by_name, *snapshot.pods])
+        return Details(f"This what-if has no pod, workload or node `{name}`.{near}")
     placed = dict(answer.placements.select("pod", "node").rows())
     rows = ((p.name, "placed" if p.name in placed else p.state, placed.get(p.name, p.node)) for p in pods)
     table = Table("Its pods", frame_of(rows, pod=str, state=str, node=str))

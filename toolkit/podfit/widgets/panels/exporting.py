@@ -13,6 +13,7 @@ from podfit.views.blocks import Block, Commands, Text
 from podfit.widgets.history import WhatIf
 from podfit.widgets.page import hint, tag
 from podfit.widgets.panels.panel import Panel, Shown
+from podfit.widgets.panels.rollout import is_idle
 from podfit.widgets.panels.saving import Content, saving
 from podfit.widgets.solving import apart
 from podfit.widgets.wording import words
@@ -40,7 +41,7 @@ class Exporting(Panel):
         outcome, cluster, scope = session.outcome, session.cluster, session.scope
         if outcome is None:
             raise InputError("There is no answer to report yet. Wait for the verdict, or click Solve.")
-        further = [shown.answer for shown in session.results(Shown)]
+        further = [shown.answer for shown in session.results(Shown) if not is_idle(shown.answer)]
         title = self.page.typed(_TITLE) or DEFAULT_TITLE
 
         def make() -> bytes:

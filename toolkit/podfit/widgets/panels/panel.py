@@ -47,6 +47,12 @@ def headline(answer: Answer) -> Markup:
     return words(f"{supposed}: " * bool(supposed) + answer.summary, badge=badge_of(answer))
 
 
+def badge(word: str) -> Markup:
+    """Returns a verdict's badge, or nothing if there is no word."""
+    own = tag("span", word, data_verdict=word, **{"class": "podfit-verdict"})
+    return tag("span", word and own, **{"class": "podfit"})
+
+
 def notice_box(notice: Notice, *buttons: object) -> Markup:
     report = tag("details", tag("summary", "For a bug report"), tag("pre", notice.traceback))
     role = "alert" if notice.level == "error" else "status"

@@ -1,29 +1,39 @@
 """A changed manifest, and whether it rolls out."""
 
+from functools import partial
+
 from markupsafe import Markup
 
 from podfit.model.errors import InputError
 from podfit.model.store import Store
-from podfit.questions.rollout.question import rollout
+from podfit.questions.rollout.question import Rollout, rollout
 from podfit.read.files import read_paths
 from podfit.read.objects import read_text
 from podfit.widgets import edits
 from podfit.widgets.page import Page, hint, tag
-from podfit.widgets.panels.panel import Panel
+from podfit.widgets.panels.panel import Panel, Shown
+from podfit.widgets.panels.viewer import Viewer
 from podfit.widgets.session import Session
 from podfit.widgets.transfer import Received, Upload
 
 _MANIFEST, _NAMESPACE = "Manifest", "Namespace"
 _PLACEHOLDER = "Paste the changed YAML or JSON, such as what helm template prints."
+_UNAPPLIED = "This manifest is not applied yet, so no answer takes it into account."
 
 
 class Rolling(Panel):
     def __init__(self, session: Session, page: Page) -> None:
         super().__init__(session, page)
         self._upload = Upload(session, page, self._uploaded)
+        self._viewer = Viewer(session, page, "rollout")
+        self._opened: Shown | None = None
 
     def draw(self) -> Markup:
-        page = self.page
+        page, shown = self.page, self._opened
+        if shown and any(shown is each for each in self.session.results(Shown)):
+            back = page.button("← The manifest", partial(setattr, self, "_opened", None))
+            top = tag("div.row", back, tag("div.grow.headline", shown.headline))
+            return tag("div.column.fill", top, self._viewer.of_answer(shown))
         # The browser drops the first line break of a text area.
         text = "\n" + page.values[_MANIFEST]
         form = tag(
@@ -36,7 +46,7 @@ class Rolling(Panel):
                 self._upload.button("Upload one…"),
             ),
         )
-        return tag("div.split", form, tag("div.main.scroll", self._answer()))
+        return tag("div.split", form, tag("div.main.scroll", tag("p.unapplied", _UNAPPLIED), self._answer()))
 
     def close(self) -> None:
         self._upload.drop()
@@ -48,13 +58,21 @@ class Rolling(Panel):
         asked = self.ask("Following the rollouts", rollout)
         if (shown := asked.result) is None:
             return [self.awaited(asked)]
+        is_applied = any(change.call.method == "apply" for change in session.cluster.changes)
+        if not is_applied and is_idle(shown.answer):
+            return [
+                hint(
+                    "No rollout is under way. Apply a changed manifest to see whether it rolls out or stalls."
+                )
+            ]
         calls = list(edits.relaxing(shown.answer))
         relax = self.page.button(
             "Apply that setting", lambda: session.edit(session.what_if.after(calls)), ".primary"
         )
-        is_applied = any(change.call.method == "apply" for change in session.cluster.changes)
         about = hint("Until you apply a manifest, this is about the rollouts that are under way.")
-        return [not is_applied and about, shown.headline, calls and tag("p", relax), shown.whole]
+        charts = self.page.button("Show the charts", partial(setattr, self, "_opened", shown))
+        buttons = tag("p.row", calls and relax, shown.pictures and charts)
+        return [not is_applied and about, shown.headline, buttons, shown.whole]
 
     def _pasted(self) -> None:
         if not self.page.typed(_MANIFEST):
@@ -75,3 +93,8 @@ class Rolling(Panel):
     def _apply(self, manifests: Store) -> bool:
         call = edits.applying(manifests, self.page.typed(_NAMESPACE) or None)
         return self.session.edit(self.session.what_if.after([call]))
+
+
+def is_idle(answer: object) -> bool:
+    """Returns whether this is an answer about rollouts that has none to follow, and so is no good news."""
+    return isinstance(answer, Rollout) and answer.workloads.is_empty() and answer.verdict == "feasible"

@@ -1,7 +1,6 @@
 """Named scenarios, side by side."""
 
 from functools import partial
-from typing import NamedTuple
 
 from markupsafe import Markup
 
@@ -12,10 +11,11 @@ from podfit.views.answer import badge_of, clusters_of
 from podfit.widgets import saved
 from podfit.widgets.history import Scenario, WhatIf
 from podfit.widgets.page import Page, hint, prose, table, tag
-from podfit.widgets.panels.panel import Panel
+from podfit.widgets.panels.panel import Panel, badge
 from podfit.widgets.panels.saving import Content, saving
 from podfit.widgets.session import Session
 from podfit.widgets.solving import Scope, Solver, known_part, pods_in_words
+from podfit.widgets.wording import without_python
 
 _NAME, _BASELINE, _CURRENT = "Name this what-if", "Baseline", "This what-if"
 _MOST_EDITS, _MOST_PROBLEMS = 6, 3
@@ -23,15 +23,10 @@ _UNSAVED = "The scenarios are not in a file yet, and would go with the kernel."
 _ABOUT_FILE = "The file holds the scenarios, this what-if and the baseline. Open… at the top loads it."
 
 
-class _Figures(NamedTuple):
-    badge: str
-    rows: dict[str, str]
-
-
 class Scenarios(Panel):
     def __init__(self, session: Session, page: Page) -> None:
         super().__init__(session, page)
-        self._solved: dict[tuple[Cluster, Scope], _Figures] = {}
+        self._solved: dict[tuple[Cluster, Scope], dict[str, object]] = {}
 
     def draw(self) -> Markup:
         session, page, study = self.session, self.page, self.session.study
@@ -41,7 +36,10 @@ class Scenarios(Panel):
             shown.append((_CURRENT, Scenario.of(study.what_if)))
         keys = {self._key(each) for _, each in shown}
         self._solved = {key: figures for key, figures in self._solved.items() if key in keys}
-        columns = [self._column(name, each) for name, each in shown]
+        columns = [
+            self._column(f"Solving column {at} of {len(shown)}", each)
+            for at, (_, each) in enumerate(shown, 1)
+        ]
         titles = dict.fromkeys(["Verdict", *(title for column in columns for title in column)])
         rows = [[title, *(column.get(title, "") for column in columns)] for title in titles]
         buttons = [each is study.scenarios.get(name) and self._buttons(name, each) for name, each in shown]
@@ -60,7 +58,7 @@ class Scenarios(Panel):
     def _key(self, scenario: Scenario) -> tuple[Cluster, Scope]:
         return scenario.what_if.cluster, Scope(scenario.pods, self.session.timeout)
 
-    def _column(self, name: str, scenario: Scenario) -> dict[str, object]:
+    def _column(self, label: str, scenario: Scenario) -> dict[str, object]:
         session, key = self.session, self._key(scenario)
         if scenario.problems:
             problems = [tag("p", prose(each)) for each in scenario.problems[:_MOST_PROBLEMS]]
@@ -74,16 +72,11 @@ class Scenarios(Panel):
         if key not in self._solved:
             if session.outcome is None:
                 return column | {"Verdict": self.awaited()}
-            asked = session.asked(
-                f"Solving {name}", partial(_figures, session.solver, scenario.what_if, key[1]), key
-            )
+            asked = session.asked(label, partial(_figures, session.solver, scenario.what_if, key[1]), key)
             if asked.result is None:
                 return column | {"Verdict": self.awaited(asked)}
             self._solved[key] = asked.result
-        badge, rows = self._solved[key]
-        return (
-            column | {"Verdict": tag("span", badge, data_verdict=badge, **{"class": "podfit-verdict"})} | rows
-        )
+        return column | self._solved[key]
 
     def _buttons(self, name: str, scenario: Scenario) -> Markup:
         session, page = self.session, self.page
@@ -116,14 +109,20 @@ class Scenarios(Panel):
         return Content(partial(saved.encoded, study), partial(setattr, self.session, "saved", study))
 
 
-def _figures(solver: Solver, what_if: WhatIf, scope: Scope) -> _Figures:
+def _figures(solver: Solver, what_if: WhatIf, scope: Scope) -> dict[str, object]:
     if not what_if.calls:
         scope = known_part(scope, solver.own(what_if.baseline))
+        if scope.pods == []:
+            return {"Verdict": "It has none of these pods"}
     answer, moves = solver.outcome(what_if.cluster, what_if.baseline, scope)
     nodes = clusters_of(answer)[0].nodes
     usable = nodes.filter(cordoned=False)
     is_proved = len(answer.placements) == answer.upper_bound
-    rows = {
+    return {
+        "Verdict": tag(
+            "span", badge(badge_of(answer)), title=without_python(answer.summary).replace("`", "")
+        ),
+        "Pods to place": pods_in_words(scope.pods) or "all pending",
         "Pods placed": f"{'' if is_proved else 'at least '}{len(answer.placements):,}",
         "Pods with no place": f"{'' if is_proved else 'at most '}{len(answer.unplaced):,}",
         "Newly stranded": "" if moves is None else f"{len(moves.stranded):,}",
@@ -132,4 +131,3 @@ def _figures(solver: Solver, what_if: WhatIf, scope: Scope) -> _Figures:
         "GPUs on them": f"{usable['gpus'].sum():,}",
         "Caveats": f"{len(answer.caveats):,}",
     }
-    return _Figures(badge_of(answer), rows)

@@ -12,23 +12,25 @@ from podfit.widgets.wording import words
 
 class Verdict(Panel):
     _last: Markup | None = None
-    """It stays, dimmed, while the next is sought."""
+    """While the next is sought it is invisible, and only keeps the tabs from jumping."""
 
     def draw(self) -> Markup:
         session, page, answer = self.session, self.page, self.session.check
-        is_stale, way_on = answer is None, None
+        way_on = None
         if answer is not None:
-            self._last = page.kept("verdict", lambda: self._answer(answer), answer, session.outcome)
+            shown = self._last = page.kept("verdict", lambda: self._answer(answer), answer, session.outcome)
             if has_stall(answer):
                 way_on = page.link("Rollout", "See the rollout", ".primary")
             elif answer.unplaced:
                 way_on = page.link("Ways out", "Find a way out", ".primary")
-        elif not session.solving.current:
-            self._last, is_stale = tag("p", "There is no verdict on this what-if."), False
+        elif session.solving.current:
+            shown = tag("p.stale", "Solving…") + tag("div.former", self._last)
+        else:
+            shown = self._last = tag("p", "There is no verdict on this what-if.")
             way_on = page.button("Solve", session.solve, ".primary")
         return tag(
             "section.verdict",
-            tag("div.answer" + ".stale" * is_stale, self._last or "Solving…"),
+            tag("div.answer", shown),
             tag("div.aside", progress(session, page) or way_on),
         )
 

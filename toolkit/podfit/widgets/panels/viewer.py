@@ -77,9 +77,13 @@ class Viewer:
                 return notice_box(asked.failure)
             self._drawing, is_stale = asked.result or self._drawing, asked.result is None
         if self._drawing:
-            page.chart = {"spec": self._drawing.spec, "found": self._drawing.found}
+            page.chart = {"spec": self._drawing.spec, "found": self._drawing.found, "view": self._view()}
         click = page.act("Click the chart", self._clicked)
         return tag("div.chart" + ".stale" * is_stale, data_click=click, data_width=_WIDTH, data_own=True)
+
+    def _view(self) -> str:
+        """Names what the chart shows. The page scrolls back to the top when that changes."""
+        return str([self._page.values[self._menu], self._drawing and self._drawing.path])
 
     def _trail(self) -> Markup:
         path = self._drawing.path if self._drawing else ()

@@ -8,20 +8,23 @@ from markupsafe import Markup
 
 from podfit.cluster.cluster import without_taints
 from podfit.model.words import counted
-from podfit.questions.check import Check, ways_out_of
+from podfit.questions.check import Check, has_stall, ways_out_of
 from podfit.questions.keeping import keeping_edits
 from podfit.questions.make_room.question import make_room
 from podfit.questions.nodes_to_add.question import nodes_to_add
 from podfit.questions.taints_to_lift.question import taints_in_fix, taints_to_lift
-from podfit.views.answer import badge_of
+from podfit.views.answer import Answer, badge_of
 from podfit.widgets import edits
 from podfit.widgets.history import WhatIf
-from podfit.widgets.page import Page, hint, tag
-from podfit.widgets.panels.panel import Panel, Shown
+from podfit.widgets.page import Page, hint, prose, tag
+from podfit.widgets.panels.panel import Panel, Shown, badge
 from podfit.widgets.panels.viewer import Viewer
 from podfit.widgets.session import Asked, Session
 from podfit.widgets.wording import words
 from podfit.workloads.lookup import PodChoice
+
+_FOR, _ALL = "For", "all the pods to place"
+_MOST_STEPS = 3
 
 
 class _Way(NamedTuple):
@@ -43,11 +46,12 @@ def _grown(what_if: WhatIf, answer: Any) -> WhatIf:
     return what_if.after(edits.adding(answer))
 
 
+# The quickest searches are first, since each waits for those before it.
 _WAYS = {
-    "Move pods": _Way("Looking for pods to move", make_room, {"allow": "move"}, _moved),
-    "Preempt pods": _Way("Looking for pods to preempt", make_room, {"allow": "preempt"}, _moved),
     "Lift taints": _Way("Looking for taints to lift", taints_to_lift, {}, _lifted),
     "Add nodes": _Way("Looking for nodes to add", nodes_to_add, {}, _grown),
+    "Move pods": _Way("Looking for pods to move", make_room, {"allow": "move"}, _moved),
+    "Preempt pods": _Way("Looking for pods to preempt", make_room, {"allow": "preempt"}, _moved),
 }
 
 
@@ -61,12 +65,13 @@ class WaysOut(Panel):
         session, answer = self.session, self.session.check
         if answer is None or session.outcome is None:
             return self.awaited()
+        if not answer.unplaced and has_stall(answer):
+            return hint("It is a rollout that may not finish. The tab Rollout says why, and what would help.")
         if not answer.unplaced:
             return hint("No pod that was asked about is left without a place, so there is nothing to find.")
-        whom = session.asked("Trying each remedy in brief", partial(_whom, answer, session.what_if.pods))
-        if whom.result is None:
-            return self.awaited(whom)
-        pods, sentence = whom.result
+        aims = _aims(answer, session.what_if.pods)
+        menu = self.page.select(_FOR, list(aims)) if len(aims) > 1 else None
+        pods = aims[self.page.values[_FOR] if menu else _ALL]
         asked = {
             title: self.ask(way.doing, partial(keeping_edits, way.question), pods=pods, **way.options)
             for title, way in _WAYS.items()
@@ -74,31 +79,31 @@ class WaysOut(Panel):
         for title, each in asked.items():
             if each.result is not None and each.result is self._opened:
                 return self._details(title, each.result)
-        kept = " Each keeps your edits." * bool(session.cluster.changes)
+        about = hint(
+            "Each remedy is tried alone" + ", and keeps your edits" * bool(session.cluster.changes) + "."
+        )
         cards = [self._card(title, each) for title, each in asked.items()]
-        return tag("div.column.fill", hint(sentence + kept), tag("div.ways", cards))
+        return tag("div.column.fill", tag("div.row", menu, about), tag("div.ways", cards))
 
     def _card(self, title: str, asked: Asked[Shown]) -> Markup:
         if (shown := asked.result) is None:
             return tag("section.card.way", tag("b", title), self.awaited(asked), aria_label=title)
-        answer, badge = shown.answer, badge_of(shown.answer)
-        # A green badge here would read as if the remedy had been applied.
-        text = self.page.kept(
-            title, lambda: words(answer.summary, badge=badge * (badge != "feasible")), shown
-        )
+        answer = shown.answer
+        steps = [change.sentence for change in answer.cluster.changes[len(self.session.cluster.changes) :]]
+        if len(steps) > _MOST_STEPS:
+            steps[_MOST_STEPS - 1 :] = [f"And {len(steps) - _MOST_STEPS + 1:,} more."]
+        text = tag("div.text", [tag("p.step", prose(step)) for step in steps], words(answer.summary))
         caveats = answer.caveats and tag("p.hint", f"⚠ {counted(len(answer.caveats), 'caveat')}")
         details = self.page.button(
             "Details", partial(setattr, self, "_opened", shown), key=f"Details {title}"
         )
+        heading = tag("div.row", tag("b", title), badge(_badge(answer)))
         buttons = tag("div.row", self._apply(title, shown), details)
-        return tag(
-            "section.card.way", tag("b", title), tag("div.text", text, caveats), buttons, aria_label=title
-        )
+        return tag("section.card.way", heading, text, caveats, buttons, aria_label=title)
 
     def _details(self, title: str, shown: Shown) -> Markup:
         back = self.page.button("← All ways out", partial(setattr, self, "_opened", None))
-        badge = badge_of(shown.answer)
-        summary = words(shown.answer.summary, badge=badge * (badge != "feasible"))
+        summary = words(shown.answer.summary, badge=_badge(shown.answer))
         top = tag("div.row", back, tag("div.grow", summary), self._apply(title, shown))
         return tag("div.column.fill", top, self._viewer.of_answer(shown))
 
@@ -113,11 +118,15 @@ class WaysOut(Panel):
         return self.page.button("Apply", apply if is_change else None, ".primary", f"Apply {title}")
 
 
-def _whom(answer: Check, pods: PodChoice | None) -> tuple[PodChoice | None, str]:
+def _badge(answer: Answer) -> str:
+    """A green badge would read as if the remedy had been applied."""
+    return "" if badge_of(answer) == "feasible" else badge_of(answer)
+
+
+def _aims(answer: Check, pods: PodChoice | None) -> dict[str, PodChoice | None]:
+    """Returns the sets of pods to find a remedy for. A pod that never had a place may rule out every remedy."""
     ways = ways_out_of(answer)
-    if ways is None or ways.useful is ways:
-        return pods, "Each remedy is tried alone, for all the pods to place."
-    return (
-        ways.useful.pods,
-        "Each remedy is tried alone, only for the pods that had a place before your edits.",
-    )
+    if ways is None or not 0 < len(ways.had_places) < len(answer.placements) + len(answer.unplaced):
+        return {_ALL: pods}
+    names = [name.replace("/", "/pod/", 1) for name in ways.had_places]
+    return {"the pods that had a place before your edits": names, _ALL: pods}

@@ -14,6 +14,7 @@ function loadVega(source) {
 function chartFor(root, model, send) {
   let wanted = {};
   let drawn;
+  let lastView;
   let width = 0;
 
   const sizes = new ResizeObserver(([{ target }]) => {
@@ -57,6 +58,8 @@ function chartFor(root, model, send) {
       if (mark) send({ act: holder.dataset.click, mark: { ...mark.dataset } });
     };
     holder.replaceChildren(figure);
+    if (mine.view !== lastView) holder.scrollTop = 0;
+    lastView = mine.view;
     root.ariaBusy = false;
     await outline();
     reveal();
@@ -89,7 +92,7 @@ function chartFor(root, model, send) {
 
   function refresh() {
     const holder = root.querySelector(".pf-chart");
-    const { spec, found } = model.get("_chart");
+    const { spec, found, view } = model.get("_chart");
     const marks = JSON.stringify(found);
     if (holder !== wanted.holder) {
       forget();
@@ -97,7 +100,7 @@ function chartFor(root, model, send) {
       if (holder) sizes.observe(holder);
     }
     if (holder !== wanted.holder || spec !== wanted.spec) {
-      wanted = { holder, spec, marks };
+      wanted = { holder, spec, marks, view };
       root.ariaBusy = false;
       if (holder && spec) draw(wanted);
     } else if (marks !== wanted.marks) {
