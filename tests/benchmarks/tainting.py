@@ -8,7 +8,7 @@ from tests.benchmarks.instances import Instance
 from tests.benchmarks.measures import timed
 from tests.benchmarks.nearly_empty import nearly_empty
 
-NODES, UNEVEN_SEEDS, EMPTY_SEEDS = 1_000, (1, 4), range(20, 32)
+NODES, UNEVEN_SEEDS, EMPTY_SEEDS = 1_000, (1, 4), range(20, 28)
 
 
 def fix(source, by, seconds):
@@ -51,7 +51,7 @@ def reserve(source):
 def section(shared):
     header("Work", "`timeout=`", "Results", "Median", "Slowest")
     sources = (shared / "hard/uneven-1000.json.gz", *UNEVEN_SEEDS)
-    for by, seconds in (("lifting", 5), ("lifting", 15), ("tolerating", 2), ("tolerating", 10)):
+    for by, seconds in (("lifting", 5), ("tolerating", 2), ("tolerating", 10)):
         results = [apart("tainting.fix", source, by, seconds) for source in sources]
         times = median_and_slowest(each["seconds"] for each in results)
         row(f"`taints_to_lift`, {by}", f"{seconds} s", "; ".join(each["text"] for each in results), *times)

@@ -10,7 +10,9 @@ from typer.testing import CliRunner
 import podfit as pf
 from podfit.cli import app
 from podfit.questions import ways_out
+from podfit.questions.make_room.edit_space import RoomSpace
 from podfit.questions.make_room.knapsack import Knapsack
+from podfit.questions.make_room.master import LinearMaster
 from tests.support import build
 from tests.support.build import ZONE, node, pod
 from tests.support.crowded_clusters import GPUS, mig_slices
@@ -285,3 +287,20 @@ def test_a_node_is_marked_before_its_taint_is_lifted_unless_that_is_an_old_mark(
     assert answer.commands[place] == f"kubectl taint nodes a {key}:NoSchedule-"
     assert sum("=kept:NoSchedule" in each for each in answer.commands[:3]) == 1
     assert answer.commands == answer.cluster.changes.commands
+
+
+@pytest.mark.parametrize("pods", ["ml/train", "serving/gateway"])
+def test_replicas_that_can_only_trade_places_are_refuted_by_the_relaxation(pods, monkeypatch):
+    """Each node holds one of them at most. Without that in the relaxation, every set of moves is tried in turn."""
+    monkeypatch.setattr(RoomSpace, "affords_master", lambda *_: False)
+    monkeypatch.setattr(LinearMaster, "propose", lambda *_: pytest.fail("The bound did not settle it."))
+    assert pf.make_room(pf.example("gpu-cluster"), pods=pods).verdict == "infeasible"
+
+
+def test_too_little_room_in_all_is_refuted_by_counting(monkeypatch):
+    cluster = pf.from_objects(
+        [node("a"), node("b"), replica("x", 3, "a"), replica("y", 3, "b"), pod("new", 3)]
+    )
+    monkeypatch.setattr(RoomSpace, "_follow_linear_master", lambda *_: None)
+    monkeypatch.setattr(RoomSpace, "affords_master", lambda *_: False)
+    assert pf.make_room(cluster).verdict == "infeasible"

@@ -18,6 +18,7 @@ from podfit.questions.make_room.goal import Eviction, Goal, Option, pods_of
 from podfit.questions.make_room.master import ExactMaster, LinearMaster
 from podfit.questions.make_room.model import Cell, Excuse
 from podfit.questions.make_room.relaxation import Relaxation
+from podfit.questions.make_room.totals import moves_cannot_help
 from podfit.questions.taints_to_lift import goal as lifting
 from podfit.questions.taints_to_lift.search import Lifts
 from podfit.rules.filters import Filters
@@ -114,7 +115,7 @@ class RoomSpace(EditSpace[Option, Displacement]):
         if not level:
             self._try_without_evictions(search)
             tick()
-            if search.best is None and not search.is_proved and self.is_hopeless:
+            if search.best is None and not search.is_proved and (self.lacks_room or self.is_hopeless):
                 search.raise_bound(math.inf)
         if search.best is None and not search.is_proved and level == self.affords_master(0):
             self._try_without_lifting(search)
@@ -155,6 +156,13 @@ class RoomSpace(EditSpace[Option, Displacement]):
                 narrow.solve(_NARROW_ROUNDS)
             if narrow.best is not None:
                 search.offer(narrow.best, narrow.result)
+
+    @cached_property
+    def lacks_room(self) -> bool:
+        """Whether every option is a move, and the nodes have too little room in all."""
+        goal = self.goal
+        only_moves = bool(goal.evictions) and not (goal.taints or any(e.preempts for e in goal.evictions))
+        return only_moves and moves_cannot_help(goal.snapshot, goal.waiting)
 
     @cached_property
     def is_hopeless(self) -> bool:

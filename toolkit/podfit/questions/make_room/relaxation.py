@@ -110,9 +110,8 @@ class Relaxation:
             model.rows.extend(self._taint_rows(cells, model))
         for node, cells in on_node.items():
             tick()
-            model.rows.extend(
-                [*self._room_rows(node, cells, model), *self._partition_rows(node, cells, model)]
-            )
+            for rows in (self._room_rows, self._class_rows, self._partition_rows):
+                model.rows.extend(rows(node, cells, model))
         classes = {
             k: Tracked(self._examples[k], self._size(k), most, cells_of[k])
             for k, most in self.tracked.items()
@@ -136,7 +135,21 @@ class Relaxation:
         yield from knapsack.rows(model.most)
         for cell in cells:
             if cell.pod_class in self._waiting:
+                tick()
                 yield from knapsack.cost_rows(cell, model.most[cell], self._goal.costs)  # type: ignore[arg-type]
+
+    def _class_rows(self, node: int, cells: list[Cell], model: Model) -> Iterator[Row]:
+        """Yields rows by which a class shares its places on the node with those of its pods that stay.
+
+        The limits leave this out where they bind one class alone, as with a workload that keeps off its own nodes.
+        """
+        staying: dict[int, Counter[Hashable]] = defaultdict(Counter)
+        for eviction, step in self._stays.get(node, ()):
+            staying[self._problem.class_of[step.pod]][eviction] += 1
+        for cell in (cell for cell in cells if cell.pod_class in staying):
+            own = staying[cell.pod_class]
+            if (free := max(self._problem.most.item(cell) - own.total(), 0)) < model.most[cell]:
+                yield Row({cell: 1, **{eviction: -count for eviction, count in own.items()}}, free)
 
     def _partition_rows(self, node: int, cells: list[Cell], model: Model) -> Iterator[Row]:
         """Yields the rows of devices that overlap, as MIG's do. A column says which device a request takes."""
