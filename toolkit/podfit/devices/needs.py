@@ -120,6 +120,8 @@ class DeviceMatcher:
 
     def own_wants(self, pod: Pod) -> tuple[PendingClaim, ...]:
         """Returns the pod's claims that exist and have no allocation in the snapshot."""
+        if not pod.claims:
+            return ()
         if pod not in self._wants:
             claims = {key: self.snapshot.claims.get(key) for key in pod.claims}
             self._wants[pod] = tuple(
@@ -131,9 +133,9 @@ class DeviceMatcher:
 
     def wants(self, pod: Pod, node: Node) -> tuple[PendingClaim, ...]:
         """Returns the pod's unallocated claims, plus the scheduler's claim for extended resources backed by DRA."""
-        backed = self.class_of_resource and tuple(
-            item for item in self.backed_requests(pod) if self.backs(item[0], node)
-        )
+        if self.class_of_resource.keys().isdisjoint(pod.profile.requests):
+            return self.own_wants(pod)
+        backed = tuple(item for item in self.backed_requests(pod) if self.backs(item[0], node))
         if not backed:
             return self.own_wants(pod)
         return (

@@ -121,11 +121,10 @@ class NodeResourcesFit(LocalRule):
 
     def _asked(self, pod: Pod, node: Node) -> Iterable[tuple[str, int]]:
         """Returns the pod's requests, less those that this node serves with devices, which DynamicResources tests."""
-        if not self._matcher.class_of_resource:
-            return pod.profile.tested_requests.items()
-        return [
-            item for item in pod.profile.tested_requests.items() if not self._matcher.backs(item[0], node)
-        ]
+        requests = pod.profile.tested_requests
+        if self._matcher.class_of_resource.keys().isdisjoint(requests):
+            return requests.items()
+        return [item for item in requests.items() if not self._matcher.backs(item[0], node)]
 
     def _plenty(self, resource: str, amount: int, node: Node) -> tuple[bool, float, bool]:
         """Orders requests: what the node lacks wholly, then what the cluster has left for the fewest such pods."""

@@ -80,7 +80,8 @@ class State:
         self.lifted = lifted
         """Taints to treat as gone."""
         self.steps: list[Step] = []
-        self.ledger = Ledger(snapshot.derive(DeviceMatcher).inventory)
+        self._matcher = snapshot.derive(DeviceMatcher)
+        self.ledger = Ledger(self._matcher.inventory)
         self.nominees: dict[int, list[Pod]] = {}
         """For each node, the pods whose nominations hold room on it."""
         self._changes: list[tuple[Pod, int, int, bool]] = []
@@ -124,9 +125,9 @@ class State:
         claims = []
         if node is not None:
             self.shift(pod, node.index, +1)
-            wants = self.snapshot.derive(DeviceMatcher).wants(pod, node)
-            claims = [want.claim for want in wants if want.claim not in self.ledger.allocations]
-            self.ledger.allocate(claims, step.picks, node.index)
+            if wants := self._matcher.wants(pod, node):
+                claims = [want.claim for want in wants if want.claim not in self.ledger.allocations]
+                self.ledger.allocate(claims, step.picks, node.index)
         self._undo.append((claims, bool(pod.nominated) and self.withdraw(pod)))
         self.steps.append(step)
 
