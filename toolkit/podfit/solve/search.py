@@ -26,6 +26,8 @@ Method = Literal["auto", "exact"]
 _MANY_PODS = 2_000
 """With more pods than this, the relaxation takes less time than a packing."""
 _TIERS_AHEAD = 4
+_FEW_CELLS = 16
+"""With no more cells than this, column generation takes less time than a local search that fails."""
 _MOST_INTEGER_CELLS = 600
 _STEPS_PER_POD, _MOST_STEPS = 8, 1_000
 """The steps of local search in round 1. Each later round has four times as many."""
@@ -95,9 +97,12 @@ class Search(Incumbent):
 
     def _search_harder(self, tier: int, level: int) -> None:
         has_cost = self.scores[tier].cost is not None
+        if are_patterns_few := len(self._grouping.most) <= _FEW_CELLS:
+            self._patterns.fill_nodes(self._grouping, tier, level)
         # Where even the limits alone defeat local search, weaker searches that know every rule will not help.
         needs_rules = has_cost or self._search_locally(tier, level)
-        self._patterns.fill_nodes(self._grouping, tier, level)
+        if not are_patterns_few:
+            self._patterns.fill_nodes(self._grouping, tier, level)
         if not (has_cost or self.is_settled(tier)):
             self._tighten_bound(tier, level)
         if needs_rules:
@@ -115,6 +120,8 @@ class Search(Incumbent):
         tries = [(self.scores, heuristic) for heuristic in heuristics]
         if len(counting) < len(self.scores) and self.scores[tier].cost is None:
             tries[1:] = [(counting, heuristic) for heuristic in heuristics]
+        elif self.scores[tier].cost is not None and len(self.problem.class_of) > _MANY_PODS:
+            del tries[1:]
         for scores, heuristic in tries:
             if not self.is_settled(tier):
                 self.offer(plan := pack(self.problem, scores, heuristic=heuristic, guide=guide))
@@ -143,7 +150,7 @@ class Search(Incumbent):
         self.relax(tier)
         if not self.is_settled(tier) and self._advised_at.get(tier) != self.values[:tier]:
             self._advised_at[tier] = self.values[:tier]
-            self._pack(tier, self._advice(tier), mends=True)
+            self._pack(tier, self._advice(tier), mends=self.scores[tier].cost is None)
 
     def _advice(self, tier: int) -> Guide | None:
         """Returns a guide that also serves the next few tiers, so that one packing can settle them all."""
