@@ -179,7 +179,8 @@ def check(
     elif not newly:
         sentences.append(stalls.finishing)
     had_places = [pod.name for pod in (*found.plan.placed, *newly)] if newly and found.is_best else []
-    stranding: Verdict = "feasible" if not newly else "infeasible" if found.is_best else "unknown"
+    is_stranding = found.is_best or (is_infeasible and not backlog)
+    stranding: Verdict = "feasible" if not newly else "infeasible" if is_stranding else "unknown"
     answer = Check(
         question=call_text(
             "check", pods=pods, method=None if method == "auto" else method, shrink=shrink or None

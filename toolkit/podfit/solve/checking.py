@@ -20,8 +20,10 @@ from podfit.solve.search import Method, Search
 
 MANY_CLASSES = 24
 """With more different pods than this, a best placement and a minimal conflict take far longer than a verdict."""
+_MANY_PAIRS = 1_000
+"""So does a best placement with more pods times classes than this."""
 _VERY_MANY_CLASSES = 400
-"""With more than this, so do a few packings."""
+"""With more classes than this, so do a few packings."""
 
 
 class Checked(NamedTuple):
@@ -64,7 +66,8 @@ def check_all(
     search = Search(problem, [Score(np.ones_like(problem.sizes)), *liked], method)
     explaining = search if len(fair) == len(search.scores) else Search(problem, fair, method)
     spare, taken, shortfalls = rounds_to_spare(pods), 0, []
-    to_explain = 1 if brief and len(problem.classes) > MANY_CLASSES else spare
+    is_large = len(problem.classes) > MANY_CLASSES or len(problem.classes) * len(pods) > _MANY_PAIRS
+    to_explain = 1 if brief and is_large else spare
     with suppress(OutOfTimeError):
         if method == "auto":
             shortfalls = bound_by_counting(search)

@@ -32,6 +32,7 @@ from podfit.solve.explain.mus import fewest_enough, minimal_subset
 _FIRST_FEW = 200
 _WORK = 15_000
 """The steps for a conflict that nobody has asked to shrink. A step is about what placing one pod takes."""
+_HARD_TEST = 1_500
 _ROUNDS = 3
 
 
@@ -58,7 +59,7 @@ def find_conflict(found: Checked, focus: Sequence[Pod], *, shrink: bool = False)
     """
     assert found.search is not None
     problem, shortfall = found.search.problem, _nearest(found, focus)
-    oracle = _Oracle(problem, math.inf if shrink else _WORK)
+    oracle = _Oracle(problem, math.inf if shrink else _WORK, is_hasty=bool(shortfall) and not shrink)
 
     def is_small(pods: Sequence[Pod]) -> bool:
         classes = len({problem.class_of[pod] for pod in pods})
@@ -68,12 +69,13 @@ def find_conflict(found: Checked, focus: Sequence[Pod], *, shrink: bool = False)
     pods = [pod for pod in focus if not problem.ceilings[problem.class_of[pod]]][:1]
     if not pods:
         pods = suspects = _suspects(problem, found.plan, focus)
+        cuts = [*(each.cut for each in found.shortfalls), *found.search.cuts]
         if not is_small(pods):
             few = suspects[: fewest_enough(_FIRST_FEW + 1, lambda count: not is_small(suspects[:count])) - 1]
-            cuts = [*(each.cut for each in found.shortfalls), *found.search.cuts]
             pods = few if oracle.refutes(few) else _fewest_by_cuts(problem, suspects, cuts)
         if shrink or is_small(pods):
             pods = oracle.minimal(pods)
+            pods = pods if oracle.is_sure else _fewest_by_cuts(problem, pods, cuts)
         else:
             oracle.only_count()
     pods = oracle.whole(pods)
@@ -119,8 +121,10 @@ def _suspects(problem: Problem, plan: Plan, focus: Sequence[Pod]) -> list[Pod]:
 
 
 class _Oracle:
-    def __init__(self, problem: Problem, work: float) -> None:
-        self._problem, self._work = problem, work
+    """It `is_hasty` where a count explains the no already. It then takes no hard test, and stops at the first."""
+
+    def __init__(self, problem: Problem, work: float, *, is_hasty: bool) -> None:
+        self._problem, self._work, self._is_hasty = problem, work, is_hasty
         self._rounds = _ROUNDS
         self.is_sure = True
         """Whether every set that was not refuted was shown to fit."""
@@ -151,7 +155,8 @@ class _Oracle:
         self.is_sure = True
         # Equal pods can stand in for each other, so one test shows that all of a class are needed.
         for pod_class in dict.fromkeys(self._problem.class_of[pod] for pod in reversed(pods)):
-            pods = self._fewest_of_class(pods, pod_class)
+            if self.is_sure or not self._is_hasty:
+                pods = self._fewest_of_class(pods, pod_class)
         return pods
 
     def _fewest_of_class(self, pods: list[Pod], pod_class: int) -> list[Pod]:
@@ -194,7 +199,8 @@ class _Oracle:
     def _searched(
         self, start: State, pods: Sequence[Pod], optional: Sequence[Pod], lifts: frozenset[Taint], rounds: int
     ) -> Verdict:
-        if (cost := self.cost({*pods, *optional}, rounds)) > self._work:
+        cost = self.cost({*pods, *optional}, rounds)
+        if cost > self._work or (self._is_hasty and rounds > 1 and cost > _HARD_TEST):
             return "unknown"
         self._work -= cost
         try:
