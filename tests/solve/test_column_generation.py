@@ -104,6 +104,31 @@ def test_generation_reaches_the_program_over_all_patterns(seed):
     assert solution.objective == pytest.approx(expected, abs=1e-4)
 
 
+def test_the_last_certificate_is_tight_for_each_of_many_kinds():
+    """Items of even sizes leave one place of each odd bin empty, which no bound in fractions sees."""
+    sizes, rooms, program = np.arange(2, 18, 2), np.arange(35, 64, 2), Program()
+    placed, covers = program.columns(np.full(8, 500), sizes), program.rows(np.zeros(8))
+    program.put(covers, placed, 1)
+    knapsacks = Knapsacks.within(sizes[:, None], rooms[:, None], np.full((15, 8), 500))
+    bins = Bins(knapsacks, np.tile(covers, (15, 1)), program.rows(np.ones(15)))
+    generation, goes_on = ColumnGeneration(program, [bins], shortage=100), True
+    while goes_on:
+        worth, ceilings = generation.certificate(generation.pools[0], (solution := generation.relax()).duals)
+        goes_on = generation.advance(solution, widest=1_000)
+    assert ceilings / worth[:, 0] * sizes[0] == pytest.approx(rooms - 1, abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_bins_filled_singly_hold_as_much_as_their_best_patterns(seed):
+    random, program = np.random.default_rng(seed), Program()
+    knapsacks, gains, kinds = knapsacks_of(random), random.random(6), np.array([0, 1, 1])
+    placed, covers = program.columns(np.full(6, 99), gains), program.rows(np.zeros(6))
+    program.put(covers, placed, 1)
+    Bins(knapsacks, np.tile(covers, (2, 1)), program.rows([1, 2])).add_singly(program, kinds)
+    best = sum((every_pattern(knapsacks, kind) @ gains).max() for kind in kinds)
+    assert program.solve(branches=1_000).objective == pytest.approx(best)
+
+
 def test_a_solver_that_was_interrupted_solves_again(monkeypatch):
     random, program = np.random.default_rng(0), Program()
     columns, rows = program.columns(np.full(30, 9), random.random(30)), program.rows(np.full(20, 100))

@@ -18,8 +18,8 @@ from podfit.solve.core.limits import Floats
 
 _FIRST_WIDTH, _WIDENING = 2_000, 15
 """The first width, which the kinds of bin share, and how it grows whenever pricing finds nothing."""
-_HARDEST = 8
-"""How many kinds of bin get a wider search of their own."""
+_FEW_ALONE, _MOST_ALONE = 8, 64
+"""How many kinds of bin get a wider search of their own: in any round, and in one that finds no pattern."""
 _BEST, _CANDIDATES = 6, 3_000
 """The fewest patterns of a kind that pricing keeps, and the most of a pool that a round chooses among."""
 _TOLERANCE = 1e-6
@@ -51,6 +51,16 @@ class Bins(NamedTuple):
         rows, columns, values = self.entries(patterns)
         program.put(rows, uses[columns], values)
         return uses
+
+    def add_singly(self, program: Program, kinds: Ints) -> Ints:
+        """Adds one bin for each entry of `kinds`, with no patterns. Returns whole columns by bin and item."""
+        demand, room, most = self.knapsacks.only(kinds)
+        counts = program.columns(most.ravel(), whole=True).reshape(most.shape)
+        bins, items = np.nonzero(most)
+        limits = program.rows(room.ravel(), np.tile(demand.max(axis=0, initial=1), len(kinds)))
+        program.put(limits.reshape(room.shape)[bins], counts[bins, items, None], demand[items])
+        program.put(self.covers[kinds[bins], items], counts[bins, items], -1)
+        return counts
 
 
 class Pool:
@@ -112,10 +122,11 @@ class Pool:
         keys = patterns.kinds[rows, None] * len(self.stock) + patterns.items[rows]
         return patterns.at(rows[np.unique(np.unique(keys, return_index=True)[1] // keys.shape[1])])
 
-    def listed_ceilings(self, worth: Ints) -> Ints:
-        ceilings = np.zeros(len(worth), dtype=np.int64)
-        np.maximum.at(ceilings, self._usable.kinds, self._usable.worth(worth))
-        return ceilings
+    def most_worth(self, worth: Ints) -> Ints:
+        """Returns for each kind the worth of its best usable pattern, which is a ceiling only if it is listed."""
+        most = np.zeros(len(worth), dtype=np.int64)
+        np.maximum.at(most, self._usable.kinds, self._usable.worth(worth))
+        return most
 
 
 class Certificate(NamedTuple):
@@ -183,16 +194,20 @@ class ColumnGeneration:
 
         All kinds are searched at the first width, and then those with the loosest ceilings one by one.
         """
-        ceilings, kinds = pool.listed_ceilings(worth) * pool.is_listed, np.flatnonzero(~pool.is_listed)
-        if len(kinds):
-            ceilings[kinds] = self._search(
-                pool, kinds, worth, floors, self.width if len(kinds) == 1 else self._first_width
-            )
-        excess = (ceilings - floors) / np.maximum(floors, 1) * ~pool.is_listed
-        hardest = np.argsort(-excess)[: min(_HARDEST, np.count_nonzero(excess > 1e-4))]
-        for kind in hardest[:, None] if len(kinds) > 1 and self.width > self._first_width else ():
+        ceilings, kinds = pool.most_worth(worth), np.flatnonzero(~pool.is_listed)
+        if not len(kinds):
+            return ceilings
+        width = self.width if len(kinds) == 1 else self._first_width
+        ceilings[kinds] = self._search(pool, kinds, worth, floors, width)
+        loosest = _above(kinds, ceilings, floors)[: _MOST_ALONE * (width < self.width)]
+        for number, kind in enumerate(loosest[:, None]):
+            # A pattern that gains brings another round. Without one, these ceilings make the bound and each counts.
+            if self.work <= 0 or (
+                number == _FEW_ALONE and len(_above(kinds, pool.most_worth(worth), floors))
+            ):
+                break
             ceilings[kind] = np.minimum(ceilings[kind], self._search(pool, kind, worth, floors, self.width))
-        self._is_exact &= not len(hardest)
+        self._is_exact &= not len(_above(kinds, ceilings, floors))
         return ceilings
 
     def _search(self, pool: Pool, kinds: Ints, worth: Ints, floors: Ints, width: int) -> Ints:
@@ -227,3 +242,9 @@ class ColumnGeneration:
         floors = np.minimum((duals[pool.bins.supplies] + _TOLERANCE / 10) * scale, 2.0**60).astype(np.int64)
         whole = np.round(worth * scale).astype(np.int64)
         return Certificate(whole, self.ceilings(pool, whole, floors))
+
+
+def _above(kinds: Ints, worth: Ints, floors: Ints) -> Ints:
+    """Returns those of the kinds whose worth is above their floor by more than rounding, the furthest first."""
+    excess = ((worth - floors) / np.maximum(floors, 1))[kinds]
+    return kinds[np.argsort(-excess)[: np.count_nonzero(excess > 1e-4)]]

@@ -176,8 +176,9 @@ def _units(knapsack: Knapsacks) -> Ints:
 
 
 def _pairs(knapsack: Knapsacks) -> list[list[int]]:
-    """Pairs the coarsest limit of one bin, such as its GPUs, with each other one that can bind."""
+    """Pairs the coarsest limit of one bin, such as its GPUs, with each other one that can bind, or else with itself."""
     demand, (room,), (most,) = knapsack
     steps = room // _units(knapsack)
     binding = sorted(np.flatnonzero(most @ demand.astype(float) > room).tolist(), key=steps.item)
-    return [[binding[0], other] for other in binding[1:] if steps[binding[0]] <= _COARSE][-_MOST_PAIRS:]
+    others = (binding[1:] or binding)[-_MOST_PAIRS:]
+    return [[binding[0], other] for other in others if steps[binding[0]] <= _COARSE]

@@ -52,7 +52,7 @@ class PatternStages:
         incumbent = self._incumbent
         for grouping in self._domain_groupings if self._is_open(tier) and level <= _LAST_ROUND else ():
             patterns = DomainPatterns(grouping, incumbent.scores[tier], incumbent.floors(tier))
-            patterns.add_rows(self._aim(tier), work=steps_at(level, _WORK), patterns=_PATTERNS[level > 0])
+            patterns.add_rows(self._aim(tier), work=steps_at(level + 2, _WORK), patterns=_PATTERNS[level > 0])
             # Gangs in whole numbers may lower the bound even where the patterns add no row.
             self._relax(grouping, tier)
             if incumbent.is_settled(tier):
