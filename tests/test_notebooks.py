@@ -158,7 +158,7 @@ FINDINGS = {
     "04": (
         taints,
         [
-            "would evict 1 pod at once. It cannot be placed",
+            "at once would strand `serving/inference-",
             "time:** No pod is stranded",
             "6 minimal sets",
             "`cpu-c2`, `repair-h100-a1-gpu-7`",
@@ -168,6 +168,7 @@ FINDINGS = {
         losses,
         [
             "Draining `medium-4` would",
+            "Draining `small-5` is feasible, but disruptive",
             "Removing `zone-a` would",
             "method removes 4",
             "`zone-b` or `zone-c` would",

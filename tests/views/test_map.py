@@ -10,9 +10,11 @@ import podfit as pf
 from podfit.views.answer import blocks_of
 from podfit.views.blocks import Picture
 from podfit.views.charts.groups import UNPLACED
+from podfit.views.charts.map.chart import map_chart
 from podfit.views.charts.plot import FOUND, PAGE_WIDTH
 from podfit.views.frames.overview import cluster_pictures
 from podfit.views.nodes import stacks
+from podfit.views.nodes.scene import Scene
 from tests.support import build
 from tests.support.random_clusters import DEVICES, random_cluster
 
@@ -368,6 +370,18 @@ def test_the_map_of_a_rollout_is_where_it_ends_or_stands_still(gpus, expected, b
     answer = pf.rollout(cluster, *web(gpus, 2))
     assert answer.verdict == ("infeasible" if "unplaced" in expected else "feasible")
     assert totals(cells(map_of(answer)), "kind") == expected
+
+
+def test_a_loss_that_no_new_nodes_make_up_for_is_drawn_without_the_zone():
+    answer = pf.nodes_to_add(pf.example("packed"), survive="zone")
+    assert answer.unplaced == ["shop/db-0"]
+    assert map_of(answer).draw(None, PAGE_WIDTH).spec["title"]["text"] == "14 nodes: 5 removed"
+    assert "Free for it: 0 of" in words(map_of(answer))
+
+
+def test_room_is_not_called_free_for_a_pod_that_cannot_be_tested():
+    scene = Scene(fragmented(1)._snapshot, unplaced=["default/p0"])
+    assert totals(cells(map_chart(scene)), "kind") == {"in use": 1, "not tested": 7, "unplaced": 1}
 
 
 def test_a_cluster_without_gpus_shows_the_scarcer_of_cpu_and_memory():

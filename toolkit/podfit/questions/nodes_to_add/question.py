@@ -69,9 +69,11 @@ class NewNodes(Answer):
     """They create NodeClaims, for the nodes that belong to a NodePool."""
     _cluster: Cluster
     _words: tuple[Block, ...]
+    _after_loss: Snapshot | None
+    """The cluster without the zone whose loss no new nodes make up for."""
 
     def _blocks(self) -> Sequence[Block]:
-        before, after = snapshot_of(self._cluster), snapshot_of(self.cluster)
+        before, after = snapshot_of(self._cluster), self._after_loss or snapshot_of(self.cluster)
         pictures = scene_pictures(Scene(after, self.placements, self.devices, self.unplaced, before))
         if self.nodes.is_empty():
             return [*self._words, *pictures]
@@ -164,6 +166,7 @@ def nodes_to_add(
         _cluster=cluster,
         _sentence=" ".join(filter(None, [first, mates, *rest])),
         _words=tuple(found.words),
+        _after_loss=found.after_loss,
     ).without_caveats("autoscaler")
     moving = [snapshot.pods[pod.name] for each in found.scenarios[1:] for pod in each.pods]
     return headlined(answer, given, timeout, pods=pods, placing=chosen, moving=moving)
@@ -197,6 +200,7 @@ class _Finding:
         self.bought: dict[Offer, int] = {}
         self.steps: Sequence[Step] = ()
         self.unplaced: list[str] = []
+        self.after_loss: Snapshot | None = None
         self.words: list[Block] = []
         self.cost: float | None = None
         self.baseline: float | None = None
@@ -241,6 +245,7 @@ class _Finding:
             scenario, pods = space.scenarios[len(passed)], last.stranded
             words = refusals.why_stranded(scenario, last.after, last.required, last.plan)
         self.unplaced = [pod.name for pod in pods]
+        self.after_loss = scenario.snapshot if scenario.lost else None
         self.sentence = refusals.no_help(scenario, pods, refusals.what_offers_lack(offers, pods))
         self.words += words
         if space.market.limits and not hopeless:

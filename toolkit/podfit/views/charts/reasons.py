@@ -22,7 +22,7 @@ _COLOURS = {
     "devices": theme.PINK,
     "other pods": theme.SKY,
     "volumes": theme.YELLOW,
-    "its group": theme.GREEN,
+    "its group": theme.WORKLOADS[2],
     "its queue": theme.WORKLOADS[1],
     "other": theme.FAINT,
 }

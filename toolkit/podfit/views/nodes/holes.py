@@ -40,6 +40,8 @@ class Holes:
             samples, key=lambda pod: (scene.gpus_asked(pod), pod.profile.requests.get("cpu", 0))
         )
         """One pod of each equivalence class, the smallest first."""
+        self._is_blind = bool(waiting) and not known
+        """Whether none of the pods waits in this snapshot, so that the filters cannot test them."""
         stepped = {step.pod.name for step in scene.state.steps}
         self._doubtful = {
             node
@@ -59,7 +61,7 @@ class Holes:
 
         It returns None if some pod can.
         """
-        if node.name in self._doubtful:
+        if node.name in self._doubtful or self._is_blind:
             return UNTESTED
         if not self._samples:
             if room is not None and node not in self._shortages:
