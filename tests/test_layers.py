@@ -159,6 +159,13 @@ def test_each_check_sees_a_breach(check, code):
     assert check(ast.parse(code))
 
 
+def test_an_easy_check_imports_no_solver_and_no_remedy():
+    code = "import sys, podfit as pf; pf.check(pf.generate(nodes=3, pending=1)); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True, timeout=60).split()
+    assert "podfit.questions.check" in modules
+    assert {"z3", "highspy", "podfit.questions.ways_out"}.isdisjoint(modules)
+
+
 def test_importing_podfit_and_its_command_imports_nothing_slow():
     code = "import sys, podfit.cli; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True, timeout=60).split()

@@ -3,12 +3,12 @@
 import threading
 from typing import Any, NamedTuple
 
-import highspy
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from podfit.model.clock import seconds_left, tick
 from podfit.rules.census import Ints
+from podfit.solve.backends.deferred import highspy
 from podfit.solve.backends.interruption import interruptibly
 from podfit.solve.core.limits import Floats
 
@@ -76,7 +76,7 @@ class Program:
     def units(self) -> Floats:
         return np.concatenate([unit for _, unit in self._rows])
 
-    def model(self) -> highspy.HighsLp:
+    def model(self) -> "highspy.HighsLp":
         model, units = highspy.HighsLp(), self.units()
         model.num_col_, model.num_row_ = self._width, self._height
         most, per, rooms = self.bounds()

@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-import z3
-
 from podfit.model.clock import tick
 from podfit.rules import smt
+from podfit.solve.backends.deferred import z3
 from podfit.solve.backends.interruption import interruptibly
 
 Verdict = Literal["feasible", "infeasible", "unknown"]
@@ -32,7 +31,7 @@ class Prover:
         self._values: dict[str, int] | None = None
 
     def check(
-        self, *assumptions: smt.Bool, effort: int | None = None, foreign: Iterable[z3.BoolRef] = ()
+        self, *assumptions: smt.Bool, effort: int | None = None, foreign: Iterable["z3.BoolRef"] = ()
     ) -> Verdict:
         """Checks the script under these assumptions and the `foreign` ones, which may be from any Z3 context.
 
@@ -71,12 +70,12 @@ class Prover:
                 )
             self._lines_read += len(chunk)
 
-    def _guard(self, term: str) -> z3.BoolRef:
+    def _guard(self, term: str) -> "z3.BoolRef":
         if term not in self._guards:
             self._guards[term] = self._guarded(self._parser.from_string(f"(assert {term})")[0])
         return self._guards[term]
 
-    def _guarded(self, term: z3.BoolRef) -> z3.BoolRef:
+    def _guarded(self, term: "z3.BoolRef") -> "z3.BoolRef":
         guard = z3.FreshBool("assumed", self._context)
         self._solver.add(z3.Implies(guard, term))
         return guard

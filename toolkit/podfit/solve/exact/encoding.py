@@ -6,7 +6,6 @@ from math import gcd
 from typing import Literal, NamedTuple
 
 import numpy as np
-import z3
 
 from podfit.model.clock import tick
 from podfit.model.snapshot import Pod
@@ -14,6 +13,7 @@ from podfit.rules import smt
 from podfit.rules.census import Ints
 from podfit.rules.rule import Rule, Unit
 from podfit.rules.state import Step
+from podfit.solve.backends.deferred import z3
 from podfit.solve.backends.prover import Prover, Verdict
 from podfit.solve.core.gangs import require_starts
 from podfit.solve.core.problem import Plan, Problem
@@ -161,7 +161,7 @@ class Encoding:
         return self._prover
 
     def solve(
-        self, *conditions: smt.Bool, effort: int | None = None, foreign: Sequence[z3.BoolRef] = ()
+        self, *conditions: smt.Bool, effort: int | None = None, foreign: Sequence["z3.BoolRef"] = ()
     ) -> Outcome:
         """Finds a plan that meets the conditions, and replays it. The unordered form has no plans."""
         while (verdict := self.prover.check(*conditions, effort=effort, foreign=foreign)) == "feasible":
