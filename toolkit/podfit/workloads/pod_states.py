@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import is_
+from sys import intern
 
 from msgspec.structs import replace
 
@@ -151,7 +152,8 @@ class PodResolver:
             state=state,
             profile=profile,
             source=source,
-            node=source.spec.node_name or None,
+            # One string for each node makes every later pass over the pods quicker.
+            node=intern(source.spec.node_name) or None,
             nominated=(waiting and source.status.nominated_node_name) or None,
             workload=owners[-1] if owners else None,
             claims=claims,
