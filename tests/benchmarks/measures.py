@@ -106,7 +106,7 @@ def lift(shared, replicas, seed):
 def consolidate(shared, seed):
     instance = _part_of_trace(shared, 4_000, seed)
     cluster = spread_out(cluster_of(instance))
-    answer, taken = timed(pf.consolidate, cluster, timeout=30)
+    answer, taken = timed(pf.consolidate, cluster, timeout=10)
     homes = dict(cluster.pods.drop_nulls("node").select("pod", "node").rows())
     after = homes | dict(answer.moves.select("pod", "node").rows())
     removed = set(answer.removable_nodes)
@@ -117,10 +117,11 @@ def consolidate(shared, seed):
     return {"text": text, "seconds": taken}
 
 
-def at_size(dump):
+def at_size(dump, first):
+    """Each `fit` asks about another workload, from the number `first` on. Every second one needs GPUs."""
     load, fit, check = pf.load, pf.fit, pf.check
     cluster, loading = timed(load, dump)
-    fits = [timed(fit, cluster, f"default/new-{number}")[1] for number in range(5)]
+    fits = [timed(fit, cluster, f"default/new-{(first + number) % 5}")[1] for number in range(5)]
     answer, checking = timed(check, cluster)
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return {

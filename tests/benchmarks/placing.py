@@ -104,7 +104,7 @@ def questions(shared):
     for work, name, *arguments in (
         ("`taints_to_lift`, 8 of 200 needed", "lift", shared, 8),
         ("`taints_to_lift`, all 200 needed", "lift", shared, 200),
-        ("`consolidate`", "consolidate", shared),
+        ("`consolidate`, `timeout=10`", "consolidate", shared),
     ):
         results = [apart(f"measures.{name}", *arguments, seed) for seed in range(SEEDS)]
         outcomes = "; ".join(dict.fromkeys(result["text"] for result in results))
@@ -123,7 +123,7 @@ def at_size(nodes, seed):
     with TemporaryDirectory() as folder:
         instance, dump = clusters.busy(nodes, seed), Path(folder) / "dump.json"
         write_dump(instance, dump)
-        result = apart("measures.at_size", dump) | {"megabytes": dump.stat().st_size / 2**20}
+        result = apart("measures.at_size", dump, seed) | {"megabytes": dump.stat().st_size / 2**20}
     assert result["verdict"] == "feasible"
     instance.validate(result["placements"])
     return result

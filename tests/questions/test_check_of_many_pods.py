@@ -2,6 +2,7 @@
 
 import json
 import re
+from random import Random
 
 import pytest
 from typer.testing import CliRunner
@@ -9,6 +10,7 @@ from typer.testing import CliRunner
 import podfit as pf
 from podfit.cli import app
 from podfit.questions import ways_out
+from podfit.questions.check import verdict_on_edits
 from podfit.solve.search import Search
 from tests.benchmarks import clusters
 from tests.support import build
@@ -79,6 +81,24 @@ def test_priorities_do_not_delay_the_verdict(rounds):
     answer = pf.check(pf.from_objects(objects))
     assert (answer.verdict, set(rounds)) == ("infeasible", {0})
     assert all(int(name.rpartition("-")[2]) % 3 == 0 for name in answer.unplaced)
+
+
+@pytest.mark.parametrize(("kinds", "replicas"), [(8, 35), (20, 6)])
+def test_many_pods_of_a_few_kinds_wait_for_no_second_round(kinds, replicas, rounds):
+    sizes = Random(kinds).sample(range(3_000, 30_000), kinds)
+    nodes = [node(f"n{n}", 64) for n in range(int(sum(sizes) * replicas / 64_000 / 1.05))]
+    workloads = [build.workload(f"w{size}", replicas, f"{size}m") for size in sizes]
+    answer = pf.check(pf.from_objects([*nodes, *workloads]))
+    assert (answer.verdict, set(rounds)) == ("infeasible", {0})
+    needs = [int(re.search(r"/w(\d+)", name)[1]) for name in answer.conflict.pods]
+    assert sum(needs) > 64_000 * len(nodes)
+
+
+def test_an_edit_that_leaves_too_little_room_strands_pods_whichever_they_are():
+    spare = node("spare", 9_000, "30Ti", extra={"nvidia.com/gpu": "900"})
+    answer = pf.check(pf.from_objects([*clusters.too_many(320, 0).manifests(), spare]).drain("spare"))
+    assert "may newly strand" in answer.summary
+    assert verdict_on_edits(answer) == "infeasible"
 
 
 def test_hundreds_of_different_pods_are_packed_once(rounds):
