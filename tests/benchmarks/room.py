@@ -3,10 +3,10 @@
 import time
 from collections import Counter, defaultdict
 
-from tests.benchmarks.harness import apart, header, row, with_peers
+from tests.benchmarks.harness import apart, header, median_and_slowest, row, with_peers
 
 GPUS = "nvidia.com/gpu"
-SECONDS = 10
+SECONDS, RUNS = 10, 3
 
 
 def training_cluster(shared):
@@ -136,7 +136,7 @@ def cp_sat(classes, rooms, evictions, budgets, wanted):
 
 
 def section(shared):
-    header("Work", "podfit", "CPU time", "CP-SAT", "Time", "kube-scheduler's preemption")
+    header("Work", "podfit", "Median", "Slowest", "CP-SAT", "Time", "kube-scheduler's preemption")
     training, trace = training_cluster(shared), filled_trace(shared)
     for work, (cluster, pods), allow, cost in (
         *(
@@ -147,7 +147,8 @@ def section(shared):
         ("The trace, by `move`: fewest GPUs", trace, "move", "gpus"),
     ):
         # A copy has none of the indexes that an earlier question built.
-        answer, seconds = measured(type(cluster)(*[_fresh(cluster)] * 2), pods, allow, cost)
+        runs = [measured(type(cluster)(*[_fresh(cluster)] * 2), pods, allow, cost) for _ in range(RUNS)]
+        answer, times = runs[0][0], median_and_slowest(seconds for _, seconds in runs)
         unit, peer = {"gpus": "GPUs", "pods": "pods"}[cost], ["", ""]
         own = (
             f"{answer.cost} {unit}, bound {answer.lower_bound}"
@@ -165,7 +166,7 @@ def section(shared):
                 or goal.measured(found["cost"]) <= answer.cost
             )
         baseline = "does not start them" if answer.baseline_cost is None else f"{answer.baseline_cost} {unit}"
-        row(work, own + ", optimal" * answer.optimal, f"{seconds:.2f} s", *peer, baseline)
+        row(work, own + ", optimal" * answer.optimal, *times, *peer, baseline)
 
 
 def _fresh(cluster):

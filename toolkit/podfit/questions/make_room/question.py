@@ -228,8 +228,9 @@ def search_for_room(
     if not waiting:
         search.offer(frozenset(), Displacement("feasible", snapshot, [], Plan()))
     with attempt(Share.MAIN):
-        evictions, kept = evictions_for(snapshot, waiting, allow, keep=keep)
-        if waiting:
+        # On a large cluster, one packing takes less time than listing what may be evicted.
+        if waiting and not search.works(frozenset(), 0):
+            evictions, kept = evictions_for(snapshot, waiting, allow, keep=keep)
             goal = replace(goal, evictions=evictions)
             search = Optimizer(RoomSpace(cluster, goal))
             search.solve()
