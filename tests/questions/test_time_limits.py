@@ -9,6 +9,7 @@ import pytest
 import podfit as pf
 from podfit.asking import backlog
 from podfit.model import clock
+from podfit.questions.check import verdict_on_edits
 from tests.benchmarks.timeouts import QUESTIONS, drained, questions
 from tests.benchmarks.uneven import uneven
 from tests.support import build
@@ -99,6 +100,16 @@ def test_no_successor_is_promised_the_place_of_a_pod_that_there_was_no_time_for(
     answer = pf.evictions(cluster)
     assert (len(answer.unplaced), answer.optimal) == (1, False)
     assert pf.taints_to_keep(cluster).alert == "disruptive"
+
+
+@pytest.mark.parametrize("ask", [pf.check, pf.place, pf.taints_to_lift])
+def test_an_edit_is_not_cleared_for_lack_of_time_to_see_what_had_a_place(ask, monkeypatch):
+    cluster = with_one_place().cordon("a")
+    with monkeypatch.context() as hurried:
+        hurry_backlogs(hurried)
+        assert ask(cluster).summary.startswith("The edit may newly strand 1 pod")
+        assert verdict_on_edits(pf.check(cluster)) == "unknown"
+    assert ask(cluster).summary.startswith("The edit newly strands 1 pod")
 
 
 def test_evictions_raise_an_alert_until_their_successors_are_placed():

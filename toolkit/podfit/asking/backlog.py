@@ -56,17 +56,24 @@ def _known(_: Snapshot) -> dict[tuple[Pod, ...], Backlog]:
     return {}
 
 
-def before_edits(
-    cluster: Cluster, pods: Sequence[Pod], hint: Plan | None = None
-) -> tuple[set[Pod], Plan | None]:
-    """Returns those of the pods that had no place before the edits, and the plan from before the edits.
+class Before(NamedTuple):
+    """How some pods fared before the edits."""
 
-    Replicas of one workload stand for each other.
-    """
+    backlog: set[Pod]
+    """Those that had no place."""
+    plan: Plan | None
+    is_known: bool = True
+    """False if the time ran out. The backlog is then empty, since any of the pods may have had a place."""
+
+
+def before_edits(cluster: Cluster, pods: Sequence[Pod], hint: Plan | None = None) -> Before:
+    """Places the pods on the cluster as it was before the edits. Replicas of one workload stand for each other."""
     if not cluster.changes:
-        return set(), None
+        return Before(set(), None)
     names, baseline = {pod.name for pod in pods}, baseline_of(cluster)
     earlier = backlog_of(baseline, [pod for pod in baseline.waiting if pod.name in names], hint)
+    if earlier.is_timed_out:
+        return Before(set(), earlier.plan, is_known=False)
     unplaced = {pod.name for pod in earlier.pods}
     lacking, found = Counter(pod.workload or pod.name for pod in earlier.pods), set()
     for pod in [
@@ -76,7 +83,7 @@ def before_edits(
         if lacking[pod.workload or pod.name] > 0:
             lacking[pod.workload or pod.name] -= 1
             found.add(pod)
-    return found, earlier.plan
+    return Before(found, earlier.plan)
 
 
 def newly_stranded(unplaced: Sequence[Pod], before: set[Pod]) -> list[Pod]:

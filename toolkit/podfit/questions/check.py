@@ -147,7 +147,7 @@ def check(
         with time_share(Share.ATTEMPT):
             stalls = stalls_in(given, pods, timeout)
         with time_share(Share.MAIN):
-            backlog, earlier = before_edits(cluster, chosen)
+            backlog, earlier, knows_backlog = before_edits(cluster, chosen)
             found = check_all(
                 start, chosen, method, backlog=backlog, earlier=earlier, brief=not cluster.changes
             )
@@ -173,13 +173,13 @@ def check(
         waiting,
     ]
     if cluster.changes and unplaced:
-        sentences.insert(0, edit_sentence(cluster, newly, is_proved=found.is_best))
+        sentences.insert(0, edit_sentence(cluster, newly, is_proved=found.is_best and knows_backlog))
     if stalls.verdict != "feasible":
         sentences = [f"At the rollout's end, t{sentences[0][1:]}", *sentences[1:]] if unplaced else []
     elif not newly:
         sentences.append(stalls.finishing)
     had_places = [pod.name for pod in (*found.plan.placed, *newly)] if newly and found.is_best else []
-    is_stranding = found.is_best or (is_infeasible and not backlog)
+    is_stranding = knows_backlog and (found.is_best or (is_infeasible and not backlog))
     stranding: Verdict = "feasible" if not newly else "infeasible" if is_stranding else "unknown"
     answer = Check(
         question=call_text(

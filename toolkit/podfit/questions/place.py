@@ -109,7 +109,8 @@ def place(
         caveats = caveats_for(snapshot, chosen)
         with time_share(Share.MAIN):
             grouped = _grouped(snapshot, chosen, together, within)
-            before = {grouped.pods[pod.name] for pod in before_edits(cluster, chosen)[0]}
+            backlog, _, knows_backlog = before_edits(cluster, chosen)
+            before = {grouped.pods[pod.name] for pod in backlog}
             is_own, snapshot, start = grouped is snapshot, grouped, State(grouped)
             chosen, weigh = tuple(snapshot.pods[pod.name] for pod in chosen), _weigher(snapshot, weight)
             best = best_placement(start, chosen, weight=weigh, method=method)
@@ -123,7 +124,7 @@ def place(
     stalled = _stalled_sentence(snapshot, chosen, unplaced)
     sentences = [_sentence(chosen, best, weight), stranded.queues.sentence, added, waiting, stalled]
     if cluster.changes and unplaced:
-        sentences.insert(0, edit_sentence(cluster, newly, is_proved=best.optimal))
+        sentences.insert(0, edit_sentence(cluster, newly, is_proved=best.optimal and knows_backlog))
     options = {"weight": weigh and weight, "together": None if is_own else together, "within": within}
     answer = Placement(
         question=call_text("place", pods=pods, **options, method=None if method == "auto" else method),

@@ -219,14 +219,14 @@ def _edit_sentence(cluster: Cluster, pods: Sequence[Pod], fixed: Plan) -> str:
     """Returns what the edits strand, or "" if that is unknown. It searches as `check` does, to name the same pods."""
     if not cluster.changes or not seconds_left():
         return ""
-    backlog, earlier = before_edits(cluster, pods, fixed)
+    backlog, earlier, knows_backlog = before_edits(cluster, pods, fixed)
     with time_share(Share.ASIDE):
         start, rounds = State(snapshot_of(cluster)), rounds_to_spare(pods)
         found = check_all(start, pods, backlog=backlog, earlier=earlier, rounds=rounds)
         if not (found.is_best or seconds_left()):
             return ""
     newly = newly_stranded([pod for pod in pods if pod not in found.plan.placed], backlog)
-    return edit_sentence(cluster, newly, is_proved=found.is_best)
+    return edit_sentence(cluster, newly, is_proved=found.is_best and knows_backlog)
 
 
 def _left_out(goal: Goal, fix: Fix, progress: Progress) -> tuple[Stranded, list[str]]:
