@@ -1,4 +1,5 @@
 import random
+import re
 
 import ipywidgets
 import pytest
@@ -19,7 +20,7 @@ GPU = "gpu.example.com/h100-a1/gpu-5"
         ("Cordon nodes", [ZONE_A], lambda c: c.cordon(ZONE_A)),
         ("Uncordon nodes", ["cpu-c1"], lambda c: c.uncordon("cpu-c1")),
         ("Remove nodes", [ZONE_A], lambda c: c.remove_nodes(ZONE_A)),
-        ("Add nodes", ["h100-a1", 2, ""], lambda c: c.add_nodes("h100-a1", 2)),
+        ("Add nodes", ["h100-a1", 2, ""], lambda c: c.add_nodes("h100-a1", 2, labels={build.ZONE: "zone-a"})),
         ("Add nodes", ["cpu-a1", 1, "z"], lambda c: c.add_nodes("cpu-a1", labels={build.ZONE: "z"})),
         ("Taint nodes", ["pool=l4", "a=b", "NoExecute"], lambda c: c.taint("pool=l4", "a=b:NoExecute")),
         ("Taint devices", [GPU, "a"], lambda c: c.taint_devices(GPU, "a:NoSchedule")),
@@ -144,7 +145,20 @@ def test_chips_name_the_zone(explore):
     app = explore("gpu-cluster", timeout=0)
     app.edit("Add nodes", "h100-a1", 2, "zone-d")
     app.edit("Drain nodes", "zone-b")
-    assert [zone in chip for zone, chip in zip(["zone-d", "zone-b"], app.chips, strict=True)] == [True, True]
+    app.edit("Add nodes", "l4-c1", 1, "")
+    app.edit("Cordon nodes", "zone-a, zone-c")
+    zones = [re.findall(r"zone-\w", chip) for chip in app.chips]
+    assert zones == [["zone-d"], ["zone-b"], ["zone-c"], ["zone-a", "zone-c"]]
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [([10**8], "“How many” must"), ([1, "a b"], "refuse 'topology.kubernetes.io/zone=a b'")],
+)
+def test_an_error_names_what_was_typed_as_the_form_does(explore, values, words):
+    app = explore("gpu-cluster", timeout=0)
+    app.edit("Add nodes", "l4-a1", *values)
+    assert words in app.error
 
 
 @pytest.mark.parametrize("example", ["gpu-cluster", "packed", "nominations"])

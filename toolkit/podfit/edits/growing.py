@@ -33,7 +33,7 @@ def add_nodes(snapshot: Snapshot, like: NodeChoice, number: int, labels: Mapping
     ):
         raise InputError(f"labels must be a dictionary of text, not {labels!r}.")
     for key, value in labels.items():
-        check_key_and_value(key, value, {key: value})
+        check_key_and_value(key, value, f"{key}={value}")
     model = chosen.nodes[0]
     used = {*snapshot.node_by_name, *(pod.node for pod in snapshot.pods.values())}
     names = list(islice((name for n in count(1) if (name := f"{model.name}-new-{n}") not in used), number))

@@ -75,6 +75,10 @@ def nodes_meant(text: str, snapshot: Snapshot) -> str | list[str]:
                 f"There is no node, zone or pool {wrong!r}.{suggestion(wrong, groups)}"
             ) from None
         raise
+    keys, _, values = zip(*(each.partition("=") for each in names), strict=True)
+    if len(names) > 1 and len(set(keys)) == 1 and all(values):
+        # As one selector, the edit is worded by its zones or pools, and not by its first few nodes.
+        return f"{keys[0]} in ({', '.join(dict.fromkeys(values))})"
     return names[0] if len(names) == 1 else names
 
 

@@ -10,7 +10,7 @@ from podfit.devices.inventory import inventory
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Node, Snapshot
 from podfit.model.taints import DEVICE_EFFECTS, NODE_EFFECTS
-from podfit.views.nodes.pools import ZONE_LABELS, pool_of
+from podfit.views.nodes.pools import ZONE_LABELS, pool_of, zone_of
 from podfit.widgets import choices, switches
 from podfit.workloads.lookup import NodeChoice, find_pod, select_nodes
 
@@ -45,6 +45,8 @@ class Form(NamedTuple):
 
 def _add_nodes(cluster: Cluster, like: NodeChoice, count: int, zone: str) -> Cluster:
     model = select_nodes(snapshot_of(cluster), like)[0]
+    # The zone is given even if it is the model's, so that the chip names it.
+    zone = zone or zone_of(model)
     return cluster.add_nodes(like, count, labels=_in_zone(model, zone) if zone else None)
 
 

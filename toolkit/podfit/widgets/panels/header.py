@@ -1,5 +1,7 @@
 """The cluster's name with the settings and the history's buttons, notices, and progress."""
 
+import re
+
 from markupsafe import Markup
 
 from podfit.model.words import listed
@@ -26,7 +28,9 @@ class Header(Panel):
         if history.now is None:
             return tag("header.row", tag("b", "podfit"), "Does everything fit, why not, and what would help?")
         what_if, snapshot = session.what_if, session.snapshot
-        source, contents = listed(snapshot.store.sources, most=3), snapshot.derive(cluster_summary)
+        sources, contents = snapshot.store.sources, snapshot.derive(cluster_summary)
+        # The title is cut short at its end, where a path has the file's name.
+        source = listed((re.sub(r"^\S*[/\\](?=\S)", "", each) for each in sources), most=3)
         page.values |= {_PODS: pods_in_words(what_if.pods), _LIMIT: f"{session.timeout:g} s"}
         reset = (lambda: session.go(what_if.before(0))) if what_if.calls else None
         return tag(
@@ -35,7 +39,7 @@ class Header(Panel):
                 "div.title",
                 tag("div", tag("b", "podfit"), " ", source),
                 tag("small", contents),
-                title=f"{source}: {contents}",
+                title=f"{listed(sources)}: {contents}",
             ),
             page.text(_PODS, "all pending", snapshot.derive(choices.scopes), self._narrow),
             page.select(_LIMIT, list(self._limits), self._limit),
