@@ -92,6 +92,7 @@ def test_a_stalled_rollout_keeps_its_fix_apart_from_the_apply(tmp_path):
         found = scripts(first_screen(subject))
         assert found["The fix"].startswith("kubectl patch deployment web")
         assert found["The what-if, which has not been carried out"] == "kubectl apply -f manifests.yaml"
+        assert pf.report(subject, format="markdown").count("The rollout of `default/web` stalls.") == 1
         [picture] = document_about(subject, "", None, None, 30)._contents.pictures
         assert (
             picture.draw().places["default/deployment/web"].words.endswith("is on a and has 1 unplaced pod")

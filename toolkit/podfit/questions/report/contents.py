@@ -65,7 +65,8 @@ def contents_of(answers: Sequence[Answer], seconds: float, silenced: Sequence[st
     for index, reading in enumerate(readings):
         if reading is first or reading in fixes:
             sections[index] = sections[index].without([*advice, *pictures])
-        if reading is first or (reading in fixes and reading.question != "rollout"):
+        is_said = reading.question != "rollout" or sections[index].summary in first.answer.summary
+        if reading is first or (reading in fixes and is_said):
             sections[index] = replace(sections[index], summary="", badge="")
     if not all(is_short(block, _WHAT_IF_LINES) for block in what_if):
         endings.append(Section("The what-if", what_if))
