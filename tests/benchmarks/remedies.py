@@ -4,57 +4,49 @@ import csv
 import time
 from collections import Counter
 from decimal import Decimal
+from random import Random
 
-from tests.benchmarks.harness import apart, hard_objects, header, row, with_peers
+from tests.benchmarks.harness import apart, hard_objects, header, median_and_slowest, row, with_peers
 
 GPU, POOL, ZONE = "nvidia.com/gpu", "karpenter.sh/nodepool", "topology.kubernetes.io/zone"
 COLUMNS = {"price": "usd_per_hour", "cpu": "alloc_cpu", "memory": "alloc_memory", GPU: "nvidia_gpus"}
 CATALOG, TRACE = "catalog/aws-us-east-1.csv", "traces/openb_pod_list_gpuspec33.csv"
-PODS, SLOTS, MICRO = 1_000, 250, 10**6
+PODS, SLOTS, MICRO, SEEDS = 1_000, 250, 10**6, 3
 
 
 def section(shared):
-    header("Work", "Solver", "Result", "Time", "CPU time")
+    header("Work", "Solver", "Result", "Median", "Slowest")
     for work, name, seconds, *options in (
         ("`research/llama`, within its NodePool's limit", "llama", 5, True),
         ("`research/llama`, without that limit", "llama", 5, False),
-        ("1,000 pods of the trace", "trace", 15),
+        ("The trace's first 1,000 pods, on an empty cluster", "trace", 15),
     ):
-        ours = apart(f"remedies.{name}", shared, seconds, *options)
-        results = {"podfit": ours}
+        results = [apart(f"remedies.{name}", shared, seconds, seed, *options) for seed in range(SEEDS)]
+        ours = max(results, key=lambda result: result["cost"] or 0)
+        row(work, "podfit", in_words(ours), *median_and_slowest(result["seconds"] for result in results))
         if with_peers():
-            results["CP-SAT"] = apart("remedies.cp_sat", seconds, **ours["problem"])
-        for solver, result in results.items():
-            row(work, solver, in_words(result), f"{result['seconds']:.1f} s", f"{result['cpu']:.1f} s")
-        if peer := results.get("CP-SAT"):
-            assert "infeasible" not in {ours["verdict"], peer["verdict"]} or not (
-                ours["cost"] or peer["cost"]
-            )
+            peer = apart("remedies.cp_sat", seconds, **ours["problem"])
+            row("", "CP-SAT", in_words(peer), f"{peer['seconds']:.2f} s", "")
+            if ours["cost"] or peer["cost"]:
+                assert "infeasible" not in {ours["verdict"], peer["verdict"]}
             if ours["cost"] and peer["cost"]:
                 assert peer["cost"] >= ours["bound"] - 1e-6
         if baseline := ours["baseline"]:
-            row(
-                work,
-                "Karpenter's method",
-                f"{baseline:,.2f}; podfit saves {1 - ours['cost'] / baseline:.1%}",
-                "",
-                "",
-            )
+            row("", "Karpenter's method", f"{baseline:,.2f}", "", "")
 
 
 def in_words(result):
     cost, bound = result["cost"], result["bound"]
-    return f"{cost:,.2f}, bound {bound:,.2f}, gap {1 - bound / cost:.2%}" if cost else result["verdict"]
+    return f"{cost:,.2f}, bound {bound:,.2f}" if cost else result["verdict"].capitalize()
 
 
 def _asked(cluster, shared, seconds, **options):
     from podfit import nodes_to_add
 
-    started, cpu = time.monotonic(), time.process_time()
+    started = time.monotonic()
     answer = nodes_to_add(cluster, shared / CATALOG, columns=COLUMNS, timeout=seconds, **options)
-    times = {"seconds": time.monotonic() - started, "cpu": time.process_time() - cpu}
     costs = {"cost": answer.cost, "bound": answer.lower_bound, "baseline": answer.baseline_cost}
-    return answer, times | costs | {"verdict": answer.verdict}
+    return answer, costs | {"verdict": answer.verdict, "seconds": time.monotonic() - started}
 
 
 def _rows(path):
@@ -78,13 +70,14 @@ def _types(shared):
     }
 
 
-def trace(shared, seconds):
+def trace(shared, seconds, seed):
     import polars as pl
 
     import podfit as pf
 
     sizes = {"cpu": ("cpu_milli", "m"), "memory": ("memory_mib", "Mi"), GPU: "num_gpu"}
     nodes, pods = pl.DataFrame(schema={"name": str, "cpu": int}), pl.read_csv(shared / TRACE).head(PODS)
+    pods = pods.sample(fraction=1, shuffle=True, seed=seed) if seed else pods
     answer, result = _asked(pf.from_tables(nodes, pods, pod_columns=sizes), shared, seconds)
     needs = {
         f"default/{each['name']}": (int(each["cpu_milli"]), int(each["memory_mib"]), int(each["num_gpu"]), 1)
@@ -105,7 +98,7 @@ def trace(shared, seconds):
     return result | {"problem": {"pods": Counter(needs.values()), "types": kept, "slots": SLOTS}}
 
 
-def llama(shared, seconds, is_limited):
+def llama(shared, seconds, seed, is_limited):
     """The peer is given only the pool that the job selects, and the one type that has its network devices."""
     import podfit as pf
 
@@ -114,7 +107,7 @@ def llama(shared, seconds, is_limited):
         each for each in objects if each["kind"] == "NodePool" and each["metadata"]["name"] == "train-h100"
     ]
     limit = int(pool["spec"]["limits"][GPU] if is_limited else pool["spec"].pop("limits")[GPU])
-    cluster = pf.from_objects(objects)
+    cluster = pf.from_objects(Random(seed).sample(objects, len(objects)) if seed else objects)
     _, result = _asked(cluster, shared, seconds, pods="research/llama")
     snapshot, resources = cluster._snapshot, ("cpu", "memory", GPU, "pods")
     members = [node for node in snapshot.nodes if node.labels.get(POOL) == "train-h100"]
@@ -138,7 +131,7 @@ def cp_sat(seconds, pods, types, slots, nodes=()):
     """Each slot chooses a type or none, in order of price. Of today's `nodes`, those of only one zone take pods."""
     from ortools.sat.python import cp_model
 
-    started, cpu, model = time.monotonic(), time.process_time(), cp_model.CpModel()
+    started, model = time.monotonic(), cp_model.CpModel()
     table = [(0, 0, 0, 0, 0), *((price, *room) for price, room in types)]
     zones = {zone: model.new_bool_var("") for _, zone in nodes}
     model.add_at_most_one(zones.values())
@@ -166,5 +159,4 @@ def cp_sat(seconds, pods, types, slots, nodes=()):
         "cost": solver.objective_value / MICRO if is_found else None,
         "bound": solver.best_objective_bound / MICRO,
         "seconds": time.monotonic() - started,
-        "cpu": time.process_time() - cpu,
     }
