@@ -123,7 +123,7 @@ def section(shared):
             [filled(seed, 32, share=1, in_use=0.3) for seed in range(SEEDS)],
         ),
         (
-            "32 nodes, each workload spread over 4 zones",
+            "32 nodes, every card full, with spread over 4 zones",
             "feasible",
             [filled(seed, 32, share=1, zones=4) for seed in range(SEEDS)],
         ),

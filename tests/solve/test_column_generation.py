@@ -118,17 +118,6 @@ def test_the_last_certificate_is_tight_for_each_of_many_kinds():
     assert ceilings / worth[:, 0] * sizes[0] == pytest.approx(rooms - 1, abs=0.01)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_bins_filled_singly_hold_as_much_as_their_best_patterns(seed):
-    random, program = np.random.default_rng(seed), Program()
-    knapsacks, gains, kinds = knapsacks_of(random), random.random(6), np.array([0, 1, 1])
-    placed, covers = program.columns(np.full(6, 99), gains), program.rows(np.zeros(6))
-    program.put(covers, placed, 1)
-    Bins(knapsacks, np.tile(covers, (2, 1)), program.rows([1, 2])).add_singly(program, kinds)
-    best = sum((every_pattern(knapsacks, kind) @ gains).max() for kind in kinds)
-    assert program.solve(branches=1_000).objective == pytest.approx(best)
-
-
 def test_a_solver_that_was_interrupted_solves_again(monkeypatch):
     random, program = np.random.default_rng(0), Program()
     columns, rows = program.columns(np.full(30, 9), random.random(30)), program.rows(np.full(20, 100))

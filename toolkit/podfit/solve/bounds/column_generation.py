@@ -52,16 +52,6 @@ class Bins(NamedTuple):
         program.put(rows, uses[columns], values)
         return uses
 
-    def add_singly(self, program: Program, kinds: Ints) -> Ints:
-        """Adds one bin for each entry of `kinds`, with no patterns. Returns whole columns by bin and item."""
-        demand, room, most = self.knapsacks.only(kinds)
-        counts = program.columns(most.ravel(), whole=True).reshape(most.shape)
-        bins, items = np.nonzero(most)
-        limits = program.rows(room.ravel(), np.tile(demand.max(axis=0, initial=1), len(kinds)))
-        program.put(limits.reshape(room.shape)[bins], counts[bins, items, None], demand[items])
-        program.put(self.covers[kinds[bins], items], counts[bins, items], -1)
-        return counts
-
 
 class Pool:
     """The known patterns of some bins. Those in `taken` are in the program, as its `columns`."""

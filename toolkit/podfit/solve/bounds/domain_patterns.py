@@ -7,14 +7,11 @@ import numpy as np
 
 from podfit.rules.census import Ints
 from podfit.solve.bounds.domains import DomainGrouping
-from podfit.solve.bounds.knapsack import Patterns
 from podfit.solve.bounds.master import Master
 from podfit.solve.bounds.relaxation import model_of
 from podfit.solve.core.limits import Floats
 from podfit.solve.core.scores import Floor, Score
 from podfit.solve.heuristics.greedy import Guide
-
-_MOST_INTEGER_CELLS = 3_000
 
 
 class DomainPatterns(Master):
@@ -27,26 +24,20 @@ class DomainPatterns(Master):
 
         A dive would not do here, since the gangs must be whole too.
         """
-        model, counts = model_of(self._domains, self._score, self._floors, whole=True), self.fillings.counts
-        program, patterns = model.program, self.runners_up(runners_up)
-        program.put(program.rows(bound, model.scale), model.totals, self._score.worth)
-        # A sample of very many patterns seldom has those that fit together, so such domains are filled one by one.
-        singles = np.repeat(np.arange(len(counts)), counts * ~self.pool.is_listed)
-        if np.count_nonzero(self.fillings.knapsacks.most[singles]) > _MOST_INTEGER_CELLS:
-            singles = singles[:0]
-        bins, patterns = (
-            self.fillings.bins_in(program, model.cells),
-            patterns.at(~np.isin(patterns.kinds, singles)),
+        model, patterns = (
+            model_of(self._domains, self._score, self._floors, whole=True),
+            self.runners_up(runners_up),
         )
-        uses, table = bins.add_to(program, patterns, counts), bins.add_singly(program, singles)
+        program = model.program
+        program.put(program.rows(bound, model.scale), model.totals, self._score.worth)
+        uses = self.fillings.bins_in(program, model.cells).add_to(program, patterns, self.fillings.counts)
         if (solution := program.solve(branches=branches)) is None:
             return None
         values = np.rint(solution.columns).astype(np.int64)
-        chosen = Patterns.joined([patterns.repeated(values[uses]), Patterns.of(singles, values[table])])
         domains, slots = list(map(iter, self._domains.groups.members)), defaultdict(list)
-        for group, types, numbers in zip(*chosen, strict=True):
+        for group, types, counts in zip(*patterns.repeated(values[uses]), strict=True):
             domain = next(domains[group])
-            for item_type in np.repeat(types, numbers).tolist():
+            for item_type in np.repeat(types, counts).tolist():
                 slots[item_type].append(domain)
         return _guide(self._domains, values[model.totals], values[model.items], slots)
 

@@ -23,6 +23,8 @@ _PATTERNS = (30_000, 400_000)
 """How many patterns are listed at first, and later."""
 _RUNNERS_UP, _BRANCHES = 500, 50
 """The extra patterns, and the branches, with which round 0 chooses domains. Each later round has more."""
+_HEAD_START = 2
+"""No other stage knows how gangs or slices fit together, so domains and cards get the work of a later round."""
 _LAST_ROUND = 2
 """Domains and cards have no turn after this round."""
 _MOST_DOMAIN_CELLS = 25_000
@@ -52,7 +54,9 @@ class PatternStages:
         incumbent = self._incumbent
         for grouping in self._domain_groupings if self._is_open(tier) and level <= _LAST_ROUND else ():
             patterns = DomainPatterns(grouping, incumbent.scores[tier], incumbent.floors(tier))
-            patterns.add_rows(self._aim(tier), work=steps_at(level + 2, _WORK), patterns=_PATTERNS[level > 0])
+            patterns.add_rows(
+                self._aim(tier), work=steps_at(level + _HEAD_START, _WORK), patterns=_PATTERNS[level > 0]
+            )
             # Gangs in whole numbers may lower the bound even where the patterns add no row.
             self._relax(grouping, tier)
             if incumbent.is_settled(tier):
@@ -76,8 +80,7 @@ class PatternStages:
         if not (self._is_open(tier) and level <= _LAST_ROUND and (grouping := self._card_grouping)):
             return
         patterns = CardPatterns(grouping, self._incumbent.scores[tier], self._incumbent.floors(tier))
-        # No other stage knows how slices overlap, so this one has the effort of a later round.
-        self._bound_and_dive(patterns, tier, level + 2)
+        self._bound_and_dive(patterns, tier, level + _HEAD_START)
 
     @cached_property
     def _suits_nodes(self) -> bool:
