@@ -8,8 +8,10 @@ import pytest
 
 import podfit as pf
 from podfit.asking import backlog
+from podfit.cluster.cluster import snapshot_of
 from podfit.model import clock
 from podfit.questions.check import verdict_on_edits
+from podfit.questions.sweep.dead_nodes import shortfall
 from tests.benchmarks.timeouts import QUESTIONS, drained, questions
 from tests.benchmarks.uneven import uneven
 from tests.support import build
@@ -110,6 +112,17 @@ def test_an_edit_is_not_cleared_for_lack_of_time_to_see_what_had_a_place(ask, mo
         assert ask(cluster).summary.startswith("The edit may newly strand 1 pod")
         assert verdict_on_edits(pf.check(cluster)) == "unknown"
     assert ask(cluster).summary.startswith("The edit newly strands 1 pod")
+
+
+def test_dead_nodes_are_not_cleared_for_lack_of_time():
+    nodes = [build.node(zone, zone=zone) for zone in "ab"]
+    before = pf.from_objects(
+        [*nodes, build.workload("web", 3, topologySpreadConstraints=[build.spread("web")])]
+    )
+    snapshots = snapshot_of(before), snapshot_of(before.remove_nodes("b"))
+    assert shortfall(*snapshots) == (2, True)
+    with clock.time_limit(0):
+        assert shortfall(*snapshots) == (3, False)
 
 
 def test_evictions_raise_an_alert_until_their_successors_are_placed():

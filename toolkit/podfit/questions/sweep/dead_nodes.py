@@ -5,6 +5,7 @@ from typing import NamedTuple
 from podfit.edits.displace import evict, movable
 from podfit.edits.tainting import with_taints
 from podfit.model import api
+from podfit.model.clock import seconds_left
 from podfit.model.snapshot import Snapshot
 from podfit.solve.displacement.oracle import place_most
 from podfit.workloads.resolve import resolve
@@ -29,4 +30,6 @@ def shortfall(before: Snapshot, removed: Snapshot) -> Shortfall:
     if len(dead.plan.placed) == len(pods):
         return Shortfall(0, is_proved=True)
     deleted = place_most(removed, [], ahead=pods, rounds=_ROUNDS)
+    if not (deleted.optimal or seconds_left()):
+        return Shortfall(len(pods) - len(dead.plan.placed), is_proved=False)
     return Shortfall(max(0, len(deleted.plan.placed) - len(dead.plan.placed)), dead.optimal)

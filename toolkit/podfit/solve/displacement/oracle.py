@@ -104,7 +104,7 @@ def place_most(
     try:
         problem = Problem(State(after), pods, tag=lambda pod: (pod in first, pod in needed))
     except OutOfTimeError:
-        return Displacement("unknown" if needed else "feasible", after, list(needed), Plan(), not needed)
+        return Displacement("unknown" if needed else "feasible", after, list(needed), Plan(), not pods)
     scores = [
         weighed(problem, first.__contains__),
         *by_priority(problem, weighed(problem, needed.__contains__)),
