@@ -53,7 +53,7 @@ def check(instance, nodes, seconds=SECONDS, seed=0):
 
 
 def section(shared):
-    """`FIRST_SEED` shuffles the items. The runs share a process, since starting 80 would take longer than they do."""
+    """`PODFIT_FIRST_SEED` shuffles the items. The runs share a process, since most are quicker than starting one."""
     header("Questions", "Decided", "Median CPU time", "Slowest decided", "Undecided")
     seed, results = int(os.environ.get("PODFIT_FIRST_SEED", "0")), defaultdict(dict)
     for instance, nodes, truth in questions(shared):

@@ -157,6 +157,11 @@ def hard(_):
             for solver, result in results.items():
                 decided[solver] += [result["seconds"]] * (result["verdict"] != "unknown")
         cells = (
-            f"{len(t)} of {len(instances)}" + (f", in {sum(t):.1f} s" if t else "") for t in decided.values()
+            f"{len(t)} of {len(instances)}" + (f" ({', '.join(median_and_slowest(t))})" if t else "")
+            for t in decided.values()
         )
-        row(family, ", ".join(str(truths[v]) for v in ("feasible", "infeasible", "unknown")), *cells)
+        row(
+            family.capitalize(),
+            ", ".join(str(truths[v]) for v in ("feasible", "infeasible", "unknown")),
+            *cells,
+        )
