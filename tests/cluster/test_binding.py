@@ -53,7 +53,7 @@ def test_a_simulations_victims_leave():
 def test_a_scenario_with_a_binding_is_saved_and_opened(tmp_path):
     cluster = pf.example("alternatives")
     after = cluster.bind(pf.check(cluster))
-    (tmp_path / "saved.json").write_bytes(encoded(Study(WhatIf((cluster, after)))))
+    (tmp_path / "saved.json").write_bytes(encoded(Study(WhatIf((cluster,)).then(after))))
     assert read_study(tmp_path / "saved.json").what_if.cluster.devices.equals(after.devices)
 
 
