@@ -5,13 +5,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from podfit.cluster.cluster import Cluster, from_store
+from podfit.cluster.cluster import Cluster, from_store, snapshot_of
 from podfit.cluster.collector import collecting_once
 from podfit.model.errors import InputError, suggestion
+from podfit.model.store import Store
 from podfit.read.files import read_paths
 from podfit.read.objects import read_objects
 from podfit.read.shipped import shipped_folder
+from podfit.rules.census import Census
 from podfit.workloads.caveats.partial_dump import missing_pods
+from podfit.workloads.family import pods_by_owner
 
 _EXAMPLES = shipped_folder("data")
 
@@ -33,7 +36,15 @@ def load(*paths: FilePath | Iterable[FilePath]) -> Cluster:
         raise InputError("Give at least one file or folder, as in load('dump.yaml').")
     with collecting_once():
         store = read_paths(*flat)
-        return from_store(replace(store, gaps=tuple(dict.fromkeys([*store.gaps, *missing_pods(store)]))))
+        return indexed(replace(store, gaps=tuple(dict.fromkeys([*store.gaps, *missing_pods(store)]))))
+
+
+def indexed(store: Store) -> Cluster:
+    """Returns the cluster with its pods indexed, which is a hundredth of loading and half of a first `fit`."""
+    cluster = from_store(store)
+    for index in (Census, pods_by_owner):
+        snapshot_of(cluster).derive(index)
+    return cluster
 
 
 def _several(paths: FilePath | Iterable[FilePath]) -> list[FilePath]:
@@ -55,7 +66,7 @@ def from_objects(objects: Iterable[Mapping[str, Any]] | Mapping[str, Any]) -> Cl
     ['a']
     """
     with collecting_once():
-        return from_store(read_objects(objects))
+        return indexed(read_objects(objects))
 
 
 def example_names() -> list[str]:

@@ -4,6 +4,7 @@ import os
 
 from podfit.cluster.cluster import Cluster, from_store
 from podfit.cluster.collector import collecting_once
+from podfit.cluster.loading import indexed
 from podfit.read.tables.columns import Columns
 from podfit.read.tables.objects import read_tables
 from podfit.read.tables.rows import Table
@@ -55,4 +56,4 @@ def from_tables(
     ['a', 'b']
     """
     with collecting_once():
-        return from_store(read_tables(nodes, pods, node_columns=node_columns, pod_columns=pod_columns))
+        return indexed(read_tables(nodes, pods, node_columns=node_columns, pod_columns=pod_columns))
