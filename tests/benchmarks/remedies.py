@@ -37,7 +37,9 @@ def section(shared):
 
 def in_words(result):
     cost, bound = result["cost"], result["bound"]
-    return f"{cost:,.2f}, bound {bound:,.2f}" if cost else result["verdict"].capitalize()
+    if not cost:
+        return "No solution" if result["verdict"] == "unknown" else result["verdict"].capitalize()
+    return f"{cost:,.2f}, bound {bound:,.2f}"
 
 
 def _asked(cluster, shared, seconds, **options):
