@@ -100,8 +100,9 @@ def test_no_shortcut_hides_a_loss_that_breaks(make, seeds):
         cluster = make(seed, nodes=(4, 5))
         snapshot = cluster._snapshot
         losses = Losses(snapshot, sort_for(seed, snapshot), None, DEFAULT_TAINT)
-        emptied = resolve(evict(snapshot, losses.evicted), snapshot)
-        stand_ins = StandIns(snapshot, emptied, list(filter(has_successor, losses.evicted)))
+        evicted = losses.find_evictions()
+        emptied = resolve(evict(snapshot, evicted), snapshot)
+        stand_ins = StandIns(snapshot, emptied, list(filter(has_successor, evicted)))
         search = LossSearch(stand_ins, losses.targets, stand_ins.of, losses.after)
         for size in (1, 2):
             every = list(combinations(range(len(losses.targets)), size))

@@ -96,7 +96,7 @@ def evictions(
     >>> import podfit as pf
     >>> cluster = pf.example("packed").taint("large-1", "repair:NoExecute")
     >>> pf.evictions(cluster).summary
-    'NoExecute taints evict 3 pods at once. Each can be placed again.'
+    'NoExecute taints evict 3 pods at once. All 3 pods can be placed again.'
     """
     snapshot = snapshot_of(cluster)
     if not isinstance(preview, bool):

@@ -73,9 +73,7 @@ def _contents(answer: Check) -> tuple[list[_Row], Markup | None]:
 
 def _rows(answer: Check) -> Iterator[_Row]:
     placed, unplaced = set(answer.placements["pod"]), set(answer.unplaced)
-    statuses = {
-        job: f"{status}. {why}" for job, status, why in answer.queued["job", "status", "reason"].rows()
-    }
+    statuses = dict(answer.queued.select(pl.col.job, pl.format("{}. {}", "status", "reason")).rows())
     for name, needs, pods in _units(snapshot_of(clusters_of(answer)[0])):
         waiting = [pod for pod in pods if pod.state in ("pending", "held")]
         if found := sum(pod.name in placed for pod in pods):
