@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, get_args
 
-from podfit.model.errors import InputError
+from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Node, Snapshot
 from podfit.model.words import are, counted, listed
 from podfit.workloads.lookup import NodeChoice, select_nodes
@@ -28,6 +28,12 @@ def whole_number(given: object, what: str, most: int) -> int:
     if int(given) > most:
         raise InputError(f"{what} must be at most {most:,}, not {int(given):,}.")
     return int(given)
+
+
+def one_of(given: object, what: str, choices: object) -> None:
+    """Raises unless the argument is among the values of a `Literal` type."""
+    if not isinstance(given, str) or given not in get_args(choices):
+        raise InputError(f"{what} cannot be {given!r}.{suggestion(str(given), get_args(choices))}")
 
 
 def one_or_list(items: Sequence[Any]) -> Any:

@@ -14,6 +14,7 @@ from podfit.workloads.claims import released
 from podfit.workloads.family import template_of
 from podfit.workloads.kinds import controller_kind
 from podfit.workloads.pod_states import PLANNED_MARK
+from podfit.workloads.resolve import resolve
 from podfit.workloads.templates import pinned, unbound
 
 
@@ -47,6 +48,11 @@ def evict(
     store = store.put(_released_claims(snapshot, leaving))
     store = store.drop(obj for obj in _belongings(store, leaving.values()) if obj.key not in kept)
     return store.drop(pod.source for name, pod in leaving.items() if name not in returning).put(successors)
+
+
+def after_evicting(snapshot: Snapshot, pods: Iterable[Pod]) -> Snapshot:
+    """Returns the snapshot in which the pods are evicted, and their successors wait."""
+    return resolve(evict(snapshot, pods), snapshot)
 
 
 def _successor(snapshot: Snapshot, pod: Pod) -> api.Pod:

@@ -54,3 +54,8 @@ def listed(items: Iterable[str], *, most: int = 4, joiner: str = "and") -> str:
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1:,} more"]
     return f"{', '.join(names[:-1])} {joiner} {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def quoted(names: Iterable[object], *, most: int = 4, joiner: str = "and") -> str:
+    """Joins names as `listed` does, with each between backticks."""
+    return listed((f"`{name}`" for name in names), most=most, joiner=joiner)

@@ -155,6 +155,12 @@ class Script:
         """Declares a whole number from 0 to `most`, as a Boolean where that is enough."""
         if most <= 1:
             return choose(self.boolean(phrase), 1) if most else 0
+        return self.count(phrase, most)
+
+    def count(self, phrase: str, most: int) -> Int:
+        """Declares the same as an integer. Z3's linear reasoning does not see through a Boolean."""
+        if not most:
+            return 0
         name = self.integer(phrase)
         self.lines.append(f"(assert (and (<= 0 {name}) (<= {name} {most})))")
         return name
