@@ -44,10 +44,6 @@ class Crew(Workload, frozen=True, kw_only=True):
         return labels.get(CREW)
 
     @property
-    def suspended(self):
-        return self.spec.suspend
-
-    @property
     def size(self):
         return self.spec.hands.count
 

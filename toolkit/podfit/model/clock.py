@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from itertools import chain, islice
 from typing import TypeVar
@@ -35,30 +35,26 @@ def time_limit(seconds: float) -> Iterator[None]:
     """Limits the time of a `with` block. An inner limit can only shorten an outer one."""
     if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds >= 0:
         raise InputError(f"timeout must be a number of seconds, zero or more, not {seconds!r}.")
-    token = _deadline.set(min(_deadline.get(), time.monotonic() + seconds))
-    try:
+    with _setting(_deadline, min(_deadline.get(), time.monotonic() + seconds)):
         yield
-    finally:
-        _deadline.reset(token)
 
 
-@contextmanager
-def interruptible() -> Iterator[None]:
+def interruptible() -> AbstractContextManager[None]:
     """Lets the present time limit end `paced` loops too. Whoever opens this block must expect a time-out anywhere."""
-    token = _cutoff.set(_deadline.get())
-    try:
-        yield
-    finally:
-        _cutoff.reset(token)
+    return _setting(_cutoff, _deadline.get())
+
+
+def cancelled_by(stop: threading.Event) -> AbstractContextManager[None]:
+    return _setting(_stop, stop)
 
 
 @contextmanager
-def cancelled_by(stop: threading.Event) -> Iterator[None]:
-    token = _stop.set(stop)
+def _setting(variable: ContextVar[Item], value: Item) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        _stop.reset(token)
+        variable.reset(token)
 
 
 def seconds_left() -> float:

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from podfit.model.naming import short_name
+
 
 class GroupSpec(NamedTuple):
     """What a group asks for, whoever declared it. It is equal in two snapshots that declare it alike."""
@@ -26,8 +28,7 @@ class GroupSpec(NamedTuple):
     @property
     def title(self) -> str:
         """The name without its kind, as sentences have it."""
-        namespace, _, rest = self.name.split("/", 2)
-        return f"{namespace}/{rest}"
+        return short_name(self.name)
 
 
 class Group(NamedTuple):

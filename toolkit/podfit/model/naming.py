@@ -25,6 +25,12 @@ def full_name(obj: api.Object) -> str:
     return f"{obj.metadata.namespace}/{name}" if obj.namespaced else name
 
 
+def short_name(name: str) -> str:
+    """Returns `namespace/kind/name` without its kind, as sentences have it."""
+    namespace, _, rest = name.split("/", 2)
+    return f"{namespace}/{rest}"
+
+
 def title(obj: api.Object) -> str:
     """Returns `Kind namespace/name`, as errors and gaps name an object."""
     return f"{type(obj).__name__} {obj.key}"

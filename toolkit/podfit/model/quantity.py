@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from fractions import Fraction
 from functools import lru_cache
 
@@ -34,6 +35,10 @@ def parse_quantity(quantity: Quantity) -> Fraction:
 def millis(quantity: Quantity) -> int:
     """Returns the quantity in thousandths, rounded up as the API server does."""
     return math.ceil(parse_quantity(quantity) * 1000)
+
+
+def in_millis(amounts: Mapping[str, Quantity]) -> dict[str, int]:
+    return {name: millis(amount) for name, amount in amounts.items()}
 
 
 def scheduler_units(resource: str, thousandths: int) -> int:

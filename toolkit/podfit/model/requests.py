@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 
+from msgspec.structs import replace
+
 from podfit.model import api
-from podfit.model.quantity import Quantity, millis, scheduler_units
+from podfit.model.quantity import Quantity, in_millis, millis, scheduler_units
 
 _Amounts = Mapping[str, Quantity]
 
@@ -23,7 +25,7 @@ def pod_requests(spec: api.PodSpec, status: api.PodStatus | None = None) -> dict
                 total[name] = millis(amount)
         for name, amount in spec.resources.requests.items():
             total[name] = millis(amount)
-    total.update(_in_millis(spec.overhead))
+    total.update(in_millis(spec.overhead))
     return {name: scheduler_units(name, n) for name, n in sorted(total.items()) if n > 0} | {"pods": 1}
 
 
@@ -32,13 +34,18 @@ def container_requests(container: api.Container) -> _Amounts:
     return {**container.resources.limits, **container.resources.requests}
 
 
+def with_resources(spec: api.PodSpec, resources: Callable[[api.Container], api.Resources]) -> api.PodSpec:
+    """Returns the spec with other resources for each container, including its init containers."""
+    containers, init_containers = (
+        tuple(replace(each, resources=resources(each)) for each in own)
+        for own in (spec.containers, spec.init_containers)
+    )
+    return replace(spec, containers=containers, init_containers=init_containers)
+
+
 def node_allocatable(node: api.Node) -> dict[str, int]:
     amounts = node.status.allocatable or node.status.capacity
     return {name: scheduler_units(name, millis(amount)) for name, amount in amounts.items()}
-
-
-def _in_millis(amounts: _Amounts) -> Counter[str]:
-    return Counter({name: millis(amount) for name, amount in amounts.items()})
 
 
 def aggregate(spec: api.PodSpec, amounts: Callable[[api.Container], _Amounts]) -> Counter[str]:
@@ -47,11 +54,11 @@ def aggregate(spec: api.PodSpec, amounts: Callable[[api.Container], _Amounts]) -
     peak: Counter[str] = Counter()
     for container in spec.init_containers:
         if container.restart_policy == "Always":
-            running.update(_in_millis(amounts(container)))
+            running.update(in_millis(amounts(container)))
         else:
-            peak |= running + _in_millis(amounts(container))
+            peak |= running + Counter(in_millis(amounts(container)))
     for container in spec.containers:
-        running.update(_in_millis(amounts(container)))
+        running.update(in_millis(amounts(container)))
     for name, amount in peak.items():
         running[name] = max(running[name], amount)
     return running

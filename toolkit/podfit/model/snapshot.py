@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeVar, cast
 
@@ -31,12 +31,17 @@ class Node:
     source: api.Node
 
 
-def nodes_of(store: Store) -> tuple[Node, ...]:
-    """Returns the nodes, sorted by name."""
-    return tuple(
-        Node(index, name, node.metadata.labels, node_allocatable(node), node_taints(node), node)
-        for index, (name, node) in enumerate(sorted(store.of(api.Node).items()))
-    )
+def nodes_of(store: Store, earlier: Mapping[str, Node] = {}) -> tuple[Node, ...]:
+    """Returns the nodes, sorted by name. An `earlier` node is reused if its object is the same."""
+    nodes = []
+    for index, (name, source) in enumerate(sorted(store.of(api.Node).items())):
+        node = earlier.get(name)
+        if node is None or node.source is not source:
+            node = Node(
+                index, name, source.metadata.labels, node_allocatable(source), node_taints(source), source
+            )
+        nodes.append(node if node.index == index else replace(node, index=index))
+    return tuple(nodes)
 
 
 @dataclass(frozen=True, eq=False, slots=True)

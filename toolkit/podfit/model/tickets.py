@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from podfit.model import api
 from podfit.model.caveats import Caveat
+from podfit.model.naming import short_name
 from podfit.model.quotas import Account, Queue, Usage
 from podfit.model.selectors import Selector
 
@@ -145,8 +146,3 @@ class Ticket:
     """What each pod adds to the ask, where the question is how far the job can grow."""
     is_paid: bool = False
     """Whether the job has reserved this pod's quota and room already."""
-
-
-def short_name(name: str) -> str:
-    namespace, _, rest = name.split("/", 2)
-    return f"{namespace}/{rest}"

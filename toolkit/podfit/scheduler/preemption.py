@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing
 from dataclasses import replace
 from functools import cache, cached_property
 from random import Random
@@ -125,7 +125,7 @@ class Preemptor:
         # Reversed, so that the next to come back is the last.
         undecided = sorted(self._with_budgets(ranked), key=lambda victim: not victim.budgets)[::-1]
         victims: list[Victim] = []
-        with _absences(self._state, node) as absence:
+        with closing(_Absence(self._state, node)) as absence:
             absence.set(undecided)
             if self._filters.admit(pod, node, self._state) is None:
                 return ()
@@ -172,14 +172,9 @@ class _Absence:
             self._stack.append(victim)
             self._state.shift(victim.pod, self._node, -1)
 
-
-@contextmanager
-def _absences(state: State, node: Node) -> Iterator[_Absence]:
-    absence = _Absence(state, node)
-    try:
-        yield absence
-    finally:
-        absence.set(())
+    def close(self) -> None:
+        """Brings all the pods back."""
+        self.set(())
 
 
 def seconds_of(timestamp: str | None) -> float:

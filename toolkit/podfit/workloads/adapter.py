@@ -207,7 +207,8 @@ class Workload(api.Object, frozen=True, kw_only=True):
 
     @property
     def suspended(self) -> bool:
-        return False
+        """Whether its `spec.suspend` is set. A kind that cannot be suspended has no such attribute."""
+        return getattr(self.spec, "suspend", False)
 
     def members(self, family: Family) -> Iterator[tuple[PodSet, list[Pod]]]:
         """Yields each pod set with its active pods. A pod is in the first pod set whose labels it has."""

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from podfit.model import api
 from podfit.model.store import Store
 from podfit.workloads.limit_ranges import breach, with_defaults
+from podfit.workloads.templates import annotated
 
 ADMISSION_KINDS = (api.PriorityClass, api.RuntimeClass, api.LimitRange)
 SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
@@ -22,8 +23,7 @@ _DEFAULT_TOLERATIONS = tuple(
 
 def as_successor(pod: api.Pod) -> api.Pod:
     """Marks the pod as standing for its successor, which the API server has yet to admit."""
-    annotations = pod.metadata.annotations | {_SUCCESSOR_MARK: "true"}
-    return replace(pod, metadata=replace(pod.metadata, annotations=annotations))
+    return annotated(pod, {_SUCCESSOR_MARK: "true"})
 
 
 def is_successor(pod: api.Pod) -> bool:

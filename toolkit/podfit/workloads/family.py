@@ -1,7 +1,7 @@
 """What a snapshot holds of a workload, and which workload and template a pod comes from."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from operator import attrgetter
 
@@ -20,12 +20,17 @@ def owners_in(snapshot: Snapshot) -> Owners:
 
 
 def pods_by_owner(snapshot: Snapshot) -> Mapping[str, Sequence[Pod]]:
+    return by_owner(snapshot.pods.values())
+
+
+def by_owner(pods: Iterable[Pod]) -> dict[str, list[Pod]]:
+    """Returns the pods below each controller, at any depth."""
     members: dict[str, list[Pod]] = defaultdict(list)
     # Replicas mostly come in runs.
-    for owners, run in groupby(snapshot.pods.values(), attrgetter("owners")):
-        pods = list(run)
+    for owners, run in groupby(pods, attrgetter("owners")):
+        replicas = list(run)
         for owner in owners:
-            members[owner] += pods
+            members[owner] += replicas
     return dict(members)
 
 

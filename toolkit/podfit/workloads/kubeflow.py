@@ -48,6 +48,10 @@ class KubeflowSpec(Section, frozen=True, kw_only=True):
     def managed_by(self) -> str:
         return self.run_policy.managed_by
 
+    @property
+    def suspend(self) -> bool:
+        return self.run_policy.suspend
+
 
 def check_types(known: Sequence[str], roles: Mapping[str, ReplicaSpec]) -> None:
     for name in roles:
@@ -84,10 +88,6 @@ class KubeflowJob(Operated, frozen=True, kw_only=True):
 
     def slots(self, pod_set: PodSet) -> Iterator[Slot]:
         return (Slot(f"{pod_set.name}-{n}", {PREFIX + "replica-index": str(n)}) for n in range(pod_set.count))
-
-    @property
-    def suspended(self) -> bool:
-        return bool(self.spec.run_policy.suspend)
 
     @classmethod
     def groups(cls, name: str, own: Self | None, family: Family) -> Iterator[Group | Doubt]:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from msgspec.structs import replace
 
 from podfit.model import api
-from podfit.model.quantity import Quantity, millis
-from podfit.model.requests import aggregate, container_requests
+from podfit.model.quantity import Quantity, in_millis, millis
+from podfit.model.requests import aggregate, container_requests, with_resources
 
 _Millis = Mapping[str, int]
 _POD_LEVEL = ("cpu", "memory")
@@ -18,22 +18,15 @@ def with_defaults(spec: api.PodSpec, item: api.LimitRangeItem) -> api.PodSpec:
     limits = item.max | item.default
     requests = item.min | limits | item.default_request
 
-    def filled(container: api.Container) -> api.Container:
+    def filled(container: api.Container) -> api.Resources:
         own = container.resources
         return replace(
-            container,
-            resources=replace(
-                own, requests={**requests, **container_requests(container)}, limits=limits | own.limits
-            ),
+            own, requests={**requests, **container_requests(container)}, limits=limits | own.limits
         )
 
-    return replace(
-        spec,
-        # The API server settles the pod's own requests before its containers get their defaults.
-        resources=spec.resources and replace(spec.resources, requests=_pod_level_requests(spec)),
-        containers=tuple(map(filled, spec.containers)),
-        init_containers=tuple(map(filled, spec.init_containers)),
-    )
+    # The API server settles the pod's own requests before its containers get their defaults.
+    pod_level = spec.resources and replace(spec.resources, requests=_pod_level_requests(spec))
+    return replace(with_resources(spec, filled), resources=pod_level)
 
 
 def breach(spec: api.PodSpec, item: api.LimitRangeItem) -> str:
@@ -42,8 +35,8 @@ def breach(spec: api.PodSpec, item: api.LimitRangeItem) -> str:
 
 
 def _breaches(spec: api.PodSpec, item: api.LimitRangeItem) -> Iterator[str]:
-    own_requests = _in_millis(_pod_level_requests(spec))
-    own_limits = _in_millis(spec.resources.limits if spec.resources else {})
+    own_requests = in_millis(_pod_level_requests(spec))
+    own_limits = in_millis(spec.resources.limits if spec.resources else {})
     together = aggregate(spec, container_requests)
     if item.type == "Pod":
         limits = aggregate(spec, lambda container: container.resources.limits)
@@ -51,7 +44,7 @@ def _breaches(spec: api.PodSpec, item: api.LimitRangeItem) -> Iterator[str]:
     if item.type != "Container":
         return
     for container in spec.init_containers + spec.containers:
-        asked, most = _in_millis(container_requests(container)), _in_millis(container.resources.limits)
+        asked, most = in_millis(container_requests(container)), in_millis(container.resources.limits)
         yield from _out_of_range(item, asked, most)
         for name, default in sorted((item.max | item.default).items()):
             if asked.get(name, 0) > most.get(name, 0):
@@ -86,7 +79,3 @@ def _pod_level_requests(spec: api.PodSpec) -> dict[str, Quantity]:
     together = aggregate(spec, container_requests)
     implied = {name: f"{together[name]}m" for name in _POD_LEVEL if name in together}
     return {**spec.resources.limits, **implied, **spec.resources.requests}
-
-
-def _in_millis(amounts: Mapping[str, Quantity]) -> dict[str, int]:
-    return {name: millis(amount) for name, amount in amounts.items()}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from podfit.model import api
 from podfit.model.errors import InputError, suggestion
+from podfit.model.naming import short_name
 from podfit.model.selectors import selects
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.spelling import looks_like_selector, parse_selector
@@ -54,8 +55,7 @@ def _by_short_name(snapshot: Snapshot) -> dict[str, list[Named]]:
     index: dict[str, list[Named]] = defaultdict(list)
     members, present = snapshot.derive(pods_by_owner), snapshot.derive(owners_in).workloads
     for name in sorted({*members, *present}):
-        namespace, _, own = name.split("/", 2)
-        index[f"{namespace}/{own}"].append(Named(name, members.get(name, ()), present.get(name)))
+        index[short_name(name)].append(Named(name, members.get(name, ()), present.get(name)))
     return dict(index)
 
 

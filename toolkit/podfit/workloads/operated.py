@@ -17,6 +17,7 @@ from podfit.model.snapshot import Node, Pod
 from podfit.model.store import Store
 from podfit.workloads.adapter import Family, PodSet, Section, Workload
 from podfit.workloads.admission import is_successor
+from podfit.workloads.groups.source import still_needed
 from podfit.workloads.replicas import MOST_REPLICAS, Batch, Planner, has_succeeded, in_order, is_active
 from podfit.workloads.templates import labelled
 
@@ -83,7 +84,7 @@ class Operated(Workload, frozen=True, kw_only=True):
 
     def work_left(self, pod_set: PodSet, family: Family) -> int:
         """Returns how many pods of the pod set it has work for, given that it has not finished."""
-        return max(0, pod_set.count - sum(map(has_succeeded, self.pods_in(pod_set, family))))
+        return still_needed(pod_set.count, self.pods_in(pod_set, family))
 
     def lacking(self, pod_set: PodSet, missing: int, family: Family, planner: Planner) -> Iterator[Batch]:
         template = labelled(pod_set.template, pod_set.labels)
@@ -131,7 +132,7 @@ def _pod_set_among(pod_sets: Sequence[PodSet], labels: Mapping[str, str], name: 
 def as_one(kind: type[Workload], name: str, pods: Sequence[Pod], minimum: int | None = None) -> GroupSpec:
     """Returns what pods ask for that are of use only together: all of them, or else the minimum given."""
     active = sum(map(is_active, pods))
-    least = active if minimum is None else min(active, max(0, minimum - sum(map(has_succeeded, pods))))
+    least = active if minimum is None else min(active, still_needed(minimum, pods))
     return GroupSpec(name, kind.__name__, least, restarts=True, enforced=False)
 
 
@@ -143,11 +144,6 @@ def main_role(roles: Sequence[tuple[str, api.PodTemplate]]) -> int:
         return any("/" in each for each in pod_requests(template.spec)), "worker" in name, index
 
     return max(range(len(roles)), key=rank)
-
-
-def annotated(template: api.PodTemplate, annotations: Mapping[str, str]) -> api.PodTemplate:
-    metadata = replace(template.metadata, annotations={**template.metadata.annotations, **annotations})
-    return replace(template, metadata=metadata)
 
 
 def key_for(text: str) -> str:
@@ -183,7 +179,3 @@ def unpinned(pod: api.Pod, topology_key: str) -> api.Pod:
         return pod
     selector = {key: value for key, value in pod.spec.node_selector.items() if key != topology_key}
     return replace(pod, spec=replace(pod.spec, node_selector=selector))
-
-
-def with_labels(pod: api.Pod, labels: Mapping[str, str]) -> api.Pod:
-    return replace(pod, metadata=replace(pod.metadata, labels={**pod.metadata.labels, **labels}))

@@ -1,7 +1,6 @@
 """The resolver gives each pod its state, controllers and claims, and adds the replicas that are lacking."""
 
 import dataclasses
-from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import is_
@@ -22,6 +21,7 @@ from podfit.workloads.adapter import Family, Workload
 from podfit.workloads.admission import Admission, is_successor
 from podfit.workloads.caveats.replicas import Doubts
 from podfit.workloads.claims import DeviceClaims, VolumeClaims
+from podfit.workloads.family import by_owner
 from podfit.workloads.groups.finding import find_groups, may_be_grouped
 from podfit.workloads.groups.kai import with_whole_gpus
 from podfit.workloads.groups.source import Doubt, caveats_of
@@ -186,10 +186,7 @@ class PodResolver:
         return "held" if refusal else "pending", refusal
 
     def _add_replicas(self, planner: Planner) -> None:
-        members: dict[str, list[Pod]] = defaultdict(list)
-        for pod in paced(self.pods.values()):
-            for owner in pod.owners:
-                members[owner].append(pod)
+        members = by_owner(paced(self.pods.values()))
         doubts = Doubts()
         children = self._owners.children
         managed = {full_name(child) for each in children.values() for child in each}
@@ -198,7 +195,7 @@ class PodResolver:
             self._owners.workloads.items(), key=lambda x: (not x[1].stable_names, x[0])
         ):
             if name not in managed:
-                family = Family(self._store, members[name], children.get(name, ()))
+                family = Family(self._store, members.get(name, ()), children.get(name, ()))
                 added = [pod for batch in _lacking(workload, family, planner) for pod in self.add(batch)]
                 doubts.examine(workload, family, added)
                 self._doubts += workload.doubts(family)

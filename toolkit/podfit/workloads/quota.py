@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from podfit.model import api
 from podfit.model.profile import Profile
 from podfit.model.quantity import format_amount, millis, scheduler_units
-from podfit.model.requests import container_requests, pod_requests
+from podfit.model.requests import container_requests, pod_requests, with_resources
 from podfit.model.selectors import meets
 from podfit.model.snapshot import Pod
 from podfit.model.store import Store
@@ -167,18 +167,8 @@ class _Ledger:
 
 
 def _pod_usage(profile: Profile) -> dict[str, int]:
-    def by_limits(containers: tuple[api.Container, ...]) -> tuple[api.Container, ...]:
-        return tuple(replace(each, resources=api.Resources(each.resources.limits)) for each in containers)
-
-    spec = profile.spec
-    limits = pod_requests(
-        replace(
-            spec,
-            containers=by_limits(spec.containers),
-            init_containers=by_limits(spec.init_containers),
-            resources=spec.resources and api.Resources(spec.resources.limits),
-        )
-    )
+    spec = with_resources(profile.spec, lambda container: api.Resources(container.resources.limits))
+    limits = pod_requests(replace(spec, resources=spec.resources and api.Resources(spec.resources.limits)))
     # Kubernetes accepts an extended resource in a quota under any prefix, but enforces `requests.` alone.
     return {
         **{name: amount for name, amount in profile.requests.items() if "/" not in name},

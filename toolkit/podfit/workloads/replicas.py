@@ -55,6 +55,11 @@ def share_of(amount: int | str, total: int) -> int:
     return amount if isinstance(amount, int) else math.ceil(Fraction(int(amount[:-1]) * total, 100))
 
 
+def share_rounded_down(amount: int | str, total: int) -> int:
+    """Returns a number as it is, and a percentage of `total` rounded down, as most limits on unavailable pods are."""
+    return amount if isinstance(amount, int) else int(amount[:-1]) * total // 100
+
+
 class Planner:
     """Names new pods, and limits their number. `taken` has the keys of the pods, and grows as they are made."""
 

@@ -4,10 +4,8 @@ import dataclasses
 from collections.abc import Container
 
 from podfit.model import api
-from podfit.model.requests import node_allocatable
 from podfit.model.snapshot import Node, Snapshot, nodes_of
 from podfit.model.store import Store
-from podfit.model.taints import node_taints
 from podfit.workloads.admission import ADMISSION_KINDS
 from podfit.workloads.caveats.input import gaps_in
 from podfit.workloads.pod_states import Memo, PodResolver
@@ -40,14 +38,5 @@ def _memo(_: Snapshot) -> Memo:
 
 
 def _nodes(store: Store, previous: Snapshot) -> tuple[Node, ...]:
-    if store.of(api.Node) is previous.store.of(api.Node):
-        return previous.nodes
-    nodes = []
-    for index, (name, source) in enumerate(sorted(store.of(api.Node).items())):
-        node = previous.node_by_name.get(name)
-        if node is None or node.source is not source:
-            node = Node(
-                index, name, source.metadata.labels, node_allocatable(source), node_taints(source), source
-            )
-        nodes.append(node if node.index == index else dataclasses.replace(node, index=index))
-    return tuple(nodes)
+    is_same = store.of(api.Node) is previous.store.of(api.Node)
+    return previous.nodes if is_same else nodes_of(store, previous.node_by_name)

@@ -2,17 +2,19 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from podfit.model import api
 from podfit.model.naming import reference_to
-from podfit.model.quantity import Quantity, millis
+from podfit.model.quantity import in_millis
 from podfit.model.requests import container_requests
 from podfit.model.selectors import only_node
 from podfit.model.snapshot import Pod
+
+Described = TypeVar("Described", bound=api.Object | api.PodTemplate)
 
 HASH_LABEL = "pod-template-hash"
 REVISION_LABEL = "controller-revision-hash"
@@ -67,15 +69,14 @@ def digests_of(template: api.PodTemplate) -> list[str]:
 
 
 def with_digests(template: api.PodTemplate, digests: Sequence[str]) -> api.PodTemplate:
-    annotations = template.metadata.annotations | {_DIGESTS: " ".join(digests)}
-    return replace(template, metadata=replace(template.metadata, annotations=annotations))
+    return annotated(template, {_DIGESTS: " ".join(digests)})
 
 
 def _essence(template: api.PodTemplate) -> object:
     spec = template.spec
     containers = [
         (
-            _amounts(container_requests(container)),
+            in_millis(container_requests(container)),
             [port for port in container.ports if port.host_port or spec.host_network],
             container.restart_policy,
         )
@@ -83,7 +84,7 @@ def _essence(template: api.PodTemplate) -> object:
     ]
     labels = {key: value for key, value in template.metadata.labels.items() if key != HASH_LABEL}
     whole = spec.resources or api.Resources()
-    amounts = [_amounts(each) for each in (spec.overhead, whole.requests, whole.limits)]
+    amounts = [in_millis(each) for each in (spec.overhead, whole.requests, whole.limits)]
     rest = replace(spec, containers=(), init_containers=(), volumes=(), overhead={}, resources=None)
     return labels, containers, amounts, list(map(_volume_essence, spec.volumes)), rest
 
@@ -92,11 +93,7 @@ def _volume_essence(volume: api.Volume) -> object:
     if not volume.ephemeral:
         return volume
     claim = volume.ephemeral.volume_claim_template.spec
-    return volume.name, _amounts(claim.resources.requests), replace(claim, resources=api.VolumeResources())
-
-
-def _amounts(quantities: Mapping[str, Quantity]) -> dict[str, int]:
-    return {name: millis(amount) for name, amount in quantities.items()}
+    return volume.name, in_millis(claim.resources.requests), replace(claim, resources=api.VolumeResources())
 
 
 def template_hash(template: api.PodTemplate, pods: Sequence[Pod], label: str) -> str:
@@ -107,9 +104,15 @@ def template_hash(template: api.PodTemplate, pods: Sequence[Pod], label: str) ->
     return hashlib.sha256(msgspec.json.encode(template, order="sorted")).hexdigest()[:10]
 
 
-def labelled(template: api.PodTemplate, labels: Mapping[str, str]) -> api.PodTemplate:
-    metadata = replace(template.metadata, labels={**template.metadata.labels, **labels})
-    return replace(template, metadata=metadata)
+def labelled(obj: Described, labels: Mapping[str, str]) -> Described:
+    """Returns the object or the template with these labels added."""
+    return replace(obj, metadata=replace(obj.metadata, labels={**obj.metadata.labels, **labels}))
+
+
+def annotated(obj: Described, annotations: Mapping[str, str]) -> Described:
+    """Returns the object or the template with these annotations added."""
+    metadata = replace(obj.metadata, annotations={**obj.metadata.annotations, **annotations})
+    return replace(obj, metadata=metadata)
 
 
 def pod_from(owner: api.Object, template: api.PodTemplate, name: str) -> api.Pod:

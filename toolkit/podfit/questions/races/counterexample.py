@@ -6,21 +6,16 @@ from typing import NamedTuple
 
 import polars as pl
 
+from podfit.model.quantity import format_millis
 from podfit.model.snapshot import Pod
 from podfit.questions.races.terms import Action, Design, Race, Run, Situation
 from podfit.views.blocks import Block, Picture, Table, Text
 from podfit.views.charts import theme
 from podfit.views.charts.plot import Plot
 from podfit.views.charts.timeline import timeline_chart
+from podfit.views.frames.cluster import frame_of
 from podfit.workloads.autoscalers import do_not_disrupt
 
-_TRACE = pl.Schema(
-    {"step": pl.Int64, "seconds": pl.Float64}
-    | dict.fromkeys(("actor", "action", "what", "race", "pod", "node"), pl.String)
-)
-_EVENTS = {"lane": pl.String, "start": pl.Float64, "end": pl.Float64} | dict.fromkeys(
-    ("label", "kind", "pod", "node"), pl.String
-)
 _ACTORS = dict.fromkeys(("choose", "publish", "pre-bind", "bind", "restart"), "scheduler") | {
     "evict": "taint eviction"
 }
@@ -58,7 +53,7 @@ class Counterexample(NamedTuple):
 
 
 def seconds(milliseconds: int) -> str:
-    return f"{milliseconds / 1000:,.3f}".rstrip("0").rstrip(".") + " s"
+    return f"{format_millis(milliseconds)} s"
 
 
 def trace_frame(examples: Sequence[Counterexample]) -> pl.DataFrame:
@@ -67,9 +62,10 @@ def trace_frame(examples: Sequence[Counterexample]) -> pl.DataFrame:
         for s in examples
         for step, (action, time) in enumerate(s.run)
     ]
-    return pl.DataFrame(rows, schema=_TRACE, orient="row").with_columns(
-        pl.col("what").str.replace_all("`", "", literal=True)
+    frame = frame_of(
+        rows, step=int, seconds=float, actor=str, action=str, what=str, race=str, pod=str, node=str
     )
+    return frame.with_columns(pl.col("what").str.replace_all("`", "", literal=True))
 
 
 def counterexample_blocks(example: Counterexample) -> list[Block]:
@@ -141,7 +137,8 @@ def _timeline(example: Counterexample) -> Plot:
     rows = [(*event, example.pod.name, example.node) for event in _events(example)]
     palette = {"controller": theme.ORANGE, "scheduler": theme.BLUE, "harm": theme.VERMILION}
     palette |= {"time": theme.FAINT, "state": theme.GREY}
-    return timeline_chart(pl.DataFrame(rows, schema=_EVENTS, orient="row"), unit="step", palette=palette)
+    events = frame_of(rows, lane=str, start=float, end=float, label=str, kind=str, pod=str, node=str)
+    return timeline_chart(events, unit="step", palette=palette)
 
 
 def _events(example: Counterexample) -> Iterator[tuple[str, float, float, str, str]]:

@@ -1,7 +1,7 @@
 """The entry point of `races`, and its answer."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +29,7 @@ from podfit.rules.census import Mask
 from podfit.solve.core.effort import Share, attempt
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Table
+from podfit.views.frames.cluster import frame_of
 from podfit.workloads.autoscalers import do_not_disrupt
 from podfit.workloads.caveats.input import minor_release, some
 from podfit.workloads.lookup import NodeChoice, PodChoice, select_pods
@@ -39,7 +40,6 @@ _TAINTS: tuple[tuple[Effect | None, bool], ...] = (
     ("NoSchedule", False),
     ("NoSchedule", True),
 )
-_AT_RISK = {"pod": pl.String, "race": pl.String, "steps": pl.Int64, "nodes": pl.Int64, "node": pl.String}
 _LAST_RELEASE_NOT_TO_PUBLISH = 34
 _SCOPE = Caveat(
     "race-scope",
@@ -151,9 +151,7 @@ def races(
         traces=trace_frame(examples),
         at_risk=at_risk,
         remedies=remedies.frame(),
-        kept_nodes=pl.DataFrame(
-            list(kept.items()), schema={"node": pl.String, "reason": pl.String}, orient="row"
-        ),
+        kept_nodes=frame_of(kept.items(), node=str, reason=str),
         bound=steps,
         exhaustive=steps >= timing.longest_run,
         _cluster=cluster,
@@ -259,45 +257,31 @@ class _Findings:
             count = int(np.any([case[0].nodes for case in cases], axis=0).sum())
             facts[numbers] = len(run), count, self._snapshot.nodes[pairs.nodes.argmax()].name
         rows = [(*key, *facts[tuple(numbers)]) for key, numbers in found.items()]
-        return pl.DataFrame(rows, schema=_AT_RISK, orient="row").sort("steps", "pod", "race")
+        return frame_of(rows, pod=str, race=str, steps=int, nodes=int, node=str).sort("steps", "pod", "race")
 
-    def caveats(self, bound: int) -> list[Caveat]:
-        found = [_SCOPE]
+    def caveats(self, bound: int) -> Iterator[Caveat]:
+        yield _SCOPE
         if any(pairs.situation.has_fallback for pairs in self.pairs):
-            found.append(_SOFT)
+            yield _SOFT
         release = minor_release(self._snapshot)
         if self.design.publishes and release is not None and release <= _LAST_RELEASE_NOT_TO_PUBLISH:
-            found.append(
-                Caveat(
-                    "unpublished-nominations",
-                    f"The cluster runs 1.{release}, whose scheduler does not publish nominations while binding by "
-                    "default. Give publish_nominations=False for that.",
-                )
+            yield Caveat(
+                "unpublished-nominations",
+                f"The cluster runs 1.{release}, whose scheduler does not publish nominations while binding by "
+                "default. Give publish_nominations=False for that.",
             )
         if self._dependent:
-            found.append(
-                Caveat(
-                    "race-scope",
-                    f"Other pending pods might open more nodes to {some(self._dependent)} through affinity or spread. "
-                    "Only the nodes that pass the filters now are checked.",
-                )
+            yield Caveat(
+                "race-scope",
+                f"Other pending pods might open more nodes to {some(self._dependent)} through affinity or spread. "
+                "Only the nodes that pass the filters now are checked.",
             )
         if bound < self.timing.longest_run:
-            found.append(
-                Caveat(
-                    "race-bound",
-                    f"Runs can have {self.timing.longest_run} steps, and those over {bound} are not checked.",
-                )
-            )
+            text = f"Runs can have {self.timing.longest_run} steps, and those over {bound} are not checked."
+            yield Caveat("race-bound", text)
         if self.examples and not self._is_complete:
-            found.append(
-                Caveat(
-                    "race-timeout",
-                    "The time ran out: there may be shorter traces, and more pods at risk.",
-                    Weight.DETAIL,
-                )
-            )
-        return found
+            text = "The time ran out: there may be shorter traces, and more pods at risk."
+            yield Caveat("race-timeout", text, Weight.DETAIL)
 
 
 def _tolerant(pods: Sequence[Pod]) -> str:

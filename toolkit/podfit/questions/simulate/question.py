@@ -28,6 +28,7 @@ from podfit.solve.core.problem import Plan
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Table
 from podfit.views.explain.stranded import Stranded, explain_stranded
+from podfit.views.frames.cluster import frame_of
 from podfit.views.frames.placements import (
     picks_frame,
     placement_blocks,
@@ -164,7 +165,7 @@ def simulate(
         unplaced=[pod.name for pod in run.unplaced],
         preempted=simulating.victim_names(run),
         preemptions=simulating.preemptions_frame(run),
-        nominations=simulating.nominations_frame(run),
+        nominations=frame_of(run.events, pod=str, node=str, event=str),
         scores=simulating.scores_frame(snapshot, own),
         avoidable=[pod.name for pod in advice.rescued] if advice else [],
         way_out=_way_out(advice) if advice else None,

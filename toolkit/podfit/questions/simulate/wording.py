@@ -1,5 +1,6 @@
 """A simulation as frames and words."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -9,7 +10,7 @@ from podfit.devices.inventory import inventory
 from podfit.edits.restarts import displaced, which_restarts
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.model.words import counted, listed, share, verb
+from podfit.model.words import capitalised, counted, listed, share, verb
 from podfit.rules.filters import Filters
 from podfit.rules.scheduler_caveats import score_caveats
 from podfit.scheduler.advice import Advice
@@ -84,10 +85,6 @@ def preemptions_frame(run: Run) -> pl.DataFrame:
     return frame_of(rows, pod=str, node=str, priority=int, by=str, budgets=list[str], moves_to=str)
 
 
-def nominations_frame(run: Run) -> pl.DataFrame:
-    return frame_of(run.events, pod=str, node=str, event=str)
-
-
 def sentence(run: Run, advice: Advice | None, is_settled: bool) -> str:
     total, left = len(run.pods), len(run.unplaced)
     if not total:
@@ -160,7 +157,7 @@ def advice_blocks(advice: Advice) -> tuple[Block, ...]:
     elif choices:
         actions.append(f"send {listed(f'`{pod}` to `{node}`' for pod, node in choices.items())}")
     body = f"{', and '.join(actions) or 'leave the order and the nodes to the scheduler'}."
-    blocks: list[Block] = [Text(body[0].upper() + body[1:] + _proviso(advice), "To avoid it.")]
+    blocks: list[Block] = [Text(capitalised(body) + _proviso(advice), "To avoid it.")]
     if max(len(order), len(choices)) > 4:
         places = {name: place for place, name in enumerate(order, 1)}
         rows = ((places.get(name), name, choices.get(name)) for name in dict.fromkeys([*order, *choices]))
@@ -179,18 +176,10 @@ def _proviso(advice: Advice) -> str:
 
 
 def caveats(snapshot: Snapshot, run: Run, options: Options) -> Iterator[Caveat]:
-    gangs = {f"`{gang.title}`": pod for pod in run.unplaced if (gang := gang_of(pod))}
-    lowest = (
-        min((pod.profile.priority for pods in snapshot.residents for pod in pods), default=None)
-        if gangs
-        else None
-    )
-    if options.preemption and (
-        mighty := [g for g, pod in gangs.items() if lowest is not None and pod.profile.priority > lowest]
-    ):
+    if options.preemption and (gangs := _outranking_gangs(snapshot, run)):
         yield Caveat(
             "gang-preemption",
-            f"A gang scheduler may preempt pods of lower priority for {listed(mighty, most=3)}. That is not simulated.",
+            f"A gang scheduler may preempt pods of lower priority for {listed(gangs, most=3)}. That is not simulated.",
             Weight.REFUSAL,
         )
     contested = [each for each in run.placed.values() if each.feasible > 1]
@@ -255,9 +244,17 @@ def scoring_caveats(snapshot: Snapshot, scoring: Scoring, pods: Sequence[Pod]) -
         )
 
 
+def _outranking_gangs(snapshot: Snapshot, run: Run) -> list[str]:
+    """Names the unplaced gangs that have a higher priority than some pod on a node."""
+    gangs = {f"`{gang.title}`": pod for pod in run.unplaced if (gang := gang_of(pod))}
+    residents = snapshot.residents if gangs else ()
+    lowest = min((pod.profile.priority for pods in residents for pod in pods), default=math.inf)
+    return [title for title, pod in gangs.items() if pod.profile.priority > lowest]
+
+
 def _outranking_device_holders(snapshot: Snapshot, run: Run) -> list[str]:
     wanting = list(filter(snapshot.derive(Filters).devices.concerns, run.unplaced))
     held = {key for keys in inventory(snapshot).holders.values() for key in keys} if wanting else set()
     holders = (pod for pod in snapshot.pods.values() if pod.holds_room and held.intersection(pod.claims))
-    lowest = min((pod.profile.priority for pod in holders), default=None)
-    return [f"`{pod.name}`" for pod in wanting if lowest is not None and lowest < pod.profile.priority]
+    lowest = min((pod.profile.priority for pod in holders), default=math.inf)
+    return [f"`{pod.name}`" for pod in wanting if pod.profile.priority > lowest]

@@ -54,15 +54,19 @@ class Job:
     def overdue(self) -> str:
         return f"It was still running long after its timeout of {self.timeout:g} s."
 
+    def arguments(self, what_if: Cluster) -> tuple[Sequence[Cluster], Mapping[str, Any]]:
+        """Returns the clusters and the options with which the question is asked about a what-if."""
+        clusters = (self.cluster, what_if) if self.question is diff else (what_if,)
+        takes_timeout = "timeout" in inspect.signature(self.question).parameters
+        return clusters, {**self.options, "timeout": self.timeout} if takes_timeout else self.options
+
     def run(self, steps: Sequence[Step]) -> Result:
         try:
             before = edited(self.cluster, steps[:-1])
             what_if = edited(before, steps[-1:])
-            clusters = (self.cluster, what_if) if self.question is diff else (what_if,)
-            takes_timeout = "timeout" in inspect.signature(self.question).parameters
-            limit = {"timeout": self.timeout} if takes_timeout else {}
+            clusters, options = self.arguments(what_if)
             with time_limit(self.timeout):
-                row = row_of(self.question(*clusters, **self.options, **limit))
+                row = row_of(self.question(*clusters, **options))
             if "caveats" in row and self.builtin and any(isinstance(s, Loss) and s.is_failure for s in steps):
                 with time_limit(self.timeout / 2):
                     return with_shortfall(row, shortfall(snapshot_of(before), snapshot_of(what_if)))

@@ -1,7 +1,7 @@
 """The entry point of `sweep`."""
 
 import inspect
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import whole_number
 from podfit.model.clock import DEFAULT_TIMEOUT, tick, time_limit
 from podfit.model.errors import InputError, suggestion
+from podfit.model.keys import by_key
 from podfit.questions.check import check
 from podfit.questions.sweep import rows, scenarios
 from podfit.questions.sweep.job import Job
@@ -124,9 +125,9 @@ def _answer_type(job: Job) -> type[Answer] | None:
             raise InputError(
                 f"Neither sweep nor {name} has the option {option!r}.{suggestion(option, known)}"
             )
-    limit = {"timeout": job.timeout} if "timeout" in signature.parameters else {}
+    clusters, options = job.arguments(job.cluster)
     try:
-        signature.bind(*[job.cluster] * (2 if job.builtin == "diff" else 1), **job.options, **limit)
+        signature.bind(*clusters, **options)
     except TypeError as error:
         raise InputError(f"The options do not fit {name}: {error}.") from None
     declared = signature.return_annotation
@@ -156,10 +157,8 @@ def _solved(
     """
     left = list(range(len(every)))
     for shared in (sharing, sharing, None):
-        classes: dict[Hashable, list[int]] = {}
-        for index in left:
-            classes.setdefault(shared.keys[index] if shared else index, []).append(index)
-        followers, left = {first: rest for first, *rest in classes.values()}, []
+        classes = by_key(left, shared.keys.__getitem__).values() if shared else [[index] for index in left]
+        followers, left = {first: rest for first, *rest in classes}, []
         for index, result in runner.run({first: every[first].steps for first in followers}):
             yield index, result, None
             for other in followers[index]:

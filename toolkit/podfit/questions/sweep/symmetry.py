@@ -11,7 +11,7 @@ what controllers and edits do, and needs the renaming itself to put its sentence
 
 import re
 from bisect import bisect
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -64,10 +64,7 @@ def forms_of(
 
     rest = msgspec.json.encode([asked, *(part.rest() for part in parts)])
     mentioned = words_in(_texts(b"".join([rest, *{form.shape for form in forms}]).decode()))
-    owners: dict[Name, int] = defaultdict(int)
-    for form in forms:
-        for name in form.names:
-            owners[name] += 1
+    owners = Counter(name for form in forms for name in form.names)
     return {
         value: form
         for value, form in zip(groups, forms, strict=False)
@@ -170,10 +167,8 @@ class _Parts:
 
     def rest(self) -> list[Any]:
         """Lists the objects that are in no group's form."""
-        snapshot, tied = (
-            self.snapshot,
-            api.Node | api.Pod | api.ResourceSlice | api.ResourceClaim | api.CSINode,
-        )
+        snapshot = self.snapshot
+        tied = api.Node | api.Pod | api.ResourceSlice | api.ResourceClaim | api.CSINode
         return [
             *self._loose,
             *(obj for obj in snapshot.store if not isinstance(obj, tied)),
@@ -249,11 +244,10 @@ class _Writer:
         for key, value in sorted(node.labels.items()):
             if not self._reading.reads_label(key):
                 yield key, None
+            elif self._reading.is_name(key, value):
+                yield key, self._number(Name("label", key, value))
             else:
-                yield (
-                    key,
-                    self._number(Name("label", key, value)) if self._reading.is_name(key, value) else value,
-                )
+                yield key, value
 
     def _metadata(self, obj: api.Object, kind: str) -> api.Metadata:
         metadata, namespace = obj.metadata, obj.metadata.namespace

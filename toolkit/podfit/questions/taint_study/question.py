@@ -108,10 +108,8 @@ def taint_study(
     0.0
     """
     snapshot, rising = snapshot_of(cluster), _levels(levels)
-    scoring, random = (
-        scoring_of(snapshot, strategy, resources, release),
-        Random(whole_number(seed, "seed", 2**64)),
-    )
+    scoring = scoring_of(snapshot, strategy, resources, release)
+    random = Random(whole_number(seed, "seed", 2**64))
     named = None if candidates is None else select_nodes(snapshot, candidates)
     if named is not None and not named:
         raise InputError("Give at least one node as a candidate.")
@@ -130,12 +128,7 @@ def taint_study(
     options |= {"levels": None if levels is _LEVELS else rising}
     options |= {"new_pods": new_pods, "trials": trials, "resources": resources, "release": release}
     answer = TaintStudy(
-        question=call_text(
-            "taint_study",
-            **options,
-            strategy=strategy,
-            seed=seed or None,
-        ),
+        question=call_text("taint_study", **options, strategy=strategy, seed=seed or None),
         caveats=(
             *caveats_for(snapshot, sample),
             *scoring_caveats(snapshot, scoring, sample),

@@ -10,7 +10,7 @@ from podfit.model import api
 from podfit.model.api.scheduler import ShapePoint
 from podfit.model.profile import Profile
 from podfit.model.quantity import CEILING
-from podfit.model.requests import container_requests, pod_requests
+from podfit.model.requests import container_requests, pod_requests, with_resources
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.census import Ints, Measure
 from podfit.rules.state import State
@@ -88,14 +88,6 @@ def _asked(profile: Profile, resource: str, *, is_resident: bool) -> int:
 
 
 def _with_assumed(spec: api.PodSpec, resource: str) -> int:
-    def filled(containers: tuple[api.Container, ...]) -> tuple[api.Container, ...]:
-        assumed = {resource: _ASSUMED[resource]}
-        return tuple(
-            replace(each, resources=api.Resources({**assumed, **container_requests(each)}))
-            for each in containers
-        )
-
-    spec = replace(
-        spec, containers=filled(spec.containers), init_containers=filled(spec.init_containers), resources=None
-    )
-    return min(pod_requests(spec).get(resource, 0), CEILING)
+    assumed = {resource: _ASSUMED[resource]}
+    spec = with_resources(spec, lambda container: api.Resources({**assumed, **container_requests(container)}))
+    return min(pod_requests(replace(spec, resources=None)).get(resource, 0), CEILING)

@@ -1,11 +1,11 @@
 """Caveats about what the input lacks, or holds and podfit does not model. Each cause has one line."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from podfit.model import api
 from podfit.model.caveats import Caveat, Weight, concerning
+from podfit.model.keys import by_key
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, listed, verb
 from podfit.workloads.kinds.deployment import Deployment
@@ -58,64 +58,41 @@ def _stale_nodes(snapshot: Snapshot) -> Iterator[Caveat]:
         )
     if nominated := [pod for pod in snapshot.waiting if pod.nominated and pod.nominated not in known]:
         nodes = listed(sorted({pod.nominated or "" for pod in nominated}))
-        yield (
-            concerning(
-                Caveat(
-                    "unknown-node",
-                    f"The nomination of {some(nominated)} names a node that does not exist: {nodes}. "
-                    "The other nodes are tried.",
-                    Weight.DETAIL,
-                ),
-                pods=(pod.name for pod in nominated),
-            )
+        text = (
+            f"The nomination of {some(nominated)} names a node that does not exist: {nodes}. "
+            "The other nodes are tried."
         )
+        yield concerning(Caveat("unknown-node", text, Weight.DETAIL), pods=(pod.name for pod in nominated))
 
 
 def _schedulers(snapshot: Snapshot) -> Iterator[Caveat]:
-    foreign = defaultdict(list)
-    for pod in snapshot.waiting:
-        if pod.profile.spec.scheduler_name not in (pod.profile.scheduler.name, ""):
-            foreign[pod.profile.spec.scheduler_name].append(pod)
-    for name, pods in sorted(foreign.items()):
-        yield (
-            concerning(
-                Caveat(
-                    "other-scheduler",
-                    f"Another scheduler, {name}, is to place {some(pods)}. "
-                    "podfit applies kube-scheduler's rules, and that scheduler's may differ. "
-                    "If it has a KubeSchedulerConfiguration, add that to the input.",
-                ),
-                pods=(pod.name for pod in pods),
-            )
+    foreign = (
+        p for p in snapshot.waiting if p.profile.spec.scheduler_name not in (p.profile.scheduler.name, "")
+    )
+    for name, pods in sorted(by_key(foreign, lambda pod: pod.profile.spec.scheduler_name).items()):
+        text = (
+            f"Another scheduler, {name}, is to place {some(pods)}. "
+            "podfit applies kube-scheduler's rules, and that scheduler's may differ. "
+            "If it has a KubeSchedulerConfiguration, add that to the input."
         )
+        yield concerning(Caveat("other-scheduler", text), pods=(pod.name for pod in pods))
 
 
 def _missing_classes(snapshot: Snapshot) -> Iterator[Caveat]:
     new = [pod for pod in snapshot.pending if not pod.source.metadata.uid]
     if unranked := [pod for pod in snapshot.pending if pod.profile.spec.priority is None]:
         names = listed(sorted({pod.profile.spec.priority_class_name for pod in unranked}))
-        yield (
-            concerning(
-                Caveat(
-                    "missing-priority-class",
-                    f"The input lacks the PriorityClass {names}, so priority 0 is assumed for {some(unranked)}.",
-                    Weight.DETAIL,
-                ),
-                pods=(pod.name for pod in unranked),
-            )
+        text = f"The input lacks the PriorityClass {names}, so priority 0 is assumed for {some(unranked)}."
+        yield concerning(
+            Caveat("missing-priority-class", text, Weight.DETAIL), pods=(pod.name for pod in unranked)
         )
     known = {None, "", *snapshot.store.of(api.RuntimeClass)}
     if bare := [pod for pod in new if pod.profile.spec.runtime_class_name not in known]:
         names = listed(sorted({pod.profile.spec.runtime_class_name or "" for pod in bare}))
-        yield (
-            concerning(
-                Caveat(
-                    "missing-runtime-class",
-                    f"The input lacks the RuntimeClass {names}, which may add overhead or a selector to {some(bare)}.",
-                ),
-                pods=(pod.name for pod in bare),
-            )
+        text = (
+            f"The input lacks the RuntimeClass {names}, which may add overhead or a selector to {some(bare)}."
         )
+        yield concerning(Caveat("missing-runtime-class", text), pods=(pod.name for pod in bare))
 
 
 def _namespace_defaults(snapshot: Snapshot) -> Iterator[Caveat]:
@@ -124,13 +101,8 @@ def _namespace_defaults(snapshot: Snapshot) -> Iterator[Caveat]:
         marked = {name for name, each in namespaces.items() if each.metadata.annotations.get(key)}
         pods = (pod for pod in snapshot.pending if pod.profile.namespace in marked)
         if new := [pod for pod in pods if not pod.source.metadata.uid]:
-            yield concerning(
-                Caveat(
-                    "namespace-defaults",
-                    f"An admission plugin may add the namespace's `{key}` to {some(new)}. podfit does not.",
-                ),
-                pods=(pod.name for pod in new),
-            )
+            text = f"An admission plugin may add the namespace's `{key}` to {some(new)}. podfit does not."
+            yield concerning(Caveat("namespace-defaults", text), pods=(pod.name for pod in new))
 
 
 def _missing_devices(snapshot: Snapshot) -> Iterator[Caveat]:
@@ -139,17 +111,11 @@ def _missing_devices(snapshot: Snapshot) -> Iterator[Caveat]:
         for kind in (api.ResourceSlice, api.DeviceClass):
             if not store.of(kind):
                 plural = "resourceslices" if kind is api.ResourceSlice else "deviceclasses"
-                yield (
-                    concerning(
-                        Caveat(
-                            "missing-devices",
-                            f"Pods claim devices, but the input has no {kind.__name__}. "
-                            f"If the cluster has any, add the output of `kubectl get {plural} -o json`.",
-                            Weight.REFUSAL,
-                        ),
-                        kinds=[plural],
-                    )
+                text = (
+                    f"Pods claim devices, but the input has no {kind.__name__}. "
+                    f"If the cluster has any, add the output of `kubectl get {plural} -o json`."
                 )
+                yield concerning(Caveat("missing-devices", text, Weight.REFUSAL), kinds=[plural])
     unknown = [
         pod
         for pod in snapshot.pods.values()
@@ -158,17 +124,12 @@ def _missing_devices(snapshot: Snapshot) -> Iterator[Caveat]:
         and any(key not in claims or claims[key].status.allocation is None for key in pod.claims)
     ]
     if unknown:
-        yield (
-            concerning(
-                Caveat(
-                    "unknown-allocations",
-                    f"The input does not say which devices {some(unknown, 'running pod')} "
-                    f"{verb(len(unknown), 'holds', 'hold')}, so those devices count as free. "
-                    "Add the output of `kubectl get resourceclaims -A -o json`.",
-                ),
-                kinds=["resourceclaims"],
-            )
+        text = (
+            f"The input does not say which devices {some(unknown, 'running pod')} "
+            f"{verb(len(unknown), 'holds', 'hold')}, so those devices count as free. "
+            "Add the output of `kubectl get resourceclaims -A -o json`."
         )
+        yield concerning(Caveat("unknown-allocations", text), kinds=["resourceclaims"])
 
 
 def _autoscalers(snapshot: Snapshot) -> Iterator[Caveat]:

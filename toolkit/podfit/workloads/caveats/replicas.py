@@ -53,7 +53,7 @@ class Doubts:
 
     def gaps(self, *, has_pods: bool) -> list[Caveat]:
         return [
-            (cause.format(listed(workloads)))
+            cause.format(listed(workloads))
             for cause, workloads in self._workloads.items()
             if not (cause == _NO_PODS and has_pods)
         ]

@@ -27,14 +27,13 @@ _SLICE_LEVEL, _SLICE_SIZE = _PREFIX + "podset-slice-required-topology", _PREFIX 
 _LAYERS = _SLICE_LEVEL + "-constraints"
 TOPOLOGY = (_REQUIRED, _SLICE_LEVEL, _LAYERS)
 _RANKS = (
-    *("batch.kubernetes.io/job-completion-index", "training.kubeflow.org/replica-index"),
-    *(
-        "leaderworkerset.sigs.k8s.io/worker-index",
-        "apps.kubernetes.io/pod-index",
-        _PREFIX + "pod-group-pod-index",
-    ),
+    "jobset.sigs.k8s.io/job-index",
+    "batch.kubernetes.io/job-completion-index",
+    "training.kubeflow.org/replica-index",
+    "leaderworkerset.sigs.k8s.io/worker-index",
+    "apps.kubernetes.io/pod-index",
+    _PREFIX + "pod-group-pod-index",
 )
-_JOB_RANK = "jobset.sigs.k8s.io/job-index"
 _UNREADABLE = "The slices of {} have no valid size, so Kueue would refuse them. podfit ignores them."
 
 
@@ -50,7 +49,7 @@ def groups(
     for name, pods in split(given.pods, lambda pod: _pod_group(pod) or job_of(pod)).items():
         active = list(filter(is_active, pods))
         total = max(number_in(pod.source.metadata.annotations, _TOTAL) for pod in pods)
-        is_pod_group = any(map(_group_name, pods))
+        is_pod_group = any(map(pod_group_of, pods))
         if not (
             is_pod_group or any(key in pod.source.metadata.annotations for pod in active for key in TOPOLOGY)
         ):
@@ -74,7 +73,7 @@ def _note(pod: Pod, key: str) -> str:
     return pod.source.metadata.annotations.get(key, "")
 
 
-def _group_name(pod: Pod) -> str:
+def pod_group_of(pod: Pod) -> str:
     return pod.profile.labels.get(GROUP_NAME) or _note(pod, GROUP_NAME)
 
 
@@ -83,7 +82,7 @@ def _pod_group(pod: Pod) -> str:
 
     Kueue names the pod groups of a StatefulSet or a LeaderWorkerSet itself, and planned pods lack that name.
     """
-    name = _group_name(pod)
+    name = pod_group_of(pod)
     if not name or (pod.owners and _note(pod, _PREFIX + "pod-group-serving") == "true"):
         return ""
     return group_name(f"{pod.profile.namespace}/{name}")
@@ -130,4 +129,4 @@ def _cut(pods: Sequence[Pod], layer: _Layer, store: Store) -> list[list[Pod]]:
 
 
 def _rank(pod: Pod) -> tuple[int, ...]:
-    return tuple(number_in(pod.profile.labels, key) for key in (_JOB_RANK, *_RANKS))
+    return tuple(number_in(pod.profile.labels, key) for key in _RANKS)

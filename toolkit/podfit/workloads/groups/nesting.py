@@ -1,10 +1,10 @@
 """Several sources may declare groups of the same pods. Here they become one forest."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from podfit.model.groups import Group, GroupSpec
+from podfit.model.keys import by_key
 from podfit.model.naming import unused
 from podfit.workloads.groups.source import Doubt
 
@@ -37,9 +37,7 @@ class Forest:
 
     def chains(self) -> Iterator[tuple[tuple[GroupSpec, ...], list[str]]]:
         """Yields each chain of groups, from the outside in, with the pods that have it."""
-        members = defaultdict(list)
-        for pod, placed in self._innermost.items():
-            members[placed].append(pod)
+        members = by_key(self._innermost, self._innermost.__getitem__)
         return ((placed.chain(), pods) for placed, pods in members.items())
 
     def _add(self, group: Group, parent: Group | None) -> None:

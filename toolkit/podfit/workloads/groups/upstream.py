@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from podfit.model import api
 from podfit.model.groups import Group, GroupSpec
+from podfit.model.keys import by_key
 from podfit.model.snapshot import Pod
 from podfit.model.store import Store
 from podfit.workloads.adapter import Section
@@ -146,9 +147,8 @@ def _parent(group: PodGroup | CompositePodGroup) -> str:
 
 def _composites(store: Store, below: dict[str, list[Group]]) -> Iterator[Group | Doubt]:
     """Yields the trees above the PodGroups, which are given by the key of their parent."""
-    known, children = store.of(CompositePodGroup), defaultdict(list)
-    for key, composite in sorted(known.items()):
-        children[_parent(composite)].append(key)
+    known = store.of(CompositePodGroup)
+    children = by_key(sorted(known), lambda key: _parent(known[key]))
 
     def parts_of(key: str) -> list[Group]:
         return [*below.pop(key, ()), *map(tree, children.pop(key, ()))]

@@ -17,7 +17,7 @@ from podfit.workloads.kinds import deployment
 from podfit.workloads.kinds.deployment import Deployment
 from podfit.workloads.kinds.replica_set import ReplicaSet, Replicated
 from podfit.workloads.operated import COUNT
-from podfit.workloads.replicas import Batch, Planner, check_share, is_active, share_of
+from podfit.workloads.replicas import Batch, Planner, check_share, is_active, share_of, share_rounded_down
 from podfit.workloads.rolling import Controller, PodMaker, SideBySide
 from podfit.workloads.templates import labelled, template_hash
 
@@ -185,8 +185,8 @@ class Rollout(Replicated, frozen=True, kw_only=True):
     def rollout_limits(self) -> RolloutLimits | None:
         if (canary := self.spec.strategy.canary) is None:
             return None
-        amount, patch = canary.max_unavailable, {"spec": {"strategy": {"canary": {"maxUnavailable": 1}}}}
-        unavailable = amount if isinstance(amount, int) else int(amount[:-1]) * self.size // 100
+        patch = {"spec": {"strategy": {"canary": {"maxUnavailable": 1}}}}
+        unavailable = share_rounded_down(canary.max_unavailable, self.size)
         return RolloutLimits(share_of(canary.max_surge, self.size), unavailable, patch)
 
     def rollout_notes(self, pods: Sequence[Pod]) -> Iterator[str]:

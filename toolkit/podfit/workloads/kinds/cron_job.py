@@ -13,7 +13,7 @@ from podfit.workloads.adapter import Family, PodSet, Section, Workload
 from podfit.workloads.groups.upstream import Scheduling
 from podfit.workloads.kinds.job import Job, JobTemplate
 from podfit.workloads.replicas import Batch, Planner, is_active
-from podfit.workloads.templates import same_template
+from podfit.workloads.templates import annotated, same_template
 
 _NEXT_RUN = "podfit/next-run"
 """The annotation on a stored CronJob that an edit has changed, so that its next run is asked about."""
@@ -45,9 +45,8 @@ class CronJob(Workload, frozen=True, kw_only=True):
         return self.spec.job_template.metadata.labels
 
     def with_job(self, job: Job) -> Self:
-        metadata = replace(self.metadata, annotations=self.metadata.annotations | {_NEXT_RUN: "true"})
         template = replace(self.spec.job_template, spec=job.spec)
-        return replace(self, metadata=metadata, spec=replace(self.spec, job_template=template))
+        return annotated(replace(self, spec=replace(self.spec, job_template=template)), {_NEXT_RUN: "true"})
 
     def applied_over(self, stored: Self) -> Self:
         """Merges the manifest so that a change which scheduling does not read, such as a new image, adds no run."""
@@ -57,10 +56,6 @@ class CronJob(Workload, frozen=True, kw_only=True):
 
     def pod_sets(self, store: Store) -> Sequence[PodSet]:
         return self.job.pod_sets(store)
-
-    @property
-    def suspended(self) -> bool:
-        return self.spec.suspend
 
     @property
     def scheduling(self) -> Scheduling | None:

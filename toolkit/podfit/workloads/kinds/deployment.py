@@ -1,18 +1,19 @@
 """A Deployment makes its pods through ReplicaSets, one for each template that it has had."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, Self, cast
 
 from msgspec.structs import replace
 
 from podfit.model import api
+from podfit.model.keys import by_key
 from podfit.model.naming import full_name
 from podfit.model.snapshot import Pod
 from podfit.model.words import counted
 from podfit.workloads.adapter import Family, PodSet, RolloutLimits, Section, Workload
 from podfit.workloads.kinds.replica_set import ReplicaSet, ReplicasSpec, Replicated
-from podfit.workloads.replicas import Batch, Planner, check_share, is_active, share_of
+from podfit.workloads.replicas import Batch, Planner, check_share, is_active, share_of, share_rounded_down
 from podfit.workloads.rolling import Choice, Controller, Demand, Move, PodMaker, Progress, deletion_cost
 from podfit.workloads.templates import HASH_LABEL, labelled, same_revision, same_template, template_hash
 
@@ -128,10 +129,8 @@ class Deployment(Replicated, frozen=True, kw_only=True):
         """Returns its limits. A percentage rounds up for the surge, and down for the unavailable pods."""
         limits, size = self.strategy.rolling_update, self.size
         surge = share_of(limits.max_surge, size) if size and self.strategy.type != "Recreate" else 0
-        amount = limits.max_unavailable
-        unavailable = amount if isinstance(amount, int) else int(amount[:-1]) * size // 100
         patch = {"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}}
-        return RolloutLimits(surge, unavailable, patch)
+        return RolloutLimits(surge, share_rounded_down(limits.max_unavailable, size), patch)
 
     def is_behind(self, family: Family) -> bool:
         return any(each.size for each in family.children) and not self._current_set(family)
@@ -268,9 +267,8 @@ def _revisions(
     own: Deployment, before: Deployment, family: Family, is_new: bool
 ) -> tuple[list[ReplicaSet], list[list[Pod]]]:
     """Returns its ReplicaSets, with the new one last, and the pods of each. Those that the input lacks are made up."""
-    pods = defaultdict(list)
-    for pod in sorted(family.pods, key=lambda pod: pod.source.metadata.creation_timestamp or ""):
-        pods[pod.owners[0]].append(pod)
+    oldest_first = sorted(family.pods, key=lambda pod: pod.source.metadata.creation_timestamp or "")
+    pods = by_key(oldest_first, lambda pod: pod.owners[0])
 
     def made_up(template: api.PodTemplate, like: Sequence[Pod]) -> ReplicaSet:
         template = labelled(template, {HASH_LABEL: template_hash(template, like, HASH_LABEL)})

@@ -15,7 +15,7 @@ from podfit.model.store import Store
 from podfit.model.words import counted
 from podfit.workloads.adapter import Family, PodSet, Section, Workload
 from podfit.workloads.groups.upstream import Scheduling
-from podfit.workloads.replicas import Batch, Planner, is_active
+from podfit.workloads.replicas import Batch, Planner, has_succeeded, is_active
 from podfit.workloads.templates import labelled
 
 _NAME_LABELS = ("job-name", "batch.kubernetes.io/job-name")
@@ -138,10 +138,6 @@ class Job(Workload, frozen=True, kw_only=True):
         return self.spec.scheduling
 
     @property
-    def suspended(self) -> bool:
-        return self.spec.suspend
-
-    @property
     def _finished(self) -> bool:
         return any(each.type in _FINISHED and each.status == "True" for each in self.status.conditions)
 
@@ -156,7 +152,7 @@ class Job(Workload, frozen=True, kw_only=True):
         if self.spec.managed_by not in ("", _JOB_CONTROLLER):
             # Another controller, such as MultiKueue, runs its pods in another cluster.
             return active
-        done = max(self.status.succeeded, sum(pod.source.status.phase == "Succeeded" for pod in family.pods))
+        done = max(self.status.succeeded, sum(map(has_succeeded, family.pods)))
         if self.spec.completions is None:
             # In a work queue, the first success means that no more pods start.
             return min(self.size, active) if done else self.size
@@ -180,7 +176,7 @@ class Job(Workload, frozen=True, kw_only=True):
         if self.spec.completion_mode != "Indexed":
             yield Batch(self, template, planner.names(self, missing))
             return
-        done = (pod for pod in family.pods if is_active(pod) or pod.source.status.phase == "Succeeded")
+        done = (pod for pod in family.pods if is_active(pod) or has_succeeded(pod))
         used = {pod.profile.labels.get(_INDEX_LABEL) for pod in done}
         for index in islice((text for text in map(str, self._open_indexes()) if text not in used), missing):
             yield Batch(self, labelled(template, {_INDEX_LABEL: index}), [planner.name(self, index)])

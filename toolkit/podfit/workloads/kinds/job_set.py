@@ -13,20 +13,9 @@ from podfit.model.store import Store
 from podfit.workloads.adapter import Family, PodSet, Section, Workload
 from podfit.workloads.groups.source import Doubt, group_of, split
 from podfit.workloads.kinds.job import Job, JobTemplate
-from podfit.workloads.operated import (
-    COUNT,
-    Operated,
-    Status,
-    annotated,
-    as_one,
-    exclusive,
-    key_for,
-    main_role,
-    unpinned,
-    with_labels,
-)
+from podfit.workloads.operated import COUNT, Operated, Status, as_one, exclusive, key_for, main_role, unpinned
 from podfit.workloads.replicas import Batch, Planner, is_active, named_once
-from podfit.workloads.templates import labelled
+from podfit.workloads.templates import annotated, labelled
 
 _PREFIX, _ALPHA = "jobset.sigs.k8s.io/", "alpha.jobset.sigs.k8s.io/"
 _NAME, _KEY, _PRIORITY = (_PREFIX + each for each in ("jobset-name", "job-key", "priority"))
@@ -102,10 +91,6 @@ class JobSet(Operated, frozen=True, kw_only=True):
     def name_above(cls, kind: type[api.Object], name: str, labels: Mapping[str, str]) -> str | None:
         return labels.get(_NAME)
 
-    @property
-    def suspended(self) -> bool:
-        return self.spec.suspend
-
     def _jobs(self, pod_set: PodSet, family: Family) -> Iterator[tuple[Job, Family]]:
         """Yields each Job of a pod set as the controller would make it, with the status of the real one."""
         role = next(each for each in self.spec.replicated_jobs if each.name == pod_set.name)
@@ -177,7 +162,7 @@ class JobSet(Operated, frozen=True, kw_only=True):
         if _BY_NODE_SELECTOR in pod.metadata.annotations:
             return pod
         priority = str(pod.spec.priority or 0)
-        pod = with_labels(pod, {_PRIORITY: priority})
+        pod = labelled(pod, {_PRIORITY: priority})
         if (key := _exclusive_key(pod)) and _KEY in pod.metadata.labels:
             if pod.metadata.labels.get(Job.own_labels[0], "0") != "0":
                 pod = unpinned(pod, key)

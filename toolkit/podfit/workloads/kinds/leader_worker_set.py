@@ -1,6 +1,5 @@
 """A LeaderWorkerSet runs replicas of several pods each: a leader and its workers, through StatefulSets."""
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -13,21 +12,11 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.store import Store
 from podfit.workloads.adapter import Family, PodSet, Section, Workload
 from podfit.workloads.groups.source import Doubt, group_of, number_in, split
-from podfit.workloads.kinds.stateful_set import StatefulSet
-from podfit.workloads.operated import (
-    COUNT,
-    Operated,
-    Slot,
-    annotated,
-    as_one,
-    exclusive,
-    key_for,
-    unpinned,
-    with_labels,
-)
-from podfit.workloads.replicas import Batch, Planner, check_share, is_active, share_of
+from podfit.workloads.kinds.stateful_set import StatefulSet, members_with_old_volumes, with_own_volumes
+from podfit.workloads.operated import COUNT, Operated, Slot, as_one, exclusive, key_for, unpinned
+from podfit.workloads.replicas import Batch, Planner, check_share, is_active, share_of, share_rounded_down
 from podfit.workloads.rolling import Choice, Controller, Demand, Move, PodMaker, Progress
-from podfit.workloads.templates import labelled
+from podfit.workloads.templates import annotated, labelled
 
 _PREFIX = "leaderworkerset.sigs.k8s.io/"
 _NAME, _GROUP, _WORKER = (_PREFIX + each for each in ("name", "group-index", "worker-index"))
@@ -131,15 +120,8 @@ class LeaderWorkerSet(Operated, frozen=True, kw_only=True):
                 _SUBGROUP_TYPE: policy.sub_group_policy_type,
             }
         template = annotated(labelled(pod_set.template, {_NAME: self.metadata.name}), asked)
-        claims = [each.metadata.name for each in replica.volume_claim_templates]
-        others = tuple(volume for volume in template.spec.volumes if volume.name not in claims)
         for batch in super().lacking(pod_set._replace(template=template), missing, family, planner):
-            own = tuple(
-                api.Volume(each, api.VolumeClaimSource(f"{each}-{batch.names[0]}")) for each in claims
-            )
-            yield batch._replace(
-                template=replace(batch.template, spec=replace(template.spec, volumes=own + others))
-            )
+            yield batch._replace(template=with_own_volumes(self, batch.template, batch.names[0]))
 
     def volume_claim_templates(self) -> Sequence[api.VolumeClaimTemplate]:
         return self.spec.leader_worker_template.volume_claim_templates
@@ -153,7 +135,7 @@ class LeaderWorkerSet(Operated, frozen=True, kw_only=True):
         notes, (group, worker) = pod.metadata.annotations, _place(pod)
         leader = f"{pod.metadata.labels.get(_NAME)}-{group}"
         key = pod.metadata.labels.get(_PREFIX + "group-key") or key_for(f"{pod.metadata.namespace}/{leader}")
-        pod = with_labels(pod, {_GROUP: group, _WORKER: str(worker), _PREFIX + "group-key": key})
+        pod = labelled(pod, {_GROUP: group, _WORKER: str(worker), _PREFIX + "group-key": key})
         if topology_key := notes.get(_EXCLUSIVE):
             pod = exclusive(
                 unpinned(pod, topology_key) if worker else pod, _PREFIX + "group-key", topology_key
@@ -164,7 +146,7 @@ class LeaderWorkerSet(Operated, frozen=True, kw_only=True):
         # Where the leader is one pod too many, it joins the first subgroup.
         index = max(0, worker - (size % part == 1)) // part
         labels = {"subgroup-index": str(index), "subgroup-key": key_for(f"{leader}/{index}")}
-        pod = with_labels(pod, {_PREFIX + name: value for name, value in labels.items()})
+        pod = labelled(pod, {_PREFIX + name: value for name, value in labels.items()})
         topology_key = notes.get(_SUBGROUP_EXCLUSIVE)
         return exclusive(pod, _PREFIX + "subgroup-key", topology_key) if topology_key else pod
 
@@ -227,12 +209,7 @@ class LeaderWorkerSet(Operated, frozen=True, kw_only=True):
         return [pod for pod in ranked if _index(pod) >= self.size or _place(pod.source)[1] >= size], []
 
     def unlike_replicas(self, snapshot: Snapshot) -> int:
-        """Counts the new leaders that may find volumes which an earlier one of their name has left."""
-        stems = {f"{each.metadata.name}-{self.metadata.name}" for each in self.volume_claim_templates()}
-        names = (claim.metadata.name.rpartition("-") for claim in snapshot.volume_claims.values())
-        return max(
-            [0, *(int(end) + 1 - self.size for stem, _, end in names if stem in stems and end.isdecimal())]
-        )
+        return members_with_old_volumes(self, snapshot, self.size)
 
     @property
     def limits(self) -> RollingUpdate:
@@ -264,15 +241,14 @@ class _Rollout(Controller):
     def __init__(
         self, own: LeaderWorkerSet, before: LeaderWorkerSet, family: Family, maker: PodMaker
     ) -> None:
-        self._size, self._floor, amount = own.size, own.limits.partition, own.limits.max_unavailable
+        self._size, self._floor = own.size, own.limits.partition
         self._surge = min(share_of(own.limits.max_surge, own.size), own.size)
-        unavailable = amount if isinstance(amount, int) else int(amount[:-1]) * own.size // 100
-        self._unavailable = unavailable or int(not self._surge)
+        self._unavailable = share_rounded_down(own.limits.max_unavailable, own.size) or int(not self._surge)
         self.strategy = f"maxSurge {self._surge}, maxUnavailable {self._unavailable}"
         self.sizes = (own.size, max(min(own.size, before.size), self._floor))
-        self._old = defaultdict(list, by_key(family.pods, _index))
+        self._old = by_key(family.pods, _index)
         made = own.resized(own.size + self._surge).all_anew(family.store, maker)
-        self._new = defaultdict(list, by_key(made, _index))
+        self._new = by_key(made, _index)
         spared = [n for n in range(min(self._floor, own.size)) if self._old[n]]
         self.withheld = f"its partition is {self._floor}" if spared else ""
         self.new = [pod for n in range(own.size) if n not in spared for pod in self._new[n]]

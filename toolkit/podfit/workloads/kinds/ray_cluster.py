@@ -87,10 +87,6 @@ class Ray(Operated, frozen=True, kw_only=True):
     def cluster_name(self) -> str:
         return self.metadata.name
 
-    @property
-    def suspended(self) -> bool:
-        return bool(self.spec.suspend)
-
     def pod_sets(self, store: Store) -> Sequence[PodSet]:
         if (cluster := self.cluster) is None:
             return ()

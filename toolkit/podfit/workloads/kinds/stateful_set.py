@@ -12,7 +12,7 @@ from podfit.model.quantity import millis
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.workloads.adapter import Family, PodSet, Section, Workload
 from podfit.workloads.kinds.replica_set import ReplicasSpec, Replicated
-from podfit.workloads.replicas import Batch, Planner, check_share
+from podfit.workloads.replicas import Batch, Planner, check_share, share_rounded_down
 from podfit.workloads.rolling import Choice, Controller, Demand, Move, PodMaker, Progress
 from podfit.workloads.templates import REVISION_LABEL, labelled, template_hash
 
@@ -86,15 +86,11 @@ class StatefulSet(Replicated, frozen=True, kw_only=True):
         """Yields the missing members. One that is terminating keeps its name, and is replaced only once it has gone."""
         present = {pod.source.metadata.name for pod in family.pods if pod.state != "ended"}
         template = pod_set.template
-        claims = [each.metadata.name for each in self.spec.volume_claim_templates]
-        others = tuple(volume for volume in template.spec.volumes if volume.name not in claims)
         revision = template_hash(template, family.pods, REVISION_LABEL)
         for ordinal in self._ordinals:
             if (name := f"{self.metadata.name}-{ordinal}") not in present:
-                own = tuple(api.Volume(each, api.VolumeClaimSource(f"{each}-{name}")) for each in claims)
                 labels = {_NAME_LABEL: name, _INDEX_LABEL: str(ordinal), REVISION_LABEL: revision}
-                spec = replace(template.spec, volumes=own + others)
-                yield Batch(self, replace(labelled(template, labels), spec=spec), [name])
+                yield Batch(self, with_own_volumes(self, labelled(template, labels), name), [name])
 
     def volume_claim_templates(self) -> Sequence[api.VolumeClaimTemplate]:
         return self.spec.volume_claim_templates
@@ -118,11 +114,7 @@ class StatefulSet(Replicated, frozen=True, kw_only=True):
         return self.resized(self.size + count + sum(each >= self._ordinals.stop for each in ordinals))
 
     def unlike_replicas(self, snapshot: Snapshot) -> int:
-        """Counts the new members that may find volumes which an earlier one of their name has left."""
-        stems = {f"{each.metadata.name}-{self.metadata.name}" for each in self.spec.volume_claim_templates}
-        names = (claim.metadata.name.rpartition("-") for claim in snapshot.volume_claims.values())
-        last = max((int(end) for stem, _, end in names if stem in stems and end.isdecimal()), default=-1)
-        return max(last + 1 - self._ordinals.stop, 0)
+        return members_with_old_volumes(self, snapshot, self._ordinals.stop)
 
     def growth_notes(self, family: Family, count: int) -> Iterator[Caveat]:
         waiting = [pod.name for pod in family.pods if pod.state in ("pending", "held")]
@@ -152,6 +144,22 @@ class StatefulSet(Replicated, frozen=True, kw_only=True):
             yield "The patch replaces no pod below the StatefulSet's partition, so set that to 0."
 
 
+def with_own_volumes(workload: Workload, template: api.PodTemplate, pod_name: str) -> api.PodTemplate:
+    """Returns one member's template, which has a volume for each of the workload's claim templates."""
+    claims = [each.metadata.name for each in workload.volume_claim_templates()]
+    own = tuple(api.Volume(each, api.VolumeClaimSource(f"{each}-{pod_name}")) for each in claims)
+    others = tuple(volume for volume in template.spec.volumes if volume.name not in claims)
+    return replace(template, spec=replace(template.spec, volumes=own + others))
+
+
+def members_with_old_volumes(workload: Workload, snapshot: Snapshot, first: int) -> int:
+    """Counts the members from the ordinal `first` on that may find volumes which an earlier one has left."""
+    stems = {f"{each.metadata.name}-{workload.metadata.name}" for each in workload.volume_claim_templates()}
+    names = (claim.metadata.name.rpartition("-") for claim in snapshot.volume_claims.values())
+    last = max((int(end) for stem, _, end in names if stem in stems and end.isdecimal()), default=-1)
+    return max(last + 1 - first, 0)
+
+
 class _Rollout(Controller):
     """The controller makes missing members, then deletes surplus ones, and then replaces from the highest down."""
 
@@ -161,7 +169,9 @@ class _Rollout(Controller):
         limits, start = own.strategy.rolling_update, own.spec.ordinals.start
         self._in_turn = own.spec.pod_management_policy == "OrderedReady"
         amount = limits.max_unavailable
-        self._unavailable = max(1, int(amount[:-1]) * own.size // 100) if isinstance(amount, str) else amount
+        self._unavailable = (
+            max(1, share_rounded_down(amount, own.size)) if isinstance(amount, str) else amount
+        )
         self.strategy = f"{own.strategy.type}, {own.spec.pod_management_policy}"
         self.strategy += f", partition {limits.partition}" * bool(limits.partition)
         self.strategy += f", maxUnavailable {self._unavailable}" * bool(amount)

@@ -15,9 +15,9 @@ from podfit.workloads.add_ons import AddOn
 from podfit.workloads.groups.source import Doubt
 from podfit.workloads.kinds.job import Job, JobSpec, JobTemplate
 from podfit.workloads.kinds.job_set import JobSet, JobSetSpec, JobSetStatus, ReplicatedJob
-from podfit.workloads.operated import COUNT, Operated, annotated
+from podfit.workloads.operated import COUNT, Operated
 from podfit.workloads.replicas import Batch, Planner
-from podfit.workloads.templates import labelled
+from podfit.workloads.templates import annotated, labelled
 
 _VERSION = "trainer.kubeflow.org/v1alpha1"
 _STEP, _NODE, _LAUNCHER = "trainer.kubeflow.org/trainjob-ancestor-step", "node", "launcher"
@@ -265,10 +265,6 @@ class TrainJob(Operated, frozen=True, kw_only=True):
             "TrainJob's runtimePatches, and then create it again.",
             obj=title(self),
         )
-
-    @property
-    def suspended(self) -> bool:
-        return self.spec.suspend
 
     def work_left(self, pod_set: PodSet, family: Family) -> int:
         return self.job_set(family.store).work_left(pod_set, family)

@@ -21,6 +21,7 @@ from podfit.workloads.kueue.objects import (
     Topology,
     TopologyRequest,
 )
+from podfit.workloads.templates import annotated
 
 _LEVELS = ("required-topology", "preferred-topology", "slice-required-topology")
 _FLAVORS_MARK = "podfit/flavors"
@@ -47,9 +48,10 @@ def admitted(pod: api.Pod, ticket: Ticket, option: Option) -> api.Pod:
     """Returns the pod with the labels and the tolerations that Kueue gives it in these flavors."""
     reach = ticket.reaches[ticket.ask.options.index(option)]
     labels = pod.spec.node_selector | {each.key: each.values[0] for each in reach.selector if each.values}
-    annotations = pod.metadata.annotations | {_FLAVORS_MARK: ",".join(dict.fromkeys(option.flavors.values()))}
     spec = replace(pod.spec, node_selector=labels, tolerations=reach.tolerations)
-    return replace(pod, metadata=replace(pod.metadata, annotations=annotations), spec=spec)
+    return annotated(
+        replace(pod, spec=spec), {_FLAVORS_MARK: ",".join(dict.fromkeys(option.flavors.values()))}
+    )
 
 
 class Flavors:

@@ -10,6 +10,7 @@ from podfit.model.store import Store
 from podfit.model.tickets import NOT_YET
 from podfit.workloads import adapter
 from podfit.workloads.groups.finding import Jobs
+from podfit.workloads.groups.kueue import pod_group_of
 from podfit.workloads.groups.source import split
 from podfit.workloads.kueue.objects import PREFIX, LocalQueue, Workload, WorkloadPriorityClass
 from podfit.workloads.owners import Owners
@@ -19,7 +20,6 @@ QUEUE_LABEL = f"{PREFIX}queue-name"
 JOB_MARK = "podfit/job"
 """The annotation by which a Workload that podfit wrote names its job."""
 _ADMITTED_LABEL = f"{PREFIX}local-queue-name"
-_GROUP_LABEL = f"{PREFIX}pod-group-name"
 _GATE = f"{PREFIX}admission"
 
 
@@ -45,7 +45,7 @@ class Job:
 
     @property
     def kind(self) -> str:
-        return _kind(self.name)
+        return self.name.split("/")[1]
 
     @property
     def metadata(self) -> api.Metadata:
@@ -107,12 +107,14 @@ def find_jobs(store: Store, pods: Iterable[Pod], owners: Owners) -> dict[str, Jo
         top = next((each for each in reversed(runs) if each in queues), "")
         if not (queue := queues.get(top, queue)):
             continue
-        name = f"{pod.profile.namespace}/podgroup/{_group_of(pod)}" if _group_of(pod) else _own_name(pod)
+        name = (
+            f"{pod.profile.namespace}/podgroup/{pod_group_of(pod)}" if pod_group_of(pod) else _own_name(pod)
+        )
         # A pod that has the queue's label, while its controller has none, is gated by itself.
         if top or QUEUE_LABEL not in labels:
             name = naming.name_of(pod) or name
         if name not in jobs:
-            group = workloads.get(f"{pod.profile.namespace}/{_group_of(pod)}")
+            group = workloads.get(f"{pod.profile.namespace}/{pod_group_of(pod)}")
             workload = by_owner.get(name) or group or by_owner.get(_own_name(pod))
             jobs[name] = Job(
                 name, queue, store, naming.pod_set_of, owners.workloads.get(top), workload=workload
@@ -153,16 +155,8 @@ def _labelled(store: Store, owners: Owners) -> dict[str, str]:
 
 def _is_suspendable(workload: adapter.Workload) -> bool:
     """Says whether Kueue suspends the workload, as it does a job. For a serving kind it gates the pods instead."""
-    return type(workload).suspended is not adapter.Workload.suspended
-
-
-def _group_of(pod: Pod) -> str:
-    return pod.profile.labels.get(_GROUP_LABEL) or pod.source.metadata.annotations.get(_GROUP_LABEL, "")
+    return hasattr(workload.spec, "suspend")
 
 
 def _own_name(pod: Pod) -> str:
     return pod.name.replace("/", "/pod/", 1)
-
-
-def _kind(name: str) -> str:
-    return name.split("/")[1]

@@ -11,10 +11,11 @@ from msgspec.structs import replace
 from podfit.model import api
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.groups import Group, GroupSpec
+from podfit.model.naming import short_name
 from podfit.model.profile import Profile, Profiles
 from podfit.model.quotas import Queue
 from podfit.model.snapshot import Pod
-from podfit.model.tickets import NOT_YET, Ask, Option, Policy, QueuedJob, Reach, Ticket, short_name
+from podfit.model.tickets import NOT_YET, Ask, Option, Policy, QueuedJob, Reach, Ticket
 from podfit.model.words import listed
 from podfit.workloads.admission import Admission
 from podfit.workloads.kueue.flavors import Flavors, Member, topology_request

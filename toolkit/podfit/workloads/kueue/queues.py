@@ -122,10 +122,11 @@ class Queues:
             yield f"ClusterQueue `{queue.key}` is being deleted"
         # The other causes are read from the objects, so that an edit can mend them.
         for condition in queue.status.conditions:
-            if (condition.type, condition.status) == (
-                "Active",
-                "False",
-            ) and "AdmissionCheck" in condition.reason:
+            if (
+                condition.type == "Active"
+                and condition.status == "False"
+                and "AdmissionCheck" in condition.reason
+            ):
                 yield f"ClusterQueue `{queue.key}` is inactive ({condition.reason})"
 
     def _doubts(self, queue: ClusterQueue, namespace: str) -> Iterator[Caveat]:

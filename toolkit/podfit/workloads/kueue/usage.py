@@ -6,12 +6,13 @@ from functools import cached_property
 from itertools import filterfalse
 
 from podfit.model import api
+from podfit.model.naming import short_name
 from podfit.model.quantity import Quantity
 from podfit.model.quotas import Account
 from podfit.model.requests import pod_requests
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.store import Store
-from podfit.model.tickets import NOT_YET, Book, Holding, Promise, short_name
+from podfit.model.tickets import NOT_YET, Book, Holding, Promise
 from podfit.workloads.kueue.flavors import Flavors
 from podfit.workloads.kueue.jobs import JOB_MARK, Job, find_jobs, owners_of
 from podfit.workloads.kueue.objects import (
