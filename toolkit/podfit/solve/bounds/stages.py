@@ -28,7 +28,7 @@ _HEAD_START = 2
 _LAST_ROUND = 2
 """Domains and cards have no turn after this round."""
 _MOST_DOMAIN_CELLS = 25_000
-_FEW_PODS_A_NODE = 5
+_FEW_PODS_A_NODE, _FEW_CLASSES = 5, 64
 
 
 class PatternStages:
@@ -84,9 +84,12 @@ class PatternStages:
 
     @cached_property
     def _suits_nodes(self) -> bool:
-        """Whether the pods are unlike and few fit a node. Patterns then do best, and get the next round's effort."""
+        """Whether many pods are unlike and few fit a node. Patterns then do best, and get the next round's effort."""
         problem, nodes = self._problem, int(self._problem.most.any(axis=0).sum())
-        return nodes < len(problem.classes) and len(problem.class_of) <= _FEW_PODS_A_NODE * nodes
+        return (
+            max(nodes, _FEW_CLASSES) < len(problem.classes)
+            and len(problem.class_of) <= _FEW_PODS_A_NODE * nodes
+        )
 
     def fill_nodes(self, grouping: Grouping, tier: int, level: int) -> None:
         """Bounds and packs from the ways to fill a node. Each round goes on where the last one stopped."""
