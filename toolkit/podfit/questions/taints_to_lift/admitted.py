@@ -1,9 +1,10 @@
 """What else a lifted taint lets in."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cache
+from itertools import compress
 
+import numpy as np
 import polars as pl
 
 from podfit.asking.taint_subjects import claim_specs, requests, subjects
@@ -11,6 +12,7 @@ from podfit.devices.needs import Alternative, DeviceMatcher, Need
 from podfit.model.keys import by_key
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint, barring
+from podfit.rules.census import Census, Ints
 from podfit.rules.node_affinity import NodeAffinity
 from podfit.views.frames.cluster import frame_of
 from podfit.workloads.templates import target_node
@@ -19,16 +21,18 @@ _MOST_NAMES = 20
 
 
 class _Hosts:
-    """Says which nodes could run a pod if they were empty, once the taints are lifted."""
+    """Says which nodes could run a pod if they were empty, once the taints, which are numbered, are lifted."""
 
-    def __init__(self, snapshot: Snapshot, gone: set[Taint]) -> None:
-        self._snapshot, self._gone, self._matcher = snapshot, gone, snapshot.derive(DeviceMatcher)
-        self._affinity = snapshot.derive(NodeAffinity)
+    def __init__(self, snapshot: Snapshot, number: Mapping[Taint, int]) -> None:
+        self._snapshot, self._number, self._gone = snapshot, number, set(number)
+        self._matcher, self._affinity = snapshot.derive(DeviceMatcher), snapshot.derive(NodeAffinity)
+        self._census = snapshot.derive(Census)
+        self._lifted_from = [node for node in snapshot.nodes if not self._gone.isdisjoint(node.taints)]
         self._needs: dict[Pod, list[Need]] = {}
-        self._bars: dict[Hashable, list[tuple[Taint, ...]]] = {}
+        self._bars: dict[Hashable, Ints] = {}
         self.kept_from = cache(self._kept_from)
         found: dict[Hashable, tuple[Pod, list[str]]] = {}
-        for name, pod in snapshot.derive(subjects) if gone else ():
+        for name, pod in snapshot.derive(subjects) if number else ():
             self._needs[pod] = needs = [self._matcher.need(spec) for spec in claim_specs(snapshot, pod)]
             sizes = *pod.profile.tested_requests.items(), *needs
             key = (
@@ -41,15 +45,23 @@ class _Hosts:
         self.classes = list(found.values())
         """A pod of each class that is alike in this, and the names of the class's workloads."""
 
-    def bars(self, pod: Pod, nodes: Sequence[Node]) -> Iterator[tuple[Taint, ...]]:
-        """Yields the taints that bar the pod from each node that suits it."""
-        matching = self._affinity.matching(pod).tolist()
-        key = pod.profile.spec.tolerations, pod.profile.spec.scheduler_name
+    def barring(self, pod: Pod) -> Ints:
+        """Returns the numbers of the lifted taints that bar the pod from a node that suits it."""
+        key, census = (pod.profile.spec.tolerations, pod.profile.spec.scheduler_name), self._census
         if key not in self._bars:
-            self._bars[key] = [pod.profile.barred_by(node.taints) for node in nodes]
-        for node, taints in zip(nodes, self._bars[key], strict=True):
-            if taints and matching[node.index] and self._holds(pod, node):
-                yield taints
+            bars = ((node.index, pod.profile.barred_by(node.taints)) for node in self._lifted_from)
+            pairs = [
+                (n, self._number[t]) for n, taints in bars if self._gone.issuperset(taints) for t in taints
+            ]
+            self._bars[key] = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
+        nodes, numbers = self._bars[key]
+        holds = np.ones(len(nodes), dtype=np.bool_)
+        for resource, amount in pod.profile.tested_requests.items():
+            holds &= census.allocatable(resource)[nodes] >= amount
+        # Only devices can change what the nodes' own amounts say.
+        if self._needs[pod] or self._matcher.backed_requests(pod):
+            holds[:] = [self._holds(pod, self._snapshot.nodes[node]) for node in nodes.tolist()]
+        return np.asarray(numbers[holds & self._affinity.matching(pod)[nodes]])
 
     def suits(self, pod: Pod, node: Node) -> bool:
         is_open = self._gone.issuperset(pod.profile.barred_by(node.taints))
@@ -87,18 +99,9 @@ def admitted_frame(
     gone, own = set(lifted), {pod.workload or pod.name for pod in asked}
     matcher = snapshot.derive(DeviceMatcher)
     devices = [device for device in matcher.inventory.devices if not gone.isdisjoint(device.taints)]
-    nodes = [node for node in snapshot.nodes if not gone.isdisjoint(node.taints)]
-    audience: list[list[str]] = []
-    admitted: dict[Taint, set[int]] = defaultdict(set)
-
-    def admit(names: list[str], bars: Iterable[Sequence[Taint]]) -> None:
-        audience.append(names)
-        for taint in (taint for each in bars if gone.issuperset(each) for taint in each):
-            admitted[taint].add(len(audience) - 1)
-
-    hosts = _Hosts(snapshot, gone)
-    for pod, names in hosts.classes if nodes else ():
-        admit(names, hosts.bars(pod, nodes))
+    number = {taint: place for place, taint in enumerate(lifted)}
+    hosts = _Hosts(snapshot, number)
+    admissions = [(names, hosts.barring(pod)) for pod, names in hosts.classes]
     for device in devices:
         elsewhere = hosts.kept_from(device.node_name)
         for alternative, names in snapshot.derive(requests).items():
@@ -106,11 +109,15 @@ def admitted_frame(
                 users = [
                     name for name in names if name not in elsewhere and "/resourceclaimtemplate/" not in name
                 ]
-                admit(users, [barring(device.taints, alternative.tolerations)])
+                if gone.issuperset(bars := barring(device.taints, alternative.tolerations)):
+                    admissions.append((users, np.array([number[taint] for taint in bars], dtype=np.int64)))
+    admits = np.zeros((len(lifted), len(admissions)), dtype=np.bool_)
+    for column, (_, taints) in enumerate(admissions):
+        admits[taints, column] = True
 
     @cache
-    def others(groups: frozenset[int]) -> tuple[int, list[str]]:
-        names = sorted({name for group in groups for name in audience[group]} - own)
+    def others(row: bytes) -> tuple[int, list[str]]:
+        names = sorted({name for names, _ in compress(admissions, row) for name in names} - own)
         return len(names), [
             f"{name.partition('/')[0]}/{name.rpartition('/')[2]}" for name in names[:_MOST_NAMES]
         ]
@@ -120,7 +127,7 @@ def admitted_frame(
         (
             taint.target,
             taint.spelling,
-            *others(frozenset(admitted[taint])),
+            *others(admits[number[taint]].tobytes()),
             [
                 p.name
                 for p in started[taint.target]
