@@ -2,6 +2,7 @@
 
 import sys
 from functools import cache
+from itertools import count
 from types import SimpleNamespace
 
 import pytest
@@ -12,7 +13,7 @@ from podfit.cluster.cluster import snapshot_of
 from podfit.model import clock
 from podfit.questions.check import verdict_on_edits
 from podfit.questions.sweep.dead_nodes import shortfall
-from tests.benchmarks.timeouts import QUESTIONS, drained, questions
+from tests.benchmarks.timeouts import QUESTIONS, drained, questions, share
 from tests.benchmarks.uneven import uneven
 from tests.support import build
 
@@ -28,13 +29,13 @@ def seconds_of(ask, monkeypatch):
     """Time passes with each call of a function of podfit, but for those that wait for a solver."""
     calls, tracer = [0], sys.gettrace()
 
-    def count(frame, *_):
+    def note_call(frame, *_):
         calls[0] += frame.f_globals.get("__name__", "").startswith("podfit.") and frame.f_globals is not vars(
             clock
         )
 
     monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=lambda: calls[0] * SECONDS_A_CALL))
-    sys.settrace(count)
+    sys.settrace(note_call)
     try:
         ask()
     finally:
@@ -47,6 +48,16 @@ def test_little_work_is_done_after_the_deadline(question, monkeypatch):
     cluster, timeout = drained(large(), "z0"), 0.12
     ask, arguments, options = questions(cluster, large())[question]
     assert seconds_of(lambda: ask(*arguments, **options, timeout=timeout), monkeypatch) <= 1.1 * timeout
+
+
+@pytest.mark.parametrize("question", QUESTIONS)
+def test_there_is_an_answer_wherever_the_time_runs_out(question, monkeypatch):
+    """A second passes with each look at the clock."""
+    monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=count().__next__))
+    monkeypatch.setattr(clock, "_PACE", 2)
+    cluster = drained(pf.from_objects(uneven(9, shapes=6, full=0.7)), "z0")
+    for timeout in (5, 15, 30, 45, 66, 100, 150, 250):
+        assert share(question, cluster, timeout)[0].summary
 
 
 def test_a_set_up_that_is_cut_short_proves_nothing():

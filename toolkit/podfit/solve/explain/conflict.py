@@ -174,7 +174,10 @@ class _Oracle:
 
     def refutes(self, pods: Sequence[Pod], switchable: frozenset[Taint] = frozenset()) -> bool:
         """Returns whether it is proved that the pods cannot all be placed."""
-        verdict = self._verdict(self.whole(pods), switchable) if pods else "feasible"
+        try:
+            verdict = self._verdict(self.whole(pods), switchable) if pods else "feasible"
+        except OutOfTimeError:
+            verdict, self._work = "unknown", 0
         if verdict == "unknown":
             # Similar sets are likely to be as hard.
             self.is_sure, self._rounds = False, min(self._rounds, 1)
@@ -203,11 +206,7 @@ class _Oracle:
         if cost > self._work or (self._is_hasty and rounds > 1 and cost > _HARD_TEST):
             return "unknown"
         self._work -= cost
-        try:
-            return decide(start, pods, optional=optional, switchable=lifts, rounds=rounds).verdict
-        except OutOfTimeError:
-            self._work = 0
-            return "unknown"
+        return decide(start, pods, optional=optional, switchable=lifts, rounds=rounds).verdict
 
     def _helpers(self, pods: Sequence[Pod]) -> list[Pod]:
         """Returns the pods that could let these in by being placed first."""
