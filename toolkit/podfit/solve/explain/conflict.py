@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from podfit.devices.inventory import inventory
-from podfit.model.clock import OutOfTimeError
+from podfit.model.clock import OutOfTimeError, tick
 from podfit.model.groups import GroupSpec
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint
@@ -66,6 +66,10 @@ def find_conflict(found: Checked, focus: Sequence[Pod], *, shrink: bool = False)
         tests = classes + 2 * len(pods).bit_length()
         return tests * oracle.cost(pods, 1) <= _WORK and not (shortfall and classes > MANY_CLASSES)
 
+    def are_enough(kept: Sequence[Taint]) -> bool:
+        tick()
+        return oracle.refutes(pods, frozenset(taints).difference(kept))
+
     pods = [pod for pod in focus if not problem.ceilings[problem.class_of[pod]]][:1]
     if not pods:
         pods = suspects = _suspects(problem, found.plan, focus)
@@ -80,7 +84,10 @@ def find_conflict(found: Checked, focus: Sequence[Pod], *, shrink: bool = False)
             oracle.only_count()
     pods = oracle.whole(pods)
     taints = blocking_taints(problem.snapshot)
-    taints = minimal_subset(taints, lambda kept: oracle.refutes(pods, frozenset(taints).difference(kept)))
+    try:
+        taints = minimal_subset(taints, are_enough)
+    except OutOfTimeError:
+        oracle.is_sure = False
     return Core(sorted(pods, key=lambda pod: pod.name), taints, oracle.is_sure, shortfall)
 
 
