@@ -11,7 +11,8 @@ from podfit.model.groups import Group
 from podfit.model.snapshot import Pod
 from podfit.model.store import Store
 from podfit.workloads.adapter import Family, PodSet, Section
-from podfit.workloads.groups.source import Doubt, group_of
+from podfit.workloads.caveats.doubts import Doubt
+from podfit.workloads.groups.source import group_of
 from podfit.workloads.operated import COUNT, Operated, Slot, as_one
 from podfit.workloads.templates import labelled
 

@@ -19,12 +19,12 @@ from podfit.model.store import Store
 from podfit.model.words import listed
 from podfit.workloads.adapter import Family, Workload
 from podfit.workloads.admission import Admission, is_successor
-from podfit.workloads.caveats.replicas import Doubts
+from podfit.workloads.caveats.doubts import Doubt, caveats_of
+from podfit.workloads.caveats.replicas import replica_doubts
 from podfit.workloads.claims import DeviceClaims, VolumeClaims
 from podfit.workloads.family import by_owner
 from podfit.workloads.groups.finding import find_groups, may_be_grouped
 from podfit.workloads.groups.kai import with_whole_gpus
-from podfit.workloads.groups.source import Doubt, caveats_of
 from podfit.workloads.kinds import KINDS
 from podfit.workloads.kueue.queueing import Queueing
 from podfit.workloads.kueue.usage import Survey
@@ -187,7 +187,7 @@ class PodResolver:
 
     def _add_replicas(self, planner: Planner) -> None:
         members = by_owner(paced(self.pods.values()))
-        doubts = Doubts()
+        doubts: list[Doubt] = []
         children = self._owners.children
         managed = {full_name(child) for each in children.values() for child in each}
         # Pods with stable names take theirs first.
@@ -197,9 +197,9 @@ class PodResolver:
             if name not in managed:
                 family = Family(self._store, members.get(name, ()), children.get(name, ()))
                 added = [pod for batch in _lacking(workload, family, planner) for pod in self.add(batch)]
-                doubts.examine(workload, family, added)
+                doubts += replica_doubts(workload, family, added)
                 self._doubts += workload.doubts(family)
-        self.gaps += doubts.gaps(has_pods=api.Pod in self._store.tables)
+        self.gaps += caveats_of(doubts, most_named=4)
 
     def add(self, batch: Batch) -> Iterator[Pod]:
         owners, namespace = self._owners.above(batch.owner), batch.owner.metadata.namespace

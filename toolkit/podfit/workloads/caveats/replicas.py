@@ -1,81 +1,54 @@
 """Caveats for where the pods that podfit counts for a workload may not be those that the cluster ends up with."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from podfit.model import api
-from podfit.model.caveats import Caveat, Weight
+from podfit.model.caveats import Weight
 from podfit.model.profile import Profile
 from podfit.model.requests import pod_requests
 from podfit.model.snapshot import Pod
-from podfit.model.words import listed
 from podfit.workloads.adapter import Family, Workload
+from podfit.workloads.caveats.doubts import Doubt
 
-_CHANGED = Caveat(
-    "unfinished-rollout",
+_CHANGED = (
     "The template of {} has not been rolled out, or a webhook changed its pods. The pods that exist count as "
-    "they are. To ask about the rollout's end, give the new manifest to `cluster.apply` or `--apply`.",
+    "they are. To ask about the rollout's end, give the new manifest to `cluster.apply` or `--apply`."
 )
-_OVERSIZED = Caveat(
-    "surplus-pods",
-    "There are more pods of {} than asked for. All count, though some will be deleted.",
-    Weight.REFUSAL,
-)
-_SUCCESSOR = Caveat(
-    "awaited-successor",
+_OVERSIZED = "There are more pods of {} than asked for. All count, though some will be deleted."
+_SUCCESSOR = (
     "A terminating pod of {} is replaced only once it has gone, so its successor is not yet counted. "
-    "`cluster.delete` of that pod shows the cluster after that.",
+    "`cluster.delete` of that pod shows the cluster after that."
 )
-_MUTATED = Caveat(
-    "mutated-pods",
+_MUTATED = (
     "The pods of {} differ from their template in requests, tolerations or node selector, as they do after "
-    "a webhook or before a rollout. The replicas that are lacking follow the template.",
+    "a webhook or before a rollout. The replicas that are lacking follow the template."
 )
-_NO_PODS = Caveat(
-    "workloads-without-pods",
+_NO_PODS = (
     "The input has workloads from a live cluster ({}) but no pods, so every replica counts as pending and "
-    "every node as empty. Add the output of `kubectl get pods -A -o json`.",
+    "every node as empty. Add the output of `kubectl get pods -A -o json`."
 )
 
 
-class Doubts:
-    """Gathers one caveat for each cause, with the workloads that it concerns."""
-
-    def __init__(self) -> None:
-        self._workloads: dict[Caveat, list[str]] = defaultdict(list)
-
-    def examine(self, workload: Workload, family: Family, added: Sequence[Pod]) -> None:
-        """Notes why the workload's count is in doubt. `family` has the input's pods, and `added` those it lacked."""
-        for cause in _causes(workload, family, added):
-            self._workloads[cause].append(workload.key)
-
-    def gaps(self, *, has_pods: bool) -> list[Caveat]:
-        return [
-            cause.format(listed(workloads))
-            for cause, workloads in self._workloads.items()
-            if not (cause == _NO_PODS and has_pods)
-        ]
-
-
-def _causes(workload: Workload, family: Family, added: Sequence[Pod]) -> Iterator[Caveat]:
+def replica_doubts(workload: Workload, family: Family, added: Sequence[Pod]) -> Iterator[Doubt]:
+    """Yields why the workload's count is in doubt. `family` has the input's pods, and `added` those it lacked."""
     members = [(pod_set, active) for pod_set, active in workload.members(family) if active]
     shows_in_pods = workload.template_change == "rolls" and not (family.children or added)
     if workload.is_behind(family) or (
         shows_in_pods and any(all(lags(pod, each.template) for pod in active) for each, active in members)
     ):
-        yield _CHANGED
+        yield Doubt("unfinished-rollout", _CHANGED, workload.key)
     if any(len(active) > workload.tolerated(pod_set, family) for pod_set, active in members):
-        yield _OVERSIZED
+        yield Doubt("surplus-pods", _OVERSIZED, workload.key, Weight.REFUSAL)
     if any(pod.state == "terminating" and workload.awaits(pod) for pod in family.pods):
-        yield _SUCCESSOR
-    if added and workload.metadata.uid and not family.pods:
-        yield _NO_PODS
+        yield Doubt("awaited-successor", _SUCCESSOR, workload.key)
+    if added and workload.metadata.uid and api.Pod not in family.store.tables:
+        yield Doubt("workloads-without-pods", _NO_PODS, workload.key)
     existing = {pod_set.name: active for pod_set, active in members}
     new = workload.members(family._replace(pods=added)) if added else ()
     if any(own and _mutated(own[-1], existing.get(each.name, ())) for each, own in new):
-        yield _MUTATED
+        yield Doubt("mutated-pods", _MUTATED, workload.key)
 
 
 def lags(pod: Pod, template: api.PodTemplate) -> bool:

@@ -7,7 +7,8 @@ from podfit.model.groups import Group, GroupSpec
 from podfit.model.snapshot import Pod
 from podfit.workloads.adapter import Section
 from podfit.workloads.add_ons import AddOn
-from podfit.workloads.groups.source import Candidates, Doubt, declared, group_name, group_of
+from podfit.workloads.caveats.doubts import Doubt
+from podfit.workloads.groups.source import Candidates, declared, group_name, group_of
 
 LABEL, _DECLARED_BY = "scheduling.x-k8s.io/pod-group", "scheduler-plugins' PodGroup"
 

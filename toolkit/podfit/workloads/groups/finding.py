@@ -8,9 +8,10 @@ from podfit.model.snapshot import Pod
 from podfit.model.store import Store
 from podfit.workloads.adapter import Family, PodSet
 from podfit.workloads.add_ons import AddOn
+from podfit.workloads.caveats.doubts import Doubt
 from podfit.workloads.groups import coscheduling, kai, kueue, upstream, volcano
 from podfit.workloads.groups.nesting import Forest
-from podfit.workloads.groups.source import Candidates, Doubt, group_of, split
+from podfit.workloads.groups.source import Candidates, group_of, split
 from podfit.workloads.owners import Owners
 from podfit.workloads.replicas import is_active
 

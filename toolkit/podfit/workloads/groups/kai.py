@@ -11,9 +11,9 @@ from podfit.model.groups import Group, GroupSpec
 from podfit.model.snapshot import Pod
 from podfit.workloads.adapter import Allowed, Section
 from podfit.workloads.add_ons import AddOn
+from podfit.workloads.caveats.doubts import Doubt
 from podfit.workloads.groups.source import (
     Candidates,
-    Doubt,
     declared,
     group_name,
     group_of,

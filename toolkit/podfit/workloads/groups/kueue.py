@@ -9,15 +9,8 @@ from podfit.model import api
 from podfit.model.groups import Group, GroupSpec
 from podfit.model.snapshot import Pod
 from podfit.model.store import Store
-from podfit.workloads.groups.source import (
-    Candidates,
-    Doubt,
-    group_name,
-    group_of,
-    number_in,
-    split,
-    still_needed,
-)
+from podfit.workloads.caveats.doubts import Doubt
+from podfit.workloads.groups.source import Candidates, group_name, group_of, number_in, split, still_needed
 from podfit.workloads.replicas import in_order, is_active
 
 _PREFIX = "kueue.x-k8s.io/"

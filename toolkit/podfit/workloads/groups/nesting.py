@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from podfit.model.groups import Group, GroupSpec
 from podfit.model.keys import by_key
 from podfit.model.naming import unused
-from podfit.workloads.groups.source import Doubt
+from podfit.workloads.caveats.doubts import Doubt
 
 _CROSSES = "podfit does not hold {} together, because its pods are split between the parts of another group."
 

@@ -1,39 +1,20 @@
 """What podfit asks of a way to declare groups, and what those ways share."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from podfit.model import api
-from podfit.model.caveats import Caveat, Weight
 from podfit.model.groups import Group, GroupSpec
 from podfit.model.keys import by_key
 from podfit.model.snapshot import Pod
 from podfit.model.store import Store
-from podfit.model.words import listed
+from podfit.workloads.caveats.doubts import Doubt
 from podfit.workloads.replicas import has_succeeded, is_active
 
 Key = TypeVar("Key", bound=Hashable)
 Kind = TypeVar("Kind", bound=api.Object)
 _MISSING = "The input lacks the PodGroup of {}. All its pods are taken to start together, in any domain."
-
-
-class Doubt(NamedTuple):
-    """A cause for a caveat. `text` has `{}` for all the groups or workloads with this cause."""
-
-    code: str
-    text: str
-    subject: str
-    weight: Weight = Weight.ALL_CLEAR
-
-
-def caveats_of(doubts: Iterable[Doubt]) -> list[Caveat]:
-    subjects: dict[tuple[str, str, Weight], dict[str, None]] = defaultdict(dict)
-    for code, text, subject, weight in doubts:
-        subjects[code, text, weight][subject] = None
-    return [
-        Caveat(code, text.format(listed(names, most=3)), w) for (code, text, w), names in subjects.items()
-    ]
 
 
 class Candidates(NamedTuple):

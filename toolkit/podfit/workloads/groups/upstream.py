@@ -11,15 +11,8 @@ from podfit.model.snapshot import Pod
 from podfit.model.store import Store
 from podfit.workloads.adapter import Section
 from podfit.workloads.add_ons import AddOn
-from podfit.workloads.groups.source import (
-    Candidates,
-    Doubt,
-    declared,
-    group_name,
-    group_of,
-    split,
-    without_object,
-)
+from podfit.workloads.caveats.doubts import Doubt
+from podfit.workloads.groups.source import Candidates, declared, group_name, group_of, split, without_object
 
 
 class Chosen(Section, frozen=True):

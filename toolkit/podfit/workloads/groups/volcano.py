@@ -9,15 +9,8 @@ from podfit.model.selectors import selector_of, selects
 from podfit.model.snapshot import Pod
 from podfit.workloads.adapter import Section
 from podfit.workloads.add_ons import AddOn
-from podfit.workloads.groups.source import (
-    Candidates,
-    Doubt,
-    declared,
-    group_name,
-    group_of,
-    split,
-    still_needed,
-)
+from podfit.workloads.caveats.doubts import Doubt
+from podfit.workloads.groups.source import Candidates, declared, group_name, group_of, split, still_needed
 
 GROUP_NAMES = ("scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-name")
 TASK, _DECLARED_BY = "volcano.sh/task-spec", "Volcano's PodGroup"

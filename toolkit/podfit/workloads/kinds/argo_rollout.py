@@ -12,7 +12,7 @@ from podfit.model.naming import full_name, title
 from podfit.model.snapshot import Pod
 from podfit.model.store import Store
 from podfit.workloads.adapter import Family, PodSet, RolloutLimits, Section, Workload
-from podfit.workloads.groups.source import Doubt
+from podfit.workloads.caveats.doubts import Doubt
 from podfit.workloads.kinds import deployment
 from podfit.workloads.kinds.deployment import Deployment
 from podfit.workloads.kinds.replica_set import ReplicaSet, Replicated

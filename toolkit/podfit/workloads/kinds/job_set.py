@@ -11,7 +11,8 @@ from podfit.model.groups import Group, GroupSpec
 from podfit.model.snapshot import Pod
 from podfit.model.store import Store
 from podfit.workloads.adapter import Family, PodSet, Section, Workload
-from podfit.workloads.groups.source import Doubt, group_of, split
+from podfit.workloads.caveats.doubts import Doubt
+from podfit.workloads.groups.source import group_of, split
 from podfit.workloads.kinds.job import Job, JobTemplate
 from podfit.workloads.operated import COUNT, Operated, Status, as_one, exclusive, key_for, main_role, unpinned
 from podfit.workloads.replicas import Batch, Planner, is_active, named_once

@@ -13,7 +13,8 @@ from podfit.model.naming import title
 from podfit.model.snapshot import Pod
 from podfit.model.store import Store
 from podfit.workloads.adapter import Family, PodSet, Section, Workload
-from podfit.workloads.groups.source import Doubt, group_of, split
+from podfit.workloads.caveats.doubts import Doubt
+from podfit.workloads.groups.source import group_of, split
 from podfit.workloads.operated import COUNT, Operated, Slot, as_one, main_role
 from podfit.workloads.replicas import Batch, Planner, named_once
 from podfit.workloads.templates import labelled

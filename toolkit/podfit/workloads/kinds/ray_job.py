@@ -7,7 +7,8 @@ from podfit.model import api
 from podfit.model.groups import Group
 from podfit.model.store import Store
 from podfit.workloads.adapter import Family, PodSet, Section, Workload
-from podfit.workloads.groups.source import Doubt, group_of
+from podfit.workloads.caveats.doubts import Doubt
+from podfit.workloads.groups.source import group_of
 from podfit.workloads.kinds.job import Job
 from podfit.workloads.kinds.ray_cluster import RayCluster, RayClusterSpec, RayOwner, with_sidecar
 from podfit.workloads.operated import Status, as_one

@@ -12,7 +12,7 @@ from podfit.model.naming import title
 from podfit.model.store import Store
 from podfit.workloads.adapter import Family, PodSet, Section, Workload
 from podfit.workloads.add_ons import AddOn
-from podfit.workloads.groups.source import Doubt
+from podfit.workloads.caveats.doubts import Doubt
 from podfit.workloads.kinds.job import Job, JobSpec, JobTemplate
 from podfit.workloads.kinds.job_set import JobSet, JobSetSpec, JobSetStatus, ReplicatedJob
 from podfit.workloads.operated import COUNT, Operated

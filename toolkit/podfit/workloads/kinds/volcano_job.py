@@ -9,8 +9,9 @@ from podfit.model import api
 from podfit.model.groups import Group
 from podfit.model.store import Store
 from podfit.workloads.adapter import Family, PodSet, Section
+from podfit.workloads.caveats.doubts import Doubt
 from podfit.workloads.groups import volcano
-from podfit.workloads.groups.source import Doubt, capped, group_of
+from podfit.workloads.groups.source import capped, group_of
 from podfit.workloads.operated import COUNT, Operated, Slot, as_one, main_role
 from podfit.workloads.replicas import named_once
 from podfit.workloads.templates import labelled
