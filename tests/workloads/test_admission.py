@@ -4,7 +4,7 @@ import pytest
 
 import podfit as pf
 from tests.support import build
-from tests.support.workloads import deployed, in_state, job, pod_in, quota, with_metadata
+from tests.support.workloads import deployed, in_state, job, pod_in, quota, with_metadata, with_spec
 
 GPUS = "gpu.deviceclass.resource.k8s.io/devices"
 
@@ -81,6 +81,34 @@ def test_a_limit_range_fills_in_new_pods_only():
 )
 def test_a_limit_range_refuses(item, words):
     assert words in pod_in(cluster_of(limit_range(**item), build.pod("p", 2)), "p").held_by
+
+
+def claim_of(size):
+    return {"metadata": {"name": "data"}, "spec": {"resources": {"requests": {"storage": size}}}}
+
+
+@pytest.mark.parametrize(
+    ("size", "words"),
+    [
+        ("500Mi", "requires of a volume claim at least 1Gi storage"),
+        ("1Gi", ""),
+        ("10Gi", ""),
+        ("11Gi", "allows a volume claim at most 10Gi storage"),
+    ],
+)
+def test_a_limit_range_refuses_the_volume_claims_that_a_pod_needs_made(size, words):
+    members = with_spec(build.workload("db", 2, kind="StatefulSet"), volumeClaimTemplates=[claim_of(size)])
+    cluster = cluster_of(
+        limit_range(type="PersistentVolumeClaim", min={"storage": "1Gi"}, max={"storage": "10Gi"}),
+        members,
+        build.manifest(
+            "PersistentVolumeClaim", "data-db-0", namespace="default", spec=claim_of(size)["spec"]
+        ),
+        build.pod("p", volumes=[{"name": "scratch", "ephemeral": {"volumeClaimTemplate": claim_of(size)}}]),
+    )
+    for each in (cluster, cluster.cordon("a")):
+        reasons = [pod_in(each, name).held_by for name in ("db-0", "db-1", "p")]
+        assert [text.removeprefix("LimitRange default/limits ") for text in reasons] == ["", words, words]
 
 
 HIGH = {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "In", "values": ["high"]}]}

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from podfit.model import api
 from podfit.model.store import Store
-from podfit.workloads.limit_ranges import breach, with_defaults
+from podfit.workloads.limit_ranges import breach, claim_breach, with_defaults
 from podfit.workloads.templates import annotated
 
 ADMISSION_KINDS = (api.PriorityClass, api.RuntimeClass, api.LimitRange)
@@ -79,6 +79,14 @@ class Admission:
             return f"RuntimeClass {spec.runtime_class_name} does not exist"
         if runtime and not runtime.scheduling.node_selector.items() <= spec.node_selector.items():
             return f"its nodeSelector contradicts that of RuntimeClass {runtime.key}"
+        return ""
+
+    def claim_refusal(self, claim: api.PersistentVolumeClaim) -> str:
+        """Returns why the API server would not create this volume claim, or an empty string."""
+        if claim.key not in self._store.of(api.PersistentVolumeClaim):
+            for key, item in self._limits.get(claim.metadata.namespace, ()):
+                if reason := claim_breach(claim, item):
+                    return f"LimitRange {key} {reason}"
         return ""
 
     def _contradiction(self, pod: api.Pod) -> str:

@@ -34,6 +34,15 @@ def breach(spec: api.PodSpec, item: api.LimitRangeItem) -> str:
     return next(_breaches(spec, item), "")
 
 
+def claim_breach(claim: api.PersistentVolumeClaim, item: api.LimitRangeItem) -> str:
+    """Returns what the LimitRange has against a new volume claim, or an empty string."""
+    if item.type != "PersistentVolumeClaim":
+        return ""
+    asked = in_millis(claim.spec.resources.requests)
+    # A claim has no limits, so `max` applies to its request and no ratio applies.
+    return next(_out_of_range(replace(item, max_limit_request_ratio={}), asked, asked), "")
+
+
 def _breaches(spec: api.PodSpec, item: api.LimitRangeItem) -> Iterator[str]:
     own_requests = in_millis(_pod_level_requests(spec))
     own_limits = in_millis(spec.resources.limits if spec.resources else {})
@@ -57,7 +66,7 @@ def _breaches(spec: api.PodSpec, item: api.LimitRangeItem) -> Iterator[str]:
 
 
 def _out_of_range(item: api.LimitRangeItem, requests: _Millis, limits: _Millis) -> Iterator[str]:
-    whom = f"a {item.type.lower()}"
+    whom = "a volume claim" if item.type == "PersistentVolumeClaim" else f"a {item.type.lower()}"
     for name, most in sorted(item.max.items()):
         if name not in limits:
             yield f"requires of {whom} a limit on {name}"

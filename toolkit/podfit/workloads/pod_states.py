@@ -145,6 +145,8 @@ class PodResolver:
         waiting = state in ("pending", "held")
         claims = self.devices.of(source, owner, waiting=waiting)
         volumes = self.volumes.of(source, owner.volume_claim_templates() if owner else (), waiting=waiting)
+        if volumes and state == "pending" and (held_by := self._refused_volume(volumes)):
+            state = "held"
         if like and (like.state, like.held_by, like.claims, like.owners) == (state, held_by, claims, owners):
             return like
         return Pod(
@@ -164,6 +166,10 @@ class PodResolver:
             owners=owners,
             is_daemon=bool(owners) and self._owners.kind_of(owners[0]).per_node,
         )
+
+    def _refused_volume(self, keys: Sequence[str]) -> str:
+        claims = filter(None, map(self.volumes.claims.get, keys))
+        return next(filter(None, map(self._admission.claim_refusal, claims)), "")
 
     def _mutated(self, pod: api.Pod, owners: tuple[str, ...]) -> api.Pod:
         for kind in map(self._owners.kind_of, owners):
