@@ -93,7 +93,8 @@ def lift(shared, replicas, seed):
         build.workload("train", replicas, extra={EXTENDED: "8"}, nodeSelector={"pool": "training"})
     )
     cluster = pf.from_objects(objects).taint(names, "example.com/hold:NoSchedule")
-    cluster = cluster.delete(pf.place(cluster, pods=[f"default/{t.name}" for t in instance.tasks]).unplaced)
+    if unplaced := pf.place(cluster, pods=[f"default/{t.name}" for t in instance.tasks]).unplaced:
+        cluster = cluster.delete(unplaced)
     answer, taken = timed(pf.taints_to_lift, cluster)
     assert len(answer.taints) == replicas
     instance.validate([each for each in _plan(answer)["placements"] if not each[0].startswith("train")])
