@@ -11,9 +11,14 @@ from podfit.model import api
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.moments import moment
 from podfit.model.snapshot import Node, Pod, Snapshot
-from podfit.model.taints import Taint, taint_from, tolerates
+from podfit.model.taints import Taint, taint_from, tolerated, tolerates
 from podfit.rules.state import Step
 from podfit.workloads.lookup import PodChoice, select_pods
+
+Tolerations = Sequence[api.Toleration]
+
+_FOR_GOOD = -1
+"""The grace of a toleration that has no time limit. It is below every other grace."""
 
 
 class Cause(NamedTuple):
@@ -105,14 +110,13 @@ class Timetable:
         """
         timed, tolerations = [], pod.profile.spec.tolerations
         for taint in _evicting(node.taints if node else ()):
-            first = next((each for each in tolerations if tolerates(each, taint)), None)
+            grace = _grace_on_node(taint, tolerations)
             start = self._since(taint.time_added)
             if bound := _bound_at(pod):
                 start = max(start, self._since(bound))
-            if first is None:
+            if grace is None:
                 yield Cause(start, taint, None)
-            elif first.toleration_seconds is not None:
-                grace = max(first.toleration_seconds, 0)
+            elif grace != _FOR_GOOD:
                 doubt = NO_START if grace and not taint.time_added else None
                 timed.append((start, Cause(start + grace, taint, grace, doubt=doubt)))
         earliest = min((start for start, _ in timed), default=0)
@@ -129,24 +133,16 @@ class Timetable:
                         yield cause._replace(doubt=_EXTENDED) if is_extended else cause
 
     def _by_device(self, pod: Pod, claim: api.ResourceClaim, held: api.AllocatedDevice) -> Iterator[Cause]:
-        device = held.id
+        device, tolerations = held.id, held.tolerations or _requested(claim, held)
         for taint in _evicting(self._taints_of(device, held)):
-            matching = [
-                each for each in held.tolerations or _requested(claim, held) if tolerates(each, taint)
-            ]
-            graces = [each.toleration_seconds for each in matching if each.effect == "NoExecute"]
-            if graces and not held.tolerations:
+            grace = _grace_on_device(taint, tolerations)
+            if grace is not None and not held.tolerations:
                 self.by_request.add(pod)
-            if None in graces:
+            if grace == _FOR_GOOD:
                 continue
-            grace = min((max(seconds or 0, 0) for seconds in graces), default=None)
-            doubt = (
-                _NO_EFFECT
-                if matching and not graces
-                else NO_START
-                if grace and not taint.time_added
-                else None
-            )
+            doubt = NO_START if grace and not taint.time_added else None
+            if grace is None and tolerated(tolerations, taint):
+                doubt = _NO_EFFECT
             yield Cause(self._since(taint.time_added) + (grace or 0), taint, grace, device, claim.key, doubt)
 
     def _taints_of(self, device: str, held: api.AllocatedDevice) -> Sequence[Taint]:
@@ -187,20 +183,36 @@ def among_running(snapshot: Snapshot, running: Sequence[Pod], pods: PodChoice | 
 
 def will_be_evicted(step: Step) -> bool:
     """Says whether the pod's new place has a NoExecute taint that it does not tolerate for good."""
-    for taint in _evicting(step.node.taints if step.node else ()):
-        first = next((each for each in step.pod.profile.spec.tolerations if tolerates(each, taint)), None)
-        if first is None or first.toleration_seconds is not None:
-            return True
-    return any(
-        not any(lasts(each) and tolerates(each, taint) for each in pick.alternative.tolerations)
-        for pick in step.picks
-        for taint in _evicting(pick.device.taints)
-    )
+    if step.node and stays_on_node(step.node.taints, step.pod.profile.spec.tolerations):
+        return True
+    return any(stays_on_device(pick.device.taints, pick.alternative.tolerations) for pick in step.picks)
 
 
-def lasts(toleration: api.Toleration) -> bool:
-    """Says whether a device toleration keeps off an eviction for good."""
-    return toleration.effect == "NoExecute" and toleration.toleration_seconds is None
+def stays_on_node(taints: Iterable[Taint], tolerations: Tolerations) -> dict[Taint, int]:
+    """Maps each of a node's taints that would evict a new pod to the seconds for which the pod stays."""
+    graces = {taint: _grace_on_node(taint, tolerations) for taint in _evicting(taints)}
+    return {taint: grace or 0 for taint, grace in graces.items() if grace != _FOR_GOOD}
+
+
+def stays_on_device(taints: Iterable[Taint], tolerations: Tolerations) -> dict[Taint, int]:
+    """Returns the same for a device's taints and a request's tolerations."""
+    graces = {taint: _grace_on_device(taint, tolerations) for taint in _evicting(taints)}
+    return {taint: grace or 0 for taint, grace in graces.items() if grace != _FOR_GOOD}
+
+
+def _grace_on_node(taint: Taint, tolerations: Tolerations) -> int | None:
+    """Returns the seconds for which the taint is tolerated, or None if it is not. The first match counts."""
+    return next((_grace(each) for each in tolerations if tolerates(each, taint)), None)
+
+
+def _grace_on_device(taint: Taint, tolerations: Tolerations) -> int | None:
+    """Returns the same for a device. Only matches that name the effect count: one for good, or else the shortest."""
+    matching = (each for each in tolerations if each.effect == "NoExecute" and tolerates(each, taint))
+    return min(map(_grace, matching), default=None)
+
+
+def _grace(toleration: api.Toleration) -> int:
+    return _FOR_GOOD if toleration.toleration_seconds is None else max(toleration.toleration_seconds, 0)
 
 
 def _evicting(taints: Iterable[Taint]) -> list[Taint]:

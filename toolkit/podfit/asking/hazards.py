@@ -6,12 +6,11 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 import numpy as np
 
 from podfit.asking.evicted import doomed
-from podfit.asking.eviction_times import lasts
+from podfit.asking.eviction_times import stays_on_device, stays_on_node
 from podfit.devices.needs import DeviceMatcher
-from podfit.model import api
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.snapshot import Node, Pod, Snapshot
-from podfit.model.taints import Taint, barring, tolerates
+from podfit.model.taints import Taint, barring
 from podfit.model.words import counted, listed, verb
 from podfit.rules.node_resources import NodeResourcesFit
 from podfit.workloads.caveats.input import some
@@ -87,21 +86,14 @@ def _short_stays_on_devices(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator
             device.id
             for alternative in (each for spec in specs for each in matcher.need(spec).alternatives)
             for device in (tainted if alternative.tolerations else ())
-            if _evicts_later(device.taints, alternative.tolerations)
+            if stays_on_device(device.taints, alternative.tolerations)
+            and not barring(device.taints, alternative.tolerations)
             and matcher.verdict(alternative.selection, device) is True
         }
         names += [f"`{name}`"] * bool(found)
         devices |= found
     if devices:
         yield _short_stay(devices, names[0])
-
-
-def _evicts_later(taints: Sequence[Taint], tolerations: tuple[api.Toleration, ...]) -> bool:
-    return not barring(taints, tolerations) and any(
-        taint.effect == "NoExecute"
-        and not any(lasts(each) and tolerates(each, taint) for each in tolerations)
-        for taint in taints
-    )
 
 
 def _short_stay(places: Collection[str], example: str) -> Caveat:
@@ -121,12 +113,7 @@ def _short_stays_on_nodes(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[C
     nodes: set[str] = set()
     for tolerations, pod in {pod.profile.spec.tolerations: pod for pod in pods}.items():
         for taints, alike in tainted.items():
-            firsts = (
-                next(each for each in tolerations if tolerates(each, taint))
-                for taint in taints
-                if taint.effect == "NoExecute"
-            )
-            if not barring(taints, tolerations) and any(t.toleration_seconds is not None for t in firsts):
+            if stays_on_node(taints, tolerations) and not barring(taints, tolerations):
                 names[f"`{pod.workload or pod.name}`"] = None
                 nodes.update(node.name for node in alike)
     if nodes:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from podfit.asking.aside import helpful
 from podfit.asking.backlog import Backlog
-from podfit.asking.eviction_times import lasts, will_be_evicted
+from podfit.asking.eviction_times import will_be_evicted
 from podfit.model import api
 from podfit.model.clock import OutOfTimeError, tick
 from podfit.model.profile import Profile
@@ -69,7 +69,9 @@ def _without_expiring_tolerations(snapshot: Snapshot, pods: set[Pod]) -> Snapsho
 
 def _strict_claim(claim: api.ResourceClaim) -> api.ResourceClaim:
     def strict(need: Need) -> Need:
-        kept = [each for each in need.tolerations if lasts(each) or each.effect != "NoExecute"]
+        kept = [
+            each for each in need.tolerations if each.effect != "NoExecute" or each.toleration_seconds is None
+        ]
         narrowed = (replace(each, effect=each.effect or "NoSchedule") for each in kept)
         return replace(need, tolerations=tuple(narrowed))
 

@@ -8,14 +8,14 @@ from itertools import combinations
 
 import numpy as np
 
-from podfit.asking.eviction_times import Cause, Timetable
+from podfit.asking.eviction_times import Cause, Timetable, stays_on_device, stays_on_node
 from podfit.asking.taint_subjects import requests, visitors
 from podfit.devices.needs import DeviceMatcher
 from podfit.model import api
 from podfit.model.clock import tick
 from podfit.model.moments import newest_moment
 from podfit.model.snapshot import Node, Pod, Snapshot
-from podfit.model.taints import Taint, barring, tolerates
+from podfit.model.taints import Taint, barring
 from podfit.questions.taints_to_keep.search import Clause
 from podfit.rules.census import Mask
 from podfit.rules.filters import Filters
@@ -47,7 +47,7 @@ def _on_nodes(snapshot: Snapshot) -> Iterator[Clause]:
     for tolerations, mask in selected.items():
         tick()
         for node in (snapshot.nodes[index] for index in np.flatnonzero(mask)):
-            stays = {t: _stay_on_node(t, tolerations) for t in node.taints if t.effect == "NoExecute"}
+            stays = stays_on_node(node.taints, tolerations)
             yield Clause(frozenset(barring(node.taints, tolerations)) or _soonest(stays))
 
 
@@ -58,31 +58,12 @@ def _on_devices(snapshot: Snapshot) -> Iterator[Clause]:
         tick()
         for device in devices:
             if matcher.verdict(request.selection, device) is True:
-                stays = {
-                    t: _stay_on_device(t, request.tolerations)
-                    for t in device.taints
-                    if t.effect == "NoExecute"
-                }
+                stays = stays_on_device(device.taints, request.tolerations)
                 yield Clause(frozenset(barring(device.taints, request.tolerations)) or _soonest(stays))
 
 
-def _stay_on_node(taint: Taint, tolerations: Tolerations) -> float:
-    """Returns the seconds until a pod that comes later is evicted."""
-    seconds = next((each.toleration_seconds for each in tolerations if tolerates(each, taint)), 0)
-    return math.inf if seconds is None else max(seconds, 0)
-
-
-def _stay_on_device(taint: Taint, tolerations: Tolerations) -> float:
-    graces = [
-        each.toleration_seconds
-        for each in tolerations
-        if each.effect == "NoExecute" and tolerates(each, taint)
-    ]
-    return math.inf if None in graces else min((max(seconds or 0, 0) for seconds in graces), default=0)
-
-
-def _soonest(stays: Mapping[Taint, float]) -> frozenset[Taint]:
-    return frozenset(taint for taint, stay in stays.items() if stay == min(stays.values()) < math.inf)
+def _soonest(stays: Mapping[Taint, int]) -> frozenset[Taint]:
+    return frozenset(taint for taint, stay in stays.items() if stay == min(stays.values()))
 
 
 def _evictions(snapshot: Snapshot) -> Iterator[Clause]:
@@ -107,8 +88,7 @@ def _same_eviction(
     yield Clause(frozenset(cause.taint for cause in soonest))
     if node is None or not due:
         return
-    tolerations = pod.profile.spec.tolerations
-    timed = [t for t in node.taints if t.effect == "NoExecute" and _stay_on_node(t, tolerations) < math.inf]
+    timed = stays_on_node(node.taints, pod.profile.spec.tolerations)
     by_devices = frozenset(cause.taint for cause in soonest if cause.device)
     for size in range(len(timed)) if len({taint.time_added for taint in timed}) > 1 else ():
         for subset in combinations(timed, size):
