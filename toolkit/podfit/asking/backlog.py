@@ -1,7 +1,7 @@
 """The backlog: the pods that had no place before anything was changed."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -75,23 +75,22 @@ def before_edits(cluster: Cluster, pods: Sequence[Pod], hint: Plan | None = None
     if earlier.is_timed_out:
         return Before(set(), earlier.plan, is_known=False)
     unplaced = {pod.name for pod in earlier.pods}
-    lacking, found = Counter(pod.workload or pod.name for pod in earlier.pods), set()
-    for pod in [
-        *(pod for pod in pods if pod.name in unplaced),
-        *(pod for pod in pods if pod.name not in unplaced),
-    ]:
-        if lacking[pod.workload or pod.name] > 0:
-            lacking[pod.workload or pod.name] -= 1
-            found.add(pod)
-    return Before(found, earlier.plan)
+    namesakes_first = sorted(pods, key=lambda pod: pod.name not in unplaced)
+    return Before(set(pods).difference(in_excess(namesakes_first, earlier.pods)), earlier.plan)
 
 
 def newly_stranded(unplaced: Sequence[Pod], before: set[Pod]) -> list[Pod]:
-    lacking, found = Counter(pod.workload or pod.name for pod in before), []
-    for pod in reversed(unplaced):
-        lacking[pod.workload or pod.name] -= 1
-        found += [pod] if lacking[pod.workload or pod.name] < 0 else []
-    return found[::-1]
+    return in_excess(unplaced[::-1], before)[::-1]
+
+
+def in_excess(pods: Sequence[Pod], earlier: Iterable[Pod]) -> list[Pod]:
+    """Returns the pods that are left once each earlier one has cancelled the first pod of its workload."""
+    counts, left = Counter(pod.workload or pod.name for pod in earlier), []
+    for pod in pods:
+        counts[pod.workload or pod.name] -= 1
+        if counts[pod.workload or pod.name] < 0:
+            left.append(pod)
+    return left
 
 
 def edit_sentence(cluster: Cluster, newly: Sequence[Pod], *, is_proved: bool) -> str:

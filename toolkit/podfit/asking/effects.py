@@ -1,9 +1,9 @@
 """What a cluster's edits, taints and gaps mean for any answer about it, in words."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from podfit.asking.backlog import in_excess
 from podfit.asking.evicted import doomed, doomed_by_edits, latest_fates
 from podfit.asking.taint_subjects import every_taint
 from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
@@ -114,12 +114,8 @@ def _edits(cluster: Cluster, action: str) -> str:
 
 def refused_by_edits(cluster: Cluster) -> list[Pod]:
     """Returns the pods that the API server newly refuses. Replicas of one workload stand for each other."""
-    before, now = baseline_of(cluster), _refused(snapshot_of(cluster)) if cluster.changes else []
-    spare, found = Counter(pod.workload or pod.name for pod in (_refused(before) if now else ())), []
-    for pod in now:
-        spare[pod.workload or pod.name] -= 1
-        found += [pod] * (spare[pod.workload or pod.name] < 0)
-    return found
+    now = _refused(snapshot_of(cluster)) if cluster.changes else []
+    return in_excess(now, _refused(baseline_of(cluster))) if now else []
 
 
 def _refused(snapshot: Snapshot) -> list[Pod]:

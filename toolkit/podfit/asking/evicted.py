@@ -8,13 +8,12 @@ from podfit.asking.eviction_times import Cause, Timetable, causes_with_restarts,
 from podfit.asking.successors import place_successors
 from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
 from podfit.devices.inventory import inventory
-from podfit.edits.displace import evict
+from podfit.edits.displace import after_evicting
 from podfit.model.clock import seconds_left
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.solve.core.effort import Share, attempt
 from podfit.solve.core.replay import namesakes
 from podfit.workloads.lookup import PodChoice
-from podfit.workloads.resolve import resolve
 
 
 class Fates(NamedTuple):
@@ -77,7 +76,7 @@ def _known(_: Snapshot) -> dict[bool, Fates]:
 
 
 def _after(snapshot: Snapshot) -> Snapshot:
-    return resolve(evict(snapshot, snapshot.derive(doomed)), snapshot)
+    return after_evicting(snapshot, snapshot.derive(doomed))
 
 
 def with_evictions(cluster: Cluster) -> Cluster:

@@ -8,11 +8,13 @@ import numpy as np
 from podfit.asking.evicted import doomed
 from podfit.asking.eviction_times import stays_on_device, stays_on_node
 from podfit.devices.needs import DeviceMatcher
+from podfit.edits.draining import has_empty_dir
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint, barring
 from podfit.model.words import counted, listed, verb
 from podfit.rules.node_resources import NodeResourcesFit
+from podfit.views.explain.stranded import workloads_in_words
 from podfit.workloads.caveats.input import some
 from podfit.workloads.kueue.queueing import waits_for_kueue
 
@@ -62,6 +64,13 @@ def held(pods: Sequence[Pod]) -> Iterator[Caveat]:
             "held-pods",
             f"This answer counts {some(alike, 'held pod')} as pending. The hold must go first: {reason}.",
         )
+
+
+def lost_scratch(evicted: Iterable[Pod]) -> Iterator[Caveat]:
+    """Warns of the data that goes with these pods."""
+    if pods := [p for p in evicted if has_empty_dir(p) or any(v.ephemeral for v in p.source.spec.volumes)]:
+        text = f"{workloads_in_words(pods)} will lose what is in emptyDir and ephemeral volumes."
+        yield Caveat("emptydir-data", text, Weight.DISRUPTION)
 
 
 def short_stays(snapshot: Snapshot, pods: Iterable[Pod]) -> Iterator[Caveat]:

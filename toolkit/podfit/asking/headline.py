@@ -14,7 +14,7 @@ from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
 from podfit.model.caveats import Caveat, Weight, applying, weight_of
 from podfit.model.clock import seconds_left, time_limit
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.model.words import counted, listed, sentences_in, verb
+from podfit.model.words import capitalised, counted, listed, sentences_in, verb
 from podfit.views.answer import Alert, Answer
 from podfit.workloads.caveats.relevance import unread_kinds
 from podfit.workloads.kueue.queueing import waits_for_kueue
@@ -83,6 +83,7 @@ def headlined(
     `says` names what the answer's own sentence covers already: "evictions", "edits", "holds" or "rollouts".
     """
     snapshot, fields, stopped = snapshot_of(cluster), vars(answer), effects.stopped_by_edits(cluster)
+    concerned, codes = [*(placing or ()), *moving], {caveat.code for caveat in answer.caveats}
     with time_limit(timeout * _FOR_EVICTIONS):
         remarks = [
             *(() if "evictions" in says else effects.evictions(cluster)),
@@ -93,12 +94,11 @@ def headlined(
             *effects.undoing(cluster, fields.get("cluster", cluster)),
             *_narrowing(snapshot, pods, nodes, placing, stopped),
             *(() if "holds" in says or placing is None else _holds(cluster, placing, pods is None)),
-            *_queueing(cluster, answer.caveats, placing if pods is None else None),
-            *_loose_groups(answer.caveats, [*(placing or ()), *moving]),
+            *_queueing(cluster, codes, placing if pods is None else None),
+            *_loose_groups(codes, concerned),
             *(_aside(aside) if aside else ()),
         ]
-    concerned = [*(placing or ()), *moving]
-    codes = {caveat.code for caveat in answer.caveats}
+
     evicts = bool(stopped) or any(pod.node for pod in moving)
     unread = unread_kinds(snapshot, concerned, evicts=evicts, scores="default-scores" in codes)
     caveats = applying(answer.caveats, {pod.name for pod in concerned}, unread)
@@ -127,7 +127,7 @@ def _summary(own: str, remarks: Sequence[Remark]) -> str:
 
 
 def _as_sentence(words: str) -> str:
-    return f"{words if words.startswith('kube-') else words[0].upper() + words[1:]}."
+    return f"{words if words.startswith('kube-') else capitalised(words)}."
 
 
 def _doubts(caveats: Sequence[Caveat]) -> Iterator[Remark]:
@@ -188,11 +188,8 @@ def _holds(cluster: Cluster, placing: Sequence[Pod], is_everyone: bool) -> Itera
         yield Remark(f"{counted(len(held), 'held pod')} {verb(len(held), 'is', 'are')} left out ({which})")
 
 
-def _queueing(
-    cluster: Cluster, caveats: Sequence[Caveat], everyone: Sequence[Pod] | None
-) -> Iterator[Remark]:
+def _queueing(cluster: Cluster, codes: set[str], everyone: Sequence[Pod] | None) -> Iterator[Remark]:
     """Yields remarks on Kueue. `everyone` has the pods that the question places, if nothing narrows it."""
-    codes = {caveat.code for caveat in caveats}
     if codes & {"missing-queue", "partial-queues"}:
         yield Remark("the input lacks some of Kueue's objects", "incomplete")
     if "queued-rollout" in codes:
@@ -210,9 +207,9 @@ def _queueing(
         )
 
 
-def _loose_groups(caveats: Sequence[Caveat], pods: Sequence[Pod]) -> Iterator[Remark]:
-    codes = {caveat.code for caveat in caveats} if any(pod.groups for pod in pods) else set()
-    yield from (Remark(words, "incomplete") for code, words in _LOOSE_GROUPS.items() if code in codes)
+def _loose_groups(codes: set[str], pods: Sequence[Pod]) -> Iterator[Remark]:
+    if any(pod.groups for pod in pods):
+        yield from (Remark(words, "incomplete") for code, words in _LOOSE_GROUPS.items() if code in codes)
 
 
 def _aside(backlog: Backlog) -> Iterator[Remark]:

@@ -1,6 +1,7 @@
 """What keeps a pod or a node where it is, whether or not there is room elsewhere."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Literal, NamedTuple, get_args
 
 from podfit.devices.inventory import inventory
@@ -32,12 +33,15 @@ Cause = Literal[
     "limit on nodes",
     "no place for pods",
     "no place found",
+    "kept",
+    "priority",
+    "preemption policy",
 ]
 
 
 class Stay(NamedTuple):
     cause: Cause
-    """A few words, the same for every node with this trouble."""
+    """A few words, the same for every node or pod with this trouble."""
     reason: str
 
 
@@ -74,8 +78,10 @@ def _own_stays(snapshot: Snapshot, pod: Pod) -> Iterator[Stay]:
 
 def node_stays(snapshot: Snapshot) -> Iterator[tuple[str, Stay]]:
     """Yields each reason not to remove a node, after the node's name."""
-    for find in (_held, _awaited, _disks, _lent):
-        yield from (found for found in find(snapshot) if found[0] in snapshot.node_by_name)
+    # A local volume's data would go with the node, even if no pod uses it now.
+    disks = ((name, stay) for _, name, stay in local_volumes(snapshot))
+    found = chain(_held(snapshot), _awaited(snapshot), disks, _lent(snapshot))
+    return ((name, stay) for name, stay in found if name in snapshot.node_by_name)
 
 
 def pins(snapshot: Snapshot, candidates: Sequence[Node] | None) -> dict[str, Stay]:
@@ -125,11 +131,6 @@ def _awaited(snapshot: Snapshot) -> Iterator[tuple[str, Stay]]:
                 pod.nominated,
                 Stay("nominated pod", f"`{pod.name}` is nominated to it, and may be on its way."),
             )
-
-
-def _disks(snapshot: Snapshot) -> Iterator[tuple[str, Stay]]:
-    """Yields the nodes that local volumes keep. The data would go with the node, even if no pod uses it now."""
-    return ((name, stay) for _, name, stay in local_volumes(snapshot))
 
 
 def local_volumes(snapshot: Snapshot) -> Iterator[tuple[str, str, Stay]]:

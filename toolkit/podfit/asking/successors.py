@@ -60,14 +60,11 @@ def _without_expiring_tolerations(snapshot: Snapshot, pods: set[Pod]) -> Snapsho
         kept = tuple(each for each in profile.spec.tolerations if each.toleration_seconds is None)
         profiles[profile] = dataclasses.replace(profile, spec=replace(profile.spec, tolerations=kept))
     changed = {pod.name: dataclasses.replace(pod, profile=profiles[pod.profile]) for pod in pods}
-    keys = {key for pod in pods for key in pod.claims} & snapshot.claims.keys()
-    claims = {key: _strict_claim(snapshot.claims[key]) for key in keys}
-    return dataclasses.replace(
-        snapshot, pods={**snapshot.pods, **changed}, claims={**snapshot.claims, **claims}
-    )
+    snapshot = dataclasses.replace(snapshot, pods={**snapshot.pods, **changed})
+    return snapshot.with_requests((key for pod in pods for key in pod.claims), _strict_request)
 
 
-def _strict_claim(claim: api.ResourceClaim) -> api.ResourceClaim:
+def _strict_request(request: api.DeviceRequest) -> api.DeviceRequest:
     def strict(need: Need) -> Need:
         kept = [
             each for each in need.tolerations if each.effect != "NoExecute" or each.toleration_seconds is None
@@ -75,12 +72,5 @@ def _strict_claim(claim: api.ResourceClaim) -> api.ResourceClaim:
         narrowed = (replace(each, effect=each.effect or "NoSchedule") for each in kept)
         return replace(need, tolerations=tuple(narrowed))
 
-    requests = tuple(
-        replace(
-            request,
-            exactly=request.exactly and strict(request.exactly),
-            first_available=tuple(map(strict, request.first_available)),
-        )
-        for request in claim.spec.devices.requests
-    )
-    return replace(claim, spec=api.ResourceClaimSpec(replace(claim.spec.devices, requests=requests)))
+    alternatives = tuple(map(strict, request.first_available))
+    return replace(request, exactly=request.exactly and strict(request.exactly), first_available=alternatives)

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from functools import cache
+from itertools import filterfalse
 
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.errors import InputError
+from podfit.model.snapshot import Snapshot
 from podfit.model.spelling import parse_taint_pattern
 from podfit.model.taints import DEVICE_EFFECTS, NODE_EFFECTS, Taint, is_lifecycle
+from podfit.solve.explain.conflict import blocking_taints
 
 Protect = str | Iterable[str] | None
 """Patterns for the taints that no fix may touch. None stands for the lifecycle taints."""
@@ -49,6 +52,12 @@ def protected(protect: Protect = None) -> Callable[[Taint], bool]:
         return is_lifecycle
     matchers = [matcher(pattern) for pattern in patterns_in(protect)]
     return lambda taint: any(matches(taint) for matches in matchers)
+
+
+def liftable(snapshot: Snapshot, protect: Protect) -> list[Taint]:
+    """Lists the taints that bar pods and may go. Those that would be put back come last, so they are named last."""
+    taints = filterfalse(protected(protect), blocking_taints(snapshot))
+    return sorted(taints, key=lambda taint: is_lifecycle(taint) or taint.origin == "device")
 
 
 def idle_patterns(option: str, patterns: Iterable[str], taints: Iterable[Taint]) -> list[Caveat]:

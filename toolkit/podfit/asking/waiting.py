@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-from podfit.edits.displace import evict
+from podfit.edits.displace import after_evicting
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, listed, verb
 from podfit.rules.state import State
 from podfit.solve.core.effort import attempt
 from podfit.solve.deciding import best_placement
-from podfit.workloads.resolve import resolve
 
 
 def _terminating(snapshot: Snapshot) -> list[Pod]:
@@ -18,7 +17,7 @@ def _terminating(snapshot: Snapshot) -> list[Pod]:
 def without_terminating(snapshot: Snapshot) -> Snapshot | None:
     """Returns the snapshot once its terminating pods have gone, or None if it has none."""
     leaving = snapshot.derive(_terminating)
-    return resolve(evict(snapshot, leaving), snapshot) if leaving else None
+    return after_evicting(snapshot, leaving) if leaving else None
 
 
 def waiting_sentence(snapshot: Snapshot, pods: Sequence[Pod], placed: int) -> str:

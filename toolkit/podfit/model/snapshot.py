@@ -1,10 +1,12 @@
 """A cluster as the scheduler sees it: workloads have become pods, and templates have become claims."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeVar, cast
+
+from msgspec import structs
 
 from podfit.model import api
 from podfit.model.caveats import Caveat, arranged
@@ -133,6 +135,19 @@ class Snapshot:
     def groups(self) -> Mapping[str, Group]:
         """The outermost groups by name. They share no pod, and follow from each pod's `groups`."""
         return assembled((key, pod.groups) for key, pod in self.pods.items() if pod.groups)
+
+    def with_requests(
+        self, claims: Iterable[str], change: Callable[[api.DeviceRequest], api.DeviceRequest]
+    ) -> "Snapshot":
+        """Returns the snapshot in which each device request of these claims is changed. The store stays as it is."""
+        changed = {}
+        for key in self.claims.keys() & claims:
+            devices = self.claims[key].spec.devices
+            spec = api.ResourceClaimSpec(
+                structs.replace(devices, requests=tuple(map(change, devices.requests)))
+            )
+            changed[key] = structs.replace(self.claims[key], spec=spec)
+        return replace(self, claims={**self.claims, **changed}) if changed else self
 
     def namespace_labels(self, name: str) -> Mapping[str, str]:
         namespace = self.store.of(api.Namespace).get(name)

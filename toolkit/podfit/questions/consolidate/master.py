@@ -10,7 +10,7 @@ from podfit.questions.consolidate.goal import Goal
 from podfit.rules import smt
 from podfit.rules.filters import Filters
 from podfit.rules.removal import Removal
-from podfit.solve.backends.prover import Prover, Verdict
+from podfit.solve.backends.prover import Prover
 from podfit.solve.displacement.capacity import Capacity
 from podfit.solve.optimize.master import Master
 
@@ -23,7 +23,7 @@ class RemovalMaster(Master[int]):
     ) -> None:
         self._capacity, self._script = capacity, smt.Script()
         self._removed = [
-            self._count(f"{node.name} is removed", int(free))
+            self._script.count(f"{node.name} is removed", int(free))
             for node, free in zip(capacity.nodes, goal.free.tolist(), strict=True)
         ]
         self._placed = [self._places(pod_class) for pod_class in range(len(capacity.examples))]
@@ -33,15 +33,13 @@ class RemovalMaster(Master[int]):
         kept = {node: smt.total([1, smt.times(-1, self._removed[node])]) for node in costs}
         super().__init__(Prover(self._script), kept, costs, symmetry)
 
-    def check(self, condition: smt.Bool, effort: int) -> tuple[Verdict, dict[str, str] | None]:
-        """Returns the verdict and, as a hint, a node for each pod that needs one."""
-        if (verdict := self.prover.check(condition, effort=effort)) != "feasible":
-            return verdict, None
+    def hint(self) -> dict[str, str]:
+        """Returns a node for each pod that needs one."""
         capacity, value = self._capacity, self.prover.value
         places = [
             [node for node, term in terms.items() for _ in range(value(term))] for terms in self._placed
         ]
-        return verdict, {
+        return {
             pod.name: capacity.nodes[places[pod_class].pop()].name
             for pod, pod_class, home in zip(
                 capacity.pods, capacity.pod_class.tolist(), capacity.home.tolist(), strict=True
@@ -49,21 +47,15 @@ class RemovalMaster(Master[int]):
             if home < 0 or value(self._removed[home])
         }
 
-    def _count(self, phrase: str, most: int) -> smt.Int:
-        """Declares a count. It is never a Boolean, since Z3's linear reasoning does not see through one."""
-        if not most:
-            return 0
-        count = self._script.integer(phrase)
-        self._script.require(smt.all_of([smt.at_most(0, count), smt.at_most(count, most)]))
-        return count
-
     def _places(self, pod_class: int) -> dict[int, smt.Int]:
         """Declares how many pods of the class go to each node, which in all are as many as leave."""
         capacity, counts = self._capacity, {}
         for node in np.flatnonzero(capacity.most[pod_class]).tolist():
             tick()
             most = capacity.most.item(pod_class, node)
-            counts[node] = self._count(f"pods like {capacity.examples[pod_class].name} on node {node}", most)
+            counts[node] = self._script.count(
+                f"pods like {capacity.examples[pod_class].name} on node {node}", most
+            )
             self._script.require(
                 smt.at_most(smt.total([counts[node], smt.times(most, self._removed[node])]), most)
             )

@@ -10,6 +10,7 @@ from numbers import Real
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Node, Snapshot
 from podfit.model.words import listed
+from podfit.solve.optimize.edit_space import common_unit
 from podfit.views.nodes.usage import usage_of
 from podfit.workloads.lookup import select_nodes
 
@@ -39,15 +40,10 @@ def costs_of(snapshot: Snapshot, cost: Cost, nodes: Sequence[Node]) -> dict[Node
 
 def whole_unit(costs: Sequence[Fraction]) -> Fraction:
     """Returns the greatest amount of which each cost is a whole multiple, unless that takes too many digits."""
-    unit = Fraction(
-        math.gcd(*(c.numerator for c in costs)), math.lcm(*(c.denominator for c in costs))
-    ) or Fraction(1)
-    greatest = max(costs, default=0)
-    return (
-        unit
-        if greatest <= unit * 10**_DIGITS
-        else Fraction(10) ** (math.ceil(math.log10(greatest)) - _DIGITS)
-    )
+    unit, greatest = common_unit(costs), max(costs, default=0)
+    if greatest <= unit * 10**_DIGITS:
+        return unit
+    return Fraction(10) ** (math.ceil(math.log10(greatest)) - _DIGITS)
 
 
 def _read(snapshot: Snapshot, name: str, nodes: Sequence[Node]) -> dict[Node, Fraction]:

@@ -16,7 +16,7 @@ from podfit.asking.headline import answering, headlined
 from podfit.asking.staying import Stay, pins
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import whole_number
-from podfit.edits.displace import evict, movable
+from podfit.edits.displace import movable
 from podfit.model.caveats import arranged
 from podfit.model.clock import DEFAULT_TIMEOUT
 from podfit.model.snapshot import Node, Pod, Snapshot
@@ -28,10 +28,9 @@ from podfit.questions.consolidate.node_costs import Cost, costs_of, whole_unit
 from podfit.questions.consolidate.sparing import Sparing
 from podfit.rules.state import State
 from podfit.solve.core.effort import Share, attempt, time_share
-from podfit.solve.core.problem import Plan
 from podfit.solve.core.replay import namesakes
 from podfit.solve.deciding import best_placement
-from podfit.solve.displacement.oracle import Displacement, needing_places
+from podfit.solve.displacement.oracle import Displacement
 from podfit.solve.displacement.stand_ins import StandIns
 from podfit.solve.optimize.driver import Optimizer
 from podfit.solve.optimize.edit_space import UndecidedSpace
@@ -42,7 +41,6 @@ from podfit.views.frames.moves import moves_frame, moves_pictures
 from podfit.views.frames.placements import picks_frame
 from podfit.workloads.budgets import budgets
 from podfit.workloads.lookup import NodeChoice, PodChoice, select_nodes, select_pods
-from podfit.workloads.resolve import resolve
 
 _MOST_NODES = 10**9
 
@@ -140,7 +138,7 @@ def consolidate(
                 sparing.spare_more()
         with time_share(Share.ASIDE):
             stays |= wording.reasons_to_stay(snapshot, goal, search) if sparing else {}
-        best = search.result or Displacement("feasible", snapshot, [], Plan())
+        best = search.result or Displacement("feasible", snapshot)
         crowded_out = _crowded_out(backlog, best) if search.result else []
     removals, gain = (goal.removed(search.best), baseline.removed), goal.total - search.cost
     names, prefix = ([snapshot.nodes[n].name for n in np.flatnonzero(mask)] for mask in removals)
@@ -211,14 +209,8 @@ def _awaited(snapshot: Snapshot, named: Sequence[Pod]) -> list[Pod]:
 
 
 def _space(snapshot: Snapshot, awaited: Sequence[Pod], goal: Goal) -> KeepingSpace:
-    return KeepingSpace(_stand_ins(snapshot, goal, awaited), goal)
-
-
-def _stand_ins(snapshot: Snapshot, goal: Goal, awaited: Sequence[Pod]) -> StandIns:
     evicted = movable(snapshot, (node for node in snapshot.nodes if goal.free[node.index]))
-    return StandIns(
-        snapshot, resolve(evict(snapshot, evicted), snapshot), [*needing_places(snapshot, evicted), *awaited]
-    )
+    return KeepingSpace(StandIns.evicting(snapshot, evicted, awaited), goal)
 
 
 def _crowded_out(backlog: Backlog, best: Displacement) -> list[Pod]:

@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from podfit.asking.hazards import short_stays
+from podfit.asking.hazards import lost_scratch, short_stays
 from podfit.asking.staying import Cause, Stay
 from podfit.edits.displace import movable
 from podfit.edits.restarts import restart_caveats, restarts, restarts_in_words
@@ -73,14 +73,7 @@ def caveats(
             f"Of the pods that are pending and have a place today, {workloads_in_words(crowded_out)} found none "
             "after these moves. Name them in `pods=` to keep room for them.",
         )
-    if scratch := [
-        pod for pod in moved if any(v.empty_dir is not None or v.ephemeral for v in pod.source.spec.volumes)
-    ]:
-        yield Caveat(
-            "emptydir-data",
-            f"{workloads_in_words(scratch)} will lose what is in emptyDir and ephemeral volumes.",
-            Weight.DISRUPTION,
-        )
+    yield from lost_scratch(moved)
     if held := [pod for pod in best.required if pod.state == "held" and snapshot.pods[pod.name].node]:
         yield Caveat(
             "successor-waits",

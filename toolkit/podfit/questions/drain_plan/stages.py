@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from podfit.edits.binding import bound
-from podfit.edits.displace import evict, movable
+from podfit.edits.displace import movable
 from podfit.edits.draining import drained
 from podfit.edits.restarts import Restart, restarts
 from podfit.edits.runbook import without_mark
@@ -140,5 +140,4 @@ def pods_on(snapshot: Snapshot, nodes: Iterable[int]) -> Sequence[Pod]:
 
 def stand_ins_for(snapshot: Snapshot, nodes: Collection[int]) -> StandIns:
     """Returns the stand-ins of all the pods that draining these nodes would move."""
-    pods = pods_on(snapshot, nodes)
-    return StandIns(snapshot, resolve(evict(snapshot, pods), snapshot), needing_places(snapshot, pods))
+    return StandIns.evicting(snapshot, pods_on(snapshot, nodes))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from podfit.asking.arguments import caveats_for
+from podfit.asking.hazards import lost_scratch
 from podfit.asking.staying import Cause, local_volumes, node_stays
 from podfit.edits.draining import has_empty_dir
 from podfit.edits.restarts import restarts_in_words
@@ -16,7 +17,7 @@ from podfit.edits.succession import is_unreachable, successor_doubts
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.clock import OutOfTimeError
 from podfit.model.snapshot import Node, Snapshot
-from podfit.model.words import counted, every, listed, share, verb
+from podfit.model.words import capitalised, counted, every, listed, share, verb
 from podfit.questions.drain_plan.bounds import CONTROL_PLANE, Bounds, Cut
 from podfit.questions.drain_plan.search import Planner
 from podfit.questions.drain_plan.simulating import Outcome
@@ -156,7 +157,7 @@ def sentence(
     proof = proof_sentence(
         "the fewest waves", is_proved=is_proved, bound=bound, is_timed_out=planner.is_timed_out
     )
-    return f"{words[0].upper()}{words[1:]}." + f" {proof}" * bool(waves)
+    return f"{capitalised(words)}." + f" {proof}" * bool(waves)
 
 
 def _some_of(number: int, total: int) -> str:
@@ -228,10 +229,7 @@ def caveats(start: Snapshot, waves: Sequence[Wave], outcomes: Sequence[Outcome])
     yield from caveats_for(start, [])
     for wave in waves:
         yield from caveats_for(wave.drain.after, namesakes(wave.drain.after, wave.drain.leaving))
-    yield from (*budget_doubts(start, moved), *successor_doubts(start, moved))
-    if scratch := [p for p in moved if has_empty_dir(p) or any(v.ephemeral for v in p.source.spec.volumes)]:
-        words = f"{workloads_in_words(scratch)} will lose what is in emptyDir and ephemeral volumes."
-        yield Caveat("emptydir-data", words, Weight.DISRUPTION)
+    yield from (*budget_doubts(start, moved), *successor_doubts(start, moved), *lost_scratch(moved))
     if spent := next(filter(None, (eviction_refusal(start, pod) for pod in evicted)), None):
         words = f"A drain waits until pods become ready, and fails if they do not, since {spent.reason}."
         yield Caveat("drain-blocked", words, Weight.DISRUPTION)

@@ -33,7 +33,6 @@ from podfit.questions.evictions.pictures import eviction_blocks
 from podfit.questions.evictions.pressure import exposed, pressure_on
 from podfit.rules.state import State
 from podfit.solve.core.effort import Share, time_share
-from podfit.solve.core.problem import Plan
 from podfit.solve.core.replay import namesakes
 from podfit.solve.displacement.oracle import Displacement
 from podfit.views.answer import Answer
@@ -110,7 +109,7 @@ def evictions(
         chosen = among_running(snapshot, list(causes), pods)
         after = _after(armed, evicted_by_taints(causes))
         successors = namesakes(snapshot_of(after), causes)
-        placed = Displacement("feasible", snapshot_of(after), [], Plan(), optimal=True)
+        placed = Displacement("feasible", snapshot_of(after), optimal=True)
         if successors:
             with time_share(Share.MAIN):
                 placed = place_successors(

@@ -26,7 +26,7 @@ from podfit.rules.rule import Elsewhere
 from podfit.rules.state import State
 from podfit.solve.backends.prover import Verdict
 from podfit.solve.core.effort import Share, attempt, steps_at
-from podfit.solve.core.problem import Plan, with_mates
+from podfit.solve.core.problem import with_mates
 from podfit.solve.core.replay import namesakes
 from podfit.solve.deciding import decide
 from podfit.solve.displacement.oracle import Displacement, place_again
@@ -63,7 +63,7 @@ class RoomSpace(EditSpace[Option, Displacement]):
         required = namesakes(after, [*goal.waiting, *moved])
         is_refused = any(pod.state == "held" != goal.snapshot.pods[pod.name].state for pod in required)
         if is_refused or (needless and not goal.may_move):
-            return Verified("infeasible", Displacement("infeasible", after, required, Plan()))
+            return Verified("infeasible", Displacement("infeasible", after, required))
         required += goal.daemons_started(after) if goal.lifted(choice) else []
         optional = pods_of(each for each in evicted if each.preempts and goal.may_move)
         found = place_again(after, required, optional=optional, hint=hint, rounds=rounds)

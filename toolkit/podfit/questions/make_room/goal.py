@@ -3,9 +3,9 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from podfit.asking.staying import pod_stays
+from podfit.asking.staying import Stay, pod_stays
 from podfit.devices.gpus import gpus_held
 from podfit.edits.displace import evict, movable
 from podfit.edits.restarts import displaced
@@ -15,6 +15,7 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint
 from podfit.rules.state import State
 from podfit.solve.core.problem import Problem
+from podfit.solve.core.replay import newly_pending
 from podfit.solve.optimize.cuts import Cut
 from podfit.workloads.autoscalers import do_not_disrupt
 from podfit.workloads.budgets import budgets, eviction_refusal
@@ -37,13 +38,6 @@ class Eviction:
 
 
 Option = Eviction | Taint
-
-
-class Kept(NamedTuple):
-    """Why a running pod may not be evicted."""
-
-    cause: str
-    reason: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,12 +96,7 @@ class Goal:
 
     def daemons_started(self, after: Snapshot) -> list[Pod]:
         """Returns the DaemonSet pods that lifting makes, but for those that their node could never hold."""
-        before = self.snapshot.pods
-        new = [
-            p
-            for p in after.pending
-            if p.is_daemon and (p.name not in before or before[p.name].state == "ended")
-        ]
+        new = [pod for pod in newly_pending(self.snapshot, after) if pod.is_daemon]
         problem = Problem(State(after), new)
         return [pod for pod in new if problem.ceilings[problem.class_of[pod]]]
 
@@ -128,13 +117,13 @@ def evictions_for(
     preemptors: Callable[[int], Sequence[Pod]] = lambda _: (),
     *,
     keep: Collection[Pod] = (),
-) -> tuple[list[Eviction], dict[Pod, Kept]]:
+) -> tuple[list[Eviction], dict[Pod, Stay]]:
     """Returns what may be evicted, and why each other pod stays.
 
     A victim must rank below every waiting pod, unless `preemptors` names some for its priority.
     """
     evictions: list[Eviction] = []
-    kept: dict[Pod, Kept] = {}
+    kept: dict[Pod, Stay] = {}
     if not (waiting and {"move", "preempt"}.intersection(allow)):
         return evictions, kept
     lowest, seen = min(waiting, key=lambda pod: pod.profile.priority), set[Pod]()
@@ -162,23 +151,23 @@ def outranking(waiting: Sequence[Pod], priority: int) -> tuple[Pod, ...]:
     return tuple(pod for pod in eager if pod.profile.priority > priority)
 
 
-def _stays(snapshot: Snapshot, pods: Sequence[Pod], keep: Collection[Pod]) -> Iterator[Kept]:
+def _stays(snapshot: Snapshot, pods: Sequence[Pod], keep: Collection[Pod]) -> Iterator[Stay]:
     for pod in pods:
         if pod in keep:
-            yield Kept("kept", f"`{pod.name}` is to stay where it is.")
-        yield from (Kept(*stay) for stay in pod_stays(snapshot, pod))
+            yield Stay("kept", f"`{pod.name}` is to stay where it is.")
+        yield from pod_stays(snapshot, pod)
         if refusal := eviction_refusal(snapshot, pod):
-            yield Kept("disruption budget", f"`{pod.name}` cannot be evicted, since {refusal.reason}.")
+            yield Stay("disruption budget", f"`{pod.name}` cannot be evicted, since {refusal.reason}.")
         node = snapshot.node_by_name.get(pod.node or "")
         if node and (mark := do_not_disrupt(node.source, snapshot)):
-            yield Kept("do-not-disrupt", f"The node `{node.name}` has the annotation `{mark}`.")
+            yield Stay("do-not-disrupt", f"The node `{node.name}` has the annotation `{mark}`.")
 
 
-def _safe_from_preemption(pods: Sequence[Pod], lowest: Pod, patient: Pod | None) -> Kept | None:
+def _safe_from_preemption(pods: Sequence[Pod], lowest: Pod, patient: Pod | None) -> Stay | None:
     if patient:
-        return Kept("preemption policy", f"`{patient.name}` has `preemptionPolicy: Never`.")
+        return Stay("preemption policy", f"`{patient.name}` has `preemptionPolicy: Never`.")
     top = max(pods, key=lambda pod: pod.profile.priority)
     if top.profile.priority < lowest.profile.priority:
         return None
     own, theirs = top.profile.priority, lowest.profile.priority
-    return Kept("priority", f"`{top.name}` has the priority {own:,}, and `{lowest.name}` only {theirs:,}.")
+    return Stay("priority", f"`{top.name}` has the priority {own:,}, and `{lowest.name}` only {theirs:,}.")

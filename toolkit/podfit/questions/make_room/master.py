@@ -12,10 +12,10 @@ from podfit.questions.make_room.model import Model, Row
 from podfit.questions.make_room.relaxation import Relaxation
 from podfit.rules import smt
 from podfit.solve.backends.linear import Program, Solution
-from podfit.solve.backends.prover import Prover, Verdict
+from podfit.solve.backends.prover import Prover
 from podfit.solve.bounds.duality import certified_cut
 from podfit.solve.optimize.cuts import Cut
-from podfit.solve.optimize.master import Master, Proposal
+from podfit.solve.optimize.master import Master
 
 _TOLERANCE = 1e-6
 
@@ -86,13 +86,13 @@ class LinearMaster:
 class ExactMaster(Master[Option]):
     """The model in whole numbers. It proposes the cheapest choice, since a dearer one's no-good teaches little."""
 
+    proposes_cheapest = True
+
     def __init__(
         self, relaxation: Relaxation, costs: Mapping[Option, int], symmetry: Sequence[Sequence[Option]]
     ) -> None:
         self.model, self._relaxation, script = relaxation.model, relaxation, smt.Script()
-        self._terms = {column: script.integer("column") for column in self.model.most}
-        for column, term in self._terms.items():
-            script.require(smt.all_of([smt.at_most(0, term), smt.at_most(term, self.model.most[column])]))
+        self._terms = {column: script.count("column", most) for column, most in self.model.most.items()}
         for factors, room in self.model.rows:
             tick()
             unit = math.gcd(*factors.values()) or 1
@@ -100,13 +100,5 @@ class ExactMaster(Master[Option]):
             script.require(smt.at_most(total, room // unit))
         super().__init__(Prover(script), {option: self._terms[option] for option in costs}, costs, symmetry)
 
-    def check(self, condition: smt.Bool, effort: int) -> tuple[Verdict, dict[str, str] | None]:
-        if (verdict := self.prover.check(condition, effort=effort)) != "feasible":
-            return verdict, None
-        return verdict, self._relaxation.hint({c: self.prover.value(t) for c, t in self._terms.items()})
-
-    def propose(self, budget: int, effort: int) -> Proposal[Option]:
-        cheapest = Proposal[Option]()
-        while (found := super().propose(budget, effort)).choice is not None:
-            cheapest, budget = found, sum(self._costs[option] for option in found.choice) - 1
-        return cheapest._replace(bound=found.bound)
+    def hint(self) -> dict[str, str]:
+        return self._relaxation.hint({c: self.prover.value(t) for c, t in self._terms.items()})

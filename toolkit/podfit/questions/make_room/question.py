@@ -11,32 +11,30 @@ from podfit.asking.arguments import call_text, caveats_for
 from podfit.asking.evicted import with_stranding_evictions
 from podfit.asking.groups import with_whole_groups
 from podfit.asking.headline import answering, headlined
-from podfit.asking.taint_patterns import Protect, idle_patterns, patterns_in, protected
+from podfit.asking.staying import Stay
+from podfit.asking.taint_patterns import Protect, idle_patterns, liftable, patterns_in
 from podfit.asking.taint_subjects import every_taint
 from podfit.asking.waiting import waiting_sentence
 from podfit.cluster.binding import Devices, Nodes, bind
 from podfit.cluster.cluster import Cluster, snapshot_of, with_changes, without_taints
 from podfit.cluster.cluster import baseline_of as unedited
-from podfit.edits.arguments import texts
+from podfit.edits.arguments import one_of, texts
 from podfit.edits.changes import Changes
 from podfit.edits.clearing import MARK, Clearing
 from podfit.edits.scripts import runnable
 from podfit.model.clock import DEFAULT_TIMEOUT
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Pod
-from podfit.model.taints import is_lifecycle
 from podfit.questions.make_room import wording
 from podfit.questions.make_room.edit_space import RoomSpace, Search
-from podfit.questions.make_room.goal import Goal, Kept, Measure, Remedy, evictions_for, outranking, pods_of
+from podfit.questions.make_room.goal import Goal, Measure, Remedy, evictions_for, outranking, pods_of
 from podfit.questions.make_room.scheduling import baseline_of, outcome_of
 from podfit.rules.filters import Filters
 from podfit.rules.state import State, Step
 from podfit.solve.backends.prover import Verdict
 from podfit.solve.core.effort import Share, attempt, time_share
-from podfit.solve.core.problem import Plan
 from podfit.solve.core.replay import namesakes, replayed
 from podfit.solve.displacement.oracle import Displacement, place_most
-from podfit.solve.explain.conflict import blocking_taints
 from podfit.solve.optimize.driver import Optimizer
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Commands, Table, Text
@@ -117,8 +115,7 @@ def make_room(
     ('feasible', 4, True)
     """
     given, remedies = cluster, _remedies(allow)
-    if not isinstance(cost, str) or cost not in get_args(Measure):
-        raise InputError(f"cost cannot be {cost!r}.{suggestion(str(cost), get_args(Measure))}")
+    one_of(cost, "cost", Measure)
     pods = choices_in(pods, "pods") if isinstance(pods, Iterator) else pods
     protect = None if protect is None else patterns_in(protect)
     keep = choices_in(keep, "keep") if isinstance(keep, Iterator) else keep
@@ -217,16 +214,14 @@ def search_for_room(
     measure: Measure,
     protect: Protect,
     keep: frozenset[Pod],
-) -> tuple[Goal, Search, dict[Pod, Kept]]:
+) -> tuple[Goal, Search, dict[Pod, Stay]]:
     """Searches for most of the time that is left. It also returns why the pods that are no option stay."""
-    snapshot, stays = snapshot_of(cluster), protected(protect)
-    liftable = [taint for taint in blocking_taints(snapshot) if "lift" in allow and not stays(taint)]
-    # Where it makes no difference, a taint that will be put back is the last to be named.
-    liftable.sort(key=lambda taint: is_lifecycle(taint) or taint.origin == "device")
-    goal, kept = Goal(snapshot, waiting, (), liftable, measure, "move" in allow), dict[Pod, Kept]()
+    snapshot = snapshot_of(cluster)
+    taints = [taint for taint in liftable(snapshot, protect) if "lift" in allow]
+    goal, kept = Goal(snapshot, waiting, (), taints, measure, "move" in allow), dict[Pod, Stay]()
     search = Optimizer(RoomSpace(cluster, goal))
     if not waiting:
-        search.offer(frozenset(), Displacement("feasible", snapshot, [], Plan()))
+        search.offer(frozenset(), Displacement("feasible", snapshot))
     with attempt(Share.MAIN):
         # On a large cluster, one packing takes less time than listing what may be evicted.
         if waiting and not search.works(frozenset(), 0):
@@ -276,7 +271,7 @@ def _remedies(allow: Remedy | Iterable[Remedy]) -> list[Remedy]:
 
 def _with_successors(goal: Goal, search: Search) -> Displacement:
     """Returns the incumbent. Where moves are allowed too, a preempted pod that has a place counts as moved."""
-    best = search.result or Displacement("unknown", goal.snapshot, [], Plan())
+    best = search.result or Displacement("unknown", goal.snapshot)
     victims = pods_of(each for each in goal.evicted(search.best or ()) if each.preempts and goal.may_move)
     if all(pod.name in best.nodes for pod in victims):
         return best

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from podfit.devices.gpus import gpus_held
 from podfit.edits.binding import bound
 from podfit.edits.clearing import MARK, Clearing
-from podfit.edits.displace import evict
+from podfit.edits.displace import after_evicting
 from podfit.edits.restarts import displaced
 from podfit.edits.tainting import lift
 from podfit.model.clock import OutOfTimeError, tick
@@ -86,14 +86,10 @@ def _leaves_any(run: Run) -> bool:
 
 
 def _finished(snapshot: Snapshot, pods: Sequence[Pod], seed: int, first: Sequence[str]) -> Run:
-    run = Run(snapshot, pods, Options(seed=seed), first=first, depart=_depart)
+    run = Run(snapshot, pods, Options(seed=seed), first=first, depart=after_evicting)
     if not run.finished:
         raise OutOfTimeError
     return run
-
-
-def _depart(snapshot: Snapshot, victims: Sequence[Pod]) -> Snapshot:
-    return resolve(evict(snapshot, victims), snapshot)
 
 
 def baseline_of(snapshot: Snapshot, waiting: Sequence[Pod]) -> Baseline | None:

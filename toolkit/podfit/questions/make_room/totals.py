@@ -6,12 +6,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from podfit.devices.needs import DeviceMatcher
-from podfit.edits.displace import evict, movable
+from podfit.edits.displace import after_evicting, movable
 from podfit.model.clock import tick
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
-from podfit.workloads.resolve import resolve
 
 
 def moves_cannot_help(snapshot: Snapshot, waiting: Sequence[Pod]) -> bool:
@@ -22,7 +21,7 @@ def moves_cannot_help(snapshot: Snapshot, waiting: Sequence[Pod]) -> bool:
     # Most clusters pass this first test, which spares them the eviction of every pod.
     if not _is_short(snapshot, waiting, _open_to(snapshot, waiting), Counter()):
         return False
-    after = resolve(evict(snapshot, pods), snapshot)
+    after = after_evicting(snapshot, pods)
     names = [pod.name for pod in (*waiting, *pods) if pod.name in after.pods]
     nodes = _open_to(after, [after.pods[name] for name in names])
     # A successor may need less than its pod holds, as after a resize.

@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from podfit.asking.effects import Remark, harms_in, taints_of_edits
-from podfit.asking.hazards import short_stays
+from podfit.asking.hazards import lost_scratch, short_stays
+from podfit.asking.staying import Stay
 from podfit.cluster.cluster import Cluster
 from podfit.devices.gpus import gpus_held
 from podfit.edits.clearing import MARK
@@ -15,9 +16,9 @@ from podfit.edits.succession import successor_doubts
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.clock import OutOfTimeError
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.model.words import counted, every, listed, share, verb
+from podfit.model.words import capitalised, counted, every, listed, share, verb
 from podfit.questions.make_room.edit_space import RoomSpace, Search
-from podfit.questions.make_room.goal import Goal, Kept, Remedy, pods_of
+from podfit.questions.make_room.goal import Goal, Remedy, pods_of
 from podfit.questions.make_room.scheduling import Baseline, Outcome
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
@@ -72,7 +73,7 @@ def sentence(
     words = f"{done} lets {who} start" if done else f"{who} {verb(count, 'fits', 'fit')} with no change"
     if search.is_proved and done:
         words += proof_ending("the least disruption", is_proved=True).removesuffix(".")
-    clauses = [words[0].upper() + words[1:]]
+    clauses = [capitalised(words)]
     if restarting := restarts_in_words(restarts(goal.snapshot, pods_of(goal.evicted(search.best)))):
         clauses.append(f"that {restarting}")
     clauses += harms
@@ -91,11 +92,7 @@ def harms(snapshot: Snapshot, evicted: Sequence[Pod], preempted: Sequence[Pod]) 
 def losses(snapshot: Snapshot, evicted: Sequence[Pod]) -> Iterator[Caveat]:
     """Yields caveats on what these evictions may cost besides a restart."""
     yield from successor_doubts(snapshot, evicted)
-    if scratch := [
-        p for p in evicted if any(v.empty_dir is not None or v.ephemeral for v in p.source.spec.volumes)
-    ]:
-        text = f"{workloads_in_words(scratch)} will lose what is in emptyDir and ephemeral volumes."
-        yield Caveat("emptydir-data", text, Weight.DISRUPTION)
+    yield from lost_scratch(evicted)
 
 
 def caveats(
@@ -142,7 +139,7 @@ def beside_the_scheduler(goal: Goal, outcome: Outcome | None, baseline: Baseline
     yield Text(f"{body or f'It preempts no pod, and starts {starts}'}.", "kube-scheduler's own preemption.")
 
 
-def obstructing(goal: Goal, kept: Mapping[Pod, Kept]) -> dict[Pod, Kept]:
+def obstructing(goal: Goal, kept: Mapping[Pod, Stay]) -> dict[Pod, Stay]:
     """Returns the pods that must stay on nodes which could otherwise take a waiting pod."""
     filters, state = goal.snapshot.derive(Filters), State(goal.snapshot, frozenset(goal.taints))
     nodes = set()
@@ -154,7 +151,7 @@ def obstructing(goal: Goal, kept: Mapping[Pod, Kept]) -> dict[Pod, Kept]:
     return {pod: reason for pod, reason in kept.items() if pod.node in nodes}
 
 
-def in_the_way(cluster: Cluster, goal: Goal, kept: Mapping[Pod, Kept]) -> list[Block]:
+def in_the_way(cluster: Cluster, goal: Goal, kept: Mapping[Pod, Stay]) -> list[Block]:
     """Explains an infeasible answer by what stays, and by the first of: room, successors, budgets."""
     blocks: list[Block] = []
     if kept:

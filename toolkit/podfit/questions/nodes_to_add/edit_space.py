@@ -25,7 +25,7 @@ from podfit.solve.heuristics.greedy import Guide, pack
 from podfit.solve.optimize.counts import Copy, CountingMaster, choice_of, counts_in, for_each_copy
 from podfit.solve.optimize.cuts import Cut, clause
 from podfit.solve.optimize.driver import Optimizer
-from podfit.solve.optimize.edit_space import EditSpace, Verified
+from podfit.solve.optimize.edit_space import EditSpace, Verified, common_unit
 from podfit.workloads.templates import target_node
 
 Outcome = list[Displacement]
@@ -51,9 +51,7 @@ class BuyingSpace(EditSpace[Copy, Outcome]):
         self.shop, self.relaxations, offers = shop, relaxations, shop.offers
         self.scenarios = [each.scenario for each in relaxations]
         prices = [offer.price for offer in offers]
-        self.unit = Fraction(
-            math.gcd(*(p.numerator for p in prices)) or 1, math.lcm(*(p.denominator for p in prices))
-        )
+        self.unit = common_unit(prices)
         """Each price is a whole number of these."""
         limits = [
             ([offer.use(resource) if offer.pool and offer.pool.key == pool else 0 for offer in offers], room)

@@ -13,7 +13,6 @@ from podfit.asking.hazards import short_stays
 from podfit.asking.headline import answering, headlined
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import whole_number
-from podfit.edits.displace import evict
 from podfit.edits.restarts import restarts, restarts_in_words
 from podfit.edits.succession import refusal, successor_doubts
 from podfit.model.caveats import Caveat, Weight, arranged
@@ -25,7 +24,6 @@ from podfit.questions.taints_to_break.search import Findings, LossSearch
 from podfit.rules.state import State
 from podfit.solve.backends.prover import Verdict
 from podfit.solve.core.effort import Share, attempt, time_share
-from podfit.solve.core.problem import Plan
 from podfit.solve.displacement.oracle import Displacement, has_successor, place_most
 from podfit.solve.displacement.stand_ins import StandIns
 from podfit.views.answer import Answer
@@ -35,7 +33,6 @@ from podfit.views.explain.stranded import Stranded, explain_stranded, workloads_
 from podfit.views.frames.cluster import taint_rows
 from podfit.views.frames.moves import moves_frame, moves_pictures
 from podfit.workloads.lookup import NodeChoice, PodChoice
-from podfit.workloads.resolve import resolve
 
 _MOST = 10**9
 _ALL_PLACED = "every evicted pod can be placed again"
@@ -116,14 +113,13 @@ def taints_to_break(
             with attempt():
                 evicted = losses.find_evictions()
                 named = among_running(snapshot, evicted, pods)
-                emptied = resolve(evict(snapshot, evicted), snapshot)
-                stand_ins = StandIns(snapshot, emptied, list(filter(has_successor, evicted)))
+                stand_ins = StandIns.evicting(snapshot, evicted)
                 caveats += [*stand_ins.caveats(), *_caveats(snapshot, losses, named)]
                 counting = dict.fromkeys(pod for pod in named if pod in stand_ins.of)
                 search = LossSearch(stand_ins, losses.targets, counting, losses.after)
                 search.search(most)
         after, added = losses.edited(cluster, search.chosen) if search.chosen else (cluster, [])
-        displacement = search.displacement or Displacement("feasible", snapshot, [], Plan())
+        displacement = search.displacement or Displacement("feasible", snapshot)
         if search.chosen and not search.refused:
             displacement = _fullest(displacement)
         explained = [] if search.refused else displacement.required

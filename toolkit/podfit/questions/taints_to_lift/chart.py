@@ -1,10 +1,11 @@
 """Which taints go and which stay, node by node."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 import polars as pl
 
+from podfit.asking.effects import taint_in_words
 from podfit.devices.inventory import inventory
 from podfit.model.snapshot import Snapshot
 from podfit.model.taints import Taint
@@ -18,11 +19,7 @@ _FEWEST_SLOTS = 3
 
 
 def taints_chart(
-    snapshot: Snapshot,
-    changed: Collection[Taint],
-    placements: pl.DataFrame | None,
-    fate: str,
-    describe: Callable[[Taint], str],
+    snapshot: Snapshot, changed: Collection[Taint], placements: pl.DataFrame | None, fate: str
 ) -> Plot:
     """Draws a bar for each taint of a node or of its devices, and a note of the pods that the node then takes."""
     taints: dict[str, dict[Taint, None]] = defaultdict(dict)
@@ -58,7 +55,9 @@ def taints_chart(
                     for side, own in sides
                 ]
             else:
-                bars = [(1, side, f"{side}: {describe(t)}", _label(t)) for side, own in sides for t in own]
+                bars = [
+                    (1, side, f"{side}: {taint_in_words(t)}", _label(t)) for side, own in sides for t in own
+                ]
             lanes.stack(0, slot, bars, row.target)
         count = len({taint for row in rows for taint in parts(row)[0]})
         return lanes.figure(f"{counted(count, 'taint')} {fate}, of those on {scope(group, rows)}")

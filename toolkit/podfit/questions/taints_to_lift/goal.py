@@ -1,7 +1,7 @@
 """What a fix must achieve, and the oracle that tests one on the cluster that it really makes."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from msgspec import structs
@@ -13,7 +13,7 @@ from podfit.model.taints import Taint
 from podfit.rules.state import State
 from podfit.solve.core.effort import Share, rounds_to_spare, time_share
 from podfit.solve.core.problem import Plan
-from podfit.solve.core.replay import carried_whole
+from podfit.solve.core.replay import carried_whole, newly_pending
 from podfit.solve.deciding import best_placement, decide
 from podfit.solve.exact.encoding import Outcome
 from podfit.solve.optimize.driver import Optimizer
@@ -37,22 +37,16 @@ class Goal:
         return [pod for pod in own if pod.state == "pending" or before[pod.name].state == "held"]
 
     def created_in(self, snapshot: Snapshot) -> list[Pod]:
-        before = snapshot_of(self.cluster).pods
-        return [p for p in snapshot.pending if p.name not in before or before[p.name].state == "ended"]
+        return newly_pending(snapshot_of(self.cluster), snapshot)
 
     def narrowed(self, snapshot: Snapshot) -> Snapshot:
         """Returns the snapshot in which the `first_choice` pods have no other device alternatives."""
-        keys = {
-            key for name in self.first_choice & snapshot.pods.keys() for key in snapshot.pods[name].claims
-        }
-        claims = {key: _first_choices(snapshot.claims[key]) for key in keys & snapshot.claims.keys()}
-        return replace(snapshot, claims={**snapshot.claims, **claims}) if claims else snapshot
+        pods = (snapshot.pods[name] for name in self.first_choice & snapshot.pods.keys())
+        return snapshot.with_requests((key for pod in pods for key in pod.claims), _first_choice)
 
 
-def _first_choices(claim: api.ResourceClaim) -> api.ResourceClaim:
-    devices = claim.spec.devices
-    requests = tuple(structs.replace(r, first_available=r.first_available[:1]) for r in devices.requests)
-    return structs.replace(claim, spec=api.ResourceClaimSpec(structs.replace(devices, requests=requests)))
+def _first_choice(request: api.DeviceRequest) -> api.DeviceRequest:
+    return structs.replace(request, first_available=request.first_available[:1])
 
 
 class Toleration(NamedTuple):
@@ -64,7 +58,12 @@ class Toleration(NamedTuple):
     effect: str
 
     def matches(self, taint: Taint) -> bool:
-        return self[1:] == (taint.origin in ("device", "rule"), taint.key, taint.value, taint.effect)
+        return self[1:] == as_tolerated(taint)
+
+
+def as_tolerated(taint: Taint) -> tuple[bool, str, str, str]:
+    """Returns the fields, after `workload`, of the narrowest toleration that matches the taint."""
+    return taint.origin in ("device", "rule"), taint.key, taint.value, taint.effect
 
 
 class Fix(NamedTuple):

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from numbers import Real
-from typing import Literal, get_args
+from typing import Literal
 
 import polars as pl
 
@@ -16,15 +16,16 @@ from podfit.asking.effects import taints_of_edits
 from podfit.asking.evicted import with_stranding_evictions
 from podfit.asking.groups import with_whole_groups
 from podfit.asking.headline import answering, headlined
-from podfit.asking.taint_patterns import Protect, idle_patterns, matcher, patterns_in, protected
+from podfit.asking.taint_patterns import Protect, idle_patterns, liftable, matcher, patterns_in
 from podfit.asking.taint_subjects import every_taint
 from podfit.cluster.cluster import Cluster, snapshot_of
+from podfit.edits.arguments import one_of
 from podfit.edits.tainting import lift_commands
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, seconds_left
-from podfit.model.errors import InputError, suggestion
+from podfit.model.errors import InputError
 from podfit.model.keys import by_key
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.model.taints import Taint, is_lifecycle
+from podfit.model.taints import Taint
 from podfit.questions.taints_to_lift import wording
 from podfit.questions.taints_to_lift.admitted import admitted_frame
 from podfit.questions.taints_to_lift.goal import Fix, Goal, Progress
@@ -38,6 +39,7 @@ from podfit.solve.core.effort import Share, attempt, rounds_to_spare, time_share
 from podfit.solve.core.problem import Plan
 from podfit.solve.core.replay import carried_whole
 from podfit.solve.explain.conflict import blocking_taints
+from podfit.solve.optimize.edit_space import common_unit
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block
 from podfit.views.explain.stranded import Stranded, explain_stranded
@@ -128,22 +130,13 @@ def taints_to_lift(
     'Lifting 2 taints places both pending pods, which is proved the fewest.'
     """
     given = cluster
-    if by not in get_args(Means):
-        raise InputError(f"by cannot be {by!r}.{suggestion(str(by), get_args(Means))}")
+    one_of(by, "by", Means)
     with answering(cluster, timeout):
         cluster = with_stranding_evictions(cluster, pods)
         snapshot, protect = snapshot_of(cluster), None if protect is None else patterns_in(protect)
-        (selected, added), stays = (
-            with_whole_groups(snapshot, select_pods(snapshot, pods)),
-            protected(protect),
-        )
+        selected, added = with_whole_groups(snapshot, select_pods(snapshot, pods))
         chosen = frozenset(pod.name for pod in selected)
-        blocking = blocking_taints(snapshot)
-        # Where it makes no difference, a taint that will be put back is the last to be named.
-        liftable = sorted(
-            (t for t in blocking if not stays(t)), key=lambda t: is_lifecycle(t) or t.origin == "device"
-        )
-        weighed = _weighed(liftable, weights)
+        weighed = _weighed(liftable(snapshot, protect), weights)
         goal = Goal(
             cluster, chosen, pods is None, _insisting(snapshot, chosen, first_choice), _costs(weighed)
         )
@@ -198,7 +191,9 @@ def taints_to_lift(
         _notes=wording.notes(
             [note for change in changes for note in change.notes],
             lifted,
-            [taint for taint in blocking if taint not in weighed] if progress.is_impossible else [],
+            [taint for taint in blocking_taints(snapshot) if taint not in weighed]
+            if progress.is_impossible
+            else [],
         ),
         _fix=fix.taints,
         _goal=goal if by == "lifting" else None,
@@ -272,10 +267,9 @@ def _weighed(taints: Sequence[Taint], weights: Mapping[str, float] | None) -> di
 def _costs(weighed: Mapping[Taint, float]) -> dict[Taint, int]:
     """Returns whole numbers above zero, so that a cheapest set is minimal. All free taints together cost least."""
     exact = {weight: Fraction(f"{weight:.6f}") for weight in set(weighed.values())}
-    scale = math.lcm(*(weight.denominator for weight in exact.values()))
-    unit = math.gcd(*(int(weight * scale) for weight in exact.values())) or 1
+    unit = common_unit(exact.values())
     free = sum(not weight for weight in weighed.values())
-    return {taint: int(exact[weight] * scale) // unit * (free + 1) or 1 for taint, weight in weighed.items()}
+    return {taint: exact[weight] // unit * (free + 1) or 1 for taint, weight in weighed.items()}
 
 
 def _cost(fix: Fix, weighed: Mapping[Taint, float]) -> float:

@@ -81,15 +81,15 @@ class Lifts:
 
     def groups(self) -> Iterator[list[AnyOf]]:
         """Yields all minimal sets, the cheapest first."""
-        goal, batch = self._goal, list[list[AnyOf]]()
-        if self._has_unmodelled_effects():
-            for taints in Optimizer(PlainEdits(goal, goal.costs, (), self._edit)).minimal_choices():
+        search, batch = self.for_all(), list[list[AnyOf]]()
+        space = search.space
+        if isinstance(space, PlainEdits):
+            for taints in search.minimal_choices():
                 if taints is not None:
-                    yield [AnyOf(1, ((taint,),)) for taint in goal.costs if taint in taints]
+                    yield [AnyOf(1, ((taint,),)) for taint in space.costs if taint in taints]
             return
-        space = LiftingSpace(self._problem(excusing=not goal.is_everyone), self._confirm)
         try:
-            for choice in Optimizer(space).minimal_choices():
+            for choice in search.minimal_choices():
                 if choice is None or len(batch) == _GROUPED_TOGETHER:
                     yield from merged(batch)
                     batch = []

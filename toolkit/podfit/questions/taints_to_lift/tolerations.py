@@ -17,7 +17,7 @@ from podfit.model.naming import full_name
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint, barring
 from podfit.questions.taints_to_lift.edit_space import PlainEdits
-from podfit.questions.taints_to_lift.goal import Fix, Goal, Progress, Toleration
+from podfit.questions.taints_to_lift.goal import Fix, Goal, Progress, Toleration, as_tolerated
 from podfit.questions.taints_to_lift.search import find_plain_fix
 from podfit.rules.census import Ints
 from podfit.rules.filters import Filters
@@ -35,7 +35,7 @@ _FEW, _PATIENCE = 24, 4
 def find_tolerations(goal: Goal, progress: Progress) -> None:
     """Finds the fewest, each for one workload and one exact taint, and of those the ones that open the least."""
     snapshot = snapshot_of(goal.cluster)
-    matched = by_key(blocking_taints(snapshot), _spelling)
+    matched = by_key(blocking_taints(snapshot), as_tolerated)
     dearest = {
         spelling: max(map(goal.costs.__getitem__, taints))
         for spelling, taints in matched.items()
@@ -48,7 +48,7 @@ def find_tolerations(goal: Goal, progress: Progress) -> None:
         tick()
         # Tolerating can add a spread domain, have a DaemonSet make pods, or keep a nomination alive.
         can_harm = pod.is_daemon or pod.nominated or _reads_far_taints(snapshot, pod)
-        for spelling in dict.fromkeys(map(_spelling, _in_the_way(snapshot, pod))):
+        for spelling in dict.fromkeys(map(as_tolerated, _in_the_way(snapshot, pod))):
             toleration = Toleration(_holder(snapshot, pod), *spelling)
             if spelling in dearest and accepts(toleration.workload, on_devices=toleration.on_devices):
                 opened[toleration] = matched[spelling]
@@ -88,10 +88,6 @@ class _ToleratingSpace(PlainEdits[Toleration]):
         )
 
 
-def _spelling(taint: Taint) -> tuple[bool, str, str, str]:
-    return taint.origin in ("device", "rule"), taint.key, taint.value, taint.effect
-
-
 def _reads_far_taints(snapshot: Snapshot, pod: Pod) -> bool:
     return Elsewhere.TAINTS in snapshot.derive(Filters).depends_on(pod)
 
@@ -106,7 +102,7 @@ def _holder(snapshot: Snapshot, pod: Pod) -> str:
 def _tainted_alike(snapshot: Snapshot) -> list[tuple[Taint, Ints]]:
     """Returns one node's taint of each spelling, with the nodes that have such a taint."""
     pairs = ((taint, node.index) for node in snapshot.nodes for taint in node.taints)
-    alike = by_key(pairs, lambda pair: (pair[0].origin, _spelling(pair[0]))).values()
+    alike = by_key(pairs, lambda pair: (pair[0].origin, as_tolerated(pair[0]))).values()
     return [(same[0][0], np.array([node for _, node in same])) for same in alike]
 
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import polars as pl
 
-from podfit.asking.effects import taint_in_words
 from podfit.model.snapshot import Snapshot
 from podfit.model.taints import Taint, is_lifecycle
 from podfit.model.words import counted, every, listed, verb
@@ -112,5 +111,5 @@ def taints_picture(
     snapshot: Snapshot, changed: Collection[Taint], placements: pl.DataFrame | None, fate: str
 ) -> list[Block]:
     """Returns the picture of the taints. `fate` says what happens to the `changed` ones, such as "lifted"."""
-    draw = partial(taints_chart, snapshot, set(changed), placements, fate, taint_in_words)
+    draw = partial(taints_chart, snapshot, set(changed), placements, fate)
     return [Picture("Taints by node", draw)] if changed else []

@@ -1,6 +1,5 @@
 """The edit space for reserving devices: the fewest to set apart, so that the other pods do without them."""
 
-import dataclasses
 import math
 from collections import defaultdict
 from collections.abc import Iterator
@@ -67,7 +66,8 @@ class DeviceSpace(ReservingSpace[str]):
             if len(choice := self.choice_of(plan)) < search.cost:
                 search.verify(choice, 0, plan)
 
-        problem, needed = self._problem(self._smallest_first(self.snapshot)), {p.name for p in self.required}
+        problem = self._problem(self.snapshot.with_requests(self.claims, _smallest_first))
+        needed = {pod.name for pod in self.required}
         is_exact = self._relaxed.snapshot is self.snapshot
         search.raise_bound(len(self.held) + sum(self._bounds(self._relaxed)))
         scores = [weighed(problem, lambda pod: pod.name in needed), *self._ranks(problem)]
@@ -129,19 +129,6 @@ class DeviceSpace(ReservingSpace[str]):
             tag=lambda pod: (pod.name in needed, *(key in self.claims for key in pod.claims)),
         )
 
-    def _smallest_first(self, snapshot: Snapshot) -> Snapshot:
-        """Puts the smallest alternatives first. Their order forbids nothing, and packing takes the first that fits."""
-
-        def reordered(claim: api.ResourceClaim) -> api.ResourceClaim:
-            requests = tuple(
-                replace(r, first_available=tuple(sorted(r.first_available, key=lambda each: each.count)))
-                for r in claim.spec.devices.requests
-            )
-            return replace(claim, spec=api.ResourceClaimSpec(replace(claim.spec.devices, requests=requests)))
-
-        changed = {key: reordered(claim) for key, claim in snapshot.claims.items() if key in self.claims}
-        return dataclasses.replace(snapshot, claims={**snapshot.claims, **changed})
-
     def _bounds(self, problem: Problem) -> Iterator[int]:
         """Yields the least that each request takes: its smallest alternative while that lasts, then the next."""
         matcher = problem.filters.devices.matcher
@@ -168,6 +155,13 @@ class DeviceSpace(ReservingSpace[str]):
                 for choice in sorted(request, key=lambda each: each.amount or 1):
                     yield min(left, supply[choice]) * (choice.amount or 1)
                     left -= min(left, supply[choice])
+
+
+def _smallest_first(request: api.DeviceRequest) -> api.DeviceRequest:
+    """Puts the smallest alternatives first. Their order forbids nothing, and packing takes the first that fits."""
+    return replace(
+        request, first_available=tuple(sorted(request.first_available, key=lambda each: each.count))
+    )
 
 
 class _Counts(Master[str]):

@@ -23,6 +23,11 @@ def namesakes(snapshot: Snapshot, pods: Iterable[Pod]) -> list[Pod]:
     return [pod for pod in found if pod and pod.state in ("pending", "held")]
 
 
+def newly_pending(before: Snapshot, after: Snapshot) -> list[Pod]:
+    """Returns the pending pods that an edit has made, such as those of a DaemonSet on a node that it opens."""
+    return [p for p in after.pending if p.name not in before.pods or before.pods[p.name].state == "ended"]
+
+
 def replayed(steps: Iterable[Step], start: State) -> Plan | None:
     """Returns the steps as a plan if all pass the plain tests in this order, else None. `start` is not changed."""
     plan = Plan(tuple(steps), start.lifted)

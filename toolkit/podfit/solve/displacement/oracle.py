@@ -22,9 +22,9 @@ class Displacement(NamedTuple):
     verdict: Verdict
     """Whether all the required pods can be placed, after any that are ahead of them."""
     after: Snapshot
-    required: list[Pod]
+    required: Sequence[Pod] = ()
     """As pods of `after`."""
-    plan: Plan
+    plan: Plan = Plan()
     """The best that was found, whatever the verdict."""
     optimal: bool = False
     """Whether `place_most` proved that no plan is better."""

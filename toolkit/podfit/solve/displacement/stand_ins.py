@@ -12,6 +12,7 @@ from msgspec import structs
 
 from podfit.devices.inventory import inventory
 from podfit.devices.needs import DeviceMatcher
+from podfit.edits.displace import after_evicting
 from podfit.edits.restarts import restarts
 from podfit.model import api
 from podfit.model.caveats import Caveat
@@ -22,6 +23,7 @@ from podfit.rules.rule import Elsewhere
 from podfit.rules.state import State, Step
 from podfit.rules.volume_claims import class_name
 from podfit.solve.core.replay import namesakes, step_by_names
+from podfit.solve.displacement.oracle import needing_places
 
 _NEW = "#"
 """No object's name has it, so it sets a stand-in's keys apart."""
@@ -46,6 +48,11 @@ class StandIns:
         self._volume_users = Counter(self._disk(before, key) for pod in alive for key in set(pod.volumes))
         self.of = {pod: self._stand_in(pod, successor) for pod, successor in paced(self.successors.items())}
         """The stand-in of each pod that has a successor."""
+
+    @classmethod
+    def evicting(cls, before: Snapshot, evicted: Sequence[Pod], awaited: Sequence[Pod] = ()) -> "StandIns":
+        """Returns the stand-ins for evicting any of these pods. The `awaited` ones are pending and need a place too."""
+        return cls(before, after_evicting(before, evicted), [*needing_places(before, evicted), *awaited])
 
     @cached_property
     def snapshot(self) -> Snapshot:

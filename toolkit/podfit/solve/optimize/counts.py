@@ -32,7 +32,7 @@ class CountingMaster(Master[Copy]):
 
     def __init__(self, program: Program, prices: Sequence[int]) -> None:
         script, (most, _, rooms) = smt.Script(), program.bounds()
-        terms = [script.number("count", int(ceiling)) if ceiling else 0 for ceiling in most]
+        terms = [script.number("count", int(ceiling)) for ceiling in most]
         sums: list[list[smt.Int]] = [[] for _ in rooms]
         for batch in program.entries:
             for row, column, factor in zip(*(each.tolist() for each in batch), strict=True):

@@ -24,6 +24,9 @@ class Master(Generic[Option]):
     Of each class of the `symmetry` it takes the first so many options, which loses only mirror images.
     """
 
+    proposes_cheapest = False
+    """Whether it goes on asking until it has the cheapest choice, which pays where each question is quick."""
+
     def __init__(
         self,
         prover: Prover,
@@ -41,14 +44,24 @@ class Master(Generic[Option]):
 
     def propose(self, budget: int, effort: int) -> Proposal[Option]:
         """Returns a choice within the budget, or a bound above it, or neither if the effort is too small."""
-        verdict, hint = self.check(smt.at_most(self.cost, budget), effort)
-        if verdict != "feasible":
-            return Proposal(budget + 1 if verdict == "infeasible" else 0)
-        return Proposal(0, self.chosen(hint), hint)
+        found = Proposal[Option]()
+        while True:
+            verdict, hint = self.check(smt.at_most(self.cost, budget), effort)
+            if verdict != "feasible":
+                return found._replace(bound=budget + 1 if verdict == "infeasible" else 0)
+            found = Proposal(0, choice := self.chosen(hint), hint)
+            if not self.proposes_cheapest:
+                return found
+            budget = sum(self._costs[option] for option in choice) - 1
 
     def check(self, condition: smt.Bool, effort: int) -> tuple[Verdict, Any]:
         """Returns Z3's verdict, and for a model any hint that will help to verify it."""
-        return self.prover.check(condition, effort=effort), None
+        verdict = self.prover.check(condition, effort=effort)
+        return verdict, self.hint() if verdict == "feasible" else None
+
+    def hint(self) -> Any:
+        """Returns what the last model says besides its choice, if that will help to verify it."""
+        return None
 
     def chosen(self, hint: Any) -> frozenset[Option]:
         """Returns the choice in the last model."""
@@ -61,12 +74,8 @@ class Master(Generic[Option]):
 class PlainMaster(Master[Option]):
     """A master that knows only its cuts. It is quick to ask, so it proposes the cheapest choice that they admit."""
 
+    proposes_cheapest = True
+
     def __init__(self, costs: Mapping[Option, int], symmetry: Sequence[Sequence[Option]]) -> None:
         script = smt.Script()
         super().__init__(Prover(script), {each: script.number("taken", 1) for each in costs}, costs, symmetry)
-
-    def propose(self, budget: int, effort: int) -> Proposal[Option]:
-        cheapest = None
-        while (found := super().propose(budget, effort)).choice is not None:
-            cheapest, budget = found.choice, sum(self._costs[option] for option in found.choice) - 1
-        return Proposal(found.bound, cheapest)
