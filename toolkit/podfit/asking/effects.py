@@ -84,13 +84,8 @@ def edits(cluster: Cluster, stopped: list[Pod]) -> Iterator[Remark]:
     if lost := [pod for pod in stopped if not pod.owners and pod.name not in snapshot.pods]:
         is_meant = all(named.intersection(pod.name.split("/")) for pod in lost)
         words = f"{_edits(cluster, 'delete')} {workloads_in_words(lost, 'running pod')} for good"
-        yield (
-            Remark(words)
-            if is_meant
-            else Remark(
-                f"{words}, with no controller to recreate {verb(len(lost), 'it', 'them')}", "disruptive", True
-            )
-        )
+        unmeant = f"{words}, with no controller to recreate {verb(len(lost), 'it', 'them')}"
+        yield Remark(words) if is_meant else Remark(unmeant, "disruptive", True)
     if others := len(stopped) - len(lost):
         words = f"{_edits(cluster, 'stop')} {counted(others, 'other ' * bool(lost) + 'running pod')}"
         yield Remark(

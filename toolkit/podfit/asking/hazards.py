@@ -10,9 +10,10 @@ from podfit.asking.eviction_times import stays_on_device, stays_on_node
 from podfit.devices.needs import DeviceMatcher
 from podfit.edits.draining import has_empty_dir
 from podfit.model.caveats import Caveat, Weight
+from podfit.model.keys import by_key
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint, barring
-from podfit.model.words import counted, listed, verb
+from podfit.model.words import counted, listed, quoted, verb
 from podfit.rules.node_resources import NodeResourcesFit
 from podfit.views.explain.stranded import workloads_in_words
 from podfit.workloads.caveats.input import some
@@ -55,11 +56,8 @@ def _overfull(snapshot: Snapshot) -> Iterator[Caveat]:
 
 
 def held(pods: Sequence[Pod]) -> Iterator[Caveat]:
-    reasons: dict[str, list[Pod]] = defaultdict(list)
-    for pod in pods:
-        if pod.state == "held" and not waits_for_kueue(pod):
-            reasons[pod.held_by].append(pod)
-    for reason, alike in list(reasons.items())[:3]:
+    holds = (pod for pod in pods if pod.state == "held" and not waits_for_kueue(pod))
+    for reason, alike in list(by_key(holds, lambda pod: pod.held_by).items())[:3]:
         yield Caveat(
             "held-pods",
             f"This answer counts {some(alike, 'held pod')} as pending. The hold must go first: {reason}.",
@@ -81,10 +79,8 @@ def short_stays(snapshot: Snapshot, pods: Iterable[Pod]) -> Iterator[Caveat]:
 
 
 def _short_stays_on_devices(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[Caveat]:
-    matcher, users = (
-        snapshot.derive(DeviceMatcher),
-        {pod.workload or pod.name: pod for pod in pods if pod.claims},
-    )
+    matcher = snapshot.derive(DeviceMatcher)
+    users = {pod.workload or pod.name: pod for pod in pods if pod.claims}
     tainted = [
         d for d in matcher.inventory.devices if users and any(t.effect == "NoExecute" for t in d.taints)
     ]
@@ -108,7 +104,7 @@ def _short_stays_on_devices(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator
 def _short_stay(places: Collection[str], example: str) -> Caveat:
     return Caveat(
         "short-toleration",
-        f"{listed((f'`{name}`' for name in sorted(places)), most=3)} "
+        f"{quoted(sorted(places), most=3)} "
         f"{verb(len(places), 'counts', 'count')} as room for pods, such as those of {example}, that "
         "tolerate a NoExecute taint there only for a time. They would be evicted when it is up.",
     )
@@ -130,8 +126,5 @@ def _short_stays_on_nodes(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[C
 
 
 def _nodes_that_evict(snapshot: Snapshot) -> dict[tuple[Taint, ...], list[Node]]:
-    nodes = defaultdict(list)
-    for node in snapshot.nodes:
-        if any(taint.effect == "NoExecute" for taint in node.taints):
-            nodes[tuple(taint._replace(target="", time_added="") for taint in node.taints)].append(node)
-    return dict(nodes)
+    nodes = (node for node in snapshot.nodes if any(taint.effect == "NoExecute" for taint in node.taints))
+    return by_key(nodes, lambda node: tuple(t._replace(target="", time_added="") for t in node.taints))

@@ -14,7 +14,7 @@ from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
 from podfit.model.caveats import Caveat, Weight, applying, weight_of
 from podfit.model.clock import seconds_left, time_limit
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.model.words import capitalised, counted, listed, sentences_in, verb
+from podfit.model.words import capitalised, counted, listed, quoted, sentences_in, verb
 from podfit.views.answer import Alert, Answer
 from podfit.workloads.caveats.relevance import unread_kinds
 from podfit.workloads.kueue.queueing import waits_for_kueue
@@ -153,9 +153,8 @@ def _narrowing(
     if pods is not None:
         names = {pod.name for pod in placing or ()}
         left = {pod.name for pod in snapshot.pending} - names if placing is not None else set()
-        others = f", which leaves out {counted(len(left), 'other ' * bool(names) + 'pending pod')}" * bool(
-            left
-        )
+        count = counted(len(left), "other " * bool(names) + "pending pod")
+        others = f", which leaves out {count}" if left else ""
         if ran := sum(pod.name in left for pod in stopped):
             others += f" ({ran:,} running before)"
         yield Remark(f"only {_choice_in_words(pods, 'pods')} asked about{others}")
@@ -172,7 +171,7 @@ def _choice_in_words(choice: PodChoice, noun: str) -> str:
     ]
     if not names:
         return f"the chosen {noun} were"
-    return f"{listed((f'`{name}`' for name in names), most=3)} {verb(len(names), 'was', 'were')}"
+    return f"{quoted(names, most=3)} {verb(len(names), 'was', 'were')}"
 
 
 def _holds(cluster: Cluster, placing: Sequence[Pod], is_everyone: bool) -> Iterator[Remark]:

@@ -25,7 +25,7 @@ def scheduler_hints(snapshot: Snapshot, pods: Sequence[Pod], plan: Plan) -> Iter
     if unplaced := [pod for pod in pods if pod not in plan.placed]:
         yield from _preemption(snapshot, unplaced)
     elif len(pods) > 1:
-        yield from _greed(snapshot, pods)
+        yield from _one_at_a_time(snapshot, pods)
 
 
 def is_missed(caveats: Sequence[Caveat]) -> bool:
@@ -35,22 +35,14 @@ def is_missed(caveats: Sequence[Caveat]) -> bool:
 
 def _preemption(snapshot: Snapshot, unplaced: Sequence[Pod]) -> Iterator[Caveat]:
     lowest = snapshot.derive(_lowest_priority)
-    if lowest is not None and (
-        mighty := [
-            p
-            for p in unplaced
-            if p.profile.priority > lowest
-            and p.profile.spec.preemption_policy != "Never"
-            and p.profile.scheduler.preempts
-        ]
-    ):
-        yield (
-            Caveat(
-                "preemption",
-                f"Running pods stay where they are here, but kube-scheduler may preempt some of lower priority for "
-                f"{workloads_in_words(mighty)}. `simulate` says whom.",
-                Weight.REFUSAL,
-            )
+    outranking = (pod for pod in unplaced if lowest is not None and pod.profile.priority > lowest)
+    willing = (pod for pod in outranking if pod.profile.spec.preemption_policy != "Never")
+    if preemptors := [pod for pod in willing if pod.profile.scheduler.preempts]:
+        yield Caveat(
+            "preemption",
+            f"Running pods stay where they are here, but kube-scheduler may preempt some of lower priority for "
+            f"{workloads_in_words(preemptors)}. `simulate` says whom.",
+            Weight.REFUSAL,
         )
 
 
@@ -58,7 +50,7 @@ def _lowest_priority(snapshot: Snapshot) -> int | None:
     return min((pod.profile.priority for pods in snapshot.residents for pod in pods), default=None)
 
 
-def _greed(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[Caveat]:
+def _one_at_a_time(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[Caveat]:
     stranded = None
     if len(pods) <= _MOST_TURNS and len(pods) * len(snapshot.nodes) <= _MOST_TESTS:
         with suppress(OutOfTimeError):
@@ -66,9 +58,7 @@ def _greed(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[Caveat]:
     if stranded is None:
         yield MAY_MISS
     elif stranded:
-        yield (
-            Caveat(
-                "scheduler-order",
-                f"{_SIMULATED} {workloads_in_words(stranded)} pending. `simulate` says which choice avoids that.",
-            )
+        yield Caveat(
+            "scheduler-order",
+            f"{_SIMULATED} {workloads_in_words(stranded)} pending. `simulate` says which choice avoids that.",
         )

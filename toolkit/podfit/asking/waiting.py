@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from podfit.edits.displace import after_evicting
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.model.words import counted, listed, verb
+from podfit.model.words import counted, quoted, verb
 from podfit.rules.state import State
 from podfit.solve.core.effort import attempt
 from podfit.solve.deciding import best_placement
@@ -29,7 +29,9 @@ def waiting_sentence(snapshot: Snapshot, pods: Sequence[Pod], placed: int) -> st
         same = [later.pods[pod.name] for pod in pods if pod.name in later.pods]
         then = len(best_placement(State(later), same, rounds=2, prefer=False).plan.placed)
         leaving = snapshot.derive(_terminating)
-        once = f"once {counted(len(leaving), 'terminating pod')} ({listed((f'`{p.name}`' for p in leaving), most=3)})"
+        once = (
+            f"once {counted(len(leaving), 'terminating pod')} ({quoted((p.name for p in leaving), most=3)})"
+        )
         once += " has gone" if len(leaving) == 1 else " have gone"
         if then == len(pods):
             return f"Waiting would be enough: all fit {once}."

@@ -33,10 +33,8 @@ def try_removing(
 
 def relaxation_of(capacity: Capacity, goal: Goal, groups: Topology) -> Relaxation:
     """Returns the linear relaxation in which a switched node is removed."""
-    everyone, allowances = (
-        np.ones(len(capacity.examples), np.bool_),
-        [(a.use, a.room) for a in goal.allowances],
-    )
+    everyone = np.ones(len(capacity.examples), np.bool_)
+    allowances = [(a.use, a.room) for a in goal.allowances]
     switching = Switching(goal.free, [everyone], capacity.pod_class, capacity.home, allowances)
     return Relaxation(capacity.problem, switching, groups)
 

@@ -14,7 +14,7 @@ from podfit.edits.restarts import restart_caveats, restarts, restarts_in_words
 from podfit.edits.succession import successor_doubts
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.snapshot import Node, Pod, Snapshot
-from podfit.model.words import capitalised, counted, listed, share, verb
+from podfit.model.words import capitalised, counted, listed, quoted, share, verb
 from podfit.questions.consolidate.baseline import Baseline
 from podfit.questions.consolidate.goal import Goal, with_node
 from podfit.questions.consolidate.heuristics import Search, try_removing
@@ -33,8 +33,8 @@ from podfit.workloads.budgets import budget_doubts
 LIMIT = "max_nodes"
 _COUNTED = {"gpus": "GPU", "gpu": "GPU", "cpu": "CPU"}
 _WORK_TO_EXPLAIN = 40_000
-_FEW_PODS = 300
 """The nodes whose removal is verified just to explain it, times the cluster's nodes and pods."""
+_FEW_PODS = 300
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def sentence(
 
 def outline(names: Sequence[str], stays: Mapping[str, Stay]) -> Iterator[Block]:
     if names:
-        yield Text(f"{listed((f'`{name}`' for name in names), most=8)}.", "Remove")
+        yield Text(f"{quoted(names, most=8)}.", "Remove")
     if stays:
         causes = Counter(stay.cause for stay in stays.values())
         counts = "; ".join(f"{cause} ({count:,})" for cause, count in causes.most_common())
@@ -127,10 +127,8 @@ def beside_baseline(goal: Goal, baseline: Baseline, best: int, saving: Saving) -
 def reasons_to_stay(snapshot: Snapshot, goal: Goal, search: Search) -> dict[str, Stay]:
     """Explains each candidate that the incumbent keeps. If one can go after all, the incumbent improves."""
     stays: dict[str, Stay] = {}
-    tries, removed = (
-        _WORK_TO_EXPLAIN // (len(snapshot.nodes) + len(snapshot.pods) + 1),
-        goal.removed(search.best),
-    )
+    tries = _WORK_TO_EXPLAIN // (len(snapshot.nodes) + len(snapshot.pods) + 1)
+    removed = goal.removed(search.best)
     # Once it is proved that no further node can go, a greedy packing of many pods shows why as well as a search.
     rounds = int(not search.is_proved or len(snapshot.pods) <= _FEW_PODS)
     is_open, landings = goal.open_to(removed), Counter(search.result.nodes.values() if search.result else ())
@@ -165,9 +163,8 @@ def _over_allowance(goal: Goal, node: int, removed: Mask) -> Stay:
 
 def _crowded(snapshot: Snapshot, node: Node, landings: int, is_proved: bool) -> Stay:
     own = [pod for pod in movable(snapshot, [node]) if pod.state == "running"]
-    parts = [f"runs {workloads_in_words(own)}"] * bool(own) + [f"takes {counted(landings, 'pod')}"] * bool(
-        landings
-    )
+    parts = [f"runs {workloads_in_words(own)}"] if own else []
+    parts += [f"takes {counted(landings, 'pod')}"] if landings else []
     verdict = "not every pod would have a place" if is_proved else "no place was found for every pod"
     return Stay(_cause(is_proved), f"It {listed(parts)}. " * bool(parts) + f"Without it, {verdict}.")
 
@@ -175,7 +172,7 @@ def _crowded(snapshot: Snapshot, node: Node, landings: int, is_proved: bool) -> 
 def _stranding(found: Displacement, are_others: bool, is_proved: bool) -> Stay:
     is_proved, stranded = is_proved or found.verdict == "infeasible", found.stranded
     state = State(found.after).after(found.plan.steps)
-    names = listed((f"`{pod.name}`" for pod in stranded), most=3)
+    names = quoted((pod.name for pod in stranded), most=3)
     opening = f"If it went{' too' * are_others}, {names} {'would have no place' if is_proved else 'found no place'}."
     why = why_not(obstacles_of(stranded[0], state)) if found.after.nodes else "No node would be left."
     needs = needs_sentence(stranded[0], state, several=False)

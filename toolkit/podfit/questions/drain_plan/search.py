@@ -164,10 +164,8 @@ class Planner:
                 found = drain.placed(int(len(drain.leaving) <= _MANY_PODS), hint)
                 if found.verdict == "feasible":
                     return stage.then(drain, found.plan)
-                stuck, hint = (
-                    displaced(before, (before.pods[pod.name] for pod in found.stranded)),
-                    found.nodes,
-                )
+                stuck = displaced(before, (before.pods[pod.name] for pod in found.stranded))
+                hint = found.nodes
             names = {pod.node for pod in stuck}
             homes = [node.index for node in drain.members if node.name in names] or sorted(wave)
             # In a small wave, the room that one node keeps may be enough for the others' pods.

@@ -1,6 +1,6 @@
 """Spare nodes: adding them for a plan, taking them away after it, and what more of them would save."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import cycle, islice
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from podfit.edits.growing import add_nodes
 from podfit.edits.runbook import MARK
 from podfit.edits.tainting import with_taints
 from podfit.model.clock import tick
+from podfit.model.keys import by_key
 from podfit.model.snapshot import Node, Snapshot
 from podfit.model.taints import barring
 from podfit.questions.drain_plan.search import PROOF_STEPS, Planner
@@ -64,10 +65,8 @@ def models_for(snapshot: Snapshot, nodes: Sequence[Node]) -> Iterator[Node]:
         return frozenset(t.spelling for t in taints), frozenset(extended)
 
     busy = {pool(node) for node in nodes if movable(snapshot, [node])}
-    members: dict[Hashable, list[Node]] = defaultdict(list)
-    for node in nodes:
-        if not busy or pool(node) in busy:
-            members[pool(node), node.labels.get(_ZONE)].append(node)
+    wanted = (node for node in nodes if not busy or pool(node) in busy)
+    members = by_key(wanted, lambda node: (pool(node), node.labels.get(_ZONE)))
     largest = [max(own, key=size) for own in sorted(members.values(), key=len, reverse=True)]
     return cycle(sorted(largest, key=size, reverse=True))
 

@@ -4,11 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from podfit.asking.eviction_times import (
-    Cause,
-    Timetable,
-    causes_with_restarts,
-)
+from podfit.asking.eviction_times import Cause, Timetable, causes_with_restarts
 from podfit.cluster.cluster import Cluster, snapshot_of, with_changes
 from podfit.edits import kubectl
 from podfit.edits.changes import Call, Change

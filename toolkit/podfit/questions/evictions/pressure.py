@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.snapshot import Node, Pod, Snapshot
-from podfit.model.words import listed, verb
+from podfit.model.words import listed, quoted, verb
 from podfit.views.explain.stranded import workloads_in_words
 from podfit.workloads.admission import SYSTEM_PRIORITIES
 
@@ -31,7 +31,7 @@ def exposed(snapshot: Snapshot) -> list[Pod]:
 def pressure_on(snapshot: Snapshot, pods: Sequence[Pod]) -> Pressure:
     """Words the risk to some exposed pods. Which of them go depends on their usage, which no dump has."""
     nodes = list(dict.fromkeys(snapshot.node_by_name[pod.node or ""] for pod in pods))
-    names = listed((f"`{node.name}`" for node in nodes), most=3)
+    names = quoted((node.name for node in nodes), most=3)
     resources = listed(sorted({resource for node in nodes for resource in _shortages(node)}), joiner="or")
     sentence = (
         f"{names} {verb(len(nodes), 'is', 'are')} under {resources} pressure, so the kubelet may evict "

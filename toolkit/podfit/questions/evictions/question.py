@@ -9,12 +9,7 @@ import polars as pl
 
 from podfit.asking.arguments import call_text, caveats_for
 from podfit.asking.backlog import backlog_of
-from podfit.asking.eviction_times import (
-    Cause,
-    Timetable,
-    among_running,
-    will_be_evicted,
-)
+from podfit.asking.eviction_times import Cause, Timetable, among_running, will_be_evicted
 from podfit.asking.headline import answering, headlined
 from podfit.asking.successors import place_successors
 from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of, with_changes

@@ -6,11 +6,7 @@ from datetime import datetime
 
 import polars as pl
 
-from podfit.asking.eviction_times import (
-    NO_START,
-    NOT_COPIED,
-    Cause,
-)
+from podfit.asking.eviction_times import NO_START, NOT_COPIED, Cause
 from podfit.devices.inventory import inventory
 from podfit.edits.restarts import which_restarts
 from podfit.edits.succession import successor_doubts

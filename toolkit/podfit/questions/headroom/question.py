@@ -166,11 +166,9 @@ def _nodes_frame(snapshot: Snapshot, replicas: Ints, pods: Ints | None) -> pl.Da
 
 
 def _sentence(replicas: Replicas, room: "_HeadroomSearch | UnitSearch", others: int) -> str:
-    count, bound, unit = (
-        room.best.total,
-        room.bound,
-        replicas.unit if isinstance(room, UnitSearch) else "replica",
-    )
+    count = room.best.total
+    bound = room.bound
+    unit = replicas.unit if isinstance(room, UnitSearch) else "replica"
     noun = (f"more {unit}", f"more {unit}s") if replicas.workload else ("copy", "copies")
     sentence = f"{counted(count, *noun)} of `{replicas.name}` {verb(count, 'fits', 'fit')}"
     if not count:

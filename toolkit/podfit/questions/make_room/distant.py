@@ -8,6 +8,7 @@ import numpy as np
 
 from podfit.model.clock import tick
 from podfit.model.groups import GroupSpec
+from podfit.model.keys import by_key
 from podfit.model.snapshot import Pod
 from podfit.questions.make_room.goal import Goal, pods_of
 from podfit.questions.make_room.model import Cell, Excuse, Model, Row
@@ -43,9 +44,8 @@ class Distant:
                 members[spec].append(each)
         for spec, own in members.items():
             yield from _in_one_domain(spec, census.topology(spec.topology_key), own, model, None)
-        waiting: dict[int, list[Pod]] = defaultdict(list)
-        for pod in (pod for pod in self._goal.waiting if pod.name in class_of):
-            waiting[class_of[pod.name]].append(pod)
+        pods = (pod for pod in self._goal.waiting if pod.name in class_of)
+        waiting = by_key(pods, lambda pod: class_of[pod.name])
         yield from self._peer_rows([classes[k] for k in waiting], list(waiting.values()), model)
 
     def open_to(self, pod: Pod) -> Mask:
@@ -108,10 +108,7 @@ class Distant:
 
 
 def _by_domain(topology: Topology, tracked: Tracked) -> dict[int, list[Cell]]:
-    cells = defaultdict(list)
-    for cell in tracked.cells:
-        cells[topology.domain_of[cell.node]].append(cell)
-    return cells
+    return by_key(tracked.cells, lambda cell: topology.domain_of[cell.node])
 
 
 def _in_one_domain(

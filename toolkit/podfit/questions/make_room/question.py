@@ -16,8 +16,7 @@ from podfit.asking.taint_patterns import Protect, idle_patterns, liftable, patte
 from podfit.asking.taint_subjects import every_taint
 from podfit.asking.waiting import waiting_sentence
 from podfit.cluster.binding import Devices, Nodes, bind
-from podfit.cluster.cluster import Cluster, snapshot_of, with_changes, without_taints
-from podfit.cluster.cluster import baseline_of as unedited
+from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of, with_changes, without_taints
 from podfit.edits.arguments import one_of, texts
 from podfit.edits.changes import Changes
 from podfit.edits.clearing import MARK, Clearing
@@ -28,7 +27,7 @@ from podfit.model.snapshot import Pod
 from podfit.questions.make_room import wording
 from podfit.questions.make_room.edit_space import RoomSpace, Search
 from podfit.questions.make_room.goal import Goal, Measure, Remedy, evictions_for, outranking, pods_of
-from podfit.questions.make_room.scheduling import baseline_of, outcome_of
+from podfit.questions.make_room.scheduling import outcome_of, preemption_baseline
 from podfit.rules.filters import Filters
 from podfit.rules.state import State, Step
 from podfit.solve.backends.prover import Verdict
@@ -129,6 +128,7 @@ def make_room(
         with time_share(Share.ASIDE):
             best = _with_successors(goal, search)
         steps, evicted = _successors_first(best, pods_of(evictions))
+        moved = [pod for pod in evicted if pod.name in best.nodes]
         preempted = [pod for pod in evicted if pod.name not in best.nodes]
         clearing, outcome, words = _clearing(waiting, evicted, best), None, list[Block]()
         with time_share(Share.ATTEMPT):
@@ -137,13 +137,13 @@ def make_room(
                 words += wording.in_the_way(cluster, goal, kept)
         if search.result:
             with time_share(Share.ATTEMPT):
-                needed = [*waiting, *(pod for pod in evicted if pod.name in best.nodes)]
-                outcome = outcome_of(snapshot, best.after, clearing, needed)
-        baseline = baseline_of(snapshot, waiting)
+                outcome = outcome_of(snapshot, best.after, clearing, [*waiting, *moved])
+        baseline = preemption_baseline(snapshot, waiting)
         is_stuck = search.verdict == "infeasible" or bool(search.best)
         # With all but one pod said to have a place, it speaks only if waiting lets all start.
-        patience = waiting_sentence(snapshot, waiting, len(waiting) - 1) if is_stuck else ""
-    after, early = without_taints(cluster, lifted), outcome.early if outcome else _surely_early(clearing)
+        waiting_helps = waiting_sentence(snapshot, waiting, len(waiting) - 1) if is_stuck else ""
+    after = without_taints(cluster, lifted)
+    early = outcome.early if outcome else [pod for pod in waiting if pod.state == "pending"]
     if evicted:
         marking = [*clearing.marking()]
         # The marks go on first, or other pods would take the lifted nodes. Lifting an old mark would remove them.
@@ -151,12 +151,12 @@ def make_room(
             after, marking = _preceded(after, len(cluster.changes), marking), []
         commands = [*marking, *clearing.commands(early)]
         after = _with_evictions(after, steps, clearing, commands)
-    placed, moved = placements_frame(steps), [pod for pod in evicted if pod.name in best.nodes]
+    placed = placements_frame(steps)
     done = wording.actions(snapshot, len(lifted), moved, preempted)
     harms = wording.harms(snapshot, evicted, preempted)
     sentence = wording.sentence(goal, search, remedies, done, [each.words for each in harms], outcome)
-    if patience:
-        sentence = f"{sentence.removesuffix('.')}; {patience[0].lower()}{patience[1:]}"
+    if waiting_helps:
+        sentence = f"{sentence.removesuffix('.')}; {waiting_helps[0].lower()}{waiting_helps[1:]}"
     is_baseline_whole = baseline is not None and baseline.started == len(waiting)
     answer = Room(
         question=call_text(
@@ -298,15 +298,11 @@ def _clearing(waiting: Sequence[Pod], evicted: Sequence[Pod], best: Displacement
     return Clearing(waiting, homes, are_alike, vacated, evicted)
 
 
-def _surely_early(clearing: Clearing) -> list[Pod]:
-    return [pod for pod in clearing.waiting if pod.state == "pending"]
-
-
 def _preceded(cluster: Cluster, at: int, commands: Sequence[str]) -> Cluster:
     """Returns the cluster with these commands before those of one of its changes."""
     snapshot, changes = snapshot_of(cluster), [*cluster.changes]
     changes[at] = replace(changes[at], commands=(*runnable(snapshot.store, commands), *changes[at].commands))
-    return Cluster(snapshot, unedited(cluster), Changes(changes))
+    return Cluster(snapshot, baseline_of(cluster), Changes(changes))
 
 
 def _with_evictions(

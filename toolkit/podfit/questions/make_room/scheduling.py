@@ -92,7 +92,7 @@ def _finished(snapshot: Snapshot, pods: Sequence[Pod], seed: int, first: Sequenc
     return run
 
 
-def baseline_of(snapshot: Snapshot, waiting: Sequence[Pod]) -> Baseline | None:
+def preemption_baseline(snapshot: Snapshot, waiting: Sequence[Pod]) -> Baseline | None:
     """Returns what kube-scheduler's preemption does for the waiting pods, or None if the time runs out."""
     with attempt():
         run = _finished(snapshot, waiting, 0, ())

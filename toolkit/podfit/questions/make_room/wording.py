@@ -16,7 +16,7 @@ from podfit.edits.succession import successor_doubts
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.clock import OutOfTimeError
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.model.words import capitalised, counted, every, listed, share, verb
+from podfit.model.words import capitalised, counted, every, listed, quoted, share, verb
 from podfit.questions.make_room.edit_space import RoomSpace, Search
 from podfit.questions.make_room.goal import Goal, Remedy, pods_of
 from podfit.questions.make_room.scheduling import Baseline, Outcome
@@ -44,9 +44,8 @@ def actions(snapshot: Snapshot, taints: int, moved: Sequence[Pod], preempted: Se
 
     def evicting(action: str, pods: Sequence[Pod]) -> list[str]:
         gpus = gpus_held(snapshot, pods)
-        return [f"{action} {counted(len(pods), 'pod')}" + f" ({counted(gpus, 'GPU')})" * bool(gpus)] * bool(
-            pods
-        )
+        words = f"{action} {counted(len(pods), 'pod')}" + f" ({counted(gpus, 'GPU')})" * bool(gpus)
+        return [words] if pods else []
 
     lifting = [f"lifting {counted(taints, 'taint')}"] * bool(taints)
     return listed([*lifting, *evicting("moving", moved), *evicting("preempting", preempted)])
@@ -112,7 +111,7 @@ def caveats(
         )
     elif outcome.stranded or outcome.victims:
         harms = [f"leaves {workloads_in_words(outcome.stranded)} pending"] if outcome.stranded else []
-        harms += [f"preempts {listed(f'`{name}`' for name in outcome.victims)}"] * bool(outcome.victims)
+        harms += [f"preempts {quoted(outcome.victims)}"] * bool(outcome.victims)
         text = f"kube-scheduler chooses the nodes itself. In a simulation of this plan it {listed(harms)}."
         yield Caveat("scheduler-order", text, Weight.DISRUPTION if evicted else Weight.ALL_CLEAR)
 
@@ -131,7 +130,7 @@ def beside_the_scheduler(goal: Goal, outcome: Outcome | None, baseline: Baseline
     body = f"It starts {starts}, by {actions(goal.snapshot, 0, (), victims)}" if victims else ""
     if victims and not started:
         body = f"It starts no pod, even after {actions(goal.snapshot, 0, (), victims)}"
-    body += f", and exceeds the budget of {listed(f'`{name}`' for name in budgets)}" * bool(budgets)
+    body += f", and exceeds the budget of {quoted(budgets)}" * bool(budgets)
     if marked := [pod for pod in victims if do_not_disrupt(pod.source, goal.snapshot)]:
         body += f". That disrupts {workloads_in_words(marked)} marked do-not-disrupt"
     if daemons := [pod for pod in victims if pod.is_daemon]:

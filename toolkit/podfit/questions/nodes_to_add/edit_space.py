@@ -253,27 +253,20 @@ class BuyingSpace(EditSpace[Copy, Outcome]):
 
     def _prefer_smaller(self, search: Search) -> None:
         """Swaps nodes for smaller ones of the same price and zone."""
-        offers = self.shop.offers
+        offers, most = self.shop.offers, self.market.most
         for large in counts_in(search.best or ()):
-            alike = [
-                n
-                for n in range(large)
-                if (offers[n].price, offers[n].zone) == (offers[large].price, offers[large].zone)
-            ]
+            place = offers[large].price, offers[large].zone
+            alike = [n for n in range(large) if (offers[n].price, offers[n].zone) == place]
             for small in alike[:_FEW_NODES]:
-                while (counts := counts_in(search.best or ()))[large] and counts[small] < self.market.most[
-                    small
-                ]:
+                while (counts := counts_in(search.best or ()))[large] and counts[small] < most[small]:
                     if not self._works(search, counts - Counter([large]) + Counter([small]), 0):
                         break
 
     def _works(self, search: Search, counts: Counter[int], level: int) -> bool:
         """Returns whether these nodes become the incumbent. The search starts from the incumbent's placement."""
         choice, before = choice_of(counts), search.best
-        gains = self._certificate.gains if self._certificate else None
-        is_refuted = (
-            self._certificate and gains and sum(gains[o] for o, _ in choice) < self._certificate.least
-        )
+        known = self._certificate
+        is_refuted = known and known.gains and sum(known.gains[o] for o, _ in choice) < known.least
         if choice != before and not is_refuted and search.cost_of(choice) >= search.bound:
             search.verify(choice, level + 1, [each.nodes for each in search.result or ()])
         return search.best != before
@@ -328,8 +321,6 @@ class BuyingSpace(EditSpace[Copy, Outcome]):
                     return False, False
                 for rule in (rule for rule in filters.concerning(pod) if not rule.ignores_empty_nodes):
                     topologies = rule.topologies(pod)
-                    first, further = (
-                        False,
-                        further and bool(topologies) and not any(t.is_per_node for t in topologies),
-                    )
+                    first = False
+                    further = further and bool(topologies) and not any(t.is_per_node for t in topologies)
         return first, further

@@ -192,14 +192,8 @@ def _models_for(pool: NodePool | None, kinds: Sequence[Offer]) -> Sequence[Offer
 
 def _kind(snapshot: Snapshot, offer: Offer) -> Hashable:
     """Returns a value that two nodes share if their copies differ in nothing but names and serial numbers."""
-    return repr(
-        [
-            sorted(offer.labels.items()),
-            sorted(offer.allocatable.items()),
-            offer.taints,
-            fitted(snapshot, offer),
-        ]
-    )
+    labels, room = sorted(offer.labels.items()), sorted(offer.allocatable.items())
+    return repr([labels, room, offer.taints, fitted(snapshot, offer)])
 
 
 def fitted(snapshot: Snapshot, offer: Offer) -> str:

@@ -113,10 +113,8 @@ class PatternProgram:
         arrivals = [cells[each.arrivals] for cells, each in zip(model.cells, self.relaxations, strict=True)]
         over = np.concatenate([np.arange(len(prices)), *(each.ravel() for each in arrivals)])
         factors, limit = certified_cut(model.program, duals, over, bits=bits)
-        factor_of, gains = (
-            dict(zip(over.tolist(), factors, strict=True)),
-            [-n for n in factors[: len(prices)]],
-        )
+        factor_of = dict(zip(over.tolist(), factors, strict=True))
+        gains = [-n for n in factors[: len(prices)]]
         # What the duals leave of an offer's price is shared out, so that pricing need prove no more than it must.
         spare = np.array(
             [price / self._scale - gain / 2**bits for price, gain in zip(prices, gains, strict=True)]
@@ -223,10 +221,8 @@ class PatternProgram:
             ceilings = np.array(relaxation.ceilings, dtype=np.int64)
             if limited:
                 ceilings[: len(limited[number])] = limited[number]
-            cells, offers = (
-                program.columns(ceilings, whole=whole),
-                np.array(relaxation.offers, dtype=np.int64),
-            )
+            cells = program.columns(ceilings, whole=whole)
+            offers = np.array(relaxation.offers, dtype=np.int64)
             units = [np.abs(row.demand).max(initial=1) for row in relaxation.rows]
             rows = program.rows([row.room for row in relaxation.rows], units)
             for at, row in zip(rows, relaxation.rows, strict=True):

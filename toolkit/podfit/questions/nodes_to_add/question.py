@@ -36,11 +36,7 @@ from podfit.solve.optimize.counts import counts_in
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Commands, Picture, Table, Text
 from podfit.views.frames.cluster import frame_of
-from podfit.views.frames.placements import (
-    picks_frame,
-    placements_frame,
-    scene_pictures,
-)
+from podfit.views.frames.placements import picks_frame, placements_frame, scene_pictures
 from podfit.views.nodes.pools import zone_of
 from podfit.views.nodes.scene import Scene
 from podfit.workloads.lookup import PodChoice, select_pods

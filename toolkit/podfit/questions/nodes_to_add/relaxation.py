@@ -97,20 +97,22 @@ class Relaxation:
                 if rule.counts_elsewhere(pod) and (mask := rule.candidates(pod, batch)) is not None:
                     self.most[pod_class] *= mask
         rules = self.filters.rules if self.classes else []
-        balances = [each for rule in rules for each in rule.balances(batch) if self._sure_domains(each).any()]
+        balances = [
+            each for rule in rules for each in rule.balances(batch) if self._sure_domains(each.topology).any()
+        ]
         for topology, counts, weights, classes, skew in (b for b in balances if b.topology.is_per_node):
             highest = counts + topology.sums(self._by_class(weights) @ self.most)
-            floor = highest[topology.sums(self.is_old.astype(np.int64)) > 0].min()
+            floor = highest[self._sure_domains(topology)].min()
             room = np.append(np.maximum(floor + skew - counts, 0), 0)[topology.domains]
             self.most[classes] = np.minimum(self.most[classes], room)
-        gatherings = [each for rule in rules for each in rule.gatherings(batch)]
-        return [b for b in balances if not b.topology.is_per_node], [
-            g for g in gatherings if not g.topology.is_per_node
+        gatherings = [
+            each for rule in rules for each in rule.gatherings(batch) if not each.topology.is_per_node
         ]
+        return [each for each in balances if not each.topology.is_per_node], gatherings
 
-    def _sure_domains(self, balance: Balance) -> np.ndarray:
+    def _sure_domains(self, topology: Topology) -> np.ndarray:
         """Returns which domains exist whatever is bought. Only those are sure to hold the lowest count down."""
-        return balance.topology.sums(self.is_old.astype(np.int64)) > 0
+        return topology.sums(self.is_old.astype(np.int64)) > 0
 
     def _by_class(self, weights: dict[int, int]) -> Ints:
         return np.array([weights.get(pod_class, 0) for pod_class in range(len(self.sizes))], dtype=np.int64)
@@ -152,7 +154,7 @@ class Relaxation:
         topology, counts, weights, classes, skew = balance
         everyone, own = self._by_class(weights), self._by_class(dict.fromkeys(classes, 1))
         lowest, rise = int(counts.min()), self._column(int(counts.max() + everyone @ self.sizes))
-        for domain, is_sure in enumerate(self._sure_domains(balance).tolist()):
+        for domain, is_sure in enumerate(self._sure_domains(topology).tolist()):
             inside, above = topology.domains[self._node] == domain, counts.item(domain) - lowest
             self._add_row(inside, own, max(skew - above, 0), (rise, -1))
             if is_sure:

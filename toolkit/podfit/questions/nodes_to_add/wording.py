@@ -14,12 +14,7 @@ from podfit.model import api
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import are, counted, every, listed, verb
-from podfit.questions.nodes_to_add.offers import (
-    CAPACITY_TYPE,
-    TYPE_LABEL,
-    Offer,
-    unchecked_keys,
-)
+from podfit.questions.nodes_to_add.offers import CAPACITY_TYPE, TYPE_LABEL, Offer, unchecked_keys
 from podfit.questions.nodes_to_add.scenarios import Scenario
 from podfit.read.tables.catalog import ARCH_LABEL
 from podfit.rules.filters import Filters
@@ -42,13 +37,10 @@ def amount(cost: Fraction | float) -> str:
 def goal(pods: Sequence[Pod], survive: str | None) -> str:
     """Returns what is to hold, as a clause."""
     fit = f"{every(len(pods), 'pending pod')} {verb(len(pods), 'fits', 'fit')}"
-    if survive:
-        return (
-            f"{fit}, and all pods still fit after the loss of any one zone"
-            if pods
-            else "all pods fit after the loss of any one zone"
-        )
-    return fit
+    if not survive:
+        return fit
+    loss = "after the loss of any one zone"
+    return f"{fit}, and all pods still fit {loss}" if pods else f"all pods fit {loss}"
 
 
 def purchase_sentence(bought: Mapping[Offer, int], aim: str, bound: Fraction, *, is_priced: bool) -> str:

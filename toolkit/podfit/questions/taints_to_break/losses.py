@@ -18,6 +18,7 @@ from podfit.edits.restarts import displaced, which_restarts
 from podfit.model import api
 from podfit.model.clock import paced
 from podfit.model.errors import InputError, suggestion
+from podfit.model.keys import by_key
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.spelling import parse_taint
 from podfit.model.store import Store
@@ -42,12 +43,11 @@ class Losses:
         self.taint = taint_from("node", "", self._entries[0])
         if self.by == "device":
             devices = _chosen(snapshot, _as_data(candidates), api.TaintSelector())
-            bare = [
-                Target(id_, (), device, ()) for id_, device in {d.id: d for d in reversed(devices)}.items()
-            ][::-1]
+            unique = {device.id: device for device in reversed(devices)}
+            self.targets = [Target(device.id, (), device, ()) for device in reversed(unique.values())]
         else:
-            bare = self._groups(snapshot.nodes if candidates is None else select_nodes(snapshot, candidates))
-        self.targets = bare
+            nodes = snapshot.nodes if candidates is None else select_nodes(snapshot, candidates)
+            self.targets = self._groups(nodes)
 
     def find_evictions(self) -> list[Pod]:
         """Gives each target the pods that its loss evicts, and returns them all."""
@@ -96,11 +96,10 @@ class Losses:
         ), added
 
     def _groups(self, nodes: Sequence[Node]) -> list[Target]:
-        groups: dict[str, list[Node]] = defaultdict(list)
-        for node in nodes:
-            name = {"node": node.name, "zone": zone_of(node)}.get(self.by, node.labels.get(self.by))
-            if name:
-                groups[name].append(node)
+        def name_of(node: Node) -> str:
+            return {"node": node.name, "zone": zone_of(node)}.get(self.by, node.labels.get(self.by, ""))
+
+        groups = by_key(filter(name_of, nodes), name_of)
         if nodes and not groups:
             raise InputError(f"None of these nodes has a label for its {self.by}.")
         return [Target(name, tuple(groups[name]), None, ()) for name in sorted(groups)]

@@ -18,7 +18,7 @@ from podfit.edits.succession import refusal, successor_doubts
 from podfit.model.caveats import Caveat, Weight, arranged
 from podfit.model.clock import DEFAULT_TIMEOUT, paced
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.model.words import counted, listed, verb
+from podfit.model.words import counted, listed, quoted, verb
 from podfit.questions.taints_to_break.losses import DEFAULT_TAINT, Losses
 from podfit.questions.taints_to_break.search import Findings, LossSearch
 from podfit.rules.state import State
@@ -176,7 +176,7 @@ def _any(losses: Losses, count: int) -> str:
 
 
 def _broken(snapshot: Snapshot, losses: Losses, search: Findings, displacement: Displacement) -> str:
-    count, names = len(search.chosen), listed(f"`{target.name}`" for target in search.chosen)
+    count, names = len(search.chosen), quoted(target.name for target in search.chosen)
     sentence = (
         f"Losing {_things(losses, count)} ({names}) evicts {counted(len(displacement.required), 'pod')} that cannot"
         f"{' all' * (len(displacement.required) > 1)} be placed again."

@@ -1,6 +1,5 @@
 """What can be lost, and the sets of such targets that differ up to symmetry."""
 
-from collections import defaultdict
 from collections.abc import Collection, Container, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from podfit.devices.inventory import Device
 from podfit.model.clock import tick
+from podfit.model.keys import by_key
 from podfit.model.snapshot import Node, Pod
 from podfit.rules.census import Ints
 from podfit.solve.displacement.capacity import Capacity
@@ -48,9 +48,7 @@ class DistinctSets:
     """
 
     def __init__(self, targets: Sequence[Target], symmetry: Symmetry, nodes: Sequence[Node]) -> None:
-        on_node: dict[int | None, list[int]] = defaultdict(list)
-        for number, target in enumerate(targets):
-            on_node[_only_node(target, symmetry)].append(number)
+        on_node = by_key(range(len(targets)), lambda number: _only_node(targets[number], symmetry))
         self._roots = on_node.pop(None, [])
         self._opens: list[list[int]] = [[] for _ in targets]
         """For each target, those that choosing it makes choosable."""

@@ -7,6 +7,7 @@ from contextlib import suppress
 from podfit.cluster.cluster import Cluster, snapshot_of, without_taints
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.clock import OutOfTimeError, tick
+from podfit.model.keys import by_key
 from podfit.model.taints import Taint, is_lifecycle
 from podfit.model.words import listed
 from podfit.questions.taints_to_keep.clauses import clauses_of
@@ -25,9 +26,7 @@ def covered_for_now(
 ) -> Covers:
     """Returns the lasting taints that only passing ones replace. Out of time, it has all that are beside one."""
     passing = {taint for taint in kept if taint.blocks and is_passing(taint)}
-    beside: dict[str, set[Taint]] = defaultdict(set)
-    for taint in passing:
-        beside[taint.target].add(taint)
+    beside = by_key(passing, lambda taint: taint.target)
     covers = {taint: set(beside[taint.target]) for taint in gone if taint.blocks and not is_passing(taint)}
     for clause in clauses if passing else ():
         for taint in covers.keys() & clause.one_of:

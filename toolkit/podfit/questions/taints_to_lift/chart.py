@@ -42,10 +42,8 @@ def taints_chart(
         return ", ".join(filter(None, words))
 
     def draw(group: str | None, width: int) -> Figure:
-        lanes, rows = (
-            Lanes({fate: theme.BLUE, "stays": theme.ORANGE}, width),
-            groups.rows(group, taints.keys()),
-        )
+        lanes = Lanes({fate: theme.BLUE, "stays": theme.ORANGE}, width)
+        rows = groups.rows(group, taints.keys())
         slot = WIDTH / max([_FEWEST_SLOTS, *(sum(map(len, parts(row))) for row in rows)])
         for row in lay_out(lanes, rows, note):
             sides = list(zip((fate, "stays"), parts(row), strict=True))

@@ -64,10 +64,8 @@ def _shares(balance: Balance, pods: int) -> Iterator[tuple[list[int], Mask, int]
     The lowest domain must rise until the others, within the skew of it, hold the rest.
     """
     topology, counts, weights, _, skew = balance
-    peers, lowest = (
-        [pod_class for pod_class, weight in weights.items() for _ in range(weight)],
-        int(counts.min()),
-    )
+    peers = [pod_class for pod_class, weight in weights.items() for _ in range(weight)]
+    lowest = int(counts.min())
     while np.maximum(lowest + skew - counts, 0).sum() - skew < pods:
         lowest += 1
     for domain in np.flatnonzero(counts < lowest).tolist():
@@ -89,10 +87,8 @@ class Subproblem:
             if members := [node for node in group if node not in tainted]:
                 rows = np.flatnonzero(lifting.joint_limits[:, members].any(axis=1))
                 room = [sum(amounts) for amounts in limits.room[rows][:, members].tolist()]
-                most, demand = (
-                    problem.most[:, members].sum(axis=1),
-                    limits.demand[:, limits.limit_at[rows, members[0]]],
-                )
+                most = problem.most[:, members].sum(axis=1)
+                demand = limits.demand[:, limits.limit_at[rows, members[0]]]
                 self._capacities.append(Capacity(members[0], most, demand.T, room))
         self._plain = len(self._capacities)
         numbers: dict[tuple[object, ...], int] = {}

@@ -162,11 +162,9 @@ class Switches(Master[TaintClass]):
 
     def __init__(self, lifting: LiftingProblem, space: LiftingSpace) -> None:
         self.encoding = Encoding(lifting.problem)
-        variables, script, relevant = (
-            self.encoding.variables,
-            self.encoding.script,
-            taints_of(lifting.options),
-        )
+        variables = self.encoding.variables
+        script = self.encoding.script
+        relevant = taints_of(lifting.options)
         lifts = {option: variables.switches[option.taints[0]] for option in lifting.options}
         for taint, switch in variables.switches.items():
             script.require(taint in relevant or smt.negate(switch))

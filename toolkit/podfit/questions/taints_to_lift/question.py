@@ -44,12 +44,7 @@ from podfit.views.answer import Answer
 from podfit.views.blocks import Block
 from podfit.views.explain.stranded import Stranded, explain_stranded
 from podfit.views.frames.cluster import frame_of, taint_rows
-from podfit.views.frames.placements import (
-    picks_frame,
-    placements_frame,
-    placements_table,
-    scene_pictures,
-)
+from podfit.views.frames.placements import picks_frame, placements_frame, placements_table, scene_pictures
 from podfit.views.nodes.scene import Scene
 from podfit.workloads.lookup import PodChoice, select_pods
 

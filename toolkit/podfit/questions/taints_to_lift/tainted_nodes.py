@@ -12,6 +12,7 @@ from podfit.devices.allocator import Allocator
 from podfit.devices.inventory import Device
 from podfit.devices.needs import Alternative
 from podfit.model.clock import tick
+from podfit.model.keys import by_key
 from podfit.questions.taints_to_lift.taint_classes import LiftingProblem, TaintClass, taints_of
 from podfit.rules.census import Ints
 
@@ -45,15 +46,11 @@ class TaintedNode(NamedTuple):
 
 
 def tainted_nodes(lifting: LiftingProblem) -> dict[int, TaintedNode]:
-    daemons = defaultdict(list)
-    for pod, taints in lifting.daemons.items():
-        daemons[lifting.snapshot.node_by_name[min(taints).target].index].append(
-            (lifting.problem.class_of[pod], taints)
-        )
+    daemons = by_key(lifting.daemons.items(), lambda each: min(each[1]).target)
     tainted = {}
     for node in lifting.options_on:
         tick()
-        counter = _NodeCapacity(lifting, node)
+        counter, own = _NodeCapacity(lifting, node), daemons[lifting.snapshot.nodes[node].name]
         groups, assumed = sorted(counter.groups(), key=lambda group: not group[0].classes), []
         while prod(len(group) + 1 for group in groups) > _MOST_BUNDLES:
             assumed += groups.pop()
@@ -62,7 +59,7 @@ def tainted_nodes(lifting: LiftingProblem) -> dict[int, TaintedNode]:
             options = tuple(
                 option for group, count in zip(groups, counts, strict=True) for option in group[:count]
             )
-            created = [pod_class for pod_class, taints in daemons[node] if taints <= taints_of(options)]
+            created = [lifting.problem.class_of[pod] for pod, taints in own if taints <= taints_of(options)]
             if capacity := counter.capacity({*options, *assumed}, created):
                 bundles.append(Bundle(options, capacity))
         tainted[node] = TaintedNode(bundles, assumed)
@@ -97,26 +94,17 @@ class _NodeCapacity:
 
     def groups(self) -> list[list[TaintClass]]:
         """Returns the groups of options that count the same, each with the cheapest first."""
-        groups: dict[Hashable, list[TaintClass]] = defaultdict(list)
-        for option in self._options:
-            key: Hashable = option
-            if device := option.device:
-                key = (
-                    device.shareable,
-                    tuple(
-                        (
-                            device in usable,
-                            *(
-                                other is option or other
-                                for other in self._options
-                                if (device, a) in other.devices
-                            ),
-                        )
-                        for a, usable in self._usable.items()
-                    ),
-                )
-            groups[key].append(option)
-        return list(groups.values())
+        return list(by_key(self._options, self._effect).values())
+
+    def _effect(self, option: TaintClass) -> Hashable:
+        """Returns a value that options share if each bars one device, and the counts cannot tell those apart."""
+        if not (device := option.device):
+            return option
+        uses = []
+        for alternative, usable in self._usable.items():
+            bars = (other for other in self._options if (device, alternative) in other.devices)
+            uses.append((device in usable, *(other is option or other for other in bars)))
+        return device.shareable, tuple(uses)
 
     def capacity(self, lifted: set[TaintClass], created: Sequence[int]) -> Capacity | None:
         """Returns what the node holds, or None if the DaemonSet pods that are `created` do not fit."""

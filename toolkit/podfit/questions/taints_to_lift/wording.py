@@ -8,7 +8,7 @@ import polars as pl
 
 from podfit.model.snapshot import Snapshot
 from podfit.model.taints import Taint, is_lifecycle
-from podfit.model.words import counted, every, listed, verb
+from podfit.model.words import counted, every, listed, quoted, verb
 from podfit.questions.taints_to_lift.chart import taints_chart
 from podfit.views.blocks import Block, Commands, Picture, Table, Text
 from podfit.views.explain.proof import at_least, proof_ending, undecided
@@ -86,7 +86,7 @@ def fix_blocks(
         names = [*(f"`{name}`" for name in others), *[""] * (count - len(others))]
         body = f"also lets in {listed(names)}." if names else "lets in none of today's other workloads."
         if daemons:
-            created = listed(f"`{name}`" for name in daemons)
+            created = quoted(daemons)
             body += f" DaemonSets will start {created}."
         blocks.append(Text(body, f"Lifting {taint} ({target})"))
     return blocks

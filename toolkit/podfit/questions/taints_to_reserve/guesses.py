@@ -58,10 +58,8 @@ class Guesses:
     def thorough(self) -> Iterator[Nodes]:
         """Yields guesses from the linear relaxation, whose cut it learns, and from each topology domain."""
         search, space, ranked, relaxation = self._search, self._space, self._ranked, self._relaxed.linear()
-        gain, place = (
-            np.full(len(self._loss), -1.0),
-            np.argsort(np.lexsort((self._nuisance, -self._relaxed.holds))).item,
-        )
+        gain = np.full(len(self._loss), -1.0)
+        place = np.argsort(np.lexsort((self._nuisance, -self._relaxed.holds))).item
         if advice := relaxation.solve(gain):
             search.learn(
                 Cut({node: -factor for node, factor in enumerate(advice.cut.coefficients)}, -advice.cut.limit)

@@ -114,15 +114,20 @@ def taints_to_reserve(
         chosen, _ = with_whole_groups(snapshot, select_pods(snapshot, pods))
         with time_share(Share.MAIN):
             backlog = _backlog(snapshot, chosen, reservation.pods)
-            space = _space(reservation, backlog, by, evicts=evict) or Unbuilt(reservation, backlog, cluster)
+            space: ReservingSpace[Any] | None = None
+            with attempt():
+                space = (
+                    NodeSpace(reservation, backlog, evicts=evict)
+                    if by == "node"
+                    else DeviceSpace(reservation, backlog)
+                )
+            space = space or Unbuilt(reservation, backlog, cluster)
             search: Optimizer[Any, Found] = Optimizer(space)
             with suppress(OutOfTimeError):
                 search.solve(space.rounds())
-            found, is_timed_out, stalls = (
-                search.result or Found(cluster, Plan(), []),
-                not seconds_left(),
-                False,
-            )
+            found = search.result or Found(cluster, Plan(), [])
+            is_timed_out = not seconds_left()
+            stalls = False
             if isinstance(space, NodeSpace) and search.best:
                 found, stalls = _without_stalling(space, search.best, found)
         if not search.result:
@@ -131,10 +136,8 @@ def taints_to_reserve(
             words = list(wording.node_consequences(space, found))
             caveats = list(wording.node_caveats(space, found, may_stall=stalls))
         elif isinstance(space, DeviceSpace):
-            words, caveats = (
-                list(wording.device_consequences(space, found)),
-                list(wording.device_caveats(space, found)),
-            )
+            words = list(wording.device_consequences(space, found))
+            caveats = list(wording.device_caveats(space, found))
     after, required = snapshot_of(found.cluster), kubectl.plain(reservation.affinity(reservation.template))
     held = dict.fromkeys(pod.held_by for pod in space.own if pod.held_by and search.result)
     answer = Reserved(
@@ -177,16 +180,6 @@ def taints_to_reserve(
     )
     moving = [*chosen, *reservation.pods, *space.own, *found.moved]
     return headlined(answer, cluster, timeout, pods=pods, moving=moving, aside=backlog)
-
-
-def _space(reservation: Reservation, backlog: Backlog, by: By, *, evicts: bool) -> ReservingSpace[Any] | None:
-    with attempt():
-        return (
-            NodeSpace(reservation, backlog, evicts=evicts)
-            if by == "node"
-            else DeviceSpace(reservation, backlog)
-        )
-    return None
 
 
 def _without_stalling(space: NodeSpace, nodes: frozenset[int], found: Found) -> tuple[Found, bool]:

@@ -46,9 +46,7 @@ class Relaxed:
         """Returns the linear relaxation in which a switched node is reserved."""
         problem, required = self.problem, self.required
         pods = np.repeat(np.arange(len(required)), problem.sizes * required)
-        takes, everywhere = (
-            [required & ~self.own, required & ~self.barred],
-            np.ones(len(self.holds), np.bool_),
-        )
+        takes = [required & ~self.own, required & ~self.barred]
+        everywhere = np.ones(len(self.holds), np.bool_)
         switching = Switching(everywhere, takes, pods, np.full_like(pods, -1))
         return Relaxation(problem, switching, groups_for(problem, _CELLS))

@@ -162,11 +162,10 @@ class Reservation:
         added = [] if self.toleration in spec.tolerations else [self.toleration]
         operations = kubectl.appended(f"{at}/tolerations", spec.tolerations, added)
         if old.required is not None:
+            terms = f"{at}/affinity/nodeAffinity/{_REQUIRED}/nodeSelectorTerms"
             for index, term in enumerate(old.required.node_selector_terms):
                 if term.match_expressions or term.match_fields:
-                    path = (
-                        f"{at}/affinity/nodeAffinity/{_REQUIRED}/nodeSelectorTerms/{index}/matchExpressions"
-                    )
+                    path = f"{terms}/{index}/matchExpressions"
                     operations += kubectl.appended(path, term.match_expressions, [self.requirement])
             return operations
         path, value = "affinity", kubectl.plain(new.affinity)
@@ -217,10 +216,8 @@ class Reservation:
         return [] if self._rolls or self._is_left_to_a_controller else [pod for pod in self.pods if pod.node]
 
     def labelled(self, snapshot: Snapshot, nodes: Iterable[int]) -> list[api.Node]:
-        label, sources = (
-            {self.entry.key: self.entry.value},
-            (snapshot.nodes[node].source for node in sorted(nodes)),
-        )
+        label = {self.entry.key: self.entry.value}
+        sources = (snapshot.nodes[node].source for node in sorted(nodes))
         return [replace(n, metadata=replace(n.metadata, labels=n.metadata.labels | label)) for n in sources]
 
     def with_nodes(self, confined: Cluster, nodes: Iterable[int], leaving: Sequence[Pod] = ()) -> Cluster:

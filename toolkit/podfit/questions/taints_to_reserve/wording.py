@@ -6,7 +6,7 @@ from typing import Any
 from podfit.devices.inventory import inventory
 from podfit.edits.restarts import restarts, restarts_in_words
 from podfit.model.caveats import Caveat, Weight
-from podfit.model.words import counted, every, listed, verb
+from podfit.model.words import counted, every, listed, quoted, verb
 from podfit.questions.taints_to_reserve.devices import DeviceSpace
 from podfit.questions.taints_to_reserve.edit_space import MANY_PODS, Found, ReservingSpace
 from podfit.questions.taints_to_reserve.nodes import NodeSpace
@@ -28,7 +28,7 @@ def sentence(
         return f"No set of {noun}s can be reserved for {name}{rest}."
     if search.verdict == "unknown":
         return undecided(f"a reservation for {name}", bound=bound, is_timed_out=is_timed_out)
-    which = f" ({listed((f'`{each}`' for each in found.reserved), most=3)})" * bool(found.reserved)
+    which = f" ({quoted(found.reserved, most=3)})" * bool(found.reserved)
     whom = f"the {counted(len(space.own), 'pod').removeprefix('1 ')} of {name}"
     proof = proof_sentence("the fewest", is_proved=search.is_proved, bound=bound, is_timed_out=is_timed_out)
     before = space.reservation.before

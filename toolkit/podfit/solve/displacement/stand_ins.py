@@ -195,10 +195,8 @@ class StandIns:
         if volume:
             name = volume.key + _NEW + pod.name
             source = None if is_shared or not volume.spec.csi else api.CSISource(volume.spec.csi.driver, name)
-            metadata, spec = (
-                structs.replace(volume.metadata, name=name),
-                structs.replace(volume.spec, csi=source),
-            )
+            metadata = structs.replace(volume.metadata, name=name)
+            spec = structs.replace(volume.spec, csi=source)
             self._volumes.append(structs.replace(volume, metadata=metadata, spec=spec))
             claim = structs.replace(claim, spec=structs.replace(claim.spec, volume_name=name))
         self._volume_claims[own] = claim

@@ -25,10 +25,8 @@ class Symmetry:
 
     def __init__(self, stand_ins: StandIns, role: Callable[[Pod], Hashable]) -> None:
         self._stand_ins, self._role, self._before = stand_ins, role, stand_ins.before
-        self._filters, self._matcher = (
-            stand_ins.snapshot.derive(Filters),
-            stand_ins.snapshot.derive(DeviceMatcher),
-        )
+        self._filters = stand_ins.snapshot.derive(Filters)
+        self._matcher = stand_ins.snapshot.derive(DeviceMatcher)
         # A group may need its pending members to start again.
         placeable = with_mates(stand_ins.snapshot, stand_ins.of.values())
         self._classes = list({self._filters.class_of(pod): pod for pod in placeable}.values())
