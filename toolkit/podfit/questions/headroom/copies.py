@@ -35,6 +35,15 @@ def is_enough(found: int, bound: int, pods: int, *, is_patient: bool) -> bool:
     return found >= (bound if pods <= FEW_PODS or is_patient else _NEAR * bound)
 
 
+def replica_search(start: State, plan: Plan, optional: Collection[Pod], new: Collection[Pod]) -> Search:
+    """Returns a search that starts from the plan. It first keeps the plan's pods, and then adds `new` ones."""
+    is_kept, is_new = plan.placed.__contains__, set(new).__contains__
+    problem = Problem(start, [*plan.placed, *optional, *new], tag=lambda pod: (is_kept(pod), is_new(pod)))
+    search = Search(problem, [weighed(problem, is_kept), weighed(problem, is_new)])
+    search.offer(plan)
+    return search
+
+
 def improve_enough(search: Search, *, is_patient: bool) -> None:
     """Runs the search until its second score, which counts the replicas' pods, is enough."""
     for rounds in count(1):
@@ -64,17 +73,13 @@ class Copies:
 
     def __init__(self, start: State, plan: Plan, optional: Collection[Pod], samples: Sequence[Pod]) -> None:
         self._start, self._pod, self._kept = start, samples[-1], plan.placed.keys()
-        self._others, new = [*plan.placed, *optional], set(samples)
-        self._tag = lambda pod: (pod in self._kept, pod in new)
+        self._others = [*plan.placed, *optional]
         self._ceiling = on_empty_nodes(start, self._pod) + len(samples)
-        pods = [*self._others, *samples, *[self._pod] * min(self._ceiling, MOST_COPIES)]
-        self._problem = problem = Problem(start, pods, tag=self._tag)
+        new = [*samples, *[self._pod] * min(self._ceiling, MOST_COPIES)]
+        self._search = search = replica_search(start, plan, optional, new)
+        self._problem = problem = search.problem
         self._class = problem.class_of[self._pod]
         self._demand = problem.limits.demand[self._class][problem.limits.limit_at]
-        self._search = search = Search(
-            problem, [weighed(problem, each.__contains__) for each in (plan.placed, new)]
-        )
-        search.offer(plan)
         search.relax(1)
         filters = problem.filters
         self.can_stand_in = len(set(map(filters.class_of, samples))) == 1 and not filters.allocates(self._pod)
@@ -115,7 +120,7 @@ class Copies:
 
     @cached_property
     def _without_copies(self) -> Problem:
-        return Problem(self._start, self._others, tag=self._tag)
+        return Problem(self._start, self._others, tag=self._kept.__contains__)
 
     def _packed(self, guide: Guide) -> Plan:
         problem = self._without_copies

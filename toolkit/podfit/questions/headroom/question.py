@@ -5,43 +5,25 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-import numpy as np
 import polars as pl
 
 from podfit.asking.arguments import call_text, caveats_for
-from podfit.asking.aside import aside_blocks, helpful
-from podfit.asking.backlog import Backlog, backlog_of
+from podfit.asking.aside import aside_blocks
+from podfit.asking.backlog import backlog_of
 from podfit.asking.groups import with_whole_groups
 from podfit.asking.headline import answering, headlined
 from podfit.asking.replicas import Replicas
 from podfit.cluster.cluster import Cluster, snapshot_of
-from podfit.devices.needs import MAX_PODS_PER_CLAIM
 from podfit.model.caveats import Caveat, arranged
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError
-from podfit.model.errors import InputError
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import counted, verb
 from podfit.questions.headroom.chart import MOST_DRAWN, replicas_chart, scene_of
-from podfit.questions.headroom.copies import (
-    FEW_PODS,
-    MANY_PODS,
-    Copies,
-    Filled,
-    improve_enough,
-    is_enough,
-    on_empty_nodes,
-)
+from podfit.questions.headroom.singles import ReplicaSearch
 from podfit.questions.headroom.units import UnitSearch
 from podfit.rules.census import Ints
 from podfit.rules.filters import Filters
-from podfit.rules.state import State
 from podfit.solve.core.effort import Share, attempt, time_share
-from podfit.solve.core.problem import Plan, Problem
-from podfit.solve.core.replay import carried
-from podfit.solve.core.scores import weighed
-from podfit.solve.deciding import decide
-from podfit.solve.heuristics.greedy import pack
-from podfit.solve.search import Search
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Commands, Picture, Table, Text
 from podfit.views.explain.groups import waits_for_its_group
@@ -55,8 +37,6 @@ from podfit.views.frames.placements import map_picture, map_title, reasons_frame
 from podfit.views.nodes.pools import pool_of, zone_of
 from podfit.views.nodes.scene import Scene
 from podfit.workloads.lookup import PodChoice, select_pods
-
-_FEW_OTHERS = 200
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -120,7 +100,7 @@ def headroom(
             grown, samples = replicas.grown(1) if replicas.unit_size > 1 else replicas.samples()
             backlog = backlog_of(snapshot, waiting)
             is_grouped = any(pod.groups for pod in samples)
-            room = (UnitSearch if is_grouped else _HeadroomSearch)(replicas, backlog, grown, samples)
+            room = (UnitSearch if is_grouped else ReplicaSearch)(replicas, backlog, grown, samples)
             with attempt():
                 room.search(is_patient=timeout > DEFAULT_TIMEOUT)
         limit, reasons = _explained(room)
@@ -165,7 +145,7 @@ def _nodes_frame(snapshot: Snapshot, replicas: Ints, pods: Ints | None) -> pl.Da
     return frame.drop("pods") if pods is None else frame
 
 
-def _sentence(replicas: Replicas, room: "_HeadroomSearch | UnitSearch", others: int) -> str:
+def _sentence(replicas: Replicas, room: ReplicaSearch | UnitSearch, others: int) -> str:
     count = room.best.total
     bound = room.bound
     unit = replicas.unit if isinstance(room, UnitSearch) else "replica"
@@ -183,115 +163,7 @@ def _sentence(replicas: Replicas, room: "_HeadroomSearch | UnitSearch", others: 
     return f"{sentence}. {proof}" if count or bound else f"{sentence}."
 
 
-class _HeadroomSearch:
-    """An anytime search: `best` and `bound` hold whenever it stops."""
-
-    def __init__(self, replicas: Replicas, backlog: Backlog, grown: Snapshot, samples: list[Pod]) -> None:
-        self._replicas, self._backlog, self.grown, self.samples = replicas, backlog, grown, samples
-        if len(self.samples) < 2:
-            raise InputError(f"podfit can make no further replicas of {replicas.name}: too many are pending.")
-        start = State(self.grown)
-        self.best = Filled(start, np.zeros(len(self.grown.nodes), dtype=np.int64))
-        self.bound = on_empty_nodes(start, self.samples[-1])
-        self._next: Pod | None = None
-        self.allowed, self.refusal, self._is_patient = self.bound, "", False
-
-    def search(self, *, is_patient: bool) -> None:
-        self._is_patient = is_patient
-        start, plan = self.best.state, carried(self._backlog.plan, self.grown)
-        self._keep(start, plan, [], self.samples)
-        copies = Copies(start, plan, self._optional(self.grown, self.samples), self.samples)
-        self.bound = min(self.bound, copies.bound)
-        if set(self.samples[-1].claims) & set(self.samples[-2].claims):
-            self.bound = min(self.bound, MAX_PODS_PER_CLAIM)
-        self.allowed, self.refusal = self._replicas.allowed(self.grown, self.samples, self.bound)
-        self.bound = min(self.bound, self.allowed)
-        if copies.can_stand_in and self.bound:
-            self._fill(copies, 0)
-        if self.best.total < self.bound:
-            copies.tighten()
-            self.bound = min(self.bound, copies.bound)
-        # A search with a pod for each replica is far slower, so with very many pods it comes later.
-        for level in range(1, 4 if self._size <= MANY_PODS else 7) if copies.can_stand_in else ():
-            is_quick = level < 3 and len(plan.placed) <= _FEW_OTHERS
-            if not self._is_done or (is_quick and self.best.total < self.bound):
-                self._fill(copies, level)
-        if not self._is_done:
-            self._search_each(copies.plan)
-
-    @property
-    def _size(self) -> int:
-        return len(self._backlog.plan.placed) + self.bound
-
-    @property
-    def _is_done(self) -> bool:
-        return is_enough(self.best.total, self.bound, self._size, is_patient=self._is_patient)
-
-    def _fill(self, copies: Copies, level: int) -> None:
-        try:
-            copies.fill(self.bound, level)
-        finally:
-            self.best, self._next = copies.best, self.samples[-1]
-
-    def _optional(self, snapshot: Snapshot, new: Sequence[Pod]) -> list[Pod]:
-        return helpful(snapshot, self._backlog.pods, [*self._backlog.plan.placed, *new])
-
-    def _search_each(self, others: Plan) -> None:
-        """Searches with a pod for each replica. It makes one more than the bound, to explain why that one fails."""
-        snapshot, made = self._replicas.grown(min(self.bound + 1, self._replicas.most))
-        start, plan, new = State(snapshot), carried(self._backlog.plan, snapshot), made[: self.bound]
-        kept, optional, is_new = plan.placed, self._optional(snapshot, new), set(new).__contains__
-        problem = Problem(start, [*kept, *optional, *new], tag=lambda pod: (pod in kept, is_new(pod)))
-        search = Search(problem, [weighed(problem, kept.__contains__), weighed(problem, is_new)])
-        search.offer(plan)
-        try:
-            search.offer(pack(problem, search.scores, after=carried(others, snapshot, problem.class_of)))
-            improve_enough(search, is_patient=self._is_patient)
-        finally:
-            self.bound = min(self.bound, search.bounds[1]) if len(new) == self.bound else self.bound
-            placed = list(filter(is_new, search.best.placed))
-            if is_in_order := _classes_of(problem, placed) == _classes_of(problem, new[: len(placed)]):
-                self._keep(start, search.best, placed, made)
-        if not is_in_order:
-            rounds = None if self._size <= FEW_PODS or self._is_patient else 2
-            self._search_in_order(start, [*kept], optional, made, rounds)
-
-    def _search_in_order(
-        self,
-        start: State,
-        kept: Sequence[Pod],
-        optional: Sequence[Pod],
-        made: Sequence[Pod],
-        rounds: int | None,
-    ) -> None:
-        """Searches for replicas that differ, which come in order. A prefix that later ones cannot help is a bound."""
-        low, high = self.best.total, self.bound
-        while low < high:
-            middle = (low + high + 1) // 2
-            helpers = [*optional, *made[middle : self.bound]]
-            verdict = decide(start, [*kept, *made[:middle]], optional=helpers, rounds=rounds).verdict
-            low, high = (middle, high) if verdict == "feasible" else (low, middle - 1)
-            self.bound = high if verdict == "infeasible" else self.bound
-        for count in range(high, self.best.total, -1):
-            verdict, plan = decide(start, [*kept, *made[:count]], optional=optional, rounds=rounds)
-            if plan:
-                self._keep(start, plan, made[:count], made)
-                return
-            self.bound -= verdict == "infeasible" and count == self.bound
-
-    def _keep(self, start: State, plan: Plan, placed: Sequence[Pod], made: Sequence[Pod]) -> None:
-        if len(placed) > self.best.total or self._next is None:
-            nodes = [node.index for pod in placed if (node := plan.placed[pod].node)]
-            counts = np.bincount(np.array(nodes, dtype=np.int64), minlength=len(start.snapshot.nodes))
-            self.best = Filled(start.after(plan.steps), counts)
-            self._next = next((pod for pod in made if pod not in plan.placed), None)
-
-    @property
-    def next_pods(self) -> Sequence[Pod]:
-        return [self._next] if self._next else []
-
-
-def _explained(room: _HeadroomSearch | UnitSearch) -> tuple[str, pl.DataFrame]:
+def _explained(room: ReplicaSearch | UnitSearch) -> tuple[str, pl.DataFrame]:
     """Says what stops the next replica."""
     state, sentences = room.best.state, []
     if room.refusal and room.best.total == room.allowed:
@@ -318,7 +190,3 @@ def _explained(room: _HeadroomSearch | UnitSearch) -> tuple[str, pl.DataFrame]:
                 ]
             return " ".join(filter(None, sentences)), reasons_frame({pod: found})
     return " ".join(sentences), reasons_frame({})
-
-
-def _classes_of(problem: Problem, pods: Sequence[Pod]) -> list[int]:
-    return sorted(problem.class_of[pod] for pod in pods)

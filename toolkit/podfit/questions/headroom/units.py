@@ -9,14 +9,19 @@ from podfit.asking.aside import helpful
 from podfit.asking.backlog import Backlog
 from podfit.asking.replicas import Replicas
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.questions.headroom.copies import FEW_PODS, MANY_PODS, Filled, improve_enough, on_empty_nodes
+from podfit.questions.headroom.copies import (
+    FEW_PODS,
+    MANY_PODS,
+    Filled,
+    improve_enough,
+    on_empty_nodes,
+    replica_search,
+)
 from podfit.rules.census import Ints
 from podfit.rules.state import State
 from podfit.solve.core.problem import Plan, Problem
 from podfit.solve.core.replay import carried, replayed
-from podfit.solve.core.scores import weighed
 from podfit.solve.deciding import decide
-from podfit.solve.search import Search
 
 _FIRST_UNITS, _GROWTH = 8, 4
 
@@ -65,17 +70,15 @@ class UnitSearch:
         unit_of = {pod: number for number, unit in enumerate(units[: self.bound]) for pod in unit}
         kept = plan.placed
         optional = helpful(snapshot, self._backlog.pods, [*kept, *unit_of])
-        problem = Problem(start, [*kept, *optional, *unit_of], tag=lambda pod: (pod in kept, pod in unit_of))
+        search = replica_search(start, plan, optional, unit_of)
+        problem = search.problem
         is_monotone = all(
             problem.classes[other][0] not in unit_of or _are_in_one_unit(problem, unit_of, [watcher, other])
             for watcher, others in problem.watched.items()
             for other in others
         )
         rounds = None if len(problem.class_of) <= FEW_PODS or is_patient else 1
-        search = Search(
-            problem, [weighed(problem, kept.__contains__), weighed(problem, unit_of.__contains__)]
-        )
-        search.offer(plan)
+
         try:
             improve_enough(search, is_patient=is_patient)
         finally:
