@@ -10,7 +10,7 @@ import podfit as pf
 from podfit.cli import app
 from podfit.cluster.cluster import replay_edit
 from podfit.questions.drain_plan import wording
-from podfit.questions.drain_plan.bounds import Cut
+from podfit.questions.drain_plan.bounds import WaveLimit
 from podfit.questions.drain_plan.search import Planner
 from podfit.questions.drain_plan.simulating import outcomes
 from podfit.questions.drain_plan.spares import setting_for
@@ -276,7 +276,7 @@ def test_bad_arguments_are_refused(options):
     [([4, 4, 4], 7, 3), ([4, 4, 4, 1, 1], 7, 3), ([3, 3, 1, 1], 4, 2), ([0, 0], 0, 0)],
 )
 def test_a_cut_bounds_the_waves_by_sum_and_by_count(rooms, spare, waves):
-    assert Cut(rooms, spare).waves(range(len(rooms))) == waves
+    assert WaveLimit(rooms, spare).waves(range(len(rooms))) == waves
 
 
 def test_it_works_in_a_sweep_and_in_a_report_with_both_charts():

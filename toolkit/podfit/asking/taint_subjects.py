@@ -22,7 +22,7 @@ from podfit.workloads.schedulers import Schedulers
 from podfit.workloads.templates import labelled, pod_from
 
 
-class Visitor(NamedTuple):
+class TolerationClass(NamedTuple):
     """Pods that tolerate the same taints, select the same nodes, and read other nodes' taints alike."""
 
     pod: Pod
@@ -61,9 +61,9 @@ def claim_specs(snapshot: Snapshot, pod: Pod) -> list[api.ResourceClaimSpec]:
     return found
 
 
-def visitors(snapshot: Snapshot) -> list[Visitor]:
+def toleration_classes(snapshot: Snapshot) -> list[TolerationClass]:
     affinity, rules = snapshot.derive(NodeAffinity), snapshot.derive(Filters).rules
-    found: dict[Hashable, Visitor] = {}
+    found: dict[Hashable, TolerationClass] = {}
     for name, pod in paced(snapshot.derive(subjects)):
         readers = (rule for rule in rules if rule.concerns(pod) and Elsewhere.TAINTS in rule.depends_on(pod))
         reads = tuple((rule, rule.signature(pod)) for rule in readers)
@@ -73,7 +73,7 @@ def visitors(snapshot: Snapshot) -> list[Visitor]:
             affinity.signature(pod),
             reads,
         )
-        found.setdefault(key, Visitor(pod, [])).names.append(name)
+        found.setdefault(key, TolerationClass(pod, [])).names.append(name)
     return list(found.values())
 
 

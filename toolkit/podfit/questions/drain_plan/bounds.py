@@ -26,7 +26,7 @@ _ENDLESS = 2**62
 CONTROL_PLANE = "the control plane"
 
 
-class Cut(NamedTuple):
+class WaveLimit(NamedTuple):
     """The nodes of one wave have no more `room` than is `spare`."""
 
     room: list[int]
@@ -55,9 +55,11 @@ class Bounds:
         self.capacity = capacity = Capacity(stand_ins_for(snapshot, due), moving=pods_on(snapshot, due))
         # A pod that may not return to its node needs no place while it is there, so it is left out.
         self._sizes = np.bincount(capacity.pod_class[capacity.home < 0], minlength=len(capacity.most))
-        limit = [Cut([1] * len(snapshot.nodes), max_nodes)] if max_nodes else []
+        limit = [WaveLimit([1] * len(snapshot.nodes), max_nodes)] if max_nodes else []
         # etcd loses its quorum if several of its members are out at once.
-        limit.append(Cut([int(runs_control_plane(node)) for node in snapshot.nodes], 1, None, CONTROL_PLANE))
+        limit.append(
+            WaveLimit([int(runs_control_plane(node)) for node in snapshot.nodes], 1, None, CONTROL_PLANE)
+        )
         cuts = (cut for cut in (*limit, *self._cuts()) if not cut.admits(due))
         self.cuts = list({(tuple(cut.room), cut.spare): cut for cut in reversed(list(cuts))}.values())[::-1]
         self._waves: dict[Nodes, list[int]] = {}
@@ -80,7 +82,7 @@ class Bounds:
     def waves(self, nodes: Nodes) -> int:
         return max([int(bool(nodes)), *self.waves_by_cut(nodes)])
 
-    def tightest(self, nodes: Nodes) -> Cut | None:
+    def tightest(self, nodes: Nodes) -> WaveLimit | None:
         return self.cuts[int(np.argmax(self.waves_by_cut(nodes)))] if self.cuts else None
 
     def never_drained(self) -> dict[int, list[Pod]]:
@@ -94,7 +96,7 @@ class Bounds:
                 found.setdefault(home.index, []).append(pod)
         return {node: pods for node, pods in found.items() if node in self.due}
 
-    def _cuts(self) -> Iterator[Cut]:
+    def _cuts(self) -> Iterator[WaveLimit]:
         limits, present = self.capacity.limits, self._sizes > 0
         for number, name in enumerate(limits.names):
             demand, under = limits.demand[:, number] * present, limits.limit_at == number
@@ -119,7 +121,7 @@ class Bounds:
             within[classes] = ~places[:, ~nodes].any(axis=1)
             yield within
 
-    def _cut(self, demand: Ints, room: Ints, resource: str = "") -> Cut:
+    def _cut(self, demand: Ints, room: Ints, resource: str = "") -> WaveLimit:
         tick()
         classes = demand > 0
         unit, most = int(np.gcd.reduce(demand)), self.capacity.most[classes]
@@ -127,4 +129,4 @@ class Bounds:
         wanted = demand[classes].astype(np.int64 if is_small else object) @ most
         usable = np.minimum(wanted, np.where(room < _ENDLESS, room.clip(0) // unit * unit, wanted)).tolist()
         needed = sum(map(int.__mul__, demand.tolist(), self._sizes.tolist()))
-        return Cut(usable, sum(usable) - needed, classes, resource)
+        return WaveLimit(usable, sum(usable) - needed, classes, resource)

@@ -159,7 +159,8 @@ class Exhaustive:
         steps: dict[Hashable, Step] = {}
         for step in chain([first], self._admitted(pod, node, state, requests)):
             kinds = Counter(
-                (claim, choice.name, self._kinds[device.id]) for claim, choice, device in step.picks
+                (claim, choice.name, self._equivalence_classes[device.id])
+                for claim, choice, device in step.picks
             )
             steps.setdefault(frozenset(kinds.items()), step)
         return list(steps.values())
@@ -173,7 +174,7 @@ class Exhaustive:
                 yield step
 
     @cached_property
-    def _kinds(self) -> dict[str, Hashable]:
+    def _equivalence_classes(self) -> dict[str, Hashable]:
         """A value for each device, which it shares with those of its node that no pod tells apart from it."""
         symmetry = Symmetry(self._bounds.capacity.stand_ins, lambda _: None)
         return {device.id: symmetry.device(device) for device in inventory(self._first.start).devices}

@@ -118,7 +118,10 @@ class Packer(Assignment):
                     other += own
                     unit_of |= dict.fromkeys(own, other)
         units = list({id(unit): unit for unit in unit_of.values()}.values())
-        bulk, kinds = (self.capacity.bulk * np.where(self._is_narrow, _PENALTY, 1)).tolist(), self._kinds()
+        bulk, kinds = (
+            (self.capacity.bulk * np.where(self._is_narrow, _PENALTY, 1)).tolist(),
+            self._equivalence_classes(),
+        )
         units.sort(
             key=lambda unit: sum(bulk[k] for k in self._classes_on(unit)), reverse=self._style.fullest_first
         )
@@ -130,7 +133,7 @@ class Packer(Assignment):
             ranks[kind] += 1
         return sorted(units, key=lambda unit: keys[unit[0]])
 
-    def _kinds(self) -> list[bytes]:
+    def _equivalence_classes(self) -> list[bytes]:
         """Returns a value that nodes share if they are of about one size and in the same domains."""
         limits, examples = self.capacity.limits, self.capacity.examples
         topologies = dict.fromkeys(each for pod in examples for each in self._filters.topologies(pod))

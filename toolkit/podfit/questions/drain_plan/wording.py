@@ -18,7 +18,7 @@ from podfit.model.caveats import Caveat, Weight
 from podfit.model.clock import OutOfTimeError
 from podfit.model.snapshot import Node, Snapshot
 from podfit.model.words import capitalised, counted, every, listed, share, verb
-from podfit.questions.drain_plan.bounds import CONTROL_PLANE, Bounds, Cut
+from podfit.questions.drain_plan.bounds import CONTROL_PLANE, Bounds, WaveLimit
 from podfit.questions.drain_plan.search import Planner
 from podfit.questions.drain_plan.simulating import Outcome
 from podfit.questions.drain_plan.spares import Saving, Setting
@@ -299,7 +299,7 @@ def _limit(planner: Planner, bounds: Bounds) -> str:
     return f"{_cut_in_words(cut, bounds, planner)} That alone forces {counted(least, 'wave')}.{rest}"
 
 
-def _cut_in_words(cut: Cut, bounds: Bounds, planner: Planner) -> str:
+def _cut_in_words(cut: WaveLimit, bounds: Bounds, planner: Planner) -> str:
     if cut.resource == CONTROL_PLANE:
         return "the control plane, whose nodes go one at a time so that etcd keeps its quorum."
     if cut.classes is None:

@@ -11,7 +11,7 @@ from podfit.model.groups import GroupSpec
 from podfit.model.keys import by_key
 from podfit.model.snapshot import Pod
 from podfit.questions.make_room.goal import Goal, pods_of
-from podfit.questions.make_room.model import Cell, Excuse, Model, Row
+from podfit.questions.make_room.model import Cell, Model, Row, Waiver
 from podfit.rules.census import Census, Ints, Mask, Topology
 from podfit.rules.filters import Filters
 from podfit.rules.rule import Balance, Batch, Elsewhere, Rule
@@ -93,18 +93,18 @@ class Distant:
                 continue
             measures = {m for pod in own.values() for m in (*rule.counts_elsewhere(pod), *rule.watches(pod))}
             counted = (e for e in goal.evictions if any(m.weigh(pod) for m in measures for pod in e.pods))
-            model.most[excuse := Excuse(rule)] = 1
-            yield Row({excuse: 1, **dict.fromkeys(counted, -1), **dict.fromkeys(goal.taints, -1)}, 0)
+            model.most[waiver := Waiver(rule)] = 1
+            yield Row({waiver: 1, **dict.fromkeys(counted, -1), **dict.fromkeys(goal.taints, -1)}, 0)
             for k, pod in own.items():
                 if (is_open := rule.candidates(pod, batch)) is not None:
                     closed = (cell for cell in classes[k].cells if not is_open[cell.node])
-                    yield Row({**dict.fromkeys(closed, 1), excuse: -classes[k].size}, 0)
+                    yield Row({**dict.fromkeys(closed, 1), waiver: -classes[k].size}, 0)
             for number, (topology, members) in enumerate(rule.gatherings(batch)):
                 yield from _in_one_domain(
-                    (rule, number), topology, [classes[k] for k in members], model, excuse
+                    (rule, number), topology, [classes[k] for k in members], model, waiver
                 )
             for number, balance in enumerate(rule.balances(batch)):
-                yield from _balanced((rule, "floor", number), balance, classes, model, excuse)
+                yield from _balanced((rule, "floor", number), balance, classes, model, waiver)
 
 
 def _by_domain(topology: Topology, tracked: Tracked) -> dict[int, list[Cell]]:
@@ -112,7 +112,7 @@ def _by_domain(topology: Topology, tracked: Tracked) -> dict[int, list[Cell]]:
 
 
 def _in_one_domain(
-    name: Hashable, topology: Topology, classes: Sequence[Tracked], model: Model, excuse: Excuse | None
+    name: Hashable, topology: Topology, classes: Sequence[Tracked], model: Model, waiver: Waiver | None
 ) -> Iterator[Row]:
     """Yields rows by which the classes' pods all arrive in one domain, which a column picks."""
     picks: dict[Hashable, int] = {}
@@ -122,11 +122,11 @@ def _in_one_domain(
             model.most[picked] = picks[picked] = 1
             yield Row({**dict.fromkeys(cells, 1), picked: -each.size}, 0)
             yield from (Row({cell: 1, picked: -model.most[cell]}, 0) for cell in cells)
-    yield Row(picks | ({excuse: -len(picks)} if excuse else {}), 1)
+    yield Row(picks | ({waiver: -len(picks)} if waiver else {}), 1)
 
 
 def _balanced(
-    floor: Hashable, balance: Balance, classes: Sequence[Tracked], model: Model, excuse: Excuse
+    floor: Hashable, balance: Balance, classes: Sequence[Tracked], model: Model, waiver: Waiver
 ) -> Iterator[Row]:
     """Yields rows by which a domain that gets pods ends within the skew of a floor, which a column raises."""
     topology, counts, weights, own, skew = balance
@@ -143,4 +143,4 @@ def _balanced(
         pods: dict[Hashable, int] = {
             cell: weights.get(k, 0) for k in own for cell in cells[k].get(domain, ())
         }
-        yield Row({**pods, floor: -1, excuse: -whole}, max(skew + least - count, 0))
+        yield Row({**pods, floor: -1, waiver: -whole}, max(skew + least - count, 0))

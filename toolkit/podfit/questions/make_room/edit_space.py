@@ -16,7 +16,7 @@ from podfit.model.clock import tick
 from podfit.model.snapshot import Pod
 from podfit.questions.make_room.goal import Eviction, Goal, Option, pods_of
 from podfit.questions.make_room.master import ExactMaster, LinearMaster
-from podfit.questions.make_room.model import Cell, Excuse
+from podfit.questions.make_room.model import Cell, Waiver
 from podfit.questions.make_room.relaxation import Relaxation
 from podfit.questions.make_room.totals import moves_cannot_help
 from podfit.questions.taints_to_lift import goal as lifting
@@ -172,8 +172,8 @@ class RoomSpace(EditSpace[Option, Displacement]):
         helped = Elsewhere.ARRIVALS | Elsewhere.TAINTS
         for pod in with_mates(goal.emptied, pods):
             rules = (rule for rule in filters.concerning(pod) if rule is not filters.groups)
-            is_fickle = filters.may_abort(pod) or any(rule.depends_on(pod) & helped for rule in rules)
-            if is_fickle or pod.nominated or pod.name in goal.eviction_of:
+            is_non_monotone = filters.may_abort(pod) or any(rule.depends_on(pod) & helped for rule in rules)
+            if is_non_monotone or pod.nominated or pod.name in goal.eviction_of:
                 return False
         return decide(State(goal.emptied, frozenset(goal.taints)), pods, rounds=1).verdict == "infeasible"
 
@@ -203,11 +203,11 @@ class RoomSpace(EditSpace[Option, Displacement]):
                     self._learn(search, clause((o for o in self.costs if o not in choice), choice))
                 if search.best is None and not self.affords_master(0):
                     self._widen(search, choice, hint, level)
-                excuses = [(each, 0) for each in values if isinstance(each, Excuse) and each not in caps]
-                caps.update(excuses or self._steering(found, hint))
+                waivers = [(each, 0) for each in values if isinstance(each, Waiver) and each not in caps]
+                caps.update(waivers or self._steering(found, hint))
 
     def _proposal(self, search: Search, caps: dict[Hashable, int], level: int) -> dict[Hashable, int] | None:
-        """Raises the bound if there are no caps yet. It takes back the caps on excuses where they leave no solution."""
+        """Raises the bound if there are no caps yet. It takes back the caps on waivers where they leave no solution."""
         master = LinearMaster(self.relaxation.model, self.costs, self._cuts)
         branches, values = min(steps_at(level, _BRANCHES), _MOST_BRANCHES), None
         if not caps and (fractions := master.relax()):
@@ -217,7 +217,7 @@ class RoomSpace(EditSpace[Option, Displacement]):
             if (values := fractions.whole) is None and not level:
                 values = master.propose(self._far_from(fractions.values), branches)
         values = master.propose(caps, branches) if values is None else values
-        if values is None and (denied := [c for c, cap in caps.items() if isinstance(c, Excuse) and not cap]):
+        if values is None and (denied := [c for c, cap in caps.items() if isinstance(c, Waiver) and not cap]):
             caps |= dict.fromkeys(denied, 1)
             return master.propose(caps, branches)
         return values

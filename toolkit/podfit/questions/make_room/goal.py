@@ -127,13 +127,13 @@ def evictions_for(
     if not (waiting and {"move", "preempt"}.intersection(allow)):
         return evictions, kept
     lowest, seen = min(waiting, key=lambda pod: pod.profile.priority), set[Pod]()
-    patient = next((pod for pod in waiting if pod.profile.spec.preemption_policy == "Never"), None)
+    never_preempts = next((pod for pod in waiting if pod.profile.spec.preemption_policy == "Never"), None)
     for first in movable(snapshot, snapshot.nodes):
         if first.state != "running" or first in seen:
             continue
         tick()
         seen.update(pods := displaced(snapshot, [first]))
-        safe = _safe_from_preemption(pods, lowest, patient) if "preempt" in allow else None
+        safe = _safe_from_preemption(pods, lowest, never_preempts) if "preempt" in allow else None
         only_for = preemptors(max(pod.profile.priority for pod in pods)) if safe else ()
         if reason := next(_stays(snapshot, pods, keep), None) or (
             None if "move" in allow or only_for else safe
@@ -147,8 +147,8 @@ def evictions_for(
 
 def outranking(waiting: Sequence[Pod], priority: int) -> tuple[Pod, ...]:
     """Returns the waiting pods that may preempt a pod of this priority."""
-    eager = (pod for pod in waiting if pod.profile.spec.preemption_policy != "Never")
-    return tuple(pod for pod in eager if pod.profile.priority > priority)
+    willing = (pod for pod in waiting if pod.profile.spec.preemption_policy != "Never")
+    return tuple(pod for pod in willing if pod.profile.priority > priority)
 
 
 def _stays(snapshot: Snapshot, pods: Sequence[Pod], keep: Collection[Pod]) -> Iterator[Stay]:
@@ -163,9 +163,9 @@ def _stays(snapshot: Snapshot, pods: Sequence[Pod], keep: Collection[Pod]) -> It
             yield Stay("do-not-disrupt", f"The node `{node.name}` has the annotation `{mark}`.")
 
 
-def _safe_from_preemption(pods: Sequence[Pod], lowest: Pod, patient: Pod | None) -> Stay | None:
-    if patient:
-        return Stay("preemption policy", f"`{patient.name}` has `preemptionPolicy: Never`.")
+def _safe_from_preemption(pods: Sequence[Pod], lowest: Pod, never_preempts: Pod | None) -> Stay | None:
+    if never_preempts:
+        return Stay("preemption policy", f"`{never_preempts.name}` has `preemptionPolicy: Never`.")
     top = max(pods, key=lambda pod: pod.profile.priority)
     if top.profile.priority < lowest.profile.priority:
         return None

@@ -42,7 +42,7 @@ class Knapsack(NamedTuple):
 
     def _sum(self, limit: int) -> Row:
         factors = {cell: need[limit] for cell, need in self.takes.items()}
-        return Row(factors | {each: -gift[limit] for each, gift in self.frees.items()}, self.free[limit])
+        return Row(factors | {each: -freed[limit] for each, freed in self.frees.items()}, self.free[limit])
 
     def _rounded(self, limit: int, size: int) -> Row:
         """Returns the sum's mixed-integer rounding by one pod's size (Nemhauser and Wolsey, 1990)."""
@@ -58,10 +58,10 @@ class Knapsack(NamedTuple):
         """Yields rows for the evictions without which no pod of some size fits."""
         said = set()
         for limit, size in divisors:
-            whole = self.free[limit] + sum(gift[limit] for gift in self.frees.values())
+            whole = self.free[limit] + sum(freed[limit] for freed in self.frees.values())
             large = {cell: need[limit] // size for cell, need in self.takes.items() if need[limit] >= size}
-            for each, gift in self.frees.items():
-                if whole - gift[limit] < size and (key := (each, whole // size, *large.items())) not in said:
+            for each, freed in self.frees.items():
+                if whole - freed[limit] < size and (key := (each, whole // size, *large.items())) not in said:
                     said.add(key)
                     yield Row(large | {each: -(whole // size)}, 0)
 
@@ -69,7 +69,7 @@ class Knapsack(NamedTuple):
         """Yields the convex hull of what it costs to let 1 to `most` pods of a class in, or pods that are larger."""
         need = self.takes[cell]
         short = [limit for limit, free in enumerate(self.free) if need[limit] * most > free]
-        useful = [each for each, gift in self.frees.items() if any(gift[limit] for limit in short)]
+        useful = [each for each, freed in self.frees.items() if any(freed[limit] for limit in short)]
         if not 0 < len(useful) <= _MOST_ENUMERATED:
             return
         subsets = _subsets(len(useful))

@@ -15,7 +15,7 @@ class Cell(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Excuse:
+class Waiver:
     """The column that switches a rule's rows off. It can be 1 only if an option changes what the rule reads."""
 
     rule: Rule

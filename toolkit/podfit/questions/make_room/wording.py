@@ -179,13 +179,13 @@ def _shortage(cluster: Cluster, goal: Goal) -> Iterator[Block]:
         start = State(opened)
         yield from explain_stranded(start, most.required, most.plan, is_proved=most.optimal, kept=own).words()
         return
-    ruthless = replace(
+    preempting = replace(
         goal, evictions=[replace(each, preempts=True) for each in goal.evictions], may_move=False
     )
-    search = Optimizer(RoomSpace(cluster, ruthless))
+    search = Optimizer(RoomSpace(cluster, preempting))
     search.solve(1)
     if search.best and search.result:
-        after, evicted = search.result.after, pods_of(ruthless.evicted(search.best))
+        after, evicted = search.result.after, pods_of(preempting.evicted(search.best))
         found = place_most(after, evicted, ahead=goal.waiting, start=search.result.plan, rounds=1)
         yield Text(
             f"Evicting {workloads_in_words(evicted)} would make the room.",

@@ -52,7 +52,7 @@ def follow_karpenter(
 
 class _Scheduler:
     def __init__(self, shop: Shop, market: Market, relaxation: Relaxation, launched: Counter[int]) -> None:
-        self._shop, self._relaxation, self._state = shop, relaxation, State(relaxation.showroom)
+        self._shop, self._relaxation, self._state = shop, relaxation, State(relaxation.offered)
         offers = np.array(relaxation.offers, dtype=np.int64)
         self.homes: Homes = {}
         self.claims = [
@@ -89,9 +89,9 @@ class _Scheduler:
         masks = [mask for rule in rules if (mask := rule.open_now(pod, state)) is not None]
         is_open = np.all([relaxation.most[pod_class] > 0, *masks], axis=0)
         for node in [index for index in self._old[pod_class] if is_open[index]]:
-            if step := relaxation.filters.admit(pod, relaxation.showroom.nodes[node], state):
+            if step := relaxation.filters.admit(pod, relaxation.offered.nodes[node], state):
                 state.take(step)
-                self.homes[pod.name] = relaxation.showroom.nodes[node].name
+                self.homes[pod.name] = relaxation.offered.nodes[node].name
                 return True
             self._old[pod_class].remove(node)
         is_open = is_open[relaxation.nodes]
@@ -129,5 +129,5 @@ class _Scheduler:
         claim.pods.append(pod.name)
         # The pod counts on the offer's second node, in its zone, and leaves the first as empty as a new claim.
         name = self._shop.names(relaxation.offers[offers.argmax()], relaxation.copies)[-1]
-        self._state.take(Step(pod, relaxation.showroom.node_by_name[name]))
+        self._state.take(Step(pod, relaxation.offered.node_by_name[name]))
         return True

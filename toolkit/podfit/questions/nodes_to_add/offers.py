@@ -86,11 +86,13 @@ def offers_of(snapshot: Snapshot, listings: Sequence[Listing] | None) -> list[Of
     zones = _zones(snapshot, pools.values())
     workers = _workers(snapshot)
     if listings is None:
-        kinds = _kinds(snapshot, workers)
+        kinds = _distinct_offers(snapshot, workers)
         types = [(replace(o, pool=pools.get(o.labels.get(POOL_LABEL, ""))), "") for o in kinds]
     else:
         names = {each.node.key for each in listings}
-        models = by_key(_kinds(snapshot, [n for n in workers if _type_of(n) in names]), lambda o: o.type)
+        models = by_key(
+            _distinct_offers(snapshot, [n for n in workers if _type_of(n) in names]), lambda o: o.type
+        )
         types = [
             (_listed(snapshot, each, pool, like), each.zone or _zone_label(each))
             for each in listings
@@ -180,8 +182,8 @@ def _like(node: Node) -> Offer:
     return Offer(_type_of(node), Fraction(1), copy.metadata.labels, room, copy.spec.taints, node)
 
 
-def _kinds(snapshot: Snapshot, nodes: Sequence[Node]) -> list[Offer]:
-    return list({_kind(snapshot, each): each for each in map(_like, reversed(nodes))}.values())
+def _distinct_offers(snapshot: Snapshot, nodes: Sequence[Node]) -> list[Offer]:
+    return list({_signature(snapshot, each): each for each in map(_like, reversed(nodes))}.values())
 
 
 def _models_for(pool: NodePool | None, kinds: Sequence[Offer]) -> Sequence[Offer | None]:
@@ -190,7 +192,7 @@ def _models_for(pool: NodePool | None, kinds: Sequence[Offer]) -> Sequence[Offer
     return own or kinds[-1:] or [None]
 
 
-def _kind(snapshot: Snapshot, offer: Offer) -> Hashable:
+def _signature(snapshot: Snapshot, offer: Offer) -> Hashable:
     """Returns a value that two nodes share if their copies differ in nothing but names and serial numbers."""
     labels, room = sorted(offer.labels.items()), sorted(offer.allocatable.items())
     return repr([labels, room, offer.taints, fitted(snapshot, offer)])

@@ -127,8 +127,8 @@ class PatternProgram:
         for relaxation, cells, pool in zip(self.relaxations, arrivals, self._generation.pools, strict=True):
             worth = np.array([max(-factor_of[cell], 0) for cell in cells.ravel().tolist()], dtype=np.int64)
             worths.append(worth.reshape(cells.shape)[relaxation.regions])
-            rent = solution.duals[pool.bins.supplies] + (spare.clip(0) / sharers.clip(1))[relaxation.offers]
-            floors = np.minimum(np.ldexp(rent, bits), 2.0**60).astype(np.int64)
+            dual = solution.duals[pool.bins.supplies] + (spare.clip(0) / sharers.clip(1))[relaxation.offers]
+            floors = np.minimum(np.ldexp(dual, bits), 2.0**60).astype(np.int64)
             found.append(self._generation.ceilings(pool, worths[-1], floors))
             for offer, ceiling in zip(relaxation.offers, found[-1].tolist(), strict=True):
                 gains[offer] += ceiling

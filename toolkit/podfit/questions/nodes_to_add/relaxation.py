@@ -1,4 +1,4 @@
-"""What holds in one scenario whichever nodes are bought, read from a showroom: the cluster with every offer in it.
+"""What holds in one scenario whichever nodes are bought, read from the cluster with every offer in it.
 
 A cell counts the pods of one class on a group of today's nodes, or on the new nodes of a region. A region is the
 offers that no rule over several nodes tells apart.
@@ -30,21 +30,21 @@ class Relaxation:
         """The offers that are not lost. `nodes`, `regions` and the `knapsacks` have an entry for each of these."""
         own = scenario.snapshot.derive(Filters)
         self.copies = 1 + any(own.counts_elsewhere(pod) for pod in scenario.pods)
-        self.showroom, daemons = shop.grown(scenario, dict.fromkeys(self.offers, self.copies))
-        self.filters, by_name = self.showroom.derive(Filters), self.showroom.node_by_name
+        self.offered, daemons = shop.grown(scenario, dict.fromkeys(self.offers, self.copies))
+        self.filters, by_name = self.offered.derive(Filters), self.offered.node_by_name
         self.nodes = np.array(
             [by_name[shop.names(offer, 1)[0]].index for offer in self.offers], dtype=np.int64
         )
         self.is_old = np.array([name in scenario.snapshot.node_by_name for name in by_name], dtype=np.bool_)
-        pods = namesakes(self.showroom, scenario.pods)
-        fixtures = [pod for node in self.nodes.tolist() for pod in self.showroom.residents[node]]
+        pods = namesakes(self.offered, scenario.pods)
+        fixtures = [pod for node in self.nodes.tolist() for pod in self.offered.residents[node]]
         self.watches_daemons = are_watched(self.filters, [*daemons, *fixtures], pods)
         self.misfits: dict[int, Pod] = {}
         """For each node of an offer that cannot run all its DaemonSet pods, one of those."""
         self.start = self._with_daemons(self._loosened(pods), daemons)
         whole = self._problem(pods, np.isin(np.arange(len(by_name)), self.nodes) | self.is_old)
         whole.most[:, list(self.misfits)] = 0
-        self.classes = [namesakes(self.showroom, members) for members in whole.classes]
+        self.classes = [namesakes(self.offered, members) for members in whole.classes]
         self.sizes, self.most = whole.sizes, whole.most
         balances, gatherings = ([], []) if self.watches_daemons else self._topology()
         self.knapsacks = Knapsacks.of_nodes(whole.limits, self.most, self.nodes)
@@ -61,7 +61,7 @@ class Relaxation:
     def _loosened(self, pods: Sequence[Pod]) -> Snapshot:
         """Drops the constraints that other nodes could loosen, and the claims that an unbought node could fail."""
         changes = Elsewhere.ANYTHING if self.watches_daemons else Elsewhere.ARRIVALS
-        snapshot, today = self.filters.relaxed(self.showroom, lambda _: changes), self.scenario.snapshot
+        snapshot, today = self.filters.relaxed(self.offered, lambda _: changes), self.scenario.snapshot
         risky = [
             p
             for p in pods
@@ -86,12 +86,12 @@ class Relaxation:
             self.start,
             namesakes(self.start.snapshot, pods),
             nodes=nodes,
-            tag=lambda pod: self.filters.class_of(self.showroom.pods[pod.name]),
+            tag=lambda pod: self.filters.class_of(self.offered.pods[pod.name]),
         )
 
     def _topology(self) -> tuple[list[Balance], list[Gathering]]:
         """Narrows `most` by the rules that were dropped, and returns what they ask of domains of several nodes."""
-        batch = Batch(self.classes, State(self.showroom), frozenset(), self.most)
+        batch = Batch(self.classes, State(self.offered), frozenset(), self.most)
         for pod_class, pod in enumerate(batch.pods):
             for rule in self.filters.concerning(pod):
                 if rule.counts_elsewhere(pod) and (mask := rule.candidates(pod, batch)) is not None:

@@ -26,7 +26,7 @@ from podfit.solve.displacement.oracle import needing_places
 from podfit.workloads.kinds import workloads_of
 from podfit.workloads.resolve import resolve
 
-_MANY_TWINS, _SLIGHTLY = 12, 0.1
+_MANY_ALIKE, _SLIGHTLY = 12, 0.1
 
 
 class Scenario(NamedTuple):
@@ -130,7 +130,7 @@ def shortlist(scenarios: Sequence[Scenario], offers: Sequence[Offer]) -> list[Of
     daemons = [each for each in workloads_of(snapshot.store) if each.per_node]
     rivals: dict[Hashable, list[list[int]]] = defaultdict(list)
     kept: list[Offer] = []
-    twins: dict[Hashable, dict[Offer, list[int]]] = defaultdict(dict)
+    same_price: dict[Hashable, dict[Offer, list[int]]] = defaultdict(dict)
     for number in np.flatnonzero(is_wanted).tolist():
         tick()
         offer, node = offers[number], nodes[at[number]]
@@ -142,8 +142,10 @@ def shortlist(scenarios: Sequence[Scenario], offers: Sequence[Offer]) -> list[Of
         if not any(all(map(int.__ge__, other, sizes)) for other in reversed(earlier)):
             earlier.append(sizes)
             kept.append(offer)
-            twins[key, offer.price][offer] = sizes
-    spare = {each for same in twins.values() if len(same) > _MANY_TWINS for each in _outdone(snapshot, same)}
+            same_price[key, offer.price][offer] = sizes
+    spare = {
+        each for same in same_price.values() if len(same) > _MANY_ALIKE for each in _outdone(snapshot, same)
+    }
     return [offer for offer in kept if offer not in spare]
 
 

@@ -221,14 +221,14 @@ def _caveats(snapshot: Snapshot, losses: Losses, named: Sequence[Pod]) -> Iterat
             "gone for good, needs no new place, and is not counted.",
             Weight.DISRUPTION,
         )
-    if circling := [
+    if returning := [
         p
         for p in paced(running)
         if has_successor(p) and any(not each.effect for each in losses.tolerations(p))
     ]:
         yield Caveat(
             "toleration-without-effect",
-            f"{workloads_in_words(circling)} may be evicted and then given what is tainted again, through a "
+            f"{workloads_in_words(returning)} may be evicted and then given what is tainted again, through a "
             "toleration with no effect. That counts as placed here.",
             Weight.DISRUPTION,
         )

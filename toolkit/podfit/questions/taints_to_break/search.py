@@ -66,13 +66,13 @@ class LossSearch(Findings):
         if not self._counted or self._quick_check.survives_everything():
             self.survives = len(self._targets)
         # Among many targets, trying each takes longer than finding a first loss.
-        is_hasty = len(self._targets) > _MANY_TARGETS
-        if self._is_open and most > 3 and is_hasty:
+        guesses_first = len(self._targets) > _MANY_TARGETS
+        if self._is_open and most > 3 and guesses_first:
             self._guess()
         self._widen(1)
         if self._is_open:
             self.survives = max(self.survives, safe_margin(self._capacity, self._targets, self._counted))
-        if self._is_open and most > 3 and not is_hasty:
+        if self._is_open and most > 3 and not guesses_first:
             self._guess()
         self._widen(2)
         if self._is_open:
@@ -137,8 +137,8 @@ class LossSearch(Findings):
 
     def _guess(self) -> None:
         """Finds the shortest start of each harmful order that breaks the cluster."""
-        for hope, order in harmful_orders(self._capacity, self._targets, self._counted)[:_GUESSES]:
-            sizes = (min(hope, len(self._guessed) - 1),) if self._guessed else (hope, len(order))
+        for estimate, order in harmful_orders(self._capacity, self._targets, self._counted)[:_GUESSES]:
+            sizes = (min(estimate, len(self._guessed) - 1),) if self._guessed else (estimate, len(order))
             if size := next((size for size in sizes if self._breaks(order[:size])), 0):
                 self._guessed = order[: fewest_enough(size, partial(self._breaks_from, order), from_top=True)]
 

@@ -9,7 +9,7 @@ from itertools import combinations
 import numpy as np
 
 from podfit.asking.eviction_times import Cause, Timetable, stays_on_device, stays_on_node
-from podfit.asking.taint_subjects import requests, visitors
+from podfit.asking.taint_subjects import requests, toleration_classes
 from podfit.devices.needs import DeviceMatcher
 from podfit.model import api
 from podfit.model.clock import tick
@@ -40,7 +40,7 @@ def _on_nodes(snapshot: Snapshot) -> Iterator[Clause]:
     affinity, filters = snapshot.derive(NodeAffinity), snapshot.derive(Filters)
     tainted = np.array([bool(node.taints) for node in snapshot.nodes], dtype=np.bool_)
     selected: dict[Tolerations, Mask] = defaultdict(lambda: np.zeros_like(tainted))
-    for pod, _ in snapshot.derive(visitors):
+    for pod, _ in snapshot.derive(toleration_classes):
         tick()
         selected[pod.profile.spec.tolerations] |= affinity.matching(pod) & tainted
         yield from (Clause(frozenset(taints)) for taints in filters.taints_read(pod))

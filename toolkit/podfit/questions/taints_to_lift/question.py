@@ -133,7 +133,7 @@ def taints_to_lift(
         chosen = frozenset(pod.name for pod in selected)
         weighed = _weighed(liftable(snapshot, protect), weights)
         goal = Goal(
-            cluster, chosen, pods is None, _insisting(snapshot, chosen, first_choice), _costs(weighed)
+            cluster, chosen, pods is None, _first_choice_pods(snapshot, chosen, first_choice), _costs(weighed)
         )
         progress = Progress()
         with attempt(Share.MAIN):
@@ -157,7 +157,7 @@ def taints_to_lift(
         least=0 if weights or by == "tolerating" else progress.least,
         pods=len(chosen),
         placed=len(chosen) - len(unplaced),
-        insists=bool(goal.first_choice),
+        has_first_choice=bool(goal.first_choice),
     )
     options = {"first_choice": first_choice or None, "by": None if by == "lifting" else by}
     answer = Lift(
@@ -232,7 +232,9 @@ def _left_out(goal: Goal, fix: Fix, progress: Progress) -> tuple[Stranded, list[
     return explain_stranded(State(snapshot), pods, plan, is_proved=is_proved, kept=kept), unplaced
 
 
-def _insisting(snapshot: Snapshot, chosen: frozenset[str], first_choice: bool | PodChoice) -> frozenset[str]:
+def _first_choice_pods(
+    snapshot: Snapshot, chosen: frozenset[str], first_choice: bool | PodChoice
+) -> frozenset[str]:
     if isinstance(first_choice, bool | None):
         return chosen if first_choice else frozenset()
     names = frozenset(pod.name for pod in select_pods(snapshot, first_choice))

@@ -26,14 +26,14 @@ class Outline(NamedTuple):
     least: int
     pods: int
     placed: int
-    insists: bool
+    has_first_choice: bool
 
     def sentence(self) -> str:
         if not self.pods:
             return "There is no pending pod to place, so no taint needs to go."
         is_lifting = self.by == "lifting"
         whole = every(self.pods, "pending pod")
-        how = f" with {verb(self.pods, 'its', 'their')} first-choice devices" * self.insists
+        how = f" with {verb(self.pods, 'its', 'their')} first-choice devices" * self.has_first_choice
         fix = (
             f"Lifting {counted(self.steps, 'taint')}"
             if is_lifting

@@ -27,17 +27,17 @@ _PATIENCE = 2
 
 
 class Guesses:
-    """Guesses take the nodes that hold most of the workload, and of those the ones with the least `nuisance`."""
+    """Guesses take the nodes that hold most of the workload, and of those the ones with the least `disruption`."""
 
     def __init__(
-        self, search: Optimizer[int, Found], space: ReservingSpace[int], relaxed: Relaxed, nuisance: Ints
+        self, search: Optimizer[int, Found], space: ReservingSpace[int], relaxed: Relaxed, disruption: Ints
     ) -> None:
-        self._search, self._space, self._relaxed, self._nuisance = search, space, relaxed, nuisance
+        self._search, self._space, self._relaxed, self._disruption = search, space, relaxed, disruption
         problem, filters = relaxed.problem, space.snapshot.derive(Filters)
         need = problem.sizes * relaxed.barred / np.maximum(problem.most.sum(axis=1), 1)
         self._loss = (need[:, None] * problem.most).sum(axis=0).round(6)
         """How much the other pods would miss each node."""
-        ranked = np.lexsort((self._loss, nuisance, -relaxed.holds))
+        ranked = np.lexsort((self._loss, disruption, -relaxed.holds))
         self._ranked = ranked[relaxed.holds[ranked] > 0]
         samples = {pod.profile: pod for pod in space.own}.values()
         self._topologies = list(dict.fromkeys(each for pod in samples for each in filters.topologies(pod)))
@@ -59,7 +59,7 @@ class Guesses:
         """Yields guesses from the linear relaxation, whose cut it learns, and from each topology domain."""
         search, space, ranked, relaxation = self._search, self._space, self._ranked, self._relaxed.linear()
         gain = np.full(len(self._loss), -1.0)
-        place = np.argsort(np.lexsort((self._nuisance, -self._relaxed.holds))).item
+        place = np.argsort(np.lexsort((self._disruption, -self._relaxed.holds))).item
         if advice := relaxation.solve(gain):
             search.learn(
                 Cut({node: -factor for node, factor in enumerate(advice.cut.coefficients)}, -advice.cut.limit)
@@ -103,7 +103,7 @@ class Guesses:
         first, rest = order[: count - 1], order[count - 1 :]
         rest = rest[holds[rest] >= size - holds[first].sum()]
         return frozenset(
-            [*first.tolist(), rest.item(np.lexsort((self._loss[rest], self._nuisance[rest]))[0])]
+            [*first.tolist(), rest.item(np.lexsort((self._loss[rest], self._disruption[rest]))[0])]
         )
 
     def _ever_more(self, nodes: Sequence[int] | Ints) -> Iterator[Nodes]:

@@ -62,9 +62,9 @@ class NodeSpace(ReservingSpace[int]):
     def __init__(self, reservation: Reservation, backlog: Backlog, *, evicts: bool) -> None:
         base, self.evicts = reservation.confined(), evicts
         before, homes = snapshot_of(base), {pod.node for pod in reservation.pods}
-        strangers = [pod for pods in before.residents if evicts for pod in _strangers(pods)]
-        staying = set(displaced(before, (pod for pod in strangers if not pod.owners)))
-        self._movers = [pod for pod in strangers if pod not in staying]
+        ordinary = [pod for pods in before.residents if evicts for pod in _ordinary_pods(pods)]
+        staying = set(displaced(before, (pod for pod in ordinary if not pod.owners)))
+        self._movers = [pod for pod in ordinary if pod not in staying]
         self._movers_on = {node: list(pods) for node, pods in groupby(self._movers, key=lambda pod: pod.node)}
         nodes = range(len(before.nodes))
         everywhere = resolve(evict(before, self._movers).put(reservation.labelled(before, nodes)), before)
@@ -72,9 +72,9 @@ class NodeSpace(ReservingSpace[int]):
         self.limits = [clause(nodes)]
         self._homes = frozenset(node.index for node in before.nodes if node.name in homes)
         restarting = {pod: len(each.pods) for each in restarts(before, self._movers) for pod in each.pods}
-        self._nuisance = np.array(
+        self._disruption = np.array(
             [
-                2 * sum(_bulk(pod, node) * restarting.get(pod, 1) for pod in _strangers(residents))
+                2 * sum(_bulk(pod, node) * restarting.get(pod, 1) for pod in _ordinary_pods(residents))
                 + (node.name not in homes)
                 for node, residents in paced(zip(before.nodes, before.residents, strict=True))
             ],
@@ -116,7 +116,7 @@ class NodeSpace(ReservingSpace[int]):
         relaxed, is_large = self._relaxed, self._size > _SMALL
         for cut in relaxed.counting_cuts():
             search.learn(cut)
-        guesses = Guesses(search, self, relaxed, self._nuisance)
+        guesses = Guesses(search, self, relaxed, self._disruption)
         rest = [*self.required[len(self.own) :], *self.optional, *self._movers]
         for nodes in chain(guesses.quick(rest), guesses.thorough() if is_large else ()):
             if len(nodes) < search.cost:
@@ -139,7 +139,7 @@ class NodeSpace(ReservingSpace[int]):
         nominated = {pod.nominated for pod in self.snapshot.waiting}
         marks = [node.name if node.name in nominated else None for node in self.snapshot.nodes]
         classes = node_classes(self._relaxed.problem, marks, edited=True)
-        return [sorted(members, key=self._nuisance.item) for members in classes.members]
+        return [sorted(members, key=self._disruption.item) for members in classes.members]
 
     @cached_property
     def master(self) -> Master[int]:
@@ -182,18 +182,18 @@ class NodeSpace(ReservingSpace[int]):
     def remaining(self, found: Found) -> list[Pod]:
         after = snapshot_of(found.cluster)
         nodes = (after.node_by_name[name] for name in found.reserved)
-        return [pod for node in nodes for pod in _strangers(after.residents[node.index])]
+        return [pod for node in nodes for pod in _ordinary_pods(after.residents[node.index])]
 
     def away_from_home(self, nodes: Nodes) -> Found | None:
-        """Trades the workload's present nodes for others that hold as much with no more nuisance, if all then fit."""
-        holds, nuisance, others = self._relaxed.holds, self._nuisance, set(nodes - self._homes)
+        """Trades the workload's present nodes for others that hold as much with no more disruption, if all then fit."""
+        holds, disruption, others = self._relaxed.holds, self._disruption, set(nodes - self._homes)
         is_free = ~np.isin(range(len(holds)), list(nodes | self._homes))
         for old in sorted(nodes & self._homes, key=lambda node: (-holds.item(node), node)):
-            # Being the workload's home lowers a node's nuisance by one.
-            equals = np.flatnonzero(is_free & (holds >= holds[old]) & (nuisance <= nuisance[old] + 1))
+            # Being the workload's home lowers a node's disruption by one.
+            equals = np.flatnonzero(is_free & (holds >= holds[old]) & (disruption <= disruption[old] + 1))
             if not len(equals):
                 return None
-            others.add(new := equals.item(np.argmin(nuisance[equals])))
+            others.add(new := equals.item(np.argmin(disruption[equals])))
             is_free[new] = False
         return None if others == nodes else self.verify(frozenset(others), 2, None).result
 
@@ -246,7 +246,7 @@ class NodeSpace(ReservingSpace[int]):
         return replace(relaxed, pods={**relaxed.pods, **members}) if members else relaxed
 
 
-def _strangers(residents: Sequence[Pod]) -> list[Pod]:
+def _ordinary_pods(residents: Sequence[Pod]) -> list[Pod]:
     return [pod for pod in residents if pod.state == "running" and not (pod.is_daemon or pod.is_mirror)]
 
 
