@@ -15,7 +15,7 @@ from podfit.edits.displace import movable
 from podfit.model import clock
 from podfit.questions.consolidate.heuristics import relaxation_of
 from podfit.questions.consolidate.master import RemovalMaster
-from podfit.questions.consolidate.question import _goal, _stand_ins
+from podfit.questions.consolidate.question import _goal, _space
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
 from podfit.solve.displacement.capacity import Capacity
@@ -100,7 +100,7 @@ def test_neither_the_cut_nor_the_formula_rules_out_a_set_that_can_go(make):
         cluster = make(seed)
         snapshot = cluster._snapshot
         goal, _ = _goal(snapshot, pins(snapshot, None), None, None)
-        capacity = Capacity(_stand_ins(snapshot, goal, []))
+        capacity = Capacity(_space(snapshot, [], goal).stand_ins)
         advice = relaxation_of(capacity, goal, groups_for(capacity.problem, seed % 3 * 6)).solve(goal.gain)
         costs = dict.fromkeys(np.flatnonzero(goal.free).tolist(), 1)
         master, proposed = RemovalMaster(capacity, goal, costs, []), set()

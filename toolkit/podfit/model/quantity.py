@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from fractions import Fraction
 from functools import lru_cache
 
@@ -71,3 +71,9 @@ def format_bytes(amount: int) -> str:
 
 def is_extended(resource: str) -> bool:
     return "/" in resource and "kubernetes.io/" not in resource
+
+
+def common_unit(amounts: Collection[Fraction]) -> Fraction:
+    """Returns the greatest unit in which each amount is a whole number."""
+    numerator = math.gcd(*(each.numerator for each in amounts)) or 1
+    return Fraction(numerator, math.lcm(*(each.denominator for each in amounts)))

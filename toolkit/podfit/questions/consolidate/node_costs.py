@@ -8,9 +8,9 @@ from fractions import Fraction
 from numbers import Real
 
 from podfit.model.errors import InputError, suggestion
+from podfit.model.quantity import common_unit
 from podfit.model.snapshot import Node, Snapshot
 from podfit.model.words import listed
-from podfit.solve.optimize.edit_space import common_unit
 from podfit.views.nodes.usage import usage_of
 from podfit.workloads.lookup import select_nodes
 

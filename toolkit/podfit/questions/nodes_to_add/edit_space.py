@@ -13,6 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from podfit.model.clock import OutOfTimeError
+from podfit.model.quantity import common_unit
 from podfit.questions.nodes_to_add.baseline import Homes, follow_karpenter
 from podfit.questions.nodes_to_add.patterns import Certificate, Market, PatternProgram, Purchase
 from podfit.questions.nodes_to_add.relaxation import Relaxation
@@ -25,7 +26,7 @@ from podfit.solve.heuristics.greedy import Guide, pack
 from podfit.solve.optimize.counts import Copy, CountingMaster, choice_of, counts_in, for_each_copy
 from podfit.solve.optimize.cuts import Cut, clause
 from podfit.solve.optimize.driver import Optimizer
-from podfit.solve.optimize.edit_space import EditSpace, Verified, common_unit
+from podfit.solve.optimize.edit_space import EditSpace, Verified
 from podfit.workloads.templates import target_node
 
 Outcome = list[Displacement]

@@ -24,6 +24,7 @@ from podfit.edits.tainting import lift_commands
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, seconds_left
 from podfit.model.errors import InputError
 from podfit.model.keys import by_key
+from podfit.model.quantity import common_unit
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint
 from podfit.questions.taints_to_lift import wording
@@ -39,7 +40,6 @@ from podfit.solve.core.effort import Share, attempt, rounds_to_spare, time_share
 from podfit.solve.core.problem import Plan
 from podfit.solve.core.replay import carried_whole
 from podfit.solve.explain.conflict import blocking_taints
-from podfit.solve.optimize.edit_space import common_unit
 from podfit.views.answer import Answer
 from podfit.views.blocks import Block
 from podfit.views.explain.stranded import Stranded, explain_stranded

@@ -1,9 +1,7 @@
 """What an optimising question tells the driver."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from fractions import Fraction
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -101,9 +99,3 @@ class UndecidedSpace(EditSpace[Option, Result]):
 
     def verify(self, choice: frozenset[Option], rounds: int, hint: Any) -> Verified[Option, Result]:
         return Verified("unknown")
-
-
-def common_unit(amounts: Collection[Fraction]) -> Fraction:
-    """Returns the greatest unit in which each amount is a whole number, as a cost must be."""
-    numerator = math.gcd(*(each.numerator for each in amounts)) or 1
-    return Fraction(numerator, math.lcm(*(each.denominator for each in amounts)))
