@@ -18,6 +18,7 @@ from kubernetes.config import incluster_config
 
 import podfit as pf
 from podfit.model import api
+from podfit.model.naming import api_group
 from podfit.read import kinds
 from podfit.read.files import read_paths
 from podfit.read.live import listing
@@ -84,7 +85,7 @@ def test_the_manuals_role_and_command_give_what_an_admin_reads(plane, write):
     assert everything.gaps == least.gaps == dump.gaps == ()
     assert {api.Node, api.Pod, api.ResourceSlice, api.DeviceTaintRule, Deployment} <= set(dump.tables)
     granted = [(g, r) for rule in ROLE["rules"] for g in rule["apiGroups"] for r in rule["resources"]]
-    listed = [(kinds.group_of(kind.default_api_version), plural) for kind, plural in kinds.plurals().items()]
+    listed = [(api_group(kind.default_api_version), plural) for kind, plural in kinds.plurals().items()]
     assert sorted(granted) == sorted(listed)
     assert len(COMMAND[-1].split(",")) == sum(map(kinds.is_built_in, kinds.plurals()))
 

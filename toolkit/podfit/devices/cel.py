@@ -144,10 +144,6 @@ def compiled(expression: str) -> Selector:
     return selector
 
 
-def check_expression(expression: str) -> None:
-    compiled(expression)
-
-
 def _uncommented(expression: str) -> str:
     return re.sub(rf"({_STRING.pattern})|//.*", lambda found: found[1] or "", expression)
 

@@ -42,6 +42,11 @@ class Device:
     def shareable(self) -> bool:
         return self.source.allow_multiple_allocations
 
+    @property
+    def capacities(self) -> list[Stock]:
+        """The capacities that its users share, if it is shareable."""
+        return [Stock(self.id, name, False) for name in self.source.capacity if self.shareable]
+
     def attribute(self, qualified: str) -> api.Attribute | None:
         domain, _, name = qualified.rpartition("/")
         found = self.source.attributes.get(qualified)

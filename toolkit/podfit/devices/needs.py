@@ -9,6 +9,7 @@ import msgspec
 from podfit.devices.cel import compiled
 from podfit.devices.inventory import Device, Stock, inventory
 from podfit.model import api
+from podfit.model.caching import cached_method
 from podfit.model.quantity import millis
 from podfit.model.snapshot import Node, Pod, Snapshot
 
@@ -105,9 +106,6 @@ class DeviceMatcher:
         self.class_of_resource = _classes_by_resource(self.classes)
         self._needs: dict[bytes, Need] = {}
         self._wants: dict[Pod, tuple[PendingClaim, ...]] = {}
-        self._backed: dict[tuple[tuple[str, int], ...], Need] = {}
-        self._selected: dict[tuple[Selection, int], tuple[Device, ...]] = {}
-        self._failures: dict[Selection, SelectorFailure | None] = {}
         self._results: dict[str, dict[Device, bool | str]] = {}
 
     def need(self, spec: api.ResourceClaimSpec) -> Need:
@@ -154,30 +152,24 @@ class DeviceMatcher:
         """
         return resource in self.class_of_resource and not node.allocatable.get(resource)
 
+    @cached_method
     def backed_need(self, amounts: tuple[tuple[str, int], ...]) -> Need:
-        if amounts not in self._backed:
-            requests = tuple(
-                api.DeviceRequest(name, api.ExactRequest(self.class_of_resource[name], count=count))
-                for name, count in amounts
-            )
-            self._backed[amounts] = self.need(api.ResourceClaimSpec(api.DeviceClaim(requests)))
-        return self._backed[amounts]
+        requests = tuple(
+            api.DeviceRequest(name, api.ExactRequest(self.class_of_resource[name], count=count))
+            for name, count in amounts
+        )
+        return self.need(api.ResourceClaimSpec(api.DeviceClaim(requests)))
 
+    @cached_method
     def selected(self, selection: Selection, node: int) -> tuple[Device, ...]:
         """Returns the node's devices that match the selection, whether or not they are free."""
-        key = (selection, node)
-        if key not in self._selected:
-            self._selected[key] = tuple(
-                d for d in self.inventory.on_node[node] if self.verdict(selection, d) is True
-            )
-        return self._selected[key]
+        return tuple(d for d in self.inventory.on_node[node] if self.verdict(selection, d) is True)
 
+    @cached_method
     def failure(self, selection: Selection) -> SelectorFailure | None:
         """Returns the first error that the selectors raise on any device of the cluster."""
-        if selection not in self._failures:
-            verdicts = (self.verdict(selection, device) for device in self.inventory.devices)
-            self._failures[selection] = next((v for v in verdicts if isinstance(v, SelectorFailure)), None)
-        return self._failures[selection]
+        verdicts = (self.verdict(selection, device) for device in self.inventory.devices)
+        return next((v for v in verdicts if isinstance(v, SelectorFailure)), None)
 
     def failure_of(self, need: Need) -> SelectorFailure | None:
         return next(filter(None, (self.failure(a.selection) for a in need.alternatives)), None)

@@ -6,17 +6,26 @@ from itertools import count
 from podfit.model import api
 
 
+def api_group(api_version: str) -> str:
+    return api_version.rpartition("/")[0]
+
+
+def is_custom(api_version: str) -> bool:
+    """Says whether the API group is one that an operator brings, and not one of Kubernetes' own."""
+    group = api_group(api_version)
+    return "." in group and not group.endswith(".k8s.io")
+
+
 def kind_name(kind: type[api.Object]) -> str:
     """Returns the kind as kubectl takes it: in lower case, with its API group if another kind has its name."""
-    group = f".{kind.default_api_version.partition('/')[0]}" if getattr(kind, "shares_name", False) else ""
+    group = f".{api_group(kind.default_api_version)}" if getattr(kind, "shares_name", False) else ""
     return kind.__name__.lower() + group
 
 
 def resource_name(kind: type[api.Object]) -> str:
     """Returns the kind for a command. A custom one has its API group, since other operators may have its name."""
-    group = kind.default_api_version.rpartition("/")[0]
-    is_custom = "." in group and not group.endswith(".k8s.io")
-    return f"{kind.__name__.lower()}.{group}" if is_custom else kind_name(kind)
+    version = kind.default_api_version
+    return f"{kind.__name__.lower()}.{api_group(version)}" if is_custom(version) else kind_name(kind)
 
 
 def full_name(obj: api.Object) -> str:

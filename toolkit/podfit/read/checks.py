@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from functools import cache, lru_cache, partial
 from typing import Any
 
-from podfit.devices.cel import check_expression
+from podfit.devices.cel import compiled
 from podfit.devices.cel_library import version
 from podfit.model import api
 from podfit.model.errors import InputError, suggestion
@@ -285,7 +285,7 @@ _FIELDS: Mapping[type, Mapping[str, Check]] = {
     api.VolumeSpec: {"accessModes": _ACCESS, "volumeMode": _MODE},
     api.StorageClass: {"volumeBindingMode": _one_of("Immediate", "WaitForFirstConsumer")},
     api.VolumeCount: {"count": _between(0)},
-    api.Expression: {"expression": check_expression},
+    api.Expression: {"expression": compiled},
     api.Attribute: {"version": _version, "versions": _each(_version), "int": _INT64, "ints": _each(_INT64)},
     api.ResourceSliceSpec: {"driver": _filled, "devices": named_once},
     api.DeviceNeed: {

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from podfit.model import api
 from podfit.model.errors import InputError
+from podfit.model.naming import api_group, is_custom
 from podfit.model.words import listed
 from podfit.workloads.add_ons import AddOn
 from podfit.workloads.groups.finding import GROUP_KINDS
@@ -60,12 +61,7 @@ def plurals() -> dict[type[api.Object], str]:
 
 def is_built_in(kind: type[api.Object]) -> bool:
     """Says whether the kind is part of Kubernetes by default. Most clusters lack any one other kind."""
-    group = group_of(kind.default_api_version)
-    return ("." not in group or group.endswith(".k8s.io")) and not issubclass(kind, AddOn)
-
-
-def group_of(api_version: str) -> str:
-    return api_version.rpartition("/")[0]
+    return not (is_custom(kind.default_api_version) or issubclass(kind, AddOn))
 
 
 def versions_of(kind: type[api.Object]) -> tuple[str, ...]:
@@ -86,14 +82,14 @@ def kind_named(name: str, api_version: str) -> type[api.Object] | None:
 def _kind_among(name: str, api_version: str, *workloads: type[api.Object]) -> type[api.Object] | None:
     group, _, version = api_version.rpartition("/")
     known = (*_OTHER_KINDS, *workloads, *ADD_ONS)
-    in_group = [kind for kind in known if not version or group_of(kind.default_api_version) == group]
+    in_group = [kind for kind in known if not version or api_group(kind.default_api_version) == group]
     kind = next((kind for kind in (*in_group, *known) if kind.__name__ == name), None)
     if kind is None:
         peers = (each.__name__ for each in in_group if is_built_in(each))
         if near := _nearest(name, peers, 0.8):
             raise InputError(f"there is no kind {name!r}. Did you mean {near!r}?", field="kind")
         return None
-    own = group_of(kind.default_api_version)
+    own = api_group(kind.default_api_version)
     if api_version and group != own:
         if "." in group and not _nearest(group, [own], 0.9):
             return None
@@ -107,7 +103,7 @@ def _kind_among(name: str, api_version: str, *workloads: type[api.Object]) -> ty
 def kind_of_resource(plural: str, group: str | None = None) -> type[api.Object] | None:
     """Returns the kind that a name such as `pods` stands for, within one API group if that is given."""
     named = (kind for kind, own in plurals().items() if own == plural)
-    return next((kind for kind in named if group in (None, group_of(kind.default_api_version))), None)
+    return next((kind for kind in named if group in (None, api_group(kind.default_api_version))), None)
 
 
 def _nearest(given: str, choices: Iterable[str], cutoff: float) -> str | None:

@@ -6,8 +6,8 @@ from typing import Any
 
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.errors import InputError
+from podfit.model.naming import api_group, is_custom
 from podfit.model.words import listed, verb
-from podfit.read import kinds
 from podfit.read.kinds import TypeMeta
 from podfit.read.walk import mappings_in
 
@@ -37,16 +37,11 @@ class OtherKinds:
         if own.kind == "Status" and data.get("status") == "Failure":
             raise InputError(f"the API server answered with an error: {str(data.get('message'))[:300]}")
         if own.kind == "HorizontalPodAutoscaler" and "status" not in data:
-            self._notes[
-                Caveat(
-                    "pod-autoscaler",
-                    "A HorizontalPodAutoscaler among the manifests may change a workload's replicas.",
-                )
-            ] = None
+            text = "A HorizontalPodAutoscaler among the manifests may change a workload's replicas."
+            self._notes[Caveat("pod-autoscaler", text)] = None
         elif own.kind in _UNMODELLED_KINDS:
-            self._notes[
-                Caveat("unmodelled-kind", f"The input has a {own.kind}. {_UNMODELLED_KINDS[own.kind]}")
-            ] = None
+            text = f"The input has a {own.kind}. {_UNMODELLED_KINDS[own.kind]}"
+            self._notes[Caveat("unmodelled-kind", text)] = None
         elif _may_make_pods(own) and _pod_template_in(data) is not None:
             self._with_templates[own.kind][name or "(no name)"] = None
         elif self._are_applied:
@@ -55,7 +50,7 @@ class OtherKinds:
     def gaps(self, *, are_all: bool) -> Iterator[Caveat]:
         """Yields caveats on the objects left out. `are_all` says that the input has no kind that podfit reads."""
         yield from self._notes
-        custom = [own.kind for own in self._rest if _may_make_pods(own) and _is_custom(own)]
+        custom = [own.kind for own in self._rest if _may_make_pods(own) and is_custom(own.api_version)]
         if custom:
             text = f"podfit does not know what pods, if any, come of {listed(custom, most=8)}, and leaves those out."
             yield Caveat("unknown-kind-applied", text)
@@ -70,12 +65,8 @@ class OtherKinds:
             )
 
 
-def _is_custom(own: TypeMeta) -> bool:
-    return "." in (group := kinds.group_of(own.api_version)) and not group.endswith(".k8s.io")
-
-
 def _may_make_pods(own: TypeMeta) -> bool:
-    return own.kind not in _HISTORY and not f".{kinds.group_of(own.api_version)}".endswith(_PODLESS_GROUPS)
+    return own.kind not in _HISTORY and not f".{api_group(own.api_version)}".endswith(_PODLESS_GROUPS)
 
 
 def _pod_template_in(data: Mapping[str, Any]) -> str | None:

@@ -189,11 +189,9 @@ class Reader:
     def _add_quickly(
         self, kind: type[api.Object], source: Json | Mapping[str, Any], own: TypeMeta, outer: TypeMeta
     ) -> bool:
-        twin = (
-            None
-            if own.api_version == V1BETA1
-            else decode_strictly(kind, source, self._unknown_fields.tolerated)
-        )
+        if own.api_version == V1BETA1:
+            return False
+        twin = decode_strictly(kind, source, self._unknown_fields.tolerated)
         if twin is None or (twin.kind or outer.kind, twin.api_version or outer.api_version) != own:
             return False
         metadata = twin.metadata
@@ -270,11 +268,8 @@ class Reader:
         version = own.api_version or kind.default_api_version
         self._keep(msgspec.structs.replace(obj, api_version=version, metadata=metadata), data)
         for problem in walk.cel_problems:
-            text = Caveat(
-                "unreadable-selector",
-                f"podfit cannot run a selector of {own.kind} {self.objects[-1].key}: {problem}",
-            )
-            self.gaps.append(text)
+            text = f"podfit cannot run a selector of {own.kind} {self.objects[-1].key}: {problem}"
+            self.gaps.append(Caveat("unreadable-selector", text))
         for field in walk.unknown_fields:
             self._unknown_fields.add(field, f"{own.kind} {self.objects[-1].key}")
 

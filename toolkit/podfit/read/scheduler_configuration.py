@@ -6,9 +6,10 @@ from typing import Any
 
 from podfit.model.api import scheduler as config
 from podfit.model.errors import InputError, suggestion
+from podfit.model.naming import api_group
 from podfit.model.scheduler_profile import DEFAULT_SCHEDULER
 from podfit.read import fields
-from podfit.read.kinds import TypeMeta, group_of
+from podfit.read.kinds import TypeMeta
 from podfit.read.yaml_text import yaml_documents
 
 KIND = config.KubeSchedulerConfiguration
@@ -60,7 +61,7 @@ def _mappings(entries: Any) -> list[Mapping[str, Any]]:
 
 def without_foreign_arguments(data: Mapping[str, Any]) -> dict[str, Any]:
     version = str(data.get("apiVersion") or KIND.default_api_version)
-    if group_of(version) != group_of(KIND.default_api_version):
+    if api_group(version) != api_group(KIND.default_api_version):
         raise InputError(f"must be {KIND.default_api_version}, not {version}.", field="apiVersion")
     profiles = [dict(each) for each in _mappings(data.get("profiles"))]
     for number, profile in enumerate(profiles):

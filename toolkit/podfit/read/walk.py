@@ -16,19 +16,12 @@ from podfit.read.unknown_fields import UnknownField
 from podfit.read.yaml_text import PLACEHOLDER, RENDER_FIRST, Repeated
 
 _EXPECTED = {str: "text", int: "a whole number", bool: "true or false", dict: "a mapping", tuple: "a list"}
+_DROPPED = "is an older form, which Kubernetes 1.31 dropped."
 _OLDER_FORMS: Mapping[tuple[type, str], str] = {
-    (
-        api.PodClaim,
-        "source",
-    ): "is an older form, which Kubernetes 1.31 dropped. Put its field beside the name.",
+    (api.PodClaim, "source"): f"{_DROPPED} Put its field beside the name.",
     (api.Device, "basic"): "exists in v1beta1 only. Put its fields beside the device's name.",
-    **{
-        (
-            api.ResourceClaimSpec,
-            name,
-        ): "is an older form, which Kubernetes 1.31 dropped. Use devices.requests."
-        for name in ("resourceClassName", "parametersRef")
-    },
+    (api.ResourceClaimSpec, "resourceClassName"): f"{_DROPPED} Use devices.requests.",
+    (api.ResourceClaimSpec, "parametersRef"): f"{_DROPPED} Use devices.requests.",
     (api.DeviceClassSpec, "suitableNodes"): "is an older form, which Kubernetes 1.32 dropped. Remove it.",
 }
 
@@ -40,7 +33,7 @@ class Walk:
     functions that podfit lacks.
     """
 
-    def __init__(self, kind: type[api.Object], *, served: bool = False, accepted: bool = False) -> None:
+    def __init__(self, kind: type[api.Object], *, served: bool, accepted: bool) -> None:
         self.cel_problems: list[str] = []
         self._accepted = accepted
         self.unknown_fields: list[UnknownField] = []

@@ -1,14 +1,15 @@
 """Weighted counts of pods over groups of nodes. Most rules come down to comparing these."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cache, cached_property
 from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from podfit.model import api
+from podfit.model.caching import cached_method
 from podfit.model.keys import by_key
 from podfit.model.profile import PodQuery, Profile
 from podfit.model.selectors import meets
@@ -99,10 +100,6 @@ class Census:
                     self._note_volumes(pod)
         for pod in snapshot.waiting:
             self._note_volumes(pod)
-        self._allocatable: dict[str, Ints] = {}
-        self._topologies: dict[str, Topology] = {}
-        self._by_label: dict[str, dict[str | None, list[Profile]]] = {}
-        self._classes: dict[tuple[str, ...], Topology] = {}
 
     def _note_volumes(self, pod: Pod) -> None:
         for key in set(pod.volumes):
@@ -117,17 +114,17 @@ class Census:
     def every_pod(self) -> Measure:
         return self.by_profile("pods", lambda _: 1)
 
+    @cached_method
     def topology(self, key: str) -> Topology:
-        if key not in self._topologies:
-            self._topologies[key] = Topology(node.labels.get(key) for node in self.snapshot.nodes)
-        return self._topologies[key]
+        return Topology(node.labels.get(key) for node in self.snapshot.nodes)
 
     def nodes_where(self, label_keys: Iterable[str], test: Callable[[Node], bool]) -> Mask:
         """Runs a test that reads only these labels, once for each distinct set of their values."""
-        keys = tuple(sorted(set(label_keys)))
-        if keys not in self._classes:
-            self._classes[keys] = Topology(tuple(map(node.labels.get, keys)) for node in self.snapshot.nodes)
-        return self.once_per_class(self._classes[keys], test)
+        return self.once_per_class(self._label_classes(tuple(sorted(set(label_keys)))), test)
+
+    @cached_method
+    def _label_classes(self, keys: tuple[str, ...]) -> Topology:
+        return Topology(tuple(map(node.labels.get, keys)) for node in self.snapshot.nodes)
 
     def meeting(self, requirement: api.Requirement) -> Mask:
         """Returns the nodes whose label meets the requirement."""
@@ -167,40 +164,38 @@ class Census:
     def _every_resident(self) -> tuple[Ints, Ints]:
         return self._residents(self.nodes_of)
 
+    @cached_method
     def allocatable(self, resource: str) -> Ints:
         """Returns how much of the resource each node has. The array is shared."""
-        if resource not in self._allocatable:
-            amounts = [node.allocatable.get(resource, 0) for node in self.snapshot.nodes]
-            self._allocatable[resource] = np.array(amounts, dtype=np.int64)
-        return self._allocatable[resource]
+        amounts = [node.allocatable.get(resource, 0) for node in self.snapshot.nodes]
+        return np.array(amounts, dtype=np.int64)
 
-    def by_pod(self, name: str, weigh: Callable[[Pod], int], among: Iterable[Pod]) -> Measure:
+    def by_pod(
+        self, name: str, weigh: Callable[[Pod], int], among: Iterable[Pod], *, counts_nominees: bool = True
+    ) -> Measure:
         resident = self.zeros()
         for pod in among:
             if pod.holds_room and (node := self.snapshot.node_by_name.get(pod.node or "")):
                 resident[node.index] += weigh(pod)
-        return Measure(name, weigh, resident)
+        return Measure(name, weigh, resident, counts_nominees=counts_nominees)
 
     def matching(self, name: str, queries: Sequence[PodQuery]) -> Measure:
         """Returns a measure that counts the pods which match every query."""
-        known: dict[Profile, int] = {}
 
+        @cache
         def weigh(profile: Profile) -> int:
-            if profile not in known:
-                known[profile] = int(all(self.snapshot.query_matches(query, profile) for query in queries))
-            return known[profile]
+            return int(all(self.snapshot.query_matches(query, profile) for query in queries))
 
         listing = next((r for r in queries[0].selector or () if r.operator == "In"), None)
         labels = [(listing.key, value) for value in dict.fromkeys(listing.values)] if listing else []
-        among = (profile for label in labels for profile in self._labelled(*label))
+        among = (profile for key, value in labels for profile in self._residents_by_label(key)[value])
         measure = self.by_profile(name, weigh, among if labels else None)
         measure.labels = labels
         return measure
 
-    def _labelled(self, key: str, value: str) -> list[Profile]:
-        if key not in self._by_label:
-            self._by_label[key] = by_key(self.nodes_of, lambda each: each.labels.get(key))
-        return self._by_label[key][value]
+    @cached_method
+    def _residents_by_label(self, key: str) -> Mapping[str | None, list[Profile]]:
+        return by_key(self.nodes_of, lambda each: each.labels.get(key))
 
     @cached_property
     def queried_labels(self) -> frozenset[str]:

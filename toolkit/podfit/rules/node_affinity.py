@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 import numpy as np
 
 from podfit.model import api
+from podfit.model.caching import cached_method
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.profile import Profile
 from podfit.model.selectors import (
@@ -15,7 +16,7 @@ from podfit.model.selectors import (
     selects_node,
     term_selects,
 )
-from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.model.snapshot import Node, Pod
 from podfit.model.words import listed, verb
 from podfit.rules.census import Census, Mask
 from podfit.rules.rule import (
@@ -30,10 +31,6 @@ class NodeAffinity(StaticRule):
     name = "NodeAffinity"
     ignores_names = True
     limits_suffice = True
-
-    def __init__(self, snapshot: Snapshot) -> None:
-        super().__init__(snapshot)
-        self._masks: dict[Hashable, Mask] = {}
 
     def concerns(self, pod: Pod) -> bool:
         return any(_tested(pod.profile))
@@ -68,11 +65,10 @@ class NodeAffinity(StaticRule):
         """Returns the nodes that the pod's own spec selects, which is all that a spread constraint honours."""
         return self._matching(pod.profile.node_selector, _required(pod.profile))
 
+    @cached_method
     def _matching(self, selector: Selector, *affinities: api.NodeSelector | None) -> Mask:
-        if (key := (selector, *affinities)) not in self._masks:
-            masks = [selected_nodes(self.census, each) for each in (_as_affinity(selector), *affinities)]
-            self._masks[key] = np.asarray(np.all(masks, axis=0))
-        return self._masks[key]
+        masks = [selected_nodes(self.census, each) for each in (_as_affinity(selector), *affinities)]
+        return np.asarray(np.all(masks, axis=0))
 
     def caveats(self, pods: Sequence[Pod]) -> Iterable[Caveat]:
         for pod in pods:
@@ -80,12 +76,9 @@ class NodeAffinity(StaticRule):
                 ("selector", _as_affinity(pod.profile.node_selector)),
                 ("affinity", _required(pod.profile)),
             ):
-                if stale := stale_names(self.census, selector):
-                    yield Caveat(
-                        "unknown-node",
-                        f"The node {what} of `{pod.workload or pod.name}` names {stale}.",
-                        Weight.DETAIL,
-                    )
+                opening = f"The node {what} of `{pod.workload or pod.name}` names"
+                if caveat := unknown_nodes(opening, missing_nodes(self.census, selector)):
+                    yield caveat
 
 
 def selected_nodes(census: Census, selector: api.NodeSelector | None) -> Mask:
@@ -113,16 +106,12 @@ def missing_nodes(census: Census, selector: api.NodeSelector | None) -> Iterator
                 yield from (name for name in label.values if name not in census.topology(label.key).numbers)
 
 
-def not_nodes(stale: Iterable[str]) -> str:
-    names = [f"`{name}`" for name in dict.fromkeys(stale)]
-    return (
-        f"{listed(names)}, which {verb(len(names), 'is not a node', 'are not nodes')} here" if names else ""
-    )
-
-
-def stale_names(census: Census, selector: api.NodeSelector | None) -> str:
-    """Returns `missing_nodes` in words, or an empty text."""
-    return not_nodes(missing_nodes(census, selector))
+def unknown_nodes(opening: str, missing: Iterable[str]) -> Caveat | None:
+    """Returns a caveat that ends with these names of nodes that do not exist, or None if there are none."""
+    if not (names := [f"`{name}`" for name in dict.fromkeys(missing)]):
+        return None
+    text = f"{opening} {listed(names)}, which {verb(len(names), 'is not a node', 'are not nodes')} here."
+    return Caveat("unknown-node", text, Weight.DETAIL)
 
 
 def _as_affinity(selector: Selector) -> api.NodeSelector | None:

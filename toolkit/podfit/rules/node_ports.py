@@ -6,8 +6,9 @@ from math import inf
 
 import numpy as np
 
+from podfit.model.caching import cached_method
 from podfit.model.profile import HostPort, Profile
-from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.model.snapshot import Node, Pod
 from podfit.rules import smt
 from podfit.rules.census import Mask, Measure
 from podfit.rules.exclusion import exclusion_limits
@@ -28,10 +29,6 @@ class NodePorts(LocalRule):
     name = "NodePorts"
     ignores_names = True
     masks_suffice = True
-
-    def __init__(self, snapshot: Snapshot) -> None:
-        super().__init__(snapshot)
-        self._measures: dict[HostPort, Measure] = {}
 
     def concerns(self, pod: Pod) -> bool:
         return bool(pod.profile.host_ports) and not self.skips(pod.profile)
@@ -81,6 +78,7 @@ class NodePorts(LocalRule):
     def node_signatures(self, batch: Batch) -> Iterable[Column]:
         return ()
 
+    @cached_method
     def _users(self, port: HostPort) -> Measure:
         def clashes(profile: Profile) -> bool:
             return any(
@@ -89,7 +87,5 @@ class NodePorts(LocalRule):
                 for other in profile.host_ports
             )
 
-        if port not in self._measures:
-            name = f"users of host port {port.port}/{port.protocol}"
-            self._measures[port] = self.census.by_profile(name, lambda profile: int(clashes(profile)))
-        return self._measures[port]
+        name = f"users of host port {port.port}/{port.protocol}"
+        return self.census.by_profile(name, lambda profile: int(clashes(profile)))

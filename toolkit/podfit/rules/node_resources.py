@@ -8,6 +8,7 @@ from math import ceil
 import numpy as np
 
 from podfit.devices.needs import DeviceMatcher
+from podfit.model.caching import cached_method
 from podfit.model.errors import InputError
 from podfit.model.profile import Profile
 from podfit.model.quantity import CEILING, format_amount
@@ -36,11 +37,9 @@ class NodeResourcesFit(LocalRule):
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
         self._matcher = snapshot.derive(DeviceMatcher)
-        self._measures: dict[str, Measure] = {}
         ignoring = [profile for profile in self.census.profiles if profile.scheduler.ignores_resources]
         self._ignored = {r for profile in ignoring for r in profile.requests if profile.scheduler.ignores(r)}
         self.limits_suffice = not (self._ignored and any(map(self._meets_ignorers, self.census.profiles)))
-        self._spare: dict[str, int] = {}
 
     def concerns(self, pod: Pod) -> bool:
         return not self.skips(pod.profile)
@@ -57,13 +56,13 @@ class NodeResourcesFit(LocalRule):
         return [
             (resource, amount, free)
             for resource, amount in self._asked(pod, node)
-            if amount > (free := has(resource, 0) - self._used(resource, state).item(index))
+            if amount > (free := has(resource, 0) - self.used(resource, state).item(index))
         ]
 
     def clear_nodes(self, pod: Pod, state: State) -> Mask:
         mask = self.census.everywhere.covers.copy()
         for resource, amount in pod.profile.tested_requests.items():
-            mask &= self.census.allocatable(resource) - self._used(resource, state) >= amount
+            mask &= self.census.allocatable(resource) - self.used(resource, state) >= amount
         return mask
 
     def obstacles(self, pod: Pod, node: Node, state: State) -> Iterator[Obstacle]:
@@ -86,7 +85,7 @@ class NodeResourcesFit(LocalRule):
         for resource in sorted({resource for pod in batch.pods for resource in pod.profile.tested_requests}):
             whole = self.census.allocatable(resource)
             indexes = np.flatnonzero((whole > 0) | (resource not in self._matcher.class_of_resource))
-            room = np.clip(whole - self._used(resource, batch.start), 0, CEILING - 1)[indexes]
+            room = np.clip(whole - self.used(resource, batch.start), 0, CEILING - 1)[indexes]
             weights = batch.weights(self.measure(resource)).items()
             demand = {k: n for k, n in weights if not batch.classes[k][0].profile.scheduler.ignores(resource)}
             yield Limit(resource, demand, indexes, room, is_resource=True)
@@ -111,13 +110,12 @@ class NodeResourcesFit(LocalRule):
             (f"{format_amount(r, n)} {r}" for r, n in requests.items() if r != "pods"), most=len(requests)
         )
 
+    @cached_method
     def measure(self, resource: str) -> Measure:
-        if resource not in self._measures:
-            _refuse_overflow(self.census, resource)
-            self._measures[resource] = self.census.by_profile(
-                resource, lambda profile: min(profile.requests.get(resource, 0), CEILING)
-            )
-        return self._measures[resource]
+        _refuse_overflow(self.census, resource)
+        return self.census.by_profile(
+            resource, lambda profile: min(profile.requests.get(resource, 0), CEILING)
+        )
 
     def _asked(self, pod: Pod, node: Node) -> Iterable[tuple[str, int]]:
         """Returns the pod's requests, less those that this node serves with devices, which DynamicResources tests."""
@@ -128,15 +126,15 @@ class NodeResourcesFit(LocalRule):
 
     def _plenty(self, resource: str, amount: int, node: Node) -> tuple[bool, float, bool]:
         """Orders requests: what the node lacks wholly, then what the cluster has left for the fewest such pods."""
-        if resource not in self._spare:
-            spare = self.census.allocatable(resource) - self.measure(resource).resident
-            self._spare[resource] = sum(np.maximum(spare, 0).tolist())
-        return bool(node.allocatable.get(resource)), self._spare[resource] / amount, "/" not in resource
+        return bool(node.allocatable.get(resource)), self._spare(resource) / amount, "/" not in resource
 
-    def _used(self, resource: str, state: State) -> Ints:
-        return state.tally(
-            self._measures.get(resource) or self.measure(resource), self.census.each_node
-        ).counts
+    @cached_method
+    def _spare(self, resource: str) -> int:
+        spare = self.census.allocatable(resource) - self.measure(resource).resident
+        return int(sum(np.maximum(spare, 0).tolist()))
+
+    def used(self, resource: str, state: State) -> Ints:
+        return state.tally(self.measure(resource), self.census.each_node).counts
 
 
 @lru_cache(maxsize=1024)

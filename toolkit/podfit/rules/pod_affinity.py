@@ -6,9 +6,10 @@ from math import inf
 
 import numpy as np
 
+from podfit.model.caching import cached_method
 from podfit.model.caveats import Caveat
 from podfit.model.profile import AffinityTerm, PodQuery, Profile
-from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.model.snapshot import Node, Pod
 from podfit.model.words import listed
 from podfit.rules import smt
 from podfit.rules.affinity_terms import describe, namespace_caveats, place_name
@@ -41,10 +42,6 @@ class PodAffinity(Rule):
     ignores_names = True
     ignores_empty_nodes = True
     masks_suffice = True
-
-    def __init__(self, snapshot: Snapshot) -> None:
-        super().__init__(snapshot)
-        self._measures: dict[tuple[AffinityTerm, ...], Measure] = {}
 
     def concerns(self, pod: Pod) -> bool:
         return bool(pod.profile.affinity)
@@ -201,8 +198,9 @@ class PodAffinity(Rule):
         return [self.census.topology(term.topology_key) for term in pod.profile.affinity]
 
     def _attractors(self, pod: Pod) -> Measure:
-        terms = pod.profile.affinity
-        if terms not in self._measures:
-            name = f"pods that match {' and '.join(describe(term.pods) for term in terms)}"
-            self._measures[terms] = self.census.matching(name, [term.pods for term in terms])
-        return self._measures[terms]
+        return self._matching(pod.profile.affinity)
+
+    @cached_method
+    def _matching(self, terms: tuple[AffinityTerm, ...]) -> Measure:
+        name = f"pods that match {' and '.join(describe(term.pods) for term in terms)}"
+        return self.census.matching(name, [term.pods for term in terms])

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from podfit.model.caching import cached_method
 from podfit.model.caveats import Caveat
 from podfit.model.clock import paced
 from podfit.model.profile import AffinityTerm, Profile
@@ -69,8 +70,6 @@ class PodAntiAffinity(Rule):
         for profile in self.census.profiles:
             for term in profile.anti_affinity:
                 self._carriers[term].add(profile)
-        self._measures: dict[tuple[AffinityTerm, bool], Measure] = {}
-        self._settled: dict[Measure, Measure] = {}
         self._repulsions: dict[Hashable, list[_Repulsion]] = {}
         self._unions: dict[int, list[tuple[Measure, Topology]]] = {}
         self._by_profile: dict[Profile, list[_Repulsion]] = {}
@@ -155,12 +154,11 @@ class PodAntiAffinity(Rule):
         )
 
     def _repellers(self, pod: Pod) -> Iterator[tuple[Measure, Topology]]:
-        for _, _, rivals, topology in self._against(pod):
-            if rivals not in self._settled:
-                self._settled[rivals] = Measure(
-                    rivals.name, rivals.weigh, rivals.resident, counts_nominees=False
-                )
-            yield self._settled[rivals], topology
+        return ((self._without_nominees(each.rivals), each.topology) for each in self._against(pod))
+
+    @cached_method
+    def _without_nominees(self, rivals: Measure) -> Measure:
+        return Measure(rivals.name, rivals.weigh, rivals.resident, counts_nominees=False)
 
     def candidates(self, pod: Pod, batch: Batch) -> Mask:
         return self.open_now(pod, batch.start)
@@ -243,15 +241,11 @@ class PodAntiAffinity(Rule):
                 index[label].append((number, term))
         return dict(index)
 
+    @cached_method
     def _rivals(self, term: AffinityTerm, is_own: bool) -> Measure:
-        if (term, is_own) not in self._measures:
-            self._measures[term, is_own] = (
-                self.census.matching(f"pods that match {describe(term.pods)}", [term.pods])
-                if is_own
-                else self.census.by_profile(
-                    f"pods that repel {describe(term.pods)}",
-                    lambda profile: int(term in profile.anti_affinity),
-                    self._carriers[term],
-                )
-            )
-        return self._measures[term, is_own]
+        if is_own:
+            return self.census.matching(f"pods that match {describe(term.pods)}", [term.pods])
+        name = f"pods that repel {describe(term.pods)}"
+        return self.census.by_profile(
+            name, lambda profile: int(term in profile.anti_affinity), self._carriers[term]
+        )

@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from podfit.model.caching import cached_method
 from podfit.model.groups import GroupSpec
 from podfit.model.profile import Profile
-from podfit.model.snapshot import Node, Pod, Snapshot
+from podfit.model.snapshot import Node, Pod
 from podfit.model.words import listed
 from podfit.rules import smt
 from podfit.rules.census import Mask, Measure, Topology
@@ -33,10 +34,6 @@ class PodGroups(Rule):
     ignores_names = True
     ignores_empty_nodes = True
     masks_suffice = True
-
-    def __init__(self, snapshot: Snapshot) -> None:
-        super().__init__(snapshot)
-        self._measures: dict[GroupSpec, Measure] = {}
 
     @cached_property
     def members(self) -> Mapping[GroupSpec, list[Pod]]:
@@ -202,9 +199,9 @@ class PodGroups(Rule):
     def _bound(self, members: Measure, state: State) -> int:
         return int(state.tally(members, self.census.everywhere).counts.sum())
 
+    @cached_method
     def _measure(self, spec: GroupSpec) -> Measure:
-        if spec not in self._measures:
-            name = f"members of {spec.title}"
-            found = self.census.by_pod(name, lambda pod: int(spec in pod.groups), self.members[spec])
-            self._measures[spec] = Measure(name, found.weigh, found.resident, counts_nominees=False)
-        return self._measures[spec]
+        name = f"members of {spec.title}"
+        return self.census.by_pod(
+            name, lambda pod: int(spec in pod.groups), self.members[spec], counts_nominees=False
+        )

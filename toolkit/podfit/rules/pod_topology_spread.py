@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from podfit.model.caching import cached_method
 from podfit.model.profile import PodQuery, Profile, Spread
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint, barring, is_cordon
@@ -70,8 +71,6 @@ class PodTopologySpread(Rule):
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
         self._affinity = snapshot.derive(NodeAffinity)
-        self._peers: dict[PodQuery, Measure] = {}
-        self._same_spread: dict[Hashable, Measure] = {}
         self._topologies: dict[Hashable, Topology] = {}
         self._bounds: dict[tuple[Profile, frozenset[Taint]], list[_Bound]] = {}
 
@@ -159,10 +158,8 @@ class PodTopologySpread(Rule):
         mask = np.ones(len(self.snapshot.nodes), dtype=np.bool_)
         for bound in self._bound(pod, state.lifted):
             highest = bound.floor(state) + bound.spread.max_skew - bound.own
-            is_open, domains = (
-                state.tally(bound.peers, bound.topology).counts <= highest,
-                self._open_to(bound),
-            )
+            is_open = state.tally(bound.peers, bound.topology).counts <= highest
+            domains = self._open_to(bound)
             if bound.may_stray:
                 numbers = [bound.topology.numbers.get(name, -1) for name in domains.names]
                 is_open = np.append(is_open, True)[numbers]
@@ -278,31 +275,26 @@ class PodTopologySpread(Rule):
     def _open_to(self, bound: _Bound) -> Topology:
         return self.census.topology(bound.spread.topology_key) if bound.may_stray else bound.topology
 
+    @cached_method
     def peers(self, query: PodQuery) -> Measure:
         """Returns the pods that count. Terminating ones do not, and under an empty selector only nominated ones do."""
-        if query not in self._peers:
-            name = f"pods that match {describe(query)}"
-            matching = self.census.matching(
-                name, [query if query.selector else query._replace(selector=None)]
-            )
-            resident = matching.resident
-            for profile, node in self.census.terminating if query.selector else ():
-                resident[node] -= self.snapshot.query_matches(query, profile)
-            self._peers[query] = Measure(
-                name, lambda p: matching.weigh(p) * (p.state != "terminating"), resident
-            )
-            self._peers[query].labels = matching.labels
-            self._peers[query].weigh_nominee = lambda p: int(self.snapshot.query_matches(query, p.profile))
-        return self._peers[query]
+        name = f"pods that match {describe(query)}"
+        matching = self.census.matching(name, [query if query.selector else query._replace(selector=None)])
+        resident = matching.resident
+        for profile, node in self.census.terminating if query.selector else ():
+            resident[node] -= self.snapshot.query_matches(query, profile)
+        peers = Measure(name, lambda p: matching.weigh(p) * (p.state != "terminating"), resident)
+        peers.labels = matching.labels
+        peers.weigh_nominee = lambda p: int(self.snapshot.query_matches(query, p.profile))
+        return peers
 
+    @cached_method
     def _with_same_spread(self, bound: _Bound, lifted: frozenset[Taint]) -> Measure:
-        if (bound, lifted) not in self._same_spread:
-            self._same_spread[bound, lifted] = Measure(
-                f"{bound.peers.name} and spread alike",
-                lambda pod: bound.peers.weigh(pod) and int(bound in self._bound(pod, lifted)),
-                bound.peers.resident,
-            )
-        return self._same_spread[bound, lifted]
+        return Measure(
+            f"{bound.peers.name} and spread alike",
+            lambda pod: bound.peers.weigh(pod) and int(bound in self._bound(pod, lifted)),
+            bound.peers.resident,
+        )
 
     @staticmethod
     def _switches(bound: _Bound, batch: Batch) -> bool:

@@ -1,10 +1,10 @@
 """Caveats about the parts of a scheduler's configuration that podfit cannot follow."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from podfit.model.api.scheduler import Extender, KubeSchedulerConfiguration
 from podfit.model.caveats import Caveat, Weight
+from podfit.model.keys import by_key
 from podfit.model.profile import Profile
 from podfit.model.scheduler_profile import SchedulerProfile, profiles_in
 from podfit.model.snapshot import Pod, Snapshot
@@ -42,11 +42,8 @@ def _named(pods: Iterable[Pod]) -> str:
 
 
 def _by_scheduler(pods: Iterable[Pod]) -> dict[SchedulerProfile, list[Pod]]:
-    found = defaultdict(list)
-    for pod in pods:
-        if pod.profile.scheduler.configuration:
-            found[pod.profile.scheduler].append(pod)
-    return found
+    configured = (pod for pod in pods if pod.profile.scheduler.configuration)
+    return by_key(configured, lambda pod: pod.profile.scheduler)
 
 
 def _rival_definitions(snapshot: Snapshot, scheduler: SchedulerProfile) -> Iterator[Caveat]:

@@ -63,7 +63,7 @@ def volume_sets_for(
             if union & other and union | other not in unions and len(unions) < len(families) + _MOST_UNIONS:
                 unions.append(union | other)
     return [
-        _shelf(
+        _volume_set(
             census,
             storage_class,
             {key for key, own in claims.items() if own <= union},
@@ -82,11 +82,10 @@ def by_reach(census: Census, volumes: Choices, reach: Callable[[str], Mask]) -> 
     return Topology(tuple(reached[node.index]) or None for node in census.snapshot.nodes)
 
 
-def new_users(census: Census, name: str, claims: set[str]) -> Measure:
-    """Counts the newly placed users of these claims. A nominated pod holds no volume."""
-    return Measure(
-        name, lambda pod: len(claims.intersection(pod.volumes)), census.zeros(), counts_nominees=False
-    )
+def new_users(census: Census, claim: str) -> Measure:
+    """Counts the newly placed users of the claim. A nominated pod holds no volume."""
+    name = f"new users of {claim}"
+    return Measure(name, lambda pod: int(claim in pod.volumes), census.zeros(), counts_nominees=False)
 
 
 def entries_for(pod: Pod, key: str) -> int:
@@ -99,7 +98,7 @@ def most_entries(census: Census, key: str) -> int:
     return max(entries_for(pod, key) for pod in census.volume_users[key])
 
 
-def _shelf(census: Census, storage_class: str, claims: set[str], topology: Topology) -> VolumeSet:
+def _volume_set(census: Census, storage_class: str, claims: set[str], topology: Topology) -> VolumeSet:
     shared = {key for key in claims if len(census.volume_users[key]) > 1}
     volumes = cast("list[tuple[str, ...]]", topology.names)
     single = claims - shared
@@ -110,10 +109,7 @@ def _shelf(census: Census, storage_class: str, claims: set[str], topology: Topol
     return VolumeSet(
         storage_class,
         Measure(f"volumes of {storage_class}", wanted, census.zeros(), counts_nominees=False),
-        {
-            new_users(census, f"new users of {key}", {key}): most_entries(census, key)
-            for key in sorted(shared)
-        },
+        {new_users(census, key): most_entries(census, key) for key in sorted(shared)},
         topology,
         stock=np.array([len(names) for names in volumes], dtype=np.int64),
         is_exact=sum(map(len, volumes)) == len(set().union(*volumes)),

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 
+from podfit.model.caching import cached_method
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import counted
@@ -32,7 +33,6 @@ class VolumeBinding(ClaimRule):
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
         self._bindings = snapshot.derive(Bindings)
-        self._users: dict[str, Measure] = {}
 
     def concerns(self, pod: Pod) -> bool:
         return bool(pod.volumes)
@@ -149,7 +149,6 @@ class VolumeBinding(ClaimRule):
     def _volume_sets_of(self, pod: Pod) -> list[VolumeSet]:
         return [supply for supply in self._bindings.volume_sets if supply.concerns(pod)]
 
+    @cached_method
     def _users_of(self, key: str) -> Measure:
-        if key not in self._users:
-            self._users[key] = new_users(self.census, f"new users of {key}", {key})
-        return self._users[key]
+        return new_users(self.census, key)

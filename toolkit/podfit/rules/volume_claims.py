@@ -7,12 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from podfit.model import api
+from podfit.model.caching import cached_method
 from podfit.model.caveats import Caveat, Weight
+from podfit.model.keys import by_key
 from podfit.model.selectors import format_node_selector
 from podfit.model.snapshot import Node, Snapshot
 from podfit.rules.absence import absence
 from podfit.rules.census import Census, Mask, Topology
-from podfit.rules.node_affinity import not_nodes, selected_nodes, stale_names
+from podfit.rules.node_affinity import missing_nodes, selected_nodes, unknown_nodes
 from podfit.rules.spare_volumes import (
     Choices,
     VolumeSet,
@@ -59,15 +61,10 @@ class Bindings:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot, self.census = snapshot, snapshot.derive(Census)
         self._volumes = snapshot.store.of(api.PersistentVolume)
-        self._bindings: dict[str, list[Binding]] = {}
         self._reaches: dict[api.NodeSelector | None, Mask] = {}
 
+    @cached_method
     def of(self, key: str) -> list[Binding]:
-        if key not in self._bindings:
-            self._bindings[key] = self._work_out(key)
-        return self._bindings[key]
-
-    def _work_out(self, key: str) -> list[Binding]:
         claim = self.snapshot.volume_claims.get(key)
         if claim is None:
             cause = f"the volume claim `{key}` {absence(self.snapshot, api.PersistentVolumeClaim)}"
@@ -89,33 +86,21 @@ class Bindings:
         return [self._bound(key, volume), self._zoned(key, volume)]
 
     def _nowhere(self, cause: str, kind: type[api.Object] | None = None) -> Binding:
-        lacking = kind is not None and not self.snapshot.store.of(kind)
-        caveat = (
-            Caveat(
-                "missing-volumes",
-                f"The input has no {kind.__name__}s, so pods that need one fit nowhere.",
-                Weight.REFUSAL,
-            )
-            if kind and lacking
-            else None
-        )
+        """Returns a binding to no node. `kind` is that of the object which is missing, if one is."""
+        caveat = None
+        if kind and not self.snapshot.store.of(kind):
+            text = f"The input has no {kind.__name__}s, so pods that need one fit nowhere."
+            caveat = Caveat("missing-volumes", text, Weight.REFUSAL)
         return Binding(~self.census.everywhere.covers, cause, caveat=caveat)
 
     def _bound(self, key: str, volume: api.PersistentVolume) -> Binding:
         required = volume.spec.node_affinity.required if volume.spec.node_affinity else None
         where = format_node_selector(required) if required else ""
-        stale = stale_names(self.census, required)
-        return Binding(
-            self._reach(volume),
-            f"the volume `{volume.key}` of `{key}` can only be used where `{where}`",
-            caveat=Caveat(
-                "unknown-node",
-                f"The node affinity of the volume `{volume.key}` names {stale}.",
-                Weight.DETAIL,
-            )
-            if stale
-            else None,
+        cause = f"the volume `{volume.key}` of `{key}` can only be used where `{where}`"
+        caveat = unknown_nodes(
+            f"The node affinity of the volume `{volume.key}` names", missing_nodes(self.census, required)
         )
+        return Binding(self._reach(volume), cause, caveat=caveat)
 
     def _reach(self, volume: api.PersistentVolume) -> Mask:
         """Returns the nodes that reach the volume. The scheduler tests labels alone, so it skips `matchFields`."""
@@ -179,15 +164,11 @@ class Bindings:
         provisions = storage_class.provisioner not in ("", "kubernetes.io/no-provisioner")
         made_on = self._provisionable(storage_class) & provisions
         if chosen := claim.metadata.annotations.get("volume.kubernetes.io/selected-node"):
-            stale = not_nodes({chosen} - self.snapshot.node_by_name.keys())
+            stale = {chosen} - self.snapshot.node_by_name.keys()
             return Binding(
                 made_on & np.array([node.name == chosen for node in self.snapshot.nodes], dtype=np.bool_),
                 f"the volume for `{claim.key}` is being made for the node `{chosen}`",
-                caveat=Caveat(
-                    "unknown-node", f"The volume claim `{claim.key}` has selected {stale}.", Weight.DETAIL
-                )
-                if stale
-                else None,
+                caveat=unknown_nodes(f"The volume claim `{claim.key}` has selected", stale),
             )
         large = [volume for volume in self._spare.get(name, ()) if is_large_enough(volume, claim)]
         suitable = [volume for volume in large if suits(volume, claim)]
@@ -225,11 +206,9 @@ class Bindings:
 
     @cached_property
     def _spare(self) -> dict[str, list[api.PersistentVolume]]:
-        spare: dict[str, list[api.PersistentVolume]] = {}
-        for volume in self._volumes.values():
-            if volume.status.phase in ("", "Available") and not volume.metadata.deletion_timestamp:
-                spare.setdefault(volume.spec.storage_class_name, []).append(volume)
-        return spare
+        available = (volume for volume in self._volumes.values() if volume.status.phase in ("", "Available"))
+        lasting = (volume for volume in available if not volume.metadata.deletion_timestamp)
+        return by_key(lasting, lambda volume: volume.spec.storage_class_name)
 
     @cached_property
     def volume_sets(self) -> list[VolumeSet]:

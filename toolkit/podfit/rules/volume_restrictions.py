@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 
+from podfit.model.caching import cached_method
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.rules import smt
 from podfit.rules.census import Measure
@@ -23,7 +24,6 @@ class VolumeRestrictions(ClaimRule):
 
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
-        self._measures: dict[str, Measure] = {}
         self.limits_suffice = not self.order_among_profiles
 
     def concerns(self, pod: Pod) -> bool:
@@ -61,10 +61,8 @@ class VolumeRestrictions(ClaimRule):
             and "ReadWriteOncePod" in claim.spec.access_modes
         )
 
+    @cached_method
     def _users(self, key: str) -> Measure:
-        if key not in self._measures:
-            among = self.census.volume_users[key]
-            users = self.census.by_pod(f"users of {key}", lambda pod: int(key in pod.volumes), among)
-            # kube-scheduler skips this filter if the claim is unused, before it adds the nominated pods.
-            self._measures[key] = Measure(users.name, users.weigh, users.resident, counts_nominees=False)
-        return self._measures[key]
+        name, among = f"users of {key}", self.census.volume_users[key]
+        # kube-scheduler skips this filter if the claim is unused, before it adds the nominated pods.
+        return self.census.by_pod(name, lambda pod: int(key in pod.volumes), among, counts_nominees=False)

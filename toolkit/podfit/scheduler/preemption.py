@@ -5,13 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 from random import Random
 from typing import NamedTuple
 
 import numpy as np
 
 from podfit.model import api
+from podfit.model.caching import cached_method
 from podfit.model.clock import tick
 from podfit.model.moments import moment
 from podfit.model.selectors import selector_of
@@ -52,7 +53,6 @@ class Preemptor:
         self._steps_seen = 0
         self._victims: set[str] = set()
         self._spent: Counter[Budget] = Counter()
-        self._kept = cache(self._measure_kept)
 
     def awaited(self, pod: Pod, node: Node) -> list[Pod]:
         """Returns the victims still terminating on the pod's nominated node. Until they go, it preempts no others."""
@@ -111,7 +111,8 @@ class Preemptor:
             mask &= self._capacity.has_room(pod, resource, kept[resource])
         return mask
 
-    def _measure_kept(self, resource: str, priority: int) -> Measure:
+    @cached_method
+    def _kept(self, resource: str, priority: int) -> Measure:
         weigh = self._snapshot.derive(NodeResourcesFit).measure(resource).weigh
         return self._snapshot.derive(Census).by_pod(
             f"{resource} that cannot be preempted",

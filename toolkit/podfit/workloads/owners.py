@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from podfit.model import api
-from podfit.model.naming import full_name, kind_name
+from podfit.model.naming import api_group, full_name, kind_name
 from podfit.model.selectors import Selector, selector_of, selects
 from podfit.model.store import Store
 from podfit.workloads.adapter import Workload
@@ -23,7 +23,7 @@ class Owners:
         self._kinds = {kind_name(kind): kind for kind in KINDS}
         self._managers = {kind: tuple(each for each in KINDS if kind in each.manages) for kind in KINDS}
         self._grouping: dict[str, bool] = {}
-        self._namesakes = {(k.__name__, _group(k.default_api_version)): k for k in KINDS if k.shares_name}
+        self._namesakes = {(k.__name__, api_group(k.default_api_version)): k for k in KINDS if k.shares_name}
 
     def of(self, pod: api.Pod) -> tuple[str, ...]:
         """Returns the pod's controllers, nearest first."""
@@ -78,7 +78,7 @@ class Owners:
         return dict(found)
 
     def _kind_in(self, owner: api.OwnerReference) -> str:
-        namesake = self._namesakes and self._namesakes.get((owner.kind, _group(owner.api_version)))
+        namesake = self._namesakes and self._namesakes.get((owner.kind, api_group(owner.api_version)))
         return kind_name(namesake) if namesake else owner.kind.lower()
 
     def _chain(self, child: api.Metadata, kind: str, name: str) -> tuple[str, ...]:
@@ -143,7 +143,3 @@ class Owners:
                 rarest = min(written.match_labels.items(), key=uses.__getitem__, default=None)
                 index[workload.metadata.namespace, rarest].append((selector, workload))
         return index
-
-
-def _group(api_version: str) -> str:
-    return api_version.rpartition("/")[0]

@@ -15,6 +15,7 @@ from podfit.model import api
 from podfit.model.caveats import Caveat, missing_kinds
 from podfit.model.clock import OutOfTimeError, time_limit
 from podfit.model.errors import InputError
+from podfit.model.naming import api_group
 from podfit.model.store import Origin, Store
 from podfit.read import kinds
 from podfit.read.kinds import TypeMeta
@@ -112,7 +113,7 @@ class _Lister:
         """Lists one kind in the newest version that is served. Returns False if the user may not list it."""
         self.now_reading = plural = kinds.plurals()[kind]
         self._bar.set_description_str(plural)
-        group = kinds.group_of(kind.default_api_version)
+        group = api_group(kind.default_api_version)
         name = f"{kind.__name__}.{group}" if getattr(kind, "shares_name", False) else kind.__name__
         for version in kinds.versions_of(kind):
             if (api_version := f"{group}/{version}".lstrip("/")) not in served:
@@ -131,7 +132,7 @@ class _Lister:
                 return False
             self.api_versions.setdefault(name, api_version)
             return True
-        versions = (each for each in sorted(served) if kinds.group_of(each) == group)
+        versions = (each for each in sorted(served) if api_group(each) == group)
         if kinds.is_built_in(kind) or any(plural in self._resources(each) for each in versions):
             self._absent[_UNSERVED].append(plural)
         return True

@@ -9,9 +9,9 @@ from podfit.model.caveats import Caveat, Weight
 from podfit.model.requests import container_requests
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import DEVICE_EFFECTS
-from podfit.model.words import listed
+from podfit.model.words import listed, verb
 from podfit.rules.census import Census
-from podfit.rules.node_affinity import missing_nodes, not_nodes, stale_names
+from podfit.rules.node_affinity import missing_nodes, unknown_nodes
 from podfit.workloads.caveats.input import minor_release, older_release, some
 
 _LAST_RELEASE_WITH_CAPACITY_FAULTS = 36
@@ -74,10 +74,9 @@ class Caveats:
     def of_allocations(self, pod: Pod) -> Iterator[Caveat]:
         for key in filter(self._snapshot.claims.__contains__, pod.claims):
             status = self._snapshot.claims[key].status
-            if status.allocation and (stale := stale_names(self._census, status.allocation.node_selector)):
-                yield Caveat(
-                    "unknown-node", f"The allocation of the claim `{key}` names {stale}.", Weight.DETAIL
-                )
+            stale = missing_nodes(self._census, status.allocation.node_selector) if status.allocation else ()
+            if caveat := unknown_nodes(f"The allocation of the claim `{key}` names", stale):
+                yield caveat
             if status.allocation and not status.reserved_for:
                 yield Caveat(
                     "unreserved-claim",
@@ -143,13 +142,9 @@ class Caveats:
             if stale:
                 slices.append(f"`{key}`")
                 names += stale
-        if slices:
-            subject = "ResourceSlice {} offers" if len(slices) == 1 else "ResourceSlices {} offer"
-            yield Caveat(
-                "unknown-node",
-                f"The {subject.format(listed(slices, most=3))} devices on {not_nodes(names)}.",
-                Weight.DETAIL,
-            )
+        subject = verb(len(slices), "ResourceSlice {} offers", "ResourceSlices {} offer")
+        if caveat := unknown_nodes(f"The {subject.format(listed(slices, most=3))} devices on", names):
+            yield caveat
 
     @cached_property
     def _release(self) -> int | None:

@@ -45,9 +45,6 @@ class Layouts:
             return names.setdefault(thing, len(names))
 
         def describe(device: Device) -> Hashable:
-            capacities = [
-                Stock(device.id, name, False) for name in device.source.capacity if device.shareable
-            ]
             return (
                 ledger.is_exhausted(device),
                 tuple(t.spelling for t in device.taints if t not in self._start.lifted),
@@ -57,7 +54,11 @@ class Layouts:
                     for stock, amount in device.counters
                 ),
                 device.shareable
-                and (ledger.is_used(device), *device.source.capacity.items(), *map(ledger.room, capacities)),
+                and (
+                    ledger.is_used(device),
+                    *device.source.capacity.items(),
+                    *map(ledger.room, device.capacities),
+                ),
             )
 
         position = {device: index for index, device in enumerate(devices)}
@@ -192,10 +193,7 @@ class Layouts:
                 yield "devices", _one_if_among(whole), len(whole)
         families: dict[tuple[str, bool], set[Stock]] = defaultdict(set)
         for device in everything:
-            capacities = [
-                Stock(device.id, name, False) for name in device.source.capacity if device.shareable
-            ]
-            for stock in (*(stock for stock, _ in device.counters), *capacities):
+            for stock in (*(stock for stock, _ in device.counters), *device.capacities):
                 families[re.sub(r"[-_]?\d+$", "", stock.name), stock.is_counter].add(stock)
         for (name, _), stocks in sorted(families.items()):
             room = sum(max(ledger.room(stock), 0) for stock in stocks)

@@ -17,6 +17,7 @@ from podfit.devices.needs import (
     PendingClaim,
 )
 from podfit.model import api
+from podfit.model.caching import cached_method
 from podfit.model.caveats import Caveat
 from podfit.model.selectors import format_node_selector, selects_node
 from podfit.model.snapshot import Node, Pod, Snapshot
@@ -52,7 +53,6 @@ class DynamicResources(ClaimRule):
         self._wording = Wording(self.name, self.matcher)
         self._users = Counter(key for pod in snapshot.waiting for key in set(pod.claims))
         self._layouts: WeakKeyDictionary[Batch, Layouts] = WeakKeyDictionary()
-        self._user_measures: dict[str, Measure] = {}
 
     def concerns(self, pod: Pod) -> bool:
         return bool(pod.claims or self.matcher.backed_requests(pod))
@@ -263,15 +263,14 @@ class DynamicResources(ClaimRule):
                 crowded.append((key, room))
         return crowded
 
+    @cached_method
     def _users_of(self, key: str) -> Measure:
-        if key not in self._user_measures:
-            self._user_measures[key] = Measure(
-                f"new users of {key}",
-                lambda pod: int(key in pod.claims),
-                self.census.zeros(),
-                counts_nominees=False,
-            )
-        return self._user_measures[key]
+        return Measure(
+            f"new users of {key}",
+            lambda pod: int(key in pod.claims),
+            self.census.zeros(),
+            counts_nominees=False,
+        )
 
     @cached_property
     def _claimants(self) -> Measure:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from podfit.devices.allocator import Allocator
 from podfit.devices.inventory import Device
 from podfit.devices.needs import MAX_DEVICES_PER_CLAIM, Alternative, DeviceMatcher, PendingClaim, Selection
+from podfit.model.caching import cached_method
 from podfit.model.quantity import format_bytes, format_millis
 from podfit.model.snapshot import Node
 from podfit.model.taints import Taint, barring
@@ -60,7 +61,6 @@ def _request_name(request: Sequence[Alternative]) -> str:
 class Wording:
     def __init__(self, rule: str, matcher: DeviceMatcher) -> None:
         self._rule, self._matcher = rule, matcher
-        self._exists: dict[Selection, bool] = {}
 
     def needs(self, wants: Sequence[PendingClaim]) -> str:
         requests = [" or ".join(map(self._asks, request)) for want in wants for request in want.need.requests]
@@ -76,13 +76,10 @@ class Wording:
             words += f" with {' and '.join(conditions)}"
         return words if self._is_in_cluster(alternative.selection) else f"{words} (the cluster has none)"
 
+    @cached_method
     def _is_in_cluster(self, selection: Selection) -> bool:
-        if selection not in self._exists:
-            devices = self._matcher.inventory.devices
-            self._exists[selection] = any(
-                self._matcher.verdict(selection, device) is True for device in devices
-            )
-        return self._exists[selection]
+        devices = self._matcher.inventory.devices
+        return any(self._matcher.verdict(selection, device) is True for device in devices)
 
     def shortages(self, wants: Sequence[PendingClaim], node: Node, state: State) -> Iterator[Obstacle]:
         if fault := next(filter(None, (self._matcher.stalled_by(w.need, node.index) for w in wants)), ""):

@@ -10,6 +10,7 @@ from typing import cast
 
 import numpy as np
 
+from podfit.model.caching import cached_method
 from podfit.model.caveats import Caveat
 from podfit.model.profile import Profile
 from podfit.model.quantity import CEILING
@@ -47,7 +48,6 @@ class QueueQuota(Rule):
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
         self._covers: dict[Hashable, Topology] = {}
-        self._promised: dict[Book, Promises] = {}
         assignments = (
             each
             for workload in snapshot.store.of(Workload).values()
@@ -165,10 +165,9 @@ class QueueQuota(Rule):
     def _choices(self, lifted: frozenset[Taint], ticket: Ticket, node: int) -> Choices:
         return _at(self.cover(ticket, lifted), node)
 
+    @cached_method
     def _promises(self, book: Book) -> Promises:
-        if book not in self._promised:
-            self._promised[book] = Promises(self.name, self.census, book.promises)
-        return self._promised[book]
+        return Promises(self.name, self.census, book.promises)
 
     # The formula. A pod set's flavor is one choice for all its pods, so all of it is in `jointly`.
 

@@ -1,8 +1,7 @@
 """Resources as arrays over all nodes."""
 
-import numpy as np
-
 from podfit.devices.needs import DeviceMatcher
+from podfit.model.caching import cached_method
 from podfit.model.quantity import CEILING
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.census import Census, Ints, Mask
@@ -14,20 +13,16 @@ class Capacity:
     """Each node's allocatable and requested resources. Get it with `snapshot.derive(Capacity)`."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
-        self._each_node = snapshot.derive(Census).each_node
+        self._census = snapshot.derive(Census)
         self._rule = snapshot.derive(NodeResourcesFit)
         self._matcher = snapshot.derive(DeviceMatcher)
-        self._allocatable: dict[str, Ints] = {}
 
+    @cached_method
     def allocatable(self, resource: str) -> Ints:
-        if resource not in self._allocatable:
-            amounts = [min(node.allocatable.get(resource, 0), CEILING - 1) for node in self._snapshot.nodes]
-            self._allocatable[resource] = np.array(amounts, dtype=np.int64)
-        return self._allocatable[resource]
+        return self._census.allocatable(resource).clip(max=CEILING - 1)
 
     def used(self, resource: str, state: State) -> Ints:
-        return state.tally(self._rule.measure(resource), self._each_node).counts
+        return self._rule.used(resource, state)
 
     def has_room(self, pod: Pod, resource: str, used: Ints) -> Mask:
         """Returns the nodes with room. A node that offers the resource as DRA devices passes: another rule tests it."""

@@ -1,10 +1,10 @@
 """InterPodAffinity: the pod's preferences about other pods, and theirs about it."""
 
 from collections import Counter, defaultdict
-from functools import cache
 
 import numpy as np
 
+from podfit.model.caching import cached_method
 from podfit.model.profile import AffinityTerm, PodQuery, Profile, affinity_term
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.census import Ints, Measure, Topology
@@ -24,9 +24,6 @@ class InterPodAffinityScore(Scorer):
                 self._carriers[affinity_term(each, profile.namespace, profile.labels), True][profile] += 1
             for term, weight in _preferences(profile):
                 self._carriers[term, False][profile] += weight
-        self._weighted_terms = cache(self._find_weighted_terms)
-        self._matching = cache(self._count_matching)
-        self._carrying = cache(self._count_carrying)
 
     def scores(self, pod: Pod, feasible: FeasibleNodes, state: State) -> Ints | int:
         raw = np.zeros_like(feasible.nodes)
@@ -39,7 +36,8 @@ class InterPodAffinityScore(Scorer):
             return 0
         return np.asarray(MAX_NODE_SCORE * ((raw - lowest) / (highest - lowest)), dtype=np.int64)
 
-    def _find_weighted_terms(self, profile: Profile) -> list[tuple[int, Measure, Topology]]:
+    @cached_method
+    def _weighted_terms(self, profile: Profile) -> list[tuple[int, Measure, Topology]]:
         own = [(weight, self._matching(term.pods), term) for term, weight in _preferences(profile)]
         args = profile.scheduler.args(self.name)
         if args.ignore_preferred_terms_of_existing_pods and not own:
@@ -51,10 +49,12 @@ class InterPodAffinityScore(Scorer):
         ]
         return [(n, measure, self.census.topology(term.topology_key)) for n, measure, term in own + theirs]
 
-    def _count_matching(self, query: PodQuery) -> Measure:
+    @cached_method
+    def _matching(self, query: PodQuery) -> Measure:
         return self.census.matching("pods that a preference is about", [query])
 
-    def _count_carrying(self, term: AffinityTerm, is_required: bool) -> Measure:
+    @cached_method
+    def _carrying(self, term: AffinityTerm, is_required: bool) -> Measure:
         weights = self._carriers[term, is_required]
         return self.census.by_profile("weights of other pods' terms", weights.__getitem__, weights)
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from podfit.model import api
 from podfit.model.api.scheduler import ShapePoint
+from podfit.model.caching import cached_method
 from podfit.model.profile import Profile
 from podfit.model.quantity import CEILING
 from podfit.model.requests import container_requests, pod_requests, with_resources
@@ -36,7 +37,6 @@ class ResourcesFitScore(Scorer):
         super().__init__(snapshot, scoring)
         self._capacity = snapshot.derive(Capacity)
         self._asked, self._curve = cache(_asked), cache(_curve)
-        self._measure = cache(self._new_measure)
 
     def scores(self, pod: Pod, feasible: FeasibleNodes, state: State) -> Ints:
         points, weights = np.zeros_like(feasible.nodes), np.zeros_like(feasible.nodes)
@@ -60,7 +60,8 @@ class ResourcesFitScore(Scorer):
         # Only the curve's mean is rounded to the nearest.
         return np.asarray((2 * points + weights * is_curve) // np.maximum(2 * weights, 1))
 
-    def _new_measure(self, resource: str) -> Measure:
+    @cached_method
+    def _measure(self, resource: str) -> Measure:
         return self.census.by_profile(
             f"{resource} as scored", lambda profile: self._asked(profile, resource, is_resident=True)
         )

@@ -1,10 +1,10 @@
 """PodTopologySpread: ScheduleAnyway constraints or, for a pod with no constraint at all, its profile's defaults."""
 
 import math
-from functools import cache
 
 import numpy as np
 
+from podfit.model.caching import cached_method
 from podfit.model.profile import Spread, spread_of
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.census import Ints, Mask, Topology
@@ -23,7 +23,6 @@ class TopologySpreadScore(Scorer):
     def __init__(self, snapshot: Snapshot, scoring: Scoring) -> None:
         super().__init__(snapshot, scoring)
         self._known: dict[object, list[tuple[Spread, Mask]]] = {}
-        self._topology = cache(self._with_blank_domain)
 
     def scores(self, pod: Pod, feasible: FeasibleNodes, state: State) -> Ints | int:
         constraints = self._constraints(pod)
@@ -47,12 +46,13 @@ class TopologySpreadScore(Scorer):
         if key == _HOST:
             counts, size = on_node[nodes], len(nodes)
         else:
-            domains = self._topology(key).domains
+            domains = self._with_blank_domain(key).domains
             counts = np.bincount(domains, on_node * counted).astype(np.int64)[domains[nodes]]
             size = int(np.count_nonzero(np.bincount(domains[nodes])))
         crowding = counts * math.log(size + 2) + (spread.max_skew - 1)
         return np.asarray(crowding * self.census.topology(key).covers[nodes])
 
+    @cached_method
     def _with_blank_domain(self, key: str) -> Topology:
         return Topology(node.labels.get(key, "") for node in self.snapshot.nodes)
 

@@ -1,10 +1,9 @@
 """TaintToleration: the fewest PreferNoSchedule taints that the pod does not tolerate."""
 
-from functools import cache
-
 import numpy as np
 
 from podfit.model import api
+from podfit.model.caching import cached_method
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import tolerated
 from podfit.rules.census import Ints, Topology
@@ -19,12 +18,12 @@ class TaintTolerationScore(Scorer):
         super().__init__(snapshot, scoring)
         self._soft = [[t for t in node.taints if t.effect == "PreferNoSchedule"] for node in snapshot.nodes]
         self._classes = Topology(tuple(taint.spelling for taint in taints) for taints in self._soft)
-        self._untolerated = cache(self._count)
 
     def scores(self, pod: Pod, feasible: FeasibleNodes, state: State) -> Ints:
         return MAX_NODE_SCORE - scaled(self._untolerated(pod.profile.spec.tolerations)[feasible.nodes])
 
-    def _count(self, tolerations: tuple[api.Toleration, ...]) -> Ints:
+    @cached_method
+    def _untolerated(self, tolerations: tuple[api.Toleration, ...]) -> Ints:
         counts = [
             sum(not tolerated(tolerations, taint) for taint in self._soft[members[0]])
             for members in self._classes.members
