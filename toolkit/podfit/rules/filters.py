@@ -13,7 +13,7 @@ from podfit.model.clock import tick
 from podfit.model.profile import Profile
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint
-from podfit.model.words import listed
+from podfit.model.words import quoted
 from podfit.rules.census import Mask, Measure, Topology
 from podfit.rules.dynamic_resources.formula import DeviceFormula, Variables
 from podfit.rules.dynamic_resources.rule import DynamicResources
@@ -233,7 +233,7 @@ class Filters:
         found = [obstacle for rule in rules for obstacle in rule.obstacles(pod, node, state)]
         if ahead := nominees_ahead(pod, node, state):
             causes = {obstacle.cause for obstacle in found}
-            names = listed((f"`{nominee.name}`" for nominee in ahead), most=3)
+            names = quoted((nominee.name for nominee in ahead), most=3)
             with _counting(ahead, node, state):
                 more = [
                     o for rule in rules if rule is not self.devices for o in rule.obstacles(pod, node, state)

@@ -17,7 +17,7 @@ from podfit.model.selectors import (
     term_selects,
 )
 from podfit.model.snapshot import Node, Pod
-from podfit.model.words import listed, verb
+from podfit.model.words import listed, quoted, verb
 from podfit.rules.census import Census, Mask
 from podfit.rules.rule import (
     Obstacle,
@@ -108,9 +108,9 @@ def missing_nodes(census: Census, selector: api.NodeSelector | None) -> Iterator
 
 def unknown_nodes(opening: str, missing: Iterable[str]) -> Caveat | None:
     """Returns a caveat that ends with these names of nodes that do not exist, or None if there are none."""
-    if not (names := [f"`{name}`" for name in dict.fromkeys(missing)]):
+    if not (names := dict.fromkeys(missing)):
         return None
-    text = f"{opening} {listed(names)}, which {verb(len(names), 'is not a node', 'are not nodes')} here."
+    text = f"{opening} {quoted(names)}, which {verb(len(names), 'is not a node', 'are not nodes')} here."
     return Caveat("unknown-node", text, Weight.DETAIL)
 
 

@@ -10,7 +10,7 @@ from podfit.model.caching import cached_method
 from podfit.model.caveats import Caveat
 from podfit.model.profile import AffinityTerm, PodQuery, Profile
 from podfit.model.snapshot import Node, Pod
-from podfit.model.words import listed
+from podfit.model.words import quoted
 from podfit.rules import smt
 from podfit.rules.affinity_terms import describe, namespace_caveats, place_name
 from podfit.rules.census import Ints, Mask, Measure, Topology
@@ -31,8 +31,7 @@ from podfit.rules.state import State
 def _namespaces(query: PodQuery) -> str:
     if query.namespace_selector is not None:
         return "the selected namespaces"
-    names = listed((f"`{name}`" for name in query.namespaces), joiner="or")
-    return f"the namespace {names}"
+    return f"the namespace {quoted(query.namespaces, joiner='or')}"
 
 
 class PodAffinity(Rule):

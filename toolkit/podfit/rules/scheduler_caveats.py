@@ -8,7 +8,7 @@ from podfit.model.keys import by_key
 from podfit.model.profile import Profile
 from podfit.model.scheduler_profile import SchedulerProfile, profiles_in
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.model.words import listed
+from podfit.model.words import listed, quoted
 from podfit.workloads.schedulers import Schedulers
 
 
@@ -38,7 +38,7 @@ def score_caveats(pods: Iterable[Pod]) -> Iterator[Caveat]:
 
 
 def _named(pods: Iterable[Pod]) -> str:
-    return listed(dict.fromkeys(f"`{pod.workload or pod.name}`" for pod in pods), most=3)
+    return quoted(dict.fromkeys(pod.workload or pod.name for pod in pods), most=3)
 
 
 def _by_scheduler(pods: Iterable[Pod]) -> dict[SchedulerProfile, list[Pod]]:
@@ -52,7 +52,7 @@ def _rival_definitions(snapshot: Snapshot, scheduler: SchedulerProfile) -> Itera
     if any((p.source, p.extenders) != (scheduler.source, scheduler.extenders) for p in rivals.values()):
         yield Caveat(
             "ambiguous-scheduler-profile",
-            f"The configurations {listed(f'`{key}`' for key in rivals)} differ on the profile "
+            f"The configurations {quoted(rivals)} differ on the profile "
             f"`{scheduler.name}`. podfit follows the last.",
         )
 
@@ -63,7 +63,7 @@ def _foreign_filters(scheduler: SchedulerProfile, pods: Sequence[Pod]) -> Iterat
     if unknown := scheduler.out_of_tree(*vetoing):
         yield Caveat(
             "out-of-tree-plugin",
-            f"The profile `{scheduler.name}` runs {listed(f'`{name}`' for name in unknown)}, which podfit does "
+            f"The profile `{scheduler.name}` runs {quoted(unknown)}, which podfit does "
             f"not know, and which may refuse {_named(pods)}.",
         )
     if asked := [p for p in pods if any(e.filter_verb and _is_asked(e, p) for e in scheduler.extenders)]:

@@ -10,7 +10,7 @@ from podfit.model.caveats import Caveat
 from podfit.model.profile import Profile
 from podfit.model.selectors import selector_of, selects
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.model.words import listed
+from podfit.model.words import quoted
 from podfit.workloads.adapter import Workload
 from podfit.workloads.family import owners_in
 from podfit.workloads.kinds import controller_kind
@@ -70,7 +70,7 @@ def eviction_refusal(snapshot: Snapshot, pod: Pod) -> Refusal | None:
     """Returns why the Eviction API would refuse this pod now, if it were the only one to go."""
     own = budgets_of(snapshot, pod) if _has_started(pod) else ()
     if len(own) > 1:
-        return Refusal("several", f"more than one budget covers it: {listed(f'`{b.name}`' for b in own)}")
+        return Refusal("several", f"more than one budget covers it: {quoted(b.name for b in own)}")
     if not own or own[0].allowed or pod.name not in own[0].guarded:
         return None
     budget, words = own[0], f"the disruption budget `{own[0].name}`"

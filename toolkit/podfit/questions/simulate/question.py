@@ -13,7 +13,7 @@ from podfit.asking.headline import answering, headlined
 from podfit.asking.waiting import waiting_sentence
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import whole_number
-from podfit.edits.displace import evict
+from podfit.edits.displace import after_evicting
 from podfit.model.clock import DEFAULT_TIMEOUT
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Pod, Snapshot
@@ -35,7 +35,6 @@ from podfit.views.frames.placements import (
     placements_frame,
 )
 from podfit.workloads.lookup import PodChoice, choices_in, select_nodes, select_pods
-from podfit.workloads.resolve import resolve
 
 _MOST_SCORE_ROWS = 200_000
 _FEWEST_SCORES_KEPT = 5
@@ -138,7 +137,7 @@ def simulate(
         )
         first = [] if order is None else _names(snapshot, chosen, order, "order")
         with time_share(Share.MAIN):
-            run = Run(snapshot, chosen, options, first=first, depart=_depart)
+            run = Run(snapshot, chosen, options, first=first, depart=after_evicting)
             end, steps = run.cycle.snapshot, [each.step for each in run.placed.values()]
             plan, is_settled = better_plan(snapshot, run) if run.finished else (None, False)
             stranded = _explained(run, is_proved=is_settled and not plan)
@@ -248,10 +247,6 @@ def _choices(snapshot: Snapshot, chosen: Sequence[Pod], choices: Mapping[str, st
     return found
 
 
-def _depart(snapshot: Snapshot, victims: Sequence[Pod]) -> Snapshot:
-    return resolve(evict(snapshot, victims), snapshot)
-
-
 def _explained(run: Run, *, is_proved: bool) -> Stranded:
     end = run.cycle.snapshot
     pods = [end.pods[pod.name] for pod in run.pods if pod.name in end.pods] if run.finished else []
@@ -263,7 +258,7 @@ def _explained(run: Run, *, is_proved: bool) -> Stranded:
 def _advice_for(snapshot: Snapshot, run: Run, plan: Plan, options: Options) -> Advice:
     def rerun(order: Sequence[str], choices: Mapping[str, str], offset: int) -> Run:
         changed = replace(options, seed=options.seed + offset, choices=choices, scores_kept=0)
-        return Run(snapshot, run.pods, changed, first=order, depart=_depart)
+        return Run(snapshot, run.pods, changed, first=order, depart=after_evicting)
 
     return advise(snapshot, run, plan, rerun)
 

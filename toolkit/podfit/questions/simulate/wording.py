@@ -10,7 +10,7 @@ from podfit.devices.inventory import inventory
 from podfit.edits.restarts import displaced, which_restarts
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.model.words import capitalised, counted, listed, share, verb
+from podfit.model.words import capitalised, counted, listed, quoted, share, verb
 from podfit.rules.filters import Filters
 from podfit.rules.scheduler_caveats import score_caveats
 from podfit.scheduler.advice import Advice
@@ -201,7 +201,7 @@ def caveats(snapshot: Snapshot, run: Run, options: Options) -> Iterator[Caveat]:
     if run.gave_up:
         yield Caveat(
             "preemption-limit",
-            f"{listed(f'`{name}`' for name in run.gave_up)} preempted {MOST_PREEMPTIONS} times and still found no "
+            f"{quoted(run.gave_up)} preempted {MOST_PREEMPTIONS} times and still found no "
             "place. The simulation stops there, and kube-scheduler would go on.",
             Weight.REFUSAL,
         )

@@ -17,7 +17,7 @@ from podfit.model.caveats import Caveat, Weight
 from podfit.model.clock import DEFAULT_TIMEOUT, tick
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Node, Snapshot
-from podfit.model.words import counted, listed
+from podfit.model.words import counted, listed, quoted
 from podfit.questions.simulate.question import scoring_of
 from podfit.questions.simulate.wording import scoring_caveats
 from podfit.questions.taint_study.chart import curves_chart
@@ -256,11 +256,7 @@ def _findings(results: pl.DataFrame) -> Iterator[str]:
 def _method(supply: PodSupply | None, named: Sequence[Node] | None, missed: Sequence[float]) -> str:
     if supply is None:
         return "The time ran out before the first trial."
-    which = (
-        listed(f"`{node.name}`" for node in named)
-        if named
-        else "the emptiest fifth of the nodes at that level"
-    )
+    which = quoted(node.name for node in named) if named else "the emptiest fifth of the nodes at that level"
     text = (
         "Each trial takes a random part of the cluster's own pods on their own nodes, and beyond that schedules "
         "copies of them, until the fullest of cpu, memory, GPUs and pod slots reaches a level. The candidates are "

@@ -12,6 +12,7 @@ import msgspec
 from tqdm.auto import tqdm
 
 from podfit.model import api
+from podfit.model.caching import cached_method
 from podfit.model.caveats import Caveat, missing_kinds
 from podfit.model.clock import OutOfTimeError, time_limit
 from podfit.model.errors import InputError
@@ -89,7 +90,6 @@ class _Lister:
         self._connection = connection
         self._bar = bar
         self._absent: dict[str, list[str]] = defaultdict(list)
-        self._discovered: dict[str, set[str]] = {}
         self._reader = Reader(served=True)
 
     def read(self) -> Reader:
@@ -137,12 +137,10 @@ class _Lister:
             self._absent[_UNSERVED].append(plural)
         return True
 
+    @cached_method
     def _resources(self, api_version: str) -> set[str]:
         """Returns what a version of an API group has. Projects share groups, so a group does not show a kind."""
-        if api_version not in self._discovered:
-            found = self._connection.get(f"/apis/{api_version}", _Resources).resources
-            self._discovered[api_version] = {each.name for each in found}
-        return self._discovered[api_version]
+        return {each.name for each in self._connection.get(f"/apis/{api_version}", _Resources).resources}
 
     def _add_custom(self, items: list[msgspec.Raw], own: TypeMeta) -> None:
         """Adds custom objects. A server may accept one with an invalid template, which must not stop the reading."""

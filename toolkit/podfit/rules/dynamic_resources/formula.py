@@ -1,4 +1,4 @@
-"""The exact formula for devices: which alternative each request uses, and how many devices of each lot it takes."""
+"""The exact formula for devices: which alternative each request uses, and how many of each group it takes."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence

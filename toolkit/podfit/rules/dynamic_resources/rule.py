@@ -1,4 +1,4 @@
-"""The plain test."""
+"""The rule itself: its plain test, and what it declares to the searches."""
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence

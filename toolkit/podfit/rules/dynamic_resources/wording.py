@@ -11,7 +11,7 @@ from podfit.model.caching import cached_method
 from podfit.model.quantity import format_bytes, format_millis
 from podfit.model.snapshot import Node
 from podfit.model.taints import Taint, barring
-from podfit.model.words import counted, listed, verb
+from podfit.model.words import counted, listed, quoted, verb
 from podfit.rules.rule import Obstacle
 from podfit.rules.state import State
 
@@ -130,7 +130,7 @@ class Wording:
                 why = "blocked by partitions in use" if stock.is_counter else f"short of `{stock.name}`"
                 losses[why] += 1
             elif bars:
-                losses[f"tainted {listed(f'`{t.spelling}`' for t in bars)}"] += 1
+                losses[f"tainted {quoted(t.spelling for t in bars)}"] += 1
                 taints |= dict.fromkeys(bars)
         return Counter(dict(sorted(losses.items()))), taints
 

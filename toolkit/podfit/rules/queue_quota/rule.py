@@ -19,7 +19,7 @@ from podfit.model.selectors import format_requirement, selects
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint, barring, tolerated
 from podfit.model.tickets import Book, Option, Reach, Ticket
-from podfit.model.words import listed
+from podfit.model.words import listed, quoted
 from podfit.rules import smt
 from podfit.rules.census import Ints, Mask, Measure, Topology
 from podfit.rules.queue_quota.bookings import Bookings, Choices
@@ -83,7 +83,7 @@ class QueueQuota(Rule):
             yield self._outside(ticket, node, state)
         elif not bookings.allows(ticket, choices):
             demands = bookings.with_pod(ticket, choices)
-            names = listed(f"`{o.name}`" for bit, o in enumerate(ticket.ask.options) if choices >> bit & 1)
+            names = quoted(o.name for bit, o in enumerate(ticket.ask.options) if choices >> bit & 1)
             if all(each.choices for each in demands):
                 others = bookings.usage_without(ticket.job)
                 yield Obstacle(

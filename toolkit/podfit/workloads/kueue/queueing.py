@@ -50,7 +50,6 @@ class Queueing:
         self.groups: list[Group] = []
         self._survey, self._store = survey, survey.store
         self.book = survey.book()
-        self._lookups: dict[tuple[str, str], QueueLookup] = {}
         self._paid: set[Pod] = set()
         self._further: set[Pod] = set()
         replicas: dict[Hashable, list[Job]] = defaultdict(list)
@@ -92,11 +91,6 @@ class Queueing:
                     self.book.starting.setdefault(short_name(job.name), []).append(pod.name)
         return waiting
 
-    def _lookup(self, namespace: str, local_queue: str) -> QueueLookup:
-        if (namespace, local_queue) not in self._lookups:
-            self._lookups[namespace, local_queue] = self._survey.queues.lookup(namespace, local_queue)
-        return self._lookups[namespace, local_queue]
-
     def _add(self, job: Job, waiting: dict[str, list[Pod]], copies: int = 0) -> None:
         alike = defaultdict(list)
         for name, pods in waiting.items():
@@ -111,7 +105,7 @@ class Queueing:
             )
             for (name, _), pods in alike.items()
         ]
-        lookup = self._lookup(job.namespace, job.local_queue)
+        lookup = self._survey.queues.lookup(job.namespace, job.local_queue)
         if job.workload and not job.workload.spec.active and not lookup.refusal:
             lookup = lookup._replace(refusal="its Workload is deactivated", is_stopped=True)
         if job.is_suspended and (reason := self._refused([pod for pods in waiting.values() for pod in pods])):
@@ -158,7 +152,7 @@ class Queueing:
             _PodSet(each.name, Member(profile, each.topology_request), each.count)
             for each, profile in zip(spec.pod_sets, profiles, strict=True)
         ]
-        lookup = self._lookup(metadata.namespace, spec.queue_name)
+        lookup = self._survey.queues.lookup(metadata.namespace, spec.queue_name)
         if spec.active and lookup.queue:
             name = title_of(workload).replace("/", "/workload/", 1)
             queued, _ = self._queued(name, spec.queue_name, lookup, sets, None)
@@ -213,7 +207,9 @@ class Queueing:
         """For each queue, the resources that its admitted jobs ask for, whether or not it covers them."""
         found = defaultdict[str, set[str]](set)
         for job in self._survey.jobs.values():
-            if job.is_admitted and (queue := self._lookup(job.namespace, job.local_queue).queue):
+            if job.is_admitted and (
+                queue := self._survey.queues.lookup(job.namespace, job.local_queue).queue
+            ):
                 found[queue.key].update(resource for pod in job.pods for resource in pod.profile.requests)
         return found
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from podfit.model import api
+from podfit.model.caching import cached_method
 from podfit.model.caveats import Caveat, Weight
 from podfit.model.quantity import Quantity, millis, scheduler_units
 from podfit.model.quotas import Account, Queue, Share
@@ -80,6 +81,7 @@ class Queues:
                 child.parent = parent
                 parent.children.append(child)
 
+    @cached_method
     def lookup(self, namespace: str, name: str) -> QueueLookup:
         """Follows a LocalQueue. An object is taken not to exist only if the input has others of its kind."""
         store, key = self._store, f"{namespace}/{name}"
