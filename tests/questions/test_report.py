@@ -6,6 +6,7 @@ import re
 import pytest
 
 import podfit as pf
+from podfit.questions.check import ways_out_of
 from tests.support import build, workloads
 from tests.support.pages import MARKUP, cluster_named
 
@@ -31,10 +32,11 @@ def test_markdown_goes_from_the_verdict_to_the_input(answers):
         "# Capacity for Monday",
         "**If Deployment ml/loader is scaled to 5 replicas:**",
         "**Infeasible.**",
+        "**Why.** `",
         "**What to do.**",
         "```sh\nkubectl ",
         "ml/train cannot place",
-        "- Input: `the synthetic example gpu-cluster`",
+        "- Input: the synthetic example gpu-cluster",
         "- Edit: ",
         "- Question: `check()`",
     ]
@@ -145,3 +147,46 @@ def test_a_name_stays_text_in_markdown():
     }
     texts = ["".join(child.content for child in token.children) for token in tokens if token.children]
     assert {word, f"{word}node", f"default/{word}pending"} <= set(texts)
+
+
+def first_screen(subject):
+    return pf.report(subject, format="markdown").partition("\n## ")[0]
+
+
+def test_the_first_screen_says_why():
+    gang = first_screen(pf.check(pf.example("training"), pods="research/finetune"))
+    assert "**Why.** `research/finetune` needs 2 whole nodes in one rack. `rack-2` has 1" in gang
+    nodes = [build.node("a"), build.node("b", taints=["x:NoSchedule"]), build.node("c", 1)]
+    crowded = first_screen(pf.place(pf.from_objects([*nodes, build.workload("web", 2, cpu=3)])))
+    assert "`default/web` finds no node once the other pods are placed: on 1 node, " in crowded
+    assert crowded.count("on 1 node, ") == 3
+    assert "`x:NoSchedule` is not tolerated" in crowded
+    assert "**Why.**" not in first_screen(pf.from_objects([*nodes, build.pod("p")]))
+
+
+def test_a_dead_end_names_the_remedies_and_the_types_that_were_tried():
+    text = first_screen(pf.from_objects([build.node("a"), build.pod("p", extra={"nvidia.com/gpu": "1"})]))
+    assert "on every node, there is no nvidia.com/gpu" in text
+    assert "adding nodes of the types that the cluster has are each not enough" in text
+
+
+def test_a_yes_about_none_of_the_waiting_pods_is_no_all_clear():
+    answer = pf.check(pf.example("training"))
+    assert "**Nothing to place.**" in first_screen(answer)
+    assert json.loads(pf.report(answer, format="json"))["verdict"] == answer.verdict == "feasible"
+
+
+def test_a_note_on_an_edit_without_commands_names_the_edit():
+    cluster = pf.from_objects([build.node("a"), build.node("b"), build.pod("p")])
+    text = first_screen(cluster.bind(pf.check(cluster)).cordon("b"))
+    assert re.search(r"\*\*Bind .*\*\* No command does this", text)
+
+
+def test_the_table_of_ways_out_agrees_with_the_fix_that_is_shown():
+    answer = pf.check(pf.example("fragmented"))
+    ways = ways_out_of(answer)
+    # A short search may end on a dearer way than the whole answer has.
+    ways._known["move pods"] = ways.way("move pods")._replace(cost="9 pods", is_proved=False)
+    text = pf.report(answer, format="markdown")
+    assert "Moving 3 pods (4 GPUs)" in text
+    assert re.search(r"\| move pods \| 3 pods \(.*\) with 4 GPUs \| yes \|\n", text)

@@ -426,3 +426,17 @@ def test_a_pod_that_dwarfs_every_node_is_cut_off_and_says_so():
     chart = map_of(pf.from_objects([build.node("a", extra={GPU: "2"}), build.pod("p", extra={GPU: "900"})]))
     assert totals(cells(chart), "kind") == {"pending": 6, "unusable": 2}
     assert "900 GPUs, cut off" in words(chart)
+
+
+def test_a_node_that_is_free_for_a_group_on_the_map_is_not_full_among_the_reasons():
+    answer = pf.check(pf.example("training"), pods="research/finetune")
+    free = {mark["node"] for mark in cells(map_of(answer)) if mark["kind"] == "free"}
+    rules = answer.reasons.group_by("node").agg("rule").rows()
+    assert {node for node, own in rules if own == ["GangScheduling"]} == free
+    assert len(free) == 2
+
+
+def test_pods_for_which_make_room_sought_no_place_are_not_called_stranded():
+    some_fit = pf.from_objects([build.node("a"), build.workload("web", 2, cpu=3)])
+    assert "2 pending pods need" in words(map_of(pf.make_room(some_fit)))
+    assert "2 preempted pods need" in words(map_of(pf.make_room(pf.example("fragmented"), allow="preempt")))

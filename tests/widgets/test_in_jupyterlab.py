@@ -132,6 +132,10 @@ def a_double_click_acts_once(app):
     app.heard()
     expect(app.edits).to_contain_text(["zone-a", "zone-d"])
     assert app.edits.count() == 2
+    for button, left in (("Undo", 0), ("Redo", 2)):
+        app.button(button).dblclick(delay=60)
+        app.heard()
+        expect(app.edits).to_have_count(left)
     app.button("Take this edit out").dblclick(delay=60)
     app.heard()
     expect(app.edits).to_have_text([re.compile("zone-d")])

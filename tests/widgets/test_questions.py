@@ -62,7 +62,7 @@ def test_a_way_out_is_applied_undone_saved_and_exported(explore, cluster, title,
     app.click("Find a way out")
     assert len(app.all(".pf-way")) == 4
     assert not app.explorer.cluster.changes
-    assert expected.cluster.changes[0].sentence in words_of(*app.all(way(title)))
+    assert expected.summary.replace("`", "") in words_of(*app.all(way(title)))
     app.click("Details", way(title))
     assert (app.value("Show").startswith("Map"), bool(app.marks)) == (True, True)
     app.click("Apply")
@@ -274,3 +274,13 @@ def test_a_drain_plan_has_its_waves_on_the_map_and_follows_the_edits(explore):
     assert app.text("headline") == ""
     app.click("Plan")
     assert "at least one node" in app.error
+
+
+def test_the_cards_do_not_repeat_the_headline(explore):
+    objects = [build.node("a"), build.node("b", taints=["x:NoSchedule"]), *deployed("web", ["a"])]
+    app = explore(pf.from_objects([*objects, build.pod("huge", 99)]), "Ways out")
+    app.edit("Drain nodes", "a")
+    assert "strands 1 pod" in app.text("summary")
+    assert "That leaves out 1 pod with no place before." in app.text("body")
+    assert "Lifting 1 taint places the pending pod" in app.text("ways")
+    assert [each for each in ("strands", "stops", "asked about") if each in app.text("ways")] == []

@@ -1,4 +1,4 @@
-"""People who use the explorer write no code, so it shows them none."""
+"""People who use the explorer or read a report write no code, so they are shown none."""
 
 import ast
 import re
@@ -7,13 +7,14 @@ from pathlib import Path
 import pytest
 
 import podfit as pf
-from podfit.widgets.wording import without_python
+from podfit.views.rewording import without_python
 from tests.support import build
 from tests.support.workloads import deployed
 
 PACKAGE = Path(pf.__file__).parent
 QUESTIONS = ["check.py", "diff", "drain_plan", "evictions", "fit.py", "make_room", "nodes_to_add", "rollout"]
-QUESTIONS += ["simulate", "taints_to_lift", "keeping.py"]
+QUESTIONS += ["simulate", "taints_to_lift", "keeping.py", "consolidate", "headroom", "place.py", "races"]
+QUESTIONS += ["taints_to_break", "taints_to_keep", "taints_to_reserve", "report"]
 SHOWN = [
     "asking",
     "devices",
@@ -44,14 +45,26 @@ def sentences_in(path):
                 waiting += ast.iter_child_nodes(node)
 
 
-def test_each_sentence_of_the_explorers_questions_that_names_python_is_reworded():
-    """A sentence that fails here needs a line in widgets/wording.py."""
+def test_each_sentence_that_names_python_is_reworded():
+    """A sentence that fails here needs a line in views/rewording.py."""
     paths = [
         file for part in SHOWN for file in (*(PACKAGE / part).rglob("*.py"), PACKAGE / part) if file.is_file()
     ]
     naming = [text for path in paths for text in sentences_in(path) if " " in text and PYTHON.search(text)]
     assert len(naming) > 10
-    assert [text for text in naming if PYTHON.search(without_python(text))] == []
+    for medium in ("explorer", "report"):
+        assert [text for text in naming if PYTHON.search(without_python(text, medium))] == []
+
+
+def test_a_report_names_python_only_in_its_record_of_what_was_asked():
+    nodes = [build.node("a"), build.node("b", taints=["karpenter.sh/disrupted:NoSchedule"])]
+    cluster = pf.from_objects([*nodes, *deployed("web", ["a"], cpu=3), build.pod("p", 3)])
+    assert "`protect=()`" in repr(pf.taints_to_lift(cluster))
+    text = pf.report(cluster.taint("a", "down:NoExecute"), format="markdown").partition("## What was asked")[
+        0
+    ]
+    assert "was left alone" in text
+    assert (PYTHON.findall(text), "the tab" in text.lower()) == ([], False)
 
 
 def test_names_that_look_like_python_stay():

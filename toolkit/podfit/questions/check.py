@@ -111,6 +111,9 @@ class Check(Answer):
             *self._stranded.pictures(snapshot),
         ]
 
+    def _is_vacuous(self) -> bool:
+        return self.placements.is_empty() and bool(snapshot_of(self._cluster).waiting)
+
     def _ending(self, *, patient: bool = False) -> Sequence[Block]:
         if self._remedies is None:
             return ()

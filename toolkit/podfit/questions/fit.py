@@ -203,7 +203,7 @@ def _explanation(
     pod: Pod, mates: Sequence[Pod], state: State, obstacles: Mapping[Node, Sequence[Obstacle]]
 ) -> str:
     if obstacles and all(obstacles.values()) and waits_for_its_group(pod, state):
-        return why_left([pod, *mates], state, {}, several=bool(mates))
+        return why_left([pod, *mates], state, {}, several=bool(mates)).paragraph
     sentences = [needs_sentence(pod, state, several=False), why_not(obstacles)]
     if all(obstacles.values()):
         sentences.append(way_out(pod, state, obstacles, several=False))

@@ -15,7 +15,7 @@ from podfit.asking.taint_patterns import Protect, patterns_in, protected
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.restarts import which_restarts
 from podfit.model.clock import OutOfTimeError, seconds_left, time_limit
-from podfit.model.snapshot import Pod
+from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint
 from podfit.model.words import counted, listed, verb
 from podfit.questions.keeping import options_that_keep
@@ -83,11 +83,17 @@ class WaysOut:
     def ways(self) -> list[Way]:
         return [self.way(remedy) for remedy in get_args(Remedy)]
 
-    def learn(self, lift: Lift) -> None:
-        """Takes the answer of `taints_to_lift` for these pods and protected taints, which saves a search."""
-        cost, options = _taints_in_words(taints_in_fix(lift)), self._options("lift taints")
-        way = _way("lift taints", options, lift.verdict, lift.optimal, cost, lambda: lift)
-        self._known["lift taints"] = way
+    def learn(self, fix: Lift | Room) -> None:
+        """Takes a remedy's whole answer for these pods, so that its row says the same as that answer."""
+        remedy: Remedy = "lift taints" if isinstance(fix, Lift) else "move pods"
+        if isinstance(fix, Lift):
+            cost = _taints_in_words(taints_in_fix(fix))
+        else:
+            snapshot = snapshot_of(self.cluster)
+            cost = _moves_in_words(
+                snapshot, [snapshot.pods[name] for name in fix.moves["pod"]], fix.cost or 0
+            )
+        self._known[remedy] = _way(remedy, self._options(remedy), fix.verdict, fix.optimal, cost, lambda: fix)
 
     @cached_property
     def useful(self) -> "WaysOut":
@@ -101,15 +107,18 @@ class WaysOut:
         """Says for which pods the useful ways are or, if there is none, what is left to do."""
         useful, count = self.useful, len(self.cluster.changes)
         edits = verb(count, "the edit", "the edits")
+        closed = (
+            f"{'other ' * bool(count)}taints, moving pods and adding nodes of the types that the cluster has"
+        )
         if useful.are_closed and WITHIN_LIMITS in useful.way("add nodes").cost:
-            return f"None of these remedies is enough alone {WITHIN_LIMITS}. Raising those may help."
+            return f"Lifting {closed} are each not enough {WITHIN_LIMITS}. Raising those may help."
         if useful.are_closed and self.had_places:
             return (
-                f"No fix keeps {edits}: lifting other taints, moving pods and adding nodes are each not enough. "
-                f"What is left is to take {edits} back, or to change what the stranded pods ask for."
+                f"No fix keeps {edits}: lifting {closed} are each not enough. "
+                f"What is left is to take {edits} back, to change what the pods ask for, or to add other types."
             )
         if useful.are_closed:
-            return "None of these remedies is enough alone."
+            return f"Lifting {closed} are each not enough. Several together, or other types, may be."
         whom = "all the pods that were asked about"
         if useful is not self:
             whom = f"the pods that had a place before {edits}, since none is enough for all"
@@ -163,11 +172,7 @@ class WaysOut:
         choice = search.best or ()
         if not (moved := pods_of(goal.evicted(choice))):
             return search.verdict, search.is_proved, _taints_in_words(goal.lifted(choice))
-        gpus = goal.measured(search.cost)
-        cost = workloads_in_words(moved) + f" with {counted(gpus, 'GPU')}" * bool(gpus)
-        cost += which_restarts(snapshot, moved)
-        cost += "".join(f"; {each.words}" for each in harms_in(losses(snapshot, moved)))
-        return search.verdict, search.is_proved, cost
+        return search.verdict, search.is_proved, _moves_in_words(snapshot, moved, goal.measured(search.cost))
 
 
 def _way(
@@ -186,6 +191,12 @@ def _way(
 
 def _taints_in_words(taints: Sequence[Taint]) -> str:
     return f"{counted(len(taints), 'taint')} ({listed(map(taint_in_words, taints), most=3)})"
+
+
+def _moves_in_words(snapshot: Snapshot, moved: Sequence[Pod], gpus: int) -> str:
+    harms = "".join(f"; {each.words}" for each in harms_in(losses(snapshot, moved)))
+    which = workloads_in_words(moved) + f" with {counted(gpus, 'GPU')}" * bool(gpus)
+    return which + which_restarts(snapshot, moved) + harms
 
 
 def _nodes_in_words(answer: NewNodes) -> str:

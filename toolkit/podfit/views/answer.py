@@ -118,12 +118,16 @@ class Answer(ABC):
         from podfit.views.render.html import fragment
 
         return fragment(
-            self.summary, [*self._blocks(), *self._ending()], self.caveats, verdict=badge_of(self)
+            self.summary, [*self._blocks(), *self._ending()], self.caveats, verdict=label_of(self)
         )
 
     def _badge(self) -> str:
         """Returns the verdict in the word that readers see, if there is one."""
         return str(getattr(self, "verdict", ""))
+
+    def _is_vacuous(self) -> bool:
+        """Says whether pods wait, and the question was about none of them."""
+        return False
 
 
 def blocks_of(answer: Answer) -> Sequence[Block]:
@@ -142,8 +146,14 @@ def badge_of(answer: Answer) -> str:
     return answer.alert if answer.alert and word in (*GOOD_NEWS, "") else word
 
 
+def label_of(answer: Answer) -> str:
+    """Returns the badge as it is drawn. A yes about none of the waiting pods must not look like an all-clear."""
+    word = badge_of(answer)
+    return "nothing to place" if word in GOOD_NEWS and answer._is_vacuous() else word
+
+
 def verdict_of(answer: Answer) -> str:
-    """Returns the same word, whatever the alert."""
+    """Returns the word of `badge_of`, whatever the alert."""
     return answer._badge()
 
 

@@ -11,8 +11,8 @@ from markupsafe import Markup
 
 from podfit.model.errors import InputError
 from podfit.views.render.cells import printable, spans
+from podfit.views.rewording import without_python
 from podfit.widgets.choices import Choice
-from podfit.widgets.wording import without_python
 
 FIRST_TAB = "Map"
 

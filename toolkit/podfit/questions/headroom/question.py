@@ -175,7 +175,7 @@ def _explained(room: ReplicaSearch | UnitSearch) -> tuple[str, pl.DataFrame]:
                 return " ".join(sentences), reasons_frame({pod: obstacles_of(pod, state)})
             if waits_for_its_group(pod, state):
                 reasons: dict[Pod, Obstacles] = {}
-                sentences.append(why_left(room.next_pods, state, reasons, several=True))
+                sentences.append(why_left(room.next_pods, state, reasons, several=True).paragraph)
                 return " ".join(sentences), reasons_frame(reasons)
             found = obstacles_of(pod, state)
             if free := [node.name for node, obstacles in found.items() if not obstacles]:

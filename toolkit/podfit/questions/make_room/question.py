@@ -84,7 +84,9 @@ class Room(Answer):
         arrivals = self.placements.filter(pl.col("pod").is_in(list(before.pods)))
         left = frame_of(zip(self._waiting), pod=str).join(arrivals, on="pod", how="anti")
         pods = pl.concat([self.moves, arrivals, left], how="diagonal")
-        blocks += moves_pictures(before, snapshot_of(self.cluster), pods, self.devices)
+        # No place is sought for a preempted pod, and with no way found none is placed. Some may fit.
+        word = "preempted" if self.verdict == "feasible" else "pending"
+        blocks += moves_pictures(before, snapshot_of(self.cluster), pods, self.devices, word)
         if self.commands:
             changes = self.cluster.changes[len(self._cluster.changes) :]
             notes = dict.fromkeys(note for change in changes for note in change.notes)

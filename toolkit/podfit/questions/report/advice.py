@@ -104,7 +104,7 @@ def _without_a_fix(first: Reading, ways: WaysOut | None) -> str:
     if ways and ways.useful.are_closed:
         return ways.sentence
     if ways:
-        return "No way out was found in the time. Ask the questions under “Ways out” with a longer timeout."
+        return "A short search found no way out, but there may be one. Ask about each remedy alone, with more time."
     if word == "unknown":
         return (
             "Take this as neither a yes nor a no. See below what is open, or ask again with a longer timeout."

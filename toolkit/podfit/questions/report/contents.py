@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 from podfit.cluster.cluster import snapshot_of
 from podfit.edits.changes import supposition
-from podfit.model.caveats import Caveat, arranged
+from podfit.model.caveats import Caveat, arranged, reworded
 from podfit.model.clock import time_limit
 from podfit.questions.check import Check, has_stall, ways_out_of
+from podfit.questions.nodes_to_add.question import NewNodes
 from podfit.questions.report.advice import fixes_among, is_short, to_do
 from podfit.questions.report.inputs import Input, inputs_of
 from podfit.questions.report.sections import Reading, Section, edits_of, sections_of, what_if_blocks
@@ -15,6 +16,7 @@ from podfit.questions.ways_out import WaysOut
 from podfit.views.answer import Answer, badge_of, ending_of
 from podfit.views.blocks import Block, Picture, Text
 from podfit.views.frames.overview import cluster_pictures
+from podfit.views.rewording import block_without_python, without_python
 
 _WHAT_IF_LINES = 40
 _MEANINGS = {
@@ -37,6 +39,8 @@ class Contents:
     """The cluster of the first answer."""
     badge: str
     outcome: str
+    cause: Sequence[Block]
+    """Why the first of the pods that have no place has none."""
     meaning: str
     to_do: Sequence[Block]
     what_if: Sequence[Block]
@@ -72,21 +76,30 @@ def contents_of(answers: Sequence[Answer], seconds: float, silenced: Sequence[st
         endings.append(Section("The what-if", what_if))
         what_if = [Text("It has not been carried out. Its commands are under “The what-if”.", "The what-if.")]
     inputs = inputs_of(reading.answer for reading in readings)
+    caveats = arranged(
+        each for reading in readings for each in reading.answer.without_caveats(*silenced).caveats
+    )
     return Contents(
         about=inputs[edits_of(first.cluster)],
         badge=first.badge,
-        outcome=first.answer.summary,
+        outcome=without_python(first.answer.summary, "report"),
+        cause=_plain([Text(first.cause, "Why.")] * bool(first.cause)),
         meaning=_MEANINGS.get(badge_of(first.answer), "") if first.question == "check" else "",
-        to_do=advice,
-        what_if=what_if,
+        to_do=_plain(advice),
+        what_if=_plain(what_if),
         pictures=pictures,
-        sections=[*sections, *endings],
-        caveats=arranged(
-            caveat for reading in readings for caveat in reading.answer.without_caveats(*silenced).caveats
-        ),
+        sections=[
+            replace(each, blocks=_plain(each.blocks), summary=without_python(each.summary, "report"))
+            for each in (*sections, *endings)
+        ],
+        caveats=[reworded(each, without_python(each, "report")) for each in caveats],
         inputs=list(inputs.values()),
         readings=readings,
     )
+
+
+def _plain(blocks: Sequence[Block]) -> list[Block]:
+    return [block_without_python(block, "report") for block in blocks]
 
 
 def _first_pictures(readings: Sequence[Reading], sections: Sequence[Section]) -> list[Picture]:
@@ -108,7 +121,11 @@ def _first_pictures(readings: Sequence[Reading], sections: Sequence[Section]) ->
 def _best_way(ways: WaysOut) -> list[Reading]:
     """Returns the whole answer of the first way that works, for its commands."""
     way = next((way for way in ways.useful.ways if way.verdict == "feasible"), None)
-    return [reading] if way and (reading := Reading(way.answer())).proposal else []
+    if way is None or not (reading := Reading(fix := way.answer())).proposal:
+        return []
+    if not isinstance(fix, NewNodes):
+        ways.useful.learn(fix)
+    return [reading]
 
 
 def _ending(reading: Reading, first: Reading) -> list[Section]:

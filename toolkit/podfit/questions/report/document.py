@@ -11,7 +11,7 @@ from podfit.edits.changes import supposition
 from podfit.model.caveats import arranged
 from podfit.model.words import counted, listed, verb
 from podfit.questions.report.contents import Contents, contents_of
-from podfit.questions.report.inputs import inputs_of
+from podfit.questions.report.inputs import DESCRIBED, inputs_of
 from podfit.questions.report.page import page_of
 from podfit.views.answer import Answer, clusters_of, verdict_of
 from podfit.views.blocks import Text
@@ -72,10 +72,10 @@ class Document:
         contents = self._contents
         about, caveats = contents.about, len(contents.caveats)
         yield f"# {inline(self.title)}"
-        names = f"Cluster: {listed(map(code, about.names), most=3)}, with " if about.names else "Cluster: "
+        names = f"Cluster: {listed(map(_source, about.names), most=3)}, with " if about.names else "Cluster: "
         yield f"{names}{about.contents_before_edits} {about.when} This report was made on {self.made_on}."
         yield from _verdict(about.supposed, contents.badge, contents.outcome)
-        yield from paragraphs([*contents.to_do, *contents.what_if])
+        yield from paragraphs([*contents.cause, *contents.to_do, *contents.what_if])
         below = f"{counted(caveats, 'caveat')} below {verb(caveats, 'applies', 'apply')}." * bool(caveats)
         yield from filter(None, [f"{contents.meaning} {below}".strip()])
         for section in contents.sections:
@@ -93,13 +93,17 @@ class Document:
         for given in contents.inputs:
             yield bullets(
                 [
-                    *(f"Input: {code(source)}" for source in given.names),
+                    *(f"Input: {_source(source)}" for source in given.names),
                     *(f"Edit: {inline(change)}" for change in given.changes),
                     f"Cluster: {given.contents} {given.when}",
                     *(f"Question: {code(question)}" for question in given.questions),
                 ]
             )
         yield f"Made by podfit {version('podfit')}, which reads a copy of the cluster and changes nothing in it."
+
+
+def _source(name: str) -> str:
+    return inline(name) if name.startswith(DESCRIBED) else code(name)
 
 
 def _verdict(supposed: str, badge: str, summary: str) -> Iterator[str]:

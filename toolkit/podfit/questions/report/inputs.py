@@ -13,6 +13,9 @@ from podfit.questions.report.sections import edits_of
 from podfit.views.answer import Answer, clusters_of
 from podfit.views.frames.overview import cluster_summary
 
+DESCRIBED = ("a ", "the ")
+"""A source that begins so, as in "the context prod", is a description and not a file's name."""
+
 
 class Input(NamedTuple):
     """A cluster that was asked about. The fields are keys of the JSON format."""

@@ -6,6 +6,7 @@ from importlib.metadata import version
 
 from podfit.questions.report.contents import Contents
 from podfit.questions.report.index import index_of
+from podfit.questions.report.inputs import DESCRIBED
 from podfit.questions.report.sections import Section
 from podfit.views.blocks import Commands, Picture
 from podfit.views.charts.converting import ConversionError, vega_bundle
@@ -40,6 +41,7 @@ def page_of(title: str, made_on: date, contents: Contents) -> str:
         title=title,
         made_on=made_on,
         report=contents,
+        described=DESCRIBED,
         pictures=figures,
         anchors=_anchors(contents.sections),
         index=packed(index_of(contents.readings)),

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from podfit.asking.effects import undoing
 from podfit.cluster.cluster import Cluster, baseline_of
 from podfit.edits.changes import Changes, supposition
-from podfit.model.words import sentences_in
-from podfit.views.answer import GOOD_NEWS, Answer, badge_of, blocks_of, clusters_of
+from podfit.views.answer import GOOD_NEWS, Answer, blocks_of, clusters_of, label_of
 from podfit.views.blocks import Block, Commands, Picture, Table, Text
+from podfit.views.explain.stranded import Stranded
+from podfit.views.rewording import unsaid
 
 _ASKS = {
     "check": "Can all pending pods be placed together?",
@@ -69,10 +70,15 @@ class Reading:
     @property
     def badge(self) -> str:
         """The verdict for readers. Good news that rests on a change is no all-clear for the cluster as it is."""
-        word = badge_of(self.answer)
+        word = label_of(self.answer)
         if word in GOOD_NEWS and self.proposal:
             return f"{word} with a change"
         return _WOULD.get(word, word) if self.cluster.changes else word
+
+    @property
+    def cause(self) -> str:
+        stranded: Stranded | None = vars(self.answer).get("_stranded")
+        return stranded.cause if stranded else ""
 
     def shares_cluster(self, other: "Reading") -> bool:
         return edits_of(self.cluster) == edits_of(other.cluster)
@@ -116,9 +122,12 @@ def sections_of(readings: Sequence[Reading]) -> list[Section]:
 
 def what_if_blocks(changes: Changes) -> list[Block]:
     """Returns the commands that make the user's own edits, and where those do more or less than the edits."""
-    notes = dict.fromkeys(note for change in changes for note in change.notes)
+    # Below the commands of other edits, "No command does this" must say what it is about.
+    notes = dict.fromkeys(
+        Text(note, "" if change.commands else change.sentence) for change in changes for note in change.notes
+    )
     commands = Commands("The what-if, which has not been carried out", tuple(changes.commands))
-    return [*[commands] * bool(commands.lines), *map(Text, notes)]
+    return [*[commands] * bool(commands.lines), *notes]
 
 
 def _section(reading: Reading, said: Iterable[str]) -> Section:
@@ -126,7 +135,7 @@ def _section(reading: Reading, said: Iterable[str]) -> Section:
     return Section(
         heading=_ASKS.get(reading.question, reading.answer.question),
         blocks=[_as_reported(block, reading) for block in blocks if _has_words(block)],
-        summary=_unsaid(reading.answer.summary, said),
+        summary=unsaid(reading.answer.summary, said),
         badge=reading.badge,
         pictures=[block for block in blocks if isinstance(block, Picture)],
     )
@@ -141,20 +150,6 @@ def _as_reported(block: Block, reading: Reading) -> Block:
         # The answer's own commands begin with the `apply`, which a report shows as the what-if.
         return Commands("The fix", tuple(reading.proposal.commands))
     return block
-
-
-def _unsaid(summary: str, said: Iterable[str]) -> str:
-    """Drops the sentences, and the remarks after a semicolon, that an earlier summary has, unless that is all."""
-    known = {part for each in said for sentence in sentences_in(each) for part in _parts(sentence)}
-    kept = []
-    for first, *remarks in map(_parts, sentences_in(summary)):
-        new = [remark for remark in remarks if remark not in known]
-        kept += ["; ".join([first, *new]) + "."] if new or first not in known else []
-    return " ".join(kept) or summary
-
-
-def _parts(sentence: str) -> list[str]:
-    return sentence.removesuffix(".").split("; ")
 
 
 def _has_words(block: Block) -> bool:

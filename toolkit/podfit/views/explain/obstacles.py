@@ -40,8 +40,7 @@ def why_not(obstacles: Obstacles) -> str:
     """Words the obstacles, nearest misses first. Nodes that could never take the pod come last, and briefly."""
     if not obstacles:
         return "The cluster has no nodes."
-    # Most nodes have the very obstacles of many others.
-    telling = {found: _worth_telling(_devices_first(found)) for found in set(map(tuple, obstacles.values()))}
+    telling = _tellings(obstacles)
     blocked = {node: telling[tuple(found)] for node, found in obstacles.items() if found}
     hopeful = {
         each.request for told in telling.values() for each in told if each.request and not each.lasting
@@ -73,6 +72,28 @@ def why_not(obstacles: Obstacles) -> str:
             f"On {counted(len(rest), 'other node')}, {counts}{', and more' * (len(causes) > len(told))}."
         )
     return " ".join(sentences)
+
+
+def main_causes(obstacles: Obstacles) -> str:
+    """Words in brief why no node is free. It names the nearest miss, and the commonest other cause."""
+    telling, counts = _tellings(obstacles), Counter[str]()
+    nodes = Counter(map(tuple, obstacles.values()))
+    for found in sorted(nodes, key=lambda found: (*_distance(telling[found])[:2], -nodes[found])):
+        counts[_causes(telling[found][:1])] += nodes[found]
+    if len(counts) <= 1:
+        return f"on every node, {next(iter(counts))}" if counts else "the cluster has no nodes"
+    nearest, *others = counts
+    passing = {_causes(told[:1]) for told in telling.values() if not told[0].lasting}
+    commonest = max(others, key=lambda cause: (cause in passing, counts[cause]))
+    told = [nearest, *(others if len(others) == 2 else [commonest])]
+    clauses = [f"on {counted(counts[cause], 'node')}, {cause}" for cause in told]
+    rest = len(obstacles) - sum(counts[cause] for cause in told)
+    return "; ".join(clauses + [f"on {counted(rest, 'node')}, something else is in the way"] * bool(rest))
+
+
+def _tellings(obstacles: Obstacles) -> dict[tuple[Obstacle, ...], list[Obstacle]]:
+    # Most nodes have the very obstacles of many others.
+    return {found: _worth_telling(_devices_first(found)) for found in set(map(tuple, obstacles.values()))}
 
 
 def _is_of_devices(obstacle: Obstacle) -> bool:

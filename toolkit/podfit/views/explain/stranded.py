@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence, Set
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
 
@@ -13,11 +14,20 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint
 from podfit.model.words import counted, listed, verb
 from podfit.rules.filters import Filters
+from podfit.rules.pod_groups import PodGroups
+from podfit.rules.rule import Obstacle
 from podfit.rules.state import State
 from podfit.solve.core.problem import Plan
 from podfit.views.blocks import Block, Table, Text
 from podfit.views.explain.groups import Shortage, shortage, waits_for_its_group
-from podfit.views.explain.obstacles import Obstacles, needs_sentence, obstacles_of, why_not, workload_name
+from podfit.views.explain.obstacles import (
+    Obstacles,
+    main_causes,
+    needs_sentence,
+    obstacles_of,
+    why_not,
+    workload_name,
+)
 from podfit.views.explain.queues import QueueReport, lacks_quota, queue_report
 from podfit.views.explain.way_out import way_out
 from podfit.views.frames.cluster import frame_of
@@ -37,6 +47,8 @@ class Stranded:
     """The obstacles of one pod of each explained workload, once the other pods are placed."""
     rest: pl.DataFrame
     queues: QueueReport
+    cause: str
+    """Why the first workload has no place, in brief, if that is proved."""
 
     def words(self) -> list[Block]:
         if self.rest.is_empty():
@@ -51,6 +63,12 @@ class Stranded:
     def pictures(self, snapshot: Snapshot) -> list[Block]:
         pods = self.reasons["pod"].unique(maintain_order=True).to_list()
         return [reasons_picture(snapshot, pods, self.reasons)] if pods else []
+
+
+class Why(NamedTuple):
+    paragraph: str
+    gist: str
+    """The cause in a sentence or two, or nothing if the pod would still fit."""
 
 
 def workloads_in_words(pods: Sequence[Pod], noun: str = "pod") -> str:
@@ -83,6 +101,7 @@ def explain_stranded(
     )
     queues = QueueReport()
     paragraphs: list[Text | None] = []
+    gists: list[str] = []
     obstacles: dict[Pod, Obstacles] = {}
     with suppress(OutOfTimeError):
         queues = queue_report(state, pods, (pod for _, left in cases for pod in left), is_proved=is_proved)
@@ -91,10 +110,17 @@ def explain_stranded(
                 *left,
                 *(p for p in filters.groups.mates(left[:1]) if p in asked and p not in plan.placed),
             ]
-            body = why_left(list(dict.fromkeys(waiting)), state, obstacles, several=len(left) > 1, kept=kept)
+            why = why_left(list(dict.fromkeys(waiting)), state, obstacles, several=len(left) > 1, kept=kept)
+            refusal = lacks_quota(left[0], state)
             paragraphs.append(
-                None if lacks_quota(left[0], state) else Text(body, _lead(start.snapshot, left, is_proved))
+                None if refusal else Text(why.paragraph, _lead(start.snapshot, left, is_proved))
             )
+            gists.append(
+                f"Kueue would not admit `{workload_name(left[0])}`: {refusal}." if refusal else why.gist
+            )
+    cause = gists[0] if gists and is_proved else ""
+    if cause and (others := len({left[0].groups[:1] or n for n, (_, left) in enumerate(cases)}) - 1):
+        cause += f" See below for {counted(others, 'more workload')}."
     rest = (
         (
             workload_name(left[0]) + " and pods like it" * (left[0].workload is None and len(family) > 1),
@@ -109,6 +135,7 @@ def explain_stranded(
         reasons_frame(obstacles),
         frame_of(rest, workload=str, unplaced=int, of=int, needs=str),
         queues,
+        cause,
     )
 
 
@@ -136,28 +163,37 @@ def why_left(
     *,
     several: bool,
     kept: Set[Taint] = frozenset(),
-) -> str:
+) -> Why:
     """Explains the first of these pods, or its group, and adds the pod that it speaks of to `obstacles`."""
     is_crowding = any(step.node for step in state.steps)
     # A group's trouble shows only once as many of its pods as can are in place.
-    partly_placed = (
-        shortage(left, state) if waits_for_its_group(left[0], state) else nullcontext(Shortage("", left[0]))
-    )
+    is_grouped = waits_for_its_group(left[0], state)
+    partly_placed = shortage(left, state) if is_grouped else nullcontext(Shortage("", left[0]))
     with partly_placed as (arithmetic, pod, nearest):
-        obstacles[pod] = found = obstacles_of(pod, state)
-        found = {node: found[node] for node in nearest} or found
+        everywhere = obstacles_of(pod, state)
+        found = {node: everywhere[node] for node in nearest} or everywhere
+        gist = arithmetic
         needs = needs_sentence(pod, state, several=several)
         sentences = [arithmetic, needs.replace("Each", "Each pod", 1) if arithmetic and several else needs]
         if free := [node for node, reasons in found.items() if not reasons]:
             sentences.append("" if arithmetic else f"One would still fit on `{free[0].name}`.")
         else:
-            if _is_crowded(found, state):
+            if is_crowded := _is_crowded(found, state):
                 sentences.append(AFTER_PLACING if is_crowding else _AFTER_MATES)
+            when = " once the other pods are placed" * is_crowded
+            gist = gist or f"`{workload_name(pod)}` finds no node{when}: {main_causes(found)}."
             sentences += [
                 why_not(found),
                 way_out(pod, state, found, several=several or bool(arithmetic), kept=kept),
             ]
-        return " ".join(filter(None, sentences))
+    if is_grouped:
+        # As on the map, the room that its own group would take counts as free.
+        waits = [
+            Obstacle(PodGroups.name, f"it fits alone, but its group `{pod.groups[0].title}` does not start")
+        ]
+        everywhere = {node: own or waits for node, own in obstacles_of(pod, state).items()}
+    obstacles[pod] = everywhere
+    return Why(" ".join(filter(None, sentences)), gist)
 
 
 def _is_crowded(found: Obstacles, state: State) -> bool:

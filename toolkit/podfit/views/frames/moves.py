@@ -25,9 +25,13 @@ def moves_frame(before: Snapshot, plan: Plan, stranded: Sequence[Pod] = ()) -> p
 
 
 def moves_pictures(
-    before: Snapshot, after: Snapshot, moves: pl.DataFrame, devices: pl.DataFrame | None = None
+    before: Snapshot,
+    after: Snapshot,
+    moves: pl.DataFrame,
+    devices: pl.DataFrame | None = None,
+    word: str = "stranded",
 ) -> list[Picture]:
-    """Returns the map of the moves. `devices` are those that the pods are given."""
+    """Returns the map of the moves. `devices` are those that the pods are given, and `word` is as in `Scene`."""
     change = (
         pl.when(pl.col("node").is_null())
         .then(pl.lit("stranded"))
@@ -36,7 +40,7 @@ def moves_pictures(
         .otherwise(pl.lit("moved"))
     )
     pods = moves.select("pod", change=change, before="from_node", after="node")
-    return changes_pictures(before, after, pods, moves.sort("order", nulls_last=True), devices)
+    return changes_pictures(before, after, pods, moves.sort("order", nulls_last=True), devices, word)
 
 
 def changes_pictures(
@@ -45,6 +49,7 @@ def changes_pictures(
     pods: pl.DataFrame,
     placements: pl.DataFrame,
     devices: pl.DataFrame | None,
+    word: str = "stranded",
 ) -> list[Picture]:
     """Returns the map of a change. `pods` is as in `Diff`, and `placements` may have pods that keep their places."""
     rows = pods.select("pod", "change", "before", "after").rows()
@@ -56,7 +61,7 @@ def changes_pictures(
         [pod for pod, change, *_ in rows if change == "stranded"],
         before,
         {pod: old for pod, change, old, _ in rows if old and change != "other devices"},
-        word="stranded",
+        word=word,
     )
     draw = partial(diff_chart, before, after, pods, placements=placements)
     return scene_pictures(scene, *[Picture("Before and after", draw)] * bool(rows))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from markupsafe import Markup
 
 from podfit.edits.changes import supposition
-from podfit.views.answer import Answer, badge_of, blocks_of, clusters_of
+from podfit.views.answer import Answer, blocks_of, clusters_of, label_of
 from podfit.views.blocks import Commands, Picture, Table, Text
 from podfit.widgets.page import Page, prose, tag
 from podfit.widgets.session import Asked, Notice, Session
@@ -44,7 +44,7 @@ class Shown(NamedTuple):
 def headline(answer: Answer) -> Markup:
     """Returns the badge and the summary, which begins with what is supposed."""
     supposed = supposition(clusters_of(answer)[-1].changes)
-    return words(f"{supposed}: " * bool(supposed) + answer.summary, badge=badge_of(answer))
+    return words(f"{supposed}: " * bool(supposed) + answer.summary, badge=label_of(answer))
 
 
 def badge(word: str) -> Markup:

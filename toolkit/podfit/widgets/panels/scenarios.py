@@ -8,6 +8,7 @@ from podfit.cluster.cluster import Cluster
 from podfit.edits.changes import supposition
 from podfit.model.errors import InputError
 from podfit.views.answer import badge_of, clusters_of
+from podfit.views.rewording import without_python
 from podfit.widgets import saved
 from podfit.widgets.history import Scenario, WhatIf
 from podfit.widgets.page import Page, hint, prose, table, tag
@@ -15,7 +16,6 @@ from podfit.widgets.panels.panel import Panel, badge
 from podfit.widgets.panels.saving import Content, saving
 from podfit.widgets.session import Session
 from podfit.widgets.solving import Scope, Solver, known_part, pods_in_words
-from podfit.widgets.wording import without_python
 
 _NAME, _BASELINE, _CURRENT = "Name this what-if", "Baseline", "This what-if"
 _MOST_EDITS, _MOST_PROBLEMS = 6, 3

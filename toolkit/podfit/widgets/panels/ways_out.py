@@ -12,8 +12,9 @@ from podfit.questions.check import Check, has_stall, ways_out_of
 from podfit.questions.keeping import keeping_edits
 from podfit.questions.make_room.question import make_room
 from podfit.questions.nodes_to_add.question import nodes_to_add
-from podfit.questions.taints_to_lift.question import taints_in_fix, taints_to_lift
+from podfit.questions.taints_to_lift.question import Lift, taints_in_fix, taints_to_lift
 from podfit.views.answer import Answer, badge_of
+from podfit.views.rewording import clauses_in, unsaid
 from podfit.widgets import edits
 from podfit.widgets.history import WhatIf
 from podfit.widgets.page import Page, hint, prose, tag
@@ -79,20 +80,26 @@ class WaysOut(Panel):
         for title, each in asked.items():
             if each.result is not None and each.result is self._opened:
                 return self._details(title, each.result)
-        about = hint(
-            "Each remedy is tried alone" + ", and keeps your edits" * bool(session.cluster.changes) + "."
-        )
-        cards = [self._card(title, each) for title, each in asked.items()]
-        return tag("div.column.fill", tag("div.row", menu, about), tag("div.ways", cards))
+        about = "Each remedy is tried alone" + ", and keeps your edits" * bool(session.cluster.changes) + "."
+        if isinstance(pods, list) and pods is not aims[_ALL]:
+            left = len(answer.placements) + len(answer.unplaced) - len(pods)
+            about += f" That leaves out {counted(left, 'pod')} with no place before."
+        cards = [self._card(title, each, answer.summary) for title, each in asked.items()]
+        return tag("div.column.fill", tag("div.row", menu, hint(about)), tag("div.ways", cards))
 
-    def _card(self, title: str, asked: Asked[Shown]) -> Markup:
+    def _card(self, title: str, asked: Asked[Shown], headline: str) -> Markup:
         if (shown := asked.result) is None:
             return tag("section.card.way", tag("b", title), self.awaited(asked), aria_label=title)
         answer = shown.answer
-        steps = [change.sentence for change in answer.cluster.changes[len(self.session.cluster.changes) :]]
+        # The headline and the line above the cards say which pods are asked about.
+        scope = (part for parts in clauses_in(answer.summary) for part in parts if " asked about" in part)
+        summary = unsaid(answer.summary, [headline, *scope])
+        # Only a summary about taints does not say its steps.
+        changes = answer.cluster.changes[len(self.session.cluster.changes) :]
+        steps = [change.sentence for change in changes if isinstance(answer, Lift)]
         if len(steps) > _MOST_STEPS:
             steps[_MOST_STEPS - 1 :] = [f"And {len(steps) - _MOST_STEPS + 1:,} more."]
-        text = tag("div.text", [tag("p.step", prose(step)) for step in steps], words(answer.summary))
+        text = tag("div.text", words(summary), [tag("p.step", prose(step)) for step in steps])
         caveats = answer.caveats and tag("p.hint", f"⚠ {counted(len(answer.caveats), 'caveat')}")
         details = self.page.button(
             "Details", partial(setattr, self, "_opened", shown), key=f"Details {title}"

@@ -2,6 +2,7 @@
 
 const LONGEST_PRESS_MS = 600;
 const FIELDS = "input[name], select[name], textarea[name]";
+const REPEATABLE = ["Undo", "Redo"];
 
 function mount(root, model, signal) {
   const on = (target, type, listener) => target.addEventListener(type, listener, { signal, capture: true });
@@ -27,7 +28,7 @@ function mount(root, model, signal) {
 
   function act(name) {
     [...typed].forEach(commit);
-    if (![...pending.values()].some((each) => each.act === name)) send({ act: name });
+    if (REPEATABLE.includes(name) || ![...pending.values()].some((each) => each.act === name)) send({ act: name });
   }
 
   const picker = pickerFor(root, (name) => model.get("_choices")[name] ?? [], commit);
@@ -78,12 +79,12 @@ function mount(root, model, signal) {
 
   on(root, "click", (event) => {
     const { target } = event;
+    const { act: name, upload: uploads, rescue } = target.closest("button, [data-act]")?.dataset ?? {};
     // The second click of a double click would repeat the first, or hit what has taken its place.
-    if (event.detail > 1 && target.closest("button, label.pf-tick, figure, [role=option]")) {
+    if (event.detail > 1 && !REPEATABLE.includes(name) && target.closest("button, label.pf-tick, figure, [role=option]")) {
       event.preventDefault();
       return event.stopPropagation();
     }
-    const { act: name, upload: uploads, rescue } = target.closest("button, [data-act]")?.dataset ?? {};
     if (target.role === "combobox") picker.open(target, "");
     else if (rescue) download("podfit-scenarios.json", [rescue]);
     else if (uploads !== undefined) {
