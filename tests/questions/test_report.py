@@ -168,6 +168,9 @@ def test_a_dead_end_names_the_remedies_and_the_types_that_were_tried():
     text = first_screen(pf.from_objects([build.node("a"), build.pod("p", extra={"nvidia.com/gpu": "1"})]))
     assert "on every node, there is no nvidia.com/gpu" in text
     assert "adding nodes of the types that the cluster has are each not enough" in text
+    assert "**What to do.** The input has pods but no nodes." in first_screen(
+        pf.from_objects([build.pod("p")])
+    )
 
 
 def test_a_yes_about_none_of_the_waiting_pods_is_no_all_clear():

@@ -297,7 +297,7 @@ def test_moves_new_nodes_and_waves_are_on_the_map():
     }
     assert map_of(room).places[pod].words == f"{pod} leaves {old} for {new}"
     hopeless = pf.make_room(two_half_full_nodes(build.workload("huge", 1, extra={GPU: "3"})))
-    assert totals(cells(map_of(hopeless)), "kind") == {"in use": 2, "unusable": 2, "stranded": 3}
+    assert totals(cells(map_of(hopeless)), "kind") == {"in use": 2, "unusable": 2, "pending": 3}
 
     fewer = pf.consolidate(cluster)
     (gone,) = fewer.removable_nodes

@@ -59,10 +59,9 @@ def test_each_sentence_that_names_python_is_reworded():
 def test_a_report_names_python_only_in_its_record_of_what_was_asked():
     nodes = [build.node("a"), build.node("b", taints=["karpenter.sh/disrupted:NoSchedule"])]
     cluster = pf.from_objects([*nodes, *deployed("web", ["a"], cpu=3), build.pod("p", 3)])
-    assert "`protect=()`" in repr(pf.taints_to_lift(cluster))
-    text = pf.report(cluster.taint("a", "down:NoExecute"), format="markdown").partition("## What was asked")[
-        0
-    ]
+    answers = [pf.check(cluster.taint("a", "down:NoExecute")), pf.taints_to_lift(cluster)]
+    assert "`protect=()`" in repr(answers[1])
+    text = pf.report(answers, format="markdown").partition("## What was asked")[0]
     assert "was left alone" in text
     assert (PYTHON.findall(text), "the tab" in text.lower()) == ([], False)
 

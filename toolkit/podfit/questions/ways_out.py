@@ -118,7 +118,7 @@ class WaysOut:
                 f"What is left is to take {edits} back, to change what the pods ask for, or to add other types."
             )
         if useful.are_closed:
-            return f"Lifting {closed} are each not enough. Several together, or other types, may be."
+            return f"Lifting {closed} are each not enough."
         whom = "all the pods that were asked about"
         if useful is not self:
             whom = f"the pods that had a place before {edits}, since none is enough for all"

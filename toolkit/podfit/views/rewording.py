@@ -19,7 +19,10 @@ _WORDS: dict[str, str | tuple[str, str]] = {
         "NoExecute evicts the running pods that do not tolerate it",
         "The tab Evictions shows whom NoExecute would evict",
     ),
-    r"`simulate` (says|shows)": (r"podfit's simulation of kube-scheduler \1", r"the tab Scheduler \1"),
+    r"`simulate(?:\(answer\.cluster\))?` (says|shows)": (
+        r"podfit's simulation of kube-scheduler \1",
+        r"the tab Scheduler \1",
+    ),
     r"`evictions` (has|says|shows)": (r"podfit's timeline of evictions \1", r"the tab Evictions \1"),
     r"`rollout` and `check`": (
         "podfit's verdict and its study of the rollout",
@@ -29,7 +32,7 @@ _WORDS: dict[str, str | tuple[str, str]] = {
     r"in `pods=`": ("among the pods to place", "in “Pods to place”"),
     r"to `cluster\.apply` or `--apply`": ("to podfit", "to the tab Rollout"),
     r" `protect=\(\)` tries all\.": ("", " To lift one, untick it in the tab Taints."),
-    r"`protect=\[.*\]` keeps (these|what is named here)": r"Ask again with \1 protected",
+    r"`protect=[^`]+` keeps (these|what is named here)": r"Ask again with \1 protected",
     r"With `surge=1`": "With 1 spare node",
     r"With `surge=(\d+)`": r"With \1 spare nodes",
     r"(With|which) `max_nodes=(\d+)`": r"\1 a limit of \2 in a wave",

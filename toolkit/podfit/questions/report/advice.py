@@ -101,6 +101,8 @@ def _without_a_fix(first: Reading, ways: WaysOut | None) -> str:
     edits = verb(count, "the edit", "the edits")
     if first.undoes_an_edit:
         return f"This answer takes back {edits}, which is no fix. A report of the cluster seeks one that keeps {edits}."
+    if missing := [each for each in first.answer.caveats if each.code == "missing-nodes"]:
+        return missing[0]
     if ways and ways.useful.are_closed:
         return ways.sentence
     if ways:

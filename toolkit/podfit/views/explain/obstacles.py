@@ -11,6 +11,7 @@ from podfit.rules.filters import Filters
 from podfit.rules.node_resources import NodeResourcesFit
 from podfit.rules.rule import Obstacle
 from podfit.rules.state import State
+from podfit.views.nodes.holes import without_request
 from podfit.views.nodes.pools import pool_of
 
 Obstacles = Mapping[Node, Sequence[Obstacle]]
@@ -76,14 +77,15 @@ def why_not(obstacles: Obstacles) -> str:
 
 def main_causes(obstacles: Obstacles) -> str:
     """Words in brief why no node is free. It names the nearest miss, and the commonest other cause."""
-    telling, counts = _tellings(obstacles), Counter[str]()
+    telling, counts, passing = _tellings(obstacles), Counter[str](), set[str]()
     nodes = Counter(map(tuple, obstacles.values()))
     for found in sorted(nodes, key=lambda found: (*_distance(telling[found])[:2], -nodes[found])):
-        counts[_causes(telling[found][:1])] += nodes[found]
+        first = telling[found][0]
+        counts[cause := without_request(first.cause)] += nodes[found]
+        passing.update([] if first.lasting else [cause])
     if len(counts) <= 1:
         return f"on every node, {next(iter(counts))}" if counts else "the cluster has no nodes"
     nearest, *others = counts
-    passing = {_causes(told[:1]) for told in telling.values() if not told[0].lasting}
     commonest = max(others, key=lambda cause: (cause in passing, counts[cause]))
     told = [nearest, *(others if len(others) == 2 else [commonest])]
     clauses = [f"on {counted(counts[cause], 'node')}, {cause}" for cause in told]

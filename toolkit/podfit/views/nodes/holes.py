@@ -24,8 +24,12 @@ class Objection(NamedTuple):
 
 UNTESTED = Objection("it is not known whether a pod could use it")
 _ONLY_REQUEST = re.compile(r"(are free for|match) `[^/`]+`$")
-"""The name of a request that has no alternatives, often just `gpu`, would be a riddle in the map's heading."""
 _OTHER_NEEDS = ("cpu", "memory", "pods")
+
+
+def without_request(cause: str) -> str:
+    """Drops the name of a request that has no alternatives. It is often just `gpu`, and a riddle in a heading."""
+    return _ONLY_REQUEST.sub(r"\1 the pod", cause)
 
 
 class Holes:
@@ -102,7 +106,7 @@ class Holes:
             detail = f"for {pod.name}, " + "; ".join(map(str, obstacles[:3]))
             # Of ranked alternatives, the one that comes nearest says the most.
             first = min(obstacles, key=lambda each: bool(each.request) and each.lasting)
-            self._objections[pod, node] = Objection(_ONLY_REQUEST.sub(r"\1 the pod", first.cause), detail)
+            self._objections[pod, node] = Objection(without_request(first.cause), detail)
         return self._objections[pod, node]
 
     def _shortage(self, node: Node) -> Objection | None:
