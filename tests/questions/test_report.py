@@ -173,6 +173,24 @@ def test_a_dead_end_names_the_remedies_and_the_types_that_were_tried():
     )
 
 
+def test_the_advice_suits_the_dead_end():
+    emptied = pf.from_objects([build.node("a"), build.pod("p")]).remove_nodes("a")
+    assert "**What to do.** No fix keeps the edit" in first_screen(emptied)
+    assert "lacks quota needs more" in first_screen(pf.check(pf.example("training"), pods="research/llama"))
+
+
+def test_an_answer_about_another_cluster_says_so():
+    one, two = (pf.from_objects([*map(build.node, names), build.pod("p")]) for names in ("a", "ab"))
+    clusters = [one.cordon("a"), one, two, pf.example("packed").cordon("small-1")]
+    text = pf.report([pf.place(each) for each in clusters], format="markdown")
+    assert re.findall(r"^\*\*(.*):\*\*$", text, re.MULTILINE) == [
+        "If a is cordoned",
+        "With no edits",
+        "For another cluster",
+        "For the synthetic example packed, if small-1 is cordoned",
+    ]
+
+
 def test_a_yes_about_none_of_the_waiting_pods_is_no_all_clear():
     answer = pf.check(pf.example("training"))
     assert "**Nothing to place.**" in first_screen(answer)

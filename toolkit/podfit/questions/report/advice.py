@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from podfit.asking.scheduler_hints import MISSES
-from podfit.cluster.cluster import snapshot_of
+from podfit.cluster.cluster import baseline_of, snapshot_of
 from podfit.model.caveats import Weight, weight_of
 from podfit.model.words import counted, listed, sentences_in, verb
 from podfit.questions.check import Check
@@ -101,10 +101,14 @@ def _without_a_fix(first: Reading, ways: WaysOut | None) -> str:
     edits = verb(count, "the edit", "the edits")
     if first.undoes_an_edit:
         return f"This answer takes back {edits}, which is no fix. A report of the cluster seeks one that keeps {edits}."
-    if missing := [each for each in first.answer.caveats if each.code == "missing-nodes"]:
+    missing = [each for each in first.answer.caveats if each.code == "missing-nodes"]
+    if missing and not baseline_of(first.cluster).nodes:
         return missing[0]
     if ways and ways.useful.are_closed:
-        return ways.sentence
+        lacks_quota = {"never", "quota"} & {*vars(first.answer)["queued"]["status"]}
+        return ways.sentence + " A job that lacks quota needs more of it first: see its queue below." * bool(
+            lacks_quota
+        )
     if ways:
         return "A short search found no way out, but there may be one. Ask about each remedy alone, with more time."
     if word == "unknown":

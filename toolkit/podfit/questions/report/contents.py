@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from podfit.cluster.cluster import snapshot_of
-from podfit.edits.changes import supposition
 from podfit.model.caveats import Caveat, arranged, reworded
 from podfit.model.clock import time_limit
 from podfit.questions.check import Check, has_stall, ways_out_of
@@ -132,7 +131,5 @@ def _ending(reading: Reading, first: Reading) -> list[Section]:
     blocks = ending_of(reading.answer, patient=True)
     if not (blocks and isinstance(head := blocks[0], Text)):
         return []
-    supposed = (
-        "" if reading.shares_cluster(first) else supposition(reading.cluster.changes) or "With no edits"
-    )
+    supposed = reading.supposed_beside(first)
     return [Section(head.lead.removesuffix("."), [Text(head.body), *blocks[1:]], supposed=supposed)]

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from podfit.asking.effects import undoing
 from podfit.cluster.cluster import Cluster, baseline_of
 from podfit.edits.changes import Changes, supposition
+from podfit.model.words import listed
 from podfit.views.answer import GOOD_NEWS, Answer, blocks_of, clusters_of, label_of
 from podfit.views.blocks import Block, Commands, Picture, Table, Text
 from podfit.views.explain.stranded import Stranded
+from podfit.views.frames.overview import cluster_summary
 from podfit.views.rewording import unsaid
 
 _ASKS = {
@@ -80,6 +82,20 @@ class Reading:
         stranded: Stranded | None = vars(self.answer).get("_stranded")
         return stranded.cause if stranded else ""
 
+    def supposed_beside(self, first: "Reading") -> str:
+        """Says how this answer's cluster differs from the first's, or returns an empty string."""
+        if self.shares_cluster(first):
+            return ""
+        own, other = (baseline_of(each.cluster) for each in (self, first))
+        edits, sources = supposition(self.cluster.changes), own.store.sources
+        # One file may have been loaded twice.
+        if own is other or (
+            sources == other.store.sources and cluster_summary(own) == cluster_summary(other)
+        ):
+            return edits or "With no edits"
+        where = f"For {listed(sources, most=3) if sources != other.store.sources and sources else 'another cluster'}"
+        return f"{where}, i{edits[1:]}" if edits else where
+
     def shares_cluster(self, other: "Reading") -> bool:
         return edits_of(self.cluster) == edits_of(other.cluster)
 
@@ -112,7 +128,7 @@ def sections_of(readings: Sequence[Reading]) -> list[Section]:
         if sections and not reading.shares_cluster(readings[0]):
             changes = reading.cluster.changes
             blocks = [*section.blocks, *([] if alike else what_if_blocks(changes))]
-            section = replace(section, supposed=supposition(changes) or "With no edits", blocks=blocks)
+            section = replace(section, supposed=reading.supposed_beside(readings[0]), blocks=blocks)
         if alike and reading.question == "taints_to_lift" and not vars(reading.answer)["commands"]:
             # It would draw the same cluster again.
             section = replace(section, pictures=())
