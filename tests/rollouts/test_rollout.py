@@ -46,7 +46,7 @@ def test_a_stall_has_its_arithmetic_and_a_way_out_that_finishes():
     )
     assert pf.rollout(answer.cluster).verdict == pf.check(answer.cluster).verdict == "feasible"
     assert json.loads(json.dumps(answer.to_dict()))["workloads"] == [row]
-    assert "3 old, still running" in answer.chart().to_json(validate=False)
+    assert "3 old, still running" in answer.chart("rollouts").to_json(validate=False)
     assert "stalls" in pf.report(answer, format="markdown")
 
 

@@ -11,6 +11,7 @@ from podfit.asking.effects import Remark
 from podfit.asking.evicted import doomed, fates_of
 from podfit.asking.scheduler_hints import MISSES, is_missed
 from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
+from podfit.edits.changes import unpatched_by
 from podfit.model.caveats import Caveat, Weight, applying, weight_of
 from podfit.model.clock import seconds_left, time_limit
 from podfit.model.snapshot import Pod, Snapshot
@@ -139,7 +140,7 @@ def _doubts(caveats: Sequence[Caveat]) -> Iterator[Remark]:
 
 def _rollouts(cluster: Cluster) -> Iterator[Remark]:
     codes = {caveat.code for change in cluster.changes for caveat in change.caveats}
-    if codes & {"rollout-end", "rollout-skipped"}:
+    if codes & {"rollout-end", "rollout-skipped"} or any(map(unpatched_by, cluster.changes)):
         yield Remark("this supposes that the rollout finishes")
 
 

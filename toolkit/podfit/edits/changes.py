@@ -52,6 +52,8 @@ class Change:
     """These sentences are repeated by every answer about the edited cluster."""
     _applied: tuple[api.Object, ...] = field(default=(), compare=False)
     """The objects of an `apply`, from which its rollouts are followed step by step."""
+    _unpatched: tuple[api.Object, ...] = field(default=(), compare=False)
+    """The workloads that a patch sets rolling, with their children and waiting pods, as they were before it."""
     _supposed: str = field(default="", compare=False)
     """The edit as words that follow "If". It is empty for a mere step or consequence of another edit."""
     _taints: tuple[Taint, ...] = field(default=(), compare=False)
@@ -75,6 +77,10 @@ Edit = tuple[Store, Change]
 
 def applied_by(change: Change) -> tuple[api.Object, ...]:
     return change._applied
+
+
+def unpatched_by(change: Change) -> tuple[api.Object, ...]:
+    return change._unpatched
 
 
 def taints_asked_by(change: Change) -> tuple[Taint, ...]:

@@ -46,6 +46,8 @@ class Targets:
     dropped: list[api.Object] = field(default_factory=list)
     replaced: dict[str, Pod] = field(default_factory=dict)
     """The real pods that the commands replace, along with the claims that were made for them."""
+    rolling: dict[str, Workload] = field(default_factory=dict)
+    """The workloads whose running pods the commands replace, as they were."""
 
     @classmethod
     def of(cls, snapshot: Snapshot, choice: PodChoice) -> "Targets":
@@ -80,11 +82,15 @@ class Targets:
 
     def change(self, sentence: str, call: Call, supposed: str) -> Change:
         stuck = [pod.source for pod in self.replaced.values() if not self._rolls(pod)]
+        rolling = self.rolling.values()
+        children = (child for each in rolling for child in family_of(self.snapshot, each).children)
+        waiting = (pod.source for pod in self.replaced.values() if self._rolls(pod) and not pod.node)
         return Change(
             sentence=sentence,
             call=call,
             commands=backups.then_delete(self.commands, stuck),
             notes=tuple(dict.fromkeys(self.notes)) if self.changed else ("Nothing changes.", *self.notes),
+            _unpatched=(*rolling, *children, *waiting) if rolling else (),
             _supposed=supposed,
         )
 
@@ -164,6 +170,8 @@ class Targets:
                 self.notes.append(
                     "The real command also rolls the running pods, which stay where they are here."
                 )
+                if any(pod.state == "running" for pod in family.pods):
+                    self.rolling[full_name(workload)] = workload
             self.notes += rollout_notes(self.snapshot, workload, [p for p in family.pods if not p.planned])
         for member in map(self.current, (workload, *family.children)):
             if (new := member.with_pod_specs(edit)) != member:

@@ -1,16 +1,21 @@
 """The workloads that a cluster's edits set rolling, at the moment before their controllers act."""
 
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from podfit.cluster.cluster import Cluster, baseline_of, replay_edit, snapshot_of, with_changes
 from podfit.edits.applying import just_applied
-from podfit.edits.changes import applied_by
+from podfit.edits.changes import applied_by, unpatched_by
+from podfit.model import api
 from podfit.model.errors import InputError
 from podfit.model.naming import full_name
 from podfit.model.snapshot import Snapshot
 from podfit.workloads.adapter import Workload
 from podfit.workloads.family import owners_in
+from podfit.workloads.resolve import resolve
 from podfit.workloads.templates import same_revision
 
 
@@ -26,11 +31,36 @@ class Update(NamedTuple):
 
 
 def updates_in(cluster: Cluster, since: Cluster | None = None) -> tuple[Snapshot, list[Update]]:
-    """Repeats the edits, but leaves the pods of what was applied as they were.
+    """Returns the edited cluster before any controller has acted, with the updates of its workloads.
 
-    The updates are those of the applied workloads, or of all workloads if nothing was applied.
+    Those are the applied and the patched workloads, or all if nothing was applied.
     `since` is the cluster after some of its first edits, which then need not be repeated.
     """
+    snapshot, applied = _applied_updates(cluster, since)
+    originals = {full_name(each): each for change in cluster.changes[::-1] for each in unpatched_by(change)}
+    if not originals:
+        return snapshot, applied
+    updates = {full_name(update.workload): update for update in applied}
+    for name, workload in _topmost(snapshot).items():
+        if isinstance(before := originals.pop(name, None), Workload):
+            update = updates.get(name) or Update(workload, before, workload, True, False)
+            updates[name] = update._replace(before=before, is_changed=True, same_templates=False)
+    store = snapshot.store.put(_as_before(snapshot, originals.values()))
+    return resolve(store, snapshot), list(updates.values())
+
+
+def _as_before(snapshot: Snapshot, originals: Iterable[api.Object]) -> Iterator[api.Object]:
+    """Takes a patch back from the children and waiting pods, which a controller replaces and does not change."""
+    for original in originals:
+        match original, snapshot.store.of(type(original)).get(original.key):
+            case Workload() as old, Workload() as child:
+                yield child.with_templates(old.templates())
+            case api.Pod() as old_pod, api.Pod() as pod if not pod.spec.node_name:
+                yield replace(pod, spec=old_pod.spec)
+
+
+def _applied_updates(cluster: Cluster, since: Cluster | None) -> tuple[Snapshot, list[Update]]:
+    """Repeats the edits, but leaves the pods of what was applied as they were."""
     if not any(map(applied_by, cluster.changes)):
         snapshot = snapshot_of(cluster)
         is_idle = any(change.call.method == "apply" for change in cluster.changes)

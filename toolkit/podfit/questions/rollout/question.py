@@ -11,7 +11,7 @@ from podfit.asking.arguments import call_text, caveats_for
 from podfit.asking.headline import answering, headlined
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.applying import Manifests
-from podfit.edits.changes import applied_by
+from podfit.edits.changes import applied_by, unpatched_by
 from podfit.model.caveats import Caveat
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError, interruptible, time_limit
 from podfit.model.errors import InputError
@@ -73,8 +73,8 @@ def rollout(
 ) -> Rollout:
     """Follow the controllers through a change, step by step, and say whether it rolls out or stalls.
 
-    The change is the manifests, as `Cluster.apply` takes them, with any that the cluster's edits applied. With
-    none at all, it is the rollouts that are under way. A stall comes with a strategy that avoids it, if any does.
+    The change is the manifests, as `Cluster.apply` takes them, with any that the cluster's edits applied or
+    patched. With none, it is the rollouts that are under way. A stall comes with any strategy that avoids it.
 
     >>> import podfit as pf
     >>> def web(image):
@@ -149,6 +149,8 @@ class Stalls(NamedTuple):
     finishing: str = ""
     """What is said of the rollouts that finish."""
     alert: Alert | None = None
+    can_stall: bool = False
+    """Whether a run was found in which one stalls."""
 
 
 def stalls_in(cluster: Cluster, pods: PodChoice | None, timeout: float) -> Stalls:
@@ -156,8 +158,25 @@ def stalls_in(cluster: Cluster, pods: PodChoice | None, timeout: float) -> Stall
 
     A workload that only gains pods is left out. Whether those fit is `check`'s own question.
     """
-    if not any(isinstance(each, Workload) for change in cluster.changes for each in applied_by(change)):
+    if any(isinstance(each, Workload) for change in cluster.changes for each in applied_by(change)):
+        return _stalls(cluster, pods, timeout)
+    return stalls_of_patches(cluster, pods, timeout)
+
+
+def stalls_of_patches(cluster: Cluster, pods: PodChoice | None, timeout: float) -> Stalls:
+    """Follows the rollouts that `tolerate` and `set_alternatives` start. A stall is an alert, and not a verdict.
+
+    Those edits leave the running pods in place, so the verdict stays about the waiting ones.
+    """
+    if not any(map(unpatched_by, cluster.changes)):
         return Stalls()
+    with time_share(Share.ASIDE):
+        found = _stalls(cluster, pods, timeout * Share.ASIDE.value)
+    alert = "blocked" if found.can_stall else found.alert
+    return Stalls("feasible", found.sentence, found.words, found.caveats, alert=alert)
+
+
+def _stalls(cluster: Cluster, pods: PodChoice | None, timeout: float) -> Stalls:
     try:
         with interruptible():
             before, updates = updates_in(cluster)
@@ -200,6 +219,7 @@ def stalls_in(cluster: Cluster, pods: PodChoice | None, timeout: float) -> Stall
         tuple(wording.caveats(outlook)),
         wording.finishing_words(outlook, asked),
         alert,
+        any(outlook.outcomes[n] != "unknown" for n in troubled),
     )
 
 
@@ -227,6 +247,8 @@ def _advice(outlook: Outlook, relaxations: Sequence[Relaxation]) -> str:
 
 def _inherited(cluster: Cluster, about_pods: Sequence[Caveat]) -> list[Caveat]:
     """Returns the caveats of the edited cluster and of the new pods, but for those about skipping the rollout."""
+    # The new pods' caveats are from a moment at which every followed rollout is unfinished.
+    about_pods = [each for each in about_pods if each.code != "unfinished-rollout"]
     every = dict.fromkeys([*caveats_for(snapshot_of(cluster), ()), *about_pods])
     return [each for each in every if each.code not in ("rollout-end", "rollout-skipped")]
 

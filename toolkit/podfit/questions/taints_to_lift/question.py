@@ -27,6 +27,7 @@ from podfit.model.keys import by_key
 from podfit.model.quantity import common_unit
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint
+from podfit.questions.rollout.question import Stalls, stalls_of_patches
 from podfit.questions.taints_to_lift import wording
 from podfit.questions.taints_to_lift.admitted import admitted_frame
 from podfit.questions.taints_to_lift.goal import Fix, Goal, Progress
@@ -143,6 +144,7 @@ def taints_to_lift(
         lead = (
             _edit_sentence(cluster, selected, fix.plan) if progress.fix and (fix.taints or unplaced) else ""
         )
+        stalls = stalls_of_patches(fix.cluster, None, timeout) if fix.tolerations else Stalls()
     verdict: Verdict = "infeasible" if progress.is_impossible else "feasible" if progress.fix else "unknown"
     lifted = () if fix.tolerations else fix.taints
     changes = fix.cluster.changes[len(cluster.changes) :]
@@ -160,9 +162,16 @@ def taints_to_lift(
         has_first_choice=bool(goal.first_choice),
     )
     options = {"first_choice": first_choice or None, "by": None if by == "lifting" else by}
+    caveats = caveats_for(after, [*goal.pods_in(after), *goal.created_in(after)])
+    rolling = stalls.sentence and f"With the fix, {stalls.sentence[0].lower()}{stalls.sentence[1:]}"
+    sentences = [lead, outline.sentence(), added]
+    sentences.insert(0 if stalls.alert else len(sentences), rolling)
+    protected = [t for t in blocking_taints(snapshot) if t not in weighed] if progress.is_impossible else []
+    notes = wording.notes([note for change in changes for note in change.notes], lifted, protected)
     answer = Lift(
         question=call_text("taints_to_lift", pods=pods, protect=protect, weights=weights, **options),
-        caveats=(*caveats_for(after, [*goal.pods_in(after), *goal.created_in(after)]), *idle),
+        caveats=(*caveats, *stalls.caveats, *idle),
+        alert=stalls.alert,
         verdict=verdict,
         taints=taint_rows(snapshot, fix.taints),
         tolerations=frame_of(
@@ -181,15 +190,9 @@ def taints_to_lift(
         devices=picks_frame(fix.plan.steps),
         unplaced=unplaced,
         _cluster=cluster,
-        _sentence=f"{lead} {outline.sentence()} {added}".strip(),
+        _sentence=" ".join(filter(None, sentences)),
         _stranded=stranded,
-        _notes=wording.notes(
-            [note for change in changes for note in change.notes],
-            lifted,
-            [taint for taint in blocking_taints(snapshot) if taint not in weighed]
-            if progress.is_impossible
-            else [],
-        ),
+        _notes=(*notes, *stalls.words),
         _fix=fix.taints,
         _goal=goal if by == "lifting" else None,
         _weights=weighed,

@@ -4,6 +4,7 @@ from functools import partial
 
 from markupsafe import Markup
 
+from podfit.edits.changes import unpatched_by
 from podfit.model.errors import InputError
 from podfit.model.store import Store
 from podfit.questions.rollout.question import Rollout, rollout
@@ -58,7 +59,9 @@ class Rolling(Panel):
         asked = self.ask("Following the rollouts", rollout)
         if (shown := asked.result) is None:
             return [self.awaited(asked)]
-        is_applied = any(change.call.method == "apply" for change in session.cluster.changes)
+        is_applied = any(
+            each.call.method == "apply" or unpatched_by(each) for each in session.cluster.changes
+        )
         if not is_applied and is_idle(shown.answer):
             return [
                 hint(
