@@ -18,7 +18,7 @@ from podfit.model.snapshot import Snapshot
 from podfit.model.spelling import looks_like_selector, parse_taint
 from podfit.model.taints import DEVICE_EFFECTS, Taint, taint_from
 from podfit.model.words import are, counted, listed
-from podfit.workloads.caveats.input import minor_release
+from podfit.workloads.caveats.releases import minor_release
 from podfit.workloads.lookup import NodeChoice, select_nodes
 
 _EVERYTHING = api.TaintSelector()

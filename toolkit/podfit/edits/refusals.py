@@ -6,7 +6,7 @@ from podfit.model import api
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Snapshot
 from podfit.model.store import Store
-from podfit.workloads.caveats.input import minor_release
+from podfit.workloads.caveats.releases import minor_release
 
 _COMPARISONS = ("Gt", "Lt")
 _FIRST_WITH_COMPARISONS = _FIRST_WITH_EFFECT_NONE = 35

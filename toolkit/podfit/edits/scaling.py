@@ -17,7 +17,7 @@ from podfit.workloads.budgets import is_ready
 from podfit.workloads.family import family_of, owners_in
 from podfit.workloads.lookup import find_workload
 from podfit.workloads.replicas import is_active
-from podfit.workloads.rolling import deletion_cost
+from podfit.workloads.rollout_controller import deletion_cost
 
 
 def scale(snapshot: Snapshot, name: str, replicas: int) -> Edit:

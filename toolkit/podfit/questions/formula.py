@@ -19,7 +19,7 @@ from podfit.model.snapshot import Pod
 from podfit.model.words import counted, listed
 from podfit.read.writing import write_atomically
 from podfit.rules import smt
-from podfit.rules.rule import Unit
+from podfit.rules.encoding import Unit
 from podfit.rules.state import State
 from podfit.solve.backends.prover import Verdict
 from podfit.solve.core.problem import Plan, Problem

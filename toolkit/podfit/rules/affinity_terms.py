@@ -9,7 +9,7 @@ from podfit.model.selectors import format_selector, selects
 from podfit.model.snapshot import Node
 from podfit.model.words import listed
 from podfit.rules.census import Census
-from podfit.workloads.caveats.input import minor_release, older_release
+from podfit.workloads.caveats.releases import minor_release, older_release
 
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _LAST_RELEASE_WITH_NEGATION_FAULT = 36

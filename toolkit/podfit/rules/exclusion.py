@@ -5,12 +5,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from podfit.model.clock import tick
+from podfit.rules.batch import Batch
 from podfit.rules.census import Topology
-from podfit.rules.rule import (
-    Batch,
-    Limit,
-    domain_limits,
-)
+from podfit.rules.conditions import Limit, domain_limits
 
 
 def exclusion_limits(

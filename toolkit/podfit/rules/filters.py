@@ -15,8 +15,10 @@ from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint
 from podfit.model.words import quoted
 from podfit.rules.census import Mask, Measure, Topology
-from podfit.rules.dynamic_resources.formula import DeviceFormula, Variables
+from podfit.rules.conditions import Skew
+from podfit.rules.dynamic_resources.formula import DeviceFormula
 from podfit.rules.dynamic_resources.rule import DynamicResources
+from podfit.rules.encoding import Unit, Variables
 from podfit.rules.node_affinity import NodeAffinity
 from podfit.rules.node_ports import NodePorts
 from podfit.rules.node_resources import NodeResourcesFit
@@ -27,7 +29,7 @@ from podfit.rules.pod_groups import PodGroups
 from podfit.rules.pod_topology_spread import PodTopologySpread
 from podfit.rules.queue_quota.rule import QueueQuota
 from podfit.rules.removal import Removal
-from podfit.rules.rule import Elsewhere, Obstacle, Rule, Skew, Unit
+from podfit.rules.rule import Elsewhere, Obstacle, Rule
 from podfit.rules.scheduler_caveats import filter_caveats
 from podfit.rules.smt import Bool
 from podfit.rules.state import State, Step

@@ -19,11 +19,8 @@ from podfit.model.selectors import (
 from podfit.model.snapshot import Node, Pod
 from podfit.model.words import listed, quoted, verb
 from podfit.rules.census import Census, Mask
-from podfit.rules.rule import (
-    Obstacle,
-    StaticRule,
-    Turn,
-)
+from podfit.rules.encoding import Turn
+from podfit.rules.rule import Obstacle, StaticRule
 from podfit.rules.state import State
 
 

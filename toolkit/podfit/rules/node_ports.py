@@ -10,16 +10,12 @@ from podfit.model.caching import cached_method
 from podfit.model.profile import HostPort, Profile
 from podfit.model.snapshot import Node, Pod
 from podfit.rules import smt
+from podfit.rules.batch import Batch
 from podfit.rules.census import Mask, Measure
+from podfit.rules.conditions import Limit
+from podfit.rules.encoding import Turn
 from podfit.rules.exclusion import exclusion_limits
-from podfit.rules.rule import (
-    Batch,
-    Column,
-    Limit,
-    LocalRule,
-    Obstacle,
-    Turn,
-)
+from podfit.rules.rule import Column, LocalRule, Obstacle
 from podfit.rules.state import State
 
 _EVERY_ADDRESS = "0.0.0.0"

@@ -15,15 +15,11 @@ from podfit.model.quantity import CEILING, format_amount
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import listed
 from podfit.rules import smt
+from podfit.rules.batch import Batch
 from podfit.rules.census import Census, Ints, Mask, Measure
-from podfit.rules.rule import (
-    Batch,
-    Column,
-    Limit,
-    LocalRule,
-    Obstacle,
-    Turn,
-)
+from podfit.rules.conditions import Limit
+from podfit.rules.encoding import Turn
+from podfit.rules.rule import Column, LocalRule, Obstacle
 from podfit.rules.state import State
 
 _MOST_PODS = 2**21

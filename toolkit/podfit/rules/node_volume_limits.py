@@ -11,15 +11,11 @@ import numpy as np
 from podfit.model import api
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.rules import smt
+from podfit.rules.batch import Batch
 from podfit.rules.census import Measure
-from podfit.rules.rule import (
-    Batch,
-    Column,
-    Limit,
-    LocalRule,
-    Obstacle,
-    Turn,
-)
+from podfit.rules.conditions import Limit
+from podfit.rules.encoding import Turn
+from podfit.rules.rule import Column, LocalRule, Obstacle
 from podfit.rules.state import State
 from podfit.rules.volume_claims import class_name
 

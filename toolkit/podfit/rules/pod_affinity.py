@@ -13,18 +13,12 @@ from podfit.model.snapshot import Node, Pod
 from podfit.model.words import quoted
 from podfit.rules import smt
 from podfit.rules.affinity_terms import describe, namespace_caveats, place_name
+from podfit.rules.batch import Batch
 from podfit.rules.census import Ints, Mask, Measure, Topology
+from podfit.rules.conditions import Gathering, Limit
+from podfit.rules.encoding import Turn
 from podfit.rules.removal import Removal
-from podfit.rules.rule import (
-    Batch,
-    Column,
-    Elsewhere,
-    Gathering,
-    Limit,
-    Obstacle,
-    Rule,
-    Turn,
-)
+from podfit.rules.rule import Column, Elsewhere, Obstacle, Rule
 from podfit.rules.state import State
 
 

@@ -17,19 +17,13 @@ from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import counted, verb
 from podfit.rules import smt
 from podfit.rules.affinity_terms import describe, namespace_caveats, place_name
+from podfit.rules.batch import Batch
 from podfit.rules.census import Mask, Measure, Topology
+from podfit.rules.conditions import Exclusion, Limit
+from podfit.rules.encoding import Turn
 from podfit.rules.exclusion import exclusion_limits
 from podfit.rules.removal import Removal
-from podfit.rules.rule import (
-    Batch,
-    Column,
-    Elsewhere,
-    Exclusion,
-    Limit,
-    Obstacle,
-    Rule,
-    Turn,
-)
+from podfit.rules.rule import Column, Elsewhere, Obstacle, Rule
 from podfit.rules.state import State
 
 _FEW_TERMS = 8

@@ -18,8 +18,11 @@ from podfit.model.profile import Profile
 from podfit.model.snapshot import Node, Pod
 from podfit.model.words import listed
 from podfit.rules import smt
+from podfit.rules.batch import Batch
 from podfit.rules.census import Mask, Measure, Topology
-from podfit.rules.rule import Batch, Column, Elsewhere, Gathering, Limit, Obstacle, Rule, Turn
+from podfit.rules.conditions import Gathering, Limit
+from podfit.rules.encoding import Turn
+from podfit.rules.rule import Column, Elsewhere, Obstacle, Rule
 from podfit.rules.state import State, Step
 
 

@@ -17,21 +17,13 @@ from podfit.model.taints import Taint, barring, is_cordon
 from podfit.model.words import counted
 from podfit.rules import smt
 from podfit.rules.affinity_terms import describe, place_name
+from podfit.rules.batch import Batch
 from podfit.rules.census import Mask, Measure, Topology
+from podfit.rules.conditions import Balance, Limit, Skew, domain_limits
+from podfit.rules.encoding import Turn
 from podfit.rules.node_affinity import NodeAffinity
 from podfit.rules.removal import Removal
-from podfit.rules.rule import (
-    Balance,
-    Batch,
-    Column,
-    Elsewhere,
-    Limit,
-    Obstacle,
-    Rule,
-    Skew,
-    Turn,
-    domain_limits,
-)
+from podfit.rules.rule import Column, Elsewhere, Obstacle, Rule
 from podfit.rules.state import State
 
 _NOT_A_DOMAIN = 10**9

@@ -1,27 +1,26 @@
-"""What a rule is, and what it is given to work with."""
+"""What a rule is, and the three common sorts of rule."""
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from enum import Flag, auto
 from functools import cached_property
 from math import inf
-from typing import ClassVar, NamedTuple, Protocol, TypeVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from podfit.model.caveats import Caveat
-from podfit.model.clock import paced
 from podfit.model.profile import Profile
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import Taint, barring
-from podfit.rules.census import Census, Ints, Label, Mask, Measure, Topology
+from podfit.rules.batch import Batch
+from podfit.rules.census import Census, Ints, Mask, Measure, Topology
+from podfit.rules.conditions import Balance, Exclusion, Gathering, Limit, Partitioned, Skew
+from podfit.rules.encoding import Joint, Turn
 from podfit.rules.removal import Removal
-from podfit.rules.smt import Bool, Int, Script
+from podfit.rules.smt import Bool
 from podfit.rules.state import State
 
-Remembered = TypeVar("Remembered")
 Column = Sequence[Hashable]
 """One value for each node."""
 
@@ -61,164 +60,6 @@ class Obstacle(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.cause}: {self.detail}" if self.detail else self.cause
-
-
-@dataclass(frozen=True, eq=False)
-class Batch:
-    """The pods to place, in equivalence classes: no rule can tell two pods of one class apart."""
-
-    classes: Sequence[Sequence[Pod]]
-    start: State
-    """With every switchable taint lifted."""
-    switchable: frozenset[Taint]
-    most: Ints
-    """For each class and node, a number of pods that no placement exceeds."""
-
-    @property
-    def pods(self) -> list[Pod]:
-        """One pod of each class."""
-        return [pod_class[0] for pod_class in self.classes]
-
-    def weights(self, measure: Measure) -> dict[int, int]:
-        """Returns the weight of one pod of each class, where it is not zero."""
-        labelled = sorted(index for label in measure.labels for index in self._by_label.get(label, ()))
-        among = labelled if measure.labels else range(len(self.classes))
-        return {index: weight for index in paced(among) if (weight := measure.weigh(self.classes[index][0]))}
-
-    @cached_property
-    def _by_label(self) -> dict[Label, list[int]]:
-        found = defaultdict(list)
-        for index, pod in enumerate(self.pods):
-            for label in pod.profile.labels.items():
-                found[label].append(index)
-        return found
-
-
-class Limit(NamedTuple):
-    """A linear condition that every true placement meets: the pods on `nodes` demand no more than `room`."""
-
-    name: str
-    demand: dict[int, int]
-    """For one pod of each class. Always positive."""
-    nodes: Ints
-    room: Ints | int
-    """One for each node, or one that all of them share."""
-    is_resource: bool = False
-
-
-def domain_limits(name: str, demand: dict[int, int], topology: Topology, rooms: Ints) -> Iterator[Limit]:
-    """Yields limits that give each domain its own room."""
-    if topology.is_per_node and len(rooms):
-        yield Limit(name, demand, np.flatnonzero(topology.covers), rooms)
-    else:
-        for members, room in zip(topology.members, rooms.tolist(), strict=True):
-            yield Limit(name, demand, np.array(members), room)
-
-
-class Balance(NamedTuple):
-    """In every true placement, a domain that gets pods of the `classes` ends within `skew` of the lowest.
-
-    The lowest is by all `weights`. The domain itself is taken to have its `counts`, and these classes' pods.
-    """
-
-    topology: Topology
-    counts: Ints
-    weights: dict[int, int]
-    classes: list[int]
-    skew: int
-
-
-class Skew(NamedTuple):
-    """A pod passes only where its domain's `peers`, with it, exceed the lowest domain's by no more than `most`.
-
-    The domains are the values of the label `key` on nodes that the pod's node affinity selects. With fewer than
-    `min_domains` of them, the lowest counts as empty.
-    """
-
-    key: str
-    peers: Measure
-    most: int
-    min_domains: int
-    source: Hashable
-    """Pods have equal skews only if they also agree on which nodes count."""
-
-
-class Gathering(NamedTuple):
-    """In every true placement, the pods of these classes are all in one domain."""
-
-    topology: Topology
-    classes: list[int]
-
-
-class Exclusion(NamedTuple):
-    """In every true placement, no domain has pods of two classes that are `rivals`."""
-
-    topology: Topology
-    rivals: Mapping[int, set[int]]
-
-
-class Slot(NamedTuple):
-    """A way for a card to serve a request once."""
-
-    request: Hashable
-    demand: tuple[tuple[Hashable, int], ...]
-
-
-class Card(NamedTuple):
-    """A part of a node that can be divided in several ways, such as a GPU with MIG."""
-
-    room: Mapping[Hashable, int]
-    slots: Mapping[Slot, Sequence[int]]
-    """For each slot, the positions of its devices among the node's."""
-
-
-class Partitioned(NamedTuple):
-    """In every true placement, the `cards` of each of these nodes serve all that its pods need."""
-
-    nodes: Sequence[int]
-    cards: Sequence[Card]
-    needs: Sequence[Mapping[Hashable, int]]
-    """For one pod of each class, how many slots each request takes."""
-    devices: Sequence[Sequence[Hashable]]
-    """By node and position."""
-
-
-@dataclass(frozen=True, eq=False)
-class Unit:
-    """Pods of one class that share variables in the exact encoding: a count for each node where they might go."""
-
-    name: str
-    pod_class: int
-    pods: Sequence[Pod]
-    on: Mapping[int, Int]
-    placed: Int
-
-
-class Turn(Protocol):
-    """The cluster at the moment when a pod is scheduled, as terms."""
-
-    pod: Pod
-    batch: Batch
-    script: Script
-
-    def count(self, measure: Measure, topology: Topology, domain: int) -> Int:
-        """Returns the measure's sum over the other pods in a domain."""
-
-    def lifted(self, taint: Taint) -> Bool: ...
-
-    def once(self, key: Hashable, build: Callable[[], Remembered]) -> Remembered:
-        """Shares a term between the nodes that see the same counts."""
-
-
-class Joint(Protocol):
-    """All pods of the exact encoding at once."""
-
-    batch: Batch
-    script: Script
-    on_node: list[dict[int, Int]]
-    """For each class and node, how many pods go there."""
-
-    def lifted(self, taint: Taint) -> Bool: ...
 
 
 class Rule(ABC):

@@ -6,8 +6,10 @@ from functools import cached_property
 from podfit.model.snapshot import Node, Pod
 from podfit.model.taints import tolerated
 from podfit.rules import smt
+from podfit.rules.batch import Batch
 from podfit.rules.census import Ints, Mask, Topology
-from podfit.rules.rule import Batch, Column, Obstacle, StaticRule, Turn
+from podfit.rules.encoding import Turn
+from podfit.rules.rule import Column, Obstacle, StaticRule
 from podfit.rules.state import State
 
 

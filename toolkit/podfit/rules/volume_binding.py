@@ -9,18 +9,11 @@ from podfit.model.caveats import Caveat, Weight
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.words import counted
 from podfit.rules import smt
+from podfit.rules.batch import Batch
 from podfit.rules.census import Mask, Measure
-from podfit.rules.rule import (
-    Batch,
-    ClaimRule,
-    Column,
-    Elsewhere,
-    Limit,
-    Obstacle,
-    Turn,
-    distinct_columns,
-    domain_limits,
-)
+from podfit.rules.conditions import Limit, domain_limits
+from podfit.rules.encoding import Turn
+from podfit.rules.rule import ClaimRule, Column, Elsewhere, Obstacle, distinct_columns
 from podfit.rules.spare_volumes import VolumeSet, entries_for, most_entries, new_users
 from podfit.rules.state import State
 from podfit.rules.volume_claims import MAY_RUN_OUT, Binding, Bindings

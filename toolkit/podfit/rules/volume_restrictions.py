@@ -7,14 +7,11 @@ import numpy as np
 from podfit.model.caching import cached_method
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.rules import smt
+from podfit.rules.batch import Batch
 from podfit.rules.census import Measure
-from podfit.rules.rule import (
-    Batch,
-    ClaimRule,
-    Limit,
-    Obstacle,
-    Turn,
-)
+from podfit.rules.conditions import Limit
+from podfit.rules.encoding import Turn
+from podfit.rules.rule import ClaimRule, Obstacle
 from podfit.rules.state import State
 
 

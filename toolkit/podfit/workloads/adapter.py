@@ -16,7 +16,7 @@ from podfit.model.store import Store
 from podfit.workloads.add_ons import AddOn
 from podfit.workloads.caveats.doubts import Doubt
 from podfit.workloads.replicas import MOST_REPLICAS, Batch, Planner, is_active
-from podfit.workloads.rolling import Controller, PodMaker
+from podfit.workloads.rollout_controller import Controller, PodMaker
 from podfit.workloads.templates import labelled, same_revision, templates_in, with_templates_in
 
 Allowed = Mapping[str, range | tuple[str, ...] | Callable[[Any], object]]

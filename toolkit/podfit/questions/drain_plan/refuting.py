@@ -12,9 +12,11 @@ from podfit.model.clock import tick
 from podfit.model.snapshot import Pod
 from podfit.questions.drain_plan.bounds import Bounds
 from podfit.questions.drain_plan.stages import pods_on
+from podfit.rules.batch import Batch
 from podfit.rules.census import Ints, Measure
+from podfit.rules.conditions import Balance
 from podfit.rules.filters import Filters
-from podfit.rules.rule import Balance, Batch, Elsewhere
+from podfit.rules.rule import Elsewhere
 from podfit.rules.state import State
 from podfit.solve.core.effort import rounds_to_spare
 from podfit.solve.core.problem import Problem

@@ -12,9 +12,11 @@ from podfit.model.keys import by_key
 from podfit.model.snapshot import Pod
 from podfit.questions.make_room.goal import Goal, pods_of
 from podfit.questions.make_room.model import Cell, Model, Row, Waiver
+from podfit.rules.batch import Batch
 from podfit.rules.census import Census, Ints, Mask, Topology
+from podfit.rules.conditions import Balance
 from podfit.rules.filters import Filters
-from podfit.rules.rule import Balance, Batch, Elsewhere, Rule
+from podfit.rules.rule import Elsewhere, Rule
 from podfit.rules.state import State
 
 

@@ -12,9 +12,11 @@ import numpy as np
 from podfit.model.clock import tick
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.questions.nodes_to_add.scenarios import Scenario, Shop, are_watched
+from podfit.rules.batch import Batch
 from podfit.rules.census import Ints, Topology
+from podfit.rules.conditions import Balance, Gathering
 from podfit.rules.filters import Filters
-from podfit.rules.rule import Balance, Batch, Elsewhere, Gathering
+from podfit.rules.rule import Elsewhere
 from podfit.rules.state import State
 from podfit.solve.bounds.grouping import Grouping, Row
 from podfit.solve.bounds.knapsack import Knapsacks

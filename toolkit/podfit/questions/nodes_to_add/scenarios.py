@@ -18,8 +18,9 @@ from podfit.model.clock import paced, tick
 from podfit.model.keys import by_key
 from podfit.model.snapshot import Node, Pod, Snapshot, nodes_of
 from podfit.questions.nodes_to_add.offers import Offer, fitted
+from podfit.rules.batch import Batch
 from podfit.rules.filters import Filters
-from podfit.rules.rule import Batch, Column
+from podfit.rules.rule import Column
 from podfit.rules.state import State
 from podfit.solve.core.replay import namesakes
 from podfit.solve.displacement.oracle import needing_places

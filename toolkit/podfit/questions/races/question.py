@@ -31,7 +31,8 @@ from podfit.views.answer import Answer
 from podfit.views.blocks import Block, Table
 from podfit.views.frames.cluster import frame_of
 from podfit.workloads.autoscalers import do_not_disrupt
-from podfit.workloads.caveats.input import minor_release, some
+from podfit.workloads.caveats.input import some
+from podfit.workloads.caveats.releases import minor_release
 from podfit.workloads.lookup import NodeChoice, PodChoice, select_pods
 
 _TAINTS: tuple[tuple[Effect | None, bool], ...] = (

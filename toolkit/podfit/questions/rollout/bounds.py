@@ -19,7 +19,7 @@ from podfit.questions.rollout.spread import SpreadRoom
 from podfit.questions.rollout.world import World
 from podfit.rules.census import Census, Ints
 from podfit.rules.rule import Elsewhere
-from podfit.workloads.rolling import Demand
+from podfit.workloads.rollout_controller import Demand
 
 
 class _Rivals(NamedTuple):

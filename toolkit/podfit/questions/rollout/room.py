@@ -11,7 +11,7 @@ from podfit.model.keys import by_key
 from podfit.model.snapshot import Node, Pod
 from podfit.questions.rollout.world import World
 from podfit.rules.census import Ints
-from podfit.workloads.rolling import Demand
+from podfit.workloads.rollout_controller import Demand
 
 Row = list[int]
 """How many new pods there is room for beside 0, 1, 2 and more old ones."""

@@ -9,7 +9,7 @@ from podfit.model.clock import tick
 from podfit.model.snapshot import Pod
 from podfit.questions.rollout.symmetry import node_classes
 from podfit.questions.rollout.world import Event, World
-from podfit.workloads.rolling import Choice, Move
+from podfit.workloads.rollout_controller import Choice, Move
 
 _FAIR_RUNS = 4
 _EVENTS_PER_POD = 50

@@ -17,7 +17,7 @@ from podfit.workloads.admission import is_successor
 from podfit.workloads.family import family_of
 from podfit.workloads.pod_states import Memo, PodResolver
 from podfit.workloads.replicas import Planner, is_active
-from podfit.workloads.rolling import Controller, PodMaker
+from podfit.workloads.rollout_controller import Controller, PodMaker
 
 
 class Rolling(NamedTuple):

@@ -25,7 +25,7 @@ from podfit.views.blocks import Block, Table, Text
 from podfit.views.explain.stranded import workloads_in_words
 from podfit.views.frames.cluster import frame_of
 from podfit.views.frames.placements import picks_frame, placements_frame
-from podfit.workloads.caveats.input import minor_release
+from podfit.workloads.caveats.releases import minor_release
 
 _PLUGINS = [scorer.column for scorer in SCORERS]
 _ALWAYS_SCORED = 100

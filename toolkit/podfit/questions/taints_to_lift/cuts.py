@@ -13,7 +13,7 @@ from podfit.model.keys import by_key
 from podfit.questions.taints_to_lift.taint_classes import LiftingProblem
 from podfit.questions.taints_to_lift.tainted_nodes import Capacity, TaintedNode
 from podfit.rules.census import Mask
-from podfit.rules.rule import Balance
+from podfit.rules.conditions import Balance
 from podfit.solve.backends.linear import Program
 from podfit.solve.bounds.duality import certified_cut
 from podfit.solve.bounds.grouping import coarsened

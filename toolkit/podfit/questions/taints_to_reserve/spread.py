@@ -9,8 +9,8 @@ from podfit.model.clock import tick
 from podfit.model.keys import by_key
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.rules.census import Census, Ints
+from podfit.rules.conditions import Skew
 from podfit.rules.filters import Filters
-from podfit.rules.rule import Skew
 
 _MOST_DOMAINS = 200
 

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from podfit.devices.inventory import Device, Stock
 from podfit.devices.ledger import Ledger
 from podfit.model.quantity import CEILING
-from podfit.rules.rule import Card, Slot
+from podfit.rules.conditions import Card, Slot
 
 
 def cards_of(

@@ -12,7 +12,8 @@ from podfit.model.taints import DEVICE_EFFECTS
 from podfit.model.words import listed, verb
 from podfit.rules.census import Census
 from podfit.rules.node_affinity import missing_nodes, unknown_nodes
-from podfit.workloads.caveats.input import minor_release, older_release, some
+from podfit.workloads.caveats.input import some
+from podfit.workloads.caveats.releases import minor_release, older_release
 
 _LAST_RELEASE_WITH_CAPACITY_FAULTS = 36
 _LAST_RELEASE_THAT_USES_ANY_POOL = 34

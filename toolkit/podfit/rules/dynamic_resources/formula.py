@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
-from typing import Protocol
 
 from podfit.devices.allocator import is_barred
 from podfit.devices.inventory import Device, Stock
@@ -15,17 +14,7 @@ from podfit.model.snapshot import Node, Pod
 from podfit.model.taints import Taint, barring
 from podfit.rules import smt
 from podfit.rules.dynamic_resources.rule import DynamicResources
-from podfit.rules.rule import Batch, Unit
-
-
-class Variables(Protocol):
-    batch: Batch
-    script: smt.Script
-
-    def precedes(self, first: Unit, second: Unit) -> smt.Bool:
-        """States that the first unit is placed, and before the second."""
-
-    def lifted(self, taint: Taint) -> smt.Bool: ...
+from podfit.rules.encoding import Unit, Variables
 
 
 @dataclass(eq=False)

@@ -11,9 +11,10 @@ from podfit.devices.inventory import Device, Stock
 from podfit.devices.needs import Alternative, DeviceMatcher, Need, PendingClaim
 from podfit.model.clock import tick
 from podfit.model.snapshot import Node, Pod
+from podfit.rules.batch import Batch
 from podfit.rules.census import Ints, Topology
+from podfit.rules.conditions import Limit, Partitioned
 from podfit.rules.dynamic_resources.cards import cards_of
-from podfit.rules.rule import Batch, Limit, Partitioned
 
 _Request = list[tuple[Alternative, list[Device]]]
 """The alternatives that a node could serve, each with the devices that it could take."""

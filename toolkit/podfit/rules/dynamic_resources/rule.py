@@ -23,22 +23,15 @@ from podfit.model.selectors import format_node_selector, selects_node
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.rules import smt
 from podfit.rules.absence import absence, missing_claim
+from podfit.rules.batch import Batch
 from podfit.rules.census import Ints, Mask, Measure
+from podfit.rules.conditions import Limit, Partitioned
 from podfit.rules.dynamic_resources.caveats import Caveats
 from podfit.rules.dynamic_resources.layouts import Layouts
 from podfit.rules.dynamic_resources.wording import Wording
+from podfit.rules.encoding import Turn
 from podfit.rules.node_affinity import selected_nodes
-from podfit.rules.rule import (
-    Batch,
-    ClaimRule,
-    Column,
-    Elsewhere,
-    Limit,
-    Obstacle,
-    Partitioned,
-    Turn,
-    distinct_columns,
-)
+from podfit.rules.rule import ClaimRule, Column, Elsewhere, Obstacle, distinct_columns
 from podfit.rules.state import State
 
 

@@ -9,8 +9,8 @@ from podfit.model.snapshot import Node
 from podfit.model.taints import Taint
 from podfit.model.tickets import Ask, QueuedJob, Ticket
 from podfit.rules import smt
+from podfit.rules.encoding import Joint
 from podfit.rules.queue_quota.bookings import Bookings
-from podfit.rules.rule import Joint
 
 Barriers = Callable[[Ticket, Node], Sequence[Sequence[Taint] | None]]
 Spot = tuple[Ticket, smt.Int, Sequence[smt.Bool]]

@@ -10,8 +10,10 @@ from podfit.model.quantity import CEILING, format_amount
 from podfit.model.snapshot import Node, Pod
 from podfit.model.tickets import Promise
 from podfit.model.words import listed
+from podfit.rules.batch import Batch
 from podfit.rules.census import Census, Ints, Measure, Topology
-from podfit.rules.rule import Batch, Column, Limit, Obstacle, domain_limits
+from podfit.rules.conditions import Limit, domain_limits
+from podfit.rules.rule import Column, Obstacle
 from podfit.rules.state import State
 
 

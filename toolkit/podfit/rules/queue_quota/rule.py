@@ -21,12 +21,15 @@ from podfit.model.taints import Taint, barring, tolerated
 from podfit.model.tickets import Book, Option, Reach, Ticket
 from podfit.model.words import listed, quoted
 from podfit.rules import smt
+from podfit.rules.batch import Batch
 from podfit.rules.census import Ints, Mask, Measure, Topology
+from podfit.rules.conditions import Gathering, Limit
+from podfit.rules.encoding import Joint, Turn
 from podfit.rules.queue_quota.bookings import Bookings, Choices
 from podfit.rules.queue_quota.formula import QuotaFormula
 from podfit.rules.queue_quota.promises import Promises
 from podfit.rules.queue_quota.wording import in_words
-from podfit.rules.rule import Batch, Column, Elsewhere, Gathering, Joint, Limit, Obstacle, Rule, Turn
+from podfit.rules.rule import Column, Elsewhere, Obstacle, Rule
 from podfit.rules.state import State, Step
 from podfit.workloads.kueue.objects import Workload
 

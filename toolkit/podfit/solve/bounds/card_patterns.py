@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 import numpy as np
 
 from podfit.model.clock import tick
-from podfit.rules.rule import Card, Partitioned
+from podfit.rules.conditions import Card, Partitioned
 from podfit.solve.bounds.diving import Diver
 from podfit.solve.bounds.fillings import Fillings
 from podfit.solve.bounds.grouping import Grouping

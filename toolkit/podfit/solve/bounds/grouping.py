@@ -11,7 +11,7 @@ import numpy as np
 from podfit.model.clock import tick
 from podfit.rules import smt
 from podfit.rules.census import Ints, Topology
-from podfit.rules.rule import Balance, Gathering
+from podfit.rules.conditions import Balance, Gathering
 from podfit.solve.backends.linear import Program
 from podfit.solve.core.problem import Problem
 

@@ -10,9 +10,10 @@ import numpy as np
 from podfit.model.clock import tick
 from podfit.model.groups import GroupSpec
 from podfit.rules import smt
+from podfit.rules.batch import Batch
 from podfit.rules.census import Ints, Mask, Topology
+from podfit.rules.conditions import Gathering
 from podfit.rules.filters import Filters
-from podfit.rules.rule import Batch, Gathering
 
 
 @dataclass(eq=False)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from podfit.model.clock import tick
 from podfit.rules.census import Ints, Mask, Topology
-from podfit.rules.rule import Limit
+from podfit.rules.conditions import Limit
 
 Floats = NDArray[np.float64]
 

@@ -10,9 +10,10 @@ import numpy as np
 from podfit.model.clock import interruptible, paced, tick
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.taints import Taint
+from podfit.rules.batch import Batch
 from podfit.rules.census import Ints, Mask, Measure
+from podfit.rules.conditions import Gathering, Limit
 from podfit.rules.filters import Filters
-from podfit.rules.rule import Batch, Gathering, Limit
 from podfit.rules.state import State, Step
 from podfit.solve.core.gangs import gangs_of, narrow_to_starts
 from podfit.solve.core.limits import LimitTable

@@ -10,9 +10,10 @@ import numpy as np
 
 from podfit.model.clock import tick
 from podfit.model.snapshot import Pod
+from podfit.rules.batch import Batch
 from podfit.rules.census import Topology
 from podfit.rules.filters import Filters
-from podfit.rules.rule import Batch, Column, Rule
+from podfit.rules.rule import Column, Rule
 from podfit.rules.state import State
 from podfit.solve.core.problem import Problem
 

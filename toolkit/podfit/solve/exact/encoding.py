@@ -11,7 +11,8 @@ from podfit.model.clock import tick
 from podfit.model.snapshot import Pod
 from podfit.rules import smt
 from podfit.rules.census import Ints
-from podfit.rules.rule import Rule, Unit
+from podfit.rules.encoding import Unit
+from podfit.rules.rule import Rule
 from podfit.rules.state import Step
 from podfit.solve.backends.deferred import z3
 from podfit.solve.backends.prover import Prover, Verdict

@@ -7,8 +7,8 @@ from podfit.model.clock import tick
 from podfit.model.snapshot import Node, Pod
 from podfit.model.taints import Taint
 from podfit.rules import smt
+from podfit.rules.encoding import Turn, Unit
 from podfit.rules.filters import nominees_ahead
-from podfit.rules.rule import Turn, Unit
 from podfit.solve.exact.turns import AtMoment, WithNominees
 from podfit.solve.exact.variables import Moment, Variables
 

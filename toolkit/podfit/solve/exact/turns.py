@@ -7,7 +7,7 @@ from podfit.model.snapshot import Node, Pod
 from podfit.model.taints import Taint
 from podfit.rules import smt
 from podfit.rules.census import Measure, Topology
-from podfit.rules.rule import Remembered
+from podfit.rules.encoding import Remembered
 from podfit.solve.exact.variables import Moment, Variables
 
 

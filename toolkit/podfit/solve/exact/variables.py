@@ -12,7 +12,7 @@ from podfit.model.snapshot import Pod
 from podfit.model.taints import Taint
 from podfit.rules import smt
 from podfit.rules.census import Measure, Topology
-from podfit.rules.rule import Unit
+from podfit.rules.encoding import Unit
 from podfit.solve.core.problem import Problem
 
 

@@ -18,7 +18,7 @@ from podfit.workloads.kinds.deployment import Deployment
 from podfit.workloads.kinds.replica_set import ReplicaSet, Replicated
 from podfit.workloads.operated import COUNT
 from podfit.workloads.replicas import Batch, Planner, check_share, is_active, share_of, share_rounded_down
-from podfit.workloads.rolling import Controller, PodMaker, SideBySide
+from podfit.workloads.rollout_controller import Controller, PodMaker, SideBySide
 from podfit.workloads.templates import labelled, template_hash
 
 _HASH = "rollouts-pod-template-hash"

@@ -15,7 +15,7 @@ from podfit.model.taints import barring
 from podfit.model.words import counted
 from podfit.workloads.adapter import Family, PodSet, Section, Workload
 from podfit.workloads.replicas import Batch, Planner, check_share, is_active, share_of
-from podfit.workloads.rolling import Choice, Controller, Demand, Move, PodMaker, Progress
+from podfit.workloads.rollout_controller import Choice, Controller, Demand, Move, PodMaker, Progress
 from podfit.workloads.templates import REVISION_LABEL, labelled, pinned, target_node, template_hash
 
 _AUTOMATIC = (

@@ -14,7 +14,15 @@ from podfit.model.words import counted
 from podfit.workloads.adapter import Family, PodSet, RolloutLimits, Section, Workload
 from podfit.workloads.kinds.replica_set import ReplicaSet, ReplicasSpec, Replicated
 from podfit.workloads.replicas import Batch, Planner, check_share, is_active, share_of, share_rounded_down
-from podfit.workloads.rolling import Choice, Controller, Demand, Move, PodMaker, Progress, deletion_cost
+from podfit.workloads.rollout_controller import (
+    Choice,
+    Controller,
+    Demand,
+    Move,
+    PodMaker,
+    Progress,
+    deletion_cost,
+)
 from podfit.workloads.templates import HASH_LABEL, labelled, same_revision, same_template, template_hash
 
 

@@ -12,9 +12,10 @@ from podfit.model.snapshot import Pod
 from podfit.model.store import Store
 from podfit.workloads.adapter import Family, PodSet, Section, Workload
 from podfit.workloads.caveats.doubts import Doubt
+from podfit.workloads.exclusive_topology import exclusive, key_for, unpinned
 from podfit.workloads.groups.source import group_of, split
 from podfit.workloads.kinds.job import Job, JobTemplate
-from podfit.workloads.operated import COUNT, Operated, Status, as_one, exclusive, key_for, main_role, unpinned
+from podfit.workloads.operated import COUNT, Operated, Status, as_one, main_role
 from podfit.workloads.replicas import Batch, Planner, is_active, named_once
 from podfit.workloads.templates import annotated, labelled
 

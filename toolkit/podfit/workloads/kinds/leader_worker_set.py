@@ -12,11 +12,12 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.store import Store
 from podfit.workloads.adapter import Family, PodSet, Section, Workload
 from podfit.workloads.caveats.doubts import Doubt
+from podfit.workloads.exclusive_topology import exclusive, key_for, unpinned
 from podfit.workloads.groups.source import group_of, number_in, split
 from podfit.workloads.kinds.stateful_set import StatefulSet, members_with_old_volumes, with_own_volumes
-from podfit.workloads.operated import COUNT, Operated, Slot, as_one, exclusive, key_for, unpinned
+from podfit.workloads.operated import COUNT, Operated, Slot, as_one
 from podfit.workloads.replicas import Batch, Planner, check_share, is_active, share_of, share_rounded_down
-from podfit.workloads.rolling import Choice, Controller, Demand, Move, PodMaker, Progress
+from podfit.workloads.rollout_controller import Choice, Controller, Demand, Move, PodMaker, Progress
 from podfit.workloads.templates import annotated, labelled
 
 _PREFIX = "leaderworkerset.sigs.k8s.io/"

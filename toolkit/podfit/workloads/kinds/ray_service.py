@@ -6,7 +6,7 @@ from typing import Self
 from podfit.workloads.adapter import Family, Section, Workload
 from podfit.workloads.kinds.ray_cluster import RayCluster, RayClusterSpec, RayOwner
 from podfit.workloads.operated import Status
-from podfit.workloads.rolling import Controller, PodMaker, SideBySide
+from podfit.workloads.rollout_controller import Controller, PodMaker, SideBySide
 
 
 class UpgradeStrategy(Section, frozen=True):

@@ -13,7 +13,7 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.workloads.adapter import Family, PodSet, Section, Workload
 from podfit.workloads.kinds.replica_set import ReplicasSpec, Replicated
 from podfit.workloads.replicas import Batch, Planner, check_share, share_rounded_down
-from podfit.workloads.rolling import Choice, Controller, Demand, Move, PodMaker, Progress
+from podfit.workloads.rollout_controller import Choice, Controller, Demand, Move, PodMaker, Progress
 from podfit.workloads.templates import REVISION_LABEL, labelled, template_hash
 
 _NAME_LABEL, _INDEX_LABEL = "statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"
