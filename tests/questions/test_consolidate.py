@@ -194,6 +194,11 @@ def test_no_time_proves_nothing():
     assert set(causes(answer).values()) == {"no place found"}
 
 
+def test_no_time_on_a_large_cluster_still_keeps_to_the_candidates():
+    answer = consolidated(*(node(f"n{n}") for n in range(300)), candidates="n1", cost={"n1": 2}, timeout=0)
+    assert (answer.removable_nodes, answer.upper_bound) == ([], 2)
+
+
 def test_a_cluster_with_no_nodes():
     assert (
         consolidated(build.pod("p")).summary

@@ -87,7 +87,7 @@ def node_stays(snapshot: Snapshot) -> Iterator[tuple[str, Stay]]:
 def pins(snapshot: Snapshot, candidates: Sequence[Node] | None) -> dict[str, Stay]:
     """Returns the nodes that no consolidation removes, each with the first reason."""
     found: dict[str, Stay] = {}
-    for name, stay in (*_unwanted(snapshot, candidates), *node_stays(snapshot)):
+    for name, stay in (*unwanted(snapshot, candidates), *node_stays(snapshot)):
         found.setdefault(name, stay)
     return found
 
@@ -96,7 +96,8 @@ def runs_control_plane(node: Node) -> bool:
     return any(label in node.labels for label in _CONTROL_PLANE)
 
 
-def _unwanted(snapshot: Snapshot, candidates: Sequence[Node] | None) -> Iterator[tuple[str, Stay]]:
+def unwanted(snapshot: Snapshot, candidates: Sequence[Node] | None) -> Iterator[tuple[str, Stay]]:
+    """Yields the nodes that are no candidates for a consolidation."""
     named = set(candidates or ())
     for node in snapshot.nodes:
         if candidates is None and runs_control_plane(node):

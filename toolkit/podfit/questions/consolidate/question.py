@@ -13,7 +13,7 @@ from podfit.asking.aside import aside_blocks
 from podfit.asking.backlog import Backlog, backlog_of
 from podfit.asking.groups import with_whole_groups
 from podfit.asking.headline import answering, headlined
-from podfit.asking.staying import Stay, pins
+from podfit.asking.staying import Stay, pins, unwanted
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.edits.arguments import whole_number
 from podfit.edits.displace import movable
@@ -108,7 +108,8 @@ def consolidate(
     """
     snapshot = snapshot_of(cluster)
     with answering(cluster, timeout, edits=True):
-        allowed, stays = None if candidates is None else select_nodes(snapshot, candidates), dict[str, Stay]()
+        allowed = None if candidates is None else select_nodes(snapshot, candidates)
+        stays = dict(unwanted(snapshot, allowed))
         limit = None if max_nodes is None else whole_number(max_nodes, "max_nodes", _MOST_NODES)
         # If the time runs out here, nothing is searched, and the bound is only looser.
         with attempt():
