@@ -1,4 +1,4 @@
-"""What a cluster's edits, taints and gaps mean for any answer about it, in words."""
+"""What a cluster's edits and taints mean for any answer about it, in words."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -16,7 +16,6 @@ from podfit.model.words import counted, listed, verb
 from podfit.views.answer import Alert
 from podfit.views.explain.stranded import workloads_in_words
 from podfit.workloads.admission import Admission
-from podfit.workloads.kinds import workloads_of
 
 
 class Remark(NamedTuple):
@@ -121,25 +120,6 @@ def _refused(snapshot: Snapshot) -> list[Pod]:
         if reason.startswith("ResourceQuota") or reason == Admission(snapshot.store).refusal(pod.source)
     }
     return [pod for pod in held if pod.held_by in reasons]
-
-
-def gaps(cluster: Cluster) -> Iterator[Remark]:
-    """Says what the input lacks. A cluster typed for planning, with no sign of a dump, needs no running pods."""
-    snapshot, baseline = snapshot_of(cluster), baseline_of(cluster)
-    codes = {caveat.code for caveat in snapshot.gaps}
-    if not any(each.pods or any(workloads_of(each.store)) for each in (baseline, snapshot)):
-        yield Remark("the input has no pods at all, so every node counts as empty", "incomplete", True)
-    elif "missing-pods" in codes or ("workloads-without-pods" in codes and _has_live_nodes(baseline)):
-        which = "lacks some pods" if any(baseline.residents) else "has no running pods"
-        yield Remark(f"the input {which}, so the room that they hold counts as free", "incomplete", True)
-    elif codes & {"partial-dump", "missing-objects"}:
-        yield Remark("the input may be incomplete")
-    if codes & {"unknown-kind", "unknown-kind-applied"}:
-        yield Remark("objects of a kind that podfit does not know are left out")
-
-
-def _has_live_nodes(snapshot: Snapshot) -> bool:
-    return any(node.source.metadata.uid for node in snapshot.nodes)
 
 
 def undoing(cluster: Cluster, proposed: Cluster) -> Iterator[Remark]:

@@ -18,6 +18,7 @@ from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import capitalised, counted, listed, quoted, sentences_in, verb
 from podfit.views.answer import Alert, Answer
 from podfit.workloads.caveats.relevance import unread_kinds
+from podfit.workloads.kinds import workloads_of
 from podfit.workloads.kueue.queueing import waits_for_kueue
 from podfit.workloads.lookup import NodeChoice, PodChoice
 
@@ -91,7 +92,7 @@ def headlined(
             *(each for each in effects.edits(cluster, stopped) if each.alert or "edits" not in says),
             *_doubts(answer.caveats),
             *(() if "rollouts" in says else _rollouts(cluster)),
-            *effects.gaps(cluster),
+            *_gaps(cluster),
             *effects.undoing(cluster, fields.get("cluster", cluster)),
             *_narrowing(snapshot, pods, nodes, placing, stopped),
             *(() if "holds" in says or placing is None else _holds(cluster, placing, pods is None)),
@@ -136,6 +137,25 @@ def _doubts(caveats: Sequence[Caveat]) -> Iterator[Remark]:
     if is_missed(caveats):
         yield Remark(MISSES)
     yield from (remark for code, remark in _BY_CODE.items() if code in codes)
+
+
+def _gaps(cluster: Cluster) -> Iterator[Remark]:
+    """Says what the input lacks. A cluster typed for planning, with no sign of a dump, needs no running pods."""
+    snapshot, baseline = snapshot_of(cluster), baseline_of(cluster)
+    codes = {caveat.code for caveat in snapshot.gaps}
+    if not any(each.pods or any(workloads_of(each.store)) for each in (baseline, snapshot)):
+        yield Remark("the input has no pods at all, so every node counts as empty", "incomplete", True)
+    elif "missing-pods" in codes or ("workloads-without-pods" in codes and _has_live_nodes(baseline)):
+        which = "lacks some pods" if any(baseline.residents) else "has no running pods"
+        yield Remark(f"the input {which}, so the room that they hold counts as free", "incomplete", True)
+    elif codes & {"partial-dump", "missing-objects"}:
+        yield Remark("the input may be incomplete")
+    if codes & {"unknown-kind", "unknown-kind-applied"}:
+        yield Remark("objects of a kind that podfit does not know are left out")
+
+
+def _has_live_nodes(snapshot: Snapshot) -> bool:
+    return any(node.source.metadata.uid for node in snapshot.nodes)
 
 
 def _rollouts(cluster: Cluster) -> Iterator[Remark]:

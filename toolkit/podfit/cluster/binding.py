@@ -8,7 +8,7 @@ import polars as pl
 
 from podfit.edits.binding import bound
 from podfit.edits.changes import Call, Change, Edit
-from podfit.edits.displace import evict
+from podfit.edits.displace import after_evicting
 from podfit.edits.restarts import restarts, restarts_in_words
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Node, Pod, Snapshot
@@ -18,7 +18,6 @@ from podfit.rules.state import State, Step
 from podfit.solve.core.replay import PickNames, step_by_names
 from podfit.views.answer import Answer
 from podfit.workloads.lookup import find_pod
-from podfit.workloads.resolve import resolve
 
 Nodes = Mapping[str, str | None]
 """Each pod's node, in the order of placement. A running pod is evicted first, and with None it stays pending."""
@@ -62,7 +61,7 @@ def bind(snapshot: Snapshot, nodes: object, devices: object) -> Edit:
         raise InputError("Give an answer, as from place(), or a dictionary from pods to nodes.")
     pods = {(snapshot.pods.get(name) or find_pod(snapshot, name)): node for name, node in given.items()}
     leaving = [pod for pod in pods if pod.holds_room]
-    after = resolve(evict(snapshot, leaving), snapshot) if leaving else snapshot
+    after = after_evicting(snapshot, leaving) if leaving else snapshot
     state = State(after)
     # An answer does not list the nominations that its pods' turns have ended.
     state.nominees.clear()
