@@ -86,6 +86,17 @@ def test_a_toleration_that_runs_out_neither_spares_a_pod_nor_lets_it_back():
     assert answer.unplaced == ["default/web-h1-0"]
 
 
+def test_a_margin_that_pending_pods_would_use_up_says_so():
+    cluster = pf.from_objects([*map(node, "ab"), *deployed("web", "ab")])
+    assert "pending" not in pf.taints_to_break(cluster, up_to=1).summary
+    cluster = cluster.apply([build.pod("first", 3), build.pod("second", 3)])
+    answer = pf.taints_to_break(cluster, up_to=1)
+    assert answer.survives == 1
+    assert answer.summary.endswith("; the room that pending pods would take counts as free.")
+    assert "pending-not-counted" in {caveat.code for caveat in answer.caveats}
+    assert pf.taints_to_break(cluster.bind(pf.place(cluster)), up_to=1).survives == 0
+
+
 def test_daemon_mirror_ownerless_and_pending_pods_do_not_count():
     agent = build.workload("agent", kind="DaemonSet")
     mirror = with_metadata(build.pod("static", on="a"), annotations={"kubernetes.io/config.mirror": "x"})

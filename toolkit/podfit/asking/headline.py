@@ -42,6 +42,7 @@ _BY_CODE = {
     ),
     "rollout-assumed": Remark("this supposes a new template, since the snapshot is too old to tell"),
     "strategy-kept": Remark("this supposes that the cluster's strategy stays, since the manifest names none"),
+    "pending-not-counted": Remark("the room that pending pods would take counts as free"),
     "empty-manifests": Remark("the manifests are empty"),
 }
 """What the headline says of the answer's caveats."""

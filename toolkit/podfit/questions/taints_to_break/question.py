@@ -125,6 +125,8 @@ def taints_to_break(
         explained = [] if search.refused else displacement.required
         stranded = explain_stranded(State(displacement.after), explained, displacement.plan, kept=set(added))
     verdict: Verdict = "feasible" if search.chosen else "infeasible" if search.survives >= most else "unknown"
+    if counting and search.survives and (placed := list(backlog.plan.placed)):
+        caveats.append(_pending_caveat(placed))
     options = {"by": by if by != "node" else None, "taint": taint if taint != DEFAULT_TAINT else None}
     answer = Breaking(
         question=call_text("taints_to_break", **options, up_to=up_to, candidates=candidates, pods=pods),
@@ -209,6 +211,14 @@ def _unbroken(losses: Losses, search: Findings, most: int, counting: Collection[
     if search.survives >= most:
         return f"{_any(losses, most)}: {_ALL_PLACED}."
     return undecided("a loss that strands a pod", bound=_survived(losses, search))
+
+
+def _pending_caveat(placed: Sequence[Pod]) -> Caveat:
+    return Caveat(
+        "pending-not-counted",
+        f"The room that {workloads_in_words(placed, 'pending pod')} would take counts as free. "
+        "To count it, ask about `cluster.bind(place(cluster))`.",
+    )
 
 
 def _caveats(snapshot: Snapshot, losses: Losses, named: Sequence[Pod]) -> Iterator[Caveat]:
