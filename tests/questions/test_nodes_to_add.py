@@ -290,6 +290,33 @@ def test_a_new_type_pays_for_a_daemon_set_that_selects_the_cluster_s_architectur
     assert "assumed-architecture" in [caveat.code for caveat in answer.caveats]
 
 
+@pytest.mark.parametrize(
+    ("label", "wanted", "expected"),
+    [
+        ("nvidia.com/gpu.deploy.driver", {GPU: "1"}, "large-gpu"),
+        ("nvidia.com/gpu.deploy.driver", {}, "small"),
+        ("karpenter.k8s.aws/instance-family", {GPU: "1"}, "small-gpu"),
+    ],
+)
+def test_a_new_type_pays_for_the_daemon_sets_that_an_operator_s_label_brings(label, wanted, expected):
+    catalog = pl.DataFrame(
+        {"name": ["small", "small-gpu", "large-gpu"], "cpu": [4, 4, 8], GPU: [0, 1, 1], "price": [1, 2, 3]}
+    )
+    nodes = build.node("g", 1, labels={label: "true"}, extra={GPU: "1"}), build.node("c", 1)
+    driver = build.workload("driver", kind="DaemonSet", nodeSelector={label: "true"})
+    answer = ask(*nodes, driver, build.pod("p", cpu=4, extra=wanted), catalog=catalog)
+    assert bought(answer) == [(expected, None, 1)]
+
+
+def test_a_label_that_a_pod_selects_too_is_not_supposed():
+    only = {"nodeSelector": {"example.com/model": "h100"}}
+    node = build.node("n", 1, labels=only["nodeSelector"])
+    assert (
+        ask(node, build.workload("agent", kind="DaemonSet", **only), build.pod("p", **only)).verdict
+        == "infeasible"
+    )
+
+
 def test_no_time_gives_unknown():
     answer = ask(build.pod("a"), timeout=0)
     assert (answer.verdict, answer.cost, answer.optimal) == ("unknown", None, False)

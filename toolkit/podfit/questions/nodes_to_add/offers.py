@@ -16,11 +16,13 @@ from podfit.model import api
 from podfit.model.keys import by_key
 from podfit.model.quantity import millis, scheduler_units
 from podfit.model.requests import pod_requests
+from podfit.model.selectors import equalities
 from podfit.model.snapshot import Node, Pod, Snapshot
 from podfit.model.taints import barring, node_taints
 from podfit.read.tables.catalog import ARCH_LABEL, Listing
 from podfit.views.nodes.pools import POOL_LABELS, ZONE_LABELS, pool_of, zone_of
 from podfit.views.nodes.usage import usage_of
+from podfit.workloads.kinds import daemons_of
 from podfit.workloads.node_pools import POOL_LABEL, NodePool, NodeRequirement
 
 TYPE_LABEL, HOSTNAME = "node.kubernetes.io/instance-type", "kubernetes.io/hostname"
@@ -104,7 +106,7 @@ def offers_of(snapshot: Snapshot, listings: Sequence[Listing] | None) -> list[Of
         for offer, only in types
         for zone in ([only] if only else [*zones] if listings or offer.zone else []) or [""]
     )
-    selected = selected_labels(pod for pod in snapshot.pods.values() if not pod.is_daemon) if pools else {}
+    selected = snapshot.derive(_selected_by_pods) if pools else {}
     return sorted((offer for each in placed for offer in _in_pool(each, selected)), key=_rank)
 
 
@@ -130,19 +132,23 @@ def unchecked_keys(offer: Offer) -> set[str]:
     return keys - offer.labels.keys()
 
 
-def selected_labels(pods: Iterable[Pod]) -> dict[str, set[str]]:
+def selected_labels(specs: Iterable[api.PodSpec]) -> dict[str, set[str]]:
     """Returns the node labels by which these pods select or spread, each with the values that they name."""
     found: dict[str, set[str]] = defaultdict(set)
-    for profile in {pod.profile for pod in pods}:
-        spec = profile.spec
+    for spec in specs:
         required = spec.affinity.node_affinity.required
         terms = required.node_selector_terms if required else ()
-        for each in chain(profile.node_selector, *(term.match_expressions for term in terms)):
+        for each in chain(equalities(spec.node_selector), *(term.match_expressions for term in terms)):
             found[each.key].update(each.values)
         for spread in spec.topology_spread_constraints:
             if spread.when_unsatisfiable == "DoNotSchedule":
                 found.setdefault(spread.topology_key, set())
     return dict(found)
+
+
+def _selected_by_pods(snapshot: Snapshot) -> dict[str, set[str]]:
+    profiles = {pod.profile for pod in snapshot.pods.values() if not pod.is_daemon}
+    return selected_labels(profile.spec for profile in profiles)
 
 
 def _workers(snapshot: Snapshot) -> list[Node]:
@@ -153,6 +159,26 @@ def _only_architecture(snapshot: Snapshot) -> dict[str, str]:
     """Returns the label if all workers share it. DaemonSets select by it, so a node without it would seem emptier."""
     found = {node.labels.get(ARCH_LABEL, "") for node in _workers(snapshot)} - {""}
     return {ARCH_LABEL: found.pop()} if len(found) == 1 else {}
+
+
+def _daemon_labels(snapshot: Snapshot) -> dict[bool, dict[str, str]]:
+    """Returns the labels that only DaemonSets select and that all workers share, for those with GPUs and without.
+
+    An operator puts such labels on each node that joins, as NVIDIA's does, so a catalog does not list them.
+    """
+    specs = (each.spec for daemon in daemons_of(snapshot.store) for each in daemon.templates().values())
+    keys = set(filterfalse(_OF_THE_MACHINE.search, selected_labels(specs))).difference(_GROUP_LABELS)
+    if not (keys and (keys := keys - snapshot.derive(_selected_by_pods).keys())):
+        return {}
+    alike = by_key(_workers(snapshot), lambda node: bool(usage_of(snapshot, node).gpus))
+    return {
+        has_gpus: {
+            key: value
+            for key, value in first.labels.items()
+            if key in keys and all(node.labels.get(key) == value for node in others)
+        }
+        for has_gpus, (first, *others) in alike.items()
+    }
 
 
 def _on_every_node(snapshot: Snapshot) -> list[Pod]:
@@ -228,6 +254,10 @@ def _listed(snapshot: Snapshot, listing: Listing, pool: NodePool | None, like: O
         # GPUs that the real node serves through DRA or MIG must not be counted a second time.
         has_gpus = usage_of(snapshot, model).gpus
         room = dict(like.allocatable) | {r: n for r, n in room.items() if not (has_gpus and gpus_in({r: 1}))}
+    else:
+        labels |= snapshot.derive(_daemon_labels).get(
+            bool(gpus_in({r: millis(n) for r, n in room.items()})), {}
+        )
     labels |= node.metadata.labels | {HOSTNAME: _OWN_NAME}
     return Offer(node.key, listing.price, labels, room, taints, model, pool, node.metadata.labels)
 

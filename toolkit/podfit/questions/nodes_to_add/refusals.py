@@ -38,7 +38,7 @@ def what_offers_lack(offers: Sequence[Offer], pods: Sequence[Pod]) -> str:
     lacking = [f"`{each}`" for each in sorted(resources) if not any(each in o.allocatable for o in offers)]
     lacking += [
         f"the label `{key}`"
-        for key in sorted(selected_labels(pods))
+        for key in sorted(selected_labels(profile.spec for profile in {pod.profile for pod in pods}))
         if not any(key in o.labels for o in offers)
     ]
     if not lacking:
