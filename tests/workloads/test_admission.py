@@ -97,18 +97,45 @@ def claim_of(size):
     ],
 )
 def test_a_limit_range_refuses_the_volume_claims_that_a_pod_needs_made(size, words):
-    members = with_spec(build.workload("db", 2, kind="StatefulSet"), volumeClaimTemplates=[claim_of(size)])
+    typed = build.manifest("PersistentVolumeClaim", "typed", namespace="default", spec=claim_of(size)["spec"])
     cluster = cluster_of(
         limit_range(type="PersistentVolumeClaim", min={"storage": "1Gi"}, max={"storage": "10Gi"}),
-        members,
-        build.manifest(
-            "PersistentVolumeClaim", "data-db-0", namespace="default", spec=claim_of(size)["spec"]
-        ),
+        with_spec(build.workload("db", 2, kind="StatefulSet"), volumeClaimTemplates=[claim_of(size)]),
+        with_metadata(typed, name="data-db-0", uid="1"),
         build.pod("p", volumes=[{"name": "scratch", "ephemeral": {"volumeClaimTemplate": claim_of(size)}}]),
+        typed,
+        build.pod("q", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "typed"}}]),
     )
     for each in (cluster, cluster.cordon("a")):
-        reasons = [pod_in(each, name).held_by for name in ("db-0", "db-1", "p")]
-        assert [text.removeprefix("LimitRange default/limits ") for text in reasons] == ["", words, words]
+        reasons = [pod_in(each, name).held_by for name in ("db-0", "db-1", "p", "q")]
+        assert [text.removeprefix("LimitRange default/limits ") for text in reasons] == ["", *[words] * 3]
+
+
+@pytest.mark.parametrize(
+    ("hard", "held"),
+    [
+        ({"requests.storage": "12Gi", GPUS: 4}, []),
+        ({"requests.storage": "11Gi"}, ["disk"]),
+        ({"requests.storage": "1Gi"}, ["disk"]),
+        ({GPUS: 3}, ["gpu"]),
+    ],
+)
+def test_a_quota_refuses_a_claim_among_the_manifests_and_not_one_that_exists(hard, held):
+    def using(name):
+        return build.pod(name, volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": name}}])
+
+    disk = build.manifest("PersistentVolumeClaim", "disk", namespace="default", spec=claim_of("6Gi")["spec"])
+    cluster = cluster_of(
+        quota(hard),
+        disk,
+        with_metadata(disk, name="old", uid="1"),
+        build.claim("gpu", build.exactly(count=4)),
+        *map(using, ("disk", "old")),
+        build.pod("gpu", claims=["gpu"]),
+    )
+    reasons = {name: pod_in(cluster, name).held_by for name in ("disk", "gpu", "old")}
+    assert [name for name, reason in reasons.items() if reason] == held
+    assert all(reasons[name].endswith(f"Claim default/{name}") for name in held)
 
 
 HIGH = {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "In", "values": ["high"]}]}

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from podfit.model import api
 from podfit.model.store import Store
+from podfit.workloads.claims import is_manifest
 from podfit.workloads.limit_ranges import breach, claim_breach, with_defaults
 from podfit.workloads.templates import annotated
 
@@ -83,7 +84,7 @@ class Admission:
 
     def claim_refusal(self, claim: api.PersistentVolumeClaim) -> str:
         """Returns why the API server would not create this volume claim, or an empty string."""
-        if claim.key not in self._store.of(api.PersistentVolumeClaim):
+        if is_manifest(claim):
             for key, item in self._limits.get(claim.metadata.namespace, ()):
                 if reason := claim_breach(claim, item):
                     return f"LimitRange {key} {reason}"

@@ -30,6 +30,13 @@ def released(claim: api.ResourceClaim, gone: Container[str]) -> api.ResourceClai
     )
 
 
+def is_manifest(claim: api.ResourceClaim | api.PersistentVolumeClaim) -> bool:
+    """Says whether the API server has yet to create the claim. One that is allocated or bound exists."""
+    if isinstance(claim, api.ResourceClaim):
+        return not (claim.metadata.uid or claim.status.allocation)
+    return not (claim.metadata.uid or claim.status.phase or claim.spec.volume_name)
+
+
 class DeviceClaims:
     def __init__(self, store: Store) -> None:
         self.claims = dict(store.of(api.ResourceClaim))

@@ -1,11 +1,12 @@
 """Which of the pods that do not exist yet a ResourceQuota would refuse."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from msgspec.structs import replace
 
 from podfit.model import api
+from podfit.model.naming import title
 from podfit.model.profile import Profile
 from podfit.model.quantity import format_amount, millis, scheduler_units
 from podfit.model.requests import container_requests, pod_requests, with_resources
@@ -13,9 +14,11 @@ from podfit.model.selectors import meets
 from podfit.model.snapshot import Pod
 from podfit.model.store import Store
 from podfit.workloads.admission import is_successor
+from podfit.workloads.claims import is_manifest
 
 GATED = "it has the scheduling gate"
 """Alone among the pods that are held, a gated one is created, and so uses quota."""
+_Claim = api.ResourceClaim | api.PersistentVolumeClaim
 _MOST_DEVICES = 32
 _MUST_BE_STATED = ("cpu", "memory")
 _LIMITED = (*_MUST_BE_STATED, "ephemeral-storage")
@@ -23,7 +26,7 @@ _LIMITED = (*_MUST_BE_STATED, "ephemeral-storage")
 
 def refused_by_quota(
     store: Store,
-    pods: Iterable[Pod],
+    pods: Collection[Pod],
     claims: Mapping[str, api.ResourceClaim],
     volumes: Mapping[str, api.PersistentVolumeClaim],
 ) -> dict[str, str]:
@@ -40,6 +43,11 @@ def refused_by_quota(
         made += [volumes[key] for key in pod.volumes if key in volumes and key not in real_volumes]
         if reason := quotas.charge(pod.profile, made):
             refused[pod.name] = reason
+    for pod in pods if quotas.refused_claims else ():
+        own = [*map(real_claims.get, pod.claims), *map(real_volumes.get, pod.volumes)]
+        reasons = [quotas.refused_claims.get(title(claim)) for claim in own if claim]
+        if pod.state == "pending" and (first := next(filter(None, reasons), None)):
+            refused.setdefault(pod.name, first)
     return refused
 
 
@@ -49,13 +57,18 @@ class Quotas:
     def __init__(self, store: Store, pods: Iterable[Pod]) -> None:
         self._ledgers: dict[str, list[_Ledger]] = defaultdict(list)
         self.new: list[Pod] = []
+        self.refused_claims: dict[str, str] = {}
+        """For each claim among the manifests that a quota refuses, by its title, the reason."""
         for _, quota in sorted(store.of(api.ResourceQuota).items()):
             self._ledgers[quota.metadata.namespace].append(_Ledger(quota))
         if not self._ledgers:
             return
-        for obj in (*store.of(api.ResourceClaim).values(), *store.of(api.PersistentVolumeClaim).values()):
-            for ledger in self._ledgers.get(obj.metadata.namespace, ()):
-                ledger.used.update(ledger.object_cost(obj))
+        claims: list[_Claim] = [
+            *store.of(api.ResourceClaim).values(),
+            *store.of(api.PersistentVolumeClaim).values(),
+        ]
+        for claim in sorted(claims, key=is_manifest):
+            self._charge_claim(claim)
         for pod in pods:
             if pod.state != "ended" and pod.profile.namespace in self._ledgers:
                 if _exists(pod):
@@ -63,6 +76,17 @@ class Quotas:
                         ledger.used.update(ledger.pod_cost(pod.profile))
                 elif pod.state == "pending" or pod.held_by.startswith(GATED):
                     self.new.append(pod)
+
+    def _charge_claim(self, claim: _Claim) -> None:
+        costs = [(each, each.object_cost(claim)) for each in self._ledgers.get(claim.metadata.namespace, ())]
+        for ledger, cost in costs if is_manifest(claim) else ():
+            if excess := ledger.excess(cost, ledger.used):
+                self.refused_claims[title(claim)] = (
+                    f"ResourceQuota {ledger.quota.key} {excess} for {title(claim)}"
+                )
+                return
+        for ledger, cost in costs:
+            ledger.used.update(cost)
 
     def charge(self, profile: Profile, made: list[api.Object]) -> str:
         """Returns why a new pod is refused, or else charges the quotas with it."""
@@ -139,7 +163,7 @@ class _Ledger:
         return Counter(usage | by_class | {"count/persistentvolumeclaims": 1})
 
     def refusal(self, profile: Profile, cost: Counter[str], used: Counter[str]) -> str:
-        reason = self._unstated(profile) or self._excess(cost, used)
+        reason = self._unstated(profile) or self.excess(cost, used)
         return reason and f"ResourceQuota {self.quota.key} {reason}"
 
     def _unstated(self, profile: Profile) -> str:
@@ -157,7 +181,7 @@ class _Ledger:
                     return f"requires every container to state {name}"
         return ""
 
-    def _excess(self, cost: Counter[str], used: Counter[str]) -> str:
+    def excess(self, cost: Counter[str], used: Counter[str]) -> str:
         for name, hard in self._hard.items():
             if cost[name] and used[name] + cost[name] > hard:
                 unit = "memory" if name.endswith("storage") else _resource(name)
