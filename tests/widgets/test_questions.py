@@ -281,6 +281,6 @@ def test_the_cards_do_not_repeat_the_headline(explore):
     app = explore(pf.from_objects([*objects, build.pod("huge", 99)]), "Ways out")
     app.edit("Drain nodes", "a")
     assert "strands 1 pod" in app.text("summary")
-    assert "That leaves out 1 pod with no place before." in app.text("body")
+    assert "This choice leaves out 1 pod with no place before." in app.text("body")
     assert "Lifting 1 taint places the pending pod" in app.text("ways")
     assert [each for each in ("strands", "stops", "asked about") if each in app.text("ways")] == []

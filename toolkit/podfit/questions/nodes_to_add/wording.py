@@ -56,8 +56,8 @@ def purchase_sentence(bought: Mapping[Offer, int], aim: str, bound: Fraction, *,
     if cost == bound:
         proof = "Nothing cheaper is enough." if is_priced else "No fewer are enough."
     else:
-        best = "cheapest: the lowest cost" if is_priced else "fewest: the least number"
-        proof = f"That is not proved the {best} is at least {amount(bound)}."
+        best, least = ("cheapest", "lowest cost") if is_priced else ("fewest", "least number")
+        proof = f"That is not proved the {best}{f': the {least} is at least {amount(bound)}' * bool(bound)}."
     if keys := _unchecked(bought):
         aim += f", if these types meet their NodePool's requirement on {keys}"
     return f"With {nodes}, {aim}. Add {kinds}. {proof}"

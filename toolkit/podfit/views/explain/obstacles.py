@@ -89,8 +89,10 @@ def main_causes(obstacles: Obstacles) -> str:
     commonest = max(others, key=lambda cause: (cause in passing, counts[cause]))
     told = [nearest, *(others if len(others) == 2 else [commonest])]
     clauses = [f"on {counted(counts[cause], 'node')}, {cause}" for cause in told]
-    rest = len(obstacles) - sum(counts[cause] for cause in told)
-    return "; ".join(clauses + [f"on {counted(rest, 'node')}, something else is in the way"] * bool(rest))
+    if rest := len(obstacles) - sum(counts[cause] for cause in told):
+        what = "something else is in the way" if passing.difference(told) else "it would not fit even alone"
+        clauses.append(f"on {counted(rest, 'other node')}, {what}")
+    return "; ".join(clauses)
 
 
 def _tellings(obstacles: Obstacles) -> dict[tuple[Obstacle, ...], list[Obstacle]]:

@@ -83,7 +83,7 @@ class WaysOut(Panel):
         about = "Each remedy is tried alone" + ", and keeps your edits" * bool(session.cluster.changes) + "."
         if isinstance(pods, list) and pods is not aims[_ALL]:
             left = len(answer.placements) + len(answer.unplaced) - len(pods)
-            about += f" That leaves out {counted(left, 'pod')} with no place before."
+            about += f" This choice leaves out {counted(left, 'pod')} with no place before."
         cards = [self._card(title, each, answer.summary) for title, each in asked.items()]
         return tag("div.column.fill", tag("div.row", menu, hint(about)), tag("div.ways", cards))
 
