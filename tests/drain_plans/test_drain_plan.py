@@ -298,3 +298,14 @@ def test_the_command_exits_with_the_verdict():
     done = run("--nodes", "small-1", "--nodes", "small-2", "--max-nodes", "1")
     assert (done.exit_code, json.loads(done.stdout)["wave_count"]) == (0, 2)
     assert run("--nodes", "small-5").exit_code == 1
+
+
+def test_nodes_that_each_wait_for_another_are_proved_never_to_drain():
+    # Each GPU node has 3 GPUs free, but no cpu beside them until its own pods have gone.
+    gpus = [build.node(f"g{n}", extra={"example.com/gpu": "4"}) for n in range(30)]
+    pods = [owned(f"train-{n}", 1, f"g{n}", "train", extra={"example.com/gpu": "1"}) for n in range(30)]
+    pods += [owned(f"web-{n}", 3, f"g{n}") for n in range(30)]
+    cluster = pool(0, 3, *gpus, *pods)
+    answer = pf.drain_plan(cluster)
+    assert (answer.verdict, answer.blocked["cause"].to_list()) == ("infeasible", ["no place for pods"] * 30)
+    assert pf.drain_plan(pool(0, 3, *gpus[:3], *pods[:3], *pods[30:32])).verdict == "feasible"

@@ -86,15 +86,37 @@ class Bounds:
         return self.cuts[int(np.argmax(self.waves_by_cut(nodes)))] if self.cuts else None
 
     def never_drained(self) -> dict[int, list[Pod]]:
-        """Returns the nodes that break a cut by themselves or have pods that no other node could take, with those."""
-        capacity = self.capacity
-        found = {node: list[Pod]() for cut in self.cuts for node in self.due if cut.room[node] > cut.spare}
-        places = np.count_nonzero(capacity.most, axis=1)
-        for pod, pod_class in zip(capacity.pods, capacity.pod_class.tolist(), strict=True):
-            home = capacity.stand_ins.before.node_by_name.get(pod.node or "")
-            if home and places[pod_class] == bool(capacity.most[pod_class, home.index]):
-                found.setdefault(home.index, []).append(pod)
-        return {node: pods for node, pods in found.items() if node in self.due}
+        """Returns the nodes that break a cut by themselves or are in a deadlock, with the pods that cannot leave.
+
+        In a deadlock, each node has a pod with no other place as long as none of those nodes is drained.
+        """
+        waiting = self.due
+        while (stuck := self._stuck(waiting)).keys() != waiting:
+            waiting = frozenset(stuck)
+        return {node: [] for cut in self.cuts for node in self.due if cut.room[node] > cut.spare} | stuck
+
+    def _stuck(self, nodes: Nodes) -> dict[int, list[Pod]]:
+        """Returns those of the nodes that have pods with no other place, even if all the other due nodes were empty."""
+        capacity, limits, stand_ins = self.capacity, self.capacity.limits, self.capacity.stand_ins
+        homes = (stand_ins.before.node_by_name.get(pod.node or "") for pod in capacity.pods)
+        at = np.array([home.index if home and home.index in nodes else -1 for home in homes], dtype=np.int64)
+        may_restart = np.array([pod in stand_ins.restartable for pod in capacity.pods], dtype=np.bool_)
+        stays, free, fits = (
+            (at >= 0) & (capacity.home < 0) & ~may_restart,
+            limits.room.copy(),
+            capacity.most > 0,
+        )
+        np.subtract.at(
+            free.T, at[stays], limits.demand[capacity.pod_class[stays], limits.limit_at[:, at[stays]]].T
+        )
+        for pod_class, rows in enumerate(capacity.rows):
+            tick()
+            fits[pod_class] &= (free[rows] >= capacity.need(pod_class)).all(axis=0)
+        elsewhere = fits.sum(axis=1)[capacity.pod_class] - fits[capacity.pod_class, at]
+        found: dict[int, list[Pod]] = {}
+        for number in np.flatnonzero((at >= 0) & (elsewhere == 0)).tolist():
+            found.setdefault(at.item(number), []).append(capacity.pods[number])
+        return found
 
     def _cuts(self) -> Iterator[WaveLimit]:
         limits, present = self.capacity.limits, self._sizes > 0

@@ -88,8 +88,8 @@ class Planner:
     def _solve(self) -> None:
         bounds = self._narrowed()
         is_large = self._size * bounds.waves(bounds.due) > _WORK_FOR_A_STYLE
-        style, *others = _STYLES[is_large:]
-        self._follow(style, bounds, 0)
+        others = list(_STYLES)
+        self._follow(others.pop(is_large), bounds, 0)
         # The waves of a large cluster take as long to simulate as to find, so time is left for that.
         with time_share(Share.ATTEMPT) if is_large else nullcontext():
             self._refine(others, bounds, is_large)
@@ -132,7 +132,8 @@ class Planner:
         """Tries styles until a plan meets the bound. In a large cluster, one wave more is near enough."""
         first, least = self._first, bounds.waves(self._first.due)
         for style in styles:
-            if self.best.cost[:2] > (0, least + is_large):
+            # Even waves would hold the other nodes to the pace of those that find no place.
+            if self.best.cost[:2] > (0, least + is_large) and not (style.is_even and self.best.due):
                 self._follow(style, bounds, 0)
         fewest = (0, least, len(Drain(first.start, first.due).restarts))
         if not is_large and self.best.cost[:3] > fewest:
