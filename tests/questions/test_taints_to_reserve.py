@@ -4,6 +4,7 @@ import pytest
 
 import podfit as pf
 from podfit.cluster.cluster import from_store, replay_edit
+from podfit.questions.taints_to_reserve.nodes import NodeSpace
 from tests.support import build
 from tests.support.trace import trace_store
 from tests.support.workloads import allocated, deployed, job, member, owned
@@ -39,6 +40,13 @@ def test_the_big_node_is_left_to_the_pod_that_needs_it():
     assert pf.fit(answer.cluster, "default/w").feasible_nodes == ["a", "b"]
     assert pf.fit(answer.cluster.apply(build.pod("new")), "default/new").feasible_nodes == ["c"]
     assert "tainted" in json.dumps(answer.chart().to_dict())
+
+
+def test_a_full_cluster_gets_a_snug_reservation_where_the_master_is_too_large(monkeypatch):
+    monkeypatch.setattr(NodeSpace, "affords_master", lambda *_: False)
+    nodes = [build.node(name, cpu) for name, cpu in {"a": 16, "b": 6, "c": 6, "d": 2}.items()]
+    answer = reserve(*nodes, build.workload("w", 8), build.workload("rest", 22))
+    assert answer.reserved in (["b", "d"], ["c", "d"])
 
 
 def test_infeasible_says_whether_sharing_would_do():

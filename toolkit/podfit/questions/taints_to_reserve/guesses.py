@@ -50,6 +50,8 @@ class Guesses:
             self._search.raise_bound(ways[0].bound if ways else math.inf)
         yield from (way.nodes for ways in spreads for way in ways[:2])
         yield self._enough(ranked)
+        if self._search.best is None:
+            yield self._snug()
         for share in (0.95, 0.8, 0.5) if spreads and len(ranked) else ():
             spared = ranked[loss[ranked] <= np.quantile(loss[ranked], share)]
             for ways in balanced(space.snapshot, space.own, rest, self._relaxed.holds, spared):
@@ -105,6 +107,15 @@ class Guesses:
         return frozenset(
             [*first.tolist(), rest.item(np.lexsort((self._loss[rest], self._disruption[rest]))[0])]
         )
+
+    def _snug(self) -> Nodes:
+        """Returns nodes that hold the workload with little room left over, which a full cluster cannot spare."""
+        holds, limits, ranked = self._relaxed.holds, self._relaxed.problem.limits, self._ranked
+        sizes = (limits.room * limits.unit).sum(axis=0)
+        order = ranked[np.argsort(sizes[ranked] / holds[ranked], kind="stable")]
+        first, rest = np.split(order, [np.searchsorted(np.cumsum(holds[order]), self._relaxed.size)])
+        rest = rest[holds[rest] >= self._relaxed.size - holds[first].sum()]
+        return frozenset([*first.tolist(), *rest[np.argsort(sizes[rest], kind="stable")[:1]].tolist()])
 
     def _ever_more(self, nodes: Sequence[int] | Ints) -> Iterator[Nodes]:
         """Yields ever more of the first nodes, from the bound upwards, until a reservation is found."""
