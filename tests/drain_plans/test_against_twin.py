@@ -36,7 +36,10 @@ def test_no_node_is_refuted_that_some_plan_drains(seed):
     snapshot = cluster._snapshot
     due = frozenset(range(len(snapshot.nodes)))
     bounds = Bounds(snapshot, due, None)
-    never = {snapshot.nodes[node].name for node in (*unbalanced(bounds), *refuted(bounds, due))}
+    never = {
+        snapshot.nodes[node].name
+        for node in (*bounds.never_drained(), *unbalanced(bounds), *refuted(bounds, due))
+    }
     assert not never or never.isdisjoint(twin.ever_drained(cluster))
 
 
