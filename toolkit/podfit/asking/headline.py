@@ -11,6 +11,7 @@ from podfit.asking.effects import Remark
 from podfit.asking.evicted import doomed, fates_of
 from podfit.asking.scheduler_hints import MISSES, is_missed
 from podfit.cluster.cluster import Cluster, baseline_of, snapshot_of
+from podfit.cluster.collector import collecting_seldom
 from podfit.edits.changes import unpatched_by
 from podfit.model.caveats import Caveat, Weight, applying, weight_of
 from podfit.model.clock import seconds_left, time_limit
@@ -58,7 +59,11 @@ def answering(cluster: Cluster, timeout: float, *, edits: bool = False) -> Itera
     snapshot = snapshot_of(cluster)
     finishing = len(snapshot.pods) * (_SECONDS_A_POD + edits * _SECONDS_A_POD_TO_EDIT)
     finishing += len(snapshot.waiting) * _SECONDS_A_WAITING_POD
-    with time_limit(timeout), time_limit(max((left := seconds_left()) - finishing, left / 3)):
+    with (
+        collecting_seldom(),
+        time_limit(timeout),
+        time_limit(max((left := seconds_left()) - finishing, left / 3)),
+    ):
         if snapshot.derive(doomed):
             with time_limit(timeout * _FOR_EVICTIONS):
                 fates_of(snapshot)
