@@ -50,6 +50,7 @@ _WORDS: dict[str, str | tuple[str, str]] = {
     r"`scale` it up": "scale it up",
     r"Scale it up first: cluster\.scale\(.*\)\.": "Scale it up first.",
     r" `cluster\.delete` of that pod shows the cluster after that\.": "",
+    r" To count it, ask about `cluster\.bind\(place\(cluster\)\)`\.": "",
     r" To look for a smaller conflict, ask again with `shrink=True` or `--shrink`\.": "",
     r" `preview=False` leaves those out\.": "",
     r" Give publish_nominations=False for that\.": "",
