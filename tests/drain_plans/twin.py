@@ -93,7 +93,7 @@ def ever_drained(cluster):
 def best_cost(cluster, nodes, max_nodes=None, *, ties=False):
     """The nodes that are left out and the waves of the best plan, and with `ties` its restarts and second moves."""
     start = cluster._snapshot
-    pinned = {name for name, stay in node_stays(start) if stay.cause in PINS}
+    pinned = {name for name, stay in node_stays(start, start.nodes) if stay.cause in PINS}
     snapshots = {}
 
     def remembered(store, earlier):

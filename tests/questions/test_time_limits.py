@@ -43,9 +43,16 @@ def seconds_of(ask, monkeypatch):
     return calls[0] * SECONDS_A_CALL
 
 
-@pytest.mark.parametrize("question", QUESTIONS)
-def test_little_work_is_done_after_the_deadline(question, monkeypatch):
-    cluster, timeout = drained(large(), "z0"), 0.12
+@pytest.mark.parametrize(
+    ("question", "timeout"),
+    [
+        *((question, 0.12) for question in QUESTIONS),
+        pytest.param("drain_plan", 0.06, id="drain_plan while it sets up"),
+        pytest.param("make_room", 0.4, id="make_room while it explains a no"),
+    ],
+)
+def test_little_work_is_done_after_the_deadline(question, timeout, monkeypatch):
+    cluster = drained(large(), "z0")
     ask, arguments, options = questions(cluster, large())[question]
     assert seconds_of(lambda: ask(*arguments, **options, timeout=timeout), monkeypatch) <= 1.1 * timeout
 

@@ -76,18 +76,19 @@ def _own_stays(snapshot: Snapshot, pod: Pod) -> Iterator[Stay]:
         yield Stay("successor refused", f"`{pod.name}` would not be replaced: {reason}.")
 
 
-def node_stays(snapshot: Snapshot) -> Iterator[tuple[str, Stay]]:
-    """Yields each reason not to remove a node, after the node's name."""
+def node_stays(snapshot: Snapshot, nodes: Sequence[Node]) -> Iterator[tuple[str, Stay]]:
+    """Yields each reason not to remove one of these nodes, after the node's name."""
+    names = {node.name for node in nodes}
     # A local volume's data would go with the node, even if no pod uses it now.
     disks = ((name, stay) for _, name, stay in local_volumes(snapshot))
-    found = chain(_held(snapshot), _awaited(snapshot), disks, _lent(snapshot))
-    return ((name, stay) for name, stay in found if name in snapshot.node_by_name)
+    found = chain(_held(snapshot, nodes), _awaited(snapshot), disks, _lent(snapshot))
+    return ((name, stay) for name, stay in found if name in names)
 
 
 def pins(snapshot: Snapshot, candidates: Sequence[Node] | None) -> dict[str, Stay]:
     """Returns the nodes that no consolidation removes, each with the first reason."""
     found: dict[str, Stay] = {}
-    for name, stay in (*unwanted(snapshot, candidates), *node_stays(snapshot)):
+    for name, stay in (*unwanted(snapshot, candidates), *node_stays(snapshot, snapshot.nodes)):
         found.setdefault(name, stay)
     return found
 
@@ -109,13 +110,13 @@ def unwanted(snapshot: Snapshot, candidates: Sequence[Node] | None) -> Iterator[
             yield node.name, Stay("not a candidate", "It is not among the candidates.")
 
 
-def _held(snapshot: Snapshot) -> Iterator[tuple[str, Stay]]:
-    for node, residents in paced(zip(snapshot.nodes, snapshot.residents, strict=True)):
+def _held(snapshot: Snapshot, nodes: Sequence[Node]) -> Iterator[tuple[str, Stay]]:
+    for node in paced(nodes):
         if mark := do_not_disrupt(node.source, snapshot):
             yield node.name, Stay("do-not-disrupt", f"It has the annotation `{mark}`.")
         evicted = set(movable(snapshot, [node]))
         stays: list[Stay] = []
-        for pod in (pod for pod in residents if pod.state == "running"):
+        for pod in (pod for pod in snapshot.residents[node.index] if pod.state == "running"):
             # Karpenter heeds the mark on any pod, and cluster-autoscaler only on those that it would evict.
             if pod in evicted:
                 stays += pod_stays(snapshot, pod)

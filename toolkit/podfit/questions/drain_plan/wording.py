@@ -66,9 +66,8 @@ class Blocked(NamedTuple):
 def pinned(snapshot: Snapshot, nodes: Sequence[Node]) -> dict[str, Blocked]:
     """Returns the nodes that no room elsewhere would free, each with its first cause."""
     found: dict[str, Blocked] = {}
-    names = {node.name for node in nodes}
-    for name, (cause, reason) in node_stays(snapshot):
-        if name in names and cause in _REMEDIES:
+    for name, (cause, reason) in node_stays(snapshot, nodes):
+        if cause in _REMEDIES:
             is_own = cause == "do-not-disrupt" and do_not_disrupt(
                 snapshot.node_by_name[name].source, snapshot
             )

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from podfit.asking.effects import Remark, harms_in, taints_of_edits
@@ -14,7 +13,6 @@ from podfit.edits.clearing import MARK
 from podfit.edits.restarts import restarts, restarts_in_words
 from podfit.edits.succession import successor_doubts
 from podfit.model.caveats import Caveat, Weight
-from podfit.model.clock import OutOfTimeError
 from podfit.model.snapshot import Pod, Snapshot
 from podfit.model.words import capitalised, counted, every, listed, quoted, share, verb
 from podfit.questions.make_room.edit_space import RoomSpace, Search
@@ -22,6 +20,7 @@ from podfit.questions.make_room.goal import Goal, Remedy, pods_of
 from podfit.questions.make_room.scheduling import Baseline, Outcome
 from podfit.rules.filters import Filters
 from podfit.rules.state import State
+from podfit.solve.core.effort import attempt
 from podfit.solve.core.replay import namesakes
 from podfit.solve.displacement.oracle import place_most
 from podfit.solve.optimize.driver import Optimizer
@@ -142,7 +141,7 @@ def obstructing(goal: Goal, kept: Mapping[Pod, Stay]) -> dict[Pod, Stay]:
     """Returns the pods that must stay on nodes which could otherwise take a waiting pod."""
     filters, state = goal.snapshot.derive(Filters), State(goal.snapshot, frozenset(goal.taints))
     nodes = set()
-    with suppress(OutOfTimeError):
+    with attempt():
         for pod in {filters.class_of(pod): pod for pod in goal.waiting}.values() if kept else ():
             for node, found in obstacles_of(pod, state).items():
                 if found and not any(not o.request and (o.lasting or o.taints) for o in found):
@@ -158,7 +157,7 @@ def in_the_way(cluster: Cluster, goal: Goal, kept: Mapping[Pod, Stay]) -> list[B
         counts = Counter(cause for cause, _ in kept.values()).most_common()
         body = " ".join(f"{cause.capitalize()} ({count:,}): {first[cause]}" for cause, count in counts)
         blocks.append(Text(body, f"{counted(len(kept), 'pod')} in the way must stay."))
-    with suppress(OutOfTimeError):
+    with attempt():
         blocks += _shortage(cluster, goal)
     return blocks
 

@@ -1,17 +1,17 @@
 """The least change of strategy with which the rollouts that stall would finish."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from podfit.cluster.cluster import Cluster, snapshot_of, with_changes
 from podfit.edits import applying, kubectl
 from podfit.edits.changes import Call, Change
-from podfit.model.clock import OutOfTimeError, tick
+from podfit.model.clock import tick
 from podfit.model.naming import title
 from podfit.model.snapshot import Snapshot
 from podfit.questions.rollout.outlook import Outlook, outlook_of
 from podfit.questions.rollout.stage import stage_for
+from podfit.solve.core.effort import attempt
 from podfit.workloads.adapter import Workload
 
 _SHARE_OF_WORK = 1 / 4
@@ -27,7 +27,7 @@ def way_out(before: Snapshot, outlook: Outlook, timeout: float) -> list[Relaxati
     updates = [each.update for each in outlook.stage.rolling]
     steps = [iter(update.workload.relaxations()) for update in updates]
     chosen: dict[int, Relaxation] = {}
-    with suppress(OutOfTimeError):
+    with attempt():
         while outlook.verdict != "feasible":
             tick()
             troubled = (n for n, outcome in enumerate(outlook.outcomes) if outcome != "finishes")
