@@ -93,6 +93,13 @@ def test_a_dump_that_is_opened_has_the_caveats_of_one_that_is_loaded(explore, tm
     assert app.explorer.cluster.caveats == pf.load(tmp_path / "dump.yaml").caveats != ()
 
 
+def test_an_edit_of_a_dump_that_is_opened_reuses_what_loading_worked_out(explore):
+    app = explore()
+    app.upload({"dump.yaml": yaml.safe_dump_all([*OBJECTS, build.pod("p", on="n1")]).encode()})
+    cluster = app.explorer.cluster
+    assert cluster.cordon("n2")._snapshot.pods["default/p"] is cluster._snapshot.pods["default/p"]
+
+
 def test_scenarios_stand_side_by_side_and_outlive_undo(explore):
     app = explore(pf.from_objects(OBJECTS))
     two_scenarios(app)

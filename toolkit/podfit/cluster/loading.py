@@ -1,7 +1,7 @@
 """Clusters from files, from dictionaries and from the bundled examples."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -34,9 +34,15 @@ def load(*paths: FilePath | Iterable[FilePath]) -> Cluster:
     flat = [one for each in paths for one in _several(each)]
     if not flat:
         raise InputError("Give at least one file or folder, as in load('dump.yaml').")
+    return loaded(flat)
+
+
+def loaded(paths: Iterable[FilePath], source_name: Callable[[str], str] = str) -> Cluster:
+    """Returns the cluster in these files. `source_name` gives the name under which each is recorded."""
     with collecting_once():
-        store = read_paths(*flat)
-        return indexed(replace(store, gaps=tuple(dict.fromkeys([*store.gaps, *missing_pods(store)]))))
+        store = read_paths(*paths)
+        gaps = tuple(dict.fromkeys([*store.gaps, *missing_pods(store)]))
+        return indexed(replace(store, gaps=gaps, sources=tuple(map(source_name, store.sources))))
 
 
 def indexed(store: Store) -> Cluster:

@@ -1,14 +1,13 @@
 """Where a cluster comes from: an upload, a path on the server, or an example."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from markupsafe import Markup
 
-from podfit.cluster.cluster import Cluster, snapshot_of
-from podfit.cluster.loading import example, example_names, load
+from podfit.cluster.cluster import Cluster
+from podfit.cluster.loading import example, example_names, loaded
 from podfit.model.errors import InputError
 from podfit.widgets import saved
 from podfit.widgets.history import Study
@@ -102,15 +101,10 @@ def _read(
     paths: Sequence[Path], onto: Cluster | None, present: Cluster | None, plain: Callable[[str], str] = str
 ) -> Study:
     try:
-        cluster = load(*paths)
+        return Study.of(loaded(paths, plain))
     except InputError:
         if not any(map(saved.is_saved, paths)):
             raise
         if len(paths) > 1:
             raise InputError("A file of scenarios has its own cluster. Open it alone.") from None
         return saved.read_study(paths[0], onto, present)
-    snapshot = snapshot_of(cluster)
-    named = replace(
-        snapshot, store=replace(snapshot.store, sources=tuple(map(plain, snapshot.store.sources)))
-    )
-    return Study.of(Cluster(named, named))
