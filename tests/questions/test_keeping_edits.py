@@ -90,6 +90,7 @@ def test_no_fix_uncordons_a_drained_node(was_cordoned, tmp_path):
     text = pf.report([drained, pf.place(drained), pf.make_room(drained)], format="markdown")
     assert "kubectl uncordon" not in text
     assert "Uncordoning" not in text
+    assert "ncordon" not in pf.report(drained, format="markdown").replace(str(tmp_path), "")
 
 
 def test_a_taint_that_an_edit_only_passes_on_may_be_lifted(cluster):
