@@ -87,8 +87,8 @@ def node_stays(snapshot: Snapshot, nodes: Sequence[Node]) -> Iterator[tuple[str,
 
 def pins(snapshot: Snapshot, candidates: Sequence[Node] | None) -> dict[str, Stay]:
     """Returns the nodes that no consolidation removes, each with the first reason."""
-    found: dict[str, Stay] = {}
-    for name, stay in (*unwanted(snapshot, candidates), *node_stays(snapshot, snapshot.nodes)):
+    found = dict(unwanted(snapshot, candidates))
+    for name, stay in node_stays(snapshot, [node for node in snapshot.nodes if node.name not in found]):
         found.setdefault(name, stay)
     return found
 

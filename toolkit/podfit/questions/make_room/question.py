@@ -219,7 +219,7 @@ def search_for_room(
 ) -> tuple[Goal, Search, dict[Pod, Stay]]:
     """Searches for most of the time that is left. It also returns why the pods that are no option stay."""
     snapshot = snapshot_of(cluster)
-    taints = [taint for taint in liftable(snapshot, protect) if "lift" in allow]
+    taints = liftable(snapshot, protect) if "lift" in allow else []
     goal, kept = Goal(snapshot, waiting, (), taints, measure, "move" in allow), dict[Pod, Stay]()
     search = Optimizer(RoomSpace(cluster, goal))
     if not waiting:
