@@ -1,5 +1,6 @@
 """Where the real scheduler may do otherwise than a placement says."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -34,8 +35,8 @@ def is_missed(caveats: Sequence[Caveat]) -> bool:
 
 
 def _preemption(snapshot: Snapshot, unplaced: Sequence[Pod]) -> Iterator[Caveat]:
-    lowest = snapshot.derive(_lowest_priority)
-    outranking = (pod for pod in unplaced if lowest is not None and pod.profile.priority > lowest)
+    lowest = snapshot.derive(lowest_priority)
+    outranking = (pod for pod in unplaced if pod.profile.priority > lowest)
     willing = (pod for pod in outranking if pod.profile.spec.preemption_policy != "Never")
     if preemptors := [pod for pod in willing if pod.profile.scheduler.preempts]:
         yield Caveat(
@@ -46,8 +47,9 @@ def _preemption(snapshot: Snapshot, unplaced: Sequence[Pod]) -> Iterator[Caveat]
         )
 
 
-def _lowest_priority(snapshot: Snapshot) -> int | None:
-    return min((pod.profile.priority for pods in snapshot.residents for pod in pods), default=None)
+def lowest_priority(snapshot: Snapshot) -> float:
+    """Returns the lowest priority of any pod on a node. With no such pod, nothing outranks it."""
+    return min((pod.profile.priority for pods in snapshot.residents for pod in pods), default=math.inf)
 
 
 def _one_at_a_time(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[Caveat]:

@@ -19,7 +19,7 @@ from podfit.asking.waiting import waiting_sentence
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.model.clock import DEFAULT_TIMEOUT
 from podfit.model.snapshot import Pod, Snapshot
-from podfit.model.words import counted, every, listed, verb
+from podfit.model.words import counted, every, quoted, verb
 from podfit.questions.rollout.question import Stalls, stalls_in
 from podfit.rules.state import State
 from podfit.solve.backends.prover import Verdict
@@ -270,7 +270,7 @@ def _sentence(pods: Sequence[Pod], found: Checked) -> str:
 
 
 def _conflict_blocks(snapshot: Snapshot, found: Checked, core: Core, shrink: bool) -> tuple[Block, ...]:
-    names = listed((f"`{pod.name}`" for pod in core.pods), most=4)
+    names = quoted(pod.name for pod in core.pods)
     cannot = {1: "cannot", 2: "cannot both"}.get(len(core.pods), "cannot all")
     body = f"{workloads_in_words(core.pods) if len(core.pods) > 4 else names} {cannot} be placed"
     units = {pod.groups[0] if pod.groups else pod for pod in core.pods}

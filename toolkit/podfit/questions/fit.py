@@ -16,7 +16,7 @@ from podfit.model import api
 from podfit.model.clock import DEFAULT_TIMEOUT, OutOfTimeError
 from podfit.model.errors import InputError, suggestion
 from podfit.model.snapshot import Node, Pod, Snapshot
-from podfit.model.words import counted, listed, share
+from podfit.model.words import counted, listed, quoted, share
 from podfit.rules.filters import Filters
 from podfit.rules.pod_groups import PodGroups
 from podfit.rules.rule import Obstacle
@@ -184,7 +184,7 @@ def _as_waiting(snapshot: Snapshot, pod: Pod) -> tuple[Snapshot, Pod]:
 
 
 def _sentence(pod: Pod, feasible: Sequence[Node], nodes: int, unknown: int, is_grouped: bool) -> str:
-    where = listed((f"`{node.name}`" for node in feasible), most=5)
+    where = quoted((node.name for node in feasible), most=5)
     sentence = f"`{pod.name}` fits on {share(len(feasible), nodes, 'node')}: {where}."
     if not feasible:
         sentence = f"`{pod.name}` fits on no node{' that was tried' * bool(unknown)}."

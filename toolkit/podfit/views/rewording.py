@@ -6,7 +6,7 @@ from typing import Literal
 
 import polars as pl
 
-from podfit.model.words import sentences_in
+from podfit.model.words import capitalised, sentences_in
 from podfit.views.blocks import Block, Table, Text
 
 Medium = Literal["report", "explorer"]
@@ -71,7 +71,7 @@ def without_python(text: str, medium: Medium = "explorer") -> str:
 def _in_place(found: re.Match[str], words: str) -> str:
     words = found.expand(words)
     starts_sentence = not found.start() or found.string.endswith(". ", 0, found.start())
-    return words[:1].upper() + words[1:] if starts_sentence and not words.startswith("podfit") else words
+    return capitalised(words) if starts_sentence and not words.startswith("podfit") else words
 
 
 def block_without_python(block: Block, medium: Medium = "explorer") -> Block:

@@ -11,7 +11,7 @@ from podfit.model.errors import InputError, suggestion
 from podfit.model.keys import by_key
 from podfit.model.snapshot import Node, Snapshot
 from podfit.model.spelling import looks_like_selector
-from podfit.model.words import counted, listed
+from podfit.model.words import counted, listed, quoted
 from podfit.views.frames.cluster import model_of
 from podfit.views.nodes.pools import POOL_LABELS, ZONE_LABELS, pool_of, zone_of
 from podfit.workloads.adapter import Workload
@@ -37,9 +37,7 @@ def meant(text: str, offered: Sequence[Choice]) -> str:
     # A node such as ip-10-0-0-1.ec2.internal also goes by its host's name.
     found = found or [each for each in values if wanted in _short_names(re.sub(r"\.[^/=]*(?=/|$)", "", each))]
     if len(found) > 1:
-        raise InputError(
-            f"`{text}` could be {listed((f'`{each}`' for each in found), joiner='or')}. Pick one."
-        )
+        raise InputError(f"`{text}` could be {quoted(found, joiner='or')}. Pick one.")
     return found[0] if found else text
 
 

@@ -13,7 +13,7 @@ from podfit.devices.inventory import inventory
 from podfit.model.errors import InputError, suggestion
 from podfit.model.quantity import format_amount
 from podfit.model.snapshot import Node, Pod, Snapshot
-from podfit.model.words import counted, listed, verb
+from podfit.model.words import counted, listed, quoted, verb
 from podfit.questions.check import Check
 from podfit.questions.fit import Fit, explanation_of, fit
 from podfit.views.blocks import Block, Table, Text
@@ -85,7 +85,7 @@ def _pod_details(pod: Pod, alone: Fit, answer: Check) -> Details:
     if not alone.feasible_nodes:
         return Details(alone.summary, why)
     rivals = answer.placements.filter(pl.col("node").is_in(alone.feasible_nodes))["pod"]
-    names = listed((f"`{name}`" for name in rivals), most=3)
+    names = quoted(rivals, most=3)
     cause = (
         f"This placement gives that room to {names}." if names else "The pods placed elsewhere keep it out."
     )
@@ -100,7 +100,7 @@ def _room(alone: Fit, fits: str) -> str:
     if not found:
         return f"it {fits} on no node {tried}".strip() + "."
     nodes = f"{counted(len(found), 'node')} {tried}".strip()
-    return f"it {fits} on {nodes}: {listed(f'`{name}`' for name in found)}."
+    return f"it {fits} on {nodes}: {quoted(found)}."
 
 
 def _why_there(pod: Pod, node: str, alone: Fit) -> str:

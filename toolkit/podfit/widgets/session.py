@@ -10,7 +10,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 from podfit.cluster.cluster import Cluster, snapshot_of
 from podfit.model.errors import InputError
 from podfit.model.snapshot import Snapshot
-from podfit.model.words import counted, listed, verb
+from podfit.model.words import counted, listed, quoted, verb
 from podfit.questions.check import Check
 from podfit.widgets.background import Job, Worker
 from podfit.widgets.edits import changes_nothing
@@ -137,9 +137,9 @@ class Session:
             )
         elif kept:
             sentences.append(f"Opened with {counted(len(kept), 'scenario')}.")
-        if lapsed := [f"`{name}`" for name, each in kept.items() if each.problems]:
+        if lapsed := [name for name, each in kept.items() if each.problems]:
             do = verb(len(lapsed), "does", "do")
-            sentences.append(f"{listed(lapsed)} {do} not apply to this cluster.")
+            sentences.append(f"{quoted(lapsed)} {do} not apply to this cluster.")
         if sentences:
             self.notice = Notice("warning" if lapsed else "done", " ".join(sentences))
 
@@ -272,8 +272,8 @@ class Session:
         self._moved(earlier)
         if self.what_if is earlier.what_if:
             old, new = earlier.scenarios, self.study.scenarios
-            names = (f"`{name}`" for name in {**old, **new} if old.get(name) is not new.get(name))
-            self.notice = Notice("done", f"{did} the change to the scenario {listed(names)}.")
+            names = (name for name in {**old, **new} if old.get(name) is not new.get(name))
+            self.notice = Notice("done", f"{did} the change to the scenario {quoted(names)}.")
 
     def _moved(self, earlier: Study | None) -> None:
         self.history.now = self.study.rebased()

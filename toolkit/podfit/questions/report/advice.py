@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from podfit.asking.scheduler_hints import MISSES
 from podfit.cluster.cluster import baseline_of, snapshot_of
 from podfit.model.caveats import Weight, weight_of
-from podfit.model.words import counted, listed, sentences_in, verb
+from podfit.model.words import capitalised, counted, listed, sentences_in, verb
 from podfit.questions.check import Check
 from podfit.questions.report.sections import FIXING, Reading, Section
 from podfit.questions.ways_out import WaysOut
@@ -59,7 +59,7 @@ def to_do(
         w for w in (ways.useful.ways if ways else ()) if w.verdict == "feasible" and w.question not in taken
     )
     if words := "; or ".join(f"{way.remedy}: {way.cost}" for way in others):
-        blocks.append(Text(f"{words[0].upper()}{words[1:]}.", "Or instead." * bool(taken - {"rollout"})))
+        blocks.append(Text(f"{capitalised(words)}.", "Or instead." * bool(taken - {"rollout"})))
     opening, *rest = blocks or [Text(_without_a_fix(first, ways))]
     assert isinstance(opening, Text)
     sentences = [_FIRST.get(first.answer.alert or "", ""), opening.body, *_reservations(readings, silenced)]

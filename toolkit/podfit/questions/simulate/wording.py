@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
+from podfit.asking.scheduler_hints import lowest_priority
 from podfit.devices.inventory import inventory
 from podfit.edits.restarts import displaced, which_restarts
 from podfit.model.caveats import Caveat, Weight
@@ -247,9 +248,7 @@ def scoring_caveats(snapshot: Snapshot, scoring: Scoring, pods: Sequence[Pod]) -
 def _outranking_gangs(snapshot: Snapshot, run: Run) -> list[str]:
     """Names the unplaced gangs that have a higher priority than some pod on a node."""
     gangs = {f"`{gang.title}`": pod for pod in run.unplaced if (gang := gang_of(pod))}
-    residents = snapshot.residents if gangs else ()
-    lowest = min((pod.profile.priority for pods in residents for pod in pods), default=math.inf)
-    return [title for title, pod in gangs.items() if pod.profile.priority > lowest]
+    return [title for title, pod in gangs.items() if pod.profile.priority > snapshot.derive(lowest_priority)]
 
 
 def _outranking_device_holders(snapshot: Snapshot, run: Run) -> list[str]:

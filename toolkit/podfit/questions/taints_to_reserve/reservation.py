@@ -28,6 +28,7 @@ from podfit.rules.filters import Filters
 from podfit.workloads.adapter import Workload
 from podfit.workloads.family import family_of, pods_of
 from podfit.workloads.replicas import is_active
+from podfit.workloads.templates import labelled
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
@@ -217,8 +218,7 @@ class Reservation:
 
     def labelled(self, snapshot: Snapshot, nodes: Iterable[int]) -> list[api.Node]:
         label = {self.entry.key: self.entry.value}
-        sources = (snapshot.nodes[node].source for node in sorted(nodes))
-        return [replace(n, metadata=replace(n.metadata, labels=n.metadata.labels | label)) for n in sources]
+        return [labelled(snapshot.nodes[node].source, label) for node in sorted(nodes)]
 
     def with_nodes(self, confined: Cluster, nodes: Iterable[int], leaving: Sequence[Pod] = ()) -> Cluster:
         """Returns the cluster with the nodes labelled and tainted, which comes before the workload's change."""

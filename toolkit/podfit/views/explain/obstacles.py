@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from podfit.model.snapshot import Node, Pod
-from podfit.model.words import counted, listed
+from podfit.model.words import counted, listed, quoted
 from podfit.rules.dynamic_resources.rule import DynamicResources
 from podfit.rules.filters import Filters
 from podfit.rules.node_resources import NodeResourcesFit
@@ -157,5 +157,5 @@ def nodes_in_words(nodes: Sequence[Node]) -> str:
     if len(nodes) <= _MOST_NAMED:
         return listed(sorted(f"`{node.name}`" for node in nodes))
     pools = Counter(map(pool_of, nodes))
-    names = listed((f"`{pool}`" for pool, _ in pools.most_common()), most=3)
+    names = quoted((pool for pool, _ in pools.most_common()), most=3)
     return f"{counted(len(nodes), 'node')} in the {'pool' if len(pools) == 1 else 'pools'} {names}"

@@ -11,7 +11,7 @@ from podfit.model.quantity import format_amount
 from podfit.model.quotas import Account, Usage
 from podfit.model.snapshot import Pod
 from podfit.model.tickets import Ask, Option, QueuedJob
-from podfit.model.words import counted, listed, verb
+from podfit.model.words import capitalised, counted, listed, quoted, verb
 from podfit.rules.filters import Filters
 from podfit.rules.queue_quota.bookings import demands_of, settle
 from podfit.rules.queue_quota.line import Fate, greedy_fates, victims
@@ -47,7 +47,7 @@ class JobStatus(NamedTuple):
     def clause(self) -> str:
         if not self.job.queue.name and self.status in ("room", "admissible"):
             return f"has {'no ' * (self.status == 'room')}room, and its quota is not in the input"
-        where = f" in {listed(f'`{name}`' for name in self.flavors)}" if self.flavors else ""
+        where = f" in {quoted(self.flavors)}" if self.flavors else ""
         return _CLAUSES[self.status][0] + where
 
 
@@ -189,9 +189,7 @@ def _unplaced(
 ) -> JobStatus:
     demands, queue = demands_of(job), job.queue
     if job.refusal:
-        return JobStatus(
-            job, "stopped" if job.is_stopped else "never", f"{job.refusal[0].upper()}{job.refusal[1:]}."
-        )
+        return JobStatus(job, "stopped" if job.is_stopped else "never", f"{capitalised(job.refusal)}.")
     rejected = [
         f"The flavor {cause}." for cause in dict.fromkeys(c for ask in job.asks for c in ask.rejected)
     ]
@@ -276,7 +274,7 @@ def _preempting(job: QueuedJob, preempted: Sequence[str] | None) -> str:
     if preempted is None:
         return "Without the jobs that are placed here, the quota would be enough."
     if preempted:
-        return f"Kueue could free enough by preempting {listed(f'`{name}`' for name in preempted)}."
+        return f"Kueue could free enough by preempting {quoted(preempted)}."
     if job.policy.preemption[:2] == ("Never", "Never"):
         return "Its queue never preempts."
     return "Preempting the jobs that its queue's policies allow would not free enough."
@@ -308,8 +306,8 @@ def _missed(job: QueuedJob, taken: Taken, fates: Mapping[QueuedJob, Fate]) -> It
         if _times(taken, each) < _times(fate.taken, each) and not each[1].sees_room
     ]:
         text = (
-            f"Kueue would admit {name} to {listed(f'`{each}`' for each in _names(blind))}, the first flavor with "
-            f"quota, without looking for room there. This answer uses {listed(f'`{each}`' for each in _names(taken))}."
+            f"Kueue would admit {name} to {quoted(_names(blind))}, the first flavor with "
+            f"quota, without looking for room there. This answer uses {quoted(_names(taken))}."
         )
         yield Caveat("first-flavor", text)
 

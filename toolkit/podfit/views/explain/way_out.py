@@ -8,7 +8,7 @@ from podfit.model.naming import full_name
 from podfit.model.profile import Profiles
 from podfit.model.snapshot import Node, Pod
 from podfit.model.taints import Taint, is_lifecycle, tolerates
-from podfit.model.words import counted, listed, verb
+from podfit.model.words import capitalised, counted, listed, quoted, verb
 from podfit.rules.filters import Filters
 from podfit.rules.rule import Obstacle
 from podfit.rules.state import State
@@ -44,7 +44,7 @@ def way_out(
     whom, spoilt = "one more" if several else "it", ""
     for node, fix in sorted(fixes.items(), key=lambda each: _cost(each[1])):
         actions, daemons = listed(map(_lifting_words, fix)), list(_daemons_started(node, state, fix))
-        actions = f"{actions[0].upper()}{actions[1:]}"
+        actions = capitalised(actions)
         if not daemons or _admits(pod, node, state, fix, after=daemons):
             warnings = " ".join(_warnings(pod, node, state.lifted.union(fix), daemons))
             return f"{actions} would let {whom} in{_proviso(fix)}. {warnings}".rstrip()
@@ -91,7 +91,7 @@ def _daemons_started(node: Node, state: State, fix: Sequence[Taint]) -> Iterator
 
 
 def _daemons_in_words(daemons: Sequence[Pod]) -> str:
-    names = listed(f"`{pod.name}`" for pod in daemons)
+    names = quoted(pod.name for pod in daemons)
     return f"{verb(len(daemons), 'a pod of the DaemonSet', 'pods of the DaemonSets')} {names}"
 
 
